@@ -1,0 +1,84 @@
+#include "cudaring/common.hpp"
+
+#include <ctime>
+
+#include "cudaring/error.hpp"
+
+namespace cudaring {
+namespace {
+
+/// The length of the harmless character that `text` starts with, or 0.
+size_t harmless_length(std::string_view text) {
+  const auto lead = static_cast<uint8_t>(text[0]);
+  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
+  if (lead < 0xc2 || lead > 0xf4) return 0;
+
+  const size_t length = 2 + (lead >= 0xe0 ? 1 : 0) + (lead >= 0xf0 ? 1 : 0);
+  if (text.size() < length) return 0;
+  uint32_t point = lead & (0x7fU >> length);
+  for (const char next : text.substr(1, length - 1)) {
+    if ((next & 0xc0) != 0x80) return 0;
+    point = (point << 6) | (next & 0x3f);
+  }
+  constexpr uint32_t lowest[] = {0xa0, 0x800, 0x10000};  // 0xa0: the first past the C1 controls
+  const bool valid =
+      point >= lowest[length - 2] && point <= 0x10ffff && (point < 0xd800 || point > 0xdfff);
+  const bool reorders =
+      (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+  return valid && !reorders ? length : 0;
+}
+
+}  // namespace
+
+Error::Error(ErrorCode code, const std::string& message)
+    : std::runtime_error(printable(message)), code_(code) {}
+
+std::string printable(std::string_view text) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string result;
+  while (!text.empty()) {
+    if (const size_t length = harmless_length(text)) {
+      result += text.substr(0, length);
+      text.remove_prefix(length);
+    } else {
+      const auto byte = static_cast<uint8_t>(text[0]);
+      result += {'\\', 'x', digits[byte >> 4], digits[byte & 15]};
+      text.remove_prefix(1);
+    }
+  }
+  return result;
+}
+
+int64_t now_ns() noexcept {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (now.tv_sec * 1'000'000'000) + now.tv_nsec;
+}
+
+std::string_view version() noexcept {
+  return CUDARING_VERSION;
+}
+
+std::string_view to_string(Memory memory) noexcept {
+  return memory == Memory::cuda ? "cuda" : "host";
+}
+
+std::string_view to_string(SyncMode mode) noexcept {
+  switch (mode) {
+    case SyncMode::timeline: return "timeline";
+    case SyncMode::event: return "event";
+    case SyncMode::stream: return "stream";
+  }
+  return "unknown";
+}
+
+std::string_view to_string(Delivery delivery) noexcept {
+  switch (delivery) {
+    case Delivery::drop_oldest: return "drop-oldest";
+    case Delivery::latest: return "latest";
+    case Delivery::lossless: return "lossless";
+  }
+  return "unknown";
+}
+
+}  // namespace cudaring

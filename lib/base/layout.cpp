@@ -1,0 +1,128 @@
+#include "cudaring/layout.hpp"
+
+#include <algorithm>
+
+#include "base/arithmetic.hpp"
+#include "base/fail.hpp"
+
+namespace cudaring {
+namespace {
+
+/// cuMemAllocPitch rounds rows up to the texture alignment, which is this on every CUDA GPU.
+constexpr size_t gpu_pitch_alignment = 512;
+
+/// No format comes near 32 bytes a pixel. The bound keeps all offset arithmetic from overflowing.
+constexpr size_t max_size = size_t{limits::dimension} * limits::dimension * 32;
+
+struct Family {
+  std::string_view names;  // Each between spaces.
+  size_t planes;
+  Samples first;
+  Samples others;
+};
+
+constexpr Family families[] = {
+    {" GRAY8 ", 1, {1, 1}, {}},
+    {" GRAY16_LE ", 1, {2, 1}, {}},
+    {" RGB BGR ", 1, {1, 3}, {}},
+    {" RGBA BGRA ARGB ABGR RGBx BGRx xRGB xBGR VUYA AYUV ", 1, {1, 4}, {}},
+    {" ARGB64 RGBA64_LE ", 1, {2, 4}, {}},
+    {" RGB10A2_LE BGR10A2_LE ", 1, {4, 1}, {}},
+    {" YUY2 UYVY ", 1, {1, 4, 1, 0}, {}},
+    {" NV12 NV21 ", 2, {1, 1}, {1, 2, 1, 1}},
+    {" P010_10LE P012_LE P016_LE ", 2, {2, 1}, {2, 2, 1, 1}},
+    {" I420 YV12 ", 3, {1, 1}, {1, 1, 1, 1}},
+    {" I420_10LE I420_12LE ", 3, {2, 1}, {2, 1, 1, 1}},
+    {" Y42B ", 3, {1, 1}, {1, 1, 1, 0}},
+    {" I422_10LE I422_12LE ", 3, {2, 1}, {2, 1, 1, 0}},
+    {" Y444 RGBP BGRP GBR ", 3, {1, 1}, {1, 1}},
+    {" Y444_10LE Y444_12LE Y444_16LE GBR_10LE GBR_12LE GBR_16LE ", 3, {2, 1}, {2, 1}},
+    {" GBRA ", 4, {1, 1}, {1, 1}},
+};
+
+void check_size(uint32_t width, uint32_t height) {
+  if (width == 0 || height == 0) {
+    fail(ErrorCode::invalid_argument, "A frame of ", width, "x", height, " has no pixels");
+  }
+  check_limit("the frame's width", width, limits::dimension, "pixels");
+  check_limit("the frame's height", height, limits::dimension, "pixels");
+}
+
+size_t subsampled(size_t pixels, uint8_t shift) {
+  return round_up(pixels, size_t{1} << shift) >> shift;
+}
+
+}  // namespace
+
+std::vector<Samples> samples_of(std::string_view format) {
+  if (format.find(' ') != std::string_view::npos) return {};
+  const std::string word = concat(" ", format, " ");
+  for (const Family& family : families) {
+    if (family.names.find(word) == std::string_view::npos) continue;
+    std::vector<Samples> planes(family.planes, family.others);
+    planes[0] = family.first;
+    return planes;
+  }
+  return {};
+}
+
+Layout make_layout(std::string_view format, uint32_t width, uint32_t height, Memory memory) {
+  const std::vector<Samples> planes = samples_of(format);
+  if (planes.empty()) {
+    fail(ErrorCode::invalid_argument, "Unknown pixel format \"", format,
+         "\". Use GStreamer's names, such as NV12, RGB or RGBP");
+  }
+  check_size(width, height);
+
+  // GStreamer pads rows to 4 bytes, and the height to whole rows of chroma.
+  const size_t padded_height = round_up(height, size_t{1} << planes.back().y_shift);
+  Layout layout{.format = std::string(format), .width = width, .height = height};
+  for (const Samples& samples : planes) {
+    const size_t row_bytes = subsampled(width, samples.x_shift) * samples.channels * samples.bytes;
+    const size_t stride = round_up(row_bytes, 4);
+    layout.planes.push_back({layout.size, stride, row_bytes, subsampled(height, samples.y_shift)});
+    layout.size += stride * (padded_height >> samples.y_shift);
+  }
+  return memory == Memory::cuda ? with_gpu_pitch(std::move(layout)) : layout;
+}
+
+Layout with_gpu_pitch(Layout layout) {
+  size_t pitch = 0;
+  for (const Plane& plane : layout.planes) {
+    pitch = std::max(pitch, round_up(plane.row_bytes, gpu_pitch_alignment));
+  }
+  layout.size = 0;
+  for (Plane& plane : layout.planes) {
+    plane.offset = layout.size;
+    plane.stride = pitch;
+    layout.size += pitch * plane.rows;
+  }
+  return layout;
+}
+
+void validate(const Layout& layout) {
+  check_size(layout.width, layout.height);
+  check_limit("the format's name", layout.format.size(), limits::format_bytes, "bytes");
+  check_limit("the frame's plane count", layout.planes.size(), limits::planes, "planes");
+  check_limit("the frame's size", layout.size, max_size, "bytes");
+  const auto in_name = [](char c) {
+    return c == '_' || (c >= '0' && c <= '9') || (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z');
+  };
+  if (layout.format.empty() || !std::ranges::all_of(layout.format, in_name)) {
+    fail(ErrorCode::invalid_argument, "\"", layout.format, "\" is not the name of a pixel format");
+  }
+  if (layout.planes.empty()) fail(ErrorCode::invalid_argument, "A frame needs a plane");
+  for (const Plane& plane : layout.planes) {
+    const bool fits = plane.rows > 0 && plane.rows <= limits::dimension && plane.row_bytes > 0 &&
+                      plane.row_bytes <= plane.stride && plane.stride <= INT32_MAX &&
+                      plane.offset <= layout.size &&
+                      plane.stride * plane.rows <= layout.size - plane.offset;
+    if (!fits) {
+      fail(ErrorCode::invalid_argument, "A plane of ", plane.rows, " rows of ", plane.row_bytes,
+           " bytes, ", plane.stride, " apart from offset ", plane.offset, ", lies outside the ",
+           layout.size, " bytes of its frame");
+    }
+  }
+}
+
+}  // namespace cudaring

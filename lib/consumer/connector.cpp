@@ -1,0 +1,255 @@
+#include "consumer/connector.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+
+#include "base/fail.hpp"
+#include "base/probe.hpp"
+#include "consumer/handshake.hpp"
+#include "os/thread.hpp"
+
+namespace cudaring::consumer {
+namespace {
+
+using namespace std::chrono_literals;
+using Kind = ConsumerEvent::Kind;
+
+constexpr auto retry_time = 20ms;
+constexpr auto retry_time_after_garbage = 500ms;
+constexpr auto watch_period = 1s;
+
+/// A new socket has its permissions a moment after it appears.
+constexpr auto permission_grace = 200ms;
+
+/// How long a consumer that closes lets the producer's GPU finish a frame that is already lent.
+constexpr auto closing_grace = 100ms;
+
+ConsumerOptions completed(ConsumerOptions options) {
+  os::socket_address(options.address);
+  check_limit("the length of the consumer's name", options.name.size(), limits::name_bytes,
+              "bytes");
+  check_limit("buffer-size", options.buffer_size, limits::slots, "frames");
+  check_limit("max-held", options.max_held, limits::slots, "frames");
+  if (options.buffer_size == 0 || options.max_held == 0) {
+    fail(ErrorCode::invalid_argument, "buffer-size and max-held have to be at least 1");
+  }
+  if (options.delivery > Delivery::lossless || options.reconnect > Reconnect::always) {
+    fail(ErrorCode::invalid_argument, "Unknown delivery or reconnect policy");
+  }
+  if (options.name.empty()) {
+    const std::string_view program = program_invocation_short_name;
+    options.name = concat(program.substr(0, limits::name_bytes - 16), "[", getpid(), "]");
+  }
+  if (options.reconnect == Reconnect::automatic) {
+    options.reconnect =
+        options.delivery == Delivery::lossless ? Reconnect::never : Reconnect::on_loss;
+  }
+  return options;
+}
+
+std::string name_unfinished(const std::vector<uint64_t>& frames) {
+  std::string text;
+  for (const uint64_t sequence : frames) {
+    text += concat(text.empty() ? ". Unfinished frames, which may be torn: " : ", ", sequence);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::shared_ptr<Connector> Connector::start(ConsumerOptions options) {
+  auto connector = std::make_shared<Connector>(std::move(options));
+  const std::scoped_lock lock(connector->mutex_);  // The thread's callbacks may use thread_.
+  connector->thread_ = os::start_thread("cudaring-link", [connector] {
+    const auto give_up = [&](const Error& error) {
+      const std::scoped_lock failing(connector->mutex_);
+      connector->failure_ = error;
+      connector->wakeups_->reader.signal();
+    };
+    try {
+      connector->run();
+    } catch (const Error& error) {
+      give_up(error);
+    } catch (const std::exception& error) {
+      give_up(Error(ErrorCode::system, error.what()));
+    }
+  });
+  return connector;
+}
+
+Connector::Connector(ConsumerOptions options) : options_(completed(std::move(options))) {}
+
+void Connector::run() {
+  for (Deadline deadline(options_.connection_timeout); !stopping_; deadline = {}) {
+    const std::shared_ptr<Link> link = connect(deadline);
+    if (!link) return;
+    {
+      const std::scoped_lock lock(mutex_);
+      live_ = unadopted_ = link;
+      ++connections_;
+    }
+    wakeups_->reader.signal();
+    report({Kind::connected, link->welcome().stream_id,
+            concat("Connected to the producer at ", printable(options_.address))});
+
+    watch(*link);
+    if (stopping_) return;
+    const Link::Outcome outcome = sever(*link);
+    const bool goes_on = options_.reconnect == Reconnect::always ||
+                         (options_.reconnect == Reconnect::on_loss && outcome.lost);
+    if (!goes_on || link->left()) return;
+
+    if (link->condemned()) pause(retry_time_after_garbage);
+    // A link that the reader has not seen is replaced by the next, with the frames queued on it.
+    while (options_.delivery == Delivery::lossless && !stopping_) {
+      if (const std::scoped_lock lock(mutex_); !unadopted_) break;
+      sleep(-1, {});
+    }
+  }
+}
+
+std::shared_ptr<Link> Connector::connect(Deadline deadline) {
+  std::string absence;
+  Deadline forbidden_until;
+  while (!stopping_) {
+    Timeout retry = retry_time;
+    try {
+      if (auto link = try_connect(deadline, absence)) return link;
+      forbidden_until = {};
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::protocol) {
+        absence = error.what();
+        retry = retry_time_after_garbage;
+      } else if (error.code() == ErrorCode::address && !forbidden_until.passed() &&
+                 !deadline.passed()) {
+        forbidden_until = std::min(forbidden_until, Deadline(permission_grace));
+      } else {
+        throw;
+      }
+    }
+    if (deadline.passed()) {
+      const auto waited = std::chrono::ceil<std::chrono::milliseconds>(options_.connection_timeout);
+      fail(ErrorCode::no_producer, "No producer at ", options_.address, " within ", waited.count(),
+           " ms: ", absence, ". Start one, or raise connection-timeout");
+    }
+    pause(std::min(retry, deadline.remaining()));
+  }
+  return nullptr;
+}
+
+std::shared_ptr<Link> Connector::try_connect(Deadline deadline, std::string& absence) {
+  const ring::Terms terms{options_.delivery, options_.buffer_size, options_.max_held};
+  std::optional<os::Socket> socket =
+      say_hello(options_.address, {.name = options_.name, .terms = terms}, absence);
+  while (socket && !stopping_) {
+    const short events = sleep(socket->fd(), deadline);
+    if (std::optional<os::Packet> packet = socket->receive(ring::max_message_bytes, 3)) {
+      ring::Message answer = ring::decode(packet->bytes);
+      check_not_refused(options_.address, answer);
+      auto* const welcome = std::get_if<ring::Welcome>(&answer);
+      if (!welcome) violation("it did not answer with a welcome");
+      probe::step("consumer.welcomed");
+      return std::make_shared<Link>(std::move(*socket), std::move(*welcome), std::move(packet->fds),
+                                    terms, wakeups_);
+    }
+    if ((events & POLLHUP) != 0 || deadline.passed()) break;
+  }
+  return nullptr;
+}
+
+void Connector::watch(Link& link) {
+  Deadline next_look;
+  while (!stopping_ && !link.condemned()) {
+    if (next_look == Deadline() && link.watched()) next_look = Deadline(watch_period);
+    const short events = sleep(link.socket().fd(), next_look);
+    try {
+      if (events != 0) link.read_messages();
+    } catch (const Error& error) {
+      link.condemn(error.what());
+    }
+    if ((events & POLLHUP) != 0) return;
+    if (next_look.passed()) next_look = link.watch_timeline() ? Deadline(watch_period) : Deadline();
+  }
+}
+
+Link::Outcome Connector::sever(Link& link) {
+  Link::Outcome outcome = link.sever();
+  {
+    const std::scoped_lock lock(mutex_);
+    live_.reset();
+    undelivered_ += outcome.undelivered;
+  }
+  const std::string address = printable(options_.address);
+  std::string message;
+  if (outcome.lost) {
+    message = concat("Lost the producer at ", address, ": ", outcome.reason);
+  } else {
+    message = link.left() ? concat("Left the producer at ", address)
+                          : concat("The producer at ", address, " ended");
+  }
+  report({outcome.lost ? Kind::lost : Kind::disconnected, link.welcome().stream_id,
+          message + name_unfinished(outcome.unfinished), outcome.unfinished});
+  return outcome;
+}
+
+Error Connector::loss_error(const Link::Outcome& outcome) const {
+  return {ErrorCode::producer_lost,
+          concat("Lost the producer at ", options_.address, ": ", outcome.reason,
+                 ". Set reconnect=on-loss to wait for the next one")};
+}
+
+std::shared_ptr<Link> Connector::adopt() {
+  const std::scoped_lock lock(mutex_);
+  if (unadopted_) {
+    wakeups_->connector.signal();
+    return std::exchange(unadopted_, nullptr);
+  }
+  if (failure_) throw Error(*failure_);
+  return nullptr;
+}
+
+void Connector::stop() noexcept {
+  if (stopping_.exchange(true)) return;
+  wakeups_->connector.signal();
+  os::finish_thread(thread_);
+  never_throw([&] {
+    std::unique_lock lock(mutex_);
+    const std::shared_ptr<Link> link = live_;
+    unadopted_.reset();
+    lock.unlock();
+    if (!link) return;
+    link->leave();
+    for (const Deadline end(closing_grace); link->has_pending_frame() && !end.passed();) {
+      std::this_thread::sleep_for(200us);
+    }
+    sever(*link);
+  });
+}
+
+ConsumerStats Connector::stats() const {
+  const std::scoped_lock lock(mutex_);
+  return {.connected = live_ != nullptr,
+          .dropped = undelivered_,
+          .reconnects = connections_ > 0 ? connections_ - 1 : 0,
+          .held = live_ ? live_->held() : 0};
+}
+
+/// Returns what happened on `fd`. A wake-up ends it early.
+short Connector::sleep(int fd, Deadline deadline) {
+  std::array<pollfd, 2> fds{{{wakeups_->connector.fd(), POLLIN, 0}, {fd, POLLIN, 0}}};
+  os::wait(fds, deadline);
+  if (fds[0].revents != 0) wakeups_->connector.clear();
+  return fds[1].revents;
+}
+
+void Connector::pause(Timeout time) {
+  for (const Deadline end(time); !stopping_ && !end.passed();) sleep(-1, end);
+}
+
+void Connector::report(const ConsumerEvent& event) const {
+  if (options_.on_event) never_throw([&] { options_.on_event(event); });
+}
+
+}  // namespace cudaring::consumer

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "consumer/link.hpp"
+#include "cudaring/consumer.hpp"
+
+namespace cudaring::consumer {
+
+/// The consumer's own thread. It finds a producer, watches it, and frees the streams that wait for
+/// it when it dies. It makes no CUDA call, and no frame passes through it.
+class Connector {
+ public:
+  static std::shared_ptr<Connector> start(ConsumerOptions options);
+
+  explicit Connector(ConsumerOptions options);
+
+  /// With a name, and with Reconnect::automatic resolved.
+  [[nodiscard]] const ConsumerOptions& options() const { return options_; }
+  [[nodiscard]] const Wakeups& wakeups() const { return *wakeups_; }
+
+  /// The link that the reader has not seen yet, if any. Throws once there can be no more.
+  std::shared_ptr<Link> adopt();
+
+  /// Leaves the producer, frees every stream that waits for it, and ends the thread.
+  void stop() noexcept;
+
+  /// The error of a consumer whose producer was lost for good.
+  [[nodiscard]] Error loss_error(const Link::Outcome& outcome) const;
+
+  /// Fills in `connected`, `reconnects`, `held`, and the drops that no later frame tells of.
+  [[nodiscard]] ConsumerStats stats() const;
+
+ private:
+  void run();
+  std::shared_ptr<Link> connect(Deadline deadline);
+  std::shared_ptr<Link> try_connect(Deadline deadline, std::string& absence);
+  void watch(Link& link);
+  Link::Outcome sever(Link& link);
+  short sleep(int fd, Deadline deadline);
+  void pause(Timeout time);
+  void report(const ConsumerEvent& event) const;
+
+  const ConsumerOptions options_;
+  const std::shared_ptr<const Wakeups> wakeups_ = std::make_shared<const Wakeups>();
+  std::atomic<bool> stopping_ = false;
+
+  mutable std::mutex mutex_;  // Guards the rest. Taken before a link's own.
+  std::shared_ptr<Link> live_;
+  std::shared_ptr<Link> unadopted_;
+  std::optional<Error> failure_;
+  uint64_t connections_ = 0;
+  uint64_t undelivered_ = 0;
+  std::thread thread_;
+};
+
+}  // namespace cudaring::consumer

@@ -1,0 +1,272 @@
+#include "cudaring/consumer.hpp"
+
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "base/probe.hpp"
+#include "consumer/connector.hpp"
+#include "consumer/session.hpp"
+#include "cudaring/gpu.hpp"
+
+namespace cudaring {
+namespace {
+
+using namespace std::chrono_literals;
+using consumer::Link;
+
+/// No doorbell rings when the producer's GPU finishes a write, so this often the reader looks.
+constexpr auto write_poll_time = 100us;
+
+/// What the reader sleeps on.
+enum Source : uint8_t { wakeup = 1, doorbell = 2, timer = 4 };
+
+int find_device(const ConsumerOptions& options, const ring::Welcome& welcome) {
+  const GpuSurvey survey = survey_gpus();
+  const std::string theirs = concat("The producer at ", options.address, " is on ",
+                                    welcome.gpu_name, " (", welcome.gpu_uuid, ")");
+  const auto gpu = std::ranges::find(survey.gpus, welcome.gpu_uuid, &Gpu::uuid);
+  if (gpu == survey.gpus.end()) {
+    fail(ErrorCode::no_gpu, theirs, ", which this process cannot see",
+         survey.problem.empty() ? "" : ": ", survey.problem,
+         ". Give it that GPU, and check CUDA_VISIBLE_DEVICES");
+  }
+  if (options.device >= 0 && options.device != gpu->index) {
+    fail(ErrorCode::no_gpu, theirs, ", which is device ", gpu->index, " here and not ",
+         options.device, ". Set cuda-device-id to -1");
+  }
+  return gpu->index;
+}
+
+}  // namespace
+
+struct Consumer::Impl {
+  explicit Impl(ConsumerOptions given)
+      : connector(consumer::Connector::start(std::move(given))), options(connector->options()) {}
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  ~Impl() { connector->stop(); }
+
+  Status next(Frame& frame, Deadline deadline);
+  std::optional<Status> step(Frame& frame);
+  std::optional<Status> step_session(Frame& frame);
+  std::optional<Status> end_of_stream();
+  void open_session(const std::shared_ptr<Link>& link);
+  void set_session(std::shared_ptr<consumer::Session> other);
+  void clear_sources();
+
+  const os::ReadySet sources;
+  const os::Timer write_timer;
+  const std::shared_ptr<consumer::Counters> counters = std::make_shared<consumer::Counters>();
+  const std::shared_ptr<consumer::Connector> connector;
+  const ConsumerOptions& options;
+  std::atomic<bool> interrupted = false;
+  std::atomic<bool> closed = false;
+  std::atomic<bool> polled = false;
+
+  std::mutex reader_mutex;  // Held throughout next(), and guards the rest.
+  uint32_t ready_sources = 0;
+  bool waits_for_write = false;
+  Context context;  // Kept between producers, since making one takes long.
+  std::optional<Error> failure;
+  std::optional<std::vector<std::byte>> final_stream_data;
+
+  std::mutex session_mutex;  // Also held to change `session`, so either mutex is enough to read it.
+  std::shared_ptr<consumer::Session> session;
+};
+
+Status Consumer::Impl::next(Frame& frame, Deadline deadline) {
+  std::optional<Status> status;
+  const auto decided = [&] { return (status = step(frame)).has_value(); };
+  const Deadline spin_end = std::min(deadline, Deadline(options.busy_poll));
+
+  for (bool spin = options.busy_poll > 0us, last_round = false;; spin = false) {
+    if (spin ? spin_until(spin_end, decided) : decided()) break;
+
+    // Clearing what woke us is left until now, where it delays no frame.
+    clear_sources();
+    if (waits_for_write) {
+      write_timer.start(write_poll_time);
+    } else if (session) {
+      session->link().ask_for_ring();
+    }
+    const bool was_waiting_for_write = waits_for_write;
+    if (decided()) break;
+    if (waits_for_write != was_waiting_for_write) continue;
+    if (last_round) return Status::timeout;
+
+    probe::step("consumer.sleeping");
+    ready_sources = sources.wait(deadline);
+    last_round = deadline.passed();
+    if (last_round && ready_sources == 0) return Status::timeout;
+  }
+  return status.value_or(Status::timeout);
+}
+
+void Consumer::Impl::clear_sources() {
+  const uint32_t ready = std::exchange(ready_sources, 0);
+  if ((ready & Source::wakeup) != 0) connector->wakeups().reader.clear();
+  if ((ready & Source::timer) != 0) write_timer.clear();
+  if ((ready & Source::doorbell) != 0 && session && !session->link().answer_doorbell()) {
+    sources.remove(session->link().doorbell().fd());
+  }
+}
+
+/// Gives nothing if there is only waiting to do.
+std::optional<Status> Consumer::Impl::step(Frame& frame) {
+  waits_for_write = false;
+  if (interrupted || closed) return Status::interrupted;
+  if (final_stream_data) return Status::ended;
+  while (true) {
+    if (!session) {
+      const std::shared_ptr<Link> link = connector->adopt();
+      if (!link) return std::nullopt;
+      open_session(link);
+    }
+    try {
+      const std::optional<Status> status = step_session(frame);
+      if (status || session) return status;
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::protocol) throw;
+      session->link().condemn(error.what());
+    }
+  }
+}
+
+std::optional<Status> Consumer::Impl::step_session(Frame& frame) {
+  Link& link = session->link();
+  session->unmap_removed_slots();
+  Link::State state = link.state();
+  if (state == Link::State::full) {
+    session->complete_releases();
+    state = link.state();
+  }
+  // A take fails only if the producer has put a newer frame in that one's place.
+  for (int tries = 0; state == Link::State::ready; state = link.state()) {
+    waits_for_write = session->last_frame_pending() || ++tries > 16;
+    if (waits_for_write) return std::nullopt;
+    frame = session->take();
+    if (frame) return Status::ok;
+  }
+
+  if (state == Link::State::ended) return end_of_stream();
+  if (state != Link::State::over) return std::nullopt;
+  const Link::Outcome outcome = link.outcome().value_or(Link::Outcome{});
+  if (!outcome.lost && options.reconnect != Reconnect::always) return end_of_stream();
+  if (outcome.lost && options.reconnect == Reconnect::never) throw connector->loss_error(outcome);
+  set_session(nullptr);
+  return std::nullopt;
+}
+
+std::optional<Status> Consumer::Impl::end_of_stream() {
+  if (options.reconnect == Reconnect::always) return std::nullopt;
+  // If the producer dies before its last frame is written, that is no end.
+  waits_for_write = session->last_frame_pending();
+  if (waits_for_write) return std::nullopt;
+  final_stream_data = session->link().final_stream_data();
+  session->link().leave();
+  return Status::ended;
+}
+
+void Consumer::Impl::open_session(const std::shared_ptr<Link>& link) {
+  const ring::Welcome& welcome = link->welcome();
+  if (welcome.memory == Memory::host && options.require_gpu) {
+    fail(ErrorCode::no_gpu, "The producer at ", options.address,
+         " shares host memory, and this consumer requires a GPU's. Give the producer a GPU");
+  }
+  if (welcome.memory == Memory::cuda) {
+    const int device = find_device(options, welcome);
+    context = options.context_for ? options.context_for(device) : cuda::primary_context(device);
+    if (!context.handle || cuda::device_of(context) != device) {
+      fail(ErrorCode::invalid_argument, "context_for gave no context on device ", device);
+    }
+  }
+  set_session(std::make_shared<consumer::Session>(
+      link, welcome.memory == Memory::cuda ? context : Context{}, counters));
+  sources.add(link->doorbell().fd(), Source::doorbell);
+}
+
+void Consumer::Impl::set_session(std::shared_ptr<consumer::Session> other) {
+  if (session) sources.remove(session->link().doorbell().fd());
+  const std::scoped_lock lock(session_mutex);
+  session.swap(other);  // The old one goes after the lock, since it may wait for the GPU.
+}
+
+Consumer::Consumer(ConsumerOptions options) : impl_(std::make_unique<Impl>(std::move(options))) {
+  impl_->sources.add(impl_->connector->wakeups().reader.fd(), Source::wakeup);
+  impl_->sources.add(impl_->write_timer.fd(), Source::timer);
+}
+
+Consumer::~Consumer() {
+  close();
+}
+
+Status Consumer::next(Frame& frame, Timeout timeout) {
+  frame.release();
+  std::unique_lock lock(impl_->reader_mutex);
+  if (impl_->failure) throw Error(*impl_->failure);
+  try {
+    const Status status = impl_->next(frame, Deadline(timeout));
+    // More may be queued, and no doorbell would ring for it.
+    if (impl_->polled && status != Status::timeout) impl_->connector->wakeups().reader.signal();
+    return status;
+  } catch (const Error& error) {
+    // Nothing is thrown that a second try would mend, so do not keep the producer waiting.
+    impl_->failure = error;
+    lock.unlock();
+    impl_->connector->stop();
+    impl_->connector->wakeups().reader.signal();
+    throw;
+  }
+}
+
+int Consumer::fd() {
+  if (!impl_->polled.exchange(true)) impl_->connector->wakeups().reader.signal();
+  return impl_->sources.fd();
+}
+
+void Consumer::interrupt() {
+  impl_->interrupted = true;
+  impl_->connector->wakeups().reader.signal();
+}
+
+void Consumer::resume() {
+  impl_->interrupted = false;
+}
+
+void Consumer::drop_producer(const Frame& frame, const std::string& reason) {
+  const std::scoped_lock lock(impl_->session_mutex);
+  if (impl_->session && impl_->session->link().welcome().stream_id == frame.stream_id()) {
+    impl_->session->link().condemn(reason.empty() ? "the application dropped it" : reason);
+  }
+}
+
+void Consumer::close() noexcept {
+  impl_->closed = true;
+  impl_->connector->wakeups().reader.signal();
+  impl_->connector->stop();
+  never_throw([&] {
+    const std::scoped_lock lock(impl_->reader_mutex);
+    impl_->set_session(nullptr);
+    impl_->context = {};
+  });
+}
+
+uint32_t Consumer::referenced() const {
+  const std::scoped_lock lock(impl_->session_mutex);
+  return impl_->session ? impl_->session->referenced() : 0;
+}
+
+Bytes Consumer::final_stream_data() const {
+  return impl_->final_stream_data ? Bytes(*impl_->final_stream_data) : Bytes();
+}
+
+ConsumerStats Consumer::stats() const {
+  ConsumerStats stats = impl_->connector->stats();
+  stats.delivered = impl_->counters->delivered;
+  stats.dropped += impl_->counters->dropped;
+  stats.copied = impl_->counters->copied;
+  stats.latency_ns = impl_->counters->latency_ns;
+  return stats;
+}
+
+}  // namespace cudaring

@@ -1,0 +1,81 @@
+#include "consumer/handshake.hpp"
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+
+#include "base/fail.hpp"
+#include "base/probe.hpp"
+#include "os/wait.hpp"
+
+namespace cudaring {
+namespace consumer {
+
+std::optional<os::Socket> say_hello(const std::string& address, ring::Hello hello,
+                                    std::string& absence) {
+  os::Socket socket = os::Socket::open();
+  switch (const int error = socket.connect(address)) {
+    case 0: break;
+    case ENOENT: absence = "there is no such socket"; return std::nullopt;
+    case ECONNREFUSED: absence = "nothing listens there"; return std::nullopt;
+    case EAGAIN: absence = "it accepts no connection"; return std::nullopt;
+    case EPROTOTYPE:
+      fail(ErrorCode::incompatible, "Another program, such as nvcodec's cudaipcsink, listens on ",
+           address, ". Use cudaringsink there, or put cudaring in its GST_TRACERS");
+    case EACCES:
+    case EPERM:
+      fail(ErrorCode::address, "Permission denied for ", address,
+           ". Run as the producer's user, or widen its `permissions`");
+    default:
+      fail(ErrorCode::address, "Cannot connect to ", address, ": ",
+           std::generic_category().message(error));
+  }
+  probe::step("consumer.connected");
+
+  hello.oldest_version = ring::oldest_version;
+  hello.newest_version = ring::newest_version;
+  hello.features = ring::known_features;
+  // If this fails the producer has hung up, perhaps leaving a refusal to read.
+  (void)socket.send(ring::encode(std::move(hello)));
+  probe::step("consumer.said-hello");
+  absence = "it does not answer";
+  return socket;
+}
+
+void check_not_refused(const std::string& address, const ring::Message& answer) {
+  const auto* const refusal = std::get_if<ring::Refusal>(&answer);
+  if (!refusal) return;
+  const bool telling = refusal->code == ErrorCode::limit ||
+                       refusal->code == ErrorCode::incompatible ||
+                       refusal->code == ErrorCode::out_of_resources;
+  fail(telling ? refusal->code : ErrorCode::refused, "Refused by the producer at ", address, ": ",
+       refusal->reason);
+}
+
+}  // namespace consumer
+
+ProducerStats query_stats(const std::string& address, Timeout timeout) {
+  std::string absence;
+  const Deadline deadline(timeout);
+  const auto socket = consumer::say_hello(address, {.role = ring::Role::observer}, absence);
+  try {
+    while (socket) {
+      std::array<pollfd, 1> fds{{{socket->fd(), POLLIN, 0}}};
+      os::wait(fds, deadline);
+      if (const auto packet = socket->receive(ring::max_report_bytes, 0)) {
+        ring::Message answer = ring::decode(packet->bytes);
+        consumer::check_not_refused(address, answer);
+        auto* const report = std::get_if<ring::Report>(&answer);
+        if (!report) violation("it sent an unexpected message");
+        return std::move(report->stats);
+      }
+      if (deadline.passed() || (fds[0].revents & POLLHUP) != 0) break;
+    }
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::protocol) throw;
+    violation("No producer at ", address, ": ", error.what());
+  }
+  fail(ErrorCode::no_producer, "No producer at ", address, ": ", absence);
+}
+
+}  // namespace cudaring

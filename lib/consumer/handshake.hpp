@@ -1,0 +1,19 @@
+// The first exchange on a connection, which consumers and observers share.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "os/socket.hpp"
+#include "ring/messages.hpp"
+
+namespace cudaring::consumer {
+
+/// Connects and says hello. Gives nothing while no producer listens; `absence` then says why.
+std::optional<os::Socket> say_hello(const std::string& address, ring::Hello hello,
+                                    std::string& absence);
+
+/// Throws the refusal, if the answer is one.
+void check_not_refused(const std::string& address, const ring::Message& answer);
+
+}  // namespace cudaring::consumer

@@ -1,0 +1,166 @@
+#pragma once
+
+#include <condition_variable>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <thread>
+
+#include "cudaring/consumer.hpp"
+#include "os/shared_memory.hpp"
+#include "os/socket.hpp"
+#include "os/wait.hpp"
+#include "ring/entries.hpp"
+#include "ring/messages.hpp"
+#include "ring/taker.hpp"
+
+namespace cudaring::consumer {
+
+/// How a consumer's threads wake each other.
+struct Wakeups {
+  os::Wakeup reader;
+  os::Wakeup connector;
+};
+
+/// One connection to one producer, which lasts until its last frame is released. It makes no CUDA
+/// call, so it can free a stream while every other thread is stuck behind that stream. Thread-safe.
+class Link {
+ public:
+  /// Throws a violation if the welcome makes no sense.
+  Link(os::Socket socket, ring::Welcome welcome, std::vector<os::Fd> fds, const ring::Terms& terms,
+       std::shared_ptr<const Wakeups> wakeups);
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  ~Link();
+
+  [[nodiscard]] const ring::Welcome& welcome() const { return welcome_; }
+  [[nodiscard]] const std::shared_ptr<const os::Mapping>& page() const { return page_; }
+  [[nodiscard]] const os::Socket& socket() const { return socket_; }
+  [[nodiscard]] const os::Doorbell& doorbell() const { return doorbell_; }
+
+  // For the reader.
+
+  enum class State : uint8_t {
+    empty,  ///< No frame is on offer.
+    full,   ///< One is, but `max_held` frames are out.
+    ready,
+    ended,  ///< The stream has ended, and nothing is left to take.
+    over,   ///< The connection is severed, and nothing is left to take.
+  };
+  [[nodiscard]] State state();
+
+  /// A slot that the reader has not mapped yet.
+  struct NewSlot {
+    ring::AddSlot description;
+    os::Fd fd;
+  };
+  struct Taken {
+    ring::Taker::Ticket ticket;
+    ring::Entry entry;
+    uint64_t dropped_before = 0;
+    std::optional<NewSlot> new_slot;
+  };
+  /// Gives nothing if the producer took its offer back first.
+  [[nodiscard]] std::optional<Taken> take();
+  void release(const ring::Taker::Ticket& ticket);
+
+  /// Asks for the doorbell to be rung. Look at the state once more before sleeping.
+  void ask_for_ring();
+  /// Clears the doorbell. False once it has no more to say.
+  bool answer_doorbell();
+
+  /// Mapped slots that the producer has freed since the last call.
+  [[nodiscard]] std::vector<uint64_t> take_removed_slots();
+
+  /// What the timeline says. In the other modes that is always `finished`.
+  [[nodiscard]] Progress progress(uint64_t sequence) const;
+  [[nodiscard]] bool holds(uint64_t sequence) const;
+  [[nodiscard]] uint32_t held() const;
+  [[nodiscard]] std::vector<std::byte> final_stream_data() const;
+
+  /// A stream is about to wait for the timeline, so the connector has to watch that it moves.
+  void note_wait();
+
+  /// Takes no more frames, and has the connector sever the link.
+  void condemn(const std::string& reason);
+
+  /// Takes no more frames, and tells the producer.
+  void leave();
+
+  // For the connector.
+
+  void read_messages();
+
+  /// Condemns the producer if a frame has been pending too long. Says whether to call it again.
+  bool watch_timeline();
+  [[nodiscard]] bool watched() const;
+  [[nodiscard]] bool condemned() const;
+  [[nodiscard]] bool left() const;
+  [[nodiscard]] bool has_pending_frame() const;
+
+  struct Outcome {
+    bool lost = false;
+    std::string reason;
+    std::vector<uint64_t> unfinished;
+    uint64_t undelivered = 0;  ///< Frames that were on offer, and will not be taken.
+  };
+  /// Stops relying on the producer, and frees every stream that waits for it.
+  Outcome sever();
+  [[nodiscard]] std::optional<Outcome> outcome() const;
+
+ private:
+  /// The timeline at one moment.
+  struct Timeline {
+    uint32_t value = 0;
+    uint64_t last_offered = 0;
+
+    [[nodiscard]] bool reached(uint64_t sequence) const;
+  };
+
+  [[nodiscard]] Timeline read_timeline() const;
+  [[nodiscard]] bool is_written(uint64_t sequence) const;
+  [[nodiscard]] std::vector<uint64_t> unwritten_frames() const;
+  [[nodiscard]] std::optional<ring::Taker::Ticket> next_offer() const;
+  [[nodiscard]] std::optional<NewSlot> claim_slot(uint64_t id);
+  void read_messages_locked();
+  void handle(ring::Message message, std::vector<os::Fd> fds);
+  void condemn_locked(const std::string& reason);
+  void keep_streams_free();
+
+  const os::Socket socket_;
+  const ring::Welcome welcome_;
+  const ring::Terms terms_;
+  const std::shared_ptr<const Wakeups> wakeups_;
+  const os::Mapping ring_;
+  const std::shared_ptr<const os::Mapping> page_;
+  const os::Doorbell doorbell_;
+  ring::PageHeader& header_;
+
+  mutable std::mutex mutex_;  // Guards the rest. Nothing waits while it is held.
+  ring::Taker taker_;
+  ring::EntryReader entries_;
+  std::map<uint64_t, NewSlot> new_slots_;
+  std::set<uint64_t> mapped_slots_;
+  std::vector<uint64_t> removed_slots_;
+  uint64_t rings_asked_ = 0;
+  uint64_t rings_heard_ = 0;
+  uint32_t unknown_messages_ = 0;
+  bool reader_wants_release_ = false;
+  bool left_ = false;
+  std::string fault_;
+
+  bool watched_ = false;
+  bool waited_since_watch_ = false;
+  uint64_t pending_sequence_ = 0;
+  Deadline pending_deadline_;
+
+  std::optional<Outcome> outcome_;
+  Timeline final_timeline_;
+  bool destroying_ = false;
+  std::condition_variable destroyed_;
+  std::thread stream_freer_;
+};
+
+}  // namespace cudaring::consumer

@@ -1,0 +1,75 @@
+#include "cuda/driver.hpp"
+
+#include <dlfcn.h>
+
+#include <atomic>
+
+#include "base/fail.hpp"
+
+// cuda.h renames many functions to their current version, and the symbol has that name.
+#define CUDARING_SYMBOL(name) #name
+
+namespace cudaring::cuda {
+namespace {
+
+std::string error_name(const Driver& driver, CUresult result) {
+  const char* name = nullptr;
+  if (invoke(driver.cuGetErrorName, result, &name) == CUDA_SUCCESS) return name;
+  return concat("CUDA error ", static_cast<int>(result));
+}
+
+Driver open_driver() {
+  Driver driver;
+  void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (!library) {
+    driver.problem = "the NVIDIA driver (libcuda.so.1) is not installed";
+    return driver;
+  }
+#define CUDARING_LOAD(name) \
+  driver.name = reinterpret_cast<decltype(driver.name)>(dlsym(library, CUDARING_SYMBOL(name)));
+  CUDARING_DRIVER_FUNCTIONS(CUDARING_LOAD)
+#undef CUDARING_LOAD
+  if (const CUresult result = invoke(driver.cuInit, 0U); result != CUDA_SUCCESS) {
+    driver.problem = concat("cuInit failed with ", error_name(driver, result));
+  }
+  return driver;
+}
+
+std::string describe(CUresult result, const char* call, std::source_location where) {
+  std::string_view file = where.file_name();
+  file.remove_prefix(file.rfind('/') + 1);
+  return concat(call, " failed with ", error_name(load_driver(), result), " at ", file, ":",
+                where.line());
+}
+
+}  // namespace
+
+const Driver& load_driver() {
+  // Never destroyed: teardown may call the driver during exit.
+  static const Driver* const instance = new Driver(open_driver());
+  return *instance;
+}
+
+const Driver& driver() {
+  const Driver& loaded = load_driver();
+  if (!loaded.problem.empty()) fail(ErrorCode::no_gpu, "No CUDA GPU: ", loaded.problem);
+  return loaded;
+}
+
+void throw_error(CUresult result, const char* call, std::source_location where) {
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+    fail(ErrorCode::out_of_resources, "Out of GPU memory (", describe(result, call, where),
+         "). Free some, or lower max-held and buffer-size");
+  }
+  fail(ErrorCode::cuda, describe(result, call, where));
+}
+
+void log_error(CUresult result, const char* call, std::source_location where) noexcept {
+  // At exit the driver frees everything itself. A failed context fails each call in the same way,
+  // and once is enough to say so.
+  static std::atomic<CUresult> last = CUDA_SUCCESS;
+  if (result == CUDA_ERROR_DEINITIALIZED || last.exchange(result) == result) return;
+  never_throw([&] { log_unreported(describe(result, call, where).c_str()); });
+}
+
+}  // namespace cudaring::cuda

@@ -1,0 +1,106 @@
+#include "cuda/handles.hpp"
+
+#include <array>
+
+#include "base/fail.hpp"
+
+namespace cudaring::cuda {
+namespace {
+
+CUdevice get_device(int index) {
+  int count = 0;
+  CUDA_CALL(cuDeviceGetCount, &count);
+  if (index < 0 || index >= count) {
+    fail(ErrorCode::no_gpu, "No CUDA GPU: there is no device ", index, " among the ", count,
+         " that this process sees");
+  }
+  CUdevice device = 0;
+  CUDA_CALL(cuDeviceGet, &device, index);
+  return device;
+}
+
+}  // namespace
+
+Context primary_context(int device) {
+  const CUdevice handle = get_device(device);
+  CUcontext context = nullptr;
+  CUDA_CALL(cuDevicePrimaryCtxRetain, &context, handle);
+  const auto release = [handle](void*) { CUDA_TEARDOWN(cuDevicePrimaryCtxRelease, handle); };
+  return {context, std::shared_ptr<void>(context, release)};
+}
+
+int device_of(const Context& context) {
+  const Scope scope(context);
+  CUdevice device = 0;
+  CUDA_CALL(cuCtxGetDevice, &device);
+  return device;
+}
+
+std::string uuid_of(int device) {
+  CUuuid uuid{};
+  CUDA_CALL(cuDeviceGetUuid, &uuid, get_device(device));
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string text = "GPU";
+  for (size_t i = 0; i < sizeof uuid.bytes; ++i) {
+    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
+    const auto byte = static_cast<uint8_t>(uuid.bytes[i]);
+    text += {digits[byte >> 4], digits[byte & 15]};
+  }
+  return text;
+}
+
+std::string name_of(int device) {
+  std::array<char, 128> name{};
+  CUDA_CALL(cuDeviceGetName, name.data(), static_cast<int>(name.size()), get_device(device));
+  return name.data();
+}
+
+Scope::Scope(const Context& context) noexcept {
+  CUcontext current = nullptr;
+  CUDA_TEARDOWN(cuCtxGetCurrent, &current);
+  if (current == context.handle) return;
+  const CUresult result = invoke(load_driver().cuCtxPushCurrent, context.handle);
+  check_teardown(result, "cuCtxPushCurrent");
+  pushed_ = result == CUDA_SUCCESS;
+}
+
+Scope::~Scope() {
+  CUcontext popped = nullptr;
+  if (pushed_) CUDA_TEARDOWN(cuCtxPopCurrent, &popped);
+}
+
+void stay_out_of_captures() noexcept {
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  CUDA_TEARDOWN(cuThreadExchangeStreamCaptureMode, &mode);
+}
+
+void Destroy::operator()(CUevent event) const noexcept {
+  const Scope scope(context);
+  CUDA_TEARDOWN(cuEventDestroy, event);
+}
+
+void Destroy::operator()(CUstream stream) const noexcept {
+  const Scope scope(context);
+  CUDA_TEARDOWN(cuStreamDestroy, stream);
+}
+
+void Destroy::operator()(CUmodule module) const noexcept {
+  const Scope scope(context);
+  CUDA_TEARDOWN(cuModuleUnload, module);
+}
+
+OwnedEvent make_event(const Context& context, unsigned flags) {
+  const Scope scope(context);
+  CUevent event = nullptr;
+  CUDA_CALL(cuEventCreate, &event, flags | CU_EVENT_DISABLE_TIMING);
+  return {event, Destroy{context}};
+}
+
+OwnedStream make_stream(const Context& context) {
+  const Scope scope(context);
+  CUstream stream = nullptr;
+  CUDA_CALL(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+  return {stream, Destroy{context}};
+}
+
+}  // namespace cudaring::cuda

@@ -1,0 +1,65 @@
+// Owners of CUDA handles. Each can be destroyed on any thread, whatever context is current.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "cuda/driver.hpp"
+#include "cudaring/common.hpp"
+
+namespace cudaring::cuda {
+
+/// The primary context of a GPU, which the CUDA runtime and PyTorch use too.
+Context primary_context(int device);
+
+int device_of(const Context& context);
+std::string uuid_of(int device);
+std::string name_of(int device);
+
+/// Makes a context current for a scope. It cannot throw, so that destructors may use it: with a
+/// dead context, the calls inside the scope fail.
+class Scope {
+ public:
+  explicit Scope(const Context& context) noexcept;
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+  ~Scope();
+
+ private:
+  bool pushed_ = false;
+};
+
+/// Keeps this thread's calls from breaking a graph capture on one of the application's threads.
+void stay_out_of_captures() noexcept;
+
+struct Destroy {
+  Context context;
+  void operator()(CUevent event) const noexcept;
+  void operator()(CUstream stream) const noexcept;
+  void operator()(CUmodule module) const noexcept;
+};
+
+using OwnedEvent = std::unique_ptr<CUevent_st, Destroy>;
+using OwnedStream = std::unique_ptr<CUstream_st, Destroy>;
+using OwnedModule = std::unique_ptr<CUmod_st, Destroy>;
+
+/// An event without timing, which is the cheap kind.
+OwnedEvent make_event(const Context& context, unsigned flags = 0);
+
+/// A stream that does not synchronize with the default stream.
+OwnedStream make_stream(const Context& context);
+
+/// Whether work enqueued on one is known to run before later work on the other.
+inline bool same_stream(CUstream a, CUstream b) {
+  return a == b && a != CU_STREAM_PER_THREAD;
+}
+
+inline CUdeviceptr address(const void* pointer) {
+  return reinterpret_cast<CUdeviceptr>(pointer);
+}
+
+inline std::byte* pointer(CUdeviceptr address) {
+  return reinterpret_cast<std::byte*>(address);
+}
+
+}  // namespace cudaring::cuda

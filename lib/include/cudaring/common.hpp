@@ -1,0 +1,93 @@
+// The vocabulary that producers and consumers share.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#define CUDARING_API __attribute__((visibility("default")))
+
+// Declared here so that using the library needs no CUDA header.
+struct CUctx_st;
+struct CUstream_st;
+
+namespace cudaring {
+
+inline constexpr std::string_view default_address = "/tmp/gst.cuda.ipc";
+
+/// Past one of these, a call fails at once with ErrorCode::limit.
+namespace limits {
+inline constexpr uint32_t consumers = 256;
+inline constexpr uint32_t slots = 4096;
+inline constexpr uint32_t dimension = 16384;
+inline constexpr size_t planes = 4;
+inline constexpr size_t address_bytes = 107;
+inline constexpr size_t name_bytes = 64;
+inline constexpr size_t format_bytes = 31;
+inline constexpr size_t caps_bytes = size_t{64} << 10;
+inline constexpr size_t metadata_bytes = size_t{1} << 20;
+inline constexpr size_t stream_data_bytes = size_t{1} << 20;
+}  // namespace limits
+
+// The numbers of the next three enumerations are part of the wire protocol.
+
+/// Where a ring's pixels live.
+enum class Memory : uint8_t { host = 0, cuda = 1 };
+
+/// How a consumer learns that the producer's GPU work on a frame has ended.
+enum class SyncMode : uint8_t {
+  timeline = 0,  ///< The GPU writes, and waits for, a number in shared memory.
+  event = 1,     ///< A CUDA IPC event. Needs two processes and one /dev/shm.
+  stream = 2,    ///< The producer waits for its stream before it publishes.
+};
+
+/// What happens when a consumer's queue is full.
+enum class Delivery : uint8_t {
+  drop_oldest = 0,  ///< The oldest queued frame makes way.
+  latest = 1,       ///< Only the newest frame is queued.
+  lossless = 2,     ///< The producer waits.
+};
+
+/// How a call that may wait came to return. Failures are thrown as Error.
+enum class Status : uint8_t {
+  ok,
+  timeout,
+  interrupted,  ///< By interrupt() or close().
+  ended,        ///< The producer ended its stream, and every frame has been delivered.
+  dropped,      ///< No slot could be had, so the frame was counted and left out.
+};
+
+/// A CUstream or cudaStream_t. Null is the legacy default stream. Host memory ignores it.
+using Stream = CUstream_st*;
+
+/// A CUcontext, and whatever has to stay alive for it to remain valid.
+struct Context {
+  CUctx_st* handle = nullptr;
+  std::shared_ptr<void> owner;
+};
+
+using Bytes = std::span<const std::byte>;
+using Timeout = std::chrono::nanoseconds;
+inline constexpr Timeout forever = Timeout::max();
+
+/// The value of a time that is not known.
+inline constexpr int64_t no_time = -1;
+
+/// CLOCK_MONOTONIC, the clock of every `*_time_ns` field.
+CUDARING_API int64_t now_ns() noexcept;
+
+CUDARING_API std::string_view version() noexcept;
+
+// The names that element properties use: "cuda", "timeline", "drop-oldest".
+CUDARING_API std::string_view to_string(Memory memory) noexcept;
+CUDARING_API std::string_view to_string(SyncMode mode) noexcept;
+CUDARING_API std::string_view to_string(Delivery delivery) noexcept;
+
+/// `text` with control characters and invalid UTF-8 spelled as \xNN, so that it is safe to print.
+CUDARING_API std::string printable(std::string_view text);
+
+}  // namespace cudaring

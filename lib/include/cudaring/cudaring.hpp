@@ -1,0 +1,6 @@
+// The whole C++ API.
+#pragma once
+
+#include "cudaring/consumer.hpp"  // IWYU pragma: export
+#include "cudaring/gpu.hpp"       // IWYU pragma: export
+#include "cudaring/producer.hpp"  // IWYU pragma: export

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "cudaring/common.hpp"
+
+namespace cudaring {
+
+/// The numbers are part of the wire protocol: a refusal carries one.
+enum class ErrorCode : uint8_t {
+  invalid_argument = 1,
+  limit = 2,             ///< One of cudaring::limits was passed.
+  address = 3,           ///< The socket path is taken, forbidden or no socket.
+  no_producer = 4,       ///< None answered in time.
+  refused = 5,           ///< The producer turned this consumer away.
+  incompatible = 6,      ///< The other end speaks another protocol.
+  protocol = 7,          ///< The other end broke the protocol.
+  producer_lost = 8,     ///< It died, and `reconnect` forbids waiting for the next.
+  out_of_resources = 9,  ///< Memory, slots or file descriptors.
+  no_gpu = 10,           ///< No driver, or not the GPU that is needed.
+  cuda = 11,             ///< A CUDA call failed.
+  system = 12,           ///< A system call failed.
+  closed = 13,           ///< The object was closed or released before this call.
+};
+
+/// Every failure of the library. The message is safe to print, whatever a peer sent.
+class CUDARING_API Error : public std::runtime_error {
+ public:
+  Error(ErrorCode code, const std::string& message);
+  [[nodiscard]] ErrorCode code() const noexcept { return code_; }
+
+ private:
+  ErrorCode code_;
+};
+
+}  // namespace cudaring

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cudaring/common.hpp"
+
+namespace cudaring {
+
+struct Gpu {
+  int index = 0;  ///< In this process. Another process may count differently.
+  std::string name;
+  std::string uuid;  ///< As nvidia-smi prints it.
+};
+
+struct GpuSurvey {
+  int driver_version = 0;  ///< 13000 for CUDA 13.0, and 0 where no driver loads.
+  std::vector<Gpu> gpus;
+  std::string problem;  ///< Why there is no GPU, if there is none.
+};
+
+/// The GPUs that this process can use. It loads the driver, and creates no context.
+CUDARING_API GpuSurvey survey_gpus();
+
+}  // namespace cudaring

@@ -1,0 +1,29 @@
+#include "memory/block.hpp"
+
+#include "base/fail.hpp"
+
+namespace cudaring::memory {
+namespace {
+
+template <class Byte>
+void check_side(const Layout& shape, std::span<const BasicPlaneData<Byte>> planes) {
+  if (planes.size() != shape.planes.size()) {
+    fail(ErrorCode::invalid_argument, shape.format, " has ", shape.planes.size(), " planes, not ",
+         planes.size());
+  }
+  for (size_t i = 0; i < planes.size(); ++i) {
+    if (!planes[i].data || planes[i].stride < shape.planes[i].row_bytes) {
+      fail(ErrorCode::invalid_argument, "Plane ", i, " needs an address, and a stride of at least ",
+           shape.planes[i].row_bytes, " bytes");
+    }
+  }
+}
+
+}  // namespace
+
+void check_planes(const Copy& copy) {
+  check_side(copy.shape, copy.from);
+  check_side(copy.shape, copy.to);
+}
+
+}  // namespace cudaring::memory

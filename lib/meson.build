@@ -1,0 +1,85 @@
+lib_public_include = include_directories('include')
+lib_private_include = include_directories('.')
+
+# Everything but the probes, which the tests replace. See base/probe.hpp.
+cudaring_core = static_library(
+  'cudaring-core',
+  'base/common.cpp',
+  'base/fail.cpp',
+  'base/layout.cpp',
+  'consumer/connector.cpp',
+  'consumer/consumer.cpp',
+  'consumer/frame.cpp',
+  'consumer/handshake.cpp',
+  'consumer/link.cpp',
+  'consumer/session.cpp',
+  'cuda/driver.cpp',
+  'cuda/handles.cpp',
+  'cuda/survey.cpp',
+  'memory/block.cpp',
+  'memory/cuda.cpp',
+  'memory/host.cpp',
+  'os/fd.cpp',
+  'os/listener.cpp',
+  'os/shared_memory.cpp',
+  'os/socket.cpp',
+  'os/wait.cpp',
+  'producer/admission.cpp',
+  'producer/hub.cpp',
+  'producer/peer.cpp',
+  'producer/producer.cpp',
+  'producer/publisher.cpp',
+  'producer/server.cpp',
+  'producer/slot_pool.cpp',
+  'ring/entries.cpp',
+  'ring/ledger.cpp',
+  'ring/messages.cpp',
+  'ring/taker.cpp',
+  'sync/completions.cpp',
+  'sync/signaller.cpp',
+  'sync/timeline.cpp',
+  'sync/waiter.cpp',
+  cpp_args: '-DCUDARING_VERSION="@0@"'.format(meson.project_version()),
+  include_directories: [lib_public_include, lib_private_include],
+  dependencies: [cuda_headers, system_libraries],
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)
+
+cudaring_soversion = '1'
+cudaring_link_args = ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map']
+
+cudaring_library = shared_library(
+  'cudaring',
+  'base/probe.cpp',
+  link_whole: cudaring_core,
+  link_args: cudaring_link_args,
+  link_depends: 'exports.map',
+  include_directories: lib_private_include,
+  dependencies: system_libraries,
+  gnu_symbol_visibility: 'inlineshidden',
+  soversion: cudaring_soversion,
+  version: cudaring_soversion + '.0.0',
+  install: true,
+)
+
+product += cudaring_library
+
+# The public API: all that the plugin, the tools and the examples see.
+cudaring_dep = declare_dependency(
+  link_with: cudaring_library,
+  include_directories: lib_public_include,
+)
+
+# The internals, for tests of them. The user supplies the probes.
+cudaring_internals_dep = declare_dependency(
+  link_with: cudaring_core,
+  include_directories: [lib_public_include, lib_private_include],
+  dependencies: [cuda_headers, system_libraries],
+)
+
+install_subdir('include/cudaring', install_dir: get_option('includedir'))
+import('pkgconfig').generate(
+  cudaring_library,
+  description: 'Shares CUDA video frames between processes',
+)

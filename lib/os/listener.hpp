@@ -1,0 +1,39 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+#include "os/socket.hpp"
+
+namespace cudaring::os {
+
+/// Owns an address: claims the path, accepts connections on it, and removes it again.
+class Listener {
+ public:
+  /// Makes missing folders, and reclaims a socket on which nobody listens.
+  Listener(const std::string& path, mode_t permissions);
+  Listener(const Listener&) = delete;
+  Listener& operator=(const Listener&) = delete;
+  ~Listener();
+
+  struct Arrival {
+    Socket socket;
+    /// The process is out of descriptors. This one was freed so that the peer can be told so, and
+    /// has to be closed before the next accept().
+    bool on_last_descriptor = false;
+  };
+  std::optional<Arrival> accept();
+
+  [[nodiscard]] int fd() const noexcept { return socket_.fd(); }
+
+ private:
+  Socket socket_;
+  Fd spare_;
+  std::string absolute_path_;  // The working directory may change.
+  dev_t device_ = 0;
+  ino_t inode_ = 0;
+};
+
+}  // namespace cudaring::os

@@ -1,0 +1,74 @@
+// Unix sockets that never block.
+#pragma once
+
+#include <sys/un.h>
+
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cudaring/common.hpp"
+#include "os/fd.hpp"
+
+namespace cudaring::os {
+
+/// Throws unless `path` can name a socket.
+sockaddr_un socket_address(const std::string& path);
+
+struct Packet {
+  std::vector<std::byte> bytes;
+  std::vector<Fd> fds;
+};
+
+/// One end of a SOCK_SEQPACKET connection.
+class Socket {
+ public:
+  Socket() = default;
+  explicit Socket(Fd fd);
+  static Socket open();
+
+  /// Returns 0 or an errno value.
+  [[nodiscard]] int connect(const std::string& path) const;
+
+  /// False if the peer is gone, or has too much unread.
+  [[nodiscard]] bool send(Bytes bytes, std::span<const int> fds = {}) const;
+
+  /// The next packet, if one has come. More bytes or descriptors than allowed are a violation.
+  [[nodiscard]] std::optional<Packet> receive(size_t max_bytes, size_t max_fds) const;
+
+  /// Whether the peer has closed its end. What it sent before may still be unread.
+  [[nodiscard]] bool hung_up() const;
+
+  /// Lets the kernel hold only some twenty small packets, and so only as many descriptors.
+  void bound_packets_in_flight() const;
+
+  [[nodiscard]] int fd() const noexcept { return fd_.get(); }
+
+ private:
+  Fd fd_;
+};
+
+/// One end of a socket pair, over which two processes wake each other. An eventfd would not do:
+/// the peer could make writing to it block.
+class Doorbell {
+ public:
+  Doorbell() = default;
+  explicit Doorbell(Fd fd);
+
+  /// This process's end, and the one to send to the peer.
+  static std::pair<Doorbell, Fd> make();
+
+  void ring() const noexcept;
+
+  /// Clears the rings and counts them. Gives nothing once the peer has closed its end.
+  [[nodiscard]] std::optional<size_t> answer() const noexcept;
+
+  [[nodiscard]] int fd() const noexcept { return fd_.get(); }
+
+ private:
+  Fd fd_;
+};
+
+}  // namespace cudaring::os

@@ -1,0 +1,71 @@
+#include "os/wait.hpp"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+#include <array>
+#include <cerrno>
+
+#include "base/fail.hpp"
+
+namespace cudaring::os {
+namespace {
+
+void read_counter(const Fd& fd) noexcept {
+  eventfd_t count = 0;
+  eventfd_read(fd.get(), &count);
+}
+
+}  // namespace
+
+void wait(std::span<pollfd> fds, Deadline deadline) {
+  for (pollfd& fd : fds) fd.revents = 0;
+  if (poll(fds.data(), fds.size(), deadline.poll_ms()) < 0 && errno != EINTR) fail_errno("poll");
+}
+
+Wakeup::Wakeup() : fd_(Fd::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")) {}
+
+void Wakeup::signal() const noexcept {
+  eventfd_write(fd(), 1);
+}
+
+void Wakeup::clear() const noexcept {
+  read_counter(fd_);
+}
+
+Timer::Timer()
+    : fd_(Fd::checked(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
+                      "timerfd_create")) {}
+
+void Timer::start(Timeout delay) const {
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(delay);
+  const itimerspec when{.it_value = {seconds.count(), (delay - seconds).count()}};
+  if (timerfd_settime(fd(), 0, &when, nullptr) != 0) fail_errno("timerfd_settime");
+}
+
+void Timer::clear() const noexcept {
+  read_counter(fd_);
+}
+
+ReadySet::ReadySet() : fd_(Fd::checked(epoll_create1(EPOLL_CLOEXEC), "epoll_create1")) {}
+
+void ReadySet::add(int fd, uint32_t tag) const {
+  epoll_event event{.events = EPOLLIN, .data = {.u32 = tag}};
+  if (epoll_ctl(fd_.get(), EPOLL_CTL_ADD, fd, &event) != 0) fail_errno("epoll_ctl");
+}
+
+void ReadySet::remove(int fd) const noexcept {
+  epoll_ctl(fd_.get(), EPOLL_CTL_DEL, fd, nullptr);
+}
+
+uint32_t ReadySet::wait(Deadline deadline) const {
+  std::array<epoll_event, 4> events{};
+  const int count = epoll_wait(fd(), events.data(), events.size(), deadline.poll_ms());
+  if (count < 0 && errno != EINTR) fail_errno("epoll_wait");
+  uint32_t tags = 0;
+  for (int i = 0; i < count; ++i) tags |= events[i].data.u32;
+  return tags;
+}
+
+}  // namespace cudaring::os

@@ -1,0 +1,58 @@
+// Things to sleep on.
+#pragma once
+
+#include <poll.h>
+
+#include <span>
+
+#include "base/deadline.hpp"
+#include "os/fd.hpp"
+
+namespace cudaring::os {
+
+/// Sleeps until a descriptor is ready, a signal arrives or the deadline passes.
+void wait(std::span<pollfd> fds, Deadline deadline);
+
+/// Lets one thread of this process wake another.
+class Wakeup {
+ public:
+  Wakeup();
+  void signal() const noexcept;
+  void clear() const noexcept;
+  [[nodiscard]] int fd() const noexcept { return fd_.get(); }
+
+ private:
+  Fd fd_;
+};
+
+/// Becomes readable once, a given time from now.
+class Timer {
+ public:
+  Timer();
+  void start(Timeout delay) const;
+  void clear() const noexcept;
+  [[nodiscard]] int fd() const noexcept { return fd_.get(); }
+
+ private:
+  Fd fd_;
+};
+
+/// One descriptor that is readable while any of a changing set is.
+class ReadySet {
+ public:
+  ReadySet();
+
+  /// `tag` is one bit, by which wait() reports this descriptor.
+  void add(int fd, uint32_t tag) const;
+  void remove(int fd) const noexcept;
+
+  /// The tags of the readable descriptors, or 0 after a signal or at the deadline.
+  [[nodiscard]] uint32_t wait(Deadline deadline) const;
+
+  [[nodiscard]] int fd() const noexcept { return fd_.get(); }
+
+ private:
+  Fd fd_;
+};
+
+}  // namespace cudaring::os

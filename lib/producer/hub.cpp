@@ -1,0 +1,124 @@
+#include "producer/hub.hpp"
+
+#include <algorithm>
+#include <random>
+
+#include "base/fail.hpp"
+#include "cudaring/gpu.hpp"
+
+namespace cudaring::producer {
+namespace {
+
+ProducerOptions checked(ProducerOptions options) {
+  os::socket_address(options.address);
+  check_limit("max-slots", options.max_slots, limits::slots, "slots");
+  if (constexpr uint32_t least = ring::writer_share + 2; options.max_slots < least) {
+    fail(ErrorCode::invalid_argument, "max-slots is ", options.max_slots,
+         ", and even one consumer needs ", least);
+  }
+  if (options.permissions > 0777) {
+    fail(ErrorCode::invalid_argument, "permissions is ", options.permissions,
+         ", over 0777. Write it in octal, as in 0660");
+  }
+  if (options.sync_mode > SyncMode::stream || options.memory > Memory::cuda) {
+    fail(ErrorCode::invalid_argument, "Unknown memory or sync mode");
+  }
+  return options;
+}
+
+uint64_t new_stream_id() {
+  std::random_device random;
+  return std::uniform_int_distribution<uint64_t>(1, INT64_MAX)(random);
+}
+
+std::unique_ptr<sync::Signaller> make_signaller(const ProducerOptions& options) {
+  const bool on_gpu = options.memory ? options.memory == Memory::cuda
+                                     : options.context.handle || !survey_gpus().gpus.empty();
+  if (!on_gpu) return nullptr;
+  return std::make_unique<sync::Signaller>(
+      options.context.handle ? options.context : cuda::primary_context(options.device),
+      options.sync_mode, options.stream);
+}
+
+}  // namespace
+
+Hub::Hub(ProducerOptions given)
+    : options(checked(std::move(given))),
+      stream_id(new_stream_id()),
+      signaller(make_signaller(options)),
+      device(signaller ? cuda::device_of(signaller->context()) : -1),
+      allocator(signaller ? memory::cuda_allocator(signaller->context())
+                          : memory::host_allocator()),
+      ring("cudaring-ring", ring::ring_size(options.max_slots), os::Access::read),
+      ledger(options.max_slots),
+      entries(ring.mapping.data(), options.max_slots),
+      pool(ledger, options.max_slots) {}
+
+void Hub::dispose(SlotRecords slots) const {
+  if (signaller && !slots.empty()) {
+    signaller->keep_until_written(std::make_shared<SlotRecords>(std::move(slots)));
+  }
+}
+
+void Hub::condemn(Peer& peer, const Error& error) const {
+  if (peer.fault.empty()) peer.fault = error.what();
+  server_wakeup.signal();
+}
+
+void Hub::collect(Peer& peer) {
+  with_account(peer, [&](ring::Ledger::Account& account) { ledger.collect(account); });
+}
+
+void Hub::collect_all() {
+  for (const auto& peer : peers) collect(*peer);
+}
+
+SlotRecords Hub::remove_spare_slots() {
+  SlotRecords slots = pool.remove_spare(now_ns());
+  for (const auto& slot : slots) {
+    for (const auto& peer : peers) peer->remove_slot(*slot);
+  }
+  return slots;
+}
+
+void Hub::note_activity() {
+  if (!std::exchange(server_watches_gpu, true)) server_wakeup.signal();
+}
+
+void Hub::report(ProducerEvent event) {
+  events.push_back(std::move(event));
+  server_wakeup.signal();
+}
+
+void Hub::notify_waiters() {
+  changed.notify_all();
+  publisher_wakeup.signal();
+}
+
+uint32_t Hub::num_consumers() const {
+  return std::ranges::count_if(peers, [](const auto& peer) { return peer->listening(); });
+}
+
+ProducerStats Hub::stats() {
+  collect_all();
+  const int64_t now = now_ns();
+  ProducerStats result = counters;
+  result.stream_id = stream_id;
+  result.memory = memory();
+  result.sync_mode = options.sync_mode;
+  result.format = entries.layout().format;
+  result.width = entries.layout().width;
+  result.height = entries.layout().height;
+  result.slots = pool.count();
+  result.bytes = pool.bytes();
+  if (last_frame_ns != no_time) result.last_frame_age_ns = now - last_frame_ns;
+  if (paced_since_ns != no_time) result.paced_ns += now - paced_since_ns;
+  for (const auto& peer : peers) {
+    const ring::Ledger::Account& account = *peer->account;
+    result.consumers.push_back({peer->name, account.terms.delivery, account.delivered,
+                                account.dropped, account.held, account.queued});
+  }
+  return result;
+}
+
+}  // namespace cudaring::producer

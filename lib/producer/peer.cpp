@@ -1,0 +1,40 @@
+#include "producer/peer.hpp"
+
+#include "base/fail.hpp"
+#include "base/probe.hpp"
+#include "ring/messages.hpp"
+
+namespace cudaring::producer {
+
+Peer::~Peer() {
+  if (timeline) never_throw([&] { signaller->keep_until_written(std::move(timeline)); });
+}
+
+bool Peer::send_slot(const SlotRecord& slot) {
+  if (slot_ids.size() <= slot.index) slot_ids.resize(slot.index + 1);
+  if (slot_ids[slot.index] == slot.id) return true;
+
+  // Removals go first, so that it never has more than max-slots.
+  const ring::AddSlot message{slot.id, slot.block->size(), slot.write.shared_handle};
+  const int fd = slot.block->fd();
+  if (!send_removals() || !socket.send(ring::encode(message), {&fd, 1})) return false;
+  slot_ids[slot.index] = slot.id;
+  probe::step("producer.sent-slot");
+  return true;
+}
+
+void Peer::remove_slot(const SlotRecord& slot) {
+  if (slot.index >= slot_ids.size() || slot_ids[slot.index] != slot.id) return;
+  unsent_removals.push_back(std::exchange(slot_ids[slot.index], 0));
+  send_removals();
+}
+
+bool Peer::send_removals() {
+  while (!unsent_removals.empty() &&
+         socket.send(ring::encode(ring::RemoveSlot{unsent_removals.front()}))) {
+    unsent_removals.pop_front();
+  }
+  return unsent_removals.empty();
+}
+
+}  // namespace cudaring::producer

@@ -1,0 +1,141 @@
+#include "cudaring/producer.hpp"
+
+#include "base/fail.hpp"
+#include "base/probe.hpp"
+#include "producer/publisher.hpp"
+#include "producer/server.hpp"
+
+namespace cudaring {
+
+struct Producer::Impl {
+  explicit Impl(ProducerOptions options)
+      : hub(std::make_shared<producer::Hub>(std::move(options))),
+        publisher(*hub),
+        server(producer::Server::start(hub)) {}
+
+  void set_interrupted(bool interrupted) const {
+    const std::scoped_lock lock(hub->mutex);
+    hub->interrupted = interrupted;
+    hub->notify_waiters();
+  }
+
+  /// With `clean`, consumers see an end and not a death.
+  void stop(bool clean) {
+    if (stopping.exchange(true)) return;
+    server->stop();
+    std::unique_lock lock(hub->mutex);
+    if (hub->stopped) {
+      clean = false;
+    } else {
+      hub->stopped.emplace(ErrorCode::closed,
+                           concat("The producer at ", hub->options.address, " is closed"));
+    }
+    hub->notify_waiters();
+    lock.unlock();
+    publisher.wait_until_unused();
+
+    bool written = !hub->signaller;
+    if (clean && !written) {
+      never_throw([&] {
+        hub->signaller->drain();
+        written = true;
+      });
+    }
+
+    lock.lock();
+    if (clean && written) hub->entries.mark_ended({});
+    probe::step("producer.closing");
+    producer::Peers peers = std::exchange(hub->peers, {});
+    producer::SlotRecords slots = hub->pool.remove_all();
+    lock.unlock();
+    peers.clear();  // The hang-up is what wakes them.
+    hub->dispose(std::move(slots));
+  }
+
+  std::shared_ptr<producer::Hub> hub;
+  producer::Publisher publisher;
+  std::shared_ptr<producer::Server> server;
+  std::atomic<bool> stopping = false;
+};
+
+Producer::Producer(ProducerOptions options) : impl_(std::make_unique<Impl>(std::move(options))) {}
+
+Producer::~Producer() {
+  close();
+}
+
+Memory Producer::memory() const {
+  return impl_->hub->memory();
+}
+
+int Producer::device() const {
+  return impl_->hub->device;
+}
+
+Stream Producer::stream() const {
+  return impl_->hub->signaller ? impl_->hub->signaller->stream() : nullptr;
+}
+
+std::optional<Slot> Producer::acquire(const Layout& layout, Stream stream) {
+  auto slot = impl_->publisher.acquire(layout, stream, producer::Publisher::Use::lend);
+  if (!slot) return std::nullopt;
+  return Slot(std::move(slot));
+}
+
+Status Producer::publish(const Slot& slot, const FrameInfo& info, Stream stream, Timeout timeout) {
+  return impl_->publisher.publish(slot.impl(), info, stream, Deadline(timeout));
+}
+
+Status Producer::publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info,
+                              Timeout timeout) {
+  return impl_->publisher.publish_copy(layout, source, info, Deadline(timeout));
+}
+
+void Producer::skip() {
+  impl_->publisher.skip();
+}
+
+Status Producer::wait_for_consumers(uint32_t count, Timeout timeout) {
+  check_limit("the number of consumers to wait for", count, limits::consumers, "consumers");
+  producer::Hub& hub = *impl_->hub;
+  const Deadline deadline(timeout);
+  std::unique_lock lock(hub.mutex);
+  while (hub.num_consumers() < count) {
+    if (hub.interrupted || hub.stopped) return Status::interrupted;
+    if (deadline.passed()) return Status::timeout;
+    hub.changed.wait_for(lock, std::min<Timeout>(deadline.remaining(), std::chrono::hours(24)));
+  }
+  return Status::ok;
+}
+
+Status Producer::finish(Timeout timeout, Bytes stream_data) {
+  return impl_->publisher.finish(stream_data, Deadline(timeout));
+}
+
+void Producer::interrupt() {
+  impl_->set_interrupted(true);
+}
+
+void Producer::resume() {
+  impl_->set_interrupted(false);
+}
+
+void Producer::close() noexcept {
+  never_throw([&] { impl_->stop(true); });
+}
+
+void Producer::abort() noexcept {
+  never_throw([&] { impl_->stop(false); });
+}
+
+uint32_t Producer::num_consumers() const {
+  const std::scoped_lock lock(impl_->hub->mutex);
+  return impl_->hub->num_consumers();
+}
+
+ProducerStats Producer::stats() const {
+  const std::scoped_lock lock(impl_->hub->mutex);
+  return impl_->hub->stats();
+}
+
+}  // namespace cudaring

@@ -1,0 +1,285 @@
+#include "producer/publisher.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/fail.hpp"
+#include "base/probe.hpp"
+#include "base/scope_exit.hpp"
+
+namespace cudaring::producer {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A consumer that keeps up makes room sooner than the producer could fall asleep and be woken.
+constexpr auto spin_time = 50us;
+
+/// For the rare waits that no doorbell ends: a full socket, or no memory for a slot.
+constexpr auto retry_time = 5ms;
+
+constexpr size_t max_copy_reasons = 32;
+
+void check_running(const Hub& hub) {
+  if (hub.stopped) throw Error(*hub.stopped);
+}
+
+enum class Readiness : uint8_t { ready, queue_busy, socket_full };
+
+}  // namespace
+
+std::unique_ptr<Slot::Impl> Publisher::acquire(const Layout& layout, Stream stream, Use use) {
+  validate(layout);
+  const std::scoped_lock acquiring(acquire_mutex_);
+  Lock lock(hub_.mutex);
+  check_running(hub_);
+
+  // The writer gets half of what no consumer has been promised, which leaves room for newcomers.
+  const uint32_t unpromised = hub_.options.max_slots - hub_.ledger.promised();
+  const uint32_t share = std::max(ring::writer_share - 1, unpromised / 2);
+  if (use == Use::lend && hub_.pool.lent() >= share) return nullptr;
+
+  hub_.collect_all();
+  std::shared_ptr<SlotRecord> record =
+      hub_.pool.lend(hub_.allocator->block_size(layout.size), now_ns());
+  if (record) {
+    lock.unlock();
+  } else {
+    SlotRecords spare = hub_.remove_spare_slots();
+    const bool full = hub_.pool.full();
+    hub_.note_activity();
+    lock.unlock();
+    hub_.dispose(std::move(spare));
+    if (!full) record = allocate(layout.size);
+    if (!record) return nullptr;
+  }
+
+  auto slot = std::make_unique<Slot::Impl>(record, layout);
+  if (hub_.signaller) hub_.signaller->begin_write(record->write, stream);
+  return slot;
+}
+
+std::shared_ptr<SlotRecord> Publisher::allocate(size_t bytes) {
+  auto record = std::make_shared<SlotRecord>();
+  try {
+    record->block = hub_.allocator->allocate(bytes);
+    if (hub_.signaller) record->write = hub_.signaller->prepare_slot();
+  } catch (const Error& error) {
+    const std::string message = concat("No slot of ", bytes, " bytes for ",
+                                       printable(hub_.options.address), ": ", error.what());
+    const std::scoped_lock lock(hub_.mutex);
+    // Carry on only if there are slots that can come back.
+    if (error.code() != ErrorCode::out_of_resources || hub_.pool.count() == 0) {
+      throw Error(error.code(), message);
+    }
+    if (!std::exchange(short_of_memory_, true)) {
+      hub_.report({ProducerEvent::Kind::warning, "", message});
+    }
+    return nullptr;
+  }
+  short_of_memory_ = false;
+  const std::scoped_lock lock(hub_.mutex);
+  hub_.pool.add(record, now_ns());
+  return record;
+}
+
+template <class Ready>
+Status Publisher::wait_for_lossless(Lock& lock, Deadline deadline, Ready ready) {
+  Readiness readiness = Readiness::ready;
+  std::shared_ptr<Peer> blocker;
+  const auto all_ready = [&] {
+    for (const auto& peer : hub_.peers) {
+      if (!peer->paces()) continue;
+      hub_.collect(*peer);
+      if (peer->paces() && (readiness = ready(*peer)) != Readiness::ready) {
+        blocker = peer;
+        return false;
+      }
+    }
+    return true;
+  };
+  check_running(hub_);
+  if (all_ready()) return Status::ok;
+
+  hub_.paced_since_ns = now_ns();
+  const Deadline spin_end = std::min(deadline, Deadline(spin_time));
+  Status status = Status::ok;
+  const Peer* armed = nullptr;
+  do {
+    if (hub_.interrupted || hub_.stopped || deadline.passed()) {
+      status = hub_.interrupted || hub_.stopped ? Status::interrupted : Status::timeout;
+      break;
+    }
+    if (!spin_end.passed()) {
+      lock.unlock();
+      spin_until(Deadline(1us), [] { return false; });
+      lock.lock();
+    } else if (armed != blocker.get()) {
+      armed = blocker.get();
+      blocker->header().producer_asleep = 1;  // Then look once more: see ring::claim_wakeup().
+    } else {
+      std::array<pollfd, 2> fds{
+          {{hub_.publisher_wakeup.fd(), POLLIN, 0}, {blocker->doorbell.fd(), POLLIN, 0}}};
+      lock.unlock();
+      probe::step("producer.paced");
+      os::wait(fds, readiness == Readiness::socket_full ? std::min(deadline, Deadline(retry_time))
+                                                        : deadline);
+      if (fds[1].revents != 0 && !blocker->doorbell.answer()) {
+        // It is dying, and the server's thread is about to see that.
+        os::wait(std::span(fds).first(1), std::min(deadline, Deadline(retry_time)));
+      }
+      if (fds[0].revents != 0) hub_.publisher_wakeup.clear();
+      armed = nullptr;
+      lock.lock();
+    }
+  } while (!all_ready());
+  hub_.counters.paced_ns += now_ns() - std::exchange(hub_.paced_since_ns, no_time);
+  return hub_.stopped ? Status::interrupted : status;
+}
+
+Status Publisher::publish(const Slot::Impl& slot, const FrameInfo& info, Stream stream,
+                          Deadline deadline) {
+  ring::check_limits(info);
+  SlotRecord& record = *slot.record;
+  const std::scoped_lock publishing(publish_mutex_);
+  const ScopeExit let_go([&] { audience_.clear(); });
+
+  Lock lock(hub_.mutex);
+  check_running(hub_);
+  if (!hub_.pool.contains(record)) {
+    fail(ErrorCode::invalid_argument, "The slot belongs to another producer");
+  }
+  const Status status = wait_for_lossless(lock, deadline, [&](Peer& peer) {
+    if (!peer.account->has_room()) return Readiness::queue_busy;
+    return peer.send_slot(record) ? Readiness::ready : Readiness::socket_full;
+  });
+  if (status != Status::ok) return status;
+
+  // From here on the frame has a number, and a consumer that is admitted starts after it.
+  const uint64_t sequence = ++hub_.last_sequence;
+  hub_.note_activity();
+  timelines_.clear();
+  for (const auto& peer : hub_.peers) {
+    if (!peer->listening()) continue;
+    audience_.push_back(peer);
+    if (peer->timeline) timelines_.push_back(peer->timeline->address());
+  }
+  lock.unlock();
+
+  // Before the offer: CUDA cannot see that a consumer's wait depends on this write.
+  if (hub_.signaller) hub_.signaller->signal(record.write, stream, sequence, timelines_);
+  probe::step("producer.signalled");
+
+  offer(sequence, slot, info);
+  probe::step("producer.offered");
+  for (const auto& peer : audience_) {
+    if (ring::claim_wakeup(peer->header().consumer_asleep)) peer->doorbell.ring();
+  }
+  probe::step("producer.published");
+  return Status::ok;
+}
+
+void Publisher::offer(uint64_t sequence, const Slot::Impl& slot, const FrameInfo& info) {
+  const std::scoped_lock lock(hub_.mutex);
+  check_running(hub_);
+  for (const auto& peer : audience_) {
+    hub_.with_account(*peer, [&](auto& account) { hub_.ledger.make_room(account, sequence); });
+  }
+  const uint32_t entry = hub_.ledger.free_entry();
+  hub_.last_frame_ns = now_ns();
+  hub_.entries.write(entry, sequence, slot.record->id, slot.layout, info, hub_.last_frame_ns);
+  ++hub_.counters.frames;
+  probe::step("producer.described");
+
+  for (const auto& peer : audience_) {
+    if (!peer->listening()) continue;
+    if (peer->send_slot(*slot.record)) {
+      hub_.ledger.offer(*peer->account, sequence, entry, slot.record->index);
+    } else {
+      ++peer->account->dropped;
+    }
+  }
+}
+
+std::unique_ptr<Slot::Impl> Publisher::acquire_for_copy(const Layout& layout, Stream stream,
+                                                        Deadline deadline, Status& status) {
+  while (true) {
+    if (auto slot = acquire(layout, stream, Use::copy)) return slot;
+    Lock lock(hub_.mutex);
+    if (std::ranges::none_of(hub_.peers, &Peer::paces)) {
+      status = Status::dropped;
+    } else if (hub_.changed.wait_for(lock, retry_time, [&] { return hub_.interrupted; })) {
+      status = Status::interrupted;
+    } else if (deadline.passed()) {
+      status = Status::timeout;
+    } else {
+      continue;
+    }
+    return nullptr;
+  }
+}
+
+Status Publisher::publish_copy(const Layout& layout, const CopySource& source,
+                               const FrameInfo& info, Deadline deadline) {
+  ring::check_limits(info);
+  sync::Signaller* const gpu = hub_.signaller.get();
+
+  // On the source's own stream, the copy is ordered against whatever is done to the source next.
+  const bool on_gpu = gpu && source.memory == Memory::cuda;
+  const bool foreign = on_gpu && source.context && source.context != gpu->context().handle;
+  Stream stream = gpu && (foreign || !on_gpu) ? gpu->stream() : source.stream;
+
+  Status status = Status::ok;
+  const auto slot = acquire_for_copy(layout, stream, deadline, status);
+  if (status == Status::dropped) skip();
+  if (!slot) return status;
+
+  if (foreign) gpu->follow(source.context, source.stream);
+  hub_.allocator->copy({layout, source.planes, source.memory,
+                        memory::planes_at(slot->record->block->data(), layout), hub_.memory()},
+                       stream);
+  if (gpu) {
+    // Whether or not the frame is published, the copy reads the source and writes the slot.
+    gpu->join(slot->record->write, stream);
+    if (source.owner) gpu->keep_until_written(source.owner);
+    stream = gpu->stream();
+  }
+  status = publish(*slot, info, stream, deadline);
+  if (status != Status::ok) return status;
+
+  const std::scoped_lock lock(hub_.mutex);
+  auto& reasons = hub_.counters.copy_reasons;
+  std::string reason = printable(source.reason.substr(0, limits::name_bytes));
+  ++reasons[reasons.size() < max_copy_reasons || reasons.contains(reason) ? reason : "other"];
+  ++hub_.counters.copies;
+  return status;
+}
+
+void Publisher::skip() {
+  const std::scoped_lock publishing(publish_mutex_);
+  const std::scoped_lock lock(hub_.mutex);
+  ++hub_.last_sequence;
+  ++hub_.counters.dropped;
+  for (const auto& peer : hub_.peers) peer->account->dropped += peer->listening() ? 1 : 0;
+}
+
+Status Publisher::finish(Bytes stream_data, Deadline deadline) {
+  ring::check_limits({.stream_data = stream_data});
+  const std::scoped_lock publishing(publish_mutex_);
+  Lock lock(hub_.mutex);
+  check_running(hub_);
+  hub_.entries.mark_ended(stream_data);
+  probe::step("producer.ended");
+  for (const auto& peer : hub_.peers) {
+    if (ring::claim_wakeup(peer->header().consumer_asleep)) peer->doorbell.ring();
+  }
+  return wait_for_lossless(lock, deadline, [](const Peer& peer) {
+    return peer.account->queued == 0 ? Readiness::ready : Readiness::queue_busy;
+  });
+}
+
+void Publisher::wait_until_unused() {
+  const std::scoped_lock lock(acquire_mutex_, publish_mutex_);
+}
+
+}  // namespace cudaring::producer

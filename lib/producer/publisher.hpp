@@ -1,0 +1,51 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+
+#include "producer/hub.hpp"
+
+namespace cudaring::producer {
+
+/// A frame's way into the ring, on the application's threads.
+class Publisher {
+ public:
+  explicit Publisher(Hub& hub) : hub_(hub) {}
+
+  /// Who wants a slot. One is always kept back for copies.
+  enum class Use : uint8_t { lend, copy };
+
+  std::unique_ptr<Slot::Impl> acquire(const Layout& layout, Stream stream, Use use);
+  Status publish(const Slot::Impl& slot, const FrameInfo& info, Stream stream, Deadline deadline);
+  Status publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info,
+                      Deadline deadline);
+  void skip();
+  Status finish(Bytes stream_data, Deadline deadline);
+
+  /// Waits for the calls in progress. The hub has been stopped, so no later one gets far.
+  void wait_until_unused();
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  std::shared_ptr<SlotRecord> allocate(size_t bytes);
+  std::unique_ptr<Slot::Impl> acquire_for_copy(const Layout& layout, Stream stream,
+                                               Deadline deadline, Status& status);
+  void offer(uint64_t sequence, const Slot::Impl& slot, const FrameInfo& info);
+
+  /// Waits until `ready(peer)` holds for every lossless consumer.
+  template <class Ready>
+  Status wait_for_lossless(Lock& lock, Deadline deadline, Ready ready);
+
+  Hub& hub_;
+
+  // Lock order: either of these, then the hub's mutex.
+  std::mutex acquire_mutex_;
+  bool short_of_memory_ = false;
+
+  std::mutex publish_mutex_;
+  Peers audience_;  // Those who get the frame that is being published.
+  std::vector<CUdeviceptr> timelines_;
+};
+
+}  // namespace cudaring::producer

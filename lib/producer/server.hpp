@@ -1,0 +1,56 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <thread>
+
+#include "os/listener.hpp"
+#include "producer/hub.hpp"
+
+namespace cudaring::producer {
+
+/// The producer's own thread. It admits consumers, notices when they go, checks that the GPU is
+/// well, and gives back spare slots. No frame passes through it, and it sleeps while all is quiet.
+class Server {
+ public:
+  /// Listens, and starts the thread.
+  static std::shared_ptr<Server> start(const std::shared_ptr<Hub>& hub);
+
+  explicit Server(std::shared_ptr<Hub> hub);
+
+  /// Ends the thread and frees the address. Admitted consumers stay in the hub.
+  void stop() noexcept;
+
+ private:
+  /// Connected, and yet to say hello.
+  struct Stranger {
+    os::Socket socket;
+    Deadline deadline;
+  };
+
+  void run();
+  void serve();
+  void accept_strangers();
+  bool greet(os::Socket& socket);
+  void turn_away(const os::Socket& socket, const Error& reason);
+  void read_messages(Peer& peer);
+  void remove(Peer& peer);
+  void keep_house();
+  void shut_down(const Error& error);
+  void report_events();
+
+  std::shared_ptr<Hub> hub_;
+  std::optional<os::Listener> listener_;
+  std::deque<Stranger> strangers_;
+  Deadline accept_again_{Timeout(0)};
+  Deadline warn_again_{Timeout(0)};
+  Deadline next_housekeeping_;
+  bool watching_gpu_ = false;
+  uint64_t sequence_seen_ = 0;
+  std::atomic<bool> stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace cudaring::producer

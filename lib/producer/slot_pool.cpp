@@ -1,0 +1,103 @@
+#include "producer/slot_pool.hpp"
+
+#include <algorithm>
+
+#include "base/fail.hpp"
+
+namespace cudaring {
+namespace producer {
+namespace {
+
+/// Kept however long they lie idle, so that a slow stream allocates nothing per frame.
+constexpr uint32_t always_kept = 4;
+
+}  // namespace
+
+std::shared_ptr<SlotRecord> SlotPool::lend(size_t block_size, int64_t now_ns) {
+  wanted_size_ = block_size;
+  for (const auto& slot : slots_) {
+    if (slot && !slot->abandoned && slot->block->size() == block_size && is_free(*slot)) {
+      slot->lent = true;
+      slot->last_lent_ns = now_ns;
+      return slot;
+    }
+  }
+  return nullptr;
+}
+
+void SlotPool::add(const std::shared_ptr<SlotRecord>& slot, int64_t now_ns) {
+  slot->id = ++last_id_;
+  slot->index = static_cast<uint32_t>(std::ranges::find(slots_, nullptr) - slots_.begin());
+  slot->last_lent_ns = now_ns;
+  if (slot->index == slots_.size()) slots_.emplace_back();
+  slots_[slot->index] = slot;
+}
+
+SlotRecords SlotPool::remove_spare(int64_t now_ns) {
+  SlotRecords removed;
+  uint32_t usable = 0;
+  for (auto& slot : slots_) {
+    if (!slot) continue;
+    const bool useless = slot->abandoned || slot->block->size() != wanted_size_;
+    const bool spare = usable >= always_kept && now_ns - slot->last_lent_ns >= spare_time.count();
+    if ((useless || spare) && is_free(*slot)) {
+      removed.push_back(std::move(slot));
+    } else if (!useless) {
+      ++usable;
+    }
+  }
+  return removed;
+}
+
+SlotRecords SlotPool::remove_all() {
+  std::erase(slots_, nullptr);
+  return std::exchange(slots_, {});
+}
+
+bool SlotPool::contains(const SlotRecord& slot) const {
+  return slot.index < slots_.size() && slots_[slot.index].get() == &slot;
+}
+
+uint32_t SlotPool::count() const {
+  return std::ranges::count_if(slots_, [](const auto& slot) { return slot != nullptr; });
+}
+
+uint32_t SlotPool::lent() const {
+  return std::ranges::count_if(slots_, [](const auto& slot) { return slot && slot->lent; });
+}
+
+uint64_t SlotPool::bytes() const {
+  uint64_t total = 0;
+  for (const auto& slot : slots_) total += slot ? slot->block->size() : 0;
+  return total;
+}
+
+bool SlotPool::is_free(const SlotRecord& slot) const {
+  return !slot.lent.load(std::memory_order_acquire) && !ledger_.in_use(slot.index);
+}
+
+}  // namespace producer
+
+Slot::Slot(std::unique_ptr<Impl> impl) noexcept : impl_(std::move(impl)) {}
+Slot::Slot(Slot&&) noexcept = default;
+Slot& Slot::operator=(Slot&&) noexcept = default;
+Slot::~Slot() = default;
+
+Slot::Impl& Slot::impl() const {
+  if (!impl_) fail(ErrorCode::closed, "The slot has been given up");
+  return *impl_;
+}
+
+std::byte* Slot::data() const {
+  return impl().record->block->data();
+}
+
+const Layout& Slot::layout() const {
+  return impl().layout;
+}
+
+std::shared_ptr<void>& Slot::slot_cache() {
+  return impl().record->cache;
+}
+
+}  // namespace cudaring

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "cudaring/producer.hpp"
+#include "memory/block.hpp"
+#include "ring/ledger.hpp"
+#include "sync/signaller.hpp"
+
+namespace cudaring::producer {
+
+struct SlotRecord {
+  uint64_t id = 0;
+  uint32_t index = 0;  ///< In the pool and in the ledger. Used again after this slot is freed.
+  std::unique_ptr<memory::Block> block;
+  sync::SlotWrite write;
+  std::shared_ptr<void> cache;  ///< After `block`, so that it is destroyed first.
+  std::atomic<bool> lent = true;
+  bool abandoned = false;  ///< A consumer that was thrown out may still read it.
+  int64_t last_lent_ns = 0;
+};
+
+using SlotRecords = std::vector<std::shared_ptr<SlotRecord>>;
+
+/// Decides which slot to write next, and which to free. It allocates nothing. Not thread-safe.
+class SlotPool {
+ public:
+  /// A slot that nobody has wanted for this long is given back.
+  static constexpr Timeout spare_time = std::chrono::seconds(2);
+
+  SlotPool(const ring::Ledger& ledger, uint32_t max_slots)
+      : ledger_(ledger), max_slots_(max_slots) {}
+
+  /// Lends the first free slot of that size. Always the first, so that the last ones grow old.
+  std::shared_ptr<SlotRecord> lend(size_t block_size, int64_t now_ns);
+
+  /// Adds a new slot, already lent. The pool must not be full().
+  void add(const std::shared_ptr<SlotRecord>& slot, int64_t now_ns);
+
+  /// Removes the free slots that are abandoned, of an earlier size, or left over from a burst.
+  SlotRecords remove_spare(int64_t now_ns);
+  SlotRecords remove_all();
+
+  void abandon(uint32_t index) { slots_[index]->abandoned = true; }
+
+  [[nodiscard]] bool contains(const SlotRecord& slot) const;
+  [[nodiscard]] bool full() const { return count() >= max_slots_; }
+  [[nodiscard]] uint32_t count() const;
+  [[nodiscard]] uint32_t lent() const;
+  [[nodiscard]] uint64_t bytes() const;
+
+ private:
+  [[nodiscard]] bool is_free(const SlotRecord& slot) const;
+
+  const ring::Ledger& ledger_;
+  uint32_t max_slots_;
+  SlotRecords slots_;  // With gaps.
+  uint64_t last_id_ = 0;
+  size_t wanted_size_ = 0;
+};
+
+}  // namespace cudaring::producer
+
+struct cudaring::Slot::Impl {
+  Impl(std::shared_ptr<producer::SlotRecord> lent, Layout shape)
+      : record(std::move(lent)), layout(std::move(shape)) {}
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  ~Impl() { record->lent.store(false, std::memory_order_release); }  // Read by SlotPool::is_free().
+
+  std::shared_ptr<producer::SlotRecord> record;
+  Layout layout;
+};

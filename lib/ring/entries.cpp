@@ -1,0 +1,188 @@
+#include "ring/entries.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/fail.hpp"
+
+namespace cudaring::ring {
+namespace {
+
+// The ring: the header, the final stream data, then the entries.
+constexpr size_t final_stream_data_at = 4096;
+constexpr size_t entries_at = final_stream_data_at + limits::stream_data_bytes;
+
+// An entry: the descriptor, then these.
+constexpr size_t caps_at = 4096;
+constexpr size_t stream_data_at = caps_at + limits::caps_bytes;
+constexpr size_t metadata_at = stream_data_at + limits::stream_data_bytes;
+constexpr size_t entry_size = metadata_at + limits::metadata_bytes;
+
+size_t entry_at(uint32_t entry) {
+  return entries_at + (entry * entry_size);
+}
+
+int64_t time_or(int64_t time_ns, int64_t fallback) {
+  return time_ns < 0 ? fallback : time_ns;
+}
+
+void describe_layout(Descriptor& descriptor, const Layout& layout) {
+  descriptor.width = layout.width;
+  descriptor.height = layout.height;
+  descriptor.size = layout.size;
+  descriptor.plane_count = layout.planes.size();
+  layout.format.copy(descriptor.format, limits::format_bytes);
+  std::ranges::transform(layout.planes, descriptor.planes, [](const Plane& plane) {
+    return Descriptor::Plane{plane.offset, plane.stride, plane.row_bytes, plane.rows};
+  });
+}
+
+std::vector<std::byte> read_bytes(const std::byte* data, size_t size, size_t limit,
+                                  std::string_view what) {
+  if (size > limit) violation("it describes ", size, " bytes of ", what);
+  return {data, data + size};
+}
+
+Layout read_layout(const Descriptor& descriptor) {
+  if (descriptor.plane_count > limits::planes) {
+    violation("it describes ", descriptor.plane_count, " planes");
+  }
+  Layout layout{.format = {descriptor.format, strnlen(descriptor.format, limits::format_bytes)},
+                .width = descriptor.width,
+                .height = descriptor.height,
+                .size = descriptor.size};
+  for (const auto& plane : std::span(descriptor.planes, descriptor.plane_count)) {
+    layout.planes.push_back({plane.offset, plane.stride, plane.row_bytes, plane.rows});
+  }
+  try {
+    validate(layout);
+  } catch (const Error& error) {
+    violation("it describes an impossible frame (", error.what(), ")");
+  }
+  return layout;
+}
+
+Format read_format(const Descriptor& descriptor, const std::byte* entry) {
+  Format format{.generation = descriptor.generation, .layout = read_layout(descriptor)};
+  const auto caps = read_bytes(entry + caps_at, descriptor.caps_bytes, limits::caps_bytes, "caps");
+  if (caps.empty()) {
+    format.caps = concat("video/x-raw, format=(string)", format.layout.format, ", width=(int)",
+                         format.layout.width, ", height=(int)", format.layout.height,
+                         ", framerate=(fraction)0/1");
+  } else {
+    format.caps.assign(reinterpret_cast<const char*>(caps.data()), caps.size());
+  }
+  format.stream_data = read_bytes(entry + stream_data_at, descriptor.stream_data_bytes,
+                                  limits::stream_data_bytes, "stream data");
+  return format;
+}
+
+}  // namespace
+
+size_t ring_size(uint32_t entry_count) {
+  return entry_at(entry_count);
+}
+
+void check_limits(const FrameInfo& info) {
+  check_limit("the size of the caps", info.caps.size(), limits::caps_bytes, "bytes");
+  check_limit("the size of the frame's metadata", info.metadata.size(), limits::metadata_bytes,
+              "bytes");
+  check_limit("the size of the stream data", info.stream_data.size(), limits::stream_data_bytes,
+              "bytes");
+}
+
+EntryWriter::EntryWriter(std::byte* ring, uint32_t entry_count)
+    : ring_(ring), generations_(entry_count) {}
+
+void EntryWriter::write(uint32_t entry, uint64_t sequence, uint64_t slot_id, const Layout& layout,
+                        const FrameInfo& info, int64_t publish_time_ns) {
+  if (std::exchange(ended_, false)) reinterpret_cast<RingHeader*>(ring_)->ended.store(0);
+
+  if (layout != format_.layout || info.caps != format_.caps ||
+      !std::ranges::equal(info.stream_data, format_.stream_data)) {
+    format_ = {format_.generation + 1,
+               layout,
+               std::string(info.caps),
+               {info.stream_data.begin(), info.stream_data.end()}};
+  }
+  std::byte* const data = ring_ + entry_at(entry);
+  if (std::exchange(generations_[entry], format_.generation) != format_.generation) {
+    std::ranges::copy(std::as_bytes(std::span(format_.caps)), data + caps_at);
+    std::ranges::copy(format_.stream_data, data + stream_data_at);
+  }
+  std::ranges::copy(info.metadata, data + metadata_at);
+
+  Descriptor descriptor{
+      .sequence = sequence,
+      .slot_id = slot_id,
+      .pts_ns = info.pts_ns,
+      .dts_ns = info.dts_ns,
+      .duration_ns = info.duration_ns,
+      .capture_time_ns = time_or(info.capture_time_ns, publish_time_ns),
+      .present_time_ns = time_or(info.present_time_ns, publish_time_ns),
+      .publish_time_ns = publish_time_ns,
+      .offset = info.offset,
+      .offset_end = info.offset_end,
+      .flags = info.flags,
+      .metadata_bytes = static_cast<uint32_t>(info.metadata.size()),
+      .generation = format_.generation,
+      .caps_bytes = static_cast<uint32_t>(format_.caps.size()),
+      .stream_data_bytes = static_cast<uint32_t>(format_.stream_data.size()),
+  };
+  describe_layout(descriptor, layout);
+  std::memcpy(data, &descriptor, sizeof descriptor);
+}
+
+void EntryWriter::mark_ended(Bytes final_stream_data) {
+  if (std::exchange(ended_, true)) return;
+  auto* const header = reinterpret_cast<RingHeader*>(ring_);
+  std::ranges::copy(final_stream_data, ring_ + final_stream_data_at);
+  header->final_stream_data_bytes.store(static_cast<uint32_t>(final_stream_data.size()));
+  header->ended.store(1);  // Read by EntryReader::ended().
+}
+
+Entry EntryReader::read(const Cell& cell) {
+  if (cell.entry >= entry_count_) violation("it offered an entry outside the ring");
+  const std::byte* const data = ring_ + entry_at(cell.entry);
+  Descriptor descriptor{};
+  std::memcpy(&descriptor, data, sizeof descriptor);
+  // The compiler must use the copy, and not load from the shared original again.
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  if (descriptor.sequence != cell.sequence) violation("it offered an entry of another frame");
+
+  if (!format_ || format_->generation != descriptor.generation) {
+    format_ = std::make_shared<const Format>(read_format(descriptor, data));
+  }
+  Entry entry{.sequence = descriptor.sequence,
+              .slot_id = descriptor.slot_id,
+              .publish_time_ns = time_or(descriptor.publish_time_ns, 0),
+              .info = {.pts_ns = time_or(descriptor.pts_ns, no_time),
+                       .dts_ns = time_or(descriptor.dts_ns, no_time),
+                       .duration_ns = time_or(descriptor.duration_ns, no_time),
+                       .capture_time_ns = time_or(descriptor.capture_time_ns, 0),
+                       .present_time_ns = time_or(descriptor.present_time_ns, 0),
+                       .offset = descriptor.offset,
+                       .offset_end = descriptor.offset_end,
+                       .flags = descriptor.flags,
+                       .caps = format_->caps,
+                       .stream_data = format_->stream_data},
+              .format = format_};
+  if (descriptor.metadata_bytes != 0) {
+    entry.metadata = std::make_shared<const std::vector<std::byte>>(read_bytes(
+        data + metadata_at, descriptor.metadata_bytes, limits::metadata_bytes, "metadata"));
+    entry.info.metadata = *entry.metadata;
+  }
+  return entry;
+}
+
+bool EntryReader::ended() const {
+  return reinterpret_cast<const RingHeader*>(ring_)->ended.load() != 0;
+}
+
+std::vector<std::byte> EntryReader::final_stream_data() const {
+  const uint32_t size = reinterpret_cast<const RingHeader*>(ring_)->final_stream_data_bytes.load();
+  return read_bytes(ring_ + final_stream_data_at, size, limits::stream_data_bytes, "stream data");
+}
+
+}  // namespace cudaring::ring

@@ -1,0 +1,75 @@
+// The ring's entries: a descriptor with its metadata, caps and stream data. Each entry is complete
+// in itself, so a consumer needs nothing from the frames that it missed.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cudaring/frame.hpp"
+#include "ring/shared.hpp"
+
+namespace cudaring::ring {
+
+/// Bytes of a ring with that many entries. Pages that are never written cost no memory.
+size_t ring_size(uint32_t entry_count);
+
+/// The part of a frame's description that seldom changes.
+struct Format {
+  uint64_t generation = 0;
+  Layout layout;
+  std::string caps;
+  std::vector<std::byte> stream_data;
+};
+
+/// Throws if `info` is past a limit.
+void check_limits(const FrameInfo& info);
+
+class EntryWriter {
+ public:
+  EntryWriter(std::byte* ring, uint32_t entry_count);
+
+  void write(uint32_t entry, uint64_t sequence, uint64_t slot_id, const Layout& layout,
+             const FrameInfo& info, int64_t publish_time_ns);
+
+  void mark_ended(Bytes final_stream_data);
+  [[nodiscard]] bool ended() const { return ended_; }
+
+  /// Of the last frame written.
+  [[nodiscard]] const Layout& layout() const { return format_.layout; }
+
+ private:
+  std::byte* ring_;
+  Format format_;
+  std::vector<uint64_t> generations_;  // What each entry's caps and stream data are.
+  bool ended_ = false;
+};
+
+/// A consumer's own copy of an entry. The views in `info` point into the other members.
+struct Entry {
+  uint64_t sequence = 0;
+  uint64_t slot_id = 0;
+  int64_t publish_time_ns = 0;
+  FrameInfo info;
+  std::shared_ptr<const Format> format;
+  std::shared_ptr<const std::vector<std::byte>> metadata;
+};
+
+/// Reads each value once and checks it, since the producer could change it at any moment.
+class EntryReader {
+ public:
+  EntryReader(const std::byte* ring, uint32_t entry_count)
+      : ring_(ring), entry_count_(entry_count) {}
+
+  Entry read(const Cell& cell);
+
+  [[nodiscard]] bool ended() const;
+  [[nodiscard]] std::vector<std::byte> final_stream_data() const;
+
+ private:
+  const std::byte* ring_;
+  uint32_t entry_count_;
+  std::shared_ptr<const Format> format_;
+};
+
+}  // namespace cudaring::ring

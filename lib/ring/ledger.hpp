@@ -1,0 +1,76 @@
+#pragma once
+
+#include <list>
+#include <vector>
+
+#include "ring/shared.hpp"
+
+namespace cudaring::ring {
+
+/// Slots that always stay free for whoever writes the frames.
+inline constexpr uint32_t writer_share = 8;
+
+/// The producer's private record of who holds what. A consumer's page only ever moves this record
+/// along legal steps; anything else on it is a violation. Not thread-safe.
+class Ledger {
+ public:
+  struct Account {
+    Terms terms;
+    Page page;
+    std::vector<Cell> cells;  ///< What each of the page's cells was when last seen.
+    uint32_t queued = 0;
+    uint32_t held = 0;
+    uint64_t delivered = 0;
+    uint64_t dropped = 0;
+
+    [[nodiscard]] bool has_room() const { return queued < terms.queue_length(); }
+  };
+
+  explicit Ledger(uint32_t max_slots);
+
+  /// Slots that consumers can tie up at once, counting `newcomer` in. Queues hold the newest
+  /// frames, so they overlap and only the longest counts.
+  [[nodiscard]] uint32_t promised(const Terms& newcomer = {}) const;
+
+  /// The caller has checked that the promise can be kept.
+  Account& admit(const Terms& terms, const Page& page);
+
+  /// Forgets a consumer, with all that it queued and held.
+  void remove(Account& account);
+
+  /// Notes what the consumer has taken and released.
+  void collect(Account& account);
+
+  /// Takes back the offers of frames up to `sequence`, but for those that the consumer wins.
+  void revoke_through(Account& account, uint64_t sequence);
+
+  /// Takes back the offers that frame `sequence` pushes out of a lossy consumer's queue.
+  void make_room(Account& account, uint64_t sequence);
+
+  /// An entry that no cell refers to. There is one once room is made in every queue.
+  [[nodiscard]] uint32_t free_entry() const;
+
+  /// Offers the frame described in `entry`, whose pixels are in `slot`. The queue must have room.
+  void offer(Account& account, uint64_t sequence, uint32_t entry, uint32_t slot);
+
+  /// Whether any consumer may read the slot, now or later.
+  [[nodiscard]] bool in_use(uint32_t slot) const { return slot_references_[slot] != 0; }
+
+  /// The slots that this consumer may be reading.
+  [[nodiscard]] std::vector<uint32_t> slots_of(const Account& account) const;
+
+ private:
+  struct EntryUse {
+    uint32_t references = 0;
+    uint32_t slot = 0;
+  };
+
+  void observe(Account& account, size_t index);
+  void forget(Account& account, Cell& cell);
+
+  std::list<Account> accounts_;
+  std::vector<EntryUse> entries_;
+  std::vector<uint32_t> slot_references_;
+};
+
+}  // namespace cudaring::ring

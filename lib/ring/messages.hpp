@@ -1,0 +1,88 @@
+// What goes over the socket. A message is "CRNG", its type, and tagged fields. A reader skips the
+// types and tags that it does not know, and a missing field keeps its default.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "cudaring/error.hpp"
+#include "cudaring/stats.hpp"
+#include "ring/shared.hpp"
+
+namespace cudaring::ring {
+
+/// The protocol versions that this build speaks.
+inline constexpr uint32_t oldest_version = 1;
+inline constexpr uint32_t newest_version = 1;
+
+/// The optional features that this build has. A connection uses those that both sides name.
+inline constexpr uint64_t known_features = 0;
+
+inline constexpr size_t max_message_bytes = 4096;
+inline constexpr size_t max_report_bytes = size_t{128} << 10;
+
+enum class Role : uint8_t { consumer = 0, observer = 1 };
+
+/// The first message, from whoever connects.
+struct Hello {
+  uint32_t oldest_version = 0;
+  uint32_t newest_version = 0;
+  uint64_t features = 0;
+  Role role = Role::consumer;
+  std::string name;
+  Terms terms;
+};
+
+/// Admits a consumer. It comes with three descriptors: the ring, the page and the doorbell.
+struct Welcome {
+  uint32_t version = 0;
+  uint64_t features = 0;
+  uint64_t stream_id = 0;
+  uint64_t first_sequence = 0;
+  uint32_t max_slots = 0;
+  Memory memory = Memory::host;
+  SyncMode sync_mode = SyncMode::timeline;
+  std::string gpu_uuid;
+  std::string gpu_name;
+};
+
+/// Turns a peer away, or throws a consumer out.
+struct Refusal {
+  ErrorCode code = ErrorCode::refused;
+  std::string reason;
+};
+
+/// Comes with a slot's descriptor, before the first offer of a frame in that slot.
+struct AddSlot {
+  uint64_t id = 0;  ///< Never used twice by a producer.
+  uint64_t size = 0;
+  std::vector<std::byte> event;  ///< The CUDA IPC event's handle, in SyncMode::event.
+};
+
+/// The slot is freed, and the consumer should unmap it.
+struct RemoveSlot {
+  uint64_t id = 0;
+};
+
+/// The consumer takes no more frames. It hangs up once it has released those that it holds.
+struct Goodbye {};
+
+/// The answer to an observer.
+struct Report {
+  ProducerStats stats;
+};
+
+/// A message from a later release.
+struct Unknown {};
+
+/// A message's type on the wire is its index here, so new ones go at the end.
+using Message =
+    std::variant<Unknown, Hello, Welcome, Refusal, AddSlot, RemoveSlot, Goodbye, Report>;
+
+std::vector<std::byte> encode(Message message);
+
+/// Malformed bytes are a violation. All text in the result is safe to print.
+Message decode(Bytes bytes);
+
+}  // namespace cudaring::ring

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "sync/completions.hpp"
+#include "sync/timeline.hpp"
+
+namespace cudaring::sync {
+
+/// What is known of the last write to a slot.
+struct SlotWrite {
+  cuda::OwnedEvent done;
+  std::vector<std::byte> shared_handle;  ///< Of `done`, in SyncMode::event.
+  std::optional<Stream> stream;          ///< Where it was enqueued. The stream may be gone by now.
+};
+
+/// The producer's half of GPU sync: tells consumers when a frame is written.
+///
+/// Every write is joined into one stream. So timeline values land in order, and once that stream is
+/// idle no published slot is being written.
+class Signaller {
+ public:
+  Signaller(Context context, SyncMode mode, std::optional<Stream> stream);
+
+  [[nodiscard]] const Context& context() const { return context_; }
+  [[nodiscard]] Stream stream() const { return stream_; }
+
+  [[nodiscard]] SlotWrite prepare_slot() const;
+
+  /// Registers a consumer's page, where the mode has a use for it.
+  [[nodiscard]] std::shared_ptr<TimelineWord> attach(std::shared_ptr<const os::Mapping> page);
+
+  /// Orders a recycled slot's next write behind its last, which nobody may have waited for.
+  void begin_write(SlotWrite& write, Stream writer) const;
+
+  /// Makes stream() wait for the slot's write on `writer`.
+  void join(SlotWrite& write, Stream writer) const;
+
+  /// Enqueues the signal for frame `sequence` behind the work on `writer`.
+  void signal(SlotWrite& write, Stream writer, uint64_t sequence,
+              std::span<const CUdeviceptr> words) const;
+
+  /// Makes stream() wait for the work on a stream of another context.
+  void follow(CUctx_st* other_context, Stream other_stream) const;
+
+  /// Destroys `object`, on another thread, once the writes enqueued so far have landed.
+  void keep_until_written(std::shared_ptr<void> object);
+
+  /// Whether every signal has landed. It throws if the context has failed.
+  [[nodiscard]] bool idle() const;
+
+  /// Waits until then.
+  void drain() const;
+
+ private:
+  void write_timelines(uint32_t value, std::span<const CUdeviceptr> words) const;
+
+  Context context_;
+  SyncMode mode_;
+  cuda::OwnedStream own_stream_;
+  Stream stream_;
+  Completions completions_;
+};
+
+}  // namespace cudaring::sync

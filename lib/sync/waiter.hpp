@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include "sync/timeline.hpp"
+
+namespace cudaring::sync {
+
+/// The consumer's half of GPU sync: makes its streams wait for the producer's writes.
+class Waiter {
+ public:
+  Waiter(Context context, SyncMode mode, std::shared_ptr<const os::Mapping> page);
+
+  /// A slot's IPC event, in SyncMode::event. Otherwise null.
+  [[nodiscard]] cuda::OwnedEvent open_event(Bytes handle) const;
+
+  /// An event behind the work on `stream`, made now unless `event` is one already.
+  void record(cuda::OwnedEvent& event, Stream stream) const;
+
+  [[nodiscard]] bool has_happened(const cuda::OwnedEvent& event) const;
+
+  /// Makes `stream` wait for the event if there is one, and else for the timeline.
+  void wait(Stream stream, uint64_t sequence, const cuda::OwnedEvent& event) const;
+
+ private:
+  Context context_;
+  SyncMode mode_;
+  std::optional<TimelineWord> timeline_;
+};
+
+}  // namespace cudaring::sync

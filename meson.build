@@ -1,0 +1,68 @@
+project(
+  'cudaring',
+  'cpp',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 1.0',
+  default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2'],
+)
+
+cpp = meson.get_compiler('cpp')
+fs = import('fs')
+
+# Designated initializers leave members out on purpose.
+add_project_arguments('-Wno-missing-field-initializers', '-Wshadow', language: 'cpp')
+
+system_libraries = [dependency('threads'), dependency('dl')]
+
+# Only the driver's header is needed: the driver itself is loaded at run time.
+toolkit = get_option('toolkit')
+nvcc = find_program(
+  toolkit != '' ? [toolkit / 'bin' / 'nvcc'] : ['nvcc', '/usr/local/cuda/bin/nvcc'],
+  required: false,
+)
+if toolkit == '' and nvcc.found()
+  toolkit = fs.parent(fs.parent(nvcc.full_path()))
+endif
+cuda_include_args = []
+foreach folder : ['include', 'targets' / host_machine.cpu_family() + '-linux' / 'include']
+  if toolkit not in ['', '/usr'] and fs.exists(toolkit / folder / 'cuda.h')
+    cuda_include_args = ['-isystem' + toolkit / folder]
+  endif
+endforeach
+if not cpp.has_header('cuda.h', args: cuda_include_args)
+  error('cuda.h was not found. Install the CUDA Toolkit 12 or later, or set -Dtoolkit.')
+endif
+cuda_headers = declare_dependency(compile_args: cuda_include_args)
+
+# What `tools/dev run` needs, and what the linters need.
+product = []
+generated = []
+
+subdir('lib')
+
+gst_deps = []
+foreach name : ['gstreamer', 'gstreamer-base', 'gstreamer-video', 'gstreamer-cuda']
+  gst_deps += dependency(
+    name + '-1.0',
+    version: '>= 1.24',
+    required: get_option('gstreamer'),
+    include_type: 'system',
+  )
+endforeach
+have_gstreamer = gst_deps[-1].found()
+
+if have_gstreamer or get_option('tests')
+  subdir('kernels')
+endif
+if have_gstreamer
+  subdir('gst')
+endif
+if get_option('tests')
+  subdir('tests')
+endif
+
+alias_target('product', product)
+if generated.length() > 0
+  alias_target('generated', generated)
+endif
