@@ -1,0 +1,43 @@
+if not nvcc.found()
+  error('nvcc was not found. Install the CUDA Toolkit 12 or later, or set -Dtoolkit.')
+endif
+bin2c = find_program(fs.parent(nvcc.full_path()) / 'bin2c', 'bin2c')
+
+# Machine code for Turing to Hopper, and PTX that the driver compiles for anything later.
+gencode = ['-gencode=arch=compute_75,code=[sm_75,compute_75]']
+foreach arch : ['80', '90']
+  gencode += '-gencode=arch=compute_@0@,code=sm_@0@'.format(arch)
+endforeach
+
+pattern_fatbin = custom_target(
+  input: 'pattern.cu',
+  output: 'pattern.fatbin',
+  depend_files: 'pattern_word.hpp',
+  command: [nvcc, '-fatbin', '-std=c++17', gencode, '-o', '@OUTPUT@', '@INPUT@'],
+)
+pattern_header = custom_target(
+  input: pattern_fatbin,
+  output: 'pattern_fatbin.h',
+  capture: true,
+  command: [bin2c, '--const', '--static', '--type', 'longlong', '--name', 'pattern_fatbin', '@INPUT@'],
+)
+
+generated += pattern_header
+
+# It calls the driver as the library does, with a copy of its own of that code.
+kernels_dep = declare_dependency(
+  include_directories: include_directories('..'),
+  dependencies: system_libraries,
+  link_with: static_library(
+    'cudaring-kernels',
+    'cpu_pattern.cpp',
+    'gpu_pattern.cpp',
+    pattern_header,
+    objects: cudaring_core.extract_objects('base/fail.cpp', 'cuda/driver.cpp', 'cuda/handles.cpp'),
+    cpp_args: '-ftree-vectorize',
+    include_directories: [lib_public_include, lib_private_include],
+    dependencies: cuda_headers,
+    gnu_symbol_visibility: 'inlineshidden',
+    pic: true,
+  ),
+)
