@@ -1,0 +1,84 @@
+"""One runner for all tests: the C++ suites, and the ones that drive real processes."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support import machine
+from support.processes import Process
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail the GPU tests, not skip them")
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `backend` runs on every one, and `gpu_backend` on each sync mode."""
+    chosen = {
+        name
+        for mark in metafunc.definition.iter_markers("parametrize")
+        for name in (
+            mark.args[0].replace(" ", "").split(",")
+            if isinstance(mark.args[0], str)
+            else mark.args[0]
+        )
+    }
+    for name, backends in ("backend", machine.BACKENDS), ("gpu_backend", machine.BACKENDS[1:]):
+        if name in metafunc.fixturenames and name not in chosen:
+            metafunc.parametrize(name, backends)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        values = item.callspec.params if hasattr(item, "callspec") else {}
+        if "gpu_backend" in values or values.get("backend", "host") != "host":
+            item.add_marker(pytest.mark.gpu)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not machine.has_gpu():
+        if item.config.getoption("--require-gpu"):
+            pytest.fail("needs a GPU, and --require-gpu is given", pytrace=False)
+        pytest.skip("needs a GPU")
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and reporter.stats and not hasattr(config, "workerinput"):
+        passed, failed, errors, skipped = (
+            len(reporter.stats.get(key, ())) for key in ("passed", "failed", "error", "skipped")
+        )
+        reporter.write_line(f"{passed} passed, {failed + errors} failed, {skipped} skipped")
+
+
+@pytest.fixture
+def folder():
+    """A folder whose path is short enough for a socket's."""
+    path = Path(tempfile.mkdtemp(prefix="cudaring-", dir="/tmp"))
+    yield path
+    shutil.rmtree(path)
+
+
+@pytest.fixture
+def address(folder):
+    return str(folder / "ring")
+
+
+@pytest.fixture
+def spawn():
+    """Starts a Process, which is killed when the test ends. A failing test shows its output."""
+    children = []
+
+    def start(command, env=None):
+        children.append(Process(command, env or machine.environment()))
+        return children[-1]
+
+    yield start
+    for child in children:
+        child.kill()
+        print("$", *child.command, "\n" + "\n".join(child.lines[-60:]))
+    for child in children:
+        assert "Sanitizer:" not in child.output

@@ -1,0 +1,12 @@
+doctest = dependency('doctest', include_type: 'system')
+test_include = include_directories('.')
+
+# Test code gains nothing from optimization, and builds several times faster without.
+test_options = ['optimization=0']
+
+# The library again, with probes that obey the environment. See support/probes.cpp.
+subdir('support')
+subdir('ring')
+if have_gstreamer
+  subdir('check')
+endif
