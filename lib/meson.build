@@ -13,6 +13,8 @@ cudaring_core = static_library(
   'consumer/handshake.cpp',
   'consumer/link.cpp',
   'consumer/session.cpp',
+  'consumer/slot_inbox.cpp',
+  'consumer/write_tracker.cpp',
   'cuda/driver.cpp',
   'cuda/handles.cpp',
   'cuda/survey.cpp',

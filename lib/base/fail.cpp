@@ -12,6 +12,7 @@ void fail_errno(std::string_view what) {
   switch (number) {
     case EMFILE:
     case ENFILE:
+    case ETOOMANYREFS:  // The same limit bounds the descriptors that a user has in flight.
       fail(ErrorCode::out_of_resources, "Out of file descriptors (", text,
            "). Raise the limit with `ulimit -n`");
     case ENOMEM:

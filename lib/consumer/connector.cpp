@@ -8,6 +8,7 @@
 #include "base/fail.hpp"
 #include "base/probe.hpp"
 #include "consumer/handshake.hpp"
+#include "os/listener.hpp"
 #include "os/thread.hpp"
 
 namespace cudaring::consumer {
@@ -63,23 +64,24 @@ std::shared_ptr<Connector> Connector::start(ConsumerOptions options) {
   auto connector = std::make_shared<Connector>(std::move(options));
   const std::scoped_lock lock(connector->mutex_);  // The thread's callbacks may use thread_.
   connector->thread_ = os::start_thread("cudaring-link", [connector] {
-    const auto give_up = [&](const Error& error) {
-      const std::scoped_lock failing(connector->mutex_);
-      connector->failure_ = error;
-      connector->wakeups_->reader.signal();
-    };
     try {
       connector->run();
     } catch (const Error& error) {
-      give_up(error);
+      connector->give_up(error);
     } catch (const std::exception& error) {
-      give_up(Error(ErrorCode::system, error.what()));
+      connector->give_up(Error(ErrorCode::system, error.what()));
     }
   });
   return connector;
 }
 
 Connector::Connector(ConsumerOptions options) : options_(completed(std::move(options))) {}
+
+void Connector::give_up(const Error& error) {
+  const std::scoped_lock lock(mutex_);
+  failure_ = error;
+  wakeups_->reader.signal();
+}
 
 void Connector::run() {
   for (Deadline deadline(options_.connection_timeout); !stopping_; deadline = {}) {
@@ -94,12 +96,17 @@ void Connector::run() {
     report({Kind::connected, link->welcome().stream_id,
             concat("Connected to the producer at ", printable(options_.address))});
 
-    watch(*link);
-    if (stopping_) return;
-    const Link::Outcome outcome = sever(*link);
-    const bool goes_on = options_.reconnect == Reconnect::always ||
-                         (options_.reconnect == Reconnect::on_loss && outcome.lost);
-    if (!goes_on || link->left()) return;
+    try {
+      watch(*link);
+    } catch (const Error& error) {
+      link->condemn(error.what());
+      // A fault of this process's own, such as a lack of descriptors, would only come again.
+      if (error.code() != ErrorCode::protocol) {
+        sever(*link);
+        throw;
+      }
+    }
+    if (stopping_ || !goes_on_after(*link)) return;
 
     if (link->condemned()) pause(retry_time_after_garbage);
     // A link that the reader has not seen is replaced by the next, with the frames queued on it.
@@ -110,8 +117,21 @@ void Connector::run() {
   }
 }
 
+/// Severs the link, and says whether to look for the next producer.
+bool Connector::goes_on_after(Link& link) {
+  const bool lost = sever(link).lost;
+  if (options_.reconnect == Reconnect::never || link.left()) return false;
+  if (lost || options_.reconnect == Reconnect::always) return true;
+
+  // The reader may yet find garbage in what is queued, which turns this end into a loss.
+  while (!stopping_ && !link.condemned()) sleep(-1, {});
+  if (stopping_ || link.left()) return false;
+  return sever(link).lost;
+}
+
 std::shared_ptr<Link> Connector::connect(Deadline deadline) {
   std::string absence;
+  std::string garbage;  // Says more than the silence of a last, hurried try.
   Deadline forbidden_until;
   while (!stopping_) {
     Timeout retry = retry_time;
@@ -120,7 +140,7 @@ std::shared_ptr<Link> Connector::connect(Deadline deadline) {
       forbidden_until = {};
     } catch (const Error& error) {
       if (error.code() == ErrorCode::protocol) {
-        absence = error.what();
+        garbage = error.what();
         retry = retry_time_after_garbage;
       } else if (error.code() == ErrorCode::address && !forbidden_until.passed() &&
                  !deadline.passed()) {
@@ -132,7 +152,8 @@ std::shared_ptr<Link> Connector::connect(Deadline deadline) {
     if (deadline.passed()) {
       const auto waited = std::chrono::ceil<std::chrono::milliseconds>(options_.connection_timeout);
       fail(ErrorCode::no_producer, "No producer at ", options_.address, " within ", waited.count(),
-           " ms: ", absence, ". Start one, or raise connection-timeout");
+           " ms: ", garbage.empty() ? absence : garbage,
+           ". Start one, or raise connection-timeout");
     }
     pause(std::min(retry, deadline.remaining()));
   }
@@ -141,10 +162,11 @@ std::shared_ptr<Link> Connector::connect(Deadline deadline) {
 
 std::shared_ptr<Link> Connector::try_connect(Deadline deadline, std::string& absence) {
   const ring::Terms terms{options_.delivery, options_.buffer_size, options_.max_held};
+  os::FileId listener = os::FileId::of(options_.address);
   std::optional<os::Socket> socket =
       say_hello(options_.address, {.name = options_.name, .terms = terms}, absence);
   while (socket && !stopping_) {
-    const short events = sleep(socket->fd(), deadline);
+    const short events = sleep(socket->fd(), std::min(deadline, Deadline(retry_time)));
     if (std::optional<os::Packet> packet = socket->receive(ring::max_message_bytes, 3)) {
       ring::Message answer = ring::decode(packet->bytes);
       check_not_refused(options_.address, answer);
@@ -155,6 +177,10 @@ std::shared_ptr<Link> Connector::try_connect(Deadline deadline, std::string& abs
                                     terms, wakeups_);
     }
     if ((events & POLLHUP) != 0 || deadline.passed()) break;
+    // One that is frozen may answer yet, so it is given up only for another at its address.
+    const os::FileId now = os::FileId::of(options_.address);
+    if (listener == os::FileId()) listener = now;  // It appeared just before the connection.
+    if (now != listener && now != os::FileId()) break;
   }
   return nullptr;
 }
@@ -164,13 +190,12 @@ void Connector::watch(Link& link) {
   while (!stopping_ && !link.condemned()) {
     if (next_look == Deadline() && link.watched()) next_look = Deadline(watch_period);
     const short events = sleep(link.socket().fd(), next_look);
-    try {
-      if (events != 0) link.read_messages();
-    } catch (const Error& error) {
-      link.condemn(error.what());
-    }
+    if (events != 0) link.read_messages();
     if ((events & POLLHUP) != 0) return;
-    if (next_look.passed()) next_look = link.watch_timeline() ? Deadline(watch_period) : Deadline();
+    if (next_look.passed()) {
+      link.watch_timeline();
+      next_look = {};
+    }
   }
 }
 

@@ -40,6 +40,8 @@ class Connector {
   std::shared_ptr<Link> connect(Deadline deadline);
   std::shared_ptr<Link> try_connect(Deadline deadline, std::string& absence);
   void watch(Link& link);
+  bool goes_on_after(Link& link);
+  void give_up(const Error& error);
   Link::Outcome sever(Link& link);
   short sleep(int fd, Deadline deadline);
   void pause(Timeout time);

@@ -54,6 +54,7 @@ struct Consumer::Impl {
   void set_session(std::shared_ptr<consumer::Session> other);
   void clear_sources();
 
+  const os::ForkWitness fork;
   const os::ReadySet sources;
   const os::Timer write_timer;
   const std::shared_ptr<consumer::Counters> counters = std::make_shared<consumer::Counters>();
@@ -197,10 +198,13 @@ Consumer::Consumer(ConsumerOptions options) : impl_(std::make_unique<Impl>(std::
 }
 
 Consumer::~Consumer() {
-  close();
+  impl_->fork.is_copy() ? os::abandon(impl_) : close();
 }
 
 Status Consumer::next(Frame& frame, Timeout timeout) {
+  if (impl_->fork.is_copy()) {
+    fail(ErrorCode::closed, "A consumer does not survive fork(). Make a new one in the child");
+  }
   frame.release();
   std::unique_lock lock(impl_->reader_mutex);
   if (impl_->failure) throw Error(*impl_->failure);
@@ -241,6 +245,7 @@ void Consumer::drop_producer(const Frame& frame, const std::string& reason) {
 }
 
 void Consumer::close() noexcept {
+  if (impl_->fork.is_copy()) return;
   impl_->closed = true;
   impl_->connector->wakeups().reader.signal();
   impl_->connector->stop();

@@ -110,6 +110,7 @@ Frame Frame::clone(Stream stream) {
 
 void Frame::release(std::span<const Stream> others) noexcept {
   if (!impl_) return;
+  if (impl_->session->link().is_forked_copy()) return os::abandon(impl_);
   never_throw([&] {
     for (Stream stream : others) add_stream(*impl_, stream);
   });

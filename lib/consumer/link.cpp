@@ -12,9 +12,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A producer that lives but never finishes a frame would hang this process's streams.
-constexpr auto longest_write = 10s;
-
 constexpr uint32_t max_unknown_messages = 64;
 
 ring::Welcome checked(ring::Welcome welcome, const std::vector<os::Fd>& fds) {
@@ -45,7 +42,9 @@ Link::Link(os::Socket socket, ring::Welcome welcome, std::vector<os::Fd> fds,
       header_(*reinterpret_cast<ring::PageHeader*>(page_->data())),
       taker_(ring::Page(page_->data(), terms.cell_count()), terms.max_held,
              welcome_.first_sequence),
-      entries_(ring_.data(), welcome_.max_slots) {}
+      entries_(ring_.data(), welcome_.max_slots),
+      slots_(welcome_.max_slots),
+      writes_(header_, welcome_) {}
 
 Link::~Link() {
   {
@@ -64,7 +63,8 @@ std::optional<ring::Taker::Ticket> Link::next_offer() const {
   if (offer && outcome_ && outcome_->lost) {
     // A dead producer's frames are old. Only a lossless consumer wants them, if they are whole.
     const bool knowable = welcome_.memory == Memory::host || welcome_.sync_mode != SyncMode::event;
-    if (!terms_.lossless() || !knowable || !is_written(offer->cell.sequence)) return std::nullopt;
+    const bool whole = knowable && writes_.is_written(offer->cell.sequence);
+    if (!terms_.lossless() || !whole) return std::nullopt;
   }
   return offer;
 }
@@ -92,7 +92,8 @@ std::optional<Link::Taken> Link::take() {
 
   try {
     Taken taken{*offer, entries_.read(offer->cell), offer->cell.sequence - previous - 1};
-    taken.new_slot = claim_slot(taken.entry.slot_id);
+    if (!slots_.has(taken.entry.slot_id)) read_messages_locked();  // It was sent before the offer.
+    taken.new_slot = slots_.claim(taken.entry.slot_id);
     return taken;
   } catch (...) {
     taker_.release(*offer);
@@ -139,18 +140,9 @@ bool Link::answer_doorbell() {
 
 // The socket.
 
-std::optional<Link::NewSlot> Link::claim_slot(uint64_t id) {
-  if (mapped_slots_.contains(id)) return std::nullopt;
-  if (!new_slots_.contains(id)) read_messages_locked();  // It was sent before the offer.
-  auto node = new_slots_.extract(id);
-  if (!node) violation("it offered a frame in a slot that it has not sent");
-  mapped_slots_.insert(id);
-  return std::move(node.mapped());
-}
-
 std::vector<uint64_t> Link::take_removed_slots() {
   const std::scoped_lock lock(mutex_);
-  return std::exchange(removed_slots_, {});
+  return slots_.take_removed();
 }
 
 void Link::read_messages() {
@@ -172,20 +164,10 @@ void Link::handle(ring::Message message, std::vector<os::Fd> fds) {
   if (fds.size() != (added ? 1 : 0)) violation("it sent the wrong number of file descriptors");
 
   if (added) {
-    const uint64_t id = added->id;
-    if (new_slots_.size() + mapped_slots_.size() >= welcome_.max_slots ||
-        mapped_slots_.contains(id) ||
-        !new_slots_.emplace(id, NewSlot{std::move(*added), std::move(fds[0])}).second) {
-      violation("it sent too many slots, or one twice");
-    }
+    slots_.add({std::move(*added), std::move(fds[0])});
     probe::step("consumer.got-slot");
   } else if (const auto* const removed = std::get_if<ring::RemoveSlot>(&message)) {
-    if (mapped_slots_.erase(removed->id) != 0) {
-      removed_slots_.push_back(removed->id);
-      wakeups_->reader.signal();
-    } else if (new_slots_.erase(removed->id) == 0) {
-      violation("it removed a slot that it has not sent");
-    }
+    if (slots_.remove(removed->id)) wakeups_->reader.signal();
   } else if (const auto* const refusal = std::get_if<ring::Refusal>(&message)) {
     condemn_locked(refusal->reason.empty() ? "it hung up" : refusal->reason);
   } else if (!std::holds_alternative<ring::Unknown>(message) ||
@@ -196,62 +178,30 @@ void Link::handle(ring::Message message, std::vector<os::Fd> fds) {
 
 // The timeline.
 
-bool Link::Timeline::reached(uint64_t sequence) const {
-  // The comparison is cyclic, like the GPU's. It would go wrong for a very old frame.
-  constexpr uint64_t long_ago = uint64_t{1} << 30;
-  return static_cast<int32_t>(value - static_cast<uint32_t>(sequence)) >= 0 ||
-         last_offered > sequence + long_ago;
-}
-
-Link::Timeline Link::read_timeline() const {
-  return {header_.timeline.load(), header_.last_offered.load()};
-}
-
-bool Link::is_written(uint64_t sequence) const {
-  if (welcome_.memory == Memory::host || welcome_.sync_mode != SyncMode::timeline) return true;
-  return (outcome_ ? final_timeline_ : read_timeline()).reached(sequence);
-}
-
-std::vector<uint64_t> Link::unwritten_frames() const {
-  std::vector<uint64_t> frames = taker_.held();
-  std::erase_if(frames, [&](uint64_t sequence) { return is_written(sequence); });
-  return frames;
-}
-
 Progress Link::progress(uint64_t sequence) const {
   const std::scoped_lock lock(mutex_);
-  if (is_written(sequence)) return Progress::finished;
+  if (writes_.is_written(sequence)) return Progress::finished;
   return outcome_ ? Progress::unfinished : Progress::pending;
 }
 
 bool Link::has_pending_frame() const {
   const std::scoped_lock lock(mutex_);
-  return !outcome_ && !unwritten_frames().empty();
+  return !outcome_ && !writes_.unwritten(taker_.held()).empty();
 }
 
 void Link::note_wait() {
   const std::scoped_lock lock(mutex_);
-  waited_since_watch_ = true;
-  if (!std::exchange(watched_, true)) wakeups_->connector.signal();
+  if (writes_.note_wait()) wakeups_->connector.signal();
 }
 
 bool Link::watched() const {
   const std::scoped_lock lock(mutex_);
-  return watched_;
+  return writes_.watched();
 }
 
-bool Link::watch_timeline() {
+void Link::watch_timeline() {
   const std::scoped_lock lock(mutex_);
-  const std::vector<uint64_t> pending = unwritten_frames();
-  const bool waited = std::exchange(waited_since_watch_, false);
-  if (!pending.empty()) {
-    if (std::exchange(pending_sequence_, pending[0]) != pending[0]) {
-      pending_deadline_ = Deadline(longest_write);
-    } else if (pending_deadline_.passed()) {
-      condemn_locked(concat("it did not finish a frame in ", longest_write.count(), " s"));
-    }
-  }
-  return watched_ = waited || !pending.empty();
+  writes_.watch(taker_.held());
 }
 
 // Ending.
@@ -264,6 +214,7 @@ void Link::condemn(const std::string& reason) {
 void Link::condemn_locked(const std::string& reason) {
   if (!fault_.empty()) return;
   fault_ = printable(reason);
+  slots_.discard_unclaimed();
   if (outcome_) *outcome_ = {.lost = true, .reason = fault_};
   wakeups_->connector.signal();
 }
@@ -288,19 +239,20 @@ bool Link::left() const {
 Link::Outcome Link::sever() {
   const std::scoped_lock lock(mutex_);
   if (outcome_) return *outcome_;
-  final_timeline_ = read_timeline();
+  writes_.settle();
   Outcome& outcome = outcome_.emplace();
-  outcome.unfinished = unwritten_frames();
+  outcome.unfinished = writes_.unwritten(taker_.held());
 
   // A stream may have been marked as ended with GPU work still to run.
-  const bool complete = entries_.ended() && is_written(final_timeline_.last_offered);
+  const bool complete = entries_.ended() && writes_.all_offers_written();
   outcome.lost = !fault_.empty() || (!complete && socket_.hung_up());
   outcome.reason = fault_.empty() ? "it died" : fault_;
   if (outcome.lost && !left_ && !terms_.lossless()) outcome.undelivered = taker_.offers();
+  if (outcome.lost && !terms_.lossless()) slots_.discard_unclaimed();
   if (!fault_.empty() && !left_) (void)socket_.send(ring::encode(ring::Goodbye{}));
 
   if (!outcome.unfinished.empty()) {
-    header_.timeline.store(static_cast<uint32_t>(outcome.unfinished.back()));
+    writes_.free_streams(outcome.unfinished.back());
     stream_freer_ = os::start_thread("cudaring-free", [this] { keep_streams_free(); });
   }
   wakeups_->reader.signal();
@@ -312,9 +264,9 @@ Link::Outcome Link::sever() {
 void Link::keep_streams_free() {
   std::unique_lock lock(mutex_);
   for (auto pause = 1ms; !destroying_; pause = std::min(pause * 2, 32ms)) {
-    const std::vector<uint64_t> frames = unwritten_frames();
+    const std::vector<uint64_t> frames = writes_.unwritten(taker_.held());
     if (frames.empty()) return;
-    header_.timeline.store(static_cast<uint32_t>(frames.back()));
+    writes_.free_streams(frames.back());
     destroyed_.wait_for(lock, pause);
   }
 }

@@ -1,14 +1,15 @@
 #pragma once
 
 #include <condition_variable>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <thread>
 
+#include "consumer/slot_inbox.hpp"
+#include "consumer/write_tracker.hpp"
 #include "cudaring/consumer.hpp"
+#include "os/fork.hpp"
 #include "os/shared_memory.hpp"
 #include "os/socket.hpp"
 #include "os/wait.hpp"
@@ -39,6 +40,7 @@ class Link {
   [[nodiscard]] const std::shared_ptr<const os::Mapping>& page() const { return page_; }
   [[nodiscard]] const os::Socket& socket() const { return socket_; }
   [[nodiscard]] const os::Doorbell& doorbell() const { return doorbell_; }
+  [[nodiscard]] bool is_forked_copy() const { return fork_.is_copy(); }
 
   // For the reader.
 
@@ -51,11 +53,6 @@ class Link {
   };
   [[nodiscard]] State state();
 
-  /// A slot that the reader has not mapped yet.
-  struct NewSlot {
-    ring::AddSlot description;
-    os::Fd fd;
-  };
   struct Taken {
     ring::Taker::Ticket ticket;
     ring::Entry entry;
@@ -93,8 +90,8 @@ class Link {
 
   void read_messages();
 
-  /// Condemns the producer if a frame has been pending too long. Says whether to call it again.
-  bool watch_timeline();
+  /// Throws a violation if a frame has been pending too long. Call it now and then if watched().
+  void watch_timeline();
   [[nodiscard]] bool watched() const;
   [[nodiscard]] bool condemned() const;
   [[nodiscard]] bool left() const;
@@ -111,24 +108,13 @@ class Link {
   [[nodiscard]] std::optional<Outcome> outcome() const;
 
  private:
-  /// The timeline at one moment.
-  struct Timeline {
-    uint32_t value = 0;
-    uint64_t last_offered = 0;
-
-    [[nodiscard]] bool reached(uint64_t sequence) const;
-  };
-
-  [[nodiscard]] Timeline read_timeline() const;
-  [[nodiscard]] bool is_written(uint64_t sequence) const;
-  [[nodiscard]] std::vector<uint64_t> unwritten_frames() const;
   [[nodiscard]] std::optional<ring::Taker::Ticket> next_offer() const;
-  [[nodiscard]] std::optional<NewSlot> claim_slot(uint64_t id);
   void read_messages_locked();
   void handle(ring::Message message, std::vector<os::Fd> fds);
   void condemn_locked(const std::string& reason);
   void keep_streams_free();
 
+  const os::ForkWitness fork_;
   const os::Socket socket_;
   const ring::Welcome welcome_;
   const ring::Terms terms_;
@@ -141,9 +127,8 @@ class Link {
   mutable std::mutex mutex_;  // Guards the rest. Nothing waits while it is held.
   ring::Taker taker_;
   ring::EntryReader entries_;
-  std::map<uint64_t, NewSlot> new_slots_;
-  std::set<uint64_t> mapped_slots_;
-  std::vector<uint64_t> removed_slots_;
+  SlotInbox slots_;
+  WriteTracker writes_;
   uint64_t rings_asked_ = 0;
   uint64_t rings_heard_ = 0;
   uint32_t unknown_messages_ = 0;
@@ -151,13 +136,7 @@ class Link {
   bool left_ = false;
   std::string fault_;
 
-  bool watched_ = false;
-  bool waited_since_watch_ = false;
-  uint64_t pending_sequence_ = 0;
-  Deadline pending_deadline_;
-
   std::optional<Outcome> outcome_;
-  Timeline final_timeline_;
   bool destroying_ = false;
   std::condition_variable destroyed_;
   std::thread stream_freer_;

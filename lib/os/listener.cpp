@@ -72,6 +72,11 @@ void remove_if_stale(const std::string& path, bool folder_locked) {
 
 }  // namespace
 
+FileId FileId::of(const std::string& path) noexcept {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 ? FileId{status.st_dev, status.st_ino} : FileId{};
+}
+
 Listener::Listener(const std::string& path, mode_t permissions) : socket_(Socket::open()) {
   const sockaddr_un address = socket_address(path);
   std::error_code error;
@@ -88,25 +93,18 @@ Listener::Listener(const std::string& path, mode_t permissions) : socket_(Socket
   probe::step("producer.bound");
 
   // Nobody can connect before listen(), so the umask's mode never lets anyone in.
-  struct stat status{};
-  if (lstat(path.c_str(), &status) != 0 || chmod(path.c_str(), permissions) != 0 ||
-      listen(fd(), SOMAXCONN) != 0) {
+  if (chmod(path.c_str(), permissions) != 0 || listen(fd(), SOMAXCONN) != 0) {
     const int number = errno;
     unlink(path.c_str());
     cannot_listen(path, number);
   }
-  device_ = status.st_dev;
-  inode_ = status.st_ino;
+  file_ = FileId::of(path);
   spare_ = Fd(eventfd(0, EFD_CLOEXEC));
 }
 
 Listener::~Listener() {
   // The socket still listens here, so no other producer can be replacing it.
-  struct stat status{};
-  if (lstat(absolute_path_.c_str(), &status) == 0 && status.st_dev == device_ &&
-      status.st_ino == inode_) {
-    unlink(absolute_path_.c_str());
-  }
+  if (FileId::of(absolute_path_) == file_) unlink(absolute_path_.c_str());
 }
 
 std::optional<Listener::Arrival> Listener::accept() {

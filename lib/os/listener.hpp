@@ -9,6 +9,16 @@
 
 namespace cudaring::os {
 
+/// Which file a path names. That of a socket is not used again while the socket is open.
+struct FileId {
+  dev_t device = 0;
+  ino_t inode = 0;
+
+  /// All zero where there is no such file.
+  static FileId of(const std::string& path) noexcept;
+  bool operator==(const FileId&) const = default;
+};
+
 /// Owns an address: claims the path, accepts connections on it, and removes it again.
 class Listener {
  public:
@@ -32,8 +42,7 @@ class Listener {
   Socket socket_;
   Fd spare_;
   std::string absolute_path_;  // The working directory may change.
-  dev_t device_ = 0;
-  ino_t inode_ = 0;
+  FileId file_;
 };
 
 }  // namespace cudaring::os

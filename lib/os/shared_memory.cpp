@@ -1,8 +1,10 @@
 #include "os/shared_memory.hpp"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -22,6 +24,10 @@ Mapping::Mapping(const Fd& fd, size_t size, Access access) {
   // The seal first: only then does the size stay what it is.
   const int seals = fcntl(fd.get(), F_GET_SEALS);
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0) violation("its shared memory is not sealed");
+  // Whatever the seals, touching a huge page raises SIGBUS when the kernel has none left.
+  if (struct statfs system{}; fstatfs(fd.get(), &system) == 0 && system.f_type == HUGETLBFS_MAGIC) {
+    violation("its shared memory is made of huge pages");
+  }
   struct stat status{};
   if (fstat(fd.get(), &status) != 0) fail_errno("fstat");
   if (size == 0 || static_cast<size_t>(status.st_size) < size) {

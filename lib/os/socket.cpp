@@ -110,6 +110,11 @@ bool Socket::hung_up() const {
   return poll(&state, 1, 0) > 0 && (state.revents & POLLHUP) != 0;
 }
 
+bool Socket::has_room() const {
+  pollfd state{.fd = fd(), .events = POLLOUT};
+  return poll(&state, 1, 0) > 0 && state.revents == POLLOUT;
+}
+
 void Socket::bound_packets_in_flight() const {
   const int bytes = 8192;  // The kernel doubles this, and charges some 800 bytes a packet.
   if (setsockopt(fd(), SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes) != 0) fail_errno("setsockopt");

@@ -32,7 +32,7 @@ class Socket {
   /// Returns 0 or an errno value.
   [[nodiscard]] int connect(const std::string& path) const;
 
-  /// False if the peer is gone, or has too much unread.
+  /// False, with errno set, if the peer is gone or has too much unread.
   [[nodiscard]] bool send(Bytes bytes, std::span<const int> fds = {}) const;
 
   /// The next packet, if one has come. More bytes or descriptors than allowed are a violation.
@@ -40,6 +40,9 @@ class Socket {
 
   /// Whether the peer has closed its end. What it sent before may still be unread.
   [[nodiscard]] bool hung_up() const;
+
+  /// Whether the peer is there, and has little unread.
+  [[nodiscard]] bool has_room() const;
 
   /// Lets the kernel hold only some twenty small packets, and so only as many descriptors.
   void bound_packets_in_flight() const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
@@ -81,7 +82,10 @@ void admit(Hub& hub, os::Socket& socket, const ring::Hello& hello, uint32_t vers
   peer->header().timeline = static_cast<uint32_t>(hub.last_sequence);
   peer->header().last_offered = hub.last_sequence;
   const std::array fds{hub.ring.fd.get(), page.fd.get(), their_doorbell.get()};
-  if (!socket.send(ring::encode(welcome), fds)) return;
+  if (const auto message = ring::encode(welcome); !socket.send(message, fds)) {
+    if (errno == EPIPE || errno == ECONNRESET) return;
+    fail_errno("sending file descriptors");
+  }
   probe::step("producer.welcomed");
 
   peer->socket = std::move(socket);

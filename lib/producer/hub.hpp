@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cudaring/producer.hpp"
+#include "os/fork.hpp"
 #include "os/wait.hpp"
 #include "producer/peer.hpp"
 #include "ring/entries.hpp"
@@ -16,6 +17,7 @@ namespace cudaring::producer {
 struct Hub {
   explicit Hub(ProducerOptions given);
 
+  const os::ForkWitness fork;
   const ProducerOptions options;
   const uint64_t stream_id;
   const std::unique_ptr<sync::Signaller> signaller;  ///< Null on host memory.

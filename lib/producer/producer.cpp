@@ -21,7 +21,7 @@ struct Producer::Impl {
 
   /// With `clean`, consumers see an end and not a death.
   void stop(bool clean) {
-    if (stopping.exchange(true)) return;
+    if (hub->fork.is_copy() || stopping.exchange(true)) return;
     server->stop();
     std::unique_lock lock(hub->mutex);
     if (hub->stopped) {
@@ -61,7 +61,7 @@ struct Producer::Impl {
 Producer::Producer(ProducerOptions options) : impl_(std::make_unique<Impl>(std::move(options))) {}
 
 Producer::~Producer() {
-  close();
+  impl_->hub->fork.is_copy() ? os::abandon(impl_) : close();
 }
 
 Memory Producer::memory() const {

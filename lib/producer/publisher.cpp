@@ -21,6 +21,9 @@ constexpr auto retry_time = 5ms;
 constexpr size_t max_copy_reasons = 32;
 
 void check_running(const Hub& hub) {
+  if (hub.fork.is_copy()) {
+    fail(ErrorCode::closed, "A producer does not survive fork(). Make a new one in the child");
+  }
   if (hub.stopped) throw Error(*hub.stopped);
 }
 

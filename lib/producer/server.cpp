@@ -80,7 +80,7 @@ void Server::serve() {
   for (size_t i = 0; i < peers.size(); ++i) {
     Peer& peer = *peers[i];
     const short events = fds[first_peer + i].revents;
-    if ((events & POLLOUT) != 0) peer.send_removals();
+    if ((events & POLLOUT) != 0) resume_sending(peer);
     if ((events & ~POLLOUT) != 0) read_messages(peer);
     if ((events & POLLHUP) != 0 || !peer.fault.empty()) remove(peer);
   }
@@ -135,6 +135,15 @@ void Server::turn_away(const os::Socket& socket, const Error& reason) {
   hub_->report(
       {Kind::warning, "",
        concat("Refused a connection to ", printable(hub_->options.address), ": ", reason.what())});
+}
+
+void Server::resume_sending(Peer& peer) {
+  if (!peer.socket.has_room()) return;
+  const size_t unsent = peer.unsent_removals.size();
+  // A send that fails although there is room always will, and this thread would spin.
+  if (!peer.send_removals() && peer.unsent_removals.size() == unsent && !peer.socket.hung_up()) {
+    hub_->condemn(peer, Error(ErrorCode::protocol, "it stopped reading its socket"));
+  }
 }
 
 void Server::read_messages(Peer& peer) {

@@ -35,6 +35,7 @@ class Server {
   void accept_strangers();
   bool greet(os::Socket& socket);
   void turn_away(const os::Socket& socket, const Error& reason);
+  void resume_sending(Peer& peer);
   void read_messages(Peer& peer);
   void remove(Peer& peer);
   void keep_house();
