@@ -7,6 +7,7 @@ test_options = ['optimization=0']
 # The library again, with probes that obey the environment. See support/probes.cpp.
 subdir('support')
 subdir('ring')
+subdir('peers')
 if have_gstreamer
   subdir('check')
 endif

@@ -55,17 +55,18 @@ def environment(*, foreign: bool = False, step: str = "", remove: str = "") -> d
     """
     env = dict(os.environ, G_DEBUG="fatal-criticals", UBSAN_OPTIONS="halt_on_error=1")
     preload = []
+    # A sanitizer's runtime has to be loaded first, which a program built here sees to by itself.
+    if sanitizer() and (foreign or step or remove):
+        preload.append(_loaded_with(PROBED_LIBRARY, f"lib{sanitizer()[0]}san"))
     if sanitizer() == "address":
-        plugin = BUILD / "gst/libgstcudaring.so"
-        preload.append(_loaded_with(plugin, "libasan"))
         # GStreamer and Python keep memory until exit, and the leaks tracer covers the plugin.
         env["ASAN_OPTIONS"] = f"protect_shadow_gap=0:detect_leaks={int(not foreign)}"
         if foreign:
-            preload.append(_loaded_with(plugin, "libstdc++"))
+            plugin = BUILD / "gst/libgstcudaring.so"
+            preload.append(_loaded_with(plugin if has_plugin() else PROBED_LIBRARY, "libstdc++"))
             env["GST_REGISTRY_FORK"] = "no"
     elif sanitizer() == "thread":
-        preload.append(_loaded_with(PROBED_LIBRARY, "libtsan"))
-        env["TSAN_OPTIONS"] = "halt_on_error=1:die_after_fork=0"
+        env["TSAN_OPTIONS"] = "halt_on_error=1:die_after_fork=0:atexit_sleep_ms=0"
     if step or remove:
         if foreign and has_plugin():
             # Or the system's would be loaded first, which can be older than GStreamer needs.

@@ -1,5 +1,6 @@
 """Child processes that are watched, and never left behind."""
 
+import contextlib
 import signal
 import subprocess
 import threading
@@ -47,11 +48,16 @@ class Process:
     def output(self) -> str:
         return "\n".join(self.lines)
 
+    @property
+    def ended(self) -> bool:
+        """Whether `lines` is complete."""
+        return not self._reader.is_alive()
+
     def wait_for(self, text: str, count: int = 1, timeout: float = PATIENCE) -> str:
         """The `count`th line with `text` in it."""
 
         def found() -> str:
-            ended = not self._reader.is_alive()
+            ended = self.ended
             matches = [line for line in self.lines if text in line]
             if len(matches) >= count:
                 return matches[count - 1]
@@ -81,7 +87,8 @@ class Process:
 
     def kill(self) -> None:
         self.popen.kill()
-        self.wait()
         assert self.popen.stdin and self.popen.stdout
-        self.popen.stdin.close()
+        with contextlib.suppress(BrokenPipeError):
+            self.popen.stdin.close()
+        self.wait()
         self.popen.stdout.close()

@@ -1,0 +1,1 @@
+"""Real producers and consumers as child processes, and mock ones that misbehave."""
