@@ -3,7 +3,7 @@ project(
   'cpp',
   version: '0.1.0',
   license: 'MIT',
-  meson_version: '>= 1.0',
+  meson_version: '>= 1.2',
   default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2'],
 )
 
@@ -14,6 +14,15 @@ fs = import('fs')
 add_project_arguments('-Wno-missing-field-initializers', '-Wshadow', language: 'cpp')
 
 system_libraries = [dependency('threads'), dependency('dl')]
+
+# The Python package and the examples come with the tests, unless they are asked for or refused.
+# An interpreter cannot load a sanitized module.
+extras = get_option('tests') and get_option('b_sanitize') == 'none'
+have_python = get_option('python').enabled() or (get_option('python').auto() and extras)
+have_examples = get_option('examples').enabled() or (get_option('examples').auto() and extras)
+if have_python
+  python = import('python').find_installation(pure: false)
+endif
 
 # Only the driver's header is needed: the driver itself is loaded at run time.
 toolkit = get_option('toolkit')
@@ -30,6 +39,16 @@ foreach folder : ['include', 'targets' / host_machine.cpu_family() + '-linux' / 
     cuda_include_args = ['-isystem' + toolkit / folder]
   endif
 endforeach
+if have_python and not cpp.has_header('cuda.h', args: cuda_include_args)
+  # pip has installed NVIDIA's own wheel with that header. See pyproject.toml.
+  foreach folder : run_command(
+    python,
+    '-c', 'import nvidia.cuda_runtime as package; print(*package.__path__, sep="\\n")',
+    check: false,
+  ).stdout().splitlines()
+    cuda_include_args += '-isystem' + folder / 'include'
+  endforeach
+endif
 if not cpp.has_header('cuda.h', args: cuda_include_args)
   error('cuda.h was not found. Install the CUDA Toolkit 12 or later, or set -Dtoolkit.')
 endif
@@ -40,6 +59,9 @@ product = []
 generated = []
 
 subdir('lib')
+if have_python
+  subdir('lib/python')
+endif
 
 gst_deps = []
 foreach name : ['gstreamer', 'gstreamer-base', 'gstreamer-video', 'gstreamer-cuda']

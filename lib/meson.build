@@ -51,7 +51,8 @@ cudaring_core = static_library(
 cudaring_soversion = '1'
 cudaring_link_args = ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map']
 
-cudaring_library = shared_library(
+# Shared, except in a wheel.
+cudaring_library = library(
   'cudaring',
   'base/probe.cpp',
   link_whole: cudaring_core,

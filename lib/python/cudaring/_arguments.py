@@ -1,0 +1,46 @@
+"""Checks what callers pass, and puts it in the form that the native module takes."""
+
+import operator
+import os
+from collections.abc import Sequence
+
+from cudaring._errors import InvalidArgumentError
+
+Address = str | os.PathLike[str]
+
+DEFAULT_ADDRESS = "/tmp/gst.cuda.ipc"
+
+_INT32_MAX = 2**31 - 1
+INT64_MAX = 2**63 - 1
+
+
+def choice(name: str, value: str, choices: Sequence[str]) -> int:
+    """The position of `value` among `choices`."""
+    if value not in choices:
+        raise InvalidArgumentError(f"{name} is {value!r}. Use one of: {', '.join(choices)}")
+    return choices.index(value)
+
+
+def whole(name: str, value: int, most: int = _INT32_MAX) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} has to be an integer, not {type(value).__name__}") from None
+    if not 0 <= number <= most:
+        raise InvalidArgumentError(f"{name} is {number}, and has to be from 0 to {most}")
+    return number
+
+
+def text(name: str, value: str | None) -> str:
+    if not isinstance(value, str | None):
+        raise TypeError(f"{name} has to be a string, not {type(value).__name__}")
+    return value or ""
+
+
+def nanoseconds(name: str, seconds: float | None) -> int | None:
+    """None, which means for ever, stays None."""
+    if seconds is None:
+        return None
+    if not seconds >= 0:
+        raise InvalidArgumentError(f"{name} is {seconds}. Give seconds, or None to wait for ever")
+    return round(seconds * 1e9) if seconds * 1e9 < INT64_MAX else None

@@ -1,0 +1,160 @@
+"""The reading end of a ring."""
+
+import asyncio
+import gc
+import os
+from typing import Literal, Self, get_args, overload
+
+from cudaring import _native, _streams, _waiting
+from cudaring._arguments import DEFAULT_ADDRESS, Address, choice, nanoseconds, text, whole
+from cudaring._errors import ClosedError, EndOfStream, MaxHeldError
+from cudaring._frame import Frame
+from cudaring._stats import ConsumerStats
+from cudaring._waiting import Status
+
+# In the order of the C++ enumerations.
+Delivery = Literal["drop-oldest", "latest", "lossless"]
+Reconnect = Literal["auto", "never", "on-loss", "always"]
+
+IoMode = Literal["import", "copy", "auto"]
+
+
+class Consumer:
+    """Receives the frames of the producer at `address`. Iterate over it, or call `receive`.
+
+    Making one never blocks: it connects in the background. The options are those of the
+    `cudaipcsrc` element.
+    """
+
+    def __init__(
+        self,
+        address: Address = DEFAULT_ADDRESS,
+        *,
+        name: str | None = None,
+        delivery: Delivery = "drop-oldest",
+        buffer_size: int = 3,
+        max_held: int = 4,
+        io_mode: IoMode = "import",
+        connection_timeout: float | None = 5.0,
+        reconnect: Reconnect = "auto",
+        busy_poll_us: int = 0,
+        require_gpu: bool = False,
+        device: int | None = None,
+    ) -> None:
+        choice("io_mode", io_mode, get_args(IoMode))
+        self._io_mode = io_mode
+        self._address = os.fsdecode(address)
+        self._max_held = whole("max_held", max_held)
+        self._reader = _native.Reader(
+            address=os.fsencode(address),
+            name=text("name", name),
+            delivery=choice("delivery", delivery, get_args(Delivery)),
+            buffer_size=whole("buffer_size", buffer_size),
+            max_held=self._max_held,
+            # As on the element, 0 is for ever: no connection could be made in no time.
+            timeout_ns=nanoseconds("connection_timeout", connection_timeout) or None,
+            reconnect=choice("reconnect", reconnect, get_args(Reconnect)),
+            busy_poll_us=whole("busy_poll_us", busy_poll_us),
+            require_gpu=bool(require_gpu),
+            device=-1 if device is None else whole("device", device),
+        )
+
+    @overload
+    def receive(self, timeout: None = None) -> Frame: ...
+    @overload
+    def receive(self, timeout: float) -> Frame | None: ...
+    def receive(self, timeout: float | None = None) -> Frame | None:
+        """The next frame, or None if `timeout` seconds pass first. None is for ever, and 0 polls.
+
+        Raises EndOfStream after the last frame, and MaxHeldError if `max_held` are referenced.
+        """
+        for wait_ns in _waiting.slices(timeout):
+            # At the limit there is still an end or a new producer to find out about.
+            frame = self._next(0 if self._at_limit() else wait_ns)
+            if frame is None and self._at_limit():
+                frame = self._next_after_collecting()
+            if frame is not None:
+                return frame
+        return None
+
+    def _at_limit(self) -> bool:
+        return self._reader.referenced() >= self._max_held
+
+    def _next_after_collecting(self) -> Frame | None:
+        gc.collect()  # Frames that only a reference cycle holds are not the caller's doing.
+        if self._at_limit():
+            raise MaxHeldError(
+                f"max_held is {self._max_held}, and that many frames from {self._address} are "
+                "still referenced. Release them and delete their tensors, raise max_held, or use "
+                'io_mode="copy"'
+            )
+        return self._next(0)
+
+    def _next(self, wait_ns: int) -> Frame | None:
+        result = self._reader.next(wait_ns)
+        if isinstance(result, _native.Loan):
+            copy = self._io_mode == "copy" or (self._io_mode == "auto" and self._at_limit())
+            frame = Frame(result.clone(*_streams.DEFAULT) if copy else result, private=copy)
+        else:
+            frame = None
+        _waiting.log(self._reader.messages())
+        if result == Status.ENDED:
+            raise EndOfStream(f"The producer at {self._address} ended its stream")
+        if result == Status.INTERRUPTED:
+            raise ClosedError(f"The consumer of {self._address} is closed")
+        return frame
+
+    def fileno(self) -> int:
+        """A descriptor that is readable whenever `receive(0)` may have something to say.
+
+        It stays the same across reconnects.
+        """
+        return self._reader.fd()
+
+    def stats(self) -> ConsumerStats:
+        return ConsumerStats(**self._reader.stats())
+
+    def close(self) -> None:
+        """Leaves the ring, and ends an iteration on any thread. Frames and tensors stay valid."""
+        self._reader.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Frame:
+        try:
+            return self.receive()
+        except (EndOfStream, ClosedError):
+            raise StopIteration from None
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Frame:
+        # A ring that always has a frame must not starve other tasks. Yielding before the frame is
+        # taken means that a cancellation loses none.
+        await asyncio.sleep(0)
+        try:
+            while (frame := self.receive(0)) is None:
+                await _readable(self.fileno())
+        except (EndOfStream, ClosedError):
+            raise StopAsyncIteration from None
+        return frame
+
+
+async def _readable(fd: int) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    # A loop takes one reader for each descriptor, and several tasks may wait on one ring.
+    own = os.dup(fd)
+    try:
+        loop.add_reader(own, ready.set)
+        await ready.wait()
+    finally:
+        loop.remove_reader(own)
+        os.close(own)

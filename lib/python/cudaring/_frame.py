@@ -1,0 +1,117 @@
+"""A frame on loan from a producer."""
+
+from typing import Literal, Self
+
+from cudaring import _native, _streams
+from cudaring._errors import ClosedError
+from cudaring._pixels import Access, Pixels
+
+Progress = Literal["pending", "finished", "unfinished"]
+_PROGRESS: tuple[Progress, ...] = ("pending", "finished", "unfinished")
+
+
+class _Hold:
+    """The frame's own reference to its loan. Each tensor has another."""
+
+    __slots__ = ("device", "loan", "private")
+
+    def __init__(self, loan: _native.Loan, private: bool) -> None:
+        self.loan: _native.Loan | None = loan
+        self.device = loan.device()
+        self.private = private
+
+    def get(self) -> _native.Loan:
+        if (loan := self.loan) is None:
+            raise ClosedError("The frame has been released")
+        return loan
+
+    def open(self, stream: _streams.Stream, copy: bool) -> Access:
+        loans = [self.get()]
+        if copy:
+            loans.append(loans[0].clone(*stream))
+        if stream.handle == _streams.PER_THREAD_HANDLE:
+            # The release may come on another thread. The default stream is behind every thread's.
+            for loan in loans:
+                loan.read_on(*_streams.DEFAULT)
+        return Access(loans[-1], loans[-1].read_on(*stream), self.private or copy)
+
+
+class Frame(Pixels):
+    """A frame from a Consumer. Pass it, or one of its `planes`, to a framework's `from_dlpack`.
+
+    Its slot goes back to the producer once it has been released or is gone, every tensor on it is
+    gone, and the GPU work on the streams that were named to it has ended.
+    """
+
+    __slots__ = (
+        "caps",
+        "capture_time_ns",
+        "dropped_before",
+        "duration_ns",
+        "metadata",
+        "offset",
+        "pts_ns",
+        "publish_time_ns",
+        "sequence",
+        "stream_id",
+    )
+
+    _source: _Hold
+
+    caps: str
+    sequence: int
+    stream_id: int
+    pts_ns: int | None
+    duration_ns: int | None
+    capture_time_ns: int
+    publish_time_ns: int
+    dropped_before: int
+    offset: int | None
+    metadata: bytes
+
+    def __init__(self, loan: _native.Loan, private: bool) -> None:
+        super().__init__(_Hold(loan, private), loan.layout())
+        (
+            self.caps,
+            self.sequence,
+            self.stream_id,
+            self.pts_ns,
+            self.duration_ns,
+            self.capture_time_ns,
+            self.publish_time_ns,
+            self.dropped_before,
+            self.offset,
+            self.metadata,
+        ) = loan.describe()
+
+    @property
+    def writable(self) -> bool:
+        """Whether this is a private copy. The producer's own memory is mapped read-only."""
+        return self._source.private
+
+    @property
+    def progress(self) -> Progress:
+        """How far the producer's GPU work has come. An "unfinished" frame may be torn."""
+        return _PROGRESS[self._source.get().progress()]
+
+    def read_on(self, stream: object) -> None:
+        """Names one more stream on which tensors of this frame are used.
+
+        It waits for the producer's work, and the release waits for it. `from_dlpack` does this
+        for the stream that is current.
+        """
+        self._source.open(_streams.named(stream), copy=False)
+
+    def release(self) -> None:
+        """Gives up this reference to the slot. Tensors that were made from it stay valid."""
+        self._source.loan = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
+
+    def __repr__(self) -> str:
+        size = f"{self.width}x{self.height}"
+        return f"<cudaring.Frame {self.sequence}: {self.format} {size} in {self.memory} memory>"

@@ -1,0 +1,163 @@
+"""Shows the pixels of a frame or a slot as tensors, through DLPack."""
+
+import itertools
+from typing import Literal, NamedTuple, Protocol
+
+from cudaring import _native, _streams
+
+CPU, CUDA = 1, 2  # DLPack's device types
+
+
+class Geometry(NamedTuple):
+    """Where a tensor lies in a slot."""
+
+    offset: int  # In bytes.
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # In samples.
+    sample_bytes: int
+
+
+class Access(NamedTuple):
+    """Memory that is ready for use on some stream."""
+
+    owner: object  # The memory is valid for as long as this is.
+    address: int
+    writable: bool
+
+
+class Source(Protocol):
+    """What a frame or a slot shares with its planes. They do not refer to it, or there would be a
+    cycle, and the slot would stay taken until the next garbage collection."""
+
+    device: int  # -1 for host memory.
+
+    def open(self, stream: _streams.Stream, copy: bool) -> Access: ...
+
+
+def plane_geometries(layout: _native.Layout) -> list[Geometry]:
+    planes = layout.planes
+    samples = _native.samples_of(layout.format)
+    if len(samples) != len(planes):
+        samples = [(1, 1, 0)] * len(planes)
+    result = []
+    # The shapes come from the planes, which have been checked against the slot's size. What does
+    # not fit its format's name is shown as rows of bytes.
+    for (offset, stride, row_bytes, rows), (size, channels, _) in zip(planes, samples, strict=True):
+        if offset % size or stride % size or row_bytes % (size * channels):
+            size = channels = 1
+        shape = rows, row_bytes // (size * channels), channels
+        strides = stride // size, channels, 1
+        rank = 2 if channels == 1 else 3
+        result.append(Geometry(offset, shape[:rank], strides[:rank], size))
+    return result
+
+
+def whole_geometry(planes: list[Geometry]) -> Geometry | None:
+    """All planes as one tensor, if they are alike and evenly spaced."""
+    first = planes[0]
+    if len(planes) == 1:
+        return first
+    step = planes[1].offset - first.offset
+    if step <= 0 or any(
+        after != before._replace(offset=before.offset + step)
+        for before, after in itertools.pairwise(planes)
+    ):
+        return None
+    return first._replace(
+        shape=(len(planes), *first.shape), strides=(step // first.sample_bytes, *first.strides)
+    )
+
+
+class _Exporter:
+    __slots__ = ("_source",)
+
+    _source: Source
+
+    def _geometry(self) -> Geometry:
+        raise NotImplementedError
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        device = self._source.device
+        return (CPU, 0) if device < 0 else (CUDA, device)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        geometry, device = self._geometry(), self._source.device
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            where = "in host memory" if device < 0 else f"on GPU {device}"
+            raise BufferError(f"The pixels are {where}. Import them there, then move the tensor")
+        access = self._source.open(
+            _streams.DEFAULT if device < 0 else _streams.named(stream), bool(copy)
+        )
+        view = (_native.view if access.writable else _native.read_only_view)(
+            access.owner,
+            access.address + geometry.offset,
+            geometry.shape,
+            geometry.strides,
+            geometry.sample_bytes,
+            device,
+        )
+        return view.__dlpack__(max_version=max_version)
+
+
+class Plane(_Exporter):
+    """One plane of a Frame or a Slot. Pass it to a framework's `from_dlpack`."""
+
+    __slots__ = ("_place",)
+
+    def __init__(self, source: Source, geometry: Geometry) -> None:
+        self._source = source
+        self._place = geometry
+
+    def _geometry(self) -> Geometry:
+        return self._place
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(rows, columns), or (rows, columns, channels) where channels are interleaved."""
+        return self._place.shape
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In bytes."""
+        return tuple(stride * self._place.sample_bytes for stride in self._place.strides)
+
+    @property
+    def dtype(self) -> str:
+        """The type of a sample: "uint8", "uint16" or "uint32"."""
+        return f"uint{8 * self._place.sample_bytes}"
+
+    def __repr__(self) -> str:
+        return f"<cudaring.Plane {self.shape} {self.dtype}>"
+
+
+class Pixels(_Exporter):
+    """What Frame and Slot have in common."""
+
+    __slots__ = ("device", "format", "height", "memory", "planes", "width")
+
+    def __init__(self, source: Source, layout: _native.Layout) -> None:
+        self._source = source
+        self.format: str = layout.format
+        self.width: int = layout.width
+        self.height: int = layout.height
+        self.memory: Literal["cuda", "host"] = "host" if source.device < 0 else "cuda"
+        self.device: int | None = None if source.device < 0 else source.device
+        self.planes: tuple[Plane, ...] = tuple(
+            Plane(source, geometry) for geometry in plane_geometries(layout)
+        )
+
+    def _geometry(self) -> Geometry:
+        geometry = whole_geometry([plane._geometry() for plane in self.planes])
+        if geometry is None:
+            raise BufferError(
+                f"The planes of this {self.format} frame do not make one tensor. Use .planes[0] "
+                "and so on, or have the producer convert to RGB or RGBP"
+            )
+        return geometry

@@ -1,0 +1,160 @@
+"""The writing end of a ring."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Literal, Self, get_args
+
+from cudaring import _native, _waiting
+from cudaring._arguments import DEFAULT_ADDRESS, INT64_MAX, Address, choice, text, whole
+from cudaring._errors import ClosedError, InvalidArgumentError
+from cudaring._slot import Slot
+from cudaring._stats import ProducerStats, producer_stats
+from cudaring._tensors import CopySource, Tensor
+from cudaring._waiting import Status
+
+Memory = Literal["auto", "cuda", "host"]
+SyncMode = Literal["timeline", "event", "stream"]  # In the order of the C++ enumeration.
+
+_NO_TIME = -1
+_NO_OFFSET = 2**64 - 1
+
+
+class Producer:
+    """Listens at `address`, and publishes frames to whoever connects.
+
+    The options are those of the `cudaipcsink` element.
+    """
+
+    def __init__(
+        self,
+        address: Address = DEFAULT_ADDRESS,
+        *,
+        memory: Memory = "auto",
+        sync_mode: SyncMode = "timeline",
+        max_slots: int = 320,
+        allow_lossless: bool = True,
+        permissions: int = 0o600,
+        device: int = 0,
+    ) -> None:
+        self._address = os.fsdecode(address)
+        self._writer = _native.Writer(
+            address=os.fsencode(address),
+            on_gpu=(None, True, False)[choice("memory", memory, get_args(Memory))],
+            sync_mode=choice("sync_mode", sync_mode, get_args(SyncMode)),
+            max_slots=whole("max_slots", max_slots),
+            allow_lossless=bool(allow_lossless),
+            permissions=whole("permissions", permissions),
+            device=whole("device", device),
+        )
+        self._device = self._writer.device()
+
+    @property
+    def memory(self) -> Literal["cuda", "host"]:
+        return "host" if self._device < 0 else "cuda"
+
+    def acquire(self, format: str, width: int, height: int) -> Slot:
+        """Lends a slot to fill in place. `format` is GStreamer's name, such as NV12 or RGB."""
+        layout = _native.Layout(
+            text("format", format),
+            whole("width", width),
+            whole("height", height),
+            self._device >= 0,
+        )
+        return Slot(self._writer, layout)
+
+    def publish(
+        self,
+        pixels: Slot | Tensor | Sequence[Tensor],
+        format: str | None = None,
+        *,
+        pts_ns: int | None = None,
+        duration_ns: int | None = None,
+        capture_time_ns: int | None = None,
+        offset: int | None = None,
+        caps: str | None = None,
+        metadata: bytes = b"",
+        timeout: float | None = None,
+    ) -> bool:
+        """Publishes a slot as it is, or a copy of a tensor or of a list of planes.
+
+        It waits only for lossless consumers. False means that nobody got the frame: `timeout`
+        seconds passed, or there was no slot to copy into.
+        """
+        description = _native.Description(
+            _time("pts_ns", pts_ns),
+            _time("duration_ns", duration_ns),
+            _time("capture_time_ns", capture_time_ns),
+            _NO_OFFSET if offset is None else whole("offset", offset, _NO_OFFSET - 1),
+            text("caps", caps),
+            bytes(memoryview(metadata)),
+        )
+        if isinstance(pixels, Slot):
+            if format not in (None, pixels.format):
+                raise InvalidArgumentError(f"The slot is {pixels.format}, not {format}")
+            room = pixels._source.get()
+            published = self._wait(lambda ns: self._writer.publish(room, description, ns), timeout)
+            if published:
+                pixels.release()
+            return published
+
+        source = CopySource(pixels, text("format", format), self._device)
+        return self._wait(
+            lambda ns: self._writer.publish_copy(
+                source.layout,
+                source.planes,
+                source,
+                None if source.stream is None else source.stream.handle,
+                source.needs_wait,
+                source.reason,
+                description,
+                ns,
+            ),
+            timeout,
+        )
+
+    def wait_for_consumers(self, count: int = 1, timeout: float | None = None) -> bool:
+        """Waits until that many are connected. False means that `timeout` seconds passed."""
+        count = whole("count", count)
+        return self._wait(lambda ns: self._writer.wait_for_consumers(count, ns), timeout)
+
+    def finish(self, timeout: float | None = None) -> bool:
+        """Ends the stream, and waits until each lossless consumer has taken its last frame.
+
+        False means that `timeout` seconds passed.
+        """
+        return self._wait(self._writer.finish, timeout)
+
+    def _wait(self, attempt: Callable[[int], int], timeout: float | None) -> bool:
+        for wait_ns in _waiting.slices(timeout):
+            status = attempt(wait_ns)
+            self._tidy()
+            if status == Status.INTERRUPTED:
+                raise ClosedError(f"The producer at {self._address} is closed")
+            if status != Status.TIMEOUT:
+                return status == Status.OK
+        return False
+
+    def _tidy(self) -> None:
+        self._writer.drop_read_sources()
+        _waiting.log(self._writer.messages())
+
+    def stats(self) -> ProducerStats:
+        return producer_stats(self._writer.stats())
+
+    def close(self) -> None:
+        """Frees the address, and waits for no consumer. They drain, then see the end."""
+        self._writer.close()
+        self._tidy()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # A stream that was cut short by a fault must not look complete. Ctrl-C is no fault.
+        if isinstance(error, Exception):
+            self._writer.abort()
+        self.close()
+
+
+def _time(name: str, ns: int | None) -> int:
+    return _NO_TIME if ns is None else whole(name, ns, INT64_MAX)

@@ -1,0 +1,77 @@
+"""Room for one frame, on loan from a Producer."""
+
+from typing import Self
+
+from cudaring import _native, _streams
+from cudaring._errors import ClosedError, OutOfResourcesError
+from cudaring._pixels import Access, Pixels
+
+
+class _Hold:
+    """The slot's own reference to its room. Each tensor has another."""
+
+    __slots__ = ("device", "layout", "room", "stream", "writer")
+
+    def __init__(self, writer: _native.Writer, layout: _native.Layout) -> None:
+        self.writer = writer
+        self.layout = layout
+        self.device = writer.device()
+        self.stream: int | None = None
+        self.room: _native.Room | None = self._acquire(None, None)
+
+    def _acquire(self, stream: int | None, stream_owner: object) -> _native.Room:
+        room = self.writer.acquire(self.layout, stream, stream_owner)
+        if room is None:
+            raise OutOfResourcesError(
+                "No slot is free: memory is short, or too many slots are still referenced. "
+                "Delete the tensors on earlier slots, or raise max_slots"
+            )
+        return room
+
+    def get(self) -> _native.Room:
+        if (room := self.room) is None:
+            raise ClosedError("The slot has been published or released")
+        return room
+
+    def open(self, stream: _streams.Stream, copy: bool) -> Access:
+        self.get()
+        if copy:
+            raise BufferError("A slot is there to be written in place, so it exports no copy")
+        if self.device >= 0 and self.stream is None:
+            # The writer's stream has to wait for the last write to this memory, and is known only
+            # now. Nothing has been written, so the slot can be swapped for one lent on it.
+            self.room = None
+            self.room = self._acquire(*stream)
+            self.stream = stream.handle
+        elif self.device >= 0 and self.stream != stream.handle:
+            raise BufferError("A slot is written on one stream, and this is a second")
+        room = self.get()
+        return Access(room, room.write(), writable=True)
+
+
+class Slot(Pixels):
+    """Room for a frame, from `Producer.acquire`. Pass it, or its `planes`, to a framework's
+    `from_dlpack`, fill the tensors, and pass it to `Producer.publish`.
+
+    It starts out with the pixels of some earlier frame.
+    """
+
+    __slots__ = ()
+
+    _source: _Hold
+
+    def __init__(self, writer: _native.Writer, layout: _native.Layout) -> None:
+        super().__init__(_Hold(writer, layout), layout)
+
+    def release(self) -> None:
+        """Gives the slot up, unless it has been published."""
+        self._source.room = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
+
+    def __repr__(self) -> str:
+        return f"<cudaring.Slot {self.format} {self.width}x{self.height} in {self.memory} memory>"

@@ -1,0 +1,40 @@
+"""Waits in the native module, cut short so that Python can answer signals in between."""
+
+import enum
+import logging
+import time
+from collections.abc import Iterator
+
+from cudaring._arguments import nanoseconds
+
+_SLICE_NS = 100_000_000
+
+_log = logging.getLogger("cudaring")
+
+
+class Status(enum.IntEnum):
+    """cudaring::Status."""
+
+    OK = 0
+    TIMEOUT = 1
+    INTERRUPTED = 2
+    ENDED = 3
+    DROPPED = 4
+
+
+def slices(timeout: float | None) -> Iterator[int]:
+    """Nanoseconds to wait, one or more times, until `timeout` seconds have passed."""
+    left = nanoseconds("timeout", timeout)
+    if left is None:
+        while True:
+            yield _SLICE_NS
+    deadline = time.monotonic_ns() + left
+    yield min(left, _SLICE_NS)
+    while (left := deadline - time.monotonic_ns()) > 0:
+        yield min(left, _SLICE_NS)
+
+
+def log(messages: list[tuple[bool, str]]) -> None:
+    """Passes on what the library's threads have reported meanwhile."""
+    for warning, message in messages:
+        _log.log(logging.WARNING if warning else logging.INFO, "%s", message)

@@ -1,0 +1,84 @@
+// What the parts of cudaring._native share. That module is private: the package's Python code
+// checks the arguments, and gives the objects their public form.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "cudaring/cudaring.hpp"
+
+namespace cudaring::python {
+
+namespace nb = nanobind;
+
+void bind_consumer(nb::module_& module);
+void bind_producer(nb::module_& module);
+
+/// Releases the GIL. When Python exits, it unwinds any daemon thread that asks for the GIL back.
+/// With nanobind's own guard that aborts the process, so this one parks the thread.
+class WithoutGil {
+ public:
+  WithoutGil() : state_(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      while (true) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_;
+};
+
+/// Carries messages from the library's threads, which never take the GIL, to Python's log.
+class Inbox {
+ public:
+  using Messages = std::vector<std::pair<bool, std::string>>;
+
+  void post(bool warning, const std::string& text) {
+    const std::scoped_lock lock(mutex_);
+    if (messages_.size() == capacity) messages_.erase(messages_.begin());
+    messages_.emplace_back(warning, printable(text));
+  }
+
+  Messages take() {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(messages_, {});
+  }
+
+ private:
+  static constexpr size_t capacity = 64;
+  std::mutex mutex_;
+  Messages messages_;
+};
+
+inline Stream to_stream(uintptr_t handle) {
+  return reinterpret_cast<Stream>(handle);
+}
+
+inline Timeout to_timeout(std::optional<int64_t> ns) {
+  return ns ? Timeout(*ns) : forever;
+}
+
+inline std::string to_text(const nb::bytes& bytes) {
+  return {bytes.c_str(), bytes.size()};
+}
+
+inline nb::object time_or_none(int64_t ns) {
+  return ns == no_time ? nb::none() : nb::cast(ns);
+}
+
+}  // namespace cudaring::python

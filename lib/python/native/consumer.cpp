@@ -1,0 +1,142 @@
+#include "bindings.hpp"
+
+namespace cudaring::python {
+namespace {
+
+/// A frame, which is released when the last Python object or tensor that refers to it has gone.
+class Loan {
+ public:
+  explicit Loan(Frame frame) : frame_(std::move(frame)) {}
+  Loan(const Loan&) = delete;
+  Loan& operator=(const Loan&) = delete;
+  ~Loan() {
+    const WithoutGil unlocked;
+    frame_.release();
+  }
+
+  /// For what never changes, and so needs no lock.
+  [[nodiscard]] const Frame& frame() const { return frame_; }
+
+  uintptr_t read_on(uintptr_t stream, nb::handle stream_owner) {
+    keep(stream_owner);
+    const WithoutGil unlocked;
+    const std::scoped_lock lock(mutex_);
+    return reinterpret_cast<uintptr_t>(frame_.read_on(to_stream(stream)));
+  }
+
+  Loan* clone(uintptr_t stream, nb::handle stream_owner) {
+    keep(stream_owner);
+    Frame copy;
+    {
+      const WithoutGil unlocked;
+      const std::scoped_lock lock(mutex_);
+      copy = frame_.clone(to_stream(stream));
+    }
+    auto loan = std::make_unique<Loan>(std::move(copy));
+    loan->keep(stream_owner);
+    return loan.release();
+  }
+
+ private:
+  void keep(nb::handle owner) {
+    const auto same = [&](const nb::object& kept) { return kept.is(owner); };
+    if (std::ranges::none_of(stream_owners_, same)) stream_owners_.push_back(nb::borrow(owner));
+  }
+
+  std::vector<nb::object> stream_owners_;  // The release uses their streams. Guarded by the GIL.
+  std::mutex mutex_;                       // Taken only without the GIL.
+  Frame frame_;
+};
+
+nb::tuple describe(const Loan& loan) {
+  const Frame& frame = loan.frame();
+  const FrameInfo& info = frame.info();
+  return nb::make_tuple(printable(info.caps), frame.sequence(), frame.stream_id(),
+                        time_or_none(info.pts_ns), time_or_none(info.duration_ns),
+                        info.capture_time_ns, frame.publish_time_ns(), frame.dropped_before(),
+                        info.offset == UINT64_MAX ? nb::none() : nb::cast(info.offset),
+                        nb::bytes(info.metadata.data(), info.metadata.size()));
+}
+
+struct Reader {
+  explicit Reader(ConsumerOptions options) {
+    options.on_event = [this](const ConsumerEvent& event) {
+      inbox.post(event.kind == ConsumerEvent::Kind::lost, event.message);
+    };
+    consumer.emplace(std::move(options));
+  }
+  Reader(const Reader&) = delete;
+  Reader& operator=(const Reader&) = delete;
+  ~Reader() {
+    const WithoutGil unlocked;
+    consumer.reset();
+  }
+
+  Inbox inbox;
+  std::optional<Consumer> consumer;
+};
+
+void construct(Reader* self, const nb::bytes& address, const std::string& name, uint8_t delivery,
+               uint32_t buffer_size, uint32_t max_held, std::optional<int64_t> timeout_ns,
+               uint8_t reconnect, uint32_t busy_poll_us, bool require_gpu, int device) {
+  new (self) Reader({.address = to_text(address),
+                     .name = name,
+                     .delivery = static_cast<Delivery>(delivery),
+                     .buffer_size = buffer_size,
+                     .max_held = max_held,
+                     .connection_timeout = to_timeout(timeout_ns),
+                     .reconnect = static_cast<Reconnect>(reconnect),
+                     .busy_poll = std::chrono::microseconds(busy_poll_us),
+                     .require_gpu = require_gpu,
+                     .device = device});
+}
+
+/// A Loan, or the Status that says why there is none.
+nb::object next(Reader& reader, int64_t timeout_ns) {
+  Frame frame;
+  Status status{};
+  {
+    const WithoutGil unlocked;
+    status = reader.consumer->next(frame, Timeout(timeout_ns));
+  }
+  if (status != Status::ok) return nb::cast(static_cast<int>(status));
+  return nb::cast(new Loan(std::move(frame)), nb::rv_policy::take_ownership);
+}
+
+nb::dict stats_of(const Reader& reader) {
+  const ConsumerStats stats = reader.consumer->stats();
+  nb::dict fields;
+  fields["connected"] = stats.connected;
+  fields["delivered"] = stats.delivered;
+  fields["dropped"] = stats.dropped;
+  fields["copied"] = stats.copied;
+  fields["reconnects"] = stats.reconnects;
+  fields["held"] = stats.held;
+  fields["latency_ns"] = time_or_none(stats.latency_ns);
+  return fields;
+}
+
+}  // namespace
+
+void bind_consumer(nb::module_& module) {
+  nb::class_<Loan>(module, "Loan")
+      .def("layout", [](const Loan& loan) { return Layout(loan.frame().layout()); })
+      .def("device", [](const Loan& loan) { return loan.frame().device(); })
+      .def("progress", [](const Loan& loan) { return static_cast<int>(loan.frame().progress()); })
+      .def("describe", describe)
+      .def("read_on", &Loan::read_on, nb::arg(), nb::arg().none())
+      .def("clone", &Loan::clone, nb::arg(), nb::arg().none(), nb::rv_policy::take_ownership);
+
+  nb::class_<Reader>(module, "Reader")
+      .def("__init__", construct, nb::arg("address"), nb::arg("name"), nb::arg("delivery"),
+           nb::arg("buffer_size"), nb::arg("max_held"), nb::arg("timeout_ns").none(),
+           nb::arg("reconnect"), nb::arg("busy_poll_us"), nb::arg("require_gpu"), nb::arg("device"))
+      .def("next", next)
+      .def("stats", stats_of)
+      .def("messages", [](Reader& reader) { return reader.inbox.take(); })
+      .def("referenced", [](const Reader& reader) { return reader.consumer->referenced(); })
+      .def("fd", [](Reader& reader) { return reader.consumer->fd(); })
+      .def("close", [](Reader& reader) { reader.consumer->close(); }, nb::call_guard<WithoutGil>());
+}
+
+}  // namespace cudaring::python

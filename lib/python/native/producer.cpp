@@ -1,0 +1,249 @@
+#include "bindings.hpp"
+#include "stream_wait.hpp"
+
+namespace cudaring::python {
+namespace {
+
+using Tensor = nb::ndarray<nb::ro>;
+
+/// FrameInfo, with what its views point to.
+struct Description {
+  int64_t pts_ns;
+  int64_t duration_ns;
+  int64_t capture_time_ns;
+  uint64_t offset;
+  std::string caps;
+  nb::bytes metadata;
+
+  [[nodiscard]] FrameInfo info() const {
+    return {.pts_ns = pts_ns,
+            .duration_ns = duration_ns,
+            .capture_time_ns = capture_time_ns,
+            .offset = offset,
+            .caps = caps,
+            .metadata = {static_cast<const std::byte*>(metadata.data()), metadata.size()}};
+  }
+};
+
+/// A slot, which goes back when the last Python object or tensor that refers to it has gone.
+struct Room {
+  Room(Slot lent, int gpu, Stream writer, nb::object owner)
+      : stream_owner(std::move(owner)), slot(std::move(lent)), device(gpu), stream(writer) {}
+  Room(const Room&) = delete;
+  Room& operator=(const Room&) = delete;
+  ~Room() {
+    const WithoutGil unlocked;
+    // Only publication tells the ring of work on the slot. If the context has failed, none runs.
+    if (device >= 0 && unpublished_work) wait_for_stream(device, stream);
+    slot.reset();
+  }
+
+  nb::object stream_owner;
+  std::optional<Slot> slot;
+  int device;
+  Stream stream;
+  bool unpublished_work = false;
+};
+
+class Writer {
+ public:
+  explicit Writer(ProducerOptions options) {
+    options.on_event = [this](const ProducerEvent& event) {
+      if (event.kind >= ProducerEvent::Kind::warning) inbox.post(true, event.message);
+    };
+    const WithoutGil unlocked;
+    producer.emplace(std::move(options));
+  }
+  Writer(const Writer&) = delete;
+  Writer& operator=(const Writer&) = delete;
+  ~Writer() {
+    const WithoutGil unlocked;
+    producer.reset();
+  }
+
+  Room* acquire(const Layout& layout, std::optional<uintptr_t> handle, nb::object stream_owner) {
+    Stream stream = handle ? to_stream(*handle) : producer->stream();
+    std::optional<Slot> slot;
+    {
+      const WithoutGil unlocked;
+      slot = producer->acquire(layout, stream);
+    }
+    if (!slot) return nullptr;
+    return new Room(std::move(*slot), producer->device(), stream, std::move(stream_owner));
+  }
+
+  int publish(Room& room, const Description& description, int64_t timeout_ns) {
+    const FrameInfo info = description.info();
+    Status status{};
+    {
+      const WithoutGil unlocked;
+      status = producer->publish(*room.slot, info, room.stream, Timeout(timeout_ns));
+    }
+    if (status == Status::ok) room.unpublished_work = false;
+    return static_cast<int>(status);
+  }
+
+  /// `planes` are addresses and strides in `owner`. No stream means host memory. With `wait`, they
+  /// have been read on return.
+  int publish_copy(const Layout& layout, const std::vector<std::pair<uintptr_t, size_t>>& planes,
+                   const nb::object& owner, std::optional<uintptr_t> stream, bool wait,
+                   const std::string& reason, const Description& description, int64_t timeout_ns) {
+    std::vector<ConstPlaneData> data;
+    data.reserve(planes.size());
+    for (const auto& [address, stride] : planes) {
+      data.push_back({reinterpret_cast<const std::byte*>(address), stride});
+    }
+    CopySource source{.planes = data,
+                      .memory = stream ? Memory::cuda : Memory::host,
+                      .stream = to_stream(stream.value_or(0)),
+                      .reason = reason};
+    if (!wait) {
+      source.owner = std::make_shared<char>();
+      being_read_.emplace_back(source.owner, owner);
+    }
+
+    const FrameInfo info = description.info();
+    const WithoutGil unlocked;
+    const Status status = producer->publish_copy(layout, source, info, Timeout(timeout_ns));
+    if (wait && producer->memory() == Memory::cuda) {
+      if (const int result = wait_for_stream(producer->device(), producer->stream())) {
+        throw Error(ErrorCode::cuda, "The copy failed with CUDA error " + std::to_string(result));
+      }
+    }
+    return static_cast<int>(status);
+  }
+
+  void drop_read_sources() {
+    // Dropping one runs Python code, which may come back here.
+    std::vector<nb::object> dropped;
+    for (auto& [token, owner] : being_read_) {
+      if (token.expired()) dropped.push_back(std::move(owner));
+    }
+    std::erase_if(being_read_, [](const auto& source) { return !source.second; });
+  }
+
+  Inbox inbox;
+  std::optional<Producer> producer;
+
+ private:
+  // The library drops the token on a thread of its own, where the tensor cannot be dropped.
+  std::vector<std::pair<std::weak_ptr<void>, nb::object>> being_read_;  // Guarded by the GIL.
+};
+
+void construct(Writer* self, const nb::bytes& address, std::optional<bool> on_gpu,
+               uint8_t sync_mode, uint32_t max_slots, bool allow_lossless, uint32_t permissions,
+               int device) {
+  ProducerOptions options{.address = to_text(address),
+                          .sync_mode = static_cast<SyncMode>(sync_mode),
+                          .max_slots = max_slots,
+                          .allow_lossless = allow_lossless,
+                          .permissions = permissions,
+                          .device = device};
+  if (on_gpu) options.memory = *on_gpu ? Memory::cuda : Memory::host;
+  new (self) Writer(std::move(options));
+}
+
+template <class Query>
+nb::dict stats_from(Query query) {
+  ProducerStats stats;
+  {
+    const WithoutGil unlocked;
+    stats = query();
+  }
+  nb::dict reasons;
+  for (const auto& [reason, count] : stats.copy_reasons) reasons[printable(reason).c_str()] = count;
+  nb::list consumers;
+  for (const PeerStats& peer : stats.consumers) {
+    consumers.append(nb::make_tuple(printable(peer.name), to_string(peer.delivery), peer.delivered,
+                                    peer.dropped, peer.held, peer.lag));
+  }
+  nb::dict fields;
+  fields["stream_id"] = stats.stream_id;
+  fields["memory"] = to_string(stats.memory);
+  fields["sync_mode"] = to_string(stats.sync_mode);
+  fields["format"] = printable(stats.format);
+  fields["width"] = stats.width;
+  fields["height"] = stats.height;
+  fields["frames"] = stats.frames;
+  fields["last_frame_age_ns"] = time_or_none(stats.last_frame_age_ns);
+  fields["dropped"] = stats.dropped;
+  fields["copies"] = stats.copies;
+  fields["copy_reasons"] = reasons;
+  fields["slots"] = stats.slots;
+  fields["bytes"] = stats.bytes;
+  fields["paced_ns"] = stats.paced_ns;
+  fields["consumers"] = consumers;
+  return fields;
+}
+
+/// Takes over a DLPack capsule.
+struct Imported {
+  Tensor tensor;
+
+  [[nodiscard]] nb::tuple describe() const {
+    const auto dimensions = [&](const int64_t* first) {
+      return std::vector<int64_t>(first, first + tensor.ndim());
+    };
+    const nb::dlpack::dtype type = tensor.dtype();
+    return nb::make_tuple(reinterpret_cast<uintptr_t>(tensor.data()),
+                          dimensions(tensor.shape_ptr()), dimensions(tensor.stride_ptr()),
+                          type.code, type.bits * type.lanes);
+  }
+};
+
+}  // namespace
+
+void bind_producer(nb::module_& module) {
+  using Unlocked = nb::call_guard<WithoutGil>;
+
+  nb::class_<Description>(module, "Description")
+      .def(nb::init<int64_t, int64_t, int64_t, uint64_t, std::string, nb::bytes>());
+
+  nb::class_<Imported>(module, "Imported")
+      .def(nb::init<Tensor>())
+      .def("describe", &Imported::describe);
+
+  nb::class_<Room>(module, "Room").def("write", [](Room& room) {
+    room.unpublished_work = true;
+    return reinterpret_cast<uintptr_t>(room.slot->data());
+  });
+
+  nb::class_<Writer>(module, "Writer")
+      .def("__init__", construct, nb::arg("address"), nb::arg("on_gpu").none(),
+           nb::arg("sync_mode"), nb::arg("max_slots"), nb::arg("allow_lossless"),
+           nb::arg("permissions"), nb::arg("device"))
+      .def("device", [](const Writer& writer) { return writer.producer->device(); })
+      .def("acquire", &Writer::acquire, nb::arg(), nb::arg().none(), nb::arg().none(),
+           nb::rv_policy::take_ownership)
+      .def("publish", &Writer::publish)
+      .def("publish_copy", &Writer::publish_copy, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg(), nb::arg(), nb::arg(), nb::arg())
+      .def("drop_read_sources", &Writer::drop_read_sources)
+      .def("messages", [](Writer& writer) { return writer.inbox.take(); })
+      .def(
+          "stats",
+          [](const Writer& writer) { return stats_from([&] { return writer.producer->stats(); }); })
+      .def(
+          "wait_for_consumers",
+          [](Writer& writer, uint32_t count, int64_t timeout_ns) {
+            return static_cast<int>(
+                writer.producer->wait_for_consumers(count, Timeout(timeout_ns)));
+          },
+          Unlocked())
+      .def(
+          "finish",
+          [](Writer& writer, int64_t timeout_ns) {
+            return static_cast<int>(writer.producer->finish(Timeout(timeout_ns)));
+          },
+          Unlocked())
+      .def(
+          "close", [](Writer& writer) { writer.producer->close(); }, Unlocked())
+      .def("abort", [](Writer& writer) { writer.producer->abort(); }, Unlocked());
+
+  module.def("query_stats", [](const nb::bytes& address, int64_t timeout_ns) {
+    return stats_from(
+        [path = to_text(address), timeout_ns] { return query_stats(path, Timeout(timeout_ns)); });
+  });
+}
+
+}  // namespace cudaring::python

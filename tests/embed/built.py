@@ -1,0 +1,31 @@
+"""The optional parts of the build. Asking for one that was left out skips the test."""
+
+import importlib
+import sys
+
+import pytest
+
+from support import machine
+
+_PYTHON = machine.BUILD / "lib/python"
+
+
+def package():
+    """The cudaring package."""
+    if not any(_PYTHON.glob("cudaring/_native*.so")):
+        pytest.skip("the Python package is not in this build", allow_module_level=True)
+    if str(_PYTHON) not in sys.path:
+        sys.path.insert(0, str(_PYTHON))
+    return importlib.import_module("cudaring")
+
+
+def python_environment(**probes):
+    """For a child that imports the package."""
+    package()
+    return machine.environment(**probes) | {"PYTHONPATH": str(_PYTHON), "PYTHONUNBUFFERED": "1"}
+
+
+def program(path):
+    if not (machine.BUILD / path).exists():
+        pytest.skip(f"{path} is not in this build")
+    return machine.BUILD / path

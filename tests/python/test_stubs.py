@@ -1,0 +1,22 @@
+"""mypy checks the package against the stub. This checks the stub against the module."""
+
+import ast
+from pathlib import Path
+
+from embed import built
+
+native = built.package()._native
+
+
+def public(names):
+    return {name for name in names if not name.startswith("_")}
+
+
+def test_the_stub_names_what_the_native_module_has():
+    stub = ast.parse(Path(native.__file__).with_name("_native.pyi").read_text())
+    definitions = [node for node in stub.body if isinstance(node, ast.ClassDef | ast.FunctionDef)]
+    assert public(node.name for node in definitions) | {"version"} == public(dir(native))
+    for node in definitions:
+        if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
+            members = public(member.name for member in node.body)
+            assert members == public(dir(getattr(native, node.name)))
