@@ -1,7 +1,10 @@
 executable(
   'ring-tests',
   'delivery_test.cpp',
+  'format_test.cpp',
   'gpu_order_test.cpp',
+  'ledger_test.cpp',
+  'limits_test.cpp',
   'rig.cpp',
   link_with: probes,
   dependencies: [cudaring_internals_dep, doctest_main_dep, kernels_dep],

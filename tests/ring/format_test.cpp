@@ -1,0 +1,168 @@
+// Messages, entries, layouts and text.
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "os/shared_memory.hpp"
+#include "ring/entries.hpp"
+#include "ring/messages.hpp"
+
+namespace cudaring::ring {
+namespace {
+
+/// Each 32-bit word as a number, which is how the examples below are easiest to read.
+std::vector<uint32_t> words(const Message& message) {
+  const std::vector<std::byte> bytes = encode(message);
+  REQUIRE(bytes.size() % 4 == 0);
+  std::vector<uint32_t> result(bytes.size() / 4);
+  std::memcpy(result.data(), bytes.data(), bytes.size());
+  return result;
+}
+
+Message from_words(const std::vector<uint32_t>& message) {
+  return decode(std::as_bytes(std::span(message)));
+}
+
+constexpr uint32_t crng = 0x474e5243;
+constexpr uint32_t abcd = 0x64636261;
+
+TEST_CASE("version 1 of each message keeps its bytes") {
+  const Report report{{11,
+                       Memory::cuda,
+                       SyncMode::stream,
+                       "abcd",
+                       15,
+                       16,
+                       17,
+                       -1,
+                       19,
+                       20,
+                       {{"abcd", 21}},
+                       22,
+                       23,
+                       24,
+                       {{"abcd", Delivery::latest, 33, 34, 35, 36}}}};
+  // clang-format off
+  const std::pair<Message, std::vector<uint32_t>> examples[] = {
+      {Hello{1, 2, 3, Role::observer, "abcd", {Delivery::lossless, 70, 80}},
+       {crng, 1,  1, 8, 1, 0,  2, 8, 2, 0,  3, 8, 3, 0,  4, 8, 1, 0,  5, 4, abcd,  6, 8, 2, 0,
+        7, 8, 70, 0,  8, 8, 80, 0}},
+      {Welcome{1, 20, 0x300000004, 40, 50, Memory::cuda, SyncMode::stream, "abcd", ""},
+       {crng, 2,  1, 8, 1, 0,  2, 8, 20, 0,  3, 8, 4, 3,  4, 8, 40, 0,  5, 8, 50, 0,  6, 8, 1, 0,
+        7, 8, 2, 0,  8, 4, abcd,  9, 0}},
+      {Refusal{ErrorCode::incompatible, "abcd"}, {crng, 3,  1, 8, 6, 0,  2, 4, abcd}},
+      {AddSlot{10, 20, {4, std::byte{1}}},
+       {crng, 4,  1, 8, 10, 0,  2, 8, 20, 0,  3, 4, 0x01010101}},
+      {RemoveSlot{10}, {crng, 5,  1, 8, 10, 0}},
+      {Goodbye{}, {crng, 6}},
+      {report,
+       {crng, 7,  1, 8, 11, 0,  2, 8, 1, 0,  3, 8, 2, 0,  4, 4, abcd,  5, 8, 15, 0,  6, 8, 16, 0,
+        7, 8, 17, 0,  8, 8, ~0U, ~0U,  9, 8, 19, 0,  10, 8, 20, 0,
+        11, 28,  1, 4, abcd,  2, 8, 21, 0,
+        12, 8, 22, 0,  13, 8, 23, 0,  14, 8, 24, 0,
+        15, 92,  1, 4, abcd,  2, 8, 1, 0,  3, 8, 33, 0,  4, 8, 34, 0,  5, 8, 35, 0,  6, 8, 36, 0}},
+  };
+  // clang-format on
+  for (const auto& [message, golden] : examples) {
+    CAPTURE(golden[1]);
+    CHECK(words(message) == golden);
+    CHECK(words(from_words(golden)) == golden);
+  }
+}
+
+TEST_CASE("version 1 of shared memory keeps its offsets") {
+  CHECK(Cell{Cell::State::taken, 5, 9}.word() == 0x90016);
+  CHECK(offsetof(PageHeader, last_offered) == 64);
+  CHECK(offsetof(PageHeader, consumer_asleep) == 128);
+  CHECK(offsetof(PageHeader, producer_asleep) == 192);
+  CHECK(Page::size(3) == 536);
+  CHECK(ring_size(0) == 1'052'672);
+  CHECK(ring_size(1) - ring_size(0) == 2'166'784);
+  CHECK(offsetof(Descriptor, pts_ns) == 16);
+  CHECK(offsetof(Descriptor, publish_time_ns) == 56);
+  CHECK(offsetof(Descriptor, flags) == 80);
+  CHECK(offsetof(Descriptor, generation) == 88);
+  CHECK(offsetof(Descriptor, format) == 128);
+  CHECK(offsetof(Descriptor, planes) == 160);
+}
+
+TEST_CASE("a reader skips what it does not know, and defaults what is missing") {
+  CHECK(std::holds_alternative<Unknown>(from_words({crng, 99, 1, 2, 3})));
+  const auto slot = std::get<AddSlot>(from_words({crng, 4, 77, 4, abcd, 2, 8, 20, 0}));
+  CHECK(slot.id == 0);
+  CHECK(slot.size == 20);
+}
+
+TEST_CASE("a message that is cut inside a field is a violation") {
+  const std::vector<std::byte> whole = encode(RemoveSlot{1});
+  for (size_t size = 0; size < whole.size(); ++size) {
+    if (size != 8) CHECK_THROWS_AS(decode(std::span(whole).first(size)), Error);
+  }
+}
+
+TEST_CASE("each entry is complete in itself, whatever was in it before") {
+  const os::SharedMemory memory("test", ring_size(2), os::Access::read);
+  EntryWriter writer(memory.mapping.data(), 2);
+  const Layout small = make_layout("GRAY8", 4, 4, Memory::host);
+  const Layout large = make_layout("I420", 64, 64, Memory::host);
+  const std::vector data(limits::metadata_bytes, std::byte{7});
+  const std::string caps(limits::caps_bytes, 'c');
+  writer.write(0, 1, 10, small, {.caps = caps, .metadata = data, .stream_data = data}, 5);
+  writer.write(1, 2, 11, large, {}, 6);
+
+  EntryReader reader(memory.mapping.data(), 2);
+  const Entry first = reader.read({Cell::State::taken, 0, 1});
+  writer.write(0, 3, 12, large, {}, 7);
+  const Entry third = reader.read({Cell::State::taken, 0, 3});
+
+  CHECK(first.format->layout == small);
+  CHECK((first.info.caps == caps));
+  CHECK(std::ranges::equal(first.info.metadata, data));
+  CHECK(std::ranges::equal(first.info.stream_data, data));
+  CHECK(third.slot_id == 12);
+  CHECK(third.format->layout == large);
+  CHECK(third.info.caps.starts_with("video/x-raw, format=(string)I420, width=(int)64"));
+  CHECK(third.info.metadata.empty());
+  CHECK(third.info.stream_data.empty());
+  CHECK(third.info.capture_time_ns == 7);
+}
+
+TEST_CASE("an odd size rounds chroma up, and pads rows as GStreamer does") {
+  const Layout host = make_layout("NV12", 5, 3, Memory::host);
+  CHECK(host.planes == std::vector<Plane>{{0, 8, 5, 3}, {32, 8, 6, 2}});
+  CHECK(host.size == 48);
+  const Layout gpu = make_layout("NV12", 5, 3, Memory::cuda);
+  CHECK(gpu.planes == std::vector<Plane>{{0, 512, 5, 3}, {1536, 512, 6, 2}});
+  CHECK_THROWS_AS(make_layout("NV12 NV21", 4, 4, Memory::host), Error);
+}
+
+TEST_CASE("a plane that leaves its frame is invalid, even where the sum wraps round") {
+  const auto with = [](Plane plane) { return Layout{"GRAY8", 4, 4, {plane}, 16}; };
+  CHECK_NOTHROW(validate(with({0, 4, 4, 4})));
+  for (const Plane plane :
+       {Plane{1, 4, 4, 4}, Plane{0, 4, 5, 4}, Plane{0, 4, 4, 5}, Plane{SIZE_MAX - 3, 4, 4, 4},
+        Plane{0, size_t{1} << 62, 4, 4}, Plane{0, 4, 4, size_t{1} << 62}, Plane{0, 4, 4, 0}}) {
+    CHECK_THROWS_AS(validate(with(plane)), Error);
+  }
+}
+
+TEST_CASE("printable keeps text and spells out what could steer a terminal") {
+  const std::pair<std::string, std::string> examples[] = {
+      {"caméra 東 🎥", "caméra 東 🎥"},
+      {std::string("a\0\n\x1b\x7f", 5), R"(a\x00\x0a\x1b\x7f)"},
+      {"\xc2\x9b", R"(\xc2\x9b)"},                    // A C1 control.
+      {{'\xe2', '\x80', '\xae'}, R"(\xe2\x80\xae)"},  // Right-to-left override.
+      {"\xc0\xaf", R"(\xc0\xaf)"},                    // Overlong.
+      {"\xed\xa0\x80", R"(\xed\xa0\x80)"},            // A surrogate.
+      {"\xf4\x90\x80\x80", R"(\xf4\x90\x80\x80)"},    // Past Unicode.
+      {"\xe6\x9d", R"(\xe6\x9d)"},                    // Cut short.
+  };
+  for (const auto& [text, safe] : examples) {
+    CHECK(printable(text) == safe);
+    CHECK(printable(safe) == safe);
+  }
+}
+
+}  // namespace
+}  // namespace cudaring::ring
