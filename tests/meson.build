@@ -8,6 +8,7 @@ test_options = ['optimization=0']
 subdir('support')
 subdir('ring')
 subdir('peers')
+subdir('fuzz')
 if have_gstreamer
   subdir('check')
 endif

@@ -1,0 +1,1 @@
+"""libFuzzer targets for each parser of a peer's bytes."""

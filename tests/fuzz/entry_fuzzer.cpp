@@ -1,0 +1,30 @@
+// A ring that its producer fills with anything. An entry that is accepted lies within its frame.
+#include "fuzz/input.hpp"
+#include "ring/entries.hpp"
+
+using namespace cudaring;
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  static std::vector<std::byte> memory(ring::ring_size(1));  // On the heap, which has red zones.
+  ring::EntryReader reader(memory.data(), 1);
+
+  // Several entries in turn, since the reader remembers the last one's format.
+  for (fuzz::Input input(data, size); !input.empty();) {
+    const auto cell = ring::Cell::from_word(input.take<uint64_t>());
+    const auto header = input.take<uint64_t>();
+    const auto descriptor = input.take<ring::Descriptor>();
+    std::memcpy(memory.data(), &header, sizeof header);
+    std::memcpy(&memory[ring::ring_size(0)], &descriptor, sizeof descriptor);
+
+    if (reader.ended()) fuzz::accepted([&] { (void)reader.final_stream_data(); });
+    ring::Entry entry;
+    if (!fuzz::accepted([&] { entry = reader.read(cell); })) continue;
+    const Layout& layout = entry.format->layout;
+    fuzz::require(entry.sequence == cell.sequence && layout.format == printable(layout.format));
+    for (const Plane& plane : layout.planes) {
+      const __uint128_t last_row = plane.offset + (__uint128_t{plane.stride} * (plane.rows - 1));
+      fuzz::require(last_row + plane.row_bytes <= layout.size);
+    }
+  }
+  return 0;
+}
