@@ -7,6 +7,7 @@ cudaring_core = static_library(
   'base/common.cpp',
   'base/fail.cpp',
   'base/layout.cpp',
+  'c/api.cpp',
   'consumer/connector.cpp',
   'consumer/consumer.cpp',
   'consumer/frame.cpp',

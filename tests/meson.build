@@ -6,6 +6,7 @@ test_options = ['optimization=0']
 
 # The library again, with probes that obey the environment. See support/probes.cpp.
 subdir('support')
+subdir('embed')
 subdir('ring')
 subdir('peers')
 subdir('fuzz')

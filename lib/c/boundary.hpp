@@ -1,0 +1,111 @@
+// What crosses between C and C++: exceptions become statuses, and structs may be of any release.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+#include <type_traits>
+
+#include "base/fail.hpp"
+#include "cudaring/cudaring.h"
+#include "cudaring/error.hpp"
+
+namespace cudaring::c {
+
+/// A fixed buffer, since the failure may be a lack of memory.
+inline thread_local char last_error[1024];
+
+inline cudaring_status remember(ErrorCode code, const char* message) noexcept {
+  std::strncpy(last_error, message, sizeof last_error - 1);
+  return -static_cast<cudaring_status>(code);
+}
+
+/// Runs the body of a C function, which returns a Status or nothing.
+template <class Body>
+cudaring_status guarded(Body body) noexcept {
+  try {
+    if constexpr (std::is_void_v<decltype(body())>) {
+      body();
+      return CUDARING_OK;
+    } else {
+      return static_cast<cudaring_status>(body());
+    }
+  } catch (const Error& error) {
+    return remember(error.code(), error.what());
+  } catch (const std::bad_alloc&) {
+    return remember(ErrorCode::out_of_resources, "Out of host memory");
+  } catch (const std::exception& error) {
+    return remember(ErrorCode::system, error.what());
+  }
+}
+
+template <class T>
+T& required(T* pointer, std::string_view name) {
+  if (!pointer) fail(ErrorCode::invalid_argument, "The argument `", name, "` is NULL");
+  return *pointer;
+}
+
+template <class Enum>
+Enum enumerated(int32_t value, Enum last, std::string_view name) {
+  if (value < 0 || value > static_cast<int32_t>(last)) {
+    fail(ErrorCode::invalid_argument, name, " is ", value, ", which is none of its constants");
+  }
+  return static_cast<Enum>(value);
+}
+
+inline Timeout timeout_of(int64_t ns) {
+  return ns < 0 ? forever : Timeout(ns);
+}
+
+/// The size that each struct had when it was first released. It stays when the struct grows.
+template <class Struct>
+inline constexpr size_t first_size = 0;
+template <>
+inline constexpr size_t first_size<cudaring_layout> = 184;
+template <>
+inline constexpr size_t first_size<cudaring_frame_info> = 88;
+template <>
+inline constexpr size_t first_size<cudaring_consumer_options> = 48;
+template <>
+inline constexpr size_t first_size<cudaring_consumer_stats> = 48;
+template <>
+inline constexpr size_t first_size<cudaring_producer_options> = 28;
+
+template <class Struct>
+size_t size_of(const Struct& theirs) {
+  static_assert(std::has_unique_object_representations_v<Struct>,
+                "a later field could land in padding, which callers do not clear");
+  static_assert(first_size<Struct> > 0 && first_size<Struct> <= sizeof(Struct));
+  constexpr size_t implausible = 4096;
+  if (theirs.struct_size < first_size<Struct> || theirs.struct_size > implausible) {
+    fail(ErrorCode::invalid_argument, "struct_size is ", theirs.struct_size,
+         ". Start the struct from its _INIT macro");
+  }
+  return theirs.struct_size;
+}
+
+/// The caller's fields over the defaults. Fields of a later release have to be 0, so that nothing
+/// that was asked for is ignored.
+template <class Struct>
+Struct read_struct(const Struct* theirs, Struct ours) {
+  if (!theirs) return ours;
+  const size_t size = size_of(*theirs);
+  const auto* const bytes = reinterpret_cast<const char*>(theirs);
+  if (size > sizeof ours && std::any_of(bytes + sizeof ours, bytes + size, std::identity())) {
+    fail(ErrorCode::incompatible, "The program sets a field that libcudaring ", version(),
+         " lacks. Upgrade the library");
+  }
+  std::memcpy(&ours, theirs, std::min(size, sizeof ours));
+  return ours;
+}
+
+/// Writes as much as the caller has room for, and clears the fields of a later release.
+template <class Struct>
+void write_struct(Struct& theirs, Struct ours) {
+  const size_t size = size_of(theirs);
+  ours.struct_size = size;
+  std::memset(&theirs, 0, size);
+  std::memcpy(&theirs, &ours, std::min(size, sizeof ours));
+}
+
+}  // namespace cudaring::c

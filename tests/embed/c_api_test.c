@@ -1,0 +1,211 @@
+/* The C API from C. Usage: c-api-test CASE ADDRESS. With no argument it lists the cases. */
+#define _POSIX_C_SOURCE 200809L
+
+#include <cudaring/cudaring.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CHECK(condition) check((condition), #condition, __LINE__)
+#define OK(call) CHECK((call) == CUDARING_OK)
+#define FAILS(call, error, text) \
+  CHECK((call) == CUDARING_ERROR_##error && strstr(cudaring_last_error(), (text)))
+
+static const int64_t patience_ns = INT64_C(60000000000);
+
+static const char* address;
+static cudaring_producer* producer;
+static cudaring_consumer* consumer;
+static cudaring_frame* frame;
+static cudaring_slot* slot;
+
+static void check(int passed, const char* text, int line) {
+  if (passed) return;
+  fprintf(stderr, "line %d: %s\nlast error: %s\n", line, text, cudaring_last_error());
+  _Exit(1);
+}
+
+static void start_producer(void) {
+  cudaring_producer_options options = CUDARING_PRODUCER_OPTIONS_INIT;
+  options.memory = CUDARING_MEMORY_HOST;
+  options.max_slots = 16;
+  OK(cudaring_producer_create(address, &options, &producer));
+}
+
+static void start_both(const cudaring_consumer_options* options) {
+  start_producer();
+  OK(cudaring_consumer_create(address, options, &consumer));
+  OK(cudaring_producer_wait_for_consumers(producer, 1, patience_ns));
+}
+
+/* An NV12 frame whose last chroma byte is 42. */
+static cudaring_status publish(const cudaring_frame_info* info, int64_t timeout_ns) {
+  cudaring_slot* lent = NULL;
+  cudaring_layout layout = CUDARING_LAYOUT_INIT;
+  OK(cudaring_producer_acquire(producer, "NV12", 6, 4, NULL, &lent));
+  OK(cudaring_slot_get_layout(lent, &layout));
+  const cudaring_plane chroma = layout.planes[1];
+  ((uint8_t*)cudaring_slot_pixels(lent))[chroma.offset + chroma.stride + chroma.row_bytes - 1] = 42;
+  const cudaring_status status = cudaring_producer_publish(producer, lent, info, timeout_ns);
+  cudaring_slot_release(lent);
+  return status;
+}
+
+static void a_frame_crosses_with_its_fields_and_outlives_both_ends(void) {
+  start_both(NULL);
+  cudaring_frame_info info = CUDARING_FRAME_INFO_INIT;
+  info.pts_ns = 5;
+  info.duration_ns = 6;
+  info.capture_time_ns = 7;
+  info.caps = "video/x-raw, format=NV12";
+  info.metadata = "a\0b";
+  info.metadata_size = 3;
+  OK(publish(&info, 0));
+  OK(cudaring_consumer_next(consumer, CUDARING_FOREVER, &frame));
+  cudaring_consumer_destroy(consumer);
+  cudaring_producer_destroy(producer);
+  consumer = NULL;
+  producer = NULL;
+
+  cudaring_frame_info got = CUDARING_FRAME_INFO_INIT;
+  OK(cudaring_frame_get_info(frame, &got));
+  CHECK(got.sequence == 1 && got.stream_id != 0 && got.progress == CUDARING_PROGRESS_FINISHED);
+  CHECK(got.pts_ns == 5 && got.duration_ns == 6 && got.capture_time_ns == 7);
+  CHECK(got.publish_time_ns > 7 && strcmp(got.caps, info.caps) == 0);
+  CHECK(got.metadata_size == 3 && memcmp(got.metadata, "a\0b", 3) == 0);
+
+  cudaring_layout layout = CUDARING_LAYOUT_INIT;
+  const void* pixels = NULL;
+  OK(cudaring_frame_get_layout(frame, &layout));
+  OK(cudaring_frame_read_on(frame, NULL, &pixels));
+  CHECK(strcmp(layout.format, "NV12") == 0 && layout.width == 6 && layout.height == 4);
+  CHECK(layout.plane_count == 2 && layout.memory == CUDARING_MEMORY_HOST && layout.device == -1);
+  CHECK(layout.planes[1].offset == 32 && layout.planes[1].stride == 8);
+  CHECK(((const uint8_t*)pixels)[32 + 8 + 5] == 42);
+}
+
+static void drops_are_counted_and_the_descriptor_polls(void) {
+  cudaring_consumer_options options = CUDARING_CONSUMER_OPTIONS_INIT;
+  options.delivery = CUDARING_DELIVERY_LATEST;
+  start_both(&options);
+  struct pollfd ready = {cudaring_consumer_fd(consumer), POLLIN, 0};
+  CHECK(cudaring_consumer_next(consumer, 0, &frame) == CUDARING_TIMEOUT && frame == NULL);
+  for (int i = 0; i < 3; ++i) OK(publish(NULL, 0));
+  while (!frame) {
+    CHECK(poll(&ready, 1, 60000) == 1);
+    CHECK(cudaring_consumer_next(consumer, 0, &frame) >= 0);
+  }
+  cudaring_frame_info info = CUDARING_FRAME_INFO_INIT;
+  cudaring_consumer_stats stats = CUDARING_CONSUMER_STATS_INIT;
+  OK(cudaring_frame_get_info(frame, &info));
+  OK(cudaring_consumer_get_stats(consumer, &stats));
+  CHECK(info.sequence == 3 && info.dropped_before == 2 && info.pts_ns == CUDARING_NO_TIME);
+  CHECK(stats.connected && stats.delivered == 1 && stats.dropped == 2 && stats.held == 1);
+}
+
+static void waits_time_out_are_interrupted_and_end(void) {
+  cudaring_consumer_options options = CUDARING_CONSUMER_OPTIONS_INIT;
+  options.delivery = CUDARING_DELIVERY_LOSSLESS;
+  options.buffer_size = 1;
+  start_both(&options);
+  OK(publish(NULL, 0));
+  CHECK(publish(NULL, 1000) == CUDARING_TIMEOUT);
+  cudaring_producer_set_interrupted(producer, 1);
+  CHECK(publish(NULL, CUDARING_FOREVER) == CUDARING_INTERRUPTED);
+  cudaring_producer_set_interrupted(producer, 0);
+  CHECK(cudaring_producer_finish(producer, 0) == CUDARING_TIMEOUT);
+
+  cudaring_consumer_set_interrupted(consumer, 1);
+  CHECK(cudaring_consumer_next(consumer, CUDARING_FOREVER, &frame) == CUDARING_INTERRUPTED);
+  cudaring_consumer_set_interrupted(consumer, 0);
+  OK(cudaring_consumer_next(consumer, patience_ns, &frame));
+  cudaring_frame_release(frame);
+  CHECK(cudaring_consumer_next(consumer, patience_ns, &frame) == CUDARING_ENDED && frame == NULL);
+}
+
+static void hoarding_slots_gives_no_slot(void) {
+  cudaring_slot* slots[9] = {NULL};
+  start_producer();
+  for (int i = 0; i < 8; ++i) OK(cudaring_producer_acquire(producer, "RGB", 4, 4, NULL, &slots[i]));
+  CHECK(cudaring_producer_acquire(producer, "RGB", 4, 4, NULL, &slots[8]) == CUDARING_NO_SLOT);
+  for (int i = 0; i < 9; ++i) cudaring_slot_release(slots[i]);
+}
+
+static void failures_have_a_code_and_a_message(void) {
+  cudaring_consumer_options options = CUDARING_CONSUMER_OPTIONS_INIT;
+  options.delivery = 256;
+  FAILS(cudaring_consumer_create(address, &options, &consumer), INVALID_ARGUMENT,
+        "delivery is 256");
+  FAILS(cudaring_consumer_create(NULL, NULL, &consumer), INVALID_ARGUMENT, "`address` is NULL");
+  FAILS(cudaring_consumer_next(NULL, 0, &frame), INVALID_ARGUMENT, "`consumer` is NULL");
+  CHECK(consumer == NULL && cudaring_consumer_fd(NULL) == -1 && !cudaring_slot_pixels(NULL));
+
+  options.delivery = CUDARING_DELIVERY_LATEST;
+  options.connection_timeout_ns = 1000;
+  OK(cudaring_consumer_create(address, &options, &consumer));
+  FAILS(cudaring_consumer_next(consumer, patience_ns, &frame), NO_PRODUCER, address);
+
+  start_producer();
+  cudaring_frame_info info = CUDARING_FRAME_INFO_INIT;
+  info.metadata_size = 1;
+  FAILS(publish(&info, 0), INVALID_ARGUMENT, "`metadata` is NULL");
+  FAILS(cudaring_producer_acquire(producer, "RGB", 16385, 1, NULL, &slot), LIMIT, "16384");
+  FAILS(cudaring_producer_acquire(producer, "JPEG", 1, 1, NULL, &slot), INVALID_ARGUMENT, "JPEG");
+
+  for (cudaring_status status = CUDARING_ERROR_CLOSED; status <= CUDARING_NO_SLOT; ++status) {
+    CHECK(strcmp(cudaring_status_string(status), cudaring_status_string(99)) != 0);
+  }
+}
+
+static void structs_of_a_later_release_work_until_they_ask_for_more(void) {
+  struct {
+    cudaring_consumer_options known;
+    int64_t later;
+  } options = {CUDARING_CONSUMER_OPTIONS_INIT, 1};
+  options.known.struct_size = sizeof options;
+  FAILS(cudaring_consumer_create(address, &options.known, &consumer), INCOMPATIBLE, "Upgrade");
+  options.later = 0;
+  start_both(&options.known);
+
+  struct {
+    cudaring_consumer_stats known;
+    int64_t later;
+    int64_t outside;
+  } stats = {CUDARING_CONSUMER_STATS_INIT, 1, 1};
+  stats.known.struct_size += sizeof stats.later;
+  OK(cudaring_consumer_get_stats(consumer, &stats.known));
+  CHECK(stats.known.latency_ns == CUDARING_NO_TIME && stats.later == 0 && stats.outside == 1);
+
+  stats.known.struct_size = 0;
+  FAILS(cudaring_consumer_get_stats(consumer, &stats.known), INVALID_ARGUMENT, "_INIT macro");
+}
+
+#define CASE(function) {#function, function}
+static const struct {
+  const char* name;
+  void (*run)(void);
+} cases[] = {
+    CASE(a_frame_crosses_with_its_fields_and_outlives_both_ends),
+    CASE(drops_are_counted_and_the_descriptor_polls),
+    CASE(waits_time_out_are_interrupted_and_end),
+    CASE(hoarding_slots_gives_no_slot),
+    CASE(failures_have_a_code_and_a_message),
+    CASE(structs_of_a_later_release_work_until_they_ask_for_more),
+};
+
+int main(int argc, char** argv) {
+  for (size_t i = 0; i < sizeof cases / sizeof cases[0]; ++i) {
+    if (argc != 3) {
+      puts(cases[i].name);
+    } else if (strcmp(argv[1], cases[i].name) == 0) {
+      address = argv[2];
+      cases[i].run();
+      cudaring_frame_release(frame);
+      cudaring_consumer_destroy(consumer);
+      cudaring_producer_destroy(producer);
+      printf("passed with libcudaring %s\n", cudaring_version());
+    }
+  }
+  return 0;
+}
