@@ -3,7 +3,7 @@ project(
   'cpp',
   version: '0.1.0',
   license: 'MIT',
-  meson_version: '>= 1.2',
+  meson_version: '>= 1.3',
   default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2'],
 )
 
@@ -34,7 +34,8 @@ if toolkit == '' and nvcc.found()
   toolkit = fs.parent(fs.parent(nvcc.full_path()))
 endif
 cuda_include_args = []
-foreach folder : ['include', 'targets' / host_machine.cpu_family() + '-linux' / 'include']
+cuda_target = 'targets' / host_machine.cpu_family() + '-linux'
+foreach folder : ['include', cuda_target / 'include']
   if toolkit not in ['', '/usr'] and fs.exists(toolkit / folder / 'cuda.h')
     cuda_include_args = ['-isystem' + toolkit / folder]
   endif
@@ -62,6 +63,9 @@ subdir('lib')
 if have_python
   subdir('lib/python')
 endif
+if get_option('command')
+  subdir('tools/cudaring')
+endif
 
 gst_deps = []
 foreach name : ['gstreamer', 'gstreamer-base', 'gstreamer-video', 'gstreamer-cuda']
@@ -79,6 +83,9 @@ if have_gstreamer or get_option('tests')
 endif
 if have_gstreamer
   subdir('gst')
+endif
+if have_examples
+  subdir('examples')
 endif
 if get_option('tests')
   subdir('tests')
