@@ -1,0 +1,31 @@
+// From exceptions to bus messages.
+#pragma once
+
+#include <gst/gst.h>
+
+#include <source_location>
+#include <string>
+
+#include "cudaring/error.hpp"
+
+GST_DEBUG_CATEGORY_EXTERN(cudaring_debug);
+
+namespace cudaring::gst {
+
+/// Posts the exception that is being handled as an error.
+void post_current_exception(GstElement* element) noexcept;
+
+void post(GstElement* element, GstMessageType type, GQuark domain, int code,
+          const std::string& text, std::source_location where = std::source_location::current());
+
+inline void post_warning(GstElement* element, const std::string& text,
+                         std::source_location where = std::source_location::current()) {
+  post(element, GST_MESSAGE_WARNING, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_FAILED, text, where);
+}
+
+/// For a peer whose caps, metadata or events make no sense.
+[[noreturn]] inline void corrupt(const std::string& what) {
+  throw Error(ErrorCode::protocol, what);
+}
+
+}  // namespace cudaring::gst

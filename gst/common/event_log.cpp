@@ -1,0 +1,179 @@
+#include "gst/common/event_log.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "gst/common/errors.hpp"
+#include "gst/common/records.hpp"
+
+namespace cudaring::gst {
+namespace {
+
+// Part of the wire protocol, with the structs below.
+enum Tag : uint8_t { segment_tag = 1, event_tag = 2 };
+enum Kind : uint8_t { stream_tags = 1, global_tags = 2, sticky = 3, downstream = 4, both_ways = 5 };
+
+struct Segment {
+  uint64_t flushes;
+  double rate, applied_rate;
+  uint64_t base, offset, start, stop, time;
+};
+
+struct EventHead {  // Followed by the tags or the structure, as text.
+  uint64_t id, after_frame;
+  uint32_t kind, reserved;
+};
+static_assert(sizeof(Segment) == 64 && sizeof(EventHead) == 24);
+
+/// Once a frame has carried them, events that are not sticky are kept up to these bounds, for
+/// consumers that missed that frame.
+constexpr size_t kept_events = 64;
+constexpr size_t kept_bytes = limits::stream_data_bytes / 4;
+
+GstSegment to_segment(const Segment& record) {
+  const auto is_time = [](uint64_t time) { return time <= INT64_MAX; };
+  const auto is_rate = [](double rate) { return std::abs(rate) >= 1e-6 && std::abs(rate) <= 1e6; };
+  if (!is_rate(record.rate) || !is_rate(record.applied_rate) || !is_time(record.base) ||
+      !is_time(record.offset) || !is_time(record.start) || record.stop < record.start ||
+      (record.rate < 0 && !is_time(record.stop))) {
+    corrupt("it sent an impossible segment");
+  }
+  GstSegment segment;
+  gst_segment_init(&segment, GST_FORMAT_TIME);
+  segment.rate = record.rate;
+  segment.applied_rate = record.applied_rate;
+  segment.base = record.base;
+  segment.offset = record.offset;
+  segment.start = segment.position = record.start;
+  segment.stop = record.stop;
+  segment.time = record.time;
+  return segment;
+}
+
+/// Null for a kind from a later release, or text with types that this process lacks.
+GstEvent* to_event(uint32_t kind, const std::string& text) {
+  if (kind == Kind::stream_tags || kind == Kind::global_tags) {
+    GstTagList* const tags = gst_tag_list_new_from_string(text.c_str());
+    if (!tags) return nullptr;
+    gst_tag_list_set_scope(tags,
+                           kind == Kind::global_tags ? GST_TAG_SCOPE_GLOBAL : GST_TAG_SCOPE_STREAM);
+    return gst_event_new_tag(tags);
+  }
+  GstEventType type = GST_EVENT_CUSTOM_DOWNSTREAM;
+  if (kind == Kind::sticky) {
+    type = GST_EVENT_CUSTOM_DOWNSTREAM_STICKY;
+  } else if (kind == Kind::both_ways) {
+    type = GST_EVENT_CUSTOM_BOTH;
+  } else if (kind != Kind::downstream) {
+    return nullptr;
+  }
+  GstStructure* const structure = gst_structure_new_from_string(text.c_str());
+  return structure ? gst_event_new_custom(type, structure) : nullptr;
+}
+
+}  // namespace
+
+bool EventLogWriter::add(GstEvent* event) {
+  const GstStructure* const structure = gst_event_get_structure(event);
+  const auto text = [&] {
+    return take_string(
+        structure ? gst_structure_serialize_full(structure, GST_SERIALIZE_FLAG_STRICT) : nullptr);
+  };
+  switch (GST_EVENT_TYPE(event)) {
+    case GST_EVENT_STREAM_START: remove("stream tags"); return true;
+    case GST_EVENT_FLUSH_STOP:
+      ++flushes_;
+      bytes_.clear();
+      return true;
+    case GST_EVENT_SEGMENT:
+      gst_event_copy_segment(event, &segment_);
+      bytes_.clear();
+      return true;
+    case GST_EVENT_TAG: {
+      GstTagList* tags = nullptr;
+      gst_event_parse_tag(event, &tags);
+      const bool global = gst_tag_list_get_scope(tags) == GST_TAG_SCOPE_GLOBAL;
+      return append(global ? Kind::global_tags : Kind::stream_tags,
+                    global ? "global tags" : "stream tags",
+                    take_string(gst_tag_list_to_string(tags)));
+    }
+    case GST_EVENT_CUSTOM_DOWNSTREAM_STICKY:
+      return structure && append(Kind::sticky, gst_structure_get_name(structure), text());
+    case GST_EVENT_CUSTOM_DOWNSTREAM: return append(Kind::downstream, "", text());
+    case GST_EVENT_CUSTOM_BOTH: return append(Kind::both_ways, "", text());
+    default: return true;
+  }
+}
+
+bool EventLogWriter::append(uint32_t kind, std::string key, std::string text) {
+  if (text.empty() || text.size() > kept_bytes || !is_shallow(bytes_of(text))) return false;
+  if (!key.empty()) remove(key);
+
+  size_t count = 0;
+  size_t size = 0;
+  for (auto entry = entries_.end(); entry != entries_.begin();) {
+    if (!(--entry)->key.empty() || entry->after_frame == frames_) continue;
+    size += entry->text.size();
+    if (++count > kept_events || size > kept_bytes) entry = entries_.erase(entry);
+  }
+  entries_.push_back({++last_id_, frames_, kind, std::move(key), std::move(text)});
+  bytes_.clear();
+  return true;
+}
+
+void EventLogWriter::remove(const std::string& key) {
+  std::erase_if(entries_, [&](const Entry& entry) { return entry.key == key; });
+  bytes_.clear();
+}
+
+Bytes EventLogWriter::bytes() {
+  if (!bytes_.empty()) return bytes_;
+  if (segment_.format == GST_FORMAT_TIME) {
+    // Playing backwards starts from the stop, for which the duration can stand in.
+    const bool open = segment_.rate < 0 && !GST_CLOCK_TIME_IS_VALID(segment_.stop);
+    const Segment record{flushes_,
+                         segment_.rate,
+                         segment_.applied_rate,
+                         segment_.base,
+                         segment_.offset,
+                         segment_.start,
+                         open ? segment_.start + segment_.duration : segment_.stop,
+                         segment_.time};
+    append_record(bytes_, Tag::segment_tag, bytes_of(record));
+  }
+  for (const Entry& entry : entries_) {
+    append_record(bytes_, Tag::event_tag,
+                  bytes_of(EventHead{entry.id, entry.after_frame, entry.kind}),
+                  bytes_of(entry.text));
+  }
+  return bytes_;
+}
+
+EventLogReader::EventLogReader(uint64_t last_sequence) : joined_after_(last_sequence) {
+  gst_segment_init(&segment_, GST_FORMAT_TIME);
+}
+
+std::vector<Ref<GstEvent>> EventLogReader::read(Bytes stream_data) {
+  std::vector<Ref<GstEvent>> events;
+  if (std::ranges::equal(stream_data, last_read_)) return events;
+  last_read_.assign(stream_data.begin(), stream_data.end());
+
+  for (auto& [tag, body] : read_records(stream_data)) {
+    if (tag == Tag::segment_tag) {
+      const auto record = body.take<Segment>();
+      segment_ = to_segment(record);
+      flushes_ = record.flushes;
+    } else if (tag == Tag::event_tag) {
+      const auto head = body.take<EventHead>();
+      if (head.id <= last_id_) continue;
+      last_id_ = head.id;
+      if (head.kind > Kind::sticky && head.after_frame < joined_after_) continue;
+      if (GstEvent* const event = to_event(head.kind, checked_text(body.rest()))) {
+        events.emplace_back(event);
+      }
+    }
+  }
+  return events;
+}
+
+}  // namespace cudaring::gst

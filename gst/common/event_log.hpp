@@ -1,0 +1,70 @@
+// A pad's segment and events, to and from a frame's stream data. Each frame carries the whole
+// log, so the events that came with a dropped frame still arrive with the next.
+#pragma once
+
+#include <gst/gst.h>
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "cudaring/frame.hpp"
+#include "gst/common/ref.hpp"
+
+namespace cudaring::gst {
+
+class EventLogWriter {
+ public:
+  /// Takes note of an event that consumers should see, and ignores the rest. False if it is one
+  /// that cannot be sent.
+  [[nodiscard]] bool add(GstEvent* event);
+
+  /// The log, for the next frame or for the end.
+  [[nodiscard]] Bytes bytes();
+
+  /// Counts a frame that got a sequence number.
+  void count_frame() { ++frames_; }
+
+ private:
+  struct Entry {
+    uint64_t id;
+    uint64_t after_frame;
+    uint32_t kind;
+    std::string key;  ///< A sticky event replaces the one with the same key. Others have none.
+    std::string text;
+  };
+
+  bool append(uint32_t kind, std::string key, std::string text);
+  void remove(const std::string& key);
+
+  std::deque<Entry> entries_;
+  uint64_t last_id_ = 0;
+  uint64_t frames_ = 0;
+  uint64_t flushes_ = 0;
+  GstSegment segment_{};
+  std::vector<std::byte> bytes_;  // Empty when out of date.
+};
+
+class EventLogReader {
+ public:
+  /// For a producer whose frames after `last_sequence` this consumer gets.
+  explicit EventLogReader(uint64_t last_sequence = 0);
+
+  /// The events that are new, in order. A corrupt log is thrown as ErrorCode::protocol.
+  std::vector<Ref<GstEvent>> read(Bytes stream_data);
+
+  /// The producer's segment, or the default one if it has none in time.
+  [[nodiscard]] const GstSegment& segment() const { return segment_; }
+
+  /// Changes with each flush in the producer, after which its running time starts again.
+  [[nodiscard]] uint64_t flushes() const { return flushes_; }
+
+ private:
+  uint64_t joined_after_;
+  uint64_t last_id_ = 0;
+  uint64_t flushes_ = 0;
+  GstSegment segment_{};
+  std::vector<std::byte> last_read_;
+};
+
+}  // namespace cudaring::gst

@@ -1,0 +1,65 @@
+#include "gst/common/records.hpp"
+
+#include <algorithm>
+
+#include "gst/common/errors.hpp"
+
+namespace cudaring::gst {
+namespace {
+
+constexpr uint32_t magic = 0x53475243;  // "CRGS"
+constexpr size_t max_depth = 64;
+
+}  // namespace
+
+void append_record(std::vector<std::byte>& out, uint32_t tag, Bytes head, Bytes tail) {
+  const auto append = [&](Bytes bytes) { std::ranges::copy(bytes, std::back_inserter(out)); };
+  if (out.empty()) append(bytes_of(magic));
+  append(bytes_of(tag));
+  append(bytes_of(static_cast<uint32_t>(head.size() + tail.size())));
+  append(head);
+  append(tail);
+}
+
+Bytes Cursor::take(size_t count) {
+  if (count > bytes_.size()) corrupt("its metadata or events are cut short");
+  const Bytes front = bytes_.first(count);
+  bytes_ = bytes_.subspan(count);
+  return front;
+}
+
+bool are_records(Bytes bytes) {
+  return bytes.size() >= sizeof magic && Cursor(bytes).take<uint32_t>() == magic;
+}
+
+std::vector<Record> read_records(Bytes bytes) {
+  std::vector<Record> records;
+  if (!are_records(bytes)) return records;
+  for (Cursor cursor(bytes.subspan(sizeof magic)); !cursor.empty();) {
+    const auto tag = cursor.take<uint32_t>();
+    const auto size = cursor.take<uint32_t>();
+    records.push_back({tag, Cursor(cursor.take(size))});
+  }
+  return records;
+}
+
+bool is_shallow(Bytes bytes) {
+  size_t depth = 0;
+  for (const std::byte byte : bytes) {
+    const auto character = static_cast<char>(byte);
+    if (character == '[' || character == '{' || character == '<') ++depth;
+    if ((character == ']' || character == '}' || character == '>') && depth > 0) --depth;
+    if (depth > max_depth) return false;
+  }
+  return true;
+}
+
+std::string checked_text(Bytes bytes) {
+  std::string text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  if (!g_utf8_validate_len(text.data(), text.size(), nullptr) || !is_shallow(bytes)) {
+    corrupt("it sent text that is not UTF-8, or is nested too deeply");
+  }
+  return text;
+}
+
+}  // namespace cudaring::gst

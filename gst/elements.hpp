@@ -1,0 +1,12 @@
+#pragma once
+
+#include <gst/gst.h>
+
+namespace cudaring::gst {
+
+GType sink_type();
+GType source_type();
+GType test_source_type();
+GType test_sink_type();
+
+}  // namespace cudaring::gst

@@ -1,0 +1,24 @@
+#include <dlfcn.h>
+
+#include "gst/common/gpu.hpp"
+#include "gst/names/names.hpp"
+
+namespace cudaring::gst {
+namespace {
+
+bool loads(const char* library) {
+  return dlopen(library, RTLD_LAZY | RTLD_LOCAL) != nullptr;  // Driver libraries are never closed.
+}
+
+}  // namespace
+
+bool nvcodec_can_run() {
+  if (!loads("libcuda.so.1")) return false;
+#ifndef __aarch64__  // On Jetson it registers elements without these.
+  if (!loads("libnvcuvid.so.1") && !loads("libnvidia-encode.so.1")) return false;
+#endif
+  // The registry outlasts this process, so GPUs that are hidden from this one alone still count.
+  return g_getenv("CUDA_VISIBLE_DEVICES") || have_gpu();
+}
+
+}  // namespace cudaring::gst

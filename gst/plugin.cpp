@@ -1,0 +1,29 @@
+#include "gst/common/errors.hpp"
+#include "gst/common/metas.hpp"
+#include "gst/elements.hpp"
+#include "gst/names/names.hpp"
+
+namespace cudaring::gst {
+namespace {
+
+gboolean init_plugin(GstPlugin* plugin) noexcept try {
+  GST_DEBUG_CATEGORY_INIT(cudaring_debug, "cudaring", 0, "cudaring's frames, copies and errors");
+  register_metas();
+  // The source needs a rank to be chosen for its URIs.
+  return gst_element_register(plugin, "cudaringsink", GST_RANK_NONE, sink_type()) &&
+         gst_element_register(plugin, "cudaringsrc", GST_RANK_PRIMARY, source_type()) &&
+         gst_element_register(plugin, "cudaringtestsrc", GST_RANK_NONE, test_source_type()) &&
+         gst_element_register(plugin, "cudaringtestsink", GST_RANK_NONE, test_sink_type()) &&
+         register_shared_names(plugin);
+} catch (const std::exception& error) {
+  GST_CAT_ERROR(cudaring_debug, "%s", error.what());
+  return FALSE;
+}
+
+}  // namespace
+}  // namespace cudaring::gst
+
+#define PACKAGE "cudaring"
+GST_PLUGIN_DEFINE(GST_VERSION_MAJOR, GST_VERSION_MINOR, cudaring,
+                  "Shares CUDA video frames between processes", cudaring::gst::init_plugin,
+                  CUDARING_VERSION, "MIT/X11", PACKAGE, "Unknown package origin")

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <gst/video/video.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cudaring/producer.hpp"
+#include "gst/common/event_log.hpp"
+#include "gst/common/gpu.hpp"
+
+namespace cudaring::gst {
+
+/// Turns what arrives on a pad into a producer's frames. For the streaming thread.
+class Outlet {
+ public:
+  /// With no `context` the ring is in host memory.
+  Outlet(GstElement* sink, ProducerOptions options, Ref<GstCudaContext> context);
+
+  [[nodiscard]] const std::shared_ptr<Producer>& producer() const { return producer_; }
+
+  void set_caps(GstCaps* caps);
+  void propose_allocation(GstQuery* query) const;
+  void handle_event(GstEvent* event);
+
+  /// Publishes the buffer where it lies if it is a slot of this ring, and else a copy.
+  /// `times` has the capture and presentation times.
+  Status publish(GstBuffer* buffer, const FrameInfo& times);
+  void skip();
+  Status finish();
+
+ private:
+  [[nodiscard]] const char* reason_to_copy(GstBuffer* buffer, bool cropped) const;
+  Status publish_in_place(GstBuffer* buffer, const FrameInfo& info);
+  Status publish_copy(GstBuffer* buffer, const GstVideoCropMeta* crop, const char* reason,
+                      const FrameInfo& info);
+
+  GstElement* sink_;
+  Ref<GstCudaContext> context_;
+  Ref<GstCudaStream> stream_;
+  std::shared_ptr<Producer> producer_;
+
+  std::string caps_;
+  GstVideoInfo video_{};
+  Layout layout_;
+  EventLogWriter events_;
+  std::vector<std::byte> metadata_;
+  bool warned_of_event_ = false;
+};
+
+}  // namespace cudaring::gst

@@ -1,0 +1,124 @@
+#include "gst/source/inlet.hpp"
+
+#include <algorithm>
+
+#include "gst/common/errors.hpp"
+#include "gst/common/loan.hpp"
+#include "gst/common/records.hpp"
+#include "gst/common/video.hpp"
+
+namespace cudaring::gst {
+
+Ref<GstCaps> parse_caps(std::string_view text, const Layout& layout) {
+  const Ref parsed(gst_caps_from_string(checked_text(std::as_bytes(std::span(text))).c_str()));
+  if (!parsed || !gst_caps_is_fixed(parsed.get())) corrupt("its caps are not fixed caps");
+  Ref<GstCaps> caps = in_memory(parsed.get(), Memory::host);
+
+  const auto same_rows = [](const Plane& a, const Plane& b) {
+    return a.rows == b.rows && a.row_bytes == b.row_bytes;
+  };
+  // Compared first, since GStreamer's arithmetic on a frame's size expects a sane one.
+  const Ref shape(gst_caps_new_simple("video/x-raw", "format", G_TYPE_STRING, layout.format.c_str(),
+                                      "width", G_TYPE_INT, layout.width, "height", G_TYPE_INT,
+                                      layout.height, nullptr));
+  GstVideoInfo info;
+  if (!gst_caps_is_subset(caps.get(), shape.get()) ||
+      !gst_caps_can_intersect(caps.get(), all_caps_in(Memory::host).get()) ||
+      !gst_video_info_from_caps(&info, caps.get()) ||
+      !std::ranges::equal(layout_of(info, Memory::host).planes, layout.planes, same_rows)) {
+    corrupt("its caps do not describe its frames as GStreamer knows them: " +
+            std::string(text.substr(0, 200)));
+  }
+  return caps;
+}
+
+bool Inlet::note_format(const Frame& frame) {
+  if (frame.info().caps == caps_text_ && frame.layout() == layout_ &&
+      frame.memory() == ring_memory_) {
+    return false;
+  }
+  const Ref<GstCaps> plain = parse_caps(frame.info().caps, frame.layout());
+  caps_text_ = frame.info().caps;
+  layout_ = frame.layout();
+  ring_memory_ = frame.memory();
+  video_ = video_info_of(plain.get());
+  has_default_layout_ = layout_ == layout_of(video_, ring_memory_);
+
+  // The memory that needs no copy comes first.
+  Ref<GstCaps> cuda = in_memory(plain.get(), Memory::cuda);
+  if (!gst_caps_can_intersect(cuda.get(), all_caps_in(Memory::cuda).get())) {
+    offers_ = plain;
+  } else if (ring_memory_ == Memory::cuda) {
+    offers_ = Ref(gst_caps_merge(cuda.release(), Ref(plain).release()));
+  } else {
+    offers_ = Ref(gst_caps_merge(Ref(plain).release(), cuda.release()));
+  }
+  return true;
+}
+
+void Inlet::configure(GstQuery* allocation, const Ref<GstCudaContext>& context) {
+  drop_pool();
+  GstCaps* caps = nullptr;
+  gst_query_parse_allocation(allocation, &caps, nullptr);
+  caps_ = Ref<GstCaps>::share(caps);
+  memory_ = memory_of(caps);
+  reads_video_meta_ = gst_query_find_allocation_meta(allocation, GST_VIDEO_META_API_TYPE, nullptr);
+
+  if (context.get() != context_.get()) own_stream_ = {};
+  context_ = context;
+  stream_ = {};
+  if (!context_) return;
+  // On downstream's own stream, its work is ordered behind the producer's with no waiting at all.
+  if (gst_query_get_n_allocation_pools(allocation) > 0) {
+    GstBufferPool* pool = nullptr;
+    gst_query_parse_nth_allocation_pool(allocation, 0, &pool, nullptr, nullptr, nullptr);
+    stream_ = stream_of(Ref(pool).get(), context_.get());
+  }
+  if (!stream_ && !own_stream_) own_stream_ = make_stream(context_);
+  if (!stream_) stream_ = own_stream_;
+}
+
+bool Inlet::can_lend(const Frame& frame) const {
+  // GstCudaMemory takes its own layout for granted, whatever a meta says.
+  return frame.memory() == memory_ &&
+         (has_default_layout_ || (memory_ == Memory::host && reads_video_meta_));
+}
+
+Ref<GstBuffer> Inlet::lend(Frame frame) {
+  const GstVideoInfo info = with_layout(video_, layout_);
+  auto loan = std::make_unique<Loan>(std::move(frame));
+  return buffer_of(memory_ == Memory::cuda
+                       ? lend_cuda_memory(std::move(loan), info, context_.get(), stream_)
+                       : lend_host_memory(std::move(loan), info),
+                   info);
+}
+
+Ref<GstBuffer> Inlet::copy(Frame frame) {
+  const bool to_gpu = memory_ == Memory::cuda;
+  if (!copies_) {
+    Ref pool(to_gpu ? gst_cuda_buffer_pool_new(context_.get()) : gst_video_buffer_pool_new());
+    configure_pool(pool.get(), caps_.get(), to_gpu ? stream_ : Ref<GstCudaStream>());
+    gst_buffer_pool_set_active(pool.get(), TRUE);
+    copies_ = std::move(pool);
+  }
+  GstBuffer* acquired = nullptr;
+  if (gst_buffer_pool_acquire_buffer(copies_.get(), &acquired, nullptr) != GST_FLOW_OK) {
+    throw Error(
+        ErrorCode::out_of_resources,
+        "Out of GPU memory for a copy of a frame. Free some, or shorten the queues downstream");
+  }
+  Ref buffer(acquired);
+
+  // From a ring in host memory it goes through a CPU map, and GStreamer uploads it.
+  const Memory target = frame.memory() == Memory::cuda ? memory_ : Memory::host;
+  const MappedFrame mapped(buffer.get(), video_, GST_MAP_WRITE, target);
+  frame.copy_to(mapped.planes<std::byte>(layout_), target, handle_of(stream_.get()));
+  return buffer;
+}
+
+void Inlet::drop_pool() {
+  if (copies_) gst_buffer_pool_set_active(copies_.get(), FALSE);
+  copies_ = {};
+}
+
+}  // namespace cudaring::gst

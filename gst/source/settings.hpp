@@ -1,0 +1,31 @@
+#pragma once
+
+#include <gst/base/gstpushsrc.h>
+
+#include <string>
+
+#include "cudaring/consumer.hpp"
+
+namespace cudaring::gst {
+
+// The first two have the numbers of nvcodec's.
+enum class IoMode : uint8_t { copy, import, automatic };
+enum class TimestampMode : uint8_t { automatic, clock, original };
+
+/// The source's properties.
+struct SourceSettings {
+  std::string address;
+  gint device;
+  std::string consumer_name;
+  Delivery delivery;
+  guint buffer_size;
+  guint max_held;
+  IoMode io_mode;
+  guint connection_timeout_s;
+  Reconnect reconnect;
+  TimestampMode timestamp_mode;
+  guint64 processing_deadline_ns;
+  guint busy_poll_us;
+};
+
+}  // namespace cudaring::gst

@@ -1,0 +1,269 @@
+// cudaipcsrc and cudaringsrc.
+//
+//   gst-launch-1.0 cudaipcsrc address=/tmp/camera ! videoconvert ! autovideosink
+#include "gst/common/element.hpp"
+#include "gst/common/properties.hpp"
+#include "gst/common/video.hpp"
+#include "gst/elements.hpp"
+#include "gst/source/feed.hpp"
+#include "gst/source/uri.hpp"
+
+namespace cudaring::gst {
+namespace {
+
+GST_DEBUG_CATEGORY_STATIC(source_debug);
+#define GST_CAT_DEFAULT source_debug
+
+constexpr GEnumValue deliveries[] = {
+    {0, "Queue buffer-size frames, and drop the oldest for a new one", "drop-oldest"},
+    {1, "Queue only the newest frame", "latest"},
+    {2, "Drop nothing: the producer waits", "lossless"},
+    {}};
+constexpr GEnumValue io_modes[] = {
+    {0, "Always copy", "copy"},
+    {1, "Never copy, and wait while downstream has max-held frames", "import"},
+    {2, "Copy only while downstream has all but one of max-held frames", "auto"},
+    {}};
+constexpr GEnumValue reconnects[] = {{0, "never when lossless, else on-loss", "auto"},
+                                     {1, "A dead producer is an error", "never"},
+                                     {2, "After a death, wait for the next producer", "on-loss"},
+                                     {3, "Wait for the next after a clean end too", "always"},
+                                     {}};
+constexpr GEnumValue timestamp_modes[] = {
+    {0, "original when lossless, else clock", "auto"},
+    {1, "When the producer presented the frame, in this pipeline's running time", "clock"},
+    {2, "The producer's timestamps, under segments that keep running time rising", "original"},
+    {}};
+
+class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushSrcClass> {
+ public:
+  explicit Source(GstPushSrc* source) : Element(source), context_(element()) {
+    gst_base_src_set_live(base(), TRUE);
+    gst_base_src_set_format(base(), GST_FORMAT_TIME);
+    gst_base_src_set_automatic_eos(base(), FALSE);  // The end of a segment is not the ring's.
+    const auto on_push = [](GstPad*, GstPadProbeInfo*, gpointer self) {
+      static_cast<Source*>(self)->unpushed_ = {};
+      return GST_PAD_PROBE_OK;
+    };
+    gst_pad_add_probe(GST_BASE_SRC_PAD(base()), GST_PAD_PROBE_TYPE_BUFFER, on_push, this, nullptr);
+  }
+
+  static void describe(GstPushSrcClass* klass);
+
+ private:
+  static void add_properties(GstPushSrcClass* klass);
+
+  [[nodiscard]] GstBaseSrc* base() const { return GST_BASE_SRC_CAST(object()); }
+  static GstBaseSrcClass* parent_base() { return GST_BASE_SRC_CLASS(parent()); }
+
+  gboolean start() {
+    const SourceSettings given = settings();
+    GST_INFO_OBJECT(object(), "Waiting for a producer at %s", printable(given.address).c_str());
+    // Locked first: the consumer's thread may report a connection before this is assigned.
+    const std::scoped_lock lock(mutex_);
+    feed_ = std::make_shared<Feed>(base(), given, context_);
+    return TRUE;
+  }
+
+  gboolean stop() {
+    const std::shared_ptr<Feed> last = feed();
+    if (!last) return TRUE;
+    unpushed_ = {};
+    last->consumer().close();
+    last->clear();
+    const std::scoped_lock lock(mutex_);
+    last_stats_ = last->consumer().stats();
+    feed_.reset();
+    return TRUE;
+  }
+
+  GstStateChangeReturn change_state(GstStateChange transition) {
+    if (const auto running = feed()) {
+      if (transition == GST_STATE_CHANGE_PAUSED_TO_PLAYING) running->note_resumed();
+      // Ahead of stop(), since the streaming thread may be behind a wait that only this ends.
+      if (transition == GST_STATE_CHANGE_PAUSED_TO_READY) running->consumer().close();
+    }
+    const GstStateChangeReturn result = parent_element()->change_state(element(), transition);
+    if (transition == GST_STATE_CHANGE_READY_TO_NULL) context_.clear();
+    return result;
+  }
+
+  gboolean unlock() {
+    if (const auto running = feed()) running->consumer().interrupt();
+    return TRUE;
+  }
+
+  gboolean unlock_stop() {
+    if (const auto running = feed()) running->consumer().resume();
+    return TRUE;
+  }
+
+  void set_context(GstContext* context) {
+    context_.offer(context);
+    parent_element()->set_context(element(), context);
+  }
+
+  gboolean query(GstQuery* query) {
+    if (GST_QUERY_TYPE(query) != GST_QUERY_LATENCY) {
+      return context_.answer(query) || parent_base()->query(base(), query);
+    }
+    const auto running = feed();
+    const GstClockTime least = settings().processing_deadline_ns;
+    const GstClockTime queued = running ? running->queue_time() : GST_CLOCK_TIME_NONE;
+    gst_query_set_latency(query, TRUE, least,
+                          GST_CLOCK_TIME_IS_VALID(queued) ? least + queued : queued);
+    return TRUE;
+  }
+
+  gboolean event(GstEvent* event) {
+    if (const auto running = feed(); running && GST_EVENT_TYPE(event) == GST_EVENT_QOS) {
+      running->note_qos(static_cast<int64_t>(settings().processing_deadline_ns));
+    }
+    return parent_base()->event(base(), event);
+  }
+
+  GstCaps* get_caps(GstCaps* filter) {
+    const auto running = feed();
+    const Ref<GstCaps> offers = running ? running->offers() : Ref<GstCaps>();
+    return filtered(offers ? offers : all_caps(Memory::cuda), filter);
+  }
+
+  gboolean negotiate() { return feed_->negotiate(); }
+
+  gboolean decide_allocation(GstQuery* query) {
+    feed_->decide_allocation(query);
+    return TRUE;
+  }
+
+  GstFlowReturn create(GstBuffer** buffer) {
+    const GstFlowReturn flow = unpushed_ ? GST_FLOW_OK : feed_->next(unpushed_);
+    if (flow == GST_FLOW_OK) *buffer = Ref(unpushed_).release();
+    return flow;
+  }
+
+  void announce_latency() {
+    gst_element_post_message(element(), gst_message_new_latency(GST_OBJECT_CAST(object())));
+  }
+
+  [[nodiscard]] std::shared_ptr<Feed> feed() const {
+    const std::scoped_lock lock(mutex_);
+    return feed_;
+  }
+
+  [[nodiscard]] ConsumerStats stats() const {
+    const std::scoped_lock lock(mutex_);
+    return feed_ ? feed_->consumer().stats() : last_stats_;
+  }
+
+  SharedContext context_;
+
+  /// The base class discards a buffer if the pipeline pauses while it is made. So it is kept until
+  /// it is seen on the pad, and given again otherwise.
+  Ref<GstBuffer> unpushed_;
+
+  /// Guards the rest, but for the streaming thread, which runs only between start() and stop().
+  /// Taken before the consumer's own.
+  mutable std::mutex mutex_;
+  std::shared_ptr<Feed> feed_;
+  ConsumerStats last_stats_;
+};
+
+void Source::describe(GstPushSrcClass* klass) {
+  GST_DEBUG_CATEGORY_INIT(source_debug, "cudaringsrc", 0, "cudaring's source");
+  GstElementClass* const element_class = GST_ELEMENT_CLASS(klass);
+  gst_element_class_set_static_metadata(
+      element_class, "cudaring source", "Source/Video",
+      "Reads the video frames that another process shares, on the GPU and with no copy", authors);
+  add_video_pad(klass, GST_PAD_SRC);
+  add_properties(klass);
+
+  element_class->change_state = Virtual<&Source::change_state>::call;
+  element_class->set_context = Virtual<&Source::set_context>::call;
+  GstBaseSrcClass* const base_class = GST_BASE_SRC_CLASS(klass);
+  base_class->start = Virtual<&Source::start>::call;
+  base_class->stop = Virtual<&Source::stop>::call;
+  base_class->unlock = Virtual<&Source::unlock>::call;
+  base_class->unlock_stop = Virtual<&Source::unlock_stop>::call;
+  base_class->query = Virtual<&Source::query>::call;
+  base_class->event = Virtual<&Source::event>::call;
+  base_class->get_caps = Virtual<&Source::get_caps>::call;
+  base_class->negotiate = Virtual<&Source::negotiate>::call;
+  base_class->decide_allocation = Virtual<&Source::decide_allocation>::call;
+  klass->create = Virtual<&Source::create>::call;
+}
+
+void Source::add_properties(GstPushSrcClass* klass) {
+  using Settings = SourceSettings;
+  const ConsumerOptions defaults;
+  add_setting(klass, &Settings::address, address_spec());
+  add_setting(klass, &Settings::device,
+              device_spec("The GPU that the producer has to be on (-1 = find it by its UUID)"));
+  add_setting(klass, &Settings::consumer_name,
+              g_param_spec_string("consumer-name", "Consumer name",
+                                  "Shown in the producer's stats, at most 64 bytes (empty = the "
+                                  "program and its PID)",
+                                  "", set_when_stopped));
+  add_setting(
+      klass, &Settings::delivery,
+      g_param_spec_enum("delivery", "Delivery", "What happens when this consumer falls behind",
+                        enum_type("GstCudaRingDelivery", deliveries), 0, set_when_stopped));
+  add_setting(klass, &Settings::buffer_size,
+              g_param_spec_uint("buffer-size", "Buffer size",
+                                "Frames queued for this consumer, as far as the producer's "
+                                "max-slots allows",
+                                1, G_MAXINT, defaults.buffer_size, set_when_stopped));
+  add_setting(klass, &Settings::max_held,
+              g_param_spec_uint("max-held", "Most frames held",
+                                "Frames lent to this pipeline at once. One counts until the GPU "
+                                "work on it has ended",
+                                1, limits::slots, defaults.max_held, set_when_stopped));
+  add_setting(klass, &Settings::io_mode,
+              g_param_spec_enum("io-mode", "I/O mode",
+                                "When downstream gets a copy, and not the shared frame",
+                                enum_type("GstCudaRingIoMode", io_modes), 2, set_when_stopped));
+  add_setting(klass, &Settings::connection_timeout_s,
+              g_param_spec_uint("connection-timeout", "Connection timeout",
+                                "Seconds to wait for the first producer (0 = for ever)", 0,
+                                G_MAXINT, 5, set_when_stopped));
+  add_setting(
+      klass, &Settings::reconnect,
+      g_param_spec_enum("reconnect", "Reconnect", "What happens when the producer goes",
+                        enum_type("GstCudaRingReconnect", reconnects), 0, set_when_stopped));
+  add_setting(klass, &Settings::timestamp_mode,
+              g_param_spec_enum(
+                  "timestamp-mode", "Timestamp mode", "Which timestamps the buffers get",
+                  enum_type("GstCudaRingTimestampMode", timestamp_modes), 0, set_when_stopped));
+  add_setting(klass, &Settings::processing_deadline_ns,
+              g_param_spec_uint64("processing-deadline", "Processing deadline",
+                                  "The latency that this source reports, in nanoseconds", 0,
+                                  G_MAXINT64 / 4, 20 * GST_MSECOND, set_any_time),
+              &Source::announce_latency);
+  add_setting(klass, &Settings::busy_poll_us,
+              g_param_spec_uint("busy-poll", "Busy poll",
+                                "Microseconds to spin for a frame before sleeping", 0, G_MAXINT, 0,
+                                set_when_stopped));
+  add_reading(
+      klass,
+      [](Source& self, GValue* value) { g_value_set_boolean(value, self.stats().connected); },
+      g_param_spec_boolean("connected", "Connected", "Whether there is a producer now", FALSE,
+                           read_only));
+  add_reading(
+      klass,
+      [](Source& self, GValue* value) { g_value_take_boxed(value, to_structure(self.stats())); },
+      g_param_spec_boxed("ring-stats", "Ring statistics",
+                         "Frames delivered, dropped and copied, reconnects and latency",
+                         GST_TYPE_STRUCTURE, read_only));
+}
+
+}  // namespace
+
+GType source_type() {
+  static const GType type = [] {
+    const GType registered = Source::register_type(GST_TYPE_PUSH_SRC, "GstCudaRingSrc");
+    add_uri_handler(registered);
+    return registered;
+  }();
+  return type;
+}
+
+}  // namespace cudaring::gst
