@@ -1,11 +1,14 @@
 """One runner for all tests: the C++ suites, and the ones that drive real processes."""
 
+import os
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
 
+from support import launch as gst
 from support import machine
 from support.processes import Process
 
@@ -82,3 +85,29 @@ def spawn():
         print("$", *child.command, "\n" + "\n".join(child.lines[-60:]))
     for child in children:
         assert "Sanitizer:" not in child.output
+
+
+@pytest.fixture
+def launch(spawn):
+    """Starts a gst-launch-1.0 line. It takes the options of support.launch.environment()."""
+    if not machine.has_plugin():
+        pytest.skip("the plugin is not built")
+    return lambda line, **probes: spawn(gst.command(line), gst.environment(**probes))
+
+
+@pytest.fixture(scope="session")
+def h264_clip():
+    """120 frames of 1280x720 with B-frames, made once for each build folder."""
+    clip = machine.BUILD / "tests/clip.h264"
+    if not clip.exists():
+        if not machine.has_plugin() or not gst.has_element("x264enc"):
+            pytest.skip("needs x264enc")
+        partial = clip.with_suffix(f".{os.getpid()}")
+        line = (
+            "videotestsrc num-buffers=120 horizontal-speed=3 ! "
+            "video/x-raw,format=I420,width=1280,height=720 ! x264enc speed-preset=superfast ! "
+            f"video/x-h264,stream-format=byte-stream ! filesink location={partial}"
+        )
+        subprocess.run(gst.command(line), env=gst.environment(), check=True, capture_output=True)
+        partial.rename(clip)
+    return clip

@@ -107,6 +107,7 @@ configure() {
 # compile [TARGET...]: builds, and is silent when there is nothing to do.
 compile() {
   configure
+  ninja -C "$build" build.ninja >"$build/setup.log" 2>&1 || { cat "$build/setup.log" >&2; exit 1; }
   if ! ninja -C "$build" -n "$@" 2>/dev/null | grep -q 'no work to do'; then
     say "Building in $build"
     if [[ -t 2 ]]; then ninja -C "$build" "$@" >&2; else ninja --quiet -C "$build" "$@" >&2; fi
