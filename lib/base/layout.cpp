@@ -52,6 +52,23 @@ size_t subsampled(size_t pixels, uint8_t shift) {
   return round_up(pixels, size_t{1} << shift) >> shift;
 }
 
+size_t row_bytes_of(const Samples& samples, uint32_t width) {
+  return subsampled(width, samples.x_shift) * samples.channels * samples.bytes;
+}
+
+/// A reader goes by the format, the width and the height, so the planes have to hold all of those.
+void check_planes_hold_picture(const Layout& layout) {
+  const auto holds = [&](const Plane& plane, const Samples& samples) {
+    return plane.row_bytes >= row_bytes_of(samples, layout.width) &&
+           plane.rows >= subsampled(layout.height, samples.y_shift);
+  };
+  const std::vector<Samples> known = samples_of(layout.format);
+  if (!known.empty() && !std::ranges::equal(layout.planes, known, holds)) {
+    fail(ErrorCode::invalid_argument, "The planes do not hold a frame of ", layout.width, "x",
+         layout.height, " in ", layout.format);
+  }
+}
+
 }  // namespace
 
 std::vector<Samples> samples_of(std::string_view format) {
@@ -78,7 +95,7 @@ Layout make_layout(std::string_view format, uint32_t width, uint32_t height, Mem
   const size_t padded_height = round_up(height, size_t{1} << planes.back().y_shift);
   Layout layout{.format = std::string(format), .width = width, .height = height};
   for (const Samples& samples : planes) {
-    const size_t row_bytes = subsampled(width, samples.x_shift) * samples.channels * samples.bytes;
+    const size_t row_bytes = row_bytes_of(samples, width);
     const size_t stride = round_up(row_bytes, 4);
     layout.planes.push_back({layout.size, stride, row_bytes, subsampled(height, samples.y_shift)});
     layout.size += stride * (padded_height >> samples.y_shift);
@@ -123,6 +140,7 @@ void validate(const Layout& layout) {
            layout.size, " bytes of its frame");
     }
   }
+  check_planes_hold_picture(layout);
 }
 
 }  // namespace cudaring

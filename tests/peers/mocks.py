@@ -14,7 +14,7 @@ from peers import wire
 from peers.wire import Type
 
 # A Python that was built for an old C library has neither these nor os.memfd_create.
-MFD_ALLOW_SEALING, F_ADD_SEALS, F_SEAL_SHRINK = 2, 1033, 2
+MFD_ALLOW_SEALING, MFD_HUGETLB, F_ADD_SEALS, F_SEAL_SHRINK = 2, 4, 1033, 2
 
 
 def hello(changes: wire.Values | None = None) -> bytes:
@@ -105,9 +105,10 @@ class MockProducer(Mock):
         self.listener.listen()
         self.sequence = 0
 
-    def memory(self, size: int, sealed: bool = True) -> int:
-        fd = self.own(ctypes.CDLL(None).memfd_create(b"mock", MFD_ALLOW_SEALING))
-        os.ftruncate(fd, size)
+    def memory(self, size: int, sealed: bool = True, flags: int = 0) -> int:
+        fd: int = ctypes.CDLL(None).memfd_create(b"mock", MFD_ALLOW_SEALING | flags)
+        os.ftruncate(fd, size)  # Which raises if that failed.
+        self.own(fd)
         if sealed:
             fcntl.fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK)
         return fd

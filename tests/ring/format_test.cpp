@@ -1,9 +1,10 @@
-// Messages, entries, layouts and text.
+// Messages, entries, the timeline, layouts and text.
 #include <doctest/doctest.h>
 
 #include <algorithm>
 #include <cstring>
 
+#include "consumer/write_tracker.hpp"
 #include "os/shared_memory.hpp"
 #include "ring/entries.hpp"
 #include "ring/messages.hpp"
@@ -126,6 +127,22 @@ TEST_CASE("each entry is complete in itself, whatever was in it before") {
   CHECK(third.info.metadata.empty());
   CHECK(third.info.stream_data.empty());
   CHECK(third.info.capture_time_ns == 7);
+}
+
+TEST_CASE("the timeline is read across its wrap, and freeing streams finishes no frame") {
+  constexpr uint64_t wrap = uint64_t{1} << 32;
+  PageHeader header{};
+  header.timeline = 1;
+  header.last_offered = wrap + 3;
+  consumer::WriteTracker writes(header, {.memory = Memory::cuda});
+  const std::vector<uint64_t> held{7, wrap - 1, wrap + 1, wrap + 2, wrap + 3};
+  CHECK(writes.unwritten(held) == std::vector{wrap + 2, wrap + 3});
+
+  writes.settle();
+  writes.free_streams(wrap + 3);
+  CHECK(header.timeline.load() == 3);
+  CHECK(writes.unwritten(held) == std::vector{wrap + 2, wrap + 3});
+  CHECK_FALSE(writes.all_offers_written());
 }
 
 TEST_CASE("an odd size rounds chroma up, and pads rows as GStreamer does") {

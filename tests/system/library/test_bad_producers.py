@@ -8,7 +8,7 @@ import socket
 import pytest
 
 from peers import wire
-from peers.mocks import MockProducer
+from peers.mocks import MFD_HUGETLB, MockProducer
 from peers.programs import Consumer
 from peers.wire import Code, Type
 from support.processes import wait_until
@@ -162,6 +162,8 @@ MISDEEDS = {
         lambda mock: mock.publish(plane_offset=2**64 - 8),
         "lies outside",
     ),
+    "describes a picture past its planes": (lambda mock: mock.publish(width=9000), "do not hold"),
+    "describes too few planes": (lambda mock: mock.publish(format=b"NV12"), "do not hold"),
     "describes five planes": (lambda mock: mock.publish(plane_count=5), "5 planes"),
     "describes vast metadata": (lambda mock: mock.publish(metadata_bytes=2**31), "of metadata"),
     "describes vast caps": (lambda mock: mock.publish(caps_bytes=2**31), "of caps"),
@@ -190,6 +192,17 @@ def test_a_producer_is_dropped_and_its_frames_stay_if_it(ring, mock, misdeed):
     assert consumer.expect("rechecked")["torn"] == 0
     assert consumer.expect("summary")["verified"] == 1
     assert consumer.wait() == 1
+
+
+def test_a_slot_of_huge_pages_is_not_mapped(ring, mock):
+    try:
+        slot = mock.memory(2**21, flags=MFD_HUGETLB)
+    except OSError:
+        pytest.skip("this kernel has no huge pages")
+    consumer = serve(ring, mock, reconnect="never")
+    mock.add_slot(2, slot)
+    mock.offer()
+    assert "huge pages" in consumer.expect("error").message
 
 
 def test_a_consumer_goes_on_to_an_honest_producer_and_keeps_nothing_of_the_last(ring, mock):

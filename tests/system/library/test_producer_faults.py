@@ -108,6 +108,15 @@ def test_a_consumer_closes_within_1_s_while_its_stream_waits_for_a_frozen_produc
     within(1000, "closing with a stream waiting", trial)
 
 
+@on_timeline
+def test_a_live_producer_that_never_finishes_a_frame_is_dropped(ring, backend):
+    producer, consumer = ring.pair()
+    producer.do("work 40000000", "publish 1")
+    lost = consumer.expect("lost")
+    assert "did not finish a frame in 10 s" in lost.message and lost["unfinished"] == 1
+    assert consumer.expect("checked")["torn"]
+
+
 @pytest.mark.parametrize("backend", ["timeline", "stream"])
 def test_a_producer_whose_context_fails_reports_it_and_frees_its_consumers(ring, backend):
     producer, consumer = ring.pair()

@@ -11,11 +11,14 @@ from peers.mocks import MockConsumer, hello
 from peers.programs import Consumer
 from peers.promises import on_host_and_timeline
 from peers.wire import Code
+from support import machine
 from support.processes import wait_until
 
 
 def leave_descriptors(peer, count):
     """Lowers the running peer's limit, so that it can open only `count` more."""
+    if machine.sanitizer() == "address":
+        pytest.skip("UBSan needs descriptors of its own to check a virtual call")
     used = {int(name) for name in os.listdir(peer.proc / "fd")}
     limit = [fd for fd in range(max(used) + count + 2) if fd not in used][count]
     _, hard = resource.prlimit(peer.popen.pid, resource.RLIMIT_NOFILE)
