@@ -1,5 +1,6 @@
 """Containers, other users, forked children, and GPUs that are not the same at both ends."""
 
+import errno
 import os
 import signal
 import stat
@@ -12,6 +13,7 @@ from peers.mocks import MockProducer
 from peers.programs import Consumer, Producer
 from peers.promises import except_event_mode
 from peers.wire import Code
+from support.processes import wait_until
 
 NOBODY = 65534
 CONTAINER = [
@@ -24,6 +26,11 @@ CONTAINER = [
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to become another user")
 
 
+def is_stale(address):
+    with wire.open_socket() as probe:
+        return probe.connect_ex(address) == errno.ECONNREFUSED
+
+
 @except_event_mode
 def test_two_containers_need_only_a_shared_folder(ring, backend):
     if subprocess.run([*CONTAINER, "true"], capture_output=True).returncode != 0:
@@ -34,8 +41,9 @@ def test_two_containers_need_only_a_shared_folder(ring, backend):
     first.do("work 3000", "publish 20")
     consumer.expect("checked", 20)
 
-    first.kill()
+    first.strike()  # That is unshare, and the producer dies a moment after it.
     consumer.expect("lost")
+    wait_until(lambda: is_stale(ring.address), "it to be gone")
     ring.producer(wrapper=CONTAINER).do("wait 1", "work 3000", "publish 20", "finish")
     assert consumer.summary()["verified"] == 40
 
