@@ -1,20 +1,15 @@
 """PyTorch and CuPy at both ends, in real processes. NumPy stands in where there is no GPU."""
 
-import json
-
 import pytest
 
 from embed import built
+from python.reports import report
 
 cudaring = built.package()
 gpu = pytest.mark.gpu
 
 # The producer writes the first half late, and the consumers read the second half late.
 FRAMES, HALF = 60, 30
-
-
-def report(process):
-    return json.loads(next(line for line in process.succeeds().splitlines() if line[:1] == "{"))
 
 
 @pytest.mark.parametrize(

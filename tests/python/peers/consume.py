@@ -16,7 +16,6 @@ parser.add_argument("address")
 parser.add_argument("--framework", choices=frameworks.BY_NAME)
 parser.add_argument("--io-mode", default="import")
 parser.add_argument("--slow-from", type=int, default=10**9, help="read these frames late")
-parser.add_argument("--stats-at", type=int, help="ask for the producer's stats at this frame")
 options = parser.parse_args()
 
 framework = frameworks.BY_NAME[options.framework]()
@@ -42,8 +41,6 @@ with (
         if frame.writable:
             tensor[...] = 0
         del tensor
-        if index == options.stats_at:
-            report["producer_copies"] = cudaring.query_stats(options.address, 30).copies
     report["copied"] = ring.stats().copied
     pictures = [framework.download(tensor) for tensor in seen]
 
