@@ -100,7 +100,7 @@ def test_consumers_can_leave_or_wait_for_a_producer_frozen_at(ring, backend, ste
 
 
 def start_consumer_scene(ring, action, step, delivery):
-    """A running stream with a lossless bystander, and a victim that passes every step of its own."""
+    """A running stream with a lossless bystander, and a victim that passes all its steps."""
     if step == "consumer.waiting" and ring.backend == "host":
         pytest.skip("only a GPU stream waits")
     producer, bystander = ring.pair(name="bystander", delivery="lossless", quiet=1)
