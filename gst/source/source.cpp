@@ -1,6 +1,8 @@
 // cudaipcsrc and cudaringsrc.
 //
 //   gst-launch-1.0 cudaipcsrc address=/tmp/camera ! videoconvert ! autovideosink
+#include <atomic>
+
 #include "gst/common/element.hpp"
 #include "gst/common/properties.hpp"
 #include "gst/common/video.hpp"
@@ -83,17 +85,21 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
       // Ahead of stop(), since the streaming thread may be behind a wait that only this ends.
       if (transition == GST_STATE_CHANGE_PAUSED_TO_READY) running->consumer().close();
     }
+    pausing = transition == GST_STATE_CHANGE_PLAYING_TO_PAUSED ? this : nullptr;
     const GstStateChangeReturn result = parent_element()->change_state(element(), transition);
+    pausing = nullptr;
     if (transition == GST_STATE_CHANGE_READY_TO_NULL) context_.clear();
     return result;
   }
 
   gboolean unlock() {
+    (pausing == this ? paused_ : flushing_) = true;
     if (const auto running = feed()) running->consumer().interrupt();
     return TRUE;
   }
 
   gboolean unlock_stop() {
+    flushing_ = false;
     if (const auto running = feed()) running->consumer().resume();
     return TRUE;
   }
@@ -136,7 +142,15 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
   }
 
   GstFlowReturn create(GstBuffer** buffer) {
-    const GstFlowReturn flow = unpushed_ ? GST_FLOW_OK : feed_->next(unpushed_);
+    GstFlowReturn flow = unpushed_ ? GST_FLOW_OK : feed_->next(unpushed_);
+    // A pause is waited out here. If it were over by the time that this returned FLUSHING, the base
+    // class would stop streaming for good.
+    while (flow == GST_FLOW_FLUSHING && paused_.exchange(false)) {
+      feed_->consumer().resume();
+      if (flushing_) break;
+      flow = gst_base_src_wait_playing(base());
+      if (flow == GST_FLOW_OK) flow = feed_->next(unpushed_);
+    }
     if (flow == GST_FLOW_OK) *buffer = Ref(unpushed_).release();
     return flow;
   }
@@ -156,6 +170,11 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
   }
 
   SharedContext context_;
+
+  /// The source that this thread is pausing. unlock() is not told why it is called.
+  static inline thread_local const Source* pausing = nullptr;
+  std::atomic<bool> paused_ = false;
+  std::atomic<bool> flushing_ = false;
 
   /// The base class discards a buffer if the pipeline pauses while it is made. So it is kept until
   /// it is seen on the pad, and given again otherwise.

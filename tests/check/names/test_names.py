@@ -1,0 +1,120 @@
+"""Who owns the names cudaipcsink and cudaipcsrc: against a stand-in for nvcodec, and the real one."""
+
+import itertools
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import launch as gst
+from support import machine
+
+HERE = machine.BUILD / "tests/check/names"
+OURS = {"cudaipcsink": "GstCudaRingIpcSink", "cudaipcsrc": "GstCudaRingIpcSrc"}
+THEIRS = {"cudaipcsink": "GstCudaIpcSink", "cudaipcsrc": "GstCudaIpcSrc"}
+NOBODYS = dict.fromkeys(OURS, "")
+
+pytestmark = pytest.mark.skipif(not machine.has_plugin(), reason="the plugin is not built")
+
+
+class Installation:
+    """Two plugin folders and a registry of their own."""
+
+    def __init__(self, folder, files, ours_first):
+        self.files = files
+        self.places = {name: folder / name / file.name for name, file in files.items()}
+        order = ["cudaring", "nvcodec"] if ours_first else ["nvcodec", "cudaring"]
+        self.env = gst.environment() | {
+            "GST_PLUGIN_PATH": str(folder / order[0]),
+            "GST_PLUGIN_SYSTEM_PATH": str(folder / order[1]),
+            "GST_REGISTRY": str(folder / "registry.bin"),
+            "STAND_IN_HAS_DRIVER": "1",
+            # The copies are away from the libraries that their originals find beside them.
+            "LD_LIBRARY_PATH": ":".join(
+                [str(machine.BUILD / "lib"), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+            ),
+        }
+        self.installs = itertools.count(1_700_000_000, 10)
+        for place in self.places.values():
+            place.parent.mkdir()
+
+    def install(self, *names):
+        """Installs a plugin, or installs it again so that it is scanned again."""
+        for name in names:
+            self.places[name].write_bytes(self.files[name].read_bytes())
+            os.utime(self.places[name], (time := next(self.installs), time))
+
+    def remove(self, name):
+        self.places[name].unlink()
+
+    def owners(self, *made_first, tracer=False):
+        env = self.env | {"GST_TRACERS": "cudaring" if tracer else ""}
+        command = [HERE / "make-elements", *made_first, *OURS]
+        output = subprocess.check_output(command, env=env, text=True)
+        made = [line.split("=") for line in output.splitlines()]
+        assert all(kind for name, kind in made if name not in OURS), output
+        answers = {(name, kind) for name, kind in made if name in OURS}
+        assert len(answers) == 2, f"a name changed hands:\n{output}"
+        return dict(answers)
+
+
+def real_nvcodec():
+    details = subprocess.check_output(["gst-inspect-1.0", "nvcodec"], env=gst.environment())
+    return Path(re.search(r"Filename\s+(\S+)", details.decode())[1])
+
+
+@pytest.fixture(params=["ours first", "theirs first"])
+def ours_first(request):
+    return request.param == "ours first"
+
+
+@pytest.fixture(params=["stand-in", pytest.param("real", marks=pytest.mark.gpu)])
+def plugins(request, folder, ours_first):
+    if request.param == "real":
+        files = {"cudaring": machine.BUILD / "gst/libgstcudaring.so", "nvcodec": real_nvcodec()}
+    else:
+        files = {"cudaring": HERE / "libgstcudaring.so", "nvcodec": HERE / "libgstnvcodec.so"}
+    return Installation(folder, files, ours_first)
+
+
+def test_installing_rescanning_and_removing_ours_never_takes_nvcodecs_names(plugins):
+    plugins.install("nvcodec", "cudaring")
+    assert plugins.owners() == THEIRS  # A cold registry.
+    assert plugins.owners("cudaringsink") == THEIRS  # A warm one.
+    for name in "cudaring", "nvcodec":
+        plugins.install(name)
+        assert plugins.owners("cudaringsrc") == THEIRS
+    plugins.remove("cudaring")
+    assert plugins.owners() == THEIRS
+
+
+def test_the_names_are_ours_while_nvcodec_is_not_installed(plugins):
+    plugins.install("cudaring")
+    assert plugins.owners() == OURS
+    assert plugins.owners() == OURS
+    plugins.install("nvcodec")
+    assert plugins.owners("cudaringsink") == THEIRS
+    plugins.remove("nvcodec")
+    assert plugins.owners() == OURS
+    plugins.remove("cudaring")
+    assert plugins.owners() == NOBODYS
+
+
+def test_the_tracer_takes_the_names_in_any_order_and_for_one_process_only(plugins):
+    plugins.install("nvcodec", "cudaring")
+    for order in itertools.permutations(["cudaupload", "cudaipcsink", "cudaringsrc"]):
+        assert plugins.owners(*order, tracer=True) == OURS
+    plugins.install("nvcodec")
+    assert plugins.owners("cudaupload", tracer=True) == OURS
+    assert plugins.owners() == THEIRS
+
+
+@pytest.mark.parametrize("plugins", ["stand-in"], indirect=True)
+def test_the_names_are_ours_where_nvcodec_has_no_driver(plugins):
+    del plugins.env["STAND_IN_HAS_DRIVER"]
+    plugins.install("nvcodec", "cudaring")
+    assert plugins.owners() == OURS
+    plugins.install("nvcodec")
+    assert plugins.owners() == OURS

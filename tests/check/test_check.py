@@ -1,0 +1,58 @@
+"""Runs each gst-check test of the elements in a process of its own, under the leaks tracer."""
+
+import re
+import subprocess
+
+import pytest
+
+from support import launch as gst
+from support import machine
+
+PROGRAM = machine.BUILD / "tests/check/element-tests"
+
+# Elements that a minimal GStreamer lacks, by test.
+NEEDS = {
+    ("an_encoder_with_look_ahead_gets_every_frame", "host"): "x264enc",
+    ("an_encoder_with_look_ahead_gets_every_frame", "timeline"): "x264enc",
+    ("decodebin3_feeds_the_sink", "host"): "avdec_h264",
+}
+
+
+def cases():
+    if not PROGRAM.exists():
+        return []
+    listing = subprocess.run([PROGRAM, "--list-tests"], env=gst.environment(), capture_output=True)
+    names = re.findall(r"^Test: (\w+)$", listing.stdout.decode(), re.MULTILINE)
+    assert names, listing
+    only = {"host": ["host"], "gpu": ["timeline"]}
+    return [(name, b) for name in names for b in only.get(name.split("_")[0], ["host", "timeline"])]
+
+
+def run(spawn, name, backend, env):
+    tracers = env["GST_TRACERS"] + ";leaks"
+    settings = {"CK_FORK": "no", "GST_TRACERS": tracers, "GST_DEBUG": "GST_TRACER:7"}
+    return spawn([PROGRAM], env | settings | {"GST_CHECKS": name, "CUDARING_TEST_BACKEND": backend})
+
+
+@pytest.mark.parametrize(("name", "backend"), cases())
+def test(name, backend, spawn, request):
+    if (element := NEEDS.get((name, backend))) and not gst.has_element(element):
+        pytest.skip(f"needs {element}")
+    env = gst.environment()
+    if name.startswith("decodebin3"):
+        env["CUDARING_TEST_CLIP"] = str(request.getfixturevalue("h264_clip"))
+    process = run(spawn, name, backend, env)
+    assert "100%: Checks: 1," in process.wait_for("%: Checks: ", timeout=200)
+    process.wait()
+
+    # GStreamer's CUDA library keeps its allocator for good.
+    leaks = [line for line in process.lines if " :0:: object-alive, " in line]
+    assert not [line for line in leaks if "GstCudaAllocator" not in line]
+    assert leaks or process.popen.returncode == 0
+
+
+@pytest.mark.gpu
+def test_cudaconverts_input_is_overwritten_with_the_release_signalled_early(spawn):
+    name = "gpu_cudaconvert_behind_a_busy_stream_never_sees_its_input_overwritten"
+    process = run(spawn, name, "timeline", gst.environment(remove="ordered-release"))
+    assert process.wait_for("was overwritten")
