@@ -4,8 +4,13 @@ product += python.extension_module(
   '../native/module.cpp',
   '../native/producer.cpp',
   dependencies: [cudaring_dep, nanobind_dep, system_libraries],
-  # A wheel links the library in. A plugin in the same process must not bind to that copy.
-  link_args: '-Wl,--exclude-libs,ALL',
+  link_args: [
+    # A wheel links the library in. A plugin in the same process must not bind to that copy.
+    '-Wl,--exclude-libs,ALL',
+    # A RUNPATH would hide the interpreter's own libraries. In a conda environment the system's
+    # older libstdc++ would then be loaded, and PyTorch could not be imported after this module.
+    '-Wl,--disable-new-dtags',
+  ],
   override_options: ['debug=false'],
   subdir: 'cudaring',
   install: true,
