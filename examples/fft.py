@@ -8,6 +8,7 @@ complex. The SciPy ways, and the one with transfers, start with the samples in h
 
 import argparse
 import functools
+import importlib
 import itertools
 import math
 import sys
@@ -86,7 +87,8 @@ def free_bytes(cupy: Any, limit_mib: float) -> float:
 def measure(
     cupy: Any, shared: list[Array], transform: str, dtype: str, options: argparse.Namespace
 ) -> Iterator[Result]:
-    shape, axes = (len(shared), *shared[0].shape), AXES[transform]
+    shape: tuple[int, int, int] = (len(shared), *shared[0].shape)
+    axes = AXES[transform]
     host = [plane.get() if cupy else plane for plane in shared]
     ways = {
         "scipy-1-worker": functools.partial(with_scipy, host, dtype, axes, 1),
@@ -132,12 +134,11 @@ def take_planes(address: str, depth: int) -> tuple[Any, list[Array]]:
         frames = list(itertools.islice(ring, depth))
     if len(frames) < depth or len({frame.planes[0].shape for frame in frames}) > 1:
         sys.exit(f"The stream ended, or changed its size, before {depth} frames had come")
+    cupy: Any = None
     if frames[0].device is None:
         print("The ring is in host memory, so only the CPU is timed.")
-        cupy = None
     else:
-        import cupy  # type: ignore[no-redef]
-
+        cupy = importlib.import_module("cupy")
         cupy.cuda.Device(frames[0].device).use()
     planes = [(cupy or np).from_dlpack(frame.planes[0]) for frame in frames]
     return cupy, [plane[..., 0] if plane.ndim == 3 else plane for plane in planes]

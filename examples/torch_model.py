@@ -33,7 +33,7 @@ def main() -> None:
             delivery="lossless" if options.every_frame else "latest",
             connection_timeout=None,
         ) as ring,
-        torch.inference_mode(),
+        torch.no_grad(),
     ):
         for frame in ring:
             if frame.format != "RGBP":

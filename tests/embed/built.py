@@ -1,6 +1,8 @@
 """The optional parts of the build. Asking for one that was left out skips the test."""
 
 import importlib
+import os
+import shutil
 import sys
 
 import pytest
@@ -29,3 +31,14 @@ def program(path):
     if not (machine.BUILD / path).exists():
         pytest.skip(f"{path} is not in this build")
     return machine.BUILD / path
+
+
+def own_registry(folder):
+    """For a child whose environment would make GStreamer rewrite the registry that tests share."""
+    if os.path.exists(shared := os.environ.get("GST_REGISTRY", "")):
+        shutil.copy(shared, folder / "registry")
+    return {"GST_REGISTRY": folder / "registry"}
+
+
+def no_gpu(folder):
+    return own_registry(folder) | {"CUDA_VISIBLE_DEVICES": ""}

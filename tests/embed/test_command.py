@@ -194,8 +194,8 @@ def inspectable():
         pytest.skip("needs a plugin that gst-inspect-1.0 can load as it is")
 
 
-def test_doctor_finds_that_the_names_are_ours(command, inspectable):
-    found = findings(command("doctor", CUDA_VISIBLE_DEVICES=""))
+def test_doctor_finds_that_the_names_are_ours(command, inspectable, folder):
+    found = findings(command("doctor", **built.no_gpu(folder)))
     assert found["plugin"][0] == "ok"
     assert found["cudaipcsink"] == found["cudaipcsrc"] == ("ok", "is cudaring's")
 
@@ -209,8 +209,8 @@ def test_doctor_misses_a_plugin_that_is_not_on_the_path(command, inspectable, fo
 
 
 @pytest.mark.gpu
-def test_doctor_tries_every_mode_and_sees_nvcodec_own_the_names(command, inspectable):
-    found = findings(command("doctor", GST_TRACERS=""))
+def test_doctor_tries_every_mode_and_sees_nvcodec_own_the_names(command, inspectable, folder):
+    found = findings(command("doctor", GST_TRACERS="", **built.own_registry(folder)))
     for mode in "timeline", "event", "stream":
         assert found[f"memory=cuda sync-mode={mode}"][0] == "ok"
     assert "(GPU-" in found["GPU 0"][1]

@@ -96,7 +96,7 @@ def test_the_kernel_consumer_insists_on_a_gpu(spawn, publish, address):
 def test_the_appsrc_producer_publishes_its_picture_with_no_copy(
     spawn, launch, address, folder, memory
 ):
-    env = machine.environment() | ({"CUDA_VISIBLE_DEVICES": ""} if memory == "host" else {})
+    env = machine.environment() | (built.no_gpu(folder) if memory == "host" else {})
     producer = spawn([built.program("examples/appsrc_producer"), address, "12"], env)
     source = gst.source(address, "delivery=lossless")
     launch(f"{source} ! video/x-raw ! filesink location={folder}/frames").succeeds()
@@ -129,8 +129,11 @@ def test_decoded_video_goes_into_a_pytorch_model(launch, python_example, address
         pytest.skip("needs PyTorch and torchvision")
     if memory == "host" and not gst.has_element("avdec_h264"):
         pytest.skip("needs avdec_h264")
-    decode = "avdec_h264 ! videoconvert" if memory == "host" else "nvh264dec ! cudaconvert"
-    backend = "host" if memory == "host" else "timeline"
+    # A CPU takes long over a frame, so it gets only the first few.
+    decode, backend, least = {
+        "host": ("avdec_h264 ! identity eos-after=6 ! videoconvert", "host", 5),
+        "cuda": ("nvh264dec ! cudaconvert", "timeline", 120),
+    }[memory]
     model = python_example("torch_model.py", "--every-frame", "--untrained")
     producer = launch(
         f"filesrc location={request.getfixturevalue('h264_clip')} ! h264parse ! {decode} ! "
@@ -139,16 +142,17 @@ def test_decoded_video_goes_into_a_pytorch_model(launch, python_example, address
     )
     device = "cpu" if memory == "host" else "cuda:0"
     numbers = re.findall(rf"^frame (\d+) on {device}: .+%\)$", model.succeeds(), re.M)
-    assert numbers == [str(number) for number in range(1, 121)]
-    assert gst.published(producer.succeeds()) == (120, 0)
+    frames, copies = gst.published(producer.succeeds())
+    assert frames >= least and copies == 0
+    assert numbers == [str(number) for number in range(1, frames + 1)]
 
 
 @each_memory
 def test_the_fft_consumer_times_every_way_that_fits(python_example, publish, folder, memory):
     publish(memory, frames=4, then="input()")
     # Only the whole 3D stack in complex128 needs more than 10 MiB.
-    options = "--sizes 32 999 --depth 4 --warmups 1 --repeats 2 --memory-limit 10".split()
-    output = python_example("fft.py", "--out", folder / "out", *options).succeeds()
+    options = "--sizes 32 999 --depth 4 --warmups 1 --repeats 2 --memory-limit 10"
+    output = python_example("fft.py", "--out", folder / "out", *options.split()).succeeds()
     assert "Skipped 3d complex128 320x200: it needs 16 MiB, of 10 MiB free" in output
     assert "Skipped 1d complex64 999x999: the frames are only 320x200" in output
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from embed import built
-from python.reports import report
 from python.peers import frameworks
+from python.reports import report
 from support import launch as gst
 
 cudaring = built.package()

@@ -1,6 +1,7 @@
 // The command line of `cudaring`.
 #include <getopt.h>
 
+#include <cmath>
 #include <cstdlib>
 
 #include "commands.hpp"
@@ -35,7 +36,7 @@ Timeout parse_seconds(const std::string& option, const char* text) {
   constexpr double longest = 1e9;
   char* end = nullptr;
   const double value = std::strtod(text, &end);
-  if (*end != '\0' || !(value > 0 && value <= longest)) {
+  if (*end != '\0' || std::isnan(value) || value <= 0 || value > longest) {
     throw Misuse(option + " needs a number of seconds above 0, not \"" + text + "\"");
   }
   return std::chrono::ceil<Timeout>(std::chrono::duration<double>(value));

@@ -144,7 +144,7 @@ void construct(Writer* self, const nb::bytes& address, std::optional<bool> on_gp
 }
 
 template <class Query>
-nb::dict stats_from(Query query) {
+nb::dict stats_from(const Query& query) {
   ProducerStats stats;
   {
     const WithoutGil unlocked;
