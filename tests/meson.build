@@ -12,4 +12,5 @@ subdir('peers')
 subdir('fuzz')
 if have_gstreamer
   subdir('check')
+  subdir('benchmarks')
 endif

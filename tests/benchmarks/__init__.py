@@ -1,0 +1,1 @@
+"""Compares cudaring's speed with the alternatives. Run it with `tools/dev bench`."""

@@ -1,0 +1,35 @@
+# Unlike the tests, these keep the build's optimization: their own time is part of each result.
+bench_dep = declare_dependency(
+  link_with: static_library(
+    'bench-common',
+    'ends.cpp',
+    'payload.cpp',
+    'worker.cpp',
+    include_directories: [lib_public_include, lib_private_include],
+    dependencies: [kernels_dep, cuda_headers],
+  ),
+  include_directories: [lib_public_include, lib_private_include],
+  dependencies: [kernels_dep, cuda_headers],
+)
+
+alias_target(
+  'bench-programs',
+  executable(
+    'driver',
+    'driver.cpp',
+    cpp_args: gst_cpp_args,
+    dependencies: [bench_dep, cudaring_dep, gst_deps],
+  ),
+  executable(
+    'floor',
+    'floor.cpp',
+    link_with: probes,
+    dependencies: [bench_dep, cudaring_internals_dep],
+  ),
+  shared_module(
+    'call-counter',
+    'call_counter.cpp',
+    dependencies: cuda_headers,
+    override_options: ['b_sanitize=none'],
+  ),
+)

@@ -1,0 +1,51 @@
+"""The tables that a run prints."""
+
+from collections.abc import Sequence
+
+from benchmarks.results import Results
+from benchmarks.targets import P50, verdicts
+
+_COLUMNS = {
+    "p99": "latency_p99_us",
+    "acquire": "acquire_us",
+    "enqueued": "at_enqueued_us",
+    "published": "at_published_us",
+    "arrived": "at_arrived_us",
+    "released": "at_released_us",
+    "cpu": "cpu_us",
+    "frames/s": "delivered_per_s",
+    "dropped": "dropped",
+}
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:.1f}" if value < 100 and value % 1 else f"{value:.0f}"
+
+
+def cases_table(results: Results) -> str:
+    rows = [["Case", "p50 (range)", *_COLUMNS]]
+    for case in results.cases:
+        if case.is_repeated and (p50 := results.spread(case, P50)):
+            medians = results.medians(case)
+            latency = f"{_number(p50.median)} ({_number(p50.low)}-{_number(p50.high)})"
+            rows.append([str(case), latency, *(_number(medians.get(m)) for m in _COLUMNS.values())])
+    return (
+        "Microseconds from submitting the write: p50 and p99 until the reader holds the data,\n"
+        "then the median of each step. acquire comes before it, and cpu is per frame.\n"
+    ) + _table(rows)
+
+
+def targets_table(results: Results) -> str:
+    words = {True: "met", False: "MISSED", None: "not measured"}
+    rows = [[v.title, v.target, words[v.met], v.measured] for v in verdicts(results)]
+    return _table([["Measure", "Target", "Verdict", "Median (range of the repeats)"], *rows])
+
+
+def troubles(results: Results) -> str:
+    lines = (f"{trial.case}: {trial.status}" for trial in results.trials if trial.status != "ok")
+    return "\n".join(dict.fromkeys(lines))

@@ -1,0 +1,45 @@
+"""The benchmark runs, and checks its frames. Nothing here depends on speed."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from benchmarks.results import Results
+from support import machine
+from support.processes import Process
+
+Bench = Callable[[str], Process]
+
+
+@pytest.fixture
+def bench(spawn: Callable[..., Process], folder: Path) -> Bench:
+    if not machine.has_plugin() or machine.sanitizer():
+        pytest.skip("needs the plugin, built with no sanitizer")
+    command = [sys.executable, "-m", "benchmarks", "--host", "--quick", "--out", folder]
+    env = os.environ | {"PYTHONPATH": str(machine.ROOT / "tests")}
+    return lambda options: spawn([*command, "--seconds", "0.05", *options.split()], env)
+
+
+def test_benchmark_compares_host_memory_with_shmsink(bench: Bench, folder: Path) -> None:
+    output = bench("--measure rate --transport cudaring shmsink floor").succeeds()
+    results = Results.load(folder / "results.csv")
+    assert "gstreamer" in results.about
+    assert [case.transport for case in results.cases] == ["cudaring", "shmsink", "floor"]
+    for trial in results.trials:
+        assert trial.metrics["sent"] > 0 and trial.metrics["dropped"] == 0
+    row = next(line for line in output.splitlines() if line.startswith("Frames a second"))
+    assert "not measured" not in row
+    assert (folder / "costs.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_torn_frame_fails_its_trial_with_either_reader(bench: Bench, folder: Path) -> None:
+    # The floor drops no frame, so the damaged one is sure to be read.
+    bench("--suite sizes --size 720p --transport floor --spoil 2 --no-plots").fails()
+    trials = Results.load(folder / "results.csv").trials
+    assert [trial.case.reader for trial in trials] == ["words", "kernel"]
+    for trial in trials:
+        assert "read 1 of" in trial.status and "torn" in trial.status
+        assert not trial.metrics

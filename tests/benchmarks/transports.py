@@ -1,0 +1,92 @@
+"""The ways of moving a frame that are compared."""
+
+from dataclasses import dataclass, replace
+
+CUDA = "video/x-raw(memory:CUDAMemory)"
+
+#: Frames that shmsink's area has room for.
+SHM_FRAMES = 24
+
+
+@dataclass(frozen=True)
+class Transport:
+    """`sink` and `source` are launch lines, in which the element named "end" has that GType."""
+
+    name: str
+    sink: str = ""
+    source: str = ""
+    types: tuple[str, str] = ("", "")
+    program: str = "driver"
+    #: What makes the source lossless. nvcodec has no such mode.
+    lossless: str = ""
+    #: Most frames that the benchmark lets the producer get ahead, or 0 to leave it to the transport.
+    window: int = 0
+    #: Whether each consumer has GPU frames of its own.
+    copies: bool = False
+    #: Whether each consumer needs a core of its own.
+    spins: bool = False
+
+    @property
+    def uses_shm(self) -> bool:
+        return "shmsink" in self.sink
+
+
+_OURS = Transport(
+    "cudaring",
+    "cudaringsink name=end address={address} sync=false async=false",
+    "cudaringsrc name=end address={address}",
+    ("GstCudaRingSink", "GstCudaRingSrc"),
+    lossless="delivery=lossless",
+)
+_NVCODEC = Transport(
+    "nvcodec",
+    "cudaipcsink name=end address={address} sync=false async=false",
+    "cudaipcsrc name=end address={address}",
+    ("GstCudaIpcSink", "GstCudaIpcSrc"),
+    copies=True,
+)
+# Were its area to fill up, shmsink would copy each frame. The window spares it that.
+_SHM = Transport(
+    "shmsink",
+    "shmsink name=end socket-path={address} shm-size={shm_bytes} wait-for-connection=false "
+    "sync=false async=false",
+    "shmsrc name=end socket-path={address} is-live=true ! {host_caps}",
+    ("GstShmSink", "GstShmSrc"),
+    window=8,
+)
+_FLOOR = Transport("floor", program="floor", window=8)
+
+TRANSPORTS = {
+    transport.name: transport
+    for transport in (
+        _OURS,
+        replace(
+            _OURS, name="cudaring-busy-poll", source=f"{_OURS.source} busy-poll=20000", spins=True
+        ),
+        replace(_OURS, name="cudaring-event", sink=f"{_OURS.sink} sync-mode=event"),
+        replace(_OURS, name="cudaring-stream", sink=f"{_OURS.sink} sync-mode=stream"),
+        _NVCODEC,
+        replace(
+            _NVCODEC,
+            name="nvcodec-import",
+            sink=f"{_NVCODEC.sink} ipc-mode=legacy",
+            source=f"{_NVCODEC.source} io-mode=import",
+            copies=False,
+        ),
+        _SHM,
+        # It cannot keep the pace with large frames, and a queue would then count as its latency.
+        replace(
+            _SHM,
+            name="round-trip",
+            sink=f"cudadownload ! video/x-raw ! {_SHM.sink}",
+            source=f"{_SHM.source} ! cudaupload ! {CUDA}",
+            window=1,
+            copies=True,
+        ),
+        _FLOOR,
+        replace(_FLOOR, name="floor-spin", source="spin", spins=True),
+    )
+}
+
+ON_GPU = tuple(name for name in TRANSPORTS if name != "shmsink")
+ON_HOST = ("cudaring", "cudaring-busy-poll", "shmsink", "floor", "floor-spin")
