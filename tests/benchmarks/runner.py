@@ -49,7 +49,8 @@ class Runner:
             "driver": Crew("driver", [self._memory, *plugins]),
             "floor": Crew("floor", [self._memory]),
         }
-        self._failures: Counter[Case | str] = Counter()  # By case, and in a row by transport.
+        self._failures: Counter[Case | str] = Counter()  # By case, and by transport.
+        self._working: set[str] = set()
 
     def close(self) -> None:
         for crew in self._crews.values():
@@ -76,7 +77,9 @@ class Runner:
             sys.exit(f"The benchmark cannot start: {failure}\n{crew.dismiss()}")
 
     def run(self, case: Case, repeat: int) -> Result:
-        if max(self._failures[case], self._failures[case.transport]) >= MOST_FAILURES:
+        # A transport that has worked is given up on only case by case.
+        suspect = case if case.transport in self._working else case.transport
+        if self._failures[suspect] >= MOST_FAILURES:
             return Result(case, repeat, "skipped: it keeps failing")
         if case.measure != "steady":
             return self._try(case, repeat, self._crews[TRANSPORTS[case.transport].program])
@@ -101,11 +104,11 @@ class Runner:
                 for worker in rig.workers:
                     worker.output.clear()
                 metrics = self._measure(rig, calls)
-                self._failures[case.transport] = 0
+                self._working.add(case.transport)
                 rig.close()
         except (Failure, OSError) as failure:
             # Figures that were taken and checked still hold, if a pipeline then fails to stop.
-            self._failures.update([case] if metrics else [case, case.transport])
+            self._failures.update([case, case.transport])
             status = f"{'unclean end' if metrics else 'failed'}: {failure}"
             return Result(case, repeat, status, metrics, crew.dismiss(count))
         return Result(case, repeat, "ok", metrics)

@@ -42,7 +42,8 @@ class Ratio:
         if self.over.measure == "rate":
             lost, rival = (results.by_repeat(case, "dropped") for case in (self.over, self.under))
             sent = sum(results.by_repeat(self.under, "sent").values())
-            measured += f"; lost {sum(lost.values()):.0f} / {sum(rival.values()) / sent:.0%}"
+            measured += f"; ours lost {sum(lost.values()):.0f} frames"
+            measured += f", the other {sum(rival.values()) / sent:.0%}"
             met = met and not any(lost.values())
         return Verdict(self.title, target, measured, met)
 

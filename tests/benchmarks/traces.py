@@ -27,8 +27,8 @@ class Traces:
             good[good] = rows["arrived"][good] >= self._sent["enqueued"][numbers[good] - 1]
             if not good.all():
                 raise Failure(
-                    f"consumer {index} read {np.count_nonzero(~good)} of {len(rows)} frames torn or "
-                    f"stale, of which the first claims to be number {numbers[~good][0]}"
+                    f"consumer {index} read {np.count_nonzero(~good)} of {len(rows)} frames torn "
+                    f"or stale, of which the first claims to be number {numbers[~good][0]}"
                 )
 
     def window(self, frames: range) -> tuple[np.ndarray, np.ndarray]:

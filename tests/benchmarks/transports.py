@@ -19,7 +19,7 @@ class Transport:
     program: str = "driver"
     #: What makes the source lossless. nvcodec has no such mode.
     lossless: str = ""
-    #: Most frames that the benchmark lets the producer get ahead, or 0 to leave it to the transport.
+    #: Most frames that the producer may get ahead, or 0 to leave it to the transport.
     window: int = 0
     #: Whether each consumer has GPU frames of its own.
     copies: bool = False
