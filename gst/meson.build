@@ -14,6 +14,7 @@ plugin_core = static_library(
   'common/gpu.cpp',
   'common/loan.cpp',
   'common/metas.cpp',
+  'common/peer_text.cpp',
   'common/properties.cpp',
   'common/records.cpp',
   'common/video.cpp',

@@ -79,6 +79,8 @@ set_up() {
 
   build=$root/build/$1
   meson_options=(-Dtests=true "-Dwerror=${CI:-false}")
+  # The other profiles are there to test the library and the plugin, and are built for a quick build.
+  [[ $1 == default ]] || meson_options+=(-Dpython=disabled -Dexamples=disabled -Doptimization=0)
   case $1 in
     default) ;;
     gstreamer-1.24)
@@ -89,10 +91,10 @@ set_up() {
       mkdir -p "$build.bin"
       ln -sf "$prefixes"/gstreamer-1.24/bin/gst-* "$build.bin"
       export PATH=$build.bin:$python:$PATH
-      meson_options+=(-Doptimization=0 -Ddebug=false)
+      meson_options+=(-Ddebug=false)
       ;;
-    asan) meson_options+=('-Db_sanitize=address,undefined' -Db_lundef=false -Doptimization=0) ;;
-    tsan) meson_options+=(-Db_sanitize=thread -Db_lundef=false -Doptimization=0 -Dgstreamer=disabled) ;;
+    asan) meson_options+=('-Db_sanitize=address,undefined' -Db_lundef=false) ;;
+    tsan) meson_options+=(-Db_sanitize=thread -Db_lundef=false -Dgstreamer=disabled) ;;
     *) die "there is no profile \"$1\". There are: default, gstreamer-1.24, asan, tsan." ;;
   esac
 }

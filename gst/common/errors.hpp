@@ -23,9 +23,4 @@ inline void post_warning(GstElement* element, const std::string& text,
   post(element, GST_MESSAGE_WARNING, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_FAILED, text, where);
 }
 
-/// For a peer whose caps, metadata or events make no sense.
-[[noreturn]] inline void corrupt(const std::string& what) {
-  throw Error(ErrorCode::protocol, what);
-}
-
 }  // namespace cudaring::gst

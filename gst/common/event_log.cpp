@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "gst/common/errors.hpp"
+#include "gst/common/peer_text.hpp"
 #include "gst/common/records.hpp"
 
 namespace cudaring::gst {

@@ -5,9 +5,12 @@
 #include <algorithm>
 #include <array>
 
-#include "gst/common/errors.hpp"
+#include "gst/common/peer_text.hpp"
 #include "gst/common/records.hpp"
 #include "gst/common/ref.hpp"
+
+GST_DEBUG_CATEGORY_EXTERN(cudaring_debug);
+#define GST_CAT_DEFAULT cudaring_debug
 
 namespace cudaring::gst {
 namespace {
@@ -131,10 +134,10 @@ void read_serialized(Bytes bytes, GstBuffer* buffer) {
   // GStreamer's header: the total size, the length of the type's name, then that name.
   Cursor header(bytes);
   (void)header.take<uint32_t>();
-  const std::string name = checked_text(header.take(header.take<uint32_t>()));
+  const std::string name = checked_name(header.take(header.take<uint32_t>()));
   const GstMetaInfo* const info = gst_meta_get_info(name.c_str());
   if (!info) {
-    GST_CAT_INFO(cudaring_debug, "No meta named %s is registered here", printable(name).c_str());
+    GST_INFO("No meta named %s is registered here", printable(name).c_str());
     return;
   }
   if (is_about_memory(info->api)) corrupt("it sent a meta that describes memory");
@@ -201,7 +204,7 @@ void read_metas(Bytes metadata, guint width, guint height, GstBuffer* buffer) {
       case Tag::crop: read_crop(body.take<Rectangle>(), width, height, buffer); break;
       case Tag::region: {
         const auto [place, id, parent_id] = body.take<Region>();
-        const std::string type = checked_text(body.rest());
+        const std::string type = checked_name(body.rest());
         last_region = gst_buffer_add_video_region_of_interest_meta(
             buffer, type.empty() ? nullptr : type.c_str(), place.x, place.y, place.width,
             place.height);

@@ -2,13 +2,10 @@
 
 #include <algorithm>
 
-#include "gst/common/errors.hpp"
-
 namespace cudaring::gst {
 namespace {
 
 constexpr uint32_t magic = 0x53475243;  // "CRGS"
-constexpr size_t max_depth = 64;
 
 }  // namespace
 
@@ -41,25 +38,6 @@ std::vector<Record> read_records(Bytes bytes) {
     records.push_back({tag, Cursor(cursor.take(size))});
   }
   return records;
-}
-
-bool is_shallow(Bytes bytes) {
-  size_t depth = 0;
-  for (const std::byte byte : bytes) {
-    const auto character = static_cast<char>(byte);
-    if (character == '[' || character == '{' || character == '<') ++depth;
-    if ((character == ']' || character == '}' || character == '>') && depth > 0) --depth;
-    if (depth > max_depth) return false;
-  }
-  return true;
-}
-
-std::string checked_text(Bytes bytes) {
-  std::string text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  if (!g_utf8_validate_len(text.data(), text.size(), nullptr) || !is_shallow(bytes)) {
-    corrupt("it sent text that is not UTF-8, or is nested too deeply");
-  }
-  return text;
 }
 
 }  // namespace cudaring::gst

@@ -7,9 +7,14 @@
 #include <type_traits>
 #include <vector>
 
-#include "cudaring/common.hpp"
+#include "cudaring/error.hpp"
 
 namespace cudaring::gst {
+
+/// For a peer whose caps, metadata or events make no sense.
+[[noreturn]] inline void corrupt(const std::string& what) {
+  throw Error(ErrorCode::protocol, what);
+}
 
 template <class Plain>
 Bytes bytes_of(const Plain& value) {
@@ -54,12 +59,5 @@ bool are_records(Bytes bytes);
 
 /// Gives none if they are not.
 std::vector<Record> read_records(Bytes bytes);
-
-/// A peer's text, if it is fit for GStreamer's parsers: UTF-8, and not nested deeply enough to
-/// exhaust the stack.
-std::string checked_text(Bytes bytes);
-
-/// Whether the brackets in it stay that shallow.
-bool is_shallow(Bytes bytes);
 
 }  // namespace cudaring::gst

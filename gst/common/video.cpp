@@ -61,7 +61,10 @@ gint first_component(const GstVideoFormatInfo* format, guint plane) {
 Ref<GstCaps> all_caps_in(Memory memory) {
   static GstCaps* const cuda =
       make_caps("video/x-raw(" GST_CAPS_FEATURE_MEMORY_CUDA_MEMORY ")", cuda_formats());
-  static GstCaps* const host = make_caps("video/x-raw", host_formats());
+  static GstCaps* const host = gst_caps_merge(
+      make_caps("video/x-raw", host_formats()),
+      make_caps("video/x-raw(" GST_CAPS_FEATURE_FORMAT_INTERLACED "), interlace-mode=alternate",
+                host_formats()));
   return Ref<GstCaps>::share(memory == Memory::cuda ? cuda : host);
 }
 
@@ -83,12 +86,19 @@ Memory memory_of(const GstCaps* caps) {
                                                                                    : Memory::host;
 }
 
+bool has_alternate_fields(const GstCaps* caps) {
+  const char* const mode =
+      gst_structure_get_string(gst_caps_get_structure(caps, 0), "interlace-mode");
+  return g_strcmp0(mode, "alternate") == 0;
+}
+
 Ref<GstCaps> in_memory(const GstCaps* caps, Memory memory) {
+  GstCapsFeatures* const features = gst_caps_features_new_empty();
+  if (memory == Memory::cuda) gst_caps_features_add(features, GST_CAPS_FEATURE_MEMORY_CUDA_MEMORY);
+  if (has_alternate_fields(caps))
+    gst_caps_features_add(features, GST_CAPS_FEATURE_FORMAT_INTERLACED);
   Ref<GstCaps> result(gst_caps_copy(caps));
-  gst_caps_set_features(result.get(), 0,
-                        memory == Memory::cuda
-                            ? gst_caps_features_new_single(GST_CAPS_FEATURE_MEMORY_CUDA_MEMORY)
-                            : nullptr);
+  gst_caps_set_features(result.get(), 0, features);
   return result;
 }
 
@@ -104,7 +114,7 @@ GstVideoInfo video_info_of(const GstCaps* caps) {
 Layout layout_of(const GstVideoInfo& info, Memory memory) {
   Layout layout{.format = GST_VIDEO_INFO_NAME(&info),
                 .width = static_cast<uint32_t>(info.width),
-                .height = static_cast<uint32_t>(info.height),
+                .height = static_cast<uint32_t>(GST_VIDEO_INFO_FIELD_HEIGHT(&info)),
                 .size = info.size};
   const std::vector<Samples> known = samples_of(layout.format);
   for (guint i = 0; i < GST_VIDEO_INFO_N_PLANES(&info); ++i) {

@@ -17,6 +17,9 @@ Ref<GstCaps> all_caps_in(Memory memory);
 /// `caps` as far as `filter`, which may be null, allows, in the order of `caps`.
 GstCaps* filtered(Ref<GstCaps> caps, GstCaps* filter);
 
+/// Whether each buffer is one field, of half the height.
+bool has_alternate_fields(const GstCaps* caps);
+
 Memory memory_of(const GstCaps* caps);
 Ref<GstCaps> in_memory(const GstCaps* caps, Memory memory);
 

@@ -1,36 +1,11 @@
 #include "gst/source/inlet.hpp"
 
-#include <algorithm>
-
 #include "gst/common/errors.hpp"
 #include "gst/common/loan.hpp"
-#include "gst/common/records.hpp"
+#include "gst/common/peer_text.hpp"
 #include "gst/common/video.hpp"
 
 namespace cudaring::gst {
-
-Ref<GstCaps> parse_caps(std::string_view text, const Layout& layout) {
-  const Ref parsed(gst_caps_from_string(checked_text(std::as_bytes(std::span(text))).c_str()));
-  if (!parsed || !gst_caps_is_fixed(parsed.get())) corrupt("its caps are not fixed caps");
-  Ref<GstCaps> caps = in_memory(parsed.get(), Memory::host);
-
-  const auto same_rows = [](const Plane& a, const Plane& b) {
-    return a.rows == b.rows && a.row_bytes == b.row_bytes;
-  };
-  // Compared first, since GStreamer's arithmetic on a frame's size expects a sane one.
-  const Ref shape(gst_caps_new_simple("video/x-raw", "format", G_TYPE_STRING, layout.format.c_str(),
-                                      "width", G_TYPE_INT, layout.width, "height", G_TYPE_INT,
-                                      layout.height, nullptr));
-  GstVideoInfo info;
-  if (!gst_caps_is_subset(caps.get(), shape.get()) ||
-      !gst_caps_can_intersect(caps.get(), all_caps_in(Memory::host).get()) ||
-      !gst_video_info_from_caps(&info, caps.get()) ||
-      !std::ranges::equal(layout_of(info, Memory::host).planes, layout.planes, same_rows)) {
-    corrupt("its caps do not describe its frames as GStreamer knows them: " +
-            std::string(text.substr(0, 200)));
-  }
-  return caps;
-}
 
 bool Inlet::note_format(const Frame& frame) {
   if (frame.info().caps == caps_text_ && frame.layout() == layout_ &&

@@ -56,7 +56,4 @@ class Inlet {
   Ref<GstBufferPool> copies_;
 };
 
-/// The caps in a peer's text, which have to be fixed raw video of that layout.
-Ref<GstCaps> parse_caps(std::string_view text, const Layout& layout);
-
 }  // namespace cudaring::gst

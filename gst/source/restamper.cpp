@@ -6,7 +6,7 @@ namespace cudaring::gst {
 namespace {
 
 /// Seventy years. A peer's times are cut to this, so that no sum of them overflows.
-constexpr int64_t horizon_ns = INT64_MAX / 4;
+constexpr int64_t horizon_ns = int64_t{1} << 61;
 
 int64_t bounded(uint64_t time) {
   return GST_CLOCK_TIME_IS_VALID(time) ? static_cast<int64_t>(std::min<uint64_t>(time, horizon_ns))

@@ -91,8 +91,9 @@ Layout make_layout(std::string_view format, uint32_t width, uint32_t height, Mem
   }
   check_size(width, height);
 
-  // GStreamer pads rows to 4 bytes, and the height to whole rows of chroma.
-  const size_t padded_height = round_up(height, size_t{1} << planes.back().y_shift);
+  // GStreamer pads rows to 4 bytes, and for some formats the height to an even one.
+  const bool even = planes.back().y_shift > 0 || format.starts_with("I422");
+  const size_t padded_height = round_up(height, even ? 2 : 1);
   Layout layout{.format = std::string(format), .width = width, .height = height};
   for (const Samples& samples : planes) {
     const size_t row_bytes = row_bytes_of(samples, width);

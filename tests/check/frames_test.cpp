@@ -77,6 +77,40 @@ ELEMENT_TEST(every_field_of_the_caps_arrives) {
   EXPECT(gst_caps_is_strictly_equal(gst_sample_get_caps(consumer.pull().get()), expected.get()));
 }
 
+ELEMENT_TEST(fields_of_a_type_that_this_process_lacks_arrive_as_strings) {
+  const Ring ring;
+  const Pipeline consumer(ring.to_app());
+  Producer producer({.address = ring.address, .memory = memory()});
+  EXPECT(producer.wait_for_consumers(1, patience) == Status::ok);
+  const std::string caps =
+      "video/x-raw, " + Ring::small +
+      ", multiview-flags=(GstVideoMultiviewFlagsSet)0:ffffffff, lens=(AcmeLens)wide";
+  producer.publish(*producer.acquire(make_layout("NV12", 64, 48, memory())), {.caps = caps});
+  const Ref<GstSample> sample = consumer.pull();
+  const GstStructure* const fields = gst_caps_get_structure(gst_sample_get_caps(sample.get()), 0);
+  EXPECT(
+      gst_structure_has_field_typed(fields, "multiview-flags", GST_TYPE_VIDEO_MULTIVIEW_FLAGSET));
+  EXPECT(g_strcmp0(gst_structure_get_string(fields, "lens"), "wide") == 0);
+}
+
+ELEMENT_TEST(alternate_fields_arrive_one_to_a_buffer) {
+  const Ring ring;
+  const std::string caps = "video/x-raw(format:Interlaced),interlace-mode=alternate," + Ring::small;
+  const Pipeline consumer(ring.to_app());
+  const Pipeline producer("appsrc name=in format=time caps=\"" + caps + "\" !" + ring.sink());
+  const Ref<GstBuffer> field = pattern_buffer(0, info_of("format=NV12,width=64,height=24"));
+  GST_BUFFER_FLAG_SET(field.get(), GST_VIDEO_BUFFER_FLAG_BOTTOM_FIELD);
+  producer.push(field);
+
+  const Ref<GstSample> got = consumer.pull();
+  EXPECT(gst_caps_is_equal(gst_sample_get_caps(got.get()),
+                           Ref(gst_caps_from_string(caps.c_str())).get()));
+  EXPECT(GST_VIDEO_BUFFER_IS_BOTTOM_FIELD(buffer_in(got)));
+  std::vector<char> pixels(gst_buffer_get_size(field.get()));
+  gst_buffer_extract(field.get(), 0, pixels.data(), pixels.size());
+  EXPECT_EQ(gst_buffer_memcmp(buffer_in(got), 0, pixels.data(), pixels.size()), 0);
+}
+
 ELEMENT_TEST(every_cuda_format_arrives_at_odd_and_tiny_sizes) {
   const Ref<GstContext> context = application_context();
   const std::vector<std::string> formats = cuda_formats();

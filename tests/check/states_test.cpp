@@ -1,6 +1,7 @@
 // Starting, stopping, pausing and flushing, and what the elements say about themselves.
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <fstream>
 
@@ -9,8 +10,17 @@
 namespace cudaring::test {
 namespace {
 
-size_t entries_in(const char* folder) {
-  return std::distance(std::filesystem::directory_iterator(folder), {});
+size_t open_descriptors() {
+  return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+}
+
+bool has_library_thread() {
+  return std::ranges::any_of(std::filesystem::directory_iterator("/proc/self/task"),
+                             [](const auto& task) {
+                               std::string name;
+                               std::ifstream(task.path() / "comm") >> name;
+                               return name.starts_with("cudaring-");
+                             });
 }
 
 size_t ring_mappings() {
@@ -233,11 +243,10 @@ ELEMENT_TEST(a_thousand_state_cycles_leak_nothing) {
     consumer.set_state(GST_STATE_NULL);
   };
   for (int i = 0; i < 10; ++i) cycle();
-  const size_t descriptors = entries_in("/proc/self/fd");
-  const size_t threads = entries_in("/proc/self/task");
+  const size_t descriptors = open_descriptors();
   for (int i = 0; i < 1000; ++i) cycle();
-  EXPECT_EQ(entries_in("/proc/self/fd"), descriptors);
-  EXPECT(entries_in("/proc/self/task") <= threads + 2);  // GLib keeps some idle ones.
+  EXPECT_EQ(open_descriptors(), descriptors);
+  EXPECT(eventually([] { return !has_library_thread(); }));
   EXPECT_EQ(ring_mappings(), 0);
   EXPECT(access(ring.address.c_str(), F_OK) != 0);
 }

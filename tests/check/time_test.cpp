@@ -94,8 +94,7 @@ ELEMENT_TEST(clock_mode_stamps_the_moment_of_presentation_and_not_of_arrival) {
   const Pipeline consumer(ring.to_app("timestamp-mode=clock buffer-size=30") + " max-buffers=1");
   const Pipeline producer(player(ring));
   (void)consumer.pull();
-  const int64_t published = producer.stat("sink", "frames");
-  EXPECT(eventually([&] { return producer.stat("sink", "frames") > published + 24; }));
+  EXPECT(eventually([&] { return producer.stat("sink", "frames") > 28; }));
 
   // These have been queued, and all arrive at once. A loaded machine presents some of them late.
   int even = 0;

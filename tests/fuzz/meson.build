@@ -7,3 +7,12 @@ static_library(
   include_directories: [test_include, lib_public_include, lib_private_include],
   build_by_default: false,
 )
+if have_gstreamer
+  static_library(
+    'fuzz-element-targets',
+    'element_fuzzer.cpp',
+    include_directories: test_include,
+    dependencies: plugin_deps,
+    build_by_default: false,
+  )
+endif

@@ -38,6 +38,7 @@ def fuzz(
     seeds: Sequence[bytes],
     flags: Sequence[str] = (),
     runs: int = 10_000,
+    find_leaks: bool = True,
 ) -> None:
     """Fails the test on a finding.
 
@@ -59,6 +60,7 @@ def fuzz(
     result = subprocess.run(
         [*(fixed if can_fix else []), *command],
         cwd=folder,
+        env=os.environ | {"ASAN_OPTIONS": f"detect_leaks={int(find_leaks)}"},
         stderr=subprocess.PIPE,
         errors="replace",
     )

@@ -65,18 +65,16 @@ def real_nvcodec():
     return Path(re.search(r"Filename\s+(\S+)", details.decode())[1])
 
 
-@pytest.fixture(params=["ours first", "theirs first"])
-def ours_first(request):
-    return request.param == "ours first"
+STAND_INS = ["stand-in scanned first", "stand-in scanned last"]
 
 
-@pytest.fixture(params=["stand-in", pytest.param("real", marks=pytest.mark.gpu)])
-def plugins(request, folder, ours_first):
+@pytest.fixture(params=[*STAND_INS, pytest.param("real", marks=pytest.mark.gpu)])
+def plugins(request, folder):
     if request.param == "real":
         files = {"cudaring": machine.BUILD / "gst/libgstcudaring.so", "nvcodec": real_nvcodec()}
     else:
         files = {"cudaring": HERE / "libgstcudaring.so", "nvcodec": HERE / "libgstnvcodec.so"}
-    return Installation(folder, files, ours_first)
+    return Installation(folder, files, ours_first=request.param != STAND_INS[0])
 
 
 def test_installing_rescanning_and_removing_ours_never_takes_nvcodecs_names(plugins):
@@ -111,7 +109,7 @@ def test_the_tracer_takes_the_names_in_any_order_and_for_one_process_only(plugin
     assert plugins.owners() == THEIRS
 
 
-@pytest.mark.parametrize("plugins", ["stand-in"], indirect=True)
+@pytest.mark.parametrize("plugins", STAND_INS, indirect=True)
 def test_the_names_are_ours_where_nvcodec_has_no_driver(plugins):
     del plugins.env["STAND_IN_HAS_DRIVER"]
     plugins.install("nvcodec", "cudaring")
