@@ -13,6 +13,9 @@ fs = import('fs')
 # Designated initializers leave members out on purpose.
 add_project_arguments('-Wno-missing-field-initializers', '-Wshadow', language: 'cpp')
 
+# A frame's path is run with cold caches, where each call through a stub costs a miss or two.
+add_project_arguments('-fno-plt', '-fno-semantic-interposition', language: 'cpp')
+
 system_libraries = [dependency('threads'), dependency('dl')]
 
 # The Python package and the examples come with the tests, unless they are asked for or refused.

@@ -37,6 +37,13 @@ plugin_core = static_library(
   pic: true,
 )
 
+# Installed, it has to find the library, and a GStreamer that is not the system's.
+plugin_rpath = ['$ORIGIN/..']
+gst_libdir = gst_deps[0].get_variable('libdir')
+if not gst_libdir.startswith('/usr/lib')
+  plugin_rpath += gst_libdir
+endif
+
 product += shared_module(
   'gstcudaring',
   'names/nvcodec_can_run.cpp',
@@ -45,5 +52,5 @@ product += shared_module(
   gnu_symbol_visibility: 'inlineshidden',
   install: true,
   install_dir: get_option('libdir') / 'gstreamer-1.0',
-  install_rpath: '$ORIGIN/..',
+  install_rpath: ':'.join(plugin_rpath),
 )

@@ -54,10 +54,14 @@ Ref<GstMemory> take_from(Shelf& shelf, const GstVideoInfo& info, GstCudaContext*
     shelf.idle.pop_back();
   }
   auto* const cuda = GST_CUDA_MEMORY_CAST(memory.get());
-  const bool fits = cuda && cuda->context == context &&
-                    gst_cuda_memory_get_stream(cuda) == stream &&
-                    gst_video_info_is_equal(&cuda->info, &info);
-  return fits ? memory : Ref<GstMemory>();
+  // The format and the size decide the layout, and nothing that hangs on a wrapper needs more.
+  if (!cuda || cuda->context != context || gst_cuda_memory_get_stream(cuda) != stream ||
+      cuda->info.finfo != info.finfo || cuda->info.width != info.width ||
+      cuda->info.height != info.height) {
+    return {};
+  }
+  cuda->info = info;
+  return memory;
 }
 
 Ref<GstMemory> wrap(const std::byte* data, const Layout& layout, const GstVideoInfo& info,

@@ -52,9 +52,19 @@ GstCaps* caps_of(Reference reference) {
 }
 
 bool is_reference(const GstMeta* meta, Reference reference) {
-  return meta->info->api == GST_REFERENCE_TIMESTAMP_META_API_TYPE &&
-         gst_caps_is_equal(reinterpret_cast<const GstReferenceTimestampMeta*>(meta)->reference,
-                           caps_of(reference));
+  if (meta->info->api != GST_REFERENCE_TIMESTAMP_META_API_TYPE) return false;
+  const GstCaps* const caps = reinterpret_cast<const GstReferenceTimestampMeta*>(meta)->reference;
+  // Our own are told apart by address, which is far quicker.
+  const bool ours = caps == caps_of(Reference::original) || caps == caps_of(Reference::capture);
+  return ours ? caps == caps_of(reference) : gst_caps_is_equal(caps, caps_of(reference));
+}
+
+GstReferenceTimestampMeta* find_reference(GstBuffer* buffer, Reference reference) {
+  gpointer state = nullptr;
+  while (GstMeta* const meta = gst_buffer_iterate_meta(buffer, &state)) {
+    if (is_reference(meta, reference)) return reinterpret_cast<GstReferenceTimestampMeta*>(meta);
+  }
+  return nullptr;
 }
 
 /// Such a meta tells where the pixels lie, which is the ring's business.
@@ -225,21 +235,22 @@ void read_metas(Bytes metadata, guint width, guint height, GstBuffer* buffer) {
   }
 }
 
-void add_reference_time(GstBuffer* buffer, Reference reference, int64_t time_ns,
+void set_reference_time(GstBuffer* buffer, Reference reference, int64_t time_ns,
                         int64_t duration_ns) {
-  if (time_ns == no_time) return;
-  gst_buffer_add_reference_timestamp_meta(buffer, caps_of(reference), time_ns, duration_ns);
+  GstReferenceTimestampMeta* const meta = find_reference(buffer, reference);
+  if (time_ns == no_time) {
+    if (meta) gst_buffer_remove_meta(buffer, &meta->parent);
+  } else if (meta) {
+    meta->timestamp = time_ns;
+    meta->duration = duration_ns;
+  } else {
+    gst_buffer_add_reference_timestamp_meta(buffer, caps_of(reference), time_ns, duration_ns);
+  }
 }
 
 int64_t reference_time(GstBuffer* buffer, Reference reference) {
-  gpointer state = nullptr;
-  while (const GstMeta* const meta = gst_buffer_iterate_meta(buffer, &state)) {
-    if (is_reference(meta, reference)) {
-      return static_cast<int64_t>(
-          reinterpret_cast<const GstReferenceTimestampMeta*>(meta)->timestamp);
-    }
-  }
-  return no_time;
+  const GstReferenceTimestampMeta* const meta = find_reference(buffer, reference);
+  return meta ? static_cast<int64_t>(meta->timestamp) : no_time;
 }
 
 }  // namespace cudaring::gst

@@ -29,7 +29,7 @@ enum class Reference : uint8_t {
   capture,   ///< timestamp/x-cudaring-capture: CLOCK_MONOTONIC.
 };
 
-void add_reference_time(GstBuffer* buffer, Reference reference, int64_t time_ns,
+void set_reference_time(GstBuffer* buffer, Reference reference, int64_t time_ns,
                         int64_t duration_ns = no_time);
 int64_t reference_time(GstBuffer* buffer, Reference reference);
 

@@ -157,13 +157,17 @@ bool has_layout(GstBuffer* buffer, const GstVideoInfo& info, const Layout& layou
   return gst_buffer_get_size(buffer) >= layout.size;
 }
 
-Ref<GstBuffer> buffer_of(GstMemory* memory, const GstVideoInfo& info) {
+Ref<GstBuffer> empty_buffer(const GstVideoInfo& info) {
   Ref<GstBuffer> buffer(gst_buffer_new());
-  gst_buffer_append_memory(buffer.get(), memory);
-  GST_BUFFER_FLAG_UNSET(buffer.get(), GST_BUFFER_FLAG_TAG_MEMORY);
   gst_buffer_add_video_meta_full(buffer.get(), GST_VIDEO_FRAME_FLAG_NONE,
                                  GST_VIDEO_INFO_FORMAT(&info), info.width, info.height,
                                  GST_VIDEO_INFO_N_PLANES(&info), info.offset, info.stride);
+  return buffer;
+}
+
+Ref<GstBuffer> with_memory(Ref<GstBuffer> buffer, GstMemory* memory) {
+  gst_buffer_append_memory(buffer.get(), memory);
+  GST_BUFFER_FLAG_UNSET(buffer.get(), GST_BUFFER_FLAG_TAG_MEMORY);
   return buffer;
 }
 

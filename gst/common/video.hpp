@@ -35,8 +35,11 @@ GstVideoInfo with_layout(GstVideoInfo info, const Layout& layout);
 /// Whether the buffer's pixels lie where `layout` says, going by its GstVideoMeta or else `info`.
 bool has_layout(GstBuffer* buffer, const GstVideoInfo& info, const Layout& layout);
 
-/// A buffer of that memory, which it takes over, with a GstVideoMeta.
-Ref<GstBuffer> buffer_of(GstMemory* memory, const GstVideoInfo& info);
+/// A buffer with a GstVideoMeta, and no memory yet.
+Ref<GstBuffer> empty_buffer(const GstVideoInfo& info);
+
+/// Puts the memory, which it takes over, in such a buffer.
+Ref<GstBuffer> with_memory(Ref<GstBuffer> buffer, GstMemory* memory);
 
 /// A buffer that is mapped for as long as this exists. It adds no reference, so the buffer stays
 /// writable, and has to outlive it.

@@ -99,6 +99,14 @@ void declare_dependencies(GstPlugin* plugin) {
       "libcuda.so.1:libnvcuvid.so.1:libnvidia-encode.so.1", GST_PLUGIN_DEPENDENCY_FLAG_NONE);
 }
 
+/// For one in a folder that no variable names. The registry may still list one that was removed.
+bool has_live_nvcodec(const Ref<GstPluginFeature>& present) {
+  const Ref owner(is_from(present, "nvcodec") ? gst_plugin_feature_get_plugin(present.get())
+                                              : nullptr);
+  const char* const file = owner ? gst_plugin_get_filename(owner.get()) : nullptr;
+  return file && g_file_test(file, G_FILE_TEST_EXISTS);
+}
+
 bool should_register(GstPlugin* plugin) {
   const Ref<GstPluginFeature> present = feature_named("cudaipcsink");
   // Loaded for use, after an earlier scan: what the registry has stands.
@@ -106,7 +114,7 @@ bool should_register(GstPlugin* plugin) {
 
   // Scanned, perhaps in a helper process whose registry is empty. So the files have to tell.
   gst_plugin_set_cache_data(plugin, gst_structure_new_empty("scanned"));
-  return !is_from(present, "nvcodec") && !(nvcodec_is_installed() && nvcodec_can_run());
+  return !has_live_nvcodec(present) && !(nvcodec_is_installed() && nvcodec_can_run());
 }
 
 // Taking the names, for one process.

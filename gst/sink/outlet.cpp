@@ -1,7 +1,6 @@
 #include "gst/sink/outlet.hpp"
 
 #include "gst/common/errors.hpp"
-#include "gst/common/loan.hpp"
 #include "gst/common/metas.hpp"
 #include "gst/common/video.hpp"
 #include "gst/sink/slot_pool.hpp"
@@ -69,16 +68,15 @@ Status Outlet::publish(GstBuffer* buffer, const FrameInfo& times) {
   info.metadata = metadata_;
   info.stream_data = events_.bytes();
 
-  const char* const reason = reason_to_copy(buffer, crop != nullptr);
+  const Loan* const loan = loan_of(buffer);
+  const char* const reason = crop ? "crop" : reason_to_copy(buffer, loan);
   const Status status =
-      reason ? publish_copy(buffer, crop, reason, info) : publish_in_place(buffer, info);
+      reason ? publish_copy(buffer, crop, reason, info) : publish_in_place(buffer, *loan, info);
   if (status == Status::ok || status == Status::dropped) events_.count_frame();
   return status;
 }
 
-const char* Outlet::reason_to_copy(GstBuffer* buffer, bool cropped) const {
-  if (cropped) return "crop";
-  const Loan* const loan = loan_of(buffer);
+const char* Outlet::reason_to_copy(GstBuffer* buffer, const Loan* loan) const {
   if (loan && loan->owner.lock() == producer_) {
     const bool same =
         std::get<Slot>(loan->what).layout() == layout_ && has_layout(buffer, video_, layout_);
@@ -91,8 +89,7 @@ const char* Outlet::reason_to_copy(GstBuffer* buffer, bool cropped) const {
   return cuda->context == context_.get() ? "other-pool" : "other-context";
 }
 
-Status Outlet::publish_in_place(GstBuffer* buffer, const FrameInfo& info) {
-  const Loan& loan = *loan_of(buffer);
+Status Outlet::publish_in_place(GstBuffer* buffer, const Loan& loan, const FrameInfo& info) {
   GstMemory* const memory = gst_buffer_peek_memory(buffer, 0);
   if (context_ && GST_MEMORY_FLAG_IS_SET(memory, GST_CUDA_MEMORY_TRANSFER_NEED_UPLOAD)) {
     // What was written through a CPU map lies in staging memory until a map like this one.

@@ -8,7 +8,7 @@
 
 #include "cudaring/producer.hpp"
 #include "gst/common/event_log.hpp"
-#include "gst/common/gpu.hpp"
+#include "gst/common/loan.hpp"
 
 namespace cudaring::gst {
 
@@ -31,8 +31,8 @@ class Outlet {
   Status finish();
 
  private:
-  [[nodiscard]] const char* reason_to_copy(GstBuffer* buffer, bool cropped) const;
-  Status publish_in_place(GstBuffer* buffer, const FrameInfo& info);
+  [[nodiscard]] const char* reason_to_copy(GstBuffer* buffer, const Loan* loan) const;
+  Status publish_in_place(GstBuffer* buffer, const Loan& loan, const FrameInfo& info);
   Status publish_copy(GstBuffer* buffer, const GstVideoCropMeta* crop, const char* reason,
                       const FrameInfo& info);
 

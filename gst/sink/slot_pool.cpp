@@ -89,10 +89,10 @@ Ref<GstBuffer> lend_slot(const State& state) {
   }
   if (!slot) return {};
   auto loan = std::make_unique<Loan>(std::move(*slot), state.producer);
-  return buffer_of(state.context
-                       ? lend_cuda_memory(std::move(loan), state.info, state.context, state.stream)
-                       : lend_host_memory(std::move(loan), state.info),
-                   state.info);
+  return with_memory(
+      empty_buffer(state.info),
+      state.context ? lend_cuda_memory(std::move(loan), state.info, state.context, state.stream)
+                    : lend_host_memory(std::move(loan), state.info));
 }
 
 GstFlowReturn acquire_buffer(GstBufferPool* pool, GstBuffer** buffer,

@@ -71,6 +71,7 @@ void Feed::note_resumed() {
 
 GstFlowReturn Feed::next(Ref<GstBuffer>& buffer) {
   while (true) {
+    inlet_->prepare();
     Frame frame;
     const Status status = take(frame);
     if (status == Status::interrupted) return GST_FLOW_FLUSHING;
@@ -136,8 +137,8 @@ GstFlowReturn Feed::deliver(Frame& frame, Ref<GstBuffer>& buffer) {
   GST_BUFFER_OFFSET(buffer.get()) = info.offset;
   GST_BUFFER_OFFSET_END(buffer.get()) = info.offset_end;
   if (metas) gst_buffer_copy_into(buffer.get(), metas.get(), GST_BUFFER_COPY_META, 0, -1);
-  add_reference_time(buffer.get(), Reference::original, info.pts_ns, info.duration_ns);
-  add_reference_time(buffer.get(), Reference::capture, info.capture_time_ns);
+  set_reference_time(buffer.get(), Reference::original, info.pts_ns, info.duration_ns);
+  set_reference_time(buffer.get(), Reference::capture, info.capture_time_ns);
 
   const Moment now =
       now_in(GST_ELEMENT_CAST(source_)).value_or(Moment{now_ns() - started_ns_, now_ns()});

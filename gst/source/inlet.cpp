@@ -2,6 +2,7 @@
 
 #include "gst/common/errors.hpp"
 #include "gst/common/loan.hpp"
+#include "gst/common/metas.hpp"
 #include "gst/common/peer_text.hpp"
 #include "gst/common/video.hpp"
 
@@ -17,6 +18,8 @@ bool Inlet::note_format(const Frame& frame) {
   layout_ = frame.layout();
   ring_memory_ = frame.memory();
   video_ = video_info_of(plain.get());
+  video_in_slot_ = with_layout(video_, layout_);
+  prepared_ = {};
   has_default_layout_ = layout_ == layout_of(video_, ring_memory_);
 
   // The memory that needs no copy comes first.
@@ -59,13 +62,22 @@ bool Inlet::can_lend(const Frame& frame) const {
          (has_default_layout_ || (memory_ == Memory::host && reads_video_meta_));
 }
 
+void Inlet::prepare() {
+  if (prepared_ || !offers_) return;
+  prepared_ = empty_buffer(video_in_slot_);
+  for (const Reference time : {Reference::original, Reference::capture}) {
+    set_reference_time(prepared_.get(), time, 0);
+  }
+}
+
 Ref<GstBuffer> Inlet::lend(Frame frame) {
-  const GstVideoInfo info = with_layout(video_, layout_);
+  prepare();
   auto loan = std::make_unique<Loan>(std::move(frame));
-  return buffer_of(memory_ == Memory::cuda
-                       ? lend_cuda_memory(std::move(loan), info, context_.get(), stream_)
-                       : lend_host_memory(std::move(loan), info),
-                   info);
+  GstMemory* const memory =
+      memory_ == Memory::cuda
+          ? lend_cuda_memory(std::move(loan), video_in_slot_, context_.get(), stream_)
+          : lend_host_memory(std::move(loan), video_in_slot_);
+  return with_memory(std::move(prepared_), memory);
 }
 
 Ref<GstBuffer> Inlet::copy(Frame frame) {

@@ -32,6 +32,10 @@ class Inlet {
   /// Whether downstream can read the frame where it lies.
   [[nodiscard]] bool can_lend(const Frame& frame) const;
 
+  /// Builds the next buffer, less its memory, so that this need not be done between a frame's
+  /// arrival and its push.
+  void prepare();
+
   Ref<GstBuffer> lend(Frame frame);
   Ref<GstBuffer> copy(Frame frame);
 
@@ -43,6 +47,8 @@ class Inlet {
   Layout layout_;
   Memory ring_memory_ = Memory::host;
   GstVideoInfo video_{};
+  GstVideoInfo video_in_slot_{};
+  Ref<GstBuffer> prepared_;
   bool has_default_layout_ = false;
   Ref<GstCaps> offers_;
 

@@ -43,11 +43,6 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
     gst_base_src_set_live(base(), TRUE);
     gst_base_src_set_format(base(), GST_FORMAT_TIME);
     gst_base_src_set_automatic_eos(base(), FALSE);  // The end of a segment is not the ring's.
-    const auto on_push = [](GstPad*, GstPadProbeInfo*, gpointer self) {
-      static_cast<Source*>(self)->unpushed_ = {};
-      return GST_PAD_PROBE_OK;
-    };
-    gst_pad_add_probe(GST_BASE_SRC_PAD(base()), GST_PAD_PROBE_TYPE_BUFFER, on_push, this, nullptr);
   }
 
   static void describe(GstPushSrcClass* klass);
@@ -155,6 +150,11 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
     return flow;
   }
 
+  /// The base class asks this once it has accepted the buffer. There is no time to wait for.
+  void get_times(GstBuffer* /*buffer*/, GstClockTime* /*start*/, GstClockTime* /*end*/) {
+    unpushed_ = {};
+  }
+
   void announce_latency() {
     gst_element_post_message(element(), gst_message_new_latency(GST_OBJECT_CAST(object())));
   }
@@ -177,7 +177,7 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
   std::atomic<bool> flushing_ = false;
 
   /// The base class discards a buffer if the pipeline pauses while it is made. So it is kept until
-  /// it is seen on the pad, and given again otherwise.
+  /// it is accepted, and given again otherwise.
   Ref<GstBuffer> unpushed_;
 
   /// Guards the rest, but for the streaming thread, which runs only between start() and stop().
@@ -208,6 +208,7 @@ void Source::describe(GstPushSrcClass* klass) {
   base_class->get_caps = Virtual<&Source::get_caps>::call;
   base_class->negotiate = Virtual<&Source::negotiate>::call;
   base_class->decide_allocation = Virtual<&Source::decide_allocation>::call;
+  base_class->get_times = Virtual<&Source::get_times>::call;
   klass->create = Virtual<&Source::create>::call;
 }
 

@@ -145,7 +145,7 @@ class TestSource final : public Element<TestSource, Settings, GstPushSrc, GstPus
     kernels::Pattern& pattern = patterns_.for_frame(frame);
     if (!wait_until_due()) return GST_FLOW_FLUSHING;
 
-    add_reference_time(buffer, Reference::capture, now_ns());
+    set_reference_time(buffer, Reference::capture, now_ns());
     pattern.work(work_, frame.stream);
     pattern.fill(frame.data, frame.layout, number_, frame.stream);
 

@@ -9,7 +9,6 @@
 #include "base/probe.hpp"
 #include "consumer/handshake.hpp"
 #include "os/listener.hpp"
-#include "os/thread.hpp"
 
 namespace cudaring::consumer {
 namespace {
@@ -62,8 +61,7 @@ std::string name_unfinished(const std::vector<uint64_t>& frames) {
 
 std::shared_ptr<Connector> Connector::start(ConsumerOptions options) {
   auto connector = std::make_shared<Connector>(std::move(options));
-  const std::scoped_lock lock(connector->mutex_);  // The thread's callbacks may use thread_.
-  connector->thread_ = os::start_thread("cudaring-link", [connector] {
+  connector->thread_.start("cudaring-link", [connector] {
     try {
       connector->run();
     } catch (const Error& error) {
@@ -236,9 +234,10 @@ std::shared_ptr<Link> Connector::adopt() {
 }
 
 void Connector::stop() noexcept {
-  if (stopping_.exchange(true)) return;
+  const bool first = !stopping_.exchange(true);
   wakeups_->connector.signal();
-  os::finish_thread(thread_);
+  thread_.join();  // Even if not first: it may be closing the consumer from a callback.
+  if (!first) return;
   never_throw([&] {
     std::unique_lock lock(mutex_);
     const std::shared_ptr<Link> link = live_;

@@ -4,10 +4,10 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <thread>
 
 #include "consumer/link.hpp"
 #include "cudaring/consumer.hpp"
+#include "os/thread.hpp"
 
 namespace cudaring::consumer {
 
@@ -50,6 +50,7 @@ class Connector {
   const ConsumerOptions options_;
   const std::shared_ptr<const Wakeups> wakeups_ = std::make_shared<const Wakeups>();
   std::atomic<bool> stopping_ = false;
+  os::CallbackThread thread_;
 
   mutable std::mutex mutex_;  // Guards the rest. Taken before a link's own.
   std::shared_ptr<Link> live_;
@@ -57,7 +58,6 @@ class Connector {
   std::optional<Error> failure_;
   uint64_t connections_ = 0;
   uint64_t undelivered_ = 0;
-  std::thread thread_;
 };
 
 }  // namespace cudaring::consumer

@@ -17,6 +17,10 @@ using consumer::Link;
 /// No doorbell rings when the producer's GPU finishes a write, so this often the reader looks.
 constexpr auto write_poll_time = 100us;
 
+/// For this long the reader naps on a futex, and only then sleeps on its descriptors. A nap has to
+/// end by itself, since a producer that scribbles on the word could make it miss an interrupt.
+constexpr auto nap_time = 200ms;
+
 /// What the reader sleeps on.
 enum Source : uint8_t { wakeup = 1, doorbell = 2, timer = 4 };
 
@@ -79,9 +83,21 @@ Status Consumer::Impl::next(Frame& frame, Deadline deadline) {
   std::optional<Status> status;
   const auto decided = [&] { return (status = step(frame)).has_value(); };
   const Deadline spin_end = std::min(deadline, Deadline(options.busy_poll));
+  const Deadline nap_end = std::min(deadline, Deadline(nap_time));
 
   for (bool spin = options.busy_poll > 0us, last_round = false;; spin = false) {
     if (spin ? spin_until(spin_end, decided) : decided()) break;
+
+    if (session && !waits_for_write && !polled && !nap_end.passed()) {
+      const std::shared_ptr<const os::Mapping> page = session->link().page();
+      std::atomic<uint32_t>& napping = session->link().napping();
+      napping = 1;  // Then look once more: see ring::claim_wakeup().
+      if (decided()) break;
+      if (!session || session->link().page() != page || waits_for_write) continue;
+      probe::step("consumer.napping");
+      connector->wakeups().reader.nap(napping, nap_end);
+      continue;
+    }
 
     // Clearing what woke us is left until now, where it delays no frame.
     clear_sources();

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "consumer/slot_inbox.hpp"
+#include "consumer/wakeups.hpp"
 #include "consumer/write_tracker.hpp"
 #include "cudaring/consumer.hpp"
 #include "os/fork.hpp"
@@ -18,12 +19,6 @@
 #include "ring/taker.hpp"
 
 namespace cudaring::consumer {
-
-/// How a consumer's threads wake each other.
-struct Wakeups {
-  os::Wakeup reader;
-  os::Wakeup connector;
-};
 
 /// One connection to one producer, which lasts until its last frame is released. It makes no CUDA
 /// call, so it can free a stream while every other thread is stuck behind that stream. Thread-safe.
@@ -62,6 +57,9 @@ class Link {
   /// Gives nothing if the producer took its offer back first.
   [[nodiscard]] std::optional<Taken> take();
   void release(const ring::Taker::Ticket& ticket);
+
+  /// The word to nap on. Set it, and look at the state once more before sleeping.
+  [[nodiscard]] std::atomic<uint32_t>& napping() const { return header_.consumer_napping; }
 
   /// Asks for the doorbell to be rung. Look at the state once more before sleeping.
   void ask_for_ring();

@@ -10,9 +10,10 @@
 
 #define CUDARING_DRIVER_FUNCTIONS(X)                                                               \
   X(cuCtxGetCurrent)                                                                               \
-  X(cuCtxGetDevice) X(cuCtxPopCurrent) X(cuCtxPushCurrent) X(cuDeviceGet) X(cuDeviceGetCount) X(   \
-      cuDeviceGetName) X(cuDeviceGetUuid) X(cuDevicePrimaryCtxRelease) X(cuDevicePrimaryCtxRetain) \
-      X(cuDriverGetVersion) X(cuEventCreate) X(cuEventDestroy) X(cuEventQuery) X(cuEventRecord)    \
+  X(cuCtxGetDevice)                                                                                \
+  X(cuCtxPopCurrent) X(cuCtxPushCurrent) X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetName)     \
+      X(cuDeviceGetUuid) X(cuDevicePrimaryCtxRelease) X(cuDevicePrimaryCtxRetain) X(               \
+          cuDriverGetVersion) X(cuEventCreate) X(cuEventDestroy) X(cuEventQuery) X(cuEventRecord)  \
           X(cuEventSynchronize) X(cuGetErrorName) X(cuInit) X(cuIpcGetEventHandle)                 \
               X(cuIpcOpenEventHandle) X(cuLaunchKernel) X(cuMemAddressFree) X(cuMemAddressReserve) \
                   X(cuMemAlloc) X(cuMemAllocHost) X(cuMemAllocPitch) X(cuMemCreate)                \

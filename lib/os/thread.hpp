@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <csignal>
+#include <mutex>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -33,12 +34,41 @@ std::thread start_thread(const char* name, Body body) {
   }
 }
 
-/// Joins the thread, unless this is that thread, in a callback. Its body then has to keep alive
-/// what it uses.
 inline void finish_thread(std::thread& thread) noexcept {
-  if (!thread.joinable()) return;
-  never_throw(
-      [&] { thread.get_id() == std::this_thread::get_id() ? thread.detach() : thread.join(); });
+  if (thread.joinable()) never_throw([&] { thread.join(); });
 }
+
+/// A thread that runs the application's callbacks, which may close or destroy its owner. So its
+/// body has to keep alive what it uses.
+class CallbackThread {
+ public:
+  CallbackThread() = default;
+  CallbackThread(const CallbackThread&) = delete;
+  CallbackThread& operator=(const CallbackThread&) = delete;
+  ~CallbackThread() {
+    if (thread_.joinable()) thread_.detach();  // It is the thread itself that lets go last.
+  }
+
+  template <class Body>
+  void start(const char* name, Body body) {
+    const std::scoped_lock lock(mutex_);
+    thread_ = start_thread(name, [this, body = std::move(body)] {
+      current = this;
+      body();
+    });
+  }
+
+  /// Waits for it to end, unless this is that thread. Any number of threads may call it.
+  void join() noexcept {
+    if (current == this) return;
+    const std::scoped_lock lock(mutex_);
+    finish_thread(thread_);
+  }
+
+ private:
+  static inline thread_local const CallbackThread* current = nullptr;
+  std::mutex mutex_;
+  std::thread thread_;
+};
 
 }  // namespace cudaring::os

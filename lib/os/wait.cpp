@@ -1,8 +1,11 @@
 #include "os/wait.hpp"
 
+#include <linux/futex.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -17,11 +20,25 @@ void read_counter(const Fd& fd) noexcept {
   eventfd_read(fd.get(), &count);
 }
 
+timespec to_timespec(Timeout time) noexcept {
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(time);
+  return {seconds.count(), (time - seconds).count()};
+}
+
 }  // namespace
 
 void wait(std::span<pollfd> fds, Deadline deadline) {
   for (pollfd& fd : fds) fd.revents = 0;
   if (poll(fds.data(), fds.size(), deadline.poll_ms()) < 0 && errno != EINTR) fail_errno("poll");
+}
+
+void futex_wait(std::atomic<uint32_t>& word, uint32_t value, Deadline deadline) noexcept {
+  const timespec timeout = to_timespec(deadline.remaining());
+  syscall(SYS_futex, &word, FUTEX_WAIT, value, &timeout);  // Whatever ends it, the caller looks.
+}
+
+void futex_wake(std::atomic<uint32_t>& word) noexcept {
+  syscall(SYS_futex, &word, FUTEX_WAKE, 1);
 }
 
 Wakeup::Wakeup() : fd_(Fd::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")) {}
@@ -39,8 +56,7 @@ Timer::Timer()
                       "timerfd_create")) {}
 
 void Timer::start(Timeout delay) const {
-  const auto seconds = std::chrono::floor<std::chrono::seconds>(delay);
-  const itimerspec when{.it_value = {seconds.count(), (delay - seconds).count()}};
+  const itimerspec when{.it_value = to_timespec(delay)};
   if (timerfd_settime(fd(), 0, &when, nullptr) != 0) fail_errno("timerfd_settime");
 }
 

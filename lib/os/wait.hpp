@@ -3,6 +3,7 @@
 
 #include <poll.h>
 
+#include <atomic>
 #include <span>
 
 #include "base/deadline.hpp"
@@ -12,6 +13,10 @@ namespace cudaring::os {
 
 /// Sleeps until a descriptor is ready, a signal arrives or the deadline passes.
 void wait(std::span<pollfd> fds, Deadline deadline);
+
+/// Sleeps while a word in shared memory is `value`, at most until a deadline that is not never.
+void futex_wait(std::atomic<uint32_t>& word, uint32_t value, Deadline deadline) noexcept;
+void futex_wake(std::atomic<uint32_t>& word) noexcept;
 
 /// Lets one thread of this process wake another.
 class Wakeup {

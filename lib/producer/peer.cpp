@@ -2,12 +2,18 @@
 
 #include "base/fail.hpp"
 #include "base/probe.hpp"
+#include "os/wait.hpp"
 #include "ring/messages.hpp"
 
 namespace cudaring::producer {
 
 Peer::~Peer() {
   if (timeline) never_throw([&] { signaller->keep_until_written(std::move(timeline)); });
+}
+
+void Peer::wake() const {
+  if (ring::claim_wakeup(header().consumer_napping)) os::futex_wake(header().consumer_napping);
+  if (ring::claim_wakeup(header().consumer_asleep)) doorbell.ring();
 }
 
 bool Peer::send_slot(const SlotRecord& slot) {

@@ -27,6 +27,9 @@ struct Peer {
     return *reinterpret_cast<ring::PageHeader*>(page->data());
   }
 
+  /// Wakes it, if it sleeps, to see an offer or the end. It needs no mutex.
+  void wake() const;
+
   /// Sends the slot, unless it has it. False while its socket is full.
   bool send_slot(const SlotRecord& slot);
 

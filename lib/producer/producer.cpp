@@ -21,7 +21,8 @@ struct Producer::Impl {
 
   /// With `clean`, consumers see an end and not a death.
   void stop(bool clean) {
-    if (hub->fork.is_copy() || stopping.exchange(true)) return;
+    if (hub->fork.is_copy()) return;
+    if (stopping.exchange(true)) return server->join();
     server->stop();
     std::unique_lock lock(hub->mutex);
     if (hub->stopped) {

@@ -32,8 +32,11 @@ enum class Readiness : uint8_t { ready, queue_busy, socket_full };
 }  // namespace
 
 std::unique_ptr<Slot::Impl> Publisher::acquire(const Layout& layout, Stream stream, Use use) {
-  validate(layout);
   const std::scoped_lock acquiring(acquire_mutex_);
+  if (!layout_ || *layout_ != layout) {
+    validate(layout);
+    layout_ = std::make_shared<const Layout>(layout);
+  }
   Lock lock(hub_.mutex);
   check_running(hub_);
 
@@ -57,7 +60,7 @@ std::unique_ptr<Slot::Impl> Publisher::acquire(const Layout& layout, Stream stre
     if (!record) return nullptr;
   }
 
-  auto slot = std::make_unique<Slot::Impl>(record, layout);
+  auto slot = std::make_unique<Slot::Impl>(record, layout_);
   if (hub_.signaller) hub_.signaller->begin_write(record->write, stream);
   return slot;
 }
@@ -140,6 +143,14 @@ Status Publisher::wait_for_lossless(Lock& lock, Deadline deadline, Ready ready) 
   return hub_.stopped ? Status::interrupted : status;
 }
 
+Status Publisher::wait_for_room(Deadline deadline) {
+  const std::scoped_lock publishing(publish_mutex_);
+  Lock lock(hub_.mutex);
+  return wait_for_lossless(lock, deadline, [](const Peer& peer) {
+    return peer.account->has_room() ? Readiness::ready : Readiness::queue_busy;
+  });
+}
+
 Status Publisher::publish(const Slot::Impl& slot, const FrameInfo& info, Stream stream,
                           Deadline deadline) {
   ring::check_limits(info);
@@ -175,9 +186,7 @@ Status Publisher::publish(const Slot::Impl& slot, const FrameInfo& info, Stream 
 
   offer(sequence, slot, info);
   probe::step("producer.offered");
-  for (const auto& peer : audience_) {
-    if (ring::claim_wakeup(peer->header().consumer_asleep)) peer->doorbell.ring();
-  }
+  for (const auto& peer : audience_) peer->wake();
   probe::step("producer.published");
   return Status::ok;
 }
@@ -190,7 +199,7 @@ void Publisher::offer(uint64_t sequence, const Slot::Impl& slot, const FrameInfo
   }
   const uint32_t entry = hub_.ledger.free_entry();
   hub_.last_frame_ns = now_ns();
-  hub_.entries.write(entry, sequence, slot.record->id, slot.layout, info, hub_.last_frame_ns);
+  hub_.entries.write(entry, sequence, slot.record->id, *slot.layout, info, hub_.last_frame_ns);
   ++hub_.counters.frames;
   probe::step("producer.described");
 
@@ -232,7 +241,9 @@ Status Publisher::publish_copy(const Layout& layout, const CopySource& source,
   const bool foreign = on_gpu && source.context && source.context != gpu->context().handle;
   Stream stream = gpu && (foreign || !on_gpu) ? gpu->stream() : source.stream;
 
-  Status status = Status::ok;
+  // Room first, or a caller that gives up and tries again would copy each time.
+  Status status = wait_for_room(deadline);
+  if (status != Status::ok) return status;
   const auto slot = acquire_for_copy(layout, stream, deadline, status);
   if (status == Status::dropped) skip();
   if (!slot) return status;
@@ -273,9 +284,7 @@ Status Publisher::finish(Bytes stream_data, Deadline deadline) {
   check_running(hub_);
   hub_.entries.mark_ended(stream_data);
   probe::step("producer.ended");
-  for (const auto& peer : hub_.peers) {
-    if (ring::claim_wakeup(peer->header().consumer_asleep)) peer->doorbell.ring();
-  }
+  for (const auto& peer : hub_.peers) peer->wake();
   return wait_for_lossless(lock, deadline, [](const Peer& peer) {
     return peer.account->queued == 0 ? Readiness::ready : Readiness::queue_busy;
   });

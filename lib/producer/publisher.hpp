@@ -31,6 +31,7 @@ class Publisher {
   std::shared_ptr<SlotRecord> allocate(size_t bytes);
   std::unique_ptr<Slot::Impl> acquire_for_copy(const Layout& layout, Stream stream,
                                                Deadline deadline, Status& status);
+  Status wait_for_room(Deadline deadline);
   void offer(uint64_t sequence, const Slot::Impl& slot, const FrameInfo& info);
 
   /// Waits until `ready(peer)` holds for every lossless consumer.
@@ -41,6 +42,7 @@ class Publisher {
 
   // Lock order: either of these, then the hub's mutex.
   std::mutex acquire_mutex_;
+  std::shared_ptr<const Layout> layout_;  // The last one asked for, which is known to be valid.
   bool short_of_memory_ = false;
 
   std::mutex publish_mutex_;

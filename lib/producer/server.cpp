@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
-#include "os/thread.hpp"
 #include "producer/admission.hpp"
 #include "ring/messages.hpp"
 
@@ -24,8 +23,7 @@ constexpr uint32_t max_messages = 64;
 
 std::shared_ptr<Server> Server::start(const std::shared_ptr<Hub>& hub) {
   auto server = std::make_shared<Server>(hub);
-  const std::scoped_lock lock(hub->mutex);  // The thread's callbacks may use thread_.
-  server->thread_ = os::start_thread("cudaring-serve", [server] { server->run(); });
+  server->thread_.start("cudaring-serve", [server] { server->run(); });
   return server;
 }
 
@@ -36,7 +34,7 @@ Server::Server(std::shared_ptr<Hub> hub)
 void Server::stop() noexcept {
   stopping_ = true;
   hub_->server_wakeup.signal();
-  os::finish_thread(thread_);
+  join();
   strangers_.clear();
   listener_.reset();
 }

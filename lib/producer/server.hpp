@@ -4,9 +4,9 @@
 #include <deque>
 #include <memory>
 #include <optional>
-#include <thread>
 
 #include "os/listener.hpp"
+#include "os/thread.hpp"
 #include "producer/hub.hpp"
 
 namespace cudaring::producer {
@@ -22,6 +22,9 @@ class Server {
 
   /// Ends the thread and frees the address. Admitted consumers stay in the hub.
   void stop() noexcept;
+
+  /// Waits for the thread, which may be closing the producer from a callback.
+  void join() noexcept { thread_.join(); }
 
  private:
   /// Connected, and yet to say hello.
@@ -51,7 +54,7 @@ class Server {
   bool watching_gpu_ = false;
   uint64_t sequence_seen_ = 0;
   std::atomic<bool> stopping_ = false;
-  std::thread thread_;
+  os::CallbackThread thread_;
 };
 
 }  // namespace cudaring::producer

@@ -93,7 +93,7 @@ std::byte* Slot::data() const {
 }
 
 const Layout& Slot::layout() const {
-  return impl().layout;
+  return *impl().layout;
 }
 
 std::shared_ptr<void>& Slot::slot_cache() {

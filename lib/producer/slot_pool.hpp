@@ -64,12 +64,12 @@ class SlotPool {
 }  // namespace cudaring::producer
 
 struct cudaring::Slot::Impl {
-  Impl(std::shared_ptr<producer::SlotRecord> lent, Layout shape)
+  Impl(std::shared_ptr<producer::SlotRecord> lent, std::shared_ptr<const Layout> shape)
       : record(std::move(lent)), layout(std::move(shape)) {}
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl() { record->lent.store(false, std::memory_order_release); }  // Read by SlotPool::is_free().
 
   std::shared_ptr<producer::SlotRecord> record;
-  Layout layout;
+  std::shared_ptr<const Layout> layout;
 };

@@ -6,7 +6,7 @@
 //      |------ AddSlot + memory (once a slot) --------->|
 //      |  enqueues the timeline write                   |
 //      |  fills an entry of the ring                    |
-//      |  cell = offered  ......... doorbell ..........>|  (only if it sleeps)
+//      |  cell = offered  ...... futex or doorbell ....>|  (only if it sleeps)
 //      |                                                |  cell: offered -> taken
 //      |                                                |  its stream waits for the timeline
 //      |                                                |  its GPU work ends
@@ -50,7 +50,8 @@ struct Cell {
 };
 static_assert(limits::slots <= 0x3fff);
 
-/// The start of a consumer's own page, which both sides can write. Each field has a cache line.
+/// The start of a consumer's own page, which both sides can write. It is spread over cache lines by
+/// who writes what.
 struct PageHeader {
   /// The low half of the sequence number of the last offered frame whose GPU work has ended.
   alignas(64) std::atomic<uint32_t> timeline;
@@ -58,6 +59,8 @@ struct PageHeader {
   alignas(64) std::atomic<uint64_t> last_offered;
   /// Set by a side before it sleeps. The other clears it, and rings the doorbell.
   alignas(64) std::atomic<uint32_t> consumer_asleep;
+  /// The same, for a consumer that waits on this word as a futex, which is quicker to wake.
+  std::atomic<uint32_t> consumer_napping;
   alignas(64) std::atomic<uint32_t> producer_asleep;
   alignas(64) std::byte reserved[256];
 };

@@ -77,9 +77,9 @@ TEST_CASE_FIXTURE(Rig, "either side may close from its own callback") {
   std::promise<void> made;
   std::optional<Consumer> consumer;
   ConsumerOptions options = consumer_options();
-  options.on_event = [&, ready = made.get_future().share()](const ConsumerEvent&) {
+  options.on_event = [&, ready = made.get_future().share()](const ConsumerEvent& event) {
     ready.wait();
-    consumer->close();
+    if (event.kind == ConsumerEvent::Kind::connected) consumer->close();
   };
   ProducerOptions closing = producer_options();
   std::promise<void> closed;

@@ -49,7 +49,7 @@ struct ConsumerOptions {
   std::function<Context(int device)> context_for;
 
   /// Runs on the consumer's own thread, even while next() is not called, or inside close(). It
-  /// should return promptly, and make no CUDA call.
+  /// may run before the constructor returns, should return promptly, and must make no CUDA call.
   std::function<void(const ConsumerEvent&)> on_event;
 };
 

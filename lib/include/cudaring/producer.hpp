@@ -39,7 +39,8 @@ struct ProducerOptions {
   /// as `context.owner`.
   std::optional<Stream> stream;
 
-  /// Runs on the producer's own thread, and should return promptly.
+  /// Runs on the producer's own thread, perhaps before the constructor returns. It should return
+  /// promptly.
   std::function<void(const ProducerEvent&)> on_event;
 };
 

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "os/wait.hpp"
+
+namespace cudaring::consumer {
+
+/// Wakes the thread in next(), whether it naps on its page or sleeps on descriptors.
+class ReaderWakeup {
+ public:
+  void signal() const noexcept {
+    descriptor_.signal();
+    const std::scoped_lock lock(mutex_);
+    signalled_ = true;
+    if (napping_on_ && napping_on_->exchange(0) != 0) os::futex_wake(*napping_on_);
+  }
+
+  /// Sleeps while `word` is 1, unless signal() has been called since the last nap.
+  void nap(std::atomic<uint32_t>& word, Deadline deadline) const {
+    std::unique_lock lock(mutex_);
+    if (std::exchange(signalled_, false)) return;
+    napping_on_ = &word;
+    lock.unlock();
+    os::futex_wait(word, 1, deadline);
+    lock.lock();
+    napping_on_ = nullptr;
+  }
+
+  void clear() const noexcept { descriptor_.clear(); }
+  [[nodiscard]] int fd() const noexcept { return descriptor_.fd(); }
+
+ private:
+  os::Wakeup descriptor_;
+  mutable std::mutex mutex_;  // Guards the rest. Innermost.
+  mutable bool signalled_ = false;
+  mutable std::atomic<uint32_t>* napping_on_ = nullptr;
+};
+
+/// How a consumer's threads wake each other.
+struct Wakeups {
+  ReaderWakeup reader;
+  os::Wakeup connector;
+};
+
+}  // namespace cudaring::consumer
