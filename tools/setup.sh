@@ -25,9 +25,9 @@ install it with. Install one of those, or these packages (Ubuntu 24.04, Debian 1
 
   sudo apt install g++ meson ninja-build pkg-config doctest-dev nvidia-cuda-toolkit \\
     libgstreamer-plugins-base1.0-dev libgstreamer-plugins-bad1.0-dev gstreamer1.0-tools \\
-    gstreamer1.0-plugins-{base,good,bad,ugly} gstreamer1.0-libav python3-dev python3-pytest \\
-    python3-pytest-xdist python3-numpy python3-scipy python3-matplotlib python3-nanobind \\
-    python3-mesonpy python3-pip
+    gstreamer1.0-plugins-{base,good,bad,ugly} gstreamer1.0-libav python3-dev python3-venv
+  python3 -m venv ~/cudaring-tools && . ~/cudaring-tools/bin/activate
+  pip install matplotlib meson-python mypy 'nanobind>=2.12,<3' pytest pytest-xdist scipy
 
 From conda-forge, this step would have installed: $(packages "$@" | xargs)
 TEXT
@@ -61,7 +61,8 @@ system_has_gstreamer() {
 
 system_has_tools() {
   have meson && have ninja && pkg-config --exists doctest 2>/dev/null &&
-    python3 -c 'import matplotlib, mesonpy, nanobind, pytest, scipy, xdist' 2>/dev/null
+    python3 -c 'import matplotlib, mesonpy, nanobind, pytest, scipy, xdist, sys
+sys.exit(sys.version_info < (3, 12) or tuple(map(int, nanobind.__version__.split(".")[:2])) < (2, 12))' 2>/dev/null
 }
 
 system_has_cuda() {

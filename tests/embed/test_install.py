@@ -135,9 +135,6 @@ def test_meson_installs_everything_from_the_archive(archive, quick, tmp_path, ad
     consumer = compile_against(prefix, "cc", machine.ROOT / "examples/consumer.c")
     line = f"videotestsrc num-buffers=5 ! cudaringsink address={address} wait-for-consumers=1"
     plugins = {"GST_PLUGIN_PATH": prefix / "lib/gstreamer-1.0", "GST_REGISTRY": tmp_path / "cache"}
-    # GStreamer itself may lie where the loader does not look.
-    gstreamer = run("pkg-config", "--variable=libdir", "gstreamer-1.0").strip()
-    plugins["LD_LIBRARY_PATH"] = gstreamer
     producer = spawn(["gst-launch-1.0", *line.split()], users_environment() | plugins)
     producer.wait_for("Setting pipeline to PLAYING")
     assert run(prefix / "bin/cudaring", "check", address).startswith("healthy")

@@ -1,0 +1,28 @@
+"""That the manual points at things which exist."""
+
+import re
+
+from support.machine import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_each_troubleshooting_heading_is_the_text_of_a_message():
+    sources = (path for folder in ("lib", "gst") for path in (ROOT / folder).rglob("*.cpp"))
+    code = re.sub(r'"\s+"', "", "".join(path.read_text() for path in sources))
+    headings = re.findall(r"^### `(.*)`$", (ROOT / "docs/troubleshooting.md").read_text(), re.M)
+    assert headings
+    assert [heading for heading in headings if heading not in code] == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)$", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_each_link_leads_somewhere():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name} links to {path}"
+            assert not anchor or anchor in anchors(target), f"{page.name} links to #{anchor}"
