@@ -24,6 +24,10 @@ constexpr auto nap_time = 200ms;
 /// What the reader sleeps on.
 enum Source : uint8_t { wakeup = 1, doorbell = 2, timer = 4 };
 
+void about_to_sleep() {
+  probe::step("consumer.sleeping");
+}
+
 int find_device(const ConsumerOptions& options, const ring::Welcome& welcome) {
   const GpuSurvey survey = survey_gpus();
   const std::string theirs = concat("The producer at ", options.address, " is on ",
@@ -91,10 +95,10 @@ Status Consumer::Impl::next(Frame& frame, Deadline deadline) {
     if (session && !waits_for_write && !polled && !nap_end.passed()) {
       const std::shared_ptr<const os::Mapping> page = session->link().page();
       std::atomic<uint32_t>& napping = session->link().napping();
-      napping = 1;  // Then look once more: see ring::claim_wakeup().
+      napping = ring::Nap::napping;  // Then look once more: see ring::claim_wakeup().
       if (decided()) break;
       if (!session || session->link().page() != page || waits_for_write) continue;
-      probe::step("consumer.napping");
+      about_to_sleep();
       connector->wakeups().reader.nap(napping, nap_end);
       continue;
     }
@@ -111,7 +115,7 @@ Status Consumer::Impl::next(Frame& frame, Deadline deadline) {
     if (waits_for_write != was_waiting_for_write) continue;
     if (last_round) return Status::timeout;
 
-    probe::step("consumer.sleeping");
+    about_to_sleep();
     ready_sources = sources.wait(deadline);
     last_round = deadline.passed();
     if (last_round && ready_sources == 0) return Status::timeout;

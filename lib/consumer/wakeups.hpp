@@ -2,8 +2,10 @@
 
 #include <atomic>
 #include <mutex>
+#include <thread>
 
 #include "os/wait.hpp"
+#include "ring/shared.hpp"
 
 namespace cudaring::consumer {
 
@@ -14,16 +16,22 @@ class ReaderWakeup {
     descriptor_.signal();
     const std::scoped_lock lock(mutex_);
     signalled_ = true;
-    if (napping_on_ && napping_on_->exchange(0) != 0) os::futex_wake(*napping_on_);
+    if (napping_on_ && napping_on_->exchange(ring::Nap::awake) != ring::Nap::awake)
+      os::futex_wake(*napping_on_);
   }
 
-  /// Sleeps while `word` is 1, unless signal() has been called since the last nap.
+  /// Sleeps while `word` says that it naps, unless signal() has been called since the last nap.
   void nap(std::atomic<uint32_t>& word, Deadline deadline) const {
     std::unique_lock lock(mutex_);
     if (std::exchange(signalled_, false)) return;
     napping_on_ = &word;
     lock.unlock();
-    os::futex_wait(word, 1, deadline);
+    os::futex_wait(word, ring::Nap::napping, deadline);
+    // The offer is microseconds away. Yielding lets the producer go on if it has the same core.
+    if (word == ring::Nap::alerted) {
+      const Deadline offered(std::chrono::microseconds(100));
+      while (word == ring::Nap::alerted && !offered.passed()) std::this_thread::yield();
+    }
     lock.lock();
     napping_on_ = nullptr;
   }

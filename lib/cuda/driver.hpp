@@ -8,28 +8,23 @@
 
 #include "cudaring/error.hpp"
 
-#define CUDARING_DRIVER_FUNCTIONS(X)                                                               \
-  X(cuCtxGetCurrent)                                                                               \
-  X(cuCtxGetDevice)                                                                                \
-  X(cuCtxPopCurrent) X(cuCtxPushCurrent) X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetName)     \
-      X(cuDeviceGetUuid) X(cuDevicePrimaryCtxRelease) X(cuDevicePrimaryCtxRetain) X(               \
-          cuDriverGetVersion) X(cuEventCreate) X(cuEventDestroy) X(cuEventQuery) X(cuEventRecord)  \
-          X(cuEventSynchronize) X(cuGetErrorName) X(cuInit) X(cuIpcGetEventHandle)                 \
-              X(cuIpcOpenEventHandle) X(cuLaunchKernel) X(cuMemAddressFree) X(cuMemAddressReserve) \
-                  X(cuMemAlloc) X(cuMemAllocHost) X(cuMemAllocPitch) X(cuMemCreate)                \
-                      X(cuMemExportToShareableHandle) X(cuMemFree) X(cuMemFreeHost) X(             \
-                          cuMemGetAllocationGranularity) X(cuMemGetInfo)                           \
-                          X(cuMemHostGetDevicePointer) X(cuMemHostRegister) X(cuMemHostUnregister) \
-                              X(cuMemImportFromShareableHandle) X(cuMemMap) X(cuMemRelease)        \
-                                  X(cuMemSetAccess) X(cuMemUnmap) X(cuMemcpy2DAsync) X(            \
-                                      cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) X(cuMemsetD32Async)  \
-                                      X(cuMemsetD8Async) X(cuModuleGetFunction)                    \
-                                          X(cuModuleLoadData) X(cuModuleUnload)                    \
-                                              X(cuStreamBatchMemOp) X(cuStreamCreate)              \
-                                                  X(cuStreamDestroy) X(cuStreamQuery)              \
-                                                      X(cuStreamSynchronize) X(cuStreamWaitEvent)  \
-                                                          X(cuStreamWaitValue32)                   \
-                                                              X(cuThreadExchangeStreamCaptureMode)
+// clang-format off
+#define CUDARING_DRIVER_FUNCTIONS(X) \
+  X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxPopCurrent) X(cuCtxPushCurrent) X(cuDeviceGet) \
+  X(cuDeviceGetCount) X(cuDeviceGetName) X(cuDeviceGetUuid) X(cuDevicePrimaryCtxRelease) \
+  X(cuDevicePrimaryCtxRetain) X(cuDriverGetVersion) X(cuEventCreate) X(cuEventDestroy) \
+  X(cuEventQuery) X(cuEventRecord) X(cuEventSynchronize) X(cuGetErrorName) X(cuInit) \
+  X(cuIpcGetEventHandle) X(cuIpcOpenEventHandle) X(cuLaunchKernel) X(cuMemAddressFree) \
+  X(cuMemAddressReserve) X(cuMemAlloc) X(cuMemAllocHost) X(cuMemAllocPitch) X(cuMemCreate) \
+  X(cuMemExportToShareableHandle) X(cuMemFree) X(cuMemFreeHost) X(cuMemGetAllocationGranularity) \
+  X(cuMemGetInfo) X(cuMemHostGetDevicePointer) X(cuMemHostRegister) X(cuMemHostUnregister) \
+  X(cuMemImportFromShareableHandle) X(cuMemMap) X(cuMemRelease) X(cuMemSetAccess) X(cuMemUnmap) \
+  X(cuMemcpy2DAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) X(cuMemsetD32Async) \
+  X(cuMemsetD8Async) X(cuModuleGetFunction) X(cuModuleLoadData) X(cuModuleUnload) \
+  X(cuStreamBatchMemOp) X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamQuery) \
+  X(cuStreamSynchronize) X(cuStreamWaitEvent) X(cuStreamWaitValue32) \
+  X(cuThreadExchangeStreamCaptureMode)
+// clang-format on
 
 namespace cudaring::cuda {
 

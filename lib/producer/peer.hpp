@@ -27,6 +27,9 @@ struct Peer {
     return *reinterpret_cast<ring::PageHeader*>(page->data());
   }
 
+  /// Wakes it, if it naps, for an offer that is about to be made. It needs no mutex.
+  void alert() const;
+
   /// Wakes it, if it sleeps, to see an offer or the end. It needs no mutex.
   void wake() const;
 

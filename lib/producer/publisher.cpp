@@ -18,6 +18,9 @@ constexpr auto spin_time = 50us;
 /// For the rare waits that no doorbell ends: a full socket, or no memory for a slot.
 constexpr auto retry_time = 5ms;
 
+/// With more consumers, the first would be awake long before the last had been alerted.
+constexpr size_t most_alerted = 12;
+
 constexpr size_t max_copy_reasons = 32;
 
 void check_running(const Hub& hub) {
@@ -179,6 +182,12 @@ Status Publisher::publish(const Slot::Impl& slot, const FrameInfo& info, Stream 
     if (peer->timeline) timelines_.push_back(peer->timeline->address());
   }
   lock.unlock();
+
+  // A thread takes longer to wake than the signal takes to enqueue, so the two are overlapped.
+  if (hub_.signaller && hub_.options.sync_mode != SyncMode::stream &&
+      audience_.size() <= most_alerted) {
+    for (const auto& peer : audience_) peer->alert();
+  }
 
   // Before the offer: CUDA cannot see that a consumer's wait depends on this write.
   if (hub_.signaller) hub_.signaller->signal(record.write, stream, sequence, timelines_);

@@ -50,6 +50,12 @@ struct Cell {
 };
 static_assert(limits::slots <= 0x3fff);
 
+enum Nap : uint8_t {
+  awake = 0,
+  napping = 1,
+  alerted = 2,  ///< The producer has woken it ahead of an offer, and clears this after the offer.
+};
+
 /// The start of a consumer's own page, which both sides can write. It is spread over cache lines by
 /// who writes what.
 struct PageHeader {
@@ -59,7 +65,7 @@ struct PageHeader {
   alignas(64) std::atomic<uint64_t> last_offered;
   /// Set by a side before it sleeps. The other clears it, and rings the doorbell.
   alignas(64) std::atomic<uint32_t> consumer_asleep;
-  /// The same, for a consumer that waits on this word as a futex, which is quicker to wake.
+  /// A Nap, for a consumer that waits on this word as a futex, which is quicker to wake.
   std::atomic<uint32_t> consumer_napping;
   alignas(64) std::atomic<uint32_t> producer_asleep;
   alignas(64) std::byte reserved[256];

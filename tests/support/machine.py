@@ -42,7 +42,7 @@ def has_plugin() -> bool:
 
 
 @functools.cache
-def _loaded_with(binary: Path, library: str) -> str:
+def loaded_with(binary: Path, library: str) -> str:
     listing = subprocess.run(["ldd", binary], capture_output=True, text=True, check=True).stdout
     return next(line.split()[2] for line in listing.splitlines() if library in line)
 
@@ -57,20 +57,20 @@ def environment(*, foreign: bool = False, step: str = "", remove: str = "") -> d
     preload = []
     # A sanitizer's runtime has to be loaded first, which a program built here sees to by itself.
     if sanitizer() and (foreign or step or remove):
-        preload.append(_loaded_with(PROBED_LIBRARY, f"lib{sanitizer()[0]}san"))
+        preload.append(loaded_with(PROBED_LIBRARY, f"lib{sanitizer()[0]}san"))
     if sanitizer() == "address":
         # GStreamer and Python keep memory until exit, and the leaks tracer covers the plugin.
         env["ASAN_OPTIONS"] = f"protect_shadow_gap=0:detect_leaks={int(not foreign)}"
         if foreign:
             plugin = BUILD / "gst/libgstcudaring.so"
-            preload.append(_loaded_with(plugin if has_plugin() else PROBED_LIBRARY, "libstdc++"))
+            preload.append(loaded_with(plugin if has_plugin() else PROBED_LIBRARY, "libstdc++"))
             env["GST_REGISTRY_FORK"] = "no"
     elif sanitizer() == "thread":
         env["TSAN_OPTIONS"] = "halt_on_error=1:die_after_fork=0:atexit_sleep_ms=0"
     if step or remove:
         if foreign and has_plugin():
             # Or the system's would be loaded first, which can be older than GStreamer needs.
-            preload.append(_loaded_with(BUILD / "gst/libgstcudaring.so", "libstdc++"))
+            preload.append(loaded_with(BUILD / "gst/libgstcudaring.so", "libstdc++"))
         preload.append(str(PROBED_LIBRARY))
         env.update(CUDARING_TEST_STEP=step, CUDARING_TEST_REMOVE=remove)
     if preload:

@@ -1,4 +1,4 @@
-"""Who owns the names cudaipcsink and cudaipcsrc: against a stand-in for nvcodec, and the real one."""
+"""Who owns the names cudaipcsink and cudaipcsrc: against a stand-in, and the real nvcodec."""
 
 import itertools
 import os
@@ -19,6 +19,12 @@ NOBODYS = dict.fromkeys(OURS, "")
 pytestmark = pytest.mark.skipif(not machine.has_plugin(), reason="the plugin is not built")
 
 
+def library_folders():
+    plugin = machine.BUILD / "gst/libgstcudaring.so"
+    needed = (machine.loaded_with(plugin, name) for name in ("libcudaring", "libgstvideo"))
+    return [str(Path(library).parent) for library in needed]
+
+
 class Installation:
     """Two plugin folders and a registry of their own."""
 
@@ -31,10 +37,8 @@ class Installation:
             "GST_PLUGIN_SYSTEM_PATH": str(folder / order[1]),
             "GST_REGISTRY": str(folder / "registry.bin"),
             "STAND_IN_HAS_DRIVER": "1",
-            # The copies are away from the libraries that their originals find beside them.
-            "LD_LIBRARY_PATH": ":".join(
-                [str(machine.BUILD / "lib"), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
-            ),
+            # The copies are away from the libraries that their originals find by relative paths.
+            "LD_LIBRARY_PATH": ":".join([*library_folders(), os.getenv("LD_LIBRARY_PATH", "/lib")]),
         }
         self.installs = itertools.count(1_700_000_000, 10)
         for place in self.places.values():
