@@ -27,8 +27,6 @@ inline constexpr auto read_only =
 template <class Self, class Settings, class Parent, class ParentClass>
 class Element {
  public:
-  explicit Element(Parent* object) : object_(object) {}
-  Element(const Element&) = delete;
   Element& operator=(const Element&) = delete;
 
   static Self& of(gpointer object) { return *static_cast<Instance*>(object)->self; }
@@ -70,6 +68,10 @@ class Element {
   }
 
  private:
+  friend Self;
+  explicit Element(Parent* object) : object_(object) {}
+  Element(const Element&) = delete;
+
   struct Instance {
     Parent parent;
     Self* self;

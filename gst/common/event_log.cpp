@@ -112,7 +112,8 @@ bool EventLogWriter::append(uint32_t kind, std::string key, std::string text) {
   size_t count = 0;
   size_t size = 0;
   for (auto entry = entries_.end(); entry != entries_.begin();) {
-    if (!(--entry)->key.empty() || entry->after_frame == frames_) continue;
+    --entry;
+    if (!entry->key.empty() || entry->after_frame == frames_) continue;
     size += entry->text.size();
     if (++count > kept_events || size > kept_bytes) entry = entries_.erase(entry);
   }

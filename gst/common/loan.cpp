@@ -41,6 +41,10 @@ gboolean shelve(GstMiniObject* object) noexcept {
   const std::unique_ptr<Loan> loan = std::move(tag.loan);  // Ends last: it keeps the slot mapped.
   const std::shared_ptr<Shelf> shelf = tag.shelf.lock();
   if (!loan || !shelf) return TRUE;
+  // The ring does not know of a write that was never published, on a stream that is not its own.
+  if (!loan->on_rings_stream && !GST_MEMORY_IS_READONLY(memory)) {
+    gst_cuda_memory_sync(GST_CUDA_MEMORY_CAST(memory));
+  }
   const std::scoped_lock lock(shelf->mutex);
   shelf->idle.push_back(Ref<GstMemory>::share(memory));
   return FALSE;

@@ -21,6 +21,7 @@ struct Loan {
 
   Ref<GstCudaStream> stream;  ///< First, since a frame's stream has to outlive its release.
   std::variant<Slot, Frame> what;
+  bool on_rings_stream = true;    ///< Whether `stream` is the producer's own.
   std::weak_ptr<Producer> owner;  ///< Whose slot it is.
 };
 

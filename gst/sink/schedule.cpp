@@ -58,14 +58,14 @@ FrameInfo Schedule::times_of(GstBuffer* buffer) {
   return times;
 }
 
-void Schedule::make_up_for_wait(GstBuffer* buffer) {
+void Schedule::make_up_for_wait(GstBuffer* buffer, bool lossless) {
   const std::optional<int64_t> running = running_time(buffer);
   const std::optional<Moment> now = now_in(GST_ELEMENT_CAST(sink_));
   if (!running || !now) return;
   const int64_t late = now->running_ns - due_time(*running);
   if (late <= jitter_ns) return;
   if (upstream_is_live()) {
-    backlog_until_ns_ = *running + late;
+    if (!lossless) backlog_until_ns_ = *running + late;
   } else if (gst_base_sink_get_sync(sink_)) {
     put_back_ns_ = late;
     gst_base_sink_set_ts_offset(sink_, gst_base_sink_get_ts_offset(sink_) + late);

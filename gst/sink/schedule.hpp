@@ -17,8 +17,9 @@ class Schedule {
   [[nodiscard]] FrameInfo times_of(GstBuffer* buffer);
 
   /// After a wait for consumers with `buffer` in hand, keeps the frames that fell due meanwhile
-  /// from coming in a burst. A file is put back by that time, and a camera's backlog is left out.
-  void make_up_for_wait(GstBuffer* buffer);
+  /// from coming in a burst. A file is put back by that time, and a camera's backlog is left out,
+  /// unless a consumer is `lossless`.
+  void make_up_for_wait(GstBuffer* buffer, bool lossless);
   [[nodiscard]] bool is_backlog(GstBuffer* buffer) const;
 
   /// For a flush or a stop, after which running time starts again.

@@ -4,6 +4,7 @@
 //   address=/tmp/camera
 #include <gst/base/gstbasesink.h>
 
+#include <algorithm>
 #include <atomic>
 
 #include "cudaring/gpu.hpp"
@@ -59,7 +60,7 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
  private:
   static void add_properties(GstBaseSinkClass* klass);
 
-  gboolean start() {
+  void open() {
     const Settings given = settings();
     const bool on_gpu =
         given.memory == MemoryChoice::automatic ? have_gpu() : given.memory == MemoryChoice::cuda;
@@ -75,21 +76,20 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
                                     .permissions = given.permissions,
                                     .on_event = [this](const auto& event) { report(event); }},
                     on_gpu ? context_.ensure(given.device) : Ref<GstCudaContext>());
+    failed_ = false;
     awaited_consumers_ = given.wait_for_consumers;
     const std::scoped_lock lock(mutex_);
     producer_ = outlet_->producer();
-    return TRUE;
   }
 
-  gboolean stop() {
-    if (!outlet_) return TRUE;
+  void close() {
     ProducerStats last = outlet_->producer()->stats();
     last.consumers.clear();
     outlet_->producer()->close();
     GST_INFO_OBJECT(object(),
                     "Published %" G_GUINT64_FORMAT " frames, with %" G_GUINT64_FORMAT
                     " copies, in %s memory",
-                    last.frames, last.copies, to_string(last.memory).data());
+                    last.frames, last.copies, std::string(to_string(last.memory)).c_str());
     {
       const std::scoped_lock lock(mutex_);
       producer_.reset();
@@ -97,11 +97,17 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
     }
     outlet_.reset();
     schedule_.reset();
-    return TRUE;
   }
 
+  /// The ring lasts from PAUSED up. The base class's start() would come before READY, in which
+  /// properties may still change.
   GstStateChangeReturn change_state(GstStateChange transition) {
+    const bool starting = transition == GST_STATE_CHANGE_READY_TO_PAUSED;
+    if (starting) open();
     const GstStateChangeReturn result = parent_element()->change_state(element(), transition);
+    if (starting ? result == GST_STATE_CHANGE_FAILURE
+                 : transition == GST_STATE_CHANGE_PAUSED_TO_READY)
+      close();
     if (transition == GST_STATE_CHANGE_READY_TO_NULL) context_.clear();
     return result;
   }
@@ -138,8 +144,8 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
   }
 
   gboolean propose_allocation(GstQuery* query) {
-    outlet_->propose_allocation(query);
-    return TRUE;
+    if (outlet_) outlet_->propose_allocation(query);
+    return outlet_.has_value();
   }
 
   gboolean event(GstEvent* event) {
@@ -151,7 +157,7 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
 
   GstFlowReturn wait_event(GstEvent* event) {
     const GstFlowReturn flow = parent()->wait_event(object(), event);
-    if (flow != GST_FLOW_OK || GST_EVENT_TYPE(event) != GST_EVENT_EOS) return flow;
+    if (flow != GST_FLOW_OK || GST_EVENT_TYPE(event) != GST_EVENT_EOS || failed_) return flow;
     return persist([&] { return outlet_->finish(); });
   }
 
@@ -161,12 +167,21 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
           persist([&] { return outlet_->producer()->wait_for_consumers(awaited_consumers_); });
       if (flow != GST_FLOW_OK) return flow;
       awaited_consumers_ = 0;
-      schedule_.make_up_for_wait(buffer);
+      const auto consumers = outlet_->producer()->stats().consumers;
+      schedule_.make_up_for_wait(
+          buffer, std::ranges::count(consumers, Delivery::lossless, &PeerStats::delivery) > 0);
     } else if (schedule_.is_backlog(buffer)) {
       outlet_->skip();
       return GST_FLOW_OK;
     }
-    return persist([&] { return outlet_->publish(buffer, schedule_.times_of(buffer)); });
+    try {
+      return persist([&] { return outlet_->publish(buffer, schedule_.times_of(buffer)); });
+    } catch (const Error&) {
+      // Upstream answers an error with EOS, which consumers must not take for a clean end.
+      failed_ = true;
+      outlet_->producer()->abort();
+      throw;
+    }
   }
 
   /// Tries again after a pause has interrupted the attempt, and gives up on a flush.
@@ -215,10 +230,11 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
   SharedContext context_;
   std::atomic<bool> unlocked_ = false;
 
-  // For the streaming thread, and for start() and stop(), between which it runs.
+  // For the streaming thread, and for open() and close(), between which it runs.
   std::optional<Outlet> outlet_;
   Schedule schedule_;
   guint awaited_consumers_ = 0;
+  bool failed_ = false;
 
   mutable std::mutex mutex_;  // Guards the rest, for other threads. Taken before the producer's.
   std::shared_ptr<Producer> producer_;
@@ -240,8 +256,6 @@ void Sink::describe(GstBaseSinkClass* klass) {
 
   element_class->change_state = Virtual<&Sink::change_state>::call;
   element_class->set_context = Virtual<&Sink::set_context>::call;
-  klass->start = Virtual<&Sink::start>::call;
-  klass->stop = Virtual<&Sink::stop>::call;
   klass->unlock = Virtual<&Sink::unlock>::call;
   klass->unlock_stop = Virtual<&Sink::unlock_stop>::call;
   klass->query = Virtual<&Sink::query>::call;

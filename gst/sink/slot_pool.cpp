@@ -89,6 +89,7 @@ Ref<GstBuffer> lend_slot(const State& state) {
   }
   if (!slot) return {};
   auto loan = std::make_unique<Loan>(std::move(*slot), state.producer);
+  loan->on_rings_stream = handle_of(state.stream.get()) == producer->stream();
   return with_memory(
       empty_buffer(state.info),
       state.context ? lend_cuda_memory(std::move(loan), state.info, state.context, state.stream)
@@ -102,7 +103,8 @@ GstFlowReturn acquire_buffer(GstBufferPool* pool, GstBuffer** buffer,
     // With no memory at all, wait a while for the reserve or a slot to come back.
     for (int tries = 0; tries < 500; ++tries) {
       if (GST_BUFFER_POOL_IS_FLUSHING(pool)) return GST_FLOW_FLUSHING;
-      if ((*buffer = lend_slot(state).release())) return GST_FLOW_OK;
+      *buffer = lend_slot(state).release();
+      if (*buffer) return GST_FLOW_OK;
       if (parent_of(pool)->alloc_buffer(pool, buffer, params) == GST_FLOW_OK) return GST_FLOW_OK;
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
     }

@@ -45,7 +45,7 @@ std::optional<GstSegment> Restamper::stamp(GstBuffer* buffer, const FrameInfo& i
   if (mode_ == Mode::original) {
     GST_BUFFER_PTS(buffer) = info.pts_ns;
     GST_BUFFER_DTS(buffer) = info.dts_ns;
-    return stamp_original(info, theirs, now);
+    return stamp_original(buffer, info, theirs, now);
   }
   const bool first = last_ns_ == no_time;
   const int64_t presented = now.to_running(std::min(info.present_time_ns, now.monotonic_ns));
@@ -53,8 +53,8 @@ std::optional<GstSegment> Restamper::stamp(GstBuffer* buffer, const FrameInfo& i
   return first ? std::optional(default_segment()) : std::nullopt;
 }
 
-std::optional<GstSegment> Restamper::stamp_original(const FrameInfo& info, const GstSegment& theirs,
-                                                    Moment now) {
+std::optional<GstSegment> Restamper::stamp_original(GstBuffer* buffer, const FrameInfo& info,
+                                                    const GstSegment& theirs, Moment now) {
   const bool same_segment = theirs_ && gst_segment_is_equal(&*theirs_, &theirs);
   const guint64 place = shown_from(info, theirs);
   const int64_t their_ns = bounded(gst_segment_to_running_time(&theirs, GST_FORMAT_TIME, place));
@@ -67,8 +67,9 @@ std::optional<GstSegment> Restamper::stamp_original(const FrameInfo& info, const
   const int64_t deadline_ns = deadline_ns_;
   const int64_t presented = now.to_running(std::min(info.present_time_ns, now.monotonic_ns));
   const bool stalled = deadline_ns != no_time && presented > their_ns + offset_ns_ + deadline_ns;
-  const bool backwards = !same_segment && their_ns + offset_ns_ < last_ns_;
+  const bool backwards = their_ns + offset_ns_ < last_ns_;
   const bool anchors = broken_.exchange(false) || stalled || backwards;
+  if (backwards) GST_BUFFER_FLAG_SET(buffer, GST_BUFFER_FLAG_DISCONT);
   if (anchors) offset_ns_ = std::max({now.running_ns, last_end_ns_, int64_t{0}}) - their_ns;
 
   last_ns_ = std::clamp<int64_t>(their_ns + offset_ns_, 0, horizon_ns);

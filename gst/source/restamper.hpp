@@ -38,8 +38,8 @@ class Restamper {
   [[nodiscard]] GstClockTime running_time() const { return last_ns_; }
 
  private:
-  std::optional<GstSegment> stamp_original(const FrameInfo& info, const GstSegment& theirs,
-                                           Moment now);
+  std::optional<GstSegment> stamp_original(GstBuffer* buffer, const FrameInfo& info,
+                                           const GstSegment& theirs, Moment now);
 
   Mode mode_;
   std::atomic<bool> broken_ = true;

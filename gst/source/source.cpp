@@ -37,6 +37,13 @@ constexpr GEnumValue timestamp_modes[] = {
     {2, "The producer's timestamps, under segments that keep running time rising", "original"},
     {}};
 
+bool is_streaming_thread(GstPad* pad) {
+  GST_OBJECT_LOCK(pad);
+  const bool is = GST_PAD_TASK(pad) && GST_PAD_TASK(pad)->thread == g_thread_self();
+  GST_OBJECT_UNLOCK(pad);
+  return is;
+}
+
 class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushSrcClass> {
  public:
   explicit Source(GstPushSrc* source) : Element(source), context_(element()) {
@@ -88,12 +95,15 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
   }
 
   gboolean unlock() {
-    (pausing == this ? paused_ : flushing_) = true;
+    if (pausing != this) flushing_ = true;
     if (const auto running = feed()) running->consumer().interrupt();
     return TRUE;
   }
 
   gboolean unlock_stop() {
+    // After a pause the base class calls this late, from the streaming thread, where it could undo
+    // the unlock() of a flush. create() ends a pause itself.
+    if (is_streaming_thread(GST_BASE_SRC_PAD(base()))) return TRUE;
     flushing_ = false;
     if (const auto running = feed()) running->consumer().resume();
     return TRUE;
@@ -140,7 +150,8 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
     GstFlowReturn flow = unpushed_ ? GST_FLOW_OK : feed_->next(unpushed_);
     // A pause is waited out here. If it were over by the time that this returned FLUSHING, the base
     // class would stop streaming for good.
-    while (flow == GST_FLOW_FLUSHING && paused_.exchange(false)) {
+    while (flow == GST_FLOW_FLUSHING && !flushing_ &&
+           !GST_PAD_IS_FLUSHING(GST_BASE_SRC_PAD(base()))) {
       feed_->consumer().resume();
       if (flushing_) break;
       flow = gst_base_src_wait_playing(base());
@@ -173,7 +184,6 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
 
   /// The source that this thread is pausing. unlock() is not told why it is called.
   static inline thread_local const Source* pausing = nullptr;
-  std::atomic<bool> paused_ = false;
   std::atomic<bool> flushing_ = false;
 
   /// The base class discards a buffer if the pipeline pauses while it is made. So it is kept until

@@ -100,7 +100,8 @@ Status Publisher::wait_for_lossless(Lock& lock, Deadline deadline, Ready ready) 
     for (const auto& peer : hub_.peers) {
       if (!peer->paces()) continue;
       hub_.collect(*peer);
-      if (peer->paces() && (readiness = ready(*peer)) != Readiness::ready) {
+      readiness = peer->paces() ? ready(*peer) : Readiness::ready;
+      if (readiness != Readiness::ready) {
         blocker = peer;
         return false;
       }

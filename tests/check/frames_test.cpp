@@ -273,15 +273,17 @@ ELEMENT_TEST(a_crop_within_the_caps_size_is_passed_on) {
   EXPECT(has_pattern(sample));
 }
 
-ELEMENT_TEST(a_buffer_too_small_for_its_meta_is_an_error) {
+ELEMENT_TEST(a_buffer_too_small_for_its_meta_is_an_error_and_no_clean_end) {
   const Ring ring;
-  const Pipeline producer(ring.from_app("wait-for-consumers=0"));
+  const Pipeline consumer(ring.to_app());
+  const Pipeline producer(ring.from_app());
   Ref<GstBuffer> buffer = pattern_buffer(0);
   GstVideoInfo info = info_of(Ring::small);
   info.stride[1] *= 2;
   add_video_meta(buffer.get(), info);
   producer.push(buffer);
   producer.wait_for(GST_MESSAGE_ERROR, "outside its buffer");
+  consumer.wait_for(GST_MESSAGE_ERROR, "Lost the producer");
 }
 
 ELEMENT_TEST(a_downstream_without_video_meta_gets_the_default_layout) {

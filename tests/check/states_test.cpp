@@ -147,6 +147,28 @@ ELEMENT_TEST(a_source_that_waits_can_flush_and_go_on) {
   EXPECT_EQ(buffer_in(consumer.pull())->offset, 1);
 }
 
+ELEMENT_TEST(host_eos_sent_as_the_source_starts_to_play_ends_it) {
+  const Ring ring;
+  for (int round = 0; round < 300; ++round) {
+    const Pipeline consumer(ring.to_app());
+    EXPECT(gst_element_send_event(consumer["source"], gst_event_new_eos()));
+    consumer.finish();
+  }
+}
+
+ELEMENT_TEST(a_sink_in_ready_has_no_ring_and_takes_new_properties) {
+  const Ring first;
+  const Ring second;
+  const Pipeline producer(first.from_pattern("num-buffers=2"));
+  EXPECT_EQ(Pipeline(first.to_app()).pull_all().size(), 2);
+  producer.set_state(GST_STATE_READY);
+  EXPECT(!std::filesystem::exists(first.address));
+
+  g_object_set(producer["sink"], "address", second.address.c_str(), nullptr);
+  producer.set_state(GST_STATE_PLAYING);
+  EXPECT_EQ(Pipeline(second.to_app()).pull_all().size(), 2);
+}
+
 ELEMENT_TEST(eos_waits_for_a_lossless_consumer_even_through_a_pause) {
   const Ring ring;
   const Pipeline consumer(ring.to_app(), GST_STATE_PAUSED);

@@ -54,6 +54,13 @@ void let_pass(const Pipeline& consumer, GstClockTime time) {
   EXPECT(eventually([&] { return now_in(consumer) > until; }));
 }
 
+void let_it_wait(const Pipeline& producer) {
+  EXPECT_EQ(gst_element_get_state(producer.get(), nullptr, nullptr, patience_ns),
+            GST_STATE_CHANGE_SUCCESS);
+  EXPECT(eventually(
+      [&] { return gst_element_get_current_running_time(producer["sink"]) > 400 * GST_MSECOND; }));
+}
+
 }  // namespace
 
 ELEMENT_TEST(a_late_joiner_starts_at_its_own_running_time_with_the_original_at_hand) {
@@ -260,16 +267,30 @@ ELEMENT_TEST(a_drop_sets_discont_and_posts_qos) {
   EXPECT_EQ(dropped, 7);
 }
 
+ELEMENT_TEST(a_lossless_consumer_that_was_waited_for_gets_a_live_sources_backlog) {
+  const Ring ring;
+  const Pipeline producer(player(ring, "is-live=true num-buffers=25"));
+  let_it_wait(producer);
+  EXPECT_EQ(Pipeline(ring.to_app()).pull_all().size(), 25);
+}
+
+ELEMENT_TEST(timestamps_that_step_back_are_a_discont_with_rising_running_time) {
+  const Ring ring;
+  const Pipeline consumer(ring.to_app());
+  const Pipeline producer(ring.from_app());
+  Follower follower(consumer);
+  for (const int number : {50, 51, 0, 1}) {
+    producer.push(pattern_buffer(number));
+    EXPECT_EQ(GST_BUFFER_IS_DISCONT(buffer_in(follower.pull())), number % 2 == 0);
+  }
+}
+
 ELEMENT_TEST(no_burst_follows_the_wait_for_consumers) {
   for (const bool live : {false, true}) {
     const Ring ring;
     const Pipeline producer(player(ring, live ? "is-live=true" : ""));
-    EXPECT_EQ(gst_element_get_state(producer.get(), nullptr, nullptr, patience_ns),
-              GST_STATE_CHANGE_SUCCESS);
-    EXPECT(eventually([&] {
-      return gst_element_get_current_running_time(producer["sink"]) > 400 * GST_MSECOND;
-    }));
-    const Pipeline consumer(ring.to_app("timestamp-mode=clock buffer-size=30"));
+    let_it_wait(producer);
+    const Pipeline consumer(ring.to_app("delivery=drop-oldest buffer-size=250"));
     const Ref<GstSample> first = consumer.pull();
     Follower(consumer).skip(9);
     const Ref<GstSample> eleventh = consumer.pull();

@@ -128,6 +128,7 @@ TEST_CASE_FIXTURE(Rig, "a copy into the ring is counted with its reason") {
   std::vector<std::byte> pixels(packed.size);
   kernels::cpu_pattern()->fill(pixels.data(), packed, 4, nullptr);
   std::vector<ConstPlaneData> planes;
+  planes.reserve(packed.planes.size());
   for (const Plane& plane : packed.planes) planes.push_back({&pixels[plane.offset], plane.stride});
 
   CHECK(producer->publish_copy(layout, {.planes = planes, .reason = "test"}, {.offset = 4}) ==
