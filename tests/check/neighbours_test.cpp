@@ -158,13 +158,13 @@ ELEMENT_TEST(gpu_cuda_elements_upstream_write_in_place) {
       "videotestsrc num-buffers=10 pattern=ball ! video/x-raw,format=NV12,width=322,height=242 ! "
       "cudaupload";
   for (const std::string& upstream :
-       {upload, upload + " ! cudaconvert ! " + cuda_video + ",format=RGBA",
+       {upload + " ! " + cuda_video, upload + " ! cudaconvert ! " + cuda_video + ",format=RGBA",
         upload + " ! cudacompositor ! " + cuda_video + ",format=RGBA"}) {
     const std::string download = " ! cudadownload ! video/x-raw ! appsink name=out sync=false";
     const Ring ring;
     const Pipeline consumer(ring.source() + download);
-    const Pipeline producer(upstream + " ! " + cuda_video + " !" + ring.sink());
-    const Pipeline reference(upstream + " ! " + cuda_video + download);
+    const Pipeline producer(upstream + " !" + ring.sink());
+    const Pipeline reference(upstream + download);
     const auto expected = reference.pull_all();
     EXPECT_EQ(expected.size(), 10);
     for (const Ref<GstSample>& sample : expected)

@@ -67,7 +67,8 @@ def test_reconnect_always_outlasts_a_clean_end(launch, address, backend):
 @pytest.mark.parametrize("backend", ["timeline"])
 def test_a_producer_killed_with_gpu_work_pending_leaves_no_stream_waiting(launch, address, backend):
     consumer = viewer(launch, address)
-    producer = camera(launch, address, backend, "work=3000000", sink="wait-for-consumers=1")
+    slow = "width=320,height=240,framerate=1/4"  # Each frame is pending for three seconds of four.
+    producer = camera(launch, address, backend, "work=3000000", slow, "wait-for-consumers=1")
     consumer.wait_for("chain", 2)
     producer.kill()
     assert "(PTS " in consumer.wait_for("Unfinished frames")
