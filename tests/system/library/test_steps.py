@@ -104,9 +104,17 @@ def start_consumer_scene(ring, action, step, delivery):
     if step == "consumer.waiting" and ring.backend == "host":
         pytest.skip("only a GPU stream waits")
     producer, bystander = ring.pair(name="bystander", delivery="lossless", quiet=1)
-    producer.do("work 1000" if ring.backend == "host" else "work 4000", "stream")
     options = {"name": "victim", "delivery": delivery, "hold": 2, "frames": 20}
-    return producer, bystander, ring.start(Consumer, step=order(action, step), **options)
+    stream = "work 1000" if ring.backend == "host" else "work 4000", "stream"
+    # A victim that is slower than the stream would never sleep, so for that step it goes first.
+    goes_first = step == "consumer.sleeping"
+    if not goes_first:
+        producer.do(*stream)
+    victim = ring.start(Consumer, step=order(action, step), **options)
+    if goes_first:
+        wait_until(lambda: victim.ended or victim.frozen, step)
+        producer.do(*stream)
+    return producer, bystander, victim
 
 
 def let_frames_pass(ring, count):
