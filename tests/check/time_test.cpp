@@ -258,13 +258,19 @@ ELEMENT_TEST(a_drop_sets_discont_and_posts_qos) {
   EXPECT(eventually([&] { return producer.stat("sink", "frames") == 11; }));
   consumer.set_state(GST_STATE_PLAYING);
 
-  const Ref<GstSample> after_gap = consumer.pull();
-  EXPECT_EQ(buffer_in(after_gap)->offset, 8);
-  EXPECT(GST_BUFFER_IS_DISCONT(buffer_in(after_gap)));
-  EXPECT(!GST_BUFFER_IS_DISCONT(buffer_in(consumer.pull())));
+  // The last three are queued. A take that was under way as the pause came may precede them.
+  guint64 first_gap = 0;
+  for (guint64 last = 0; last < 10;) {
+    const Ref<GstSample> sample = consumer.pull();
+    const guint64 gap = buffer_in(sample)->offset - last - 1;
+    EXPECT_EQ(GST_BUFFER_IS_DISCONT(buffer_in(sample)), gap > 0);
+    if (first_gap == 0) first_gap = gap;
+    last = buffer_in(sample)->offset;
+  }
+  EXPECT(consumer.stat("source", "dropped") >= 6);
   guint64 dropped = 0;
   gst_message_parse_qos_stats(consumer.wait_for(GST_MESSAGE_QOS).get(), nullptr, nullptr, &dropped);
-  EXPECT_EQ(dropped, 7);
+  EXPECT_EQ(dropped, first_gap);
 }
 
 ELEMENT_TEST(a_lossless_consumer_that_was_waited_for_gets_a_live_sources_backlog) {
