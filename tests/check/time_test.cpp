@@ -1,4 +1,6 @@
 // Timestamps, segments and latency, in both timestamp modes.
+#include <atomic>
+
 #include "check/check.hpp"
 
 namespace cudaring::test {
@@ -249,28 +251,29 @@ ELEMENT_TEST(the_latency_query_tells_the_deadline_and_the_queue) {
 
 ELEMENT_TEST(a_drop_sets_discont_and_posts_qos) {
   const Ring ring;
+  std::atomic<bool> stalled = false;
+  std::atomic<bool> go_on = false;
   const Pipeline consumer(ring.to_app("delivery=drop-oldest"));
+  // The streaming thread is held in its first push, so it takes nothing while the queue overflows.
+  watch(consumer["out"], "sink", GST_PAD_PROBE_TYPE_BUFFER, [&](GstPadProbeInfo*) {
+    stalled = true;
+    EXPECT(eventually([&] { return go_on.load(); }));
+  });
   const Pipeline producer(ring.from_app());
   producer.push(pattern_buffer(0));
-  (void)consumer.pull();
-  consumer.set_state(GST_STATE_PAUSED);
+  EXPECT(eventually([&] { return stalled.load(); }));
   for (int number = 1; number < 11; ++number) producer.push(pattern_buffer(number));
   EXPECT(eventually([&] { return producer.stat("sink", "frames") == 11; }));
-  consumer.set_state(GST_STATE_PLAYING);
+  go_on = true;
 
-  // The last three are queued. A take that was under way as the pause came may precede them.
-  guint64 first_gap = 0;
-  for (guint64 last = 0; last < 10;) {
-    const Ref<GstSample> sample = consumer.pull();
-    const guint64 gap = buffer_in(sample)->offset - last - 1;
-    EXPECT_EQ(GST_BUFFER_IS_DISCONT(buffer_in(sample)), gap > 0);
-    if (first_gap == 0) first_gap = gap;
-    last = buffer_in(sample)->offset;
-  }
-  EXPECT(consumer.stat("source", "dropped") >= 6);
+  EXPECT_EQ(buffer_in(consumer.pull())->offset, 0);
+  const Ref<GstSample> after_gap = consumer.pull();
+  EXPECT_EQ(buffer_in(after_gap)->offset, 8);
+  EXPECT(GST_BUFFER_IS_DISCONT(buffer_in(after_gap)));
+  EXPECT(!GST_BUFFER_IS_DISCONT(buffer_in(consumer.pull())));
   guint64 dropped = 0;
   gst_message_parse_qos_stats(consumer.wait_for(GST_MESSAGE_QOS).get(), nullptr, nullptr, &dropped);
-  EXPECT_EQ(dropped, first_gap);
+  EXPECT_EQ(dropped, 7);
 }
 
 ELEMENT_TEST(a_lossless_consumer_that_was_waited_for_gets_a_live_sources_backlog) {
