@@ -72,9 +72,10 @@ class Rig:
         return summarize(rings, self.case.consumers)
 
     def close(self) -> None:
-        # Consumers go first, since not every source outlives its producer.
-        ask_all(self.consumers, "close", PATIENCE / 2)
-        ask_all(self.producers, "close", PATIENCE / 2)
+        # Else consumers go first, since not every source outlives its producer.
+        together = TRANSPORTS[self.case.transport].stops_with_producer
+        for group in [self.workers[::-1]] if together else [self.consumers, self.producers]:
+            ask_all(group, "close", PATIENCE / 2)
 
     def _trace(self, ring: int, end: int | str) -> Path:
         return self._folder / f"{ring}.{end}.trace"

@@ -25,6 +25,8 @@ class Transport:
     copies: bool = False
     #: Whether each consumer needs a core of its own.
     spins: bool = False
+    #: Whether the source cannot stop while its producer is idle.
+    stops_with_producer: bool = False
 
     @property
     def uses_shm(self) -> bool:
@@ -44,6 +46,7 @@ _NVCODEC = Transport(
     "cudaipcsrc name=end address={address}",
     ("GstCudaIpcSink", "GstCudaIpcSrc"),
     copies=True,
+    stops_with_producer=True,
 )
 # Were its area to fill up, shmsink would copy each frame. The window spares it that.
 _SHM = Transport(
