@@ -121,23 +121,40 @@ ELEMENT_TEST(an_encoder_with_look_ahead_gets_every_frame) {
 }
 
 ELEMENT_TEST(a_compositor_runs_on_four_rings_of_which_one_starts_late) {
+  const std::string upload = on_gpu() ? " ! cudaupload ! " + cuda_video : "";
+  const auto picture = [&](int index) {
+    const char* const names[] = {"smpte75", "checkers-4", "gradient", "circular"};
+    return " videotestsrc is-live=true pattern=" + std::string(names[index]) + " ! video/x-raw," +
+           Ring::small + upload + " !";
+  };
+  const std::string mixer =
+      std::string(on_gpu() ? "cudacompositor" : "compositor") +
+      " name=mix sink_1::xpos=64 sink_2::xpos=128 sink_3::xpos=192 ! " +
+      video("format=NV12,width=256,height=48") + " ! appsink name=out sync=false max-buffers=1 drop=true";
   const Ring rings[4];
-  std::string line = std::string(on_gpu() ? "cudacompositor" : "compositor") +
-                     " name=mix ! appsink name=out sync=false max-buffers=1 drop=true";
+  std::string through_rings = mixer;
+  std::string direct = mixer;
   std::vector<std::unique_ptr<Pipeline>> producers;
   for (int i = 0; i < 4; ++i) {
-    line += " cudaringsrc connection-timeout=0 name=source" + std::to_string(i) +
-            " address=" + rings[i].address + " ! mix.";
-    if (i < 3)
-      producers.push_back(std::make_unique<Pipeline>(rings[i].from_pattern("is-live=true")));
+    const std::string pad = " mix.sink_" + std::to_string(i);
+    through_rings += " cudaringsrc connection-timeout=0 name=source" + std::to_string(i) +
+                     " address=" + rings[i].address + " !" + pad;
+    direct += picture(i) + pad;
+    if (i < 3) producers.push_back(std::make_unique<Pipeline>(picture(i) + rings[i].sink()));
   }
-  const Pipeline consumer(line);
+  const Pipeline consumer(through_rings);
   const auto keeps_up = [&](const char* source) {
     return eventually([&] { return consumer.pull() && consumer.stat(source, "delivered") > 15; });
   };
   EXPECT(keeps_up("source0") && keeps_up("source1") && keeps_up("source2"));
-  const Pipeline late(rings[3].from_pattern("is-live=true"));
+
+  const Pipeline reference(direct);
+  const auto agrees = [&] { return rows_of(consumer.pull()) == rows_of(reference.pull()); };
+  for (int i = 0; i < 10; ++i) (void)reference.pull();  // Until each of its inputs has begun.
+  EXPECT(!agrees());
+  const Pipeline late(picture(3) + rings[3].sink());
   EXPECT(keeps_up("source3"));
+  EXPECT(eventually(agrees));
 }
 
 ELEMENT_TEST(uridecodebin_and_playbin3_play_a_ring) {
