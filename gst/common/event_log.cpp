@@ -156,8 +156,10 @@ EventLogReader::EventLogReader(uint64_t last_sequence) : joined_after_(last_sequ
 
 std::vector<Ref<GstEvent>> EventLogReader::read(Bytes stream_data) {
   std::vector<Ref<GstEvent>> events;
-  if (std::ranges::equal(stream_data, last_read_)) return events;
-  last_read_.assign(stream_data.begin(), stream_data.end());
+  // As text, which is compared with memcmp and not byte by byte.
+  const std::string_view text(reinterpret_cast<const char*>(stream_data.data()), stream_data.size());
+  if (text == last_read_) return events;
+  last_read_ = text;
 
   for (auto& [tag, body] : read_records(stream_data)) {
     if (tag == Tag::segment_tag) {

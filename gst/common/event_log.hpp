@@ -64,7 +64,7 @@ class EventLogReader {
   uint64_t last_id_ = 0;
   uint64_t flushes_ = 0;
   GstSegment segment_{};
-  std::vector<std::byte> last_read_;
+  std::string last_read_;
 };
 
 }  // namespace cudaring::gst

@@ -13,7 +13,8 @@ namespace {
 constexpr size_t final_stream_data_at = 4096;
 constexpr size_t entries_at = final_stream_data_at + limits::stream_data_bytes;
 
-// An entry: the descriptor, then these.
+// An entry: the frame's descriptor, then these.
+constexpr size_t format_at = sizeof(FrameDescriptor);
 constexpr size_t caps_at = 4096;
 constexpr size_t stream_data_at = caps_at + limits::caps_bytes;
 constexpr size_t metadata_at = stream_data_at + limits::stream_data_bytes;
@@ -27,15 +28,35 @@ int64_t time_or(int64_t time_ns, int64_t fallback) {
   return time_ns < 0 ? fallback : time_ns;
 }
 
-void describe_layout(Descriptor& descriptor, const Layout& layout) {
-  descriptor.width = layout.width;
-  descriptor.height = layout.height;
-  descriptor.size = layout.size;
-  descriptor.plane_count = layout.planes.size();
+/// Text is compared with memcmp, and a range of bytes one by one.
+std::string_view as_text(Bytes bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+void write_format(const Format& format, std::byte* entry) {
+  const Layout& layout = format.layout;
+  FormatDescriptor descriptor{.caps_bytes = static_cast<uint32_t>(format.caps.size()),
+                              .stream_data_bytes = static_cast<uint32_t>(format.stream_data.size()),
+                              .width = layout.width,
+                              .height = layout.height,
+                              .size = layout.size,
+                              .plane_count = layout.planes.size()};
   layout.format.copy(descriptor.format, limits::format_bytes);
   std::ranges::transform(layout.planes, descriptor.planes, [](const Plane& plane) {
-    return Descriptor::Plane{plane.offset, plane.stride, plane.row_bytes, plane.rows};
+    return FormatDescriptor::Plane{plane.offset, plane.stride, plane.row_bytes, plane.rows};
   });
+  std::memcpy(entry + format_at, &descriptor, sizeof descriptor);
+  std::ranges::copy(std::as_bytes(std::span(format.caps)), entry + caps_at);
+  std::ranges::copy(format.stream_data, entry + stream_data_at);
+}
+
+template <class Descriptor>
+Descriptor read_once(const std::byte* data) {
+  Descriptor descriptor{};
+  std::memcpy(&descriptor, data, sizeof descriptor);
+  // The compiler must use the copy, and not load from the shared original again.
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  return descriptor;
 }
 
 std::vector<std::byte> read_bytes(const std::byte* data, size_t size, size_t limit,
@@ -44,7 +65,7 @@ std::vector<std::byte> read_bytes(const std::byte* data, size_t size, size_t lim
   return {data, data + size};
 }
 
-Layout read_layout(const Descriptor& descriptor) {
+Layout read_layout(const FormatDescriptor& descriptor) {
   if (descriptor.plane_count > limits::planes) {
     violation("it describes ", descriptor.plane_count, " planes");
   }
@@ -63,15 +84,16 @@ Layout read_layout(const Descriptor& descriptor) {
   return layout;
 }
 
-Format read_format(const Descriptor& descriptor, const std::byte* entry) {
-  Format format{.generation = descriptor.generation, .layout = read_layout(descriptor)};
+Format read_format(uint64_t generation, const std::byte* entry) {
+  const auto descriptor = read_once<FormatDescriptor>(entry + format_at);
+  Format format{.generation = generation, .layout = read_layout(descriptor)};
   const auto caps = read_bytes(entry + caps_at, descriptor.caps_bytes, limits::caps_bytes, "caps");
   if (caps.empty()) {
     format.caps = concat("video/x-raw, format=(string)", format.layout.format, ", width=(int)",
                          format.layout.width, ", height=(int)", format.layout.height,
                          ", framerate=(fraction)0/1");
   } else {
-    format.caps.assign(reinterpret_cast<const char*>(caps.data()), caps.size());
+    format.caps = as_text(caps);
   }
   format.stream_data = read_bytes(entry + stream_data_at, descriptor.stream_data_bytes,
                                   limits::stream_data_bytes, "stream data");
@@ -100,7 +122,7 @@ void EntryWriter::write(uint32_t entry, uint64_t sequence, uint64_t slot_id, con
   if (std::exchange(ended_, false)) reinterpret_cast<RingHeader*>(ring_)->ended.store(0);
 
   if (layout != format_.layout || info.caps != format_.caps ||
-      !std::ranges::equal(info.stream_data, format_.stream_data)) {
+      as_text(info.stream_data) != as_text(format_.stream_data)) {
     format_ = {format_.generation + 1,
                layout,
                std::string(info.caps),
@@ -108,12 +130,11 @@ void EntryWriter::write(uint32_t entry, uint64_t sequence, uint64_t slot_id, con
   }
   std::byte* const data = ring_ + entry_at(entry);
   if (std::exchange(generations_[entry], format_.generation) != format_.generation) {
-    std::ranges::copy(std::as_bytes(std::span(format_.caps)), data + caps_at);
-    std::ranges::copy(format_.stream_data, data + stream_data_at);
+    write_format(format_, data);
   }
   std::ranges::copy(info.metadata, data + metadata_at);
 
-  Descriptor descriptor{
+  const FrameDescriptor descriptor{
       .sequence = sequence,
       .slot_id = slot_id,
       .pts_ns = info.pts_ns,
@@ -127,10 +148,7 @@ void EntryWriter::write(uint32_t entry, uint64_t sequence, uint64_t slot_id, con
       .flags = info.flags,
       .metadata_bytes = static_cast<uint32_t>(info.metadata.size()),
       .generation = format_.generation,
-      .caps_bytes = static_cast<uint32_t>(format_.caps.size()),
-      .stream_data_bytes = static_cast<uint32_t>(format_.stream_data.size()),
   };
-  describe_layout(descriptor, layout);
   std::memcpy(data, &descriptor, sizeof descriptor);
 }
 
@@ -145,14 +163,11 @@ void EntryWriter::mark_ended(Bytes final_stream_data) {
 Entry EntryReader::read(const Cell& cell) {
   if (cell.entry >= entry_count_) violation("it offered an entry outside the ring");
   const std::byte* const data = ring_ + entry_at(cell.entry);
-  Descriptor descriptor{};
-  std::memcpy(&descriptor, data, sizeof descriptor);
-  // The compiler must use the copy, and not load from the shared original again.
-  std::atomic_signal_fence(std::memory_order_seq_cst);
+  const auto descriptor = read_once<FrameDescriptor>(data);
   if (descriptor.sequence != cell.sequence) violation("it offered an entry of another frame");
 
   if (!format_ || format_->generation != descriptor.generation) {
-    format_ = std::make_shared<const Format>(read_format(descriptor, data));
+    format_ = std::make_shared<const Format>(read_format(descriptor.generation, data));
   }
   Entry entry{.sequence = descriptor.sequence,
               .slot_id = descriptor.slot_id,

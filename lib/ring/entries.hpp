@@ -41,7 +41,7 @@ class EntryWriter {
  private:
   std::byte* ring_;
   Format format_;
-  std::vector<uint64_t> generations_;  // What each entry's caps and stream data are.
+  std::vector<uint64_t> generations_;  // Which format each entry has.
   bool ended_ = false;
 };
 

@@ -117,11 +117,7 @@ struct RingHeader {
 static_assert(sizeof(RingHeader) == 256);
 
 /// The start of an entry of the ring. It does not change while a cell refers to it.
-struct Descriptor {
-  struct Plane {
-    uint64_t offset, stride, row_bytes, rows;
-  };
-
+struct FrameDescriptor {
   uint64_t sequence;
   uint64_t slot_id;
   int64_t pts_ns, dts_ns, duration_ns;
@@ -129,9 +125,15 @@ struct Descriptor {
   uint64_t offset, offset_end;
   uint32_t flags;
   uint32_t metadata_bytes;
-
-  /// The rest, with the caps and the stream data, is the same in all entries of one generation.
   uint64_t generation;
+};
+
+/// Follows it. With the caps and the stream data, it is the same in all entries of one generation.
+struct FormatDescriptor {
+  struct Plane {
+    uint64_t offset, stride, row_bytes, rows;
+  };
+
   uint32_t caps_bytes, stream_data_bytes;
   uint32_t width, height;
   uint64_t size;
@@ -140,6 +142,6 @@ struct Descriptor {
   Plane planes[limits::planes];
   std::byte reserved[224];
 };
-static_assert(sizeof(Descriptor) == 512);
+static_assert(sizeof(FrameDescriptor) == 96 && sizeof(FormatDescriptor) == 416);
 
 }  // namespace cudaring::ring

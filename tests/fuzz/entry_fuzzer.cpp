@@ -4,6 +4,11 @@
 
 using namespace cudaring;
 
+struct Descriptors {
+  ring::FrameDescriptor frame;
+  ring::FormatDescriptor format;
+};
+
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static std::vector<std::byte> memory(ring::ring_size(1));  // On the heap, which has red zones.
   ring::EntryReader reader(memory.data(), 1);
@@ -12,9 +17,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   for (fuzz::Input input(data, size); !input.empty();) {
     const auto cell = ring::Cell::from_word(input.take<uint64_t>());
     const auto header = input.take<uint64_t>();
-    const auto descriptor = input.take<ring::Descriptor>();
+    const auto descriptors = input.take<Descriptors>();
     std::memcpy(memory.data(), &header, sizeof header);
-    std::memcpy(&memory[ring::ring_size(0)], &descriptor, sizeof descriptor);
+    std::memcpy(&memory[ring::ring_size(0)], &descriptors, sizeof descriptors);
 
     if (reader.ended()) fuzz::accepted([&] { (void)reader.final_stream_data(); });
     ring::Entry entry;

@@ -81,12 +81,12 @@ TEST_CASE("version 1 of shared memory keeps its offsets") {
   CHECK(Page::size(3) == 536);
   CHECK(ring_size(0) == 1'052'672);
   CHECK(ring_size(1) - ring_size(0) == 2'166'784);
-  CHECK(offsetof(Descriptor, pts_ns) == 16);
-  CHECK(offsetof(Descriptor, publish_time_ns) == 56);
-  CHECK(offsetof(Descriptor, flags) == 80);
-  CHECK(offsetof(Descriptor, generation) == 88);
-  CHECK(offsetof(Descriptor, format) == 128);
-  CHECK(offsetof(Descriptor, planes) == 160);
+  CHECK(offsetof(FrameDescriptor, pts_ns) == 16);
+  CHECK(offsetof(FrameDescriptor, publish_time_ns) == 56);
+  CHECK(offsetof(FrameDescriptor, flags) == 80);
+  CHECK(offsetof(FrameDescriptor, generation) == 88);
+  CHECK(sizeof(FrameDescriptor) + offsetof(FormatDescriptor, format) == 128);
+  CHECK(sizeof(FrameDescriptor) + offsetof(FormatDescriptor, planes) == 160);
 }
 
 TEST_CASE("a reader skips what it does not know, and defaults what is missing") {
