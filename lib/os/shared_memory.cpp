@@ -63,7 +63,8 @@ SharedMemory::SharedMemory(const char* name, size_t size, Access peers_may)
 }
 
 size_t page_size() noexcept {
-  return static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  static const auto size = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  return size;
 }
 
 }  // namespace cudaring::os

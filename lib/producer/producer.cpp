@@ -78,9 +78,7 @@ Stream Producer::stream() const {
 }
 
 std::optional<Slot> Producer::acquire(const Layout& layout, Stream stream) {
-  auto slot = impl_->publisher.acquire(layout, stream, producer::Publisher::Use::lend);
-  if (!slot) return std::nullopt;
-  return Slot(std::move(slot));
+  return impl_->publisher.acquire(layout, stream, producer::Publisher::Use::lend);
 }
 
 Status Producer::publish(const Slot& slot, const FrameInfo& info, Stream stream, Timeout timeout) {

@@ -34,7 +34,7 @@ enum class Readiness : uint8_t { ready, queue_busy, socket_full };
 
 }  // namespace
 
-std::unique_ptr<Slot::Impl> Publisher::acquire(const Layout& layout, Stream stream, Use use) {
+std::optional<Slot> Publisher::acquire(const Layout& layout, Stream stream, Use use) {
   const std::scoped_lock acquiring(acquire_mutex_);
   if (!layout_ || *layout_ != layout) {
     validate(layout);
@@ -46,7 +46,7 @@ std::unique_ptr<Slot::Impl> Publisher::acquire(const Layout& layout, Stream stre
   // The writer gets half of what no consumer has been promised, which leaves room for newcomers.
   const uint32_t unpromised = hub_.options.max_slots - hub_.ledger.promised();
   const uint32_t share = std::max(ring::writer_share - 1, unpromised / 2);
-  if (use == Use::lend && hub_.pool.lent() >= share) return nullptr;
+  if (use == Use::lend && hub_.pool.lent() >= share) return std::nullopt;
 
   hub_.collect_all();
   std::shared_ptr<SlotRecord> record =
@@ -60,11 +60,12 @@ std::unique_ptr<Slot::Impl> Publisher::acquire(const Layout& layout, Stream stre
     lock.unlock();
     hub_.dispose(std::move(spare));
     if (!full) record = allocate(layout.size);
-    if (!record) return nullptr;
+    if (!record) return std::nullopt;
   }
 
-  auto slot = std::make_unique<Slot::Impl>(record, layout_);
-  if (hub_.signaller) hub_.signaller->begin_write(record->write, stream);
+  record->layout = layout_;
+  Slot slot(std::move(record));
+  if (hub_.signaller) hub_.signaller->begin_write(slot.impl().write, stream);
   return slot;
 }
 
@@ -155,21 +156,20 @@ Status Publisher::wait_for_room(Deadline deadline) {
   });
 }
 
-Status Publisher::publish(const Slot::Impl& slot, const FrameInfo& info, Stream stream,
+Status Publisher::publish(SlotRecord& slot, const FrameInfo& info, Stream stream,
                           Deadline deadline) {
   ring::check_limits(info);
-  SlotRecord& record = *slot.record;
   const std::scoped_lock publishing(publish_mutex_);
   const ScopeExit let_go([&] { audience_.clear(); });
 
   Lock lock(hub_.mutex);
   check_running(hub_);
-  if (!hub_.pool.contains(record)) {
+  if (!hub_.pool.contains(slot)) {
     fail(ErrorCode::invalid_argument, "The slot belongs to another producer");
   }
   const Status status = wait_for_lossless(lock, deadline, [&](Peer& peer) {
     if (!peer.account->has_room()) return Readiness::queue_busy;
-    return peer.send_slot(record) ? Readiness::ready : Readiness::socket_full;
+    return peer.send_slot(slot) ? Readiness::ready : Readiness::socket_full;
   });
   if (status != Status::ok) return status;
 
@@ -191,7 +191,7 @@ Status Publisher::publish(const Slot::Impl& slot, const FrameInfo& info, Stream 
   }
 
   // Before the offer: CUDA cannot see that a consumer's wait depends on this write.
-  if (hub_.signaller) hub_.signaller->signal(record.write, stream, sequence, timelines_);
+  if (hub_.signaller) hub_.signaller->signal(slot.write, stream, sequence, timelines_);
   probe::step("producer.signalled");
 
   offer(sequence, slot, info);
@@ -201,7 +201,7 @@ Status Publisher::publish(const Slot::Impl& slot, const FrameInfo& info, Stream 
   return Status::ok;
 }
 
-void Publisher::offer(uint64_t sequence, const Slot::Impl& slot, const FrameInfo& info) {
+void Publisher::offer(uint64_t sequence, const SlotRecord& slot, const FrameInfo& info) {
   const std::scoped_lock lock(hub_.mutex);
   check_running(hub_);
   for (const auto& peer : audience_) {
@@ -209,21 +209,21 @@ void Publisher::offer(uint64_t sequence, const Slot::Impl& slot, const FrameInfo
   }
   const uint32_t entry = hub_.ledger.free_entry();
   hub_.last_frame_ns = now_ns();
-  hub_.entries.write(entry, sequence, slot.record->id, *slot.layout, info, hub_.last_frame_ns);
+  hub_.entries.write(entry, sequence, slot.id, *slot.layout, info, hub_.last_frame_ns);
   ++hub_.counters.frames;
   probe::step("producer.described");
 
   for (const auto& peer : audience_) {
     if (!peer->listening()) continue;
-    if (peer->send_slot(*slot.record)) {
-      hub_.ledger.offer(*peer->account, sequence, entry, slot.record->index);
+    if (peer->send_slot(slot)) {
+      hub_.ledger.offer(*peer->account, sequence, entry, slot.index);
     } else {
       ++peer->account->dropped;
     }
   }
 }
 
-std::unique_ptr<Slot::Impl> Publisher::acquire_for_copy(const Layout& layout, Stream stream,
+std::optional<Slot> Publisher::acquire_for_copy(const Layout& layout, Stream stream,
                                                         Deadline deadline, Status& status) {
   while (true) {
     if (auto slot = acquire(layout, stream, Use::copy)) return slot;
@@ -237,7 +237,7 @@ std::unique_ptr<Slot::Impl> Publisher::acquire_for_copy(const Layout& layout, St
     } else {
       continue;
     }
-    return nullptr;
+    return std::nullopt;
   }
 }
 
@@ -260,15 +260,15 @@ Status Publisher::publish_copy(const Layout& layout, const CopySource& source,
 
   if (foreign) gpu->follow(source.context, source.stream);
   hub_.allocator->copy({layout, source.planes, source.memory,
-                        memory::planes_at(slot->record->block->data(), layout), hub_.memory()},
+                        memory::planes_at(slot->data(), layout), hub_.memory()},
                        stream);
   if (gpu) {
     // Whether or not the frame is published, the copy reads the source and writes the slot.
-    gpu->join(slot->record->write, stream);
+    gpu->join(slot->impl().write, stream);
     if (source.owner) gpu->keep_until_written(source.owner);
     stream = gpu->stream();
   }
-  status = publish(*slot, info, stream, deadline);
+  status = publish(slot->impl(), info, stream, deadline);
   if (status != Status::ok) return status;
 
   const std::scoped_lock lock(hub_.mutex);

@@ -15,8 +15,8 @@ class Publisher {
   /// Who wants a slot. One is always kept back for copies.
   enum class Use : uint8_t { lend, copy };
 
-  std::unique_ptr<Slot::Impl> acquire(const Layout& layout, Stream stream, Use use);
-  Status publish(const Slot::Impl& slot, const FrameInfo& info, Stream stream, Deadline deadline);
+  std::optional<Slot> acquire(const Layout& layout, Stream stream, Use use);
+  Status publish(SlotRecord& slot, const FrameInfo& info, Stream stream, Deadline deadline);
   Status publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info,
                       Deadline deadline);
   void skip();
@@ -29,10 +29,10 @@ class Publisher {
   using Lock = std::unique_lock<std::mutex>;
 
   std::shared_ptr<SlotRecord> allocate(size_t bytes);
-  std::unique_ptr<Slot::Impl> acquire_for_copy(const Layout& layout, Stream stream,
+  std::optional<Slot> acquire_for_copy(const Layout& layout, Stream stream,
                                                Deadline deadline, Status& status);
   Status wait_for_room(Deadline deadline);
-  void offer(uint64_t sequence, const Slot::Impl& slot, const FrameInfo& info);
+  void offer(uint64_t sequence, const SlotRecord& slot, const FrameInfo& info);
 
   /// Waits until `ready(peer)` holds for every lossless consumer.
   template <class Ready>

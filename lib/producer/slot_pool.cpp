@@ -78,10 +78,17 @@ bool SlotPool::is_free(const SlotRecord& slot) const {
 
 }  // namespace producer
 
-Slot::Slot(std::unique_ptr<Impl> impl) noexcept : impl_(std::move(impl)) {}
+Slot::Slot(std::shared_ptr<Impl> impl) noexcept : impl_(std::move(impl)) {}
 Slot::Slot(Slot&&) noexcept = default;
-Slot& Slot::operator=(Slot&&) noexcept = default;
-Slot::~Slot() = default;
+
+Slot& Slot::operator=(Slot&& other) noexcept {
+  const Slot given_up(std::exchange(impl_, std::move(other.impl_)));
+  return *this;
+}
+
+Slot::~Slot() {
+  if (impl_) impl_->lent.store(false, std::memory_order_release);  // Read by SlotPool::is_free().
+}
 
 Slot::Impl& Slot::impl() const {
   if (!impl_) fail(ErrorCode::closed, "The slot has been given up");
@@ -89,7 +96,7 @@ Slot::Impl& Slot::impl() const {
 }
 
 std::byte* Slot::data() const {
-  return impl().record->block->data();
+  return impl().block->data();
 }
 
 const Layout& Slot::layout() const {
@@ -97,7 +104,7 @@ const Layout& Slot::layout() const {
 }
 
 std::shared_ptr<void>& Slot::slot_cache() {
-  return impl().record->cache;
+  return impl().cache;
 }
 
 }  // namespace cudaring

@@ -9,19 +9,21 @@
 #include "ring/ledger.hpp"
 #include "sync/signaller.hpp"
 
-namespace cudaring::producer {
-
-struct SlotRecord {
+struct cudaring::Slot::Impl {
   uint64_t id = 0;
   uint32_t index = 0;  ///< In the pool and in the ledger. Used again after this slot is freed.
   std::unique_ptr<memory::Block> block;
   sync::SlotWrite write;
   std::shared_ptr<void> cache;  ///< After `block`, so that it is destroyed first.
-  std::atomic<bool> lent = true;
+  std::shared_ptr<const Layout> layout;  ///< Of the frame that it was last lent for.
+  std::atomic<bool> lent = true;  ///< While there is a Slot.
   bool abandoned = false;  ///< A consumer that was thrown out may still read it.
   int64_t last_lent_ns = 0;
 };
 
+namespace cudaring::producer {
+
+using SlotRecord = Slot::Impl;
 using SlotRecords = std::vector<std::shared_ptr<SlotRecord>>;
 
 /// Decides which slot to write next, and which to free. It allocates nothing. Not thread-safe.
@@ -62,14 +64,3 @@ class SlotPool {
 };
 
 }  // namespace cudaring::producer
-
-struct cudaring::Slot::Impl {
-  Impl(std::shared_ptr<producer::SlotRecord> lent, std::shared_ptr<const Layout> shape)
-      : record(std::move(lent)), layout(std::move(shape)) {}
-  Impl(const Impl&) = delete;
-  Impl& operator=(const Impl&) = delete;
-  ~Impl() { record->lent.store(false, std::memory_order_release); }  // Read by SlotPool::is_free().
-
-  std::shared_ptr<producer::SlotRecord> record;
-  std::shared_ptr<const Layout> layout;
-};

@@ -50,7 +50,7 @@ class CUDARING_API Slot {
  public:
   struct Impl;
 
-  explicit Slot(std::unique_ptr<Impl> impl) noexcept;
+  explicit Slot(std::shared_ptr<Impl> impl) noexcept;
   Slot(Slot&&) noexcept;
   Slot& operator=(Slot&&) noexcept;
   ~Slot();
@@ -62,10 +62,10 @@ class CUDARING_API Slot {
   /// A place for what the caller builds on this slot. See Frame::slot_cache().
   [[nodiscard]] std::shared_ptr<void>& slot_cache();
 
+  [[nodiscard]] Impl& impl() const;  ///< For the library itself.
+
  private:
-  friend class Producer;
-  [[nodiscard]] Impl& impl() const;
-  std::unique_ptr<Impl> impl_;
+  std::shared_ptr<Impl> impl_;
 };
 
 /// Pixels outside the ring, for Producer::publish_copy().
