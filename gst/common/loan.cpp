@@ -4,143 +4,174 @@
 #include <mutex>
 #include <vector>
 
+#include "gst/common/video.hpp"
+
 namespace cudaring::gst {
 namespace {
 
-/// A slot's idle CUDA wrappers. They are used again because textures, staging memory and encoder
-/// registrations hang on them. There can be several, if a slot is published more than once.
+/// What has been built around a slot, and is idle. Textures, staging memory and encoder
+/// registrations hang on a CUDA memory, and building anything takes long with cold caches.
 struct Shelf {
   std::mutex mutex;
-  std::vector<Ref<GstMemory>> idle;
+  std::vector<Ref<GstMemory>> memories;  // Several, if the slot was published more than once.
+  Ref<GstBuffer> buffer;                 // With its memory in it.
 };
 
-/// What is attached to a GstMemory of ours.
-struct Tag {
-  std::unique_ptr<Loan> loan;  // Null while it is on the shelf.
-  std::weak_ptr<Shelf> shelf;
-};
+/// The flags of the video meta of a buffer that is kept.
+constexpr auto kept_meta = static_cast<GstMetaFlags>(GST_META_FLAG_POOLED | GST_META_FLAG_LOCKED);
 
-GQuark tag_quark() {
+template <class SlotOrFrame>
+Shelf& shelf_of(SlotOrFrame& lent) {
+  std::shared_ptr<void>& cache = lent.slot_cache();
+  if (!cache) cache = std::make_shared<Shelf>();
+  return *static_cast<Shelf*>(cache.get());
+}
+
+GQuark loan_quark() {
   static const GQuark quark = g_quark_from_static_string("cudaring-loan");
   return quark;
 }
 
-Tag* tag_of(GstMemory* memory) {
-  return static_cast<Tag*>(gst_mini_object_get_qdata(GST_MINI_OBJECT_CAST(memory), tag_quark()));
+Loan* loan_in(GstMemory* memory) {
+  return static_cast<Loan*>(gst_mini_object_get_qdata(GST_MINI_OBJECT_CAST(memory), loan_quark()));
 }
 
-void attach(GstMemory* memory, Tag tag) {
-  gst_mini_object_set_qdata(GST_MINI_OBJECT_CAST(memory), tag_quark(), new Tag(std::move(tag)),
-                            [](gpointer data) { delete static_cast<Tag*>(data); });
-}
+/// Gives the slot or frame back, once `put` has been shown its shelf. That may free the memory.
+template <class Put>
+void end_loan(GstMemory* memory, Loan& loan, Put put) {
+  // A copy: on the shelf the memory is another thread's, and the stream has to outlive the release.
+  const std::shared_ptr<const Wrapping> wrapping = loan.wrapping;
+  Loan::Lent lent = std::exchange(loan.what, {});
+  auto* const frame = std::get_if<Frame>(&lent);
 
-/// Runs when a wrapper's last reference goes, and says whether to free it.
-gboolean shelve(GstMiniObject* object) noexcept {
-  GstMemory* const memory = GST_MEMORY_CAST(object);
-  Tag& tag = *tag_of(memory);
-  const std::unique_ptr<Loan> loan = std::move(tag.loan);  // Ends last: it keeps the slot mapped.
-  const std::shared_ptr<Shelf> shelf = tag.shelf.lock();
-  if (!loan || !shelf) return TRUE;
   // The ring does not know of a write that was never published, on a stream that is not its own.
-  if (!loan->on_rings_stream && !GST_MEMORY_IS_READONLY(memory)) {
+  if (wrapping->on_foreign_stream && !GST_MEMORY_IS_READONLY(memory)) {
     gst_cuda_memory_sync(GST_CUDA_MEMORY_CAST(memory));
   }
-  const std::scoped_lock lock(shelf->mutex);
-  shelf->idle.push_back(Ref<GstMemory>::share(memory));
+  {
+    Shelf& shelf = frame ? shelf_of(*frame) : shelf_of(std::get<Slot>(lent));
+    const std::scoped_lock lock(shelf.mutex);
+    put(shelf);
+  }
+  // Elements such as cudaconvert read their input on a stream of their own, and drop it without
+  // waiting. All of GStreamer's streams are blocking ones, so the default stream covers them.
+  constexpr Stream default_stream = nullptr;
+  if (frame) frame->release({&default_stream, 1});
+}
+
+/// Runs when a memory's last reference goes, and says whether to free it.
+gboolean dispose_memory(GstMiniObject* object) noexcept {
+  GstMemory* const memory = GST_MEMORY_CAST(object);
+  Loan& loan = *loan_in(memory);
+  if (std::holds_alternative<std::monostate>(loan.what)) return TRUE;
+  end_loan(memory, loan,
+           [&](Shelf& shelf) { shelf.memories.push_back(Ref<GstMemory>::share(memory)); });
   return FALSE;
 }
 
-Ref<GstMemory> take_from(Shelf& shelf, const GstVideoInfo& info, GstCudaContext* context,
-                         GstCudaStream* stream) {
-  Ref<GstMemory> memory;
-  if (const std::scoped_lock lock(shelf.mutex); !shelf.idle.empty()) {
-    memory = std::move(shelf.idle.back());
-    shelf.idle.pop_back();
-  }
-  auto* const cuda = GST_CUDA_MEMORY_CAST(memory.get());
-  // The format and the size decide the layout, and nothing that hangs on a wrapper needs more.
-  if (!cuda || cuda->context != context || gst_cuda_memory_get_stream(cuda) != stream ||
-      cuda->info.finfo != info.finfo || cuda->info.width != info.width ||
-      cuda->info.height != info.height) {
-    return {};
-  }
-  cuda->info = info;
-  return memory;
-}
-
-Ref<GstMemory> wrap(const std::byte* data, const Layout& layout, const GstVideoInfo& info,
-                    GstCudaContext* context, GstCudaStream* stream) {
+Ref<GstMemory> wrap_for_cuda(const std::byte* data, const Layout& layout,
+                             const Wrapping& wrapping) {
   // GStreamer takes the bytes to copy from the first plane's width, which would cut the chroma of
   // an odd width short. So it is shown a width that covers every plane.
   const size_t row_bytes = std::ranges::max(layout.planes, {}, &Plane::row_bytes).row_bytes;
-  GstVideoInfo wide = info;
-  wide.width = static_cast<gint>(row_bytes / GST_VIDEO_INFO_COMP_PSTRIDE(&info, 0));
+  GstVideoInfo wide = wrapping.info;
+  wide.width = static_cast<gint>(row_bytes / GST_VIDEO_INFO_COMP_PSTRIDE(&wide, 0));
 
   // With no notify function it would free the address.
-  Ref memory(gst_cuda_allocator_alloc_wrapped(nullptr, context, stream, &wide,
-                                              reinterpret_cast<CUdeviceptr>(data), nullptr,
-                                              [](gpointer) {}));
+  Ref memory(gst_cuda_allocator_alloc_wrapped(
+      nullptr, wrapping.context.get(), wrapping.stream.get(), &wide,
+      reinterpret_cast<CUdeviceptr>(data), nullptr, [](gpointer) {}));
   if (!memory) throw Error(ErrorCode::cuda, "GStreamer could not wrap a slot as CUDA memory");
-  GST_CUDA_MEMORY_CAST(memory.get())->info = info;
+  GST_CUDA_MEMORY_CAST(memory.get())->info = wrapping.info;
   return memory;
+}
+
+/// An idle memory of that wrapping, from the shelf or new.
+Ref<GstMemory> memory_for(Shelf& shelf, const std::byte* data, const Layout& layout,
+                          const std::shared_ptr<const Wrapping>& wrapping) {
+  Ref<GstMemory> memory;
+  if (const std::scoped_lock lock(shelf.mutex); !shelf.memories.empty()) {
+    memory = std::move(shelf.memories.back());
+    shelf.memories.pop_back();
+  }
+  if (memory && loan_in(memory.get())->wrapping == wrapping) return memory;
+
+  memory = wrapping->context
+               ? wrap_for_cuda(data, layout, *wrapping)
+               : Ref(gst_memory_new_wrapped({}, const_cast<std::byte*>(data), layout.size, 0,
+                                            layout.size, nullptr, nullptr));
+  gst_mini_object_set_qdata(GST_MINI_OBJECT_CAST(memory.get()), loan_quark(), new Loan{wrapping},
+                            [](gpointer loan) { delete static_cast<Loan*>(loan); });
+  memory->mini_object.dispose = dispose_memory;
+  return memory;
+}
+
+void begin_loan(GstMemory* memory, Loan::Lent lent, guint flags) {
+  loan_in(memory)->what = std::move(lent);
+  memory->mini_object.flags = GST_MINI_OBJECT_FLAG_LOCKABLE | flags;
+  memory->offset = 0;
+  memory->size = memory->maxsize;
+}
+
+/// Takes off all that a frame has left on a buffer.
+void make_blank(GstBuffer* buffer) {
+  GST_BUFFER_FLAGS(buffer) = 0;
+  buffer->pts = buffer->dts = buffer->duration = GST_CLOCK_TIME_NONE;
+  buffer->offset = buffer->offset_end = GST_BUFFER_OFFSET_NONE;
+  const auto remove_unless_ours = [](GstBuffer*, GstMeta** meta, gpointer) -> gboolean {
+    if ((*meta)->flags != kept_meta || (*meta)->info->api != GST_VIDEO_META_API_TYPE) {
+      (*meta)->flags = GST_META_FLAG_NONE;  // It may be locked.
+      *meta = nullptr;
+    }
+    return TRUE;
+  };
+  gst_buffer_foreach_meta(buffer, remove_unless_ours, nullptr);
 }
 
 }  // namespace
 
-Loan::~Loan() {
-  // Elements such as cudaconvert read their input on a stream of their own, and drop it without
-  // waiting. All of GStreamer's streams are blocking ones, so the default stream covers them.
-  constexpr Stream default_stream = nullptr;
-  if (auto* const frame = std::get_if<Frame>(&what)) frame->release({&default_stream, 1});
-}
-
-GstMemory* lend_host_memory(std::unique_ptr<Loan> loan, const GstVideoInfo& info) {
-  auto* const frame = std::get_if<Frame>(&loan->what);
-  const std::byte* const data = frame ? frame->read_on() : std::get<Slot>(loan->what).data();
-  GstMemory* const memory = gst_memory_new_wrapped(
-      frame ? GST_MEMORY_FLAG_READONLY : GstMemoryFlags{}, const_cast<std::byte*>(data), info.size,
-      0, info.size, nullptr, nullptr);
-  attach(memory, {std::move(loan)});
+Ref<GstMemory> lend_memory(Frame frame, const std::shared_ptr<const Wrapping>& wrapping) {
+  guint flags = GST_MEMORY_FLAG_READONLY;
+  if (wrapping->context) {
+    flags |= GST_CUDA_MEMORY_TRANSFER_NEED_DOWNLOAD;
+    // This has an element on another stream wait for ours, which a finished frame does not need.
+    if (frame.progress() == Progress::pending) flags |= GST_CUDA_MEMORY_TRANSFER_NEED_SYNC;
+  }
+  const std::byte* const data = frame.read_on(handle_of(wrapping->stream.get()));
+  Ref<GstMemory> memory = memory_for(shelf_of(frame), data, frame.layout(), wrapping);
+  begin_loan(memory.get(), std::move(frame), flags);
   return memory;
 }
 
-GstMemory* lend_cuda_memory(std::unique_ptr<Loan> loan, const GstVideoInfo& info,
-                            GstCudaContext* context, const Ref<GstCudaStream>& stream) {
-  loan->stream = stream;
-  guint flags = GST_MINI_OBJECT_FLAG_LOCKABLE;
-  const std::byte* data = nullptr;
-  if (auto* const frame = std::get_if<Frame>(&loan->what)) {
-    flags |= guint{GST_MEMORY_FLAG_READONLY} | GST_CUDA_MEMORY_TRANSFER_NEED_DOWNLOAD;
-    // This has an element on another stream wait for ours, which a finished frame does not need.
-    if (frame->progress() == Progress::pending) flags |= GST_CUDA_MEMORY_TRANSFER_NEED_SYNC;
-    data = frame->read_on(handle_of(stream.get()));
-  } else {
-    data = std::get<Slot>(loan->what).data();
+Ref<GstBuffer> lend_buffer(Slot slot, const std::shared_ptr<const Wrapping>& wrapping) {
+  Shelf& shelf = shelf_of(slot);
+  Ref<GstBuffer> buffer;
+  if (const std::scoped_lock lock(shelf.mutex); shelf.buffer) buffer = std::move(shelf.buffer);
+  if (!buffer || loan_in(gst_buffer_peek_memory(buffer.get(), 0))->wrapping != wrapping) {
+    buffer = with_memory(empty_buffer(wrapping->info),
+                         memory_for(shelf, slot.data(), slot.layout(), wrapping));
+    gst_buffer_get_video_meta(buffer.get())->meta.flags = kept_meta;
   }
+  begin_loan(gst_buffer_peek_memory(buffer.get(), 0), std::move(slot), 0);
+  return buffer;
+}
 
-  const auto [cache, layout] = std::visit(
-      [](auto& lent) { return std::pair(&lent.slot_cache(), &lent.layout()); }, loan->what);
-  if (!*cache) *cache = std::make_shared<Shelf>();
-  const auto shelf = std::static_pointer_cast<Shelf>(*cache);
-
-  Ref<GstMemory> memory = take_from(*shelf, info, context, stream.get());
-  if (!memory) {
-    memory = wrap(data, *layout, info, context, stream.get());
-    attach(memory.get(), {.shelf = shelf});
-    memory->mini_object.dispose = shelve;
+void take_back(Ref<GstBuffer> buffer) {
+  if (GST_BUFFER_FLAG_IS_SET(buffer.get(), GST_BUFFER_FLAG_TAG_MEMORY) ||
+      gst_buffer_n_memory(buffer.get()) != 1) {
+    return;
   }
-  tag_of(memory.get())->loan = std::move(loan);
-  memory->mini_object.flags = flags;
-  memory->offset = 0;
-  memory->size = memory->maxsize;
-  return memory.release();
+  make_blank(buffer.get());  // First, since a meta may refer to the memory.
+  GstMemory* const memory = gst_buffer_peek_memory(buffer.get(), 0);
+  Loan* const loan = loan_in(memory);
+  if (!loan || GST_MINI_OBJECT_REFCOUNT_VALUE(memory) != 1) return;
+  end_loan(memory, *loan, [&](Shelf& shelf) { shelf.buffer = std::move(buffer); });
 }
 
 const Loan* loan_of(GstBuffer* buffer) {
   if (gst_buffer_n_memory(buffer) != 1) return nullptr;
   GstMemory* const memory = gst_buffer_peek_memory(buffer, 0);
-  const Tag* const tag = memory->offset == 0 ? tag_of(memory) : nullptr;
-  return tag ? tag->loan.get() : nullptr;
+  return memory->offset == 0 ? loan_in(memory) : nullptr;
 }
 
 }  // namespace cudaring::gst

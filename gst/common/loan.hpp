@@ -11,26 +11,33 @@
 
 namespace cudaring::gst {
 
-struct Loan {
-  Loan(Slot lent, std::weak_ptr<Producer> lender)
-      : what(std::move(lent)), owner(std::move(lender)) {}
-  explicit Loan(Frame lent) : what(std::move(lent)) {}
-  Loan(const Loan&) = delete;
-  Loan& operator=(const Loan&) = delete;
-  ~Loan();
-
-  Ref<GstCudaStream> stream;  ///< First, since a frame's stream has to outlive its release.
-  std::variant<Slot, Frame> what;
-  bool on_rings_stream = true;    ///< Whether `stream` is the producer's own.
-  std::weak_ptr<Producer> owner;  ///< Whose slot it is.
+/// How slots are shown to GStreamer. What is built around a slot is kept with it, and used again
+/// for as long as this object is.
+struct Wrapping {
+  GstVideoInfo info{};          ///< It has the layout.
+  Ref<GstCudaContext> context;  ///< Null on host memory.
+  Ref<GstCudaStream> stream;
+  std::weak_ptr<Producer> lender;  ///< Whose slots they are, on the producer's side.
+  bool on_foreign_stream = false;  ///< Whether `stream` is not the lender's own.
 };
 
-/// A frame is lent read-only. `info` has the layout.
-GstMemory* lend_host_memory(std::unique_ptr<Loan> loan, const GstVideoInfo& info);
+/// What a GstMemory of ours is a view of.
+struct Loan {
+  using Lent = std::variant<std::monostate, Slot, Frame>;
 
-/// Likewise. For a frame, it also makes `stream` wait for the producer's write.
-GstMemory* lend_cuda_memory(std::unique_ptr<Loan> loan, const GstVideoInfo& info,
-                            GstCudaContext* context, const Ref<GstCudaStream>& stream);
+  std::shared_ptr<const Wrapping> wrapping;
+  Lent what;  ///< Nothing, between two uses of the memory.
+};
+
+/// A read-only view of the frame. The wrapping's stream is made to wait for the producer's write.
+Ref<GstMemory> lend_memory(Frame frame, const std::shared_ptr<const Wrapping>& wrapping);
+
+/// A buffer for upstream to write the slot through.
+Ref<GstBuffer> lend_buffer(Slot slot, const std::shared_ptr<const Wrapping>& wrapping);
+
+/// Takes the last reference to such a buffer, to lend it again with its slot. If its memory lives
+/// on in another buffer, so does the loan.
+void take_back(Ref<GstBuffer> buffer);
 
 /// What the buffer is a view of, if it is one whole loan and nothing else.
 const Loan* loan_of(GstBuffer* buffer);

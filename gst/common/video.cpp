@@ -165,8 +165,8 @@ Ref<GstBuffer> empty_buffer(const GstVideoInfo& info) {
   return buffer;
 }
 
-Ref<GstBuffer> with_memory(Ref<GstBuffer> buffer, GstMemory* memory) {
-  gst_buffer_append_memory(buffer.get(), memory);
+Ref<GstBuffer> with_memory(Ref<GstBuffer> buffer, Ref<GstMemory> memory) {
+  gst_buffer_append_memory(buffer.get(), memory.release());
   GST_BUFFER_FLAG_UNSET(buffer.get(), GST_BUFFER_FLAG_TAG_MEMORY);
   return buffer;
 }

@@ -39,7 +39,7 @@ bool has_layout(GstBuffer* buffer, const GstVideoInfo& info, const Layout& layou
 Ref<GstBuffer> empty_buffer(const GstVideoInfo& info);
 
 /// Puts the memory, which it takes over, in such a buffer.
-Ref<GstBuffer> with_memory(Ref<GstBuffer> buffer, GstMemory* memory);
+Ref<GstBuffer> with_memory(Ref<GstBuffer> buffer, Ref<GstMemory> memory);
 
 /// A buffer that is mapped for as long as this exists. It adds no reference, so the buffer stays
 /// writable, and has to outlive it.

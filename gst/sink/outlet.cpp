@@ -77,7 +77,7 @@ Status Outlet::publish(GstBuffer* buffer, const FrameInfo& times) {
 }
 
 const char* Outlet::reason_to_copy(GstBuffer* buffer, const Loan* loan) const {
-  if (loan && loan->owner.lock() == producer_) {
+  if (loan && loan->wrapping->lender.lock() == producer_) {
     const bool same =
         std::get<Slot>(loan->what).layout() == layout_ && has_layout(buffer, video_, layout_);
     return same ? nullptr : "other-layout";
@@ -97,7 +97,7 @@ Status Outlet::publish_in_place(GstBuffer* buffer, const Loan& loan, const Frame
   }
   // Whoever else has this buffer and wants to write now gets a copy.
   GST_MINI_OBJECT_FLAG_SET(memory, GST_MEMORY_FLAG_READONLY);
-  return producer_->publish(std::get<Slot>(loan.what), info, handle_of(loan.stream.get()));
+  return producer_->publish(std::get<Slot>(loan.what), info, handle_of(loan.wrapping->stream.get()));
 }
 
 Status Outlet::publish_copy(GstBuffer* buffer, const GstVideoCropMeta* crop, const char* reason,

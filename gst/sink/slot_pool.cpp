@@ -11,7 +11,8 @@ namespace {
 
 /// Set before the pool is active, and only read after.
 struct State {
-  State(GstElement* element, std::weak_ptr<Producer> ring) : producer(std::move(ring)) {
+  State(GstElement* element, std::weak_ptr<Producer> ring, Ref<GstCudaContext> cuda)
+      : producer(std::move(ring)), context(std::move(cuda)) {
     g_weak_ref_init(&sink, element);
   }
   State(const State&) = delete;
@@ -20,19 +21,22 @@ struct State {
 
   GWeakRef sink{};
   std::weak_ptr<Producer> producer;
-  GstCudaContext* context = nullptr;  // The pool's own.
-  Ref<GstCudaStream> stream;
+  Ref<GstCudaContext> context;
   Layout layout;
-  GstVideoInfo info{};
+  std::shared_ptr<const Wrapping> wrapping;
 };
 
-GQuark state_quark() {
-  static const GQuark quark = g_quark_from_static_string("cudaring-pool");
-  return quark;
-}
+/// A pool of either type.
+struct Instance {
+  union {
+    GstCudaBufferPool cuda;
+    GstVideoBufferPool host;
+  } parent;
+  State* state;
+};
 
-State* state_of(GstBufferPool* pool) {
-  return static_cast<State*>(g_object_get_qdata(G_OBJECT(pool), state_quark()));
+State*& state_of(GstBufferPool* pool) {
+  return reinterpret_cast<Instance*>(pool)->state;
 }
 
 GstBufferPoolClass* parent_of(GstBufferPool* pool) {
@@ -59,12 +63,18 @@ gboolean set_config(GstBufferPool* pool, GstStructure* config) noexcept {
   try {
     const GstVideoInfo info = video_info_of(caps);
     state.layout = layout_of(info, state.context ? Memory::cuda : Memory::host);
-    state.info = with_layout(info, state.layout);
+    Wrapping wrapping{.info = with_layout(info, state.layout),
+                      .context = state.context,
+                      .lender = state.producer};
+    if (const auto producer = state.producer.lock(); producer && state.context) {
+      wrapping.stream = Ref(gst_buffer_pool_config_get_cuda_stream(config));
+      wrapping.on_foreign_stream = handle_of(wrapping.stream.get()) != producer->stream();
+    }
+    state.wrapping = std::make_shared<const Wrapping>(std::move(wrapping));
   } catch (...) {
     report_exception(state);
     return FALSE;
   }
-  if (state.context) state.stream = Ref(gst_buffer_pool_config_get_cuda_stream(config));
   return parent_of(pool)->set_config(pool, config);
 }
 
@@ -83,17 +93,11 @@ Ref<GstBuffer> lend_slot(const State& state) {
   if (!producer) return {};
   std::optional<Slot> slot;
   try {
-    slot = producer->acquire(state.layout, handle_of(state.stream.get()));
+    slot = producer->acquire(state.layout, handle_of(state.wrapping->stream.get()));
   } catch (const Error& error) {
     if (error.code() != ErrorCode::closed) throw;
   }
-  if (!slot) return {};
-  auto loan = std::make_unique<Loan>(std::move(*slot), state.producer);
-  loan->on_rings_stream = handle_of(state.stream.get()) == producer->stream();
-  return with_memory(
-      empty_buffer(state.info),
-      state.context ? lend_cuda_memory(std::move(loan), state.info, state.context, state.stream)
-                    : lend_host_memory(std::move(loan), state.info));
+  return slot ? lend_buffer(std::move(*slot), state.wrapping) : Ref<GstBuffer>();
 }
 
 GstFlowReturn acquire_buffer(GstBufferPool* pool, GstBuffer** buffer,
@@ -125,12 +129,16 @@ GType register_pool(GType parent, const char* name) {
     pool->set_config = set_config;
     pool->start = start;
     pool->acquire_buffer = acquire_buffer;
-    // Buffers are not kept: a slot's life follows its memory, which other buffers may share.
+    // A buffer is kept with its slot, and not here.
     pool->reset_buffer = nullptr;
-    pool->release_buffer = [](GstBufferPool*, GstBuffer* buffer) { gst_buffer_unref(buffer); };
+    pool->release_buffer = [](GstBufferPool*, GstBuffer* last) noexcept { take_back(Ref(last)); };
+    G_OBJECT_CLASS(klass)->finalize = [](GObject* object) noexcept {
+      delete state_of(GST_BUFFER_POOL_CAST(object));
+      G_OBJECT_CLASS(parent_of(GST_BUFFER_POOL_CAST(object)))->finalize(object);
+    };
   };
-  return g_type_register_static_simple(parent, name, sizes.class_size, init_class,
-                                       sizes.instance_size, nullptr, GTypeFlags{});
+  return g_type_register_static_simple(parent, name, sizes.class_size, init_class, sizeof(Instance),
+                                       nullptr, GTypeFlags{});
 }
 
 }  // namespace
@@ -141,18 +149,13 @@ Ref<GstBufferPool> make_slot_pool(GstElement* sink, std::weak_ptr<Producer> prod
   static const GType host_type = register_pool(GST_TYPE_VIDEO_BUFFER_POOL, "GstCudaRingHostPool");
   Ref pool(GST_BUFFER_POOL_CAST(
       gst_object_ref_sink(g_object_new(context ? cuda_type : host_type, nullptr))));
-
-  auto state = std::make_unique<State>(sink, std::move(producer));
-  if (context) {
-    state->context = GST_CUDA_BUFFER_POOL_CAST(pool.get())->context = Ref(context).release();
-  }
-  g_object_set_qdata_full(G_OBJECT(pool.get()), state_quark(), state.release(),
-                          [](gpointer data) { delete static_cast<State*>(data); });
+  if (context) GST_CUDA_BUFFER_POOL_CAST(pool.get())->context = Ref(context).release();
+  state_of(pool.get()) = new State(sink, std::move(producer), context);
   return pool;
 }
 
 bool is_from_slot_pool(const GstBuffer* buffer) {
-  return buffer->pool && state_of(buffer->pool);
+  return buffer->pool && GST_BUFFER_POOL_GET_CLASS(buffer->pool)->acquire_buffer == acquire_buffer;
 }
 
 }  // namespace cudaring::gst

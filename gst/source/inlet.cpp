@@ -1,7 +1,6 @@
 #include "gst/source/inlet.hpp"
 
 #include "gst/common/errors.hpp"
-#include "gst/common/loan.hpp"
 #include "gst/common/metas.hpp"
 #include "gst/common/peer_text.hpp"
 #include "gst/common/video.hpp"
@@ -20,6 +19,7 @@ bool Inlet::note_format(const Frame& frame) {
   video_ = video_info_of(plain.get());
   video_in_slot_ = with_layout(video_, layout_);
   prepared_ = {};
+  wrapping_.reset();
   has_default_layout_ = layout_ == layout_of(video_, ring_memory_);
 
   // The memory that needs no copy comes first.
@@ -36,6 +36,7 @@ bool Inlet::note_format(const Frame& frame) {
 
 void Inlet::configure(GstQuery* allocation, const Ref<GstCudaContext>& context) {
   drop_pool();
+  wrapping_.reset();
   GstCaps* caps = nullptr;
   gst_query_parse_allocation(allocation, &caps, nullptr);
   caps_ = Ref<GstCaps>::share(caps);
@@ -72,12 +73,11 @@ void Inlet::prepare() {
 
 Ref<GstBuffer> Inlet::lend(Frame frame) {
   prepare();
-  auto loan = std::make_unique<Loan>(std::move(frame));
-  GstMemory* const memory =
-      memory_ == Memory::cuda
-          ? lend_cuda_memory(std::move(loan), video_in_slot_, context_.get(), stream_)
-          : lend_host_memory(std::move(loan), video_in_slot_);
-  return with_memory(std::move(prepared_), memory);
+  if (!wrapping_) {
+    wrapping_ = std::make_shared<const Wrapping>(Wrapping{video_in_slot_, context_, stream_});
+  }
+  Ref<GstMemory> memory = lend_memory(std::move(frame), wrapping_);
+  return with_memory(std::move(prepared_), std::move(memory));
 }
 
 Ref<GstBuffer> Inlet::copy(Frame frame) {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "cudaring/frame.hpp"
-#include "gst/common/gpu.hpp"
+#include "gst/common/loan.hpp"
 
 namespace cudaring::gst {
 
@@ -60,6 +60,8 @@ class Inlet {
   Ref<GstCudaStream> stream_;
   Ref<GstCudaStream> own_stream_;
   Ref<GstBufferPool> copies_;
+
+  std::shared_ptr<const Wrapping> wrapping_;  // Made from both, when first needed.
 };
 
 }  // namespace cudaring::gst

@@ -4,6 +4,7 @@ executable(
   'frames_test.cpp',
   'metadata_test.cpp',
   'neighbours_test.cpp',
+  'pool_test.cpp',
   'states_test.cpp',
   'time_test.cpp',
   cpp_args: '-Wno-sign-compare',  # GST_SECOND and its kin are signed.
