@@ -53,7 +53,7 @@ def _targets(gpu: bool) -> Iterator[Group]:
     yield _across(Case("rate", ""), ("cudaring", rival, "floor"))
     yield [Case("cost", "cudaring", size) for size in ("720p", "8K")]
     if gpu:
-        yield _across(Case("blocked", ""), ("cudaring", rival))
+        yield _across(Case("blocked", ""), ("cudaring", rival, "floor"))
         yield _across(replace(latency, consumers=8), ("cudaring", rival, "floor"))
         for consumers in 1, 8:
             kernel = replace(latency, consumers=consumers, reader="kernel")
