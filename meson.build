@@ -16,6 +16,13 @@ add_project_arguments('-Wno-missing-field-initializers', '-Wshadow', language: '
 # A frame's path is run with cold caches, where each call through a stub costs a miss or two.
 add_project_arguments('-fno-plt', '-fno-semantic-interposition', language: 'cpp')
 
+# Link-time optimization puts that path in one place: see lib/base/heat.hpp. It is left out where
+# the objects could meet another linker than GCC's.
+frame_path_options = []
+if cpp.get_id() == 'gcc' and get_option('default_library') == 'shared'
+  frame_path_options = ['b_lto=@0@'.format(get_option('optimization') != '0')]
+endif
+
 system_libraries = [dependency('threads'), dependency('dl')]
 
 # The Python package and the examples come with the tests, unless they are asked for or refused.

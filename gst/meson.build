@@ -34,6 +34,7 @@ plugin_core = static_library(
   'test/test_source.cpp',
   dependencies: plugin_deps,
   gnu_symbol_visibility: 'inlineshidden',
+  override_options: frame_path_options,
   pic: true,
 )
 
@@ -50,6 +51,7 @@ product += shared_module(
   link_whole: plugin_core,
   dependencies: plugin_deps,
   gnu_symbol_visibility: 'inlineshidden',
+  override_options: frame_path_options,
   install: true,
   install_dir: get_option('libdir') / 'gstreamer-1.0',
   install_rpath: ':'.join(plugin_rpath),

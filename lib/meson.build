@@ -46,6 +46,7 @@ cudaring_core = static_library(
   include_directories: [lib_public_include, lib_private_include],
   dependencies: [cuda_headers, system_libraries],
   gnu_symbol_visibility: 'inlineshidden',
+  override_options: frame_path_options,
   pic: true,
 )
 
@@ -62,6 +63,7 @@ cudaring_library = library(
   include_directories: lib_private_include,
   dependencies: system_libraries,
   gnu_symbol_visibility: 'inlineshidden',
+  override_options: frame_path_options,
   soversion: cudaring_soversion,
   version: cudaring_soversion + '.0.0',
   install: true,

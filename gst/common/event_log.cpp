@@ -128,7 +128,11 @@ void EventLogWriter::remove(const std::string& key) {
 }
 
 Bytes EventLogWriter::bytes() {
-  if (!bytes_.empty()) return bytes_;
+  if (bytes_.empty()) encode();
+  return bytes_;
+}
+
+void EventLogWriter::encode() {
   if (segment_.format == GST_FORMAT_TIME) {
     // Playing backwards starts from the stop, for which the duration can stand in.
     const bool open = segment_.rate < 0 && !GST_CLOCK_TIME_IS_VALID(segment_.stop);
@@ -147,7 +151,6 @@ Bytes EventLogWriter::bytes() {
                   bytes_of(EventHead{entry.id, entry.after_frame, entry.kind}),
                   bytes_of(entry.text));
   }
-  return bytes_;
 }
 
 EventLogReader::EventLogReader(uint64_t last_sequence) : joined_after_(last_sequence) {
@@ -155,12 +158,16 @@ EventLogReader::EventLogReader(uint64_t last_sequence) : joined_after_(last_sequ
 }
 
 std::vector<Ref<GstEvent>> EventLogReader::read(Bytes stream_data) {
-  std::vector<Ref<GstEvent>> events;
   // As text, which is compared with memcmp and not byte by byte.
-  const std::string_view text(reinterpret_cast<const char*>(stream_data.data()), stream_data.size());
-  if (text == last_read_) return events;
+  const std::string_view text(reinterpret_cast<const char*>(stream_data.data()),
+                              stream_data.size());
+  if (text == last_read_) return {};
   last_read_ = text;
+  return decode(stream_data);
+}
 
+std::vector<Ref<GstEvent>> EventLogReader::decode(Bytes stream_data) {
+  std::vector<Ref<GstEvent>> events;
   for (auto& [tag, body] : read_records(stream_data)) {
     if (tag == Tag::segment_tag) {
       const auto record = body.take<Segment>();

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cudaring/frame.hpp"
+#include "gst/common/heat.hpp"
 #include "gst/common/ref.hpp"
 
 namespace cudaring::gst {
@@ -36,6 +37,7 @@ class EventLogWriter {
 
   bool append(uint32_t kind, std::string key, std::string text);
   void remove(const std::string& key);
+  PLUGIN_COLD void encode();
 
   std::deque<Entry> entries_;
   uint64_t last_id_ = 0;
@@ -60,6 +62,8 @@ class EventLogReader {
   [[nodiscard]] uint64_t flushes() const { return flushes_; }
 
  private:
+  PLUGIN_COLD std::vector<Ref<GstEvent>> decode(Bytes stream_data);
+
   uint64_t joined_after_;
   uint64_t last_id_ = 0;
   uint64_t flushes_ = 0;

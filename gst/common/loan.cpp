@@ -4,6 +4,7 @@
 #include <mutex>
 #include <vector>
 
+#include "gst/common/heat.hpp"
 #include "gst/common/video.hpp"
 
 namespace cudaring::gst {
@@ -86,6 +87,18 @@ Ref<GstMemory> wrap_for_cuda(const std::byte* data, const Layout& layout,
   return memory;
 }
 
+PLUGIN_COLD Ref<GstMemory> make_memory(const std::byte* data, const Layout& layout,
+                                       const std::shared_ptr<const Wrapping>& wrapping) {
+  Ref<GstMemory> memory =
+      wrapping->context ? wrap_for_cuda(data, layout, *wrapping)
+                        : Ref(gst_memory_new_wrapped({}, const_cast<std::byte*>(data), layout.size,
+                                                     0, layout.size, nullptr, nullptr));
+  gst_mini_object_set_qdata(GST_MINI_OBJECT_CAST(memory.get()), loan_quark(), new Loan{wrapping},
+                            [](gpointer loan) { delete static_cast<Loan*>(loan); });
+  memory->mini_object.dispose = dispose_memory;
+  return memory;
+}
+
 /// An idle memory of that wrapping, from the shelf or new.
 Ref<GstMemory> memory_for(Shelf& shelf, const std::byte* data, const Layout& layout,
                           const std::shared_ptr<const Wrapping>& wrapping) {
@@ -95,15 +108,16 @@ Ref<GstMemory> memory_for(Shelf& shelf, const std::byte* data, const Layout& lay
     shelf.memories.pop_back();
   }
   if (memory && loan_in(memory.get())->wrapping == wrapping) return memory;
+  return make_memory(data, layout, wrapping);
+}
 
-  memory = wrapping->context
-               ? wrap_for_cuda(data, layout, *wrapping)
-               : Ref(gst_memory_new_wrapped({}, const_cast<std::byte*>(data), layout.size, 0,
-                                            layout.size, nullptr, nullptr));
-  gst_mini_object_set_qdata(GST_MINI_OBJECT_CAST(memory.get()), loan_quark(), new Loan{wrapping},
-                            [](gpointer loan) { delete static_cast<Loan*>(loan); });
-  memory->mini_object.dispose = dispose_memory;
-  return memory;
+PLUGIN_COLD Ref<GstBuffer> make_buffer(Slot& slot,
+                                       const std::shared_ptr<const Wrapping>& wrapping) {
+  Ref<GstBuffer> buffer =
+      with_memory(empty_buffer(wrapping->info),
+                  memory_for(shelf_of(slot), slot.data(), slot.layout(), wrapping));
+  gst_buffer_get_video_meta(buffer.get())->meta.flags = kept_meta;
+  return buffer;
 }
 
 void begin_loan(GstMemory* memory, Loan::Lent lent, guint flags) {
@@ -148,9 +162,7 @@ Ref<GstBuffer> lend_buffer(Slot slot, const std::shared_ptr<const Wrapping>& wra
   Ref<GstBuffer> buffer;
   if (const std::scoped_lock lock(shelf.mutex); shelf.buffer) buffer = std::move(shelf.buffer);
   if (!buffer || loan_in(gst_buffer_peek_memory(buffer.get(), 0))->wrapping != wrapping) {
-    buffer = with_memory(empty_buffer(wrapping->info),
-                         memory_for(shelf, slot.data(), slot.layout(), wrapping));
-    gst_buffer_get_video_meta(buffer.get())->meta.flags = kept_meta;
+    buffer = make_buffer(slot, wrapping);
   }
   begin_loan(gst_buffer_peek_memory(buffer.get(), 0), std::move(slot), 0);
   return buffer;

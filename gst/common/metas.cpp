@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "gst/common/heat.hpp"
 #include "gst/common/peer_text.hpp"
 #include "gst/common/records.hpp"
 #include "gst/common/ref.hpp"
@@ -103,6 +104,24 @@ void write_serialized(const GstMeta* meta, std::vector<std::byte>& out) {
   }
 }
 
+PLUGIN_COLD void write_meta(const GstMeta* meta, bool with_crop, std::vector<std::byte>& out) {
+  const GType api = meta->info->api;
+  if (api == GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE) {
+    write_region(*reinterpret_cast<const GstVideoRegionOfInterestMeta*>(meta), out);
+  } else if (api == GST_VIDEO_TIME_CODE_META_API_TYPE) {
+    write_time_code(reinterpret_cast<const GstVideoTimeCodeMeta*>(meta)->tc, out);
+  } else if (api == GST_VIDEO_CAPTION_META_API_TYPE) {
+    const auto& text = *reinterpret_cast<const GstVideoCaptionMeta*>(meta);
+    append_record(out, Tag::caption, bytes_of(static_cast<uint32_t>(text.caption_type)),
+                  std::as_bytes(std::span(text.data, text.size)));
+  } else if (api == GST_VIDEO_CROP_META_API_TYPE && with_crop) {
+    const auto& place = *reinterpret_cast<const GstVideoCropMeta*>(meta);
+    append_record(out, Tag::crop, bytes_of(Rectangle{place.x, place.y, place.width, place.height}));
+  } else if (meta->info->serialize_func && !is_about_memory(api)) {
+    write_serialized(meta, out);
+  }
+}
+
 void read_time_code(const TimeCode& code, GstBuffer* buffer) {
   g_autoptr(GDateTime) jam = nullptr;
   g_autoptr(GDateTime) second = code.daily_jam_unix_s == INT64_MIN
@@ -174,30 +193,14 @@ void write_metas(GstBuffer* buffer, bool with_crop, std::vector<std::byte>& out)
   out.clear();
   gpointer state = nullptr;
   while (const GstMeta* const meta = gst_buffer_iterate_meta(buffer, &state)) {
-    const GType api = meta->info->api;
-    if (api == GST_VIDEO_META_API_TYPE || is_reference(meta, Reference::capture) ||
-        is_reference(meta, Reference::original)) {
-      continue;
-    }
-    if (api == GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE) {
-      write_region(*reinterpret_cast<const GstVideoRegionOfInterestMeta*>(meta), out);
-    } else if (api == GST_VIDEO_TIME_CODE_META_API_TYPE) {
-      write_time_code(reinterpret_cast<const GstVideoTimeCodeMeta*>(meta)->tc, out);
-    } else if (api == GST_VIDEO_CAPTION_META_API_TYPE) {
-      const auto& text = *reinterpret_cast<const GstVideoCaptionMeta*>(meta);
-      append_record(out, Tag::caption, bytes_of(static_cast<uint32_t>(text.caption_type)),
-                    std::as_bytes(std::span(text.data, text.size)));
-    } else if (api == GST_VIDEO_CROP_META_API_TYPE && with_crop) {
-      const auto& place = *reinterpret_cast<const GstVideoCropMeta*>(meta);
-      append_record(out, Tag::crop,
-                    bytes_of(Rectangle{place.x, place.y, place.width, place.height}));
-    } else if (meta->info->serialize_func && !is_about_memory(api)) {
-      write_serialized(meta, out);
+    if (meta->info->api != GST_VIDEO_META_API_TYPE && !is_reference(meta, Reference::capture) &&
+        !is_reference(meta, Reference::original)) {
+      write_meta(meta, with_crop, out);
     }
   }
 }
 
-void read_metas(Bytes metadata, guint width, guint height, GstBuffer* buffer) {
+PLUGIN_COLD void read_metas(Bytes metadata, guint width, guint height, GstBuffer* buffer) {
   if (!metadata.empty() && !are_records(metadata)) {
     const Ref bytes(gst_buffer_new_memdup(metadata.data(), metadata.size()));
     GstCustomMeta* const meta = gst_buffer_add_custom_meta(buffer, application_meta);

@@ -8,6 +8,7 @@
 
 #include "cudaring/producer.hpp"
 #include "gst/common/event_log.hpp"
+#include "gst/common/heat.hpp"
 #include "gst/common/loan.hpp"
 
 namespace cudaring::gst {
@@ -33,8 +34,8 @@ class Outlet {
  private:
   [[nodiscard]] const char* reason_to_copy(GstBuffer* buffer, const Loan* loan) const;
   Status publish_in_place(GstBuffer* buffer, const Loan& loan, const FrameInfo& info);
-  Status publish_copy(GstBuffer* buffer, const GstVideoCropMeta* crop, const char* reason,
-                      const FrameInfo& info);
+  PLUGIN_COLD Status publish_copy(GstBuffer* buffer, const GstVideoCropMeta* crop,
+                                  const char* reason, const FrameInfo& info);
 
   GstElement* sink_;
   Ref<GstCudaContext> context_;

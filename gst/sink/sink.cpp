@@ -9,6 +9,7 @@
 
 #include "cudaring/gpu.hpp"
 #include "gst/common/element.hpp"
+#include "gst/common/heat.hpp"
 #include "gst/common/properties.hpp"
 #include "gst/common/video.hpp"
 #include "gst/elements.hpp"
@@ -161,15 +162,9 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
     return persist([&] { return outlet_->finish(); });
   }
 
-  GstFlowReturn render(GstBuffer* buffer) {
+  PLUGIN_HOT GstFlowReturn render(GstBuffer* buffer) {
     if (awaited_consumers_ > 0) {
-      const GstFlowReturn flow =
-          persist([&] { return outlet_->producer()->wait_for_consumers(awaited_consumers_); });
-      if (flow != GST_FLOW_OK) return flow;
-      awaited_consumers_ = 0;
-      const auto consumers = outlet_->producer()->stats().consumers;
-      schedule_.make_up_for_wait(
-          buffer, std::ranges::count(consumers, Delivery::lossless, &PeerStats::delivery) > 0);
+      if (const GstFlowReturn flow = wait_for_consumers(buffer); flow != GST_FLOW_OK) return flow;
     } else if (schedule_.is_backlog(buffer)) {
       outlet_->skip();
       return GST_FLOW_OK;
@@ -182,6 +177,17 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
       outlet_->producer()->abort();
       throw;
     }
+  }
+
+  PLUGIN_COLD GstFlowReturn wait_for_consumers(GstBuffer* first) {
+    const GstFlowReturn flow =
+        persist([&] { return outlet_->producer()->wait_for_consumers(awaited_consumers_); });
+    if (flow != GST_FLOW_OK) return flow;
+    awaited_consumers_ = 0;
+    const auto consumers = outlet_->producer()->stats().consumers;
+    schedule_.make_up_for_wait(
+        first, std::ranges::count(consumers, Delivery::lossless, &PeerStats::delivery) > 0);
+    return GST_FLOW_OK;
   }
 
   /// Tries again after a pause has interrupted the attempt, and gives up on a flush.

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "gst/common/errors.hpp"
+#include "gst/common/heat.hpp"
 #include "gst/common/loan.hpp"
 #include "gst/common/video.hpp"
 
@@ -100,8 +101,8 @@ Ref<GstBuffer> lend_slot(const State& state) {
   return slot ? lend_buffer(std::move(*slot), state.wrapping) : Ref<GstBuffer>();
 }
 
-GstFlowReturn acquire_buffer(GstBufferPool* pool, GstBuffer** buffer,
-                             GstBufferPoolAcquireParams* params) noexcept {
+PLUGIN_HOT GstFlowReturn acquire_buffer(GstBufferPool* pool, GstBuffer** buffer,
+                                        GstBufferPoolAcquireParams* params) noexcept {
   State& state = *state_of(pool);
   try {
     // With no memory at all, wait a while for the reserve or a slot to come back.
@@ -120,6 +121,11 @@ GstFlowReturn acquire_buffer(GstBufferPool* pool, GstBuffer** buffer,
   }
 }
 
+/// A buffer is kept with its slot, and not here.
+PLUGIN_HOT void release_buffer(GstBufferPool* /*pool*/, GstBuffer* buffer) noexcept {
+  take_back(Ref(buffer));
+}
+
 GType register_pool(GType parent, const char* name) {
   GTypeQuery sizes;
   g_type_query(parent, &sizes);
@@ -129,9 +135,8 @@ GType register_pool(GType parent, const char* name) {
     pool->set_config = set_config;
     pool->start = start;
     pool->acquire_buffer = acquire_buffer;
-    // A buffer is kept with its slot, and not here.
     pool->reset_buffer = nullptr;
-    pool->release_buffer = [](GstBufferPool*, GstBuffer* last) noexcept { take_back(Ref(last)); };
+    pool->release_buffer = release_buffer;
     G_OBJECT_CLASS(klass)->finalize = [](GObject* object) noexcept {
       delete state_of(GST_BUFFER_POOL_CAST(object));
       G_OBJECT_CLASS(parent_of(GST_BUFFER_POOL_CAST(object)))->finalize(object);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gst/common/errors.hpp"
+#include "gst/common/heat.hpp"
 #include "gst/common/metas.hpp"
 #include "gst/common/video.hpp"
 
@@ -69,7 +70,7 @@ void Feed::note_resumed() {
   if (settings_.delivery != Delivery::lossless) restamper_.break_continuity();
 }
 
-GstFlowReturn Feed::next(Ref<GstBuffer>& buffer) {
+PLUGIN_HOT GstFlowReturn Feed::next(Ref<GstBuffer>& buffer) {
   while (true) {
     inlet_->prepare();
     Frame frame;

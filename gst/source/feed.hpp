@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "gst/common/event_log.hpp"
+#include "gst/common/heat.hpp"
 #include "gst/source/inlet.hpp"
 #include "gst/source/restamper.hpp"
 #include "gst/source/settings.hpp"
@@ -39,7 +40,7 @@ class Feed {
   GstFlowReturn deliver(Frame& frame, Ref<GstBuffer>& buffer);
   [[nodiscard]] bool should_copy(const Frame& frame) const;
   void push(const std::vector<Ref<GstEvent>>& events) const;
-  void post_qos(GstBuffer* buffer);
+  PLUGIN_COLD void post_qos(GstBuffer* buffer);
   void report(const ConsumerEvent& event);
 
   GstBaseSrc* const source_;

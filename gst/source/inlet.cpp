@@ -12,6 +12,11 @@ bool Inlet::note_format(const Frame& frame) {
       frame.memory() == ring_memory_) {
     return false;
   }
+  change_format(frame);
+  return true;
+}
+
+void Inlet::change_format(const Frame& frame) {
   const Ref<GstCaps> plain = parse_caps(frame.info().caps, frame.layout());
   caps_text_ = frame.info().caps;
   layout_ = frame.layout();
@@ -31,7 +36,6 @@ bool Inlet::note_format(const Frame& frame) {
   } else {
     offers_ = Ref(gst_caps_merge(Ref(plain).release(), cuda.release()));
   }
-  return true;
 }
 
 void Inlet::configure(GstQuery* allocation, const Ref<GstCudaContext>& context) {

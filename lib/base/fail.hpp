@@ -6,13 +6,14 @@
 #include <string_view>
 #include <type_traits>
 
+#include "base/heat.hpp"
 #include "cudaring/error.hpp"
 
 namespace cudaring {
 
 /// Joins strings and numbers.
 template <class... Parts>
-std::string concat(const Parts&... parts) {
+CUDARING_COLD std::string concat(const Parts&... parts) {
   std::string text;
   const auto append = [&]<class Part>(const Part& part) {
     if constexpr (std::is_arithmetic_v<Part>) {

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <optional>
 
+#include "base/heat.hpp"
 #include "consumer/link.hpp"
 #include "cudaring/consumer.hpp"
 #include "os/thread.hpp"
@@ -24,10 +25,10 @@ class Connector {
   [[nodiscard]] const Wakeups& wakeups() const { return *wakeups_; }
 
   /// The link that the reader has not seen yet, if any. Throws once there can be no more.
-  std::shared_ptr<Link> adopt();
+  CUDARING_COLD std::shared_ptr<Link> adopt();
 
   /// Leaves the producer, frees every stream that waits for it, and ends the thread.
-  void stop() noexcept;
+  CUDARING_COLD void stop() noexcept;
 
   /// The error of a consumer whose producer was lost for good.
   [[nodiscard]] Error loss_error(const Link::Outcome& outcome) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
+#include "base/heat.hpp"
 #include "base/probe.hpp"
 #include "consumer/connector.hpp"
 #include "consumer/session.hpp"
@@ -55,11 +56,11 @@ struct Consumer::Impl {
   ~Impl() { connector->stop(); }
 
   Status next(Frame& frame, Deadline deadline);
-  std::optional<Status> step(Frame& frame);
+  CUDARING_HOT std::optional<Status> step(Frame& frame);
   std::optional<Status> step_session(Frame& frame);
-  std::optional<Status> end_of_stream();
-  void open_session(const std::shared_ptr<Link>& link);
-  void set_session(std::shared_ptr<consumer::Session> other);
+  CUDARING_COLD std::optional<Status> end_of_stream();
+  CUDARING_COLD void open_session(const std::shared_ptr<Link>& link);
+  CUDARING_COLD void set_session(std::shared_ptr<consumer::Session> other);
   void clear_sources();
 
   const os::ForkWitness fork;
@@ -221,7 +222,7 @@ Consumer::~Consumer() {
   impl_->fork.is_copy() ? os::abandon(impl_) : close();
 }
 
-Status Consumer::next(Frame& frame, Timeout timeout) {
+CUDARING_HOT Status Consumer::next(Frame& frame, Timeout timeout) {
   if (impl_->fork.is_copy()) {
     fail(ErrorCode::closed, "A consumer does not survive fork(). Make a new one in the child");
   }

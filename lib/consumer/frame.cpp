@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
+#include "base/heat.hpp"
 #include "consumer/session.hpp"
 
 namespace cudaring {
@@ -74,7 +75,7 @@ Progress Frame::progress() const {
   return impl().session->progress(impl());
 }
 
-const std::byte* Frame::read_on(Stream stream) {
+CUDARING_HOT const std::byte* Frame::read_on(Stream stream) {
   Impl& frame = impl();
   if (add_stream(frame, stream) || stream == CU_STREAM_PER_THREAD) {
     frame.session->wait_on(frame, stream);
@@ -108,7 +109,7 @@ Frame Frame::clone(Stream stream) {
   return copy;
 }
 
-void Frame::release(std::span<const Stream> others) noexcept {
+CUDARING_HOT void Frame::release(std::span<const Stream> others) noexcept {
   if (!impl_) return;
   if (impl_->session->link().is_forked_copy()) return os::abandon(impl_);
   never_throw([&] {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <thread>
 
+#include "base/heat.hpp"
 #include "consumer/slot_inbox.hpp"
 #include "consumer/wakeups.hpp"
 #include "consumer/write_tracker.hpp"
@@ -107,9 +108,9 @@ class Link {
 
  private:
   [[nodiscard]] std::optional<ring::Taker::Ticket> next_offer() const;
-  void read_messages_locked();
+  CUDARING_COLD void read_messages_locked();
   void handle(ring::Message message, std::vector<os::Fd> fds);
-  void condemn_locked(const std::string& reason);
+  CUDARING_COLD void condemn_locked(const std::string& reason);
   void keep_streams_free();
 
   const os::ForkWitness fork_;

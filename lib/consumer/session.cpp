@@ -51,17 +51,19 @@ Frame Session::take() {
   return Frame(std::move(frame));
 }
 
+void Session::import(const NewSlot& sent, const Layout& layout) {
+  const ring::AddSlot& description = sent.description;
+  const size_t needed = allocator_->block_size(layout.size);
+  if (description.size / 2 > needed) violation("it sent a slot far larger than its frame");
+  auto slot = std::make_shared<MappedSlot>();
+  slot->block = allocator_->import(sent.fd, description.size);
+  if (waiter_) slot->written = waiter_->open_event(description.event);
+  slots_[description.id] = std::move(slot);
+  probe::step("consumer.mapped-slot");
+}
+
 std::shared_ptr<MappedSlot> Session::map(const Link::Taken& taken) {
-  if (taken.new_slot) {
-    const ring::AddSlot& description = taken.new_slot->description;
-    const size_t needed = allocator_->block_size(taken.entry.format->layout.size);
-    if (description.size / 2 > needed) violation("it sent a slot far larger than its frame");
-    auto slot = std::make_shared<MappedSlot>();
-    slot->block = allocator_->import(taken.new_slot->fd, description.size);
-    if (waiter_) slot->written = waiter_->open_event(description.event);
-    slots_[description.id] = std::move(slot);
-    probe::step("consumer.mapped-slot");
-  }
+  if (taken.new_slot) import(*taken.new_slot, taken.entry.format->layout);
   const auto found = slots_.find(taken.entry.slot_id);
   if (found == slots_.end() || taken.entry.format->layout.size > found->second->block->size()) {
     violation("it describes planes outside the slot");

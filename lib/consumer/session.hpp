@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/heat.hpp"
 #include "consumer/link.hpp"
 #include "memory/block.hpp"
 #include "sync/completions.hpp"
@@ -65,6 +66,7 @@ class Session : public std::enable_shared_from_this<Session> {
 
  private:
   [[nodiscard]] Progress progress(uint64_t sequence, const MappedSlot& slot) const;
+  CUDARING_COLD void import(const NewSlot& sent, const Layout& layout);
   std::shared_ptr<MappedSlot> map(const Link::Taken& taken);
   void keep_for_next_clone(std::shared_ptr<MappedSlot> slot);
 

@@ -6,6 +6,7 @@
 #include <source_location>
 #include <string>
 
+#include "base/heat.hpp"
 #include "cudaring/error.hpp"
 
 // clang-format off
@@ -44,7 +45,8 @@ const Driver& load_driver();
 const Driver& driver();
 
 [[noreturn]] void throw_error(CUresult result, const char* call, std::source_location where);
-void log_error(CUresult result, const char* call, std::source_location where) noexcept;
+CUDARING_COLD void log_error(CUresult result, const char* call,
+                             std::source_location where) noexcept;
 
 template <class Function, class... Arguments>
 CUresult invoke(Function* function, Arguments... arguments) noexcept {

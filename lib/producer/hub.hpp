@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/heat.hpp"
 #include "cudaring/producer.hpp"
 #include "os/fork.hpp"
 #include "os/wait.hpp"
@@ -62,7 +63,7 @@ struct Hub {
       condemn(peer, error);
     }
   }
-  void condemn(Peer& peer, const Error& error) const;
+  CUDARING_COLD void condemn(Peer& peer, const Error& error) const;
 
   void collect(Peer& peer);
   void collect_all();

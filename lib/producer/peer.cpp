@@ -24,11 +24,18 @@ void Peer::wake() const {
 }
 
 bool Peer::send_slot(const SlotRecord& slot) {
+  return has(slot) || send_new_slot(slot);
+}
+
+bool Peer::has(const SlotRecord& slot) const {
+  return slot.index < slot_ids.size() && slot_ids[slot.index] == slot.id;
+}
+
+bool Peer::send_new_slot(const SlotRecord& slot) {
   if (slot_ids.size() <= slot.index) slot_ids.resize(slot.index + 1);
-  if (slot_ids[slot.index] == slot.id) return true;
 
   // Removals go first, so that it never has more than max-slots.
-  const ring::AddSlot message{slot.id, slot.block->size(), slot.write.shared_handle};
+  const ring::AddSlot message{slot.id, slot.size, slot.write.shared_handle};
   const int fd = slot.block->fd();
   if (!send_removals() || !socket.send(ring::encode(message), {&fd, 1})) return false;
   slot_ids[slot.index] = slot.id;
@@ -37,7 +44,7 @@ bool Peer::send_slot(const SlotRecord& slot) {
 }
 
 void Peer::remove_slot(const SlotRecord& slot) {
-  if (slot.index >= slot_ids.size() || slot_ids[slot.index] != slot.id) return;
+  if (!has(slot)) return;
   unsent_removals.push_back(std::exchange(slot_ids[slot.index], 0));
   send_removals();
 }

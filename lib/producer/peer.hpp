@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/heat.hpp"
 #include "os/shared_memory.hpp"
 #include "os/socket.hpp"
 #include "producer/slot_pool.hpp"
@@ -56,6 +57,10 @@ struct Peer {
 
   std::vector<uint64_t> slot_ids;  ///< The slots that it has, by index.
   std::deque<uint64_t> unsent_removals;
+
+ private:
+  [[nodiscard]] bool has(const SlotRecord& slot) const;
+  CUDARING_COLD bool send_new_slot(const SlotRecord& slot);
 };
 
 using Peers = std::vector<std::shared_ptr<Peer>>;

@@ -1,6 +1,7 @@
 #include "cudaring/producer.hpp"
 
 #include "base/fail.hpp"
+#include "base/heat.hpp"
 #include "base/probe.hpp"
 #include "producer/publisher.hpp"
 #include "producer/server.hpp"
@@ -77,11 +78,12 @@ Stream Producer::stream() const {
   return impl_->hub->signaller ? impl_->hub->signaller->stream() : nullptr;
 }
 
-std::optional<Slot> Producer::acquire(const Layout& layout, Stream stream) {
+CUDARING_HOT std::optional<Slot> Producer::acquire(const Layout& layout, Stream stream) {
   return impl_->publisher.acquire(layout, stream, producer::Publisher::Use::lend);
 }
 
-Status Producer::publish(const Slot& slot, const FrameInfo& info, Stream stream, Timeout timeout) {
+CUDARING_HOT Status Producer::publish(const Slot& slot, const FrameInfo& info, Stream stream,
+                                      Timeout timeout) {
   return impl_->publisher.publish(slot.impl(), info, stream, Deadline(timeout));
 }
 

@@ -30,16 +30,11 @@ void check_running(const Hub& hub) {
   if (hub.stopped) throw Error(*hub.stopped);
 }
 
-enum class Readiness : uint8_t { ready, queue_busy, socket_full };
-
 }  // namespace
 
 std::optional<Slot> Publisher::acquire(const Layout& layout, Stream stream, Use use) {
   const std::scoped_lock acquiring(acquire_mutex_);
-  if (!layout_ || *layout_ != layout) {
-    validate(layout);
-    layout_ = std::make_shared<const Layout>(layout);
-  }
+  if (!layout_ || *layout_ != layout) change_layout(layout);
   Lock lock(hub_.mutex);
   check_running(hub_);
 
@@ -49,19 +44,10 @@ std::optional<Slot> Publisher::acquire(const Layout& layout, Stream stream, Use 
   if (use == Use::lend && hub_.pool.lent() >= share) return std::nullopt;
 
   hub_.collect_all();
-  std::shared_ptr<SlotRecord> record =
-      hub_.pool.lend(hub_.allocator->block_size(layout.size), now_ns());
-  if (record) {
-    lock.unlock();
-  } else {
-    SlotRecords spare = hub_.remove_spare_slots();
-    const bool full = hub_.pool.full();
-    hub_.note_activity();
-    lock.unlock();
-    hub_.dispose(std::move(spare));
-    if (!full) record = allocate(layout.size);
-    if (!record) return std::nullopt;
-  }
+  std::shared_ptr<SlotRecord> record = hub_.pool.lend(block_size_, now_ns());
+  lock.unlock();
+  if (!record) record = add_slot(layout.size);
+  if (!record) return std::nullopt;
 
   record->layout = layout_;
   Slot slot(std::move(record));
@@ -69,10 +55,27 @@ std::optional<Slot> Publisher::acquire(const Layout& layout, Stream stream, Use 
   return slot;
 }
 
+void Publisher::change_layout(const Layout& layout) {
+  validate(layout);
+  layout_ = std::make_shared<const Layout>(layout);
+  block_size_ = hub_.allocator->block_size(layout.size);
+}
+
+std::shared_ptr<SlotRecord> Publisher::add_slot(size_t bytes) {
+  Lock lock(hub_.mutex);
+  SlotRecords spare = hub_.remove_spare_slots();
+  const bool full = hub_.pool.full();
+  hub_.note_activity();
+  lock.unlock();
+  hub_.dispose(std::move(spare));
+  return full ? nullptr : allocate(bytes);
+}
+
 std::shared_ptr<SlotRecord> Publisher::allocate(size_t bytes) {
   auto record = std::make_shared<SlotRecord>();
   try {
     record->block = hub_.allocator->allocate(bytes);
+    record->size = record->block->size();
     if (hub_.signaller) record->write = hub_.signaller->prepare_slot();
   } catch (const Error& error) {
     const std::string message = concat("No slot of ", bytes, " bytes for ",
@@ -95,23 +98,22 @@ std::shared_ptr<SlotRecord> Publisher::allocate(size_t bytes) {
 
 template <class Ready>
 Status Publisher::wait_for_lossless(Lock& lock, Deadline deadline, Ready ready) {
-  Readiness readiness = Readiness::ready;
-  std::shared_ptr<Peer> blocker;
-  const auto all_ready = [&] {
+  const auto find_blocker = [&]() -> Blocker {
     for (const auto& peer : hub_.peers) {
       if (!peer->paces()) continue;
       hub_.collect(*peer);
-      readiness = peer->paces() ? ready(*peer) : Readiness::ready;
-      if (readiness != Readiness::ready) {
-        blocker = peer;
-        return false;
-      }
+      const Readiness readiness = peer->paces() ? ready(*peer) : Readiness::ready;
+      if (readiness != Readiness::ready) return {peer, readiness};
     }
-    return true;
+    return {};
   };
   check_running(hub_);
-  if (all_ready()) return Status::ok;
+  Blocker blocker = find_blocker();
+  return blocker.peer ? wait_out(lock, deadline, std::move(blocker), find_blocker) : Status::ok;
+}
 
+Status Publisher::wait_out(Lock& lock, Deadline deadline, Blocker blocker,
+                           const std::function<Blocker()>& find_blocker) {
   hub_.paced_since_ns = now_ns();
   const Deadline spin_end = std::min(deadline, Deadline(spin_time));
   Status status = Status::ok;
@@ -125,17 +127,18 @@ Status Publisher::wait_for_lossless(Lock& lock, Deadline deadline, Ready ready) 
       lock.unlock();
       spin_until(Deadline(1us), [] { return false; });
       lock.lock();
-    } else if (armed != blocker.get()) {
-      armed = blocker.get();
-      blocker->header().producer_asleep = 1;  // Then look once more: see ring::claim_wakeup().
+    } else if (armed != blocker.peer.get()) {
+      armed = blocker.peer.get();
+      blocker.peer->header().producer_asleep = 1;  // Then look once more: see ring::claim_wakeup().
     } else {
       std::array<pollfd, 2> fds{
-          {{hub_.publisher_wakeup.fd(), POLLIN, 0}, {blocker->doorbell.fd(), POLLIN, 0}}};
+          {{hub_.publisher_wakeup.fd(), POLLIN, 0}, {blocker.peer->doorbell.fd(), POLLIN, 0}}};
       lock.unlock();
       probe::step("producer.paced");
-      os::wait(fds, readiness == Readiness::socket_full ? std::min(deadline, Deadline(retry_time))
-                                                        : deadline);
-      if (fds[1].revents != 0 && !blocker->doorbell.answer()) {
+      os::wait(fds, blocker.readiness == Readiness::socket_full
+                        ? std::min(deadline, Deadline(retry_time))
+                        : deadline);
+      if (fds[1].revents != 0 && !blocker.peer->doorbell.answer()) {
         // It is dying, and the server's thread is about to see that.
         os::wait(std::span(fds).first(1), std::min(deadline, Deadline(retry_time)));
       }
@@ -143,7 +146,8 @@ Status Publisher::wait_for_lossless(Lock& lock, Deadline deadline, Ready ready) 
       armed = nullptr;
       lock.lock();
     }
-  } while (!all_ready());
+    blocker = find_blocker();
+  } while (blocker.peer);
   hub_.counters.paced_ns += now_ns() - std::exchange(hub_.paced_since_ns, no_time);
   return hub_.stopped ? Status::interrupted : status;
 }
@@ -224,7 +228,7 @@ void Publisher::offer(uint64_t sequence, const SlotRecord& slot, const FrameInfo
 }
 
 std::optional<Slot> Publisher::acquire_for_copy(const Layout& layout, Stream stream,
-                                                        Deadline deadline, Status& status) {
+                                                Deadline deadline, Status& status) {
   while (true) {
     if (auto slot = acquire(layout, stream, Use::copy)) return slot;
     Lock lock(hub_.mutex);

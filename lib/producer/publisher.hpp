@@ -3,6 +3,7 @@
 #include <mutex>
 #include <optional>
 
+#include "base/heat.hpp"
 #include "producer/hub.hpp"
 
 namespace cudaring::producer {
@@ -28,21 +29,34 @@ class Publisher {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
+  enum class Readiness : uint8_t { ready, queue_busy, socket_full };
+
+  /// A lossless consumer that holds the producer up, if there is one.
+  struct Blocker {
+    std::shared_ptr<Peer> peer;
+    Readiness readiness = Readiness::ready;
+  };
+
+  CUDARING_COLD void change_layout(const Layout& layout);
+  CUDARING_COLD std::shared_ptr<SlotRecord> add_slot(size_t bytes);
   std::shared_ptr<SlotRecord> allocate(size_t bytes);
-  std::optional<Slot> acquire_for_copy(const Layout& layout, Stream stream,
-                                               Deadline deadline, Status& status);
+  std::optional<Slot> acquire_for_copy(const Layout& layout, Stream stream, Deadline deadline,
+                                       Status& status);
   Status wait_for_room(Deadline deadline);
   void offer(uint64_t sequence, const SlotRecord& slot, const FrameInfo& info);
 
   /// Waits until `ready(peer)` holds for every lossless consumer.
   template <class Ready>
   Status wait_for_lossless(Lock& lock, Deadline deadline, Ready ready);
+  CUDARING_COLD Status wait_out(Lock& lock, Deadline deadline, Blocker blocker,
+                                const std::function<Blocker()>& find_blocker);
 
   Hub& hub_;
 
   // Lock order: either of these, then the hub's mutex.
   std::mutex acquire_mutex_;
   std::shared_ptr<const Layout> layout_;  // The last one asked for, which is known to be valid.
+  size_t block_size_ = 0;                 // Of a slot for it.
   bool short_of_memory_ = false;
 
   std::mutex publish_mutex_;

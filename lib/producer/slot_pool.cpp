@@ -16,7 +16,7 @@ constexpr uint32_t always_kept = 4;
 std::shared_ptr<SlotRecord> SlotPool::lend(size_t block_size, int64_t now_ns) {
   wanted_size_ = block_size;
   for (const auto& slot : slots_) {
-    if (slot && !slot->abandoned && slot->block->size() == block_size && is_free(*slot)) {
+    if (slot && !slot->abandoned && slot->size == block_size && is_free(*slot)) {
       slot->lent = true;
       slot->last_lent_ns = now_ns;
       return slot;
@@ -38,7 +38,7 @@ SlotRecords SlotPool::remove_spare(int64_t now_ns) {
   uint32_t usable = 0;
   for (auto& slot : slots_) {
     if (!slot) continue;
-    const bool useless = slot->abandoned || slot->block->size() != wanted_size_;
+    const bool useless = slot->abandoned || slot->size != wanted_size_;
     const bool spare = usable >= always_kept && now_ns - slot->last_lent_ns >= spare_time.count();
     if ((useless || spare) && is_free(*slot)) {
       removed.push_back(std::move(slot));
@@ -68,7 +68,7 @@ uint32_t SlotPool::lent() const {
 
 uint64_t SlotPool::bytes() const {
   uint64_t total = 0;
-  for (const auto& slot : slots_) total += slot ? slot->block->size() : 0;
+  for (const auto& slot : slots_) total += slot ? slot->size : 0;
   return total;
 }
 

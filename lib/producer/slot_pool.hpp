@@ -13,11 +13,12 @@ struct cudaring::Slot::Impl {
   uint64_t id = 0;
   uint32_t index = 0;  ///< In the pool and in the ledger. Used again after this slot is freed.
   std::unique_ptr<memory::Block> block;
+  size_t size = 0;  ///< The block's, at hand for the search for a free slot.
   sync::SlotWrite write;
-  std::shared_ptr<void> cache;  ///< After `block`, so that it is destroyed first.
+  std::shared_ptr<void> cache;           ///< After `block`, so that it is destroyed first.
   std::shared_ptr<const Layout> layout;  ///< Of the frame that it was last lent for.
-  std::atomic<bool> lent = true;  ///< While there is a Slot.
-  bool abandoned = false;  ///< A consumer that was thrown out may still read it.
+  std::atomic<bool> lent = true;         ///< While there is a Slot.
+  bool abandoned = false;                ///< A consumer that was thrown out may still read it.
   int64_t last_lent_ns = 0;
 };
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "base/heat.hpp"
 
 namespace cudaring::ring {
 namespace {
@@ -33,7 +34,14 @@ std::string_view as_text(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-void write_format(const Format& format, std::byte* entry) {
+CUDARING_COLD Format next_format(const Format& last, const Layout& layout, const FrameInfo& info) {
+  return {last.generation + 1,
+          layout,
+          std::string(info.caps),
+          {info.stream_data.begin(), info.stream_data.end()}};
+}
+
+CUDARING_COLD void write_format(const Format& format, std::byte* entry) {
   const Layout& layout = format.layout;
   FormatDescriptor descriptor{.caps_bytes = static_cast<uint32_t>(format.caps.size()),
                               .stream_data_bytes = static_cast<uint32_t>(format.stream_data.size()),
@@ -84,7 +92,7 @@ Layout read_layout(const FormatDescriptor& descriptor) {
   return layout;
 }
 
-Format read_format(uint64_t generation, const std::byte* entry) {
+CUDARING_COLD Format read_format(uint64_t generation, const std::byte* entry) {
   const auto descriptor = read_once<FormatDescriptor>(entry + format_at);
   Format format{.generation = generation, .layout = read_layout(descriptor)};
   const auto caps = read_bytes(entry + caps_at, descriptor.caps_bytes, limits::caps_bytes, "caps");
@@ -123,10 +131,7 @@ void EntryWriter::write(uint32_t entry, uint64_t sequence, uint64_t slot_id, con
 
   if (layout != format_.layout || info.caps != format_.caps ||
       as_text(info.stream_data) != as_text(format_.stream_data)) {
-    format_ = {format_.generation + 1,
-               layout,
-               std::string(info.caps),
-               {info.stream_data.begin(), info.stream_data.end()}};
+    format_ = next_format(format_, layout, info);
   }
   std::byte* const data = ring_ + entry_at(entry);
   if (std::exchange(generations_[entry], format_.generation) != format_.generation) {
