@@ -97,7 +97,8 @@ Status Outlet::publish_in_place(GstBuffer* buffer, const Loan& loan, const Frame
   }
   // Whoever else has this buffer and wants to write now gets a copy.
   GST_MINI_OBJECT_FLAG_SET(memory, GST_MEMORY_FLAG_READONLY);
-  return producer_->publish(std::get<Slot>(loan.what), info, handle_of(loan.wrapping->stream.get()));
+  return producer_->publish(std::get<Slot>(loan.what), info,
+                            handle_of(loan.wrapping->stream.get()));
 }
 
 Status Outlet::publish_copy(GstBuffer* buffer, const GstVideoCropMeta* crop, const char* reason,

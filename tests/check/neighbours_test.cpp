@@ -127,10 +127,10 @@ ELEMENT_TEST(a_compositor_runs_on_four_rings_of_which_one_starts_late) {
     return " videotestsrc is-live=true pattern=" + std::string(names[index]) + " ! video/x-raw," +
            Ring::small + upload + " !";
   };
-  const std::string mixer =
-      std::string(on_gpu() ? "cudacompositor" : "compositor") +
-      " name=mix sink_1::xpos=64 sink_2::xpos=128 sink_3::xpos=192 ! " +
-      video("format=NV12,width=256,height=48") + " ! appsink name=out sync=false max-buffers=1 drop=true";
+  const std::string mixer = std::string(on_gpu() ? "cudacompositor" : "compositor") +
+                            " name=mix sink_1::xpos=64 sink_2::xpos=128 sink_3::xpos=192 ! " +
+                            video("format=NV12,width=256,height=48") +
+                            " ! appsink name=out sync=false max-buffers=1 drop=true";
   const Ring rings[4];
   std::string through_rings = mixer;
   std::string direct = mixer;

@@ -4,7 +4,8 @@
  * access to the page is a step of its own, and memory is sequentially consistent. Either side may
  * die between any two steps, and a frozen one is one that is not scheduled.
  *
- * -DLOSSLESS selects that delivery. Each -DBUG_... plants a fault that the check has to find. */
+ * -DLOSSLESS selects that delivery, and -DNAP a consumer that waits on its futex and not on the
+ * doorbell. Each -DBUG_... plants a fault that the check has to find. */
 
 #define FRAMES 4
 #define QUEUE 2
@@ -20,6 +21,10 @@
 #define STATE(word) ((word) % 4)
 #define SEQUENCE(word) ((word) / 4)
 
+#define AWAKE 0
+#define NAPPING 1
+#define ALERTED 2
+
 /* Shared. */
 byte cell[CELLS];
 byte last_offered;
@@ -28,6 +33,8 @@ byte slot_of[FRAMES + 1]; /* The ring's entries. */
 bool ended;
 bool consumer_asleep, producer_asleep;
 bool consumer_bell, producer_bell;
+byte nap;
+bool in_futex; /* The kernel has the consumer in its queue. */
 
 /* A hang-up, which the kernel makes after a process's last step. */
 bool consumer_dead, producer_dead;
@@ -44,6 +51,34 @@ inline ring(asleep, bell) {
   :: atomic { asleep -> asleep = false }; bell = true
   :: else
   fi
+}
+
+/* Peer::alert(), which a producer may leave out. */
+inline alert() {
+#ifdef NAP
+  if
+#ifdef BUG_ALERT_WITHOUT_WAKING
+  :: atomic { nap == NAPPING -> nap = ALERTED }
+#else
+  :: atomic { nap == NAPPING -> nap = ALERTED }; in_futex = false
+#endif
+  :: skip
+  fi
+#else
+  skip
+#endif
+}
+
+/* Peer::wake(). */
+inline wake() {
+#ifdef NAP
+  if
+  :: atomic { nap == NAPPING -> nap = AWAKE }; in_futex = false
+  :: atomic { nap != NAPPING -> nap = AWAKE }
+  fi
+#else
+  ring(consumer_asleep, consumer_bell)
+#endif
 }
 
 inline forget(index) {
@@ -170,7 +205,9 @@ active proctype producer() provided (!producer_dead) {
     }
 #ifdef LOSSLESS
     wait_for_room();
+    alert();
 #else
+    alert();
     revoke_old_offers();
 #endif
     if
@@ -189,12 +226,12 @@ active proctype producer() provided (!producer_dead) {
         queued++
       }
       last_offered = frame;
-      ring(consumer_asleep, consumer_bell)
+      wake()
     :: else
     fi
   }
   ended = true;
-  ring(consumer_asleep, consumer_bell);
+  wake();
 
   /* Every consumer goes in the end, and all its slots come back. */
   consumer_dead;
@@ -226,6 +263,29 @@ inline look() {
   }
 }
 
+inline ask_to_be_woken() {
+#ifdef NAP
+  nap = NAPPING
+#else
+  consumer_asleep = true
+#endif
+}
+
+/* A nap has no time-out here, which would hide a lost wake-up. The spin after an alert may end at
+ * any moment, so it is no step at all. */
+inline sleep_until_woken() {
+#ifdef NAP
+#ifdef BUG_NAP_IGNORES_THE_WORD
+  in_futex = true;
+#else
+  in_futex = nap == NAPPING;
+#endif
+  atomic { !in_futex || producer_dead -> in_futex = false; asked = false }
+#else
+  atomic { consumer_bell || producer_dead -> consumer_bell = false; asked = false }
+#endif
+}
+
 active proctype consumer() provided (!consumer_dead) {
   byte word, index, newest, last_taken, i;
   bool over, asked;
@@ -254,14 +314,15 @@ active proctype consumer() provided (!consumer_dead) {
       fi
     :: word == EMPTY && over -> break
     :: word == EMPTY && !over && !asked ->
-      consumer_asleep = true;
+      ask_to_be_woken();
       asked = true;
 #ifdef BUG_CONSUMER_SLEEPS_WITHOUT_LOOKING
       goto sleep
 #endif
     :: word == EMPTY && !over && asked ->
 sleep:
-      atomic { consumer_bell || producer_dead -> consumer_bell = false; asked = false }
+      skip;
+      sleep_until_woken()
     fi
   od;
   assert(producer_dead || last_taken == FRAMES); /* The last frame comes before the end. */

@@ -17,7 +17,7 @@ pytestmark = [
 STUCK = "producer_finished"
 TORN_OR_LOST = "pixels|cell|last_taken"
 
-#: Each bug, the delivery in which it shows, and a part of the assertion that it breaks.
+#: Each bug, the switch with which it shows, and a part of the assertion that it breaks.
 BUGS = {
     "FREE_WHEN_TAKEN": ("LOSSY", TORN_OR_LOST),
     "REVOKE_WITHOUT_SWAP": ("LOSSY", TORN_OR_LOST),
@@ -28,6 +28,8 @@ BUGS = {
     "SCAN_PAST_LAST_OFFERED": ("LOSSLESS", "last_taken"),
     "CONSUMER_SLEEPS_WITHOUT_LOOKING": ("LOSSY", STUCK),
     "PRODUCER_SLEEPS_WITHOUT_LOOKING": ("LOSSLESS", STUCK),
+    "ALERT_WITHOUT_WAKING": ("NAP", STUCK),
+    "NAP_IGNORES_THE_WORD": ("NAP", STUCK),
 }
 
 
@@ -41,9 +43,10 @@ def check(folder, *switches, optimize="-O0"):
     return run("./pan", "-E", "-n", "-w22").stdout  # The model has its own test for being stuck.
 
 
+@pytest.mark.parametrize("sleep", ["DOORBELL", "NAP"])
 @pytest.mark.parametrize("delivery", ["LOSSY", "LOSSLESS"])
-def test_no_interleaving_tears_leaks_loses_or_hangs(tmp_path, delivery):
-    report = check(tmp_path, delivery, optimize="-O1")
+def test_no_interleaving_tears_leaks_loses_or_hangs(tmp_path, delivery, sleep):
+    report = check(tmp_path, delivery, sleep, optimize="-O1")
     print(report)
     assert "errors: 0" in report
     assert "too small" not in report and "not completed" not in report
@@ -51,8 +54,8 @@ def test_no_interleaving_tears_leaks_loses_or_hangs(tmp_path, delivery):
 
 @pytest.mark.parametrize("bug", BUGS)
 def test_the_check_finds(tmp_path, bug):
-    delivery, assertion = BUGS[bug]
-    assert re.search(f"assertion violated.*({assertion})", check(tmp_path, delivery, f"BUG_{bug}"))
+    switch, assertion = BUGS[bug]
+    assert re.search(f"assertion violated.*({assertion})", check(tmp_path, switch, f"BUG_{bug}"))
 
 
 def test_every_bug_in_the_model_is_tried():

@@ -5,6 +5,7 @@ executable(
   'gpu_order_test.cpp',
   'ledger_test.cpp',
   'limits_test.cpp',
+  'nap_test.cpp',
   'rig.cpp',
   link_with: probes,
   dependencies: [cudaring_internals_dep, doctest_main_dep, kernels_dep],
