@@ -31,13 +31,11 @@ FILTERS = {
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
     add = parser.add_argument
-    add(
-        "--suite", nargs="+", choices=[*SUITES, "all"], default=["targets"], help="default: targets"
-    )
+    add("--suite", nargs="+", choices=SUITES, help="default: all, which takes many minutes")
     for name, choices in FILTERS.items():
         text = f"only these, of: {', '.join(choices)}"
         add(f"--{name}", nargs="+", choices=choices, metavar="X", help=text)
-    add("--quick", action="store_true", help="one short repeat, which ends within a minute")
+    add("--quick", action="store_true", help="one short repeat of the targets, within a minute")
     add("--repeats", type=int, help="default: 3")
     add("--seconds", type=float, help="how long a trial measures latency for. Default: 1")
     add("--host", action="store_true", help="use host memory, even where there is a GPU")
@@ -46,6 +44,8 @@ def parse() -> argparse.Namespace:
     add("--replot", type=Path, metavar="CSV", help="report and plot an earlier run")
     add("--spoil", type=int, default=0, metavar="N", help="damage frame N, to see the check fail")
     arguments = parser.parse_args()
+    if arguments.suite is None:
+        arguments.suite = ["targets"] if arguments.quick else SUITES
     if arguments.repeats is None:
         arguments.repeats = 1 if arguments.quick else 3
     if arguments.seconds is None:
@@ -64,7 +64,7 @@ def choose(arguments: argparse.Namespace, gpu: bool) -> list[Group]:
         return case not in seen and all(not only or value in only for only, value in filters)
 
     groups = []
-    for suite in SUITES if "all" in arguments.suite else arguments.suite:
+    for suite in arguments.suite:
         for group in groups_of(suite, gpu):
             if chosen := list(filter(wanted, group)):
                 groups.append(chosen)
@@ -111,7 +111,7 @@ def main() -> int:
 
         files += plots.draw(results, arguments.out)
     print("\nWrote", *files)
-    return int(any(trial.status.startswith("failed") for trial in results.trials))
+    return int(any(trial.is_failure for trial in results.trials))
 
 
 if __name__ == "__main__":

@@ -17,6 +17,9 @@ WARM_UP_SECONDS = 0.15
 #: A producer gives back the slots that have lain idle for 2 s, and looks for them that often.
 SETTLE_SECONDS = 2.3
 
+#: It keeps this many, however long they lie idle.
+KEPT_SLOTS = 4
+
 DRIVER_THREAD = r" cuda(-EvtHandlr|[0-9a-f]+)$"
 
 
@@ -50,7 +53,7 @@ def timed(rig: Rig, options: Options) -> Metrics:
     metrics = rig.figures(frames)
     producer, consumers = ((b - a) / metrics["sent"] for a, b in zip(before, after, strict=True))
     cpu = {"cpu_us": producer + consumers, "producer_cpu_us": producer}
-    return metrics | cpu | stats
+    return metrics | cpu | stats | {"due": seconds * fps * case.rings}
 
 
 def memory(rig: Rig, options: Options) -> Metrics:
@@ -61,12 +64,18 @@ def memory(rig: Rig, options: Options) -> Metrics:
     for consumer in rig.consumers:
         consumer.ask("keep", frames=2)
         rig.run(4 / FPS, FPS)
-    burst = rig.stats()["slots"]
+    burst, free_in_burst = rig.stats()["slots"], rig.free_bytes()
     ask_all(rig.consumers, "keep", frames=0)
     deadline = time.monotonic() + 2 * SETTLE_SECONDS
-    while (after := rig.stats()["slots"]) > steady and time.monotonic() < deadline:
+    while rig.stats()["slots"] > max(steady, KEPT_SLOTS) and time.monotonic() < deadline:
         rig.run(0.25, FPS)
-    return rig.figures(frames) | {"slots": steady, "slots_in_burst": burst, "slots_after": after}
+    rig.run(0.25, FPS)  # For the consumers to unmap them too.
+    return rig.figures(frames) | {
+        "slots": steady,
+        "slots_in_burst": burst,
+        "slots_after": rig.stats()["slots"],
+        "freed_bytes": rig.free_bytes() - free_in_burst,
+    }
 
 
 def steady(rig: Rig, options: Options, calls: CallCounts) -> Metrics:
@@ -81,7 +90,7 @@ def steady(rig: Rig, options: Options, calls: CallCounts) -> Metrics:
 
     time.sleep(SETTLE_SECONDS)
     switches_before = context_switches(rig.workers)
-    time.sleep(1)
+    time.sleep(SETTLE_SECONDS)  # Long enough to see that look, were it to go on.
     switches = context_switches(rig.workers) - switches_before
     others = sum(
         count

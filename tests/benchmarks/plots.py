@@ -20,6 +20,7 @@ _COLOURS = {
     "cudaring-stream": "#009e73",
     "nvcodec": "#e69f00",
     "nvcodec-import": "#d55e00",
+    "nvcodec-lockstep": "#8a3d00",
     "shmsink": "#cc79a7",
     "round-trip": "#cc79a7",
     "floor": "#777777",

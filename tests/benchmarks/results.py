@@ -22,6 +22,12 @@ class Result:
     #: What the processes of a failed trial printed.
     output: str = ""
 
+    @property
+    def is_failure(self) -> bool:
+        """Another's pipeline may hang as it stops, but not ours."""
+        ours = self.case.transport.startswith("cudaring")
+        return self.status.startswith(("failed", "unclean end") if ours else "failed")
+
 
 @dataclass(frozen=True)
 class Spread:

@@ -57,6 +57,10 @@ class Rig:
                 sums[name] = sums.get(name, 0) + int(value)
         return sums
 
+    def free_bytes(self) -> int:
+        """Of the whole GPU, or 0 with none."""
+        return int(self.producers[0].ask("describe").get("free_bytes", 0))
+
     def cpu_us(self) -> tuple[float, float]:
         """What the producers' processes have used so far, and the consumers'."""
         times = [int(reply["cpu_ns"]) / 1e3 for reply in ask_all(self.workers, "usage")]
@@ -97,6 +101,6 @@ class Rig:
             "height": height,
             "reader": self.case.reader,
             "consumers": self.case.consumers,
-            "window": TRANSPORTS[self.case.transport].window,
+            "window": TRANSPORTS[self.case.transport].window_for(self.case.measure),
             "board": self._folder / f"{ring}.board",
         }

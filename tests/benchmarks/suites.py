@@ -46,11 +46,15 @@ def _across(case: Case, transports: Sequence[str]) -> Group:
     return [replace(case, transport=name) for name in transports]
 
 
+def rivals_in_rate(gpu: bool) -> tuple[str, ...]:
+    return ("nvcodec-import", "nvcodec-lockstep") if gpu else ("shmsink",)
+
+
 def _targets(gpu: bool) -> Iterator[Group]:
     rival = "nvcodec-import" if gpu else "shmsink"
     latency = Case("latency", "")
     yield _across(latency, ON_GPU if gpu else ON_HOST)
-    yield _across(Case("rate", ""), ("cudaring", rival, "floor"))
+    yield _across(Case("rate", ""), ("cudaring", *rivals_in_rate(gpu), "floor"))
     yield [Case("cost", "cudaring", size) for size in ("720p", "8K")]
     if gpu:
         yield _across(Case("blocked", ""), ("cudaring", rival, "floor"))

@@ -1,12 +1,16 @@
 """The targets, and whether a run met them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+from benchmarks.measures import KEPT_SLOTS
 from benchmarks.results import Results, Spread
-from benchmarks.suites import Case
+from benchmarks.suites import Case, rivals_in_rate
 
 P50 = "latency_p50_us"
+
+#: A paced trial that sends less of its frames than this was not the trial that it claims to be.
+LEAST_PACE = 0.9
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,23 @@ class Verdict:
     measured: str
     #: None where the run does not tell.
     met: bool | None
+
+
+def _checked(verdict: Verdict, results: Results, *cases: Case) -> Verdict:
+    """A figure counts only if each of its trials ran, and ours kept the pace and lost nothing."""
+    for trial in (trial for trial in results.trials if trial.case in cases):
+        n = trial.metrics
+        if not n:
+            verdict = replace(verdict, met=None, measured=f"{verdict.measured}; a trial is missing")
+        elif not trial.case.transport.startswith("cudaring"):
+            continue
+        elif n["dropped"]:
+            flaw = f"ours lost {n['dropped']:.0f} frames"
+            return replace(verdict, met=False, measured=f"{verdict.measured}; {flaw}")
+        elif n["sent"] < LEAST_PACE * n.get("due", 0):
+            flaw = f"ours sent {n['sent']:.0f} of {n['due']:.0f} frames"
+            return replace(verdict, met=False, measured=f"{verdict.measured}; {flaw}")
+    return verdict
 
 
 @dataclass(frozen=True)
@@ -40,12 +61,9 @@ class Ratio:
         measured = f"{ratio.median:.2f}x ({ratio.low:.2f} to {ratio.high:.2f}): {a:.1f} / {b:.1f}"
         met = ratio.median <= self.bound if self.at_most else ratio.median >= self.bound
         if self.over.measure == "rate":
-            lost, rival = (results.by_repeat(case, "dropped") for case in (self.over, self.under))
-            sent = sum(results.by_repeat(self.under, "sent").values())
-            measured += f"; ours lost {sum(lost.values()):.0f} frames"
-            measured += f", the other {sum(rival.values()) / sent:.0%}"
-            met = met and not any(lost.values())
-        return Verdict(self.title, target, measured, met)
+            lost, sent = (results.by_repeat(self.under, name) for name in ("dropped", "sent"))
+            measured += f"; the other lost {sum(lost.values()) / sum(sent.values()):.0%}"
+        return _checked(Verdict(self.title, target, measured, met), results, self.over, self.under)
 
 
 def _ratios(gpu: bool) -> Iterator[Ratio]:
@@ -67,8 +85,9 @@ def _ratios(gpu: bool) -> Iterator[Ratio]:
                 case = replace(one, reader=reader, consumers=consumers)
                 title = f"Latency p50, {reader} x{consumers}: ours / floor"
                 yield Ratio(title, P50, case, replace(case, transport="floor"), 1.25, at_most=True)
-    title = f"Frames a second: ours / {rival}"
-    yield Ratio(title, "delivered_per_s", rate, replace(rate, transport=rival), 10 if gpu else 1)
+    for name in rivals_in_rate(gpu):
+        other, bound = replace(rate, transport=name), 10 if gpu else 1
+        yield Ratio(f"Frames a second: ours / {name}", "delivered_per_s", rate, other, bound)
     if gpu:
         yield lower("Producer blocked", "blocked_us", Case("blocked", "cudaring"), 15)
         yield lower("CPU time a frame", "cpu_us", one, 2.5)
@@ -76,31 +95,60 @@ def _ratios(gpu: bool) -> Iterator[Ratio]:
     yield Ratio("Cost of a frame: 8K / 720p", "cost_us", large, small, 1.1, at_most=True)
 
 
-def _counts(results: Results) -> Iterator[Verdict]:
-    def figures(measure: str) -> dict[str, int]:
-        case = next((case for case in results.cases if case.measure == measure), None)
-        return {name: round(n) for name, n in results.medians(case).items()} if case else {}
+#: What was measured, and whether that meets the target.
+Finding = tuple[str, bool | None]
+Counts = dict[str, int]
 
-    if n := figures("memory"):
-        yield Verdict("Slots, 8 consumers", "<= 8", str(n["slots"]), n["slots"] <= 8)
-        burst, after = n["slots_in_burst"], n["slots_after"]
-        met = after <= 8 and after < burst
-        yield Verdict("Slots after a burst", "given back", f"{burst}, then {after}", met)
-    if n := figures("steady"):
-        measured = f"{n['new_slots']} and {n['copies']} in {n['sent']} frames"
-        yield Verdict("New slots and copies", "0", measured, n["new_slots"] + n["copies"] == 0)
+
+def _given_back(n: Counts, case: Case, gpu: bool) -> Finding:
+    burst, after = n["slots_in_burst"], n["slots_after"]
+    met = after <= max(n["slots"], KEPT_SLOTS) and after < burst
+    if not gpu:
+        return f"{burst}, then {after}", met
+    # The driver's count shows whether the consumers have let go of them too.
+    freed = n["freed_bytes"] >= (burst - after) * case.frame_bytes
+    return f"{burst}, then {after}, which freed {n['freed_bytes'] >> 20} MiB", met and freed
+
+
+def _calls(n: Counts) -> Finding:
+    if "ordering_calls" not in n:
+        return "the counter saw no call at all", None
+    calls = [n[f"{kind}_calls"] for kind in ("allocate", "import", "copy", "synchronize")]
+    return f"{calls} in {n['sent']} frames; {n['ordering_calls']} to order work", not any(calls)
+
+
+def _counts(results: Results) -> Iterator[Verdict]:
+    def row(
+        measure: str, title: str, target: str, find: Callable[[Counts, Case], Finding]
+    ) -> Verdict:
+        case = next((case for case in results.cases if case.measure == measure), None)
+        if not case:
+            return Verdict(title, target, "", None)
+        counts = {name: round(value) for name, value in results.medians(case).items()}
+        return _checked(Verdict(title, target, *find(counts, case)), results, case)
+
+    def copies(n: Counts, _: Case) -> Finding:
+        new = n["new_slots"], n["copies"]
+        return f"{new[0]} and {new[1]} in {n['sent']} frames", not any(new)
+
+    def wakeups(n: Counts, _: Case) -> Finding:
+        ours, drivers = n["idle_wakeups"], n["idle_wakeups_of_driver"]
+        return f"{ours}; the driver's threads had {drivers}", ours == 0
+
+    def drops(n: Counts, _: Case) -> Finding:
+        return f"{n['dropped']} of {n['sent']} frames to each of 4 consumers", n["dropped"] == 0
+
+    gpu = results.gpu
+    yield row(
+        "memory", "Slots, 8 consumers", "<= 8", lambda n, _: (str(n["slots"]), n["slots"] <= 8)
+    )
+    yield row("memory", "Slots after a burst", "given back", lambda n, c: _given_back(n, c, gpu))
+    yield row("steady", "New slots and copies", "0", copies)
+    if gpu:
         title = "Calls to allocate, import, copy, synchronize"
-        if "ordering_calls" in n:
-            calls = [n[f"{kind}_calls"] for kind in ("allocate", "import", "copy", "synchronize")]
-            measured = f"{calls} in {n['sent']} frames; {n['ordering_calls']} to order work"
-            yield Verdict(title, "0", measured, not any(calls))
-        elif results.gpu:
-            yield Verdict(title, "0", "the counter saw no call at all", None)
-        measured = f"{n['idle_wakeups']}; the driver's threads had {n['idle_wakeups_of_driver']}"
-        yield Verdict("Wake-ups in an idle second", "0", measured, n["idle_wakeups"] == 0)
-    if n := figures("rings"):
-        measured = f"{n['dropped']} of {n['sent']} frames to each of 4 consumers"
-        yield Verdict("Drops, 16 rings", "0", measured, n["dropped"] == 0)
+        yield row("steady", title, "0", lambda n, _: _calls(n))
+    yield row("steady", "Wake-ups while idle", "0", wakeups)
+    yield row("rings", "Drops, 16 rings", "0", drops)
 
 
 def verdicts(results: Results) -> list[Verdict]:

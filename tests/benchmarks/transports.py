@@ -28,6 +28,10 @@ class Transport:
     #: Whether the source cannot stop while its producer is idle.
     stops_with_producer: bool = False
 
+    def window_for(self, measure: str) -> int:
+        # The floor has a slot for each frame of its window. When paced it needs one, as ours does.
+        return 1 if self.program == "floor" and measure != "rate" else self.window
+
     @property
     def uses_shm(self) -> bool:
         return "shmsink" in self.sink
@@ -47,6 +51,13 @@ _NVCODEC = Transport(
     ("GstCudaIpcSink", "GstCudaIpcSrc"),
     copies=True,
     stops_with_producer=True,
+)
+_IMPORT = replace(
+    _NVCODEC,
+    name="nvcodec-import",
+    sink=f"{_NVCODEC.sink} ipc-mode=legacy",
+    source=f"{_NVCODEC.source} io-mode=import",
+    copies=False,
 )
 # Were its area to fill up, shmsink would copy each frame. The window spares it that.
 _SHM = Transport(
@@ -69,13 +80,9 @@ TRANSPORTS = {
         replace(_OURS, name="cudaring-event", sink=f"{_OURS.sink} sync-mode=event"),
         replace(_OURS, name="cudaring-stream", sink=f"{_OURS.sink} sync-mode=stream"),
         _NVCODEC,
-        replace(
-            _NVCODEC,
-            name="nvcodec-import",
-            sink=f"{_NVCODEC.sink} ipc-mode=legacy",
-            source=f"{_NVCODEC.source} io-mode=import",
-            copies=False,
-        ),
+        _IMPORT,
+        # The one way for it to lose nothing, when it is unpaced.
+        replace(_IMPORT, name="nvcodec-lockstep", window=1),
         _SHM,
         # It cannot keep the pace with large frames, and a queue would then count as its latency.
         replace(
@@ -91,5 +98,5 @@ TRANSPORTS = {
     )
 }
 
-ON_GPU = tuple(name for name in TRANSPORTS if name != "shmsink")
+ON_GPU = tuple(name for name in TRANSPORTS if name not in ("shmsink", "nvcodec-lockstep"))
 ON_HOST = ("cudaring", "cudaring-busy-poll", "shmsink", "floor", "floor-spin")
