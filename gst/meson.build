@@ -6,7 +6,7 @@ plugin_deps = declare_dependency(
   dependencies: [gst_deps, cuda_headers, cudaring_dep, kernels_dep],
 )
 
-# All but the one function that the tests replace. See names/names.hpp.
+# All but the one function that the tests replace. See names/forecast.hpp.
 plugin_core = static_library(
   'gstcudaring-core',
   'common/errors.cpp',
@@ -18,6 +18,7 @@ plugin_core = static_library(
   'common/properties.cpp',
   'common/records.cpp',
   'common/video.cpp',
+  'names/forecast.cpp',
   'names/names.cpp',
   'plugin.cpp',
   'sink/outlet.cpp',

@@ -1,22 +1,14 @@
 #include "gst/names/names.hpp"
 
-#include <dlfcn.h>
-
 #include <array>
-#include <filesystem>
 #include <mutex>
-#include <string>
-#include <vector>
 
 #include "gst/common/ref.hpp"
 #include "gst/elements.hpp"
+#include "gst/names/forecast.hpp"
 
 namespace cudaring::gst {
 namespace {
-
-namespace fs = std::filesystem;
-
-constexpr const char* nvcodec_file = "libgstnvcodec.so";
 
 struct SharedName {
   const char* name;
@@ -47,58 +39,6 @@ bool is_from(const Ref<GstPluginFeature>& feature, const char* plugin) {
 
 // Deciding at scan time.
 
-std::vector<std::string> default_plugin_folders() {
-  std::vector<std::string> folders{fs::path(g_get_user_data_dir()) / "gstreamer-1.0" / "plugins"};
-  Dl_info core{};
-  if (dladdr(reinterpret_cast<void*>(gst_version), &core) != 0) {
-    folders.push_back(fs::path(core.dli_fname).parent_path() / "gstreamer-1.0");
-  }
-  return folders;
-}
-
-/// The folders in that variable, if it is set in either spelling.
-bool add_folders(const std::string& variable, std::vector<std::string>& folders) {
-  const char* value = g_getenv((variable + "_1_0").c_str());
-  if (!value) value = g_getenv(variable.c_str());
-  if (!value) return false;
-  g_auto(GStrv) parts = g_strsplit(value, ":", -1);
-  folders.insert(folders.end(), parts, parts + g_strv_length(parts));
-  return true;
-}
-
-bool nvcodec_is_installed() {
-  std::vector<std::string> folders;
-  if (!add_folders("GST_PLUGIN_SYSTEM_PATH", folders)) folders = default_plugin_folders();
-  add_folders("GST_PLUGIN_PATH", folders);
-  for (const std::string& folder : folders) {
-    constexpr auto options = fs::directory_options::follow_directory_symlink |
-                             fs::directory_options::skip_permission_denied;
-    std::error_code error;
-    for (fs::recursive_directory_iterator file(folder, options, error), end; !error && file != end;
-         file.increment(error)) {
-      if (file->path().filename() == nvcodec_file) return true;
-      if (file.depth() >= 10) file.disable_recursion_pending();  // As deep as GStreamer looks.
-    }
-  }
-  return false;
-}
-
-/// Has GStreamer scan this plugin again when nvcodec or the driver comes or goes.
-void declare_dependencies(GstPlugin* plugin) {
-  std::string folders;
-  for (const std::string& folder : default_plugin_folders()) {
-    folders += (folders.empty() ? "" : ":") + folder;
-  }
-  gst_plugin_add_dependency_simple(
-      plugin,
-      "GST_PLUGIN_PATH:GST_PLUGIN_PATH_1_0:GST_PLUGIN_SYSTEM_PATH:GST_PLUGIN_SYSTEM_PATH_1_0",
-      folders.c_str(), nvcodec_file, GST_PLUGIN_DEPENDENCY_FLAG_RECURSE);
-  gst_plugin_add_dependency_simple(
-      plugin, "LD_LIBRARY_PATH",
-      "/usr/lib:/usr/lib64:/usr/lib/x86_64-linux-gnu:/usr/lib/aarch64-linux-gnu:/usr/lib/wsl/lib",
-      "libcuda.so.1:libnvcuvid.so.1:libnvidia-encode.so.1", GST_PLUGIN_DEPENDENCY_FLAG_NONE);
-}
-
 /// For one in a folder that no variable names. The registry may still list one that was removed.
 bool has_live_nvcodec(const Ref<GstPluginFeature>& present) {
   const Ref owner(is_from(present, "nvcodec") ? gst_plugin_feature_get_plugin(present.get())
@@ -112,14 +52,26 @@ bool should_register(GstPlugin* plugin) {
   // Loaded for use, after an earlier scan: what the registry has stands.
   if (gst_plugin_get_cache_data(plugin)) return is_from(present, "cudaring");
 
-  // Scanned, perhaps in a helper process whose registry is empty. So the files have to tell.
   gst_plugin_set_cache_data(plugin, gst_structure_new_empty("scanned"));
-  return !has_live_nvcodec(present) && !(nvcodec_is_installed() && nvcodec_can_run());
+  return !has_live_nvcodec(present) && !nvcodec_will_offer_elements();
 }
 
 // Taking the names, for one process.
 
+/// Should this process write the registry's cache, that would lack nvcodec's two names. So the next
+/// process that has other tracers has to scan nvcodec again.
+void tie_to_tracers(GstRegistry* /*registry*/, GstPlugin* plugin, gpointer /*data*/) {
+  if (g_strcmp0(gst_plugin_get_name(plugin), "nvcodec") != 0) return;
+  gst_plugin_add_dependency_simple(plugin, "GST_TRACERS", nullptr, nullptr,
+                                   GST_PLUGIN_DEPENDENCY_FLAG_NONE);
+}
+
 void take_names() {
+  if (const Ref nvcodec(gst_registry_find_plugin(gst_registry_get(), "nvcodec")); nvcodec) {
+    tie_to_tracers(gst_registry_get(), nvcodec.get(), nullptr);
+  }
+  g_signal_connect(gst_registry_get(), "plugin-added", G_CALLBACK(tie_to_tracers), nullptr);
+
   static std::array<GstPluginFeature*, 2> ours;  // Kept for good, as the registry would.
   for (size_t i = 0; i < ours.size(); ++i) {
     const auto [name, type] = shared_names()[i];
@@ -155,7 +107,7 @@ GType tracer_type() {
 }  // namespace
 
 bool register_shared_names(GstPlugin* plugin) {
-  declare_dependencies(plugin);
+  depend_on_nvcodec(plugin);
   if (should_register(plugin)) {
     for (const auto& [name, type] : shared_names()) {
       if (!gst_element_register(plugin, name, GST_RANK_NONE, type)) return false;

@@ -10,8 +10,4 @@ namespace cudaring::gst {
 
 bool register_shared_names(GstPlugin* plugin);
 
-/// Whether nvcodec, if it is installed, finds the driver that it needs to register any element.
-/// The tests link their own, to go with their stand-in for nvcodec.
-bool nvcodec_can_run();
-
 }  // namespace cudaring::gst

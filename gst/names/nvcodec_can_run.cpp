@@ -1,7 +1,7 @@
 #include <dlfcn.h>
 
 #include "gst/common/gpu.hpp"
-#include "gst/names/names.hpp"
+#include "gst/names/forecast.hpp"
 
 namespace cudaring::gst {
 namespace {
@@ -17,8 +17,7 @@ bool nvcodec_can_run() {
 #ifndef __aarch64__  // On Jetson it registers elements without these.
   if (!loads("libnvcuvid.so.1") && !loads("libnvidia-encode.so.1")) return false;
 #endif
-  // The registry outlasts this process, so GPUs that are hidden from this one alone still count.
-  return g_getenv("CUDA_VISIBLE_DEVICES") || have_gpu();
+  return have_gpu();
 }
 
 }  // namespace cudaring::gst

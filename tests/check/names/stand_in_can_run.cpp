@@ -1,4 +1,4 @@
-#include "gst/names/names.hpp"
+#include "gst/names/forecast.hpp"
 
 bool cudaring::gst::nvcodec_can_run() {
   return g_getenv("STAND_IN_HAS_DRIVER") != nullptr;

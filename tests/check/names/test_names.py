@@ -50,11 +50,17 @@ class Installation:
             self.places[name].write_bytes(self.files[name].read_bytes())
             os.utime(self.places[name], (time := next(self.installs), time))
 
+    def without_gpu(self):
+        real = {"CUDA_VISIBLE_DEVICES": ""}
+        return {k: v for k, v in self.env.items() if k != "STAND_IN_HAS_DRIVER"} | real
+
     def remove(self, name):
         self.places[name].unlink()
 
-    def owners(self, *made_first, tracer=False):
-        env = self.env | {"GST_TRACERS": "cudaring" if tracer else ""}
+    def owners(self, *made_first, tracer=False, gpu=True):
+        env = (self.env if gpu else self.without_gpu()) | {
+            "GST_TRACERS": "cudaring" if tracer else ""
+        }
         command = [HERE / "make-elements", *made_first, *OURS]
         output = subprocess.check_output(command, env=env, text=True)
         made = [line.split("=") for line in output.splitlines()]
@@ -64,8 +70,8 @@ class Installation:
         return dict(answers)
 
 
-def real_nvcodec():
-    details = subprocess.check_output(["gst-inspect-1.0", "nvcodec"], env=gst.environment())
+def installed(plugin):
+    details = subprocess.check_output(["gst-inspect-1.0", plugin], env=gst.environment())
     return Path(re.search(r"Filename\s+(\S+)", details.decode())[1])
 
 
@@ -75,7 +81,8 @@ STAND_INS = ["stand-in scanned first", "stand-in scanned last"]
 @pytest.fixture(params=[*STAND_INS, pytest.param("real", marks=pytest.mark.gpu)])
 def plugins(request, folder):
     if request.param == "real":
-        files = {"cudaring": machine.BUILD / "gst/libgstcudaring.so", "nvcodec": real_nvcodec()}
+        ours = machine.BUILD / "gst/libgstcudaring.so"
+        files = {"cudaring": ours, "nvcodec": installed("nvcodec")}
     else:
         files = {"cudaring": HERE / "libgstcudaring.so", "nvcodec": HERE / "libgstnvcodec.so"}
     return Installation(folder, files, ours_first=request.param != STAND_INS[0])
@@ -113,10 +120,31 @@ def test_the_tracer_takes_the_names_in_any_order_and_for_one_process_only(plugin
     assert plugins.owners() == THEIRS
 
 
-@pytest.mark.parametrize("plugins", STAND_INS, indirect=True)
-def test_the_names_are_ours_where_nvcodec_has_no_driver(plugins):
-    del plugins.env["STAND_IN_HAS_DRIVER"]
+@pytest.mark.parametrize("newcomer", ["another plugin", "nvcodec"])
+def test_a_cache_that_is_written_under_the_tracer_keeps_nvcodecs_names(plugins, newcomer):
+    plugins.install("cudaring")
+    file = plugins.files["nvcodec"]
+    if newcomer != "nvcodec":
+        plugins.install("nvcodec")
+        file = installed("coreelements")
+    assert plugins.owners(f"!cp {file} {plugins.places['nvcodec'].parent}", tracer=True) == OURS
+    assert plugins.owners() == THEIRS
+
+
+def test_the_names_are_ours_for_as_long_as_nvcodec_was_scanned_without_a_gpu(plugins):
     plugins.install("nvcodec", "cudaring")
+    assert plugins.owners(gpu=False) == OURS
+    plugins.install("nvcodec")
+    assert plugins.owners(gpu=False) == OURS
+    plugins.install("cudaring")
     assert plugins.owners() == OURS
     plugins.install("nvcodec")
-    assert plugins.owners() == OURS
+    assert plugins.owners() == THEIRS
+
+
+def test_installing_ours_while_the_gpu_is_away_leaves_nvcodec_its_names(plugins):
+    plugins.install("nvcodec")
+    assert plugins.owners() == THEIRS
+    plugins.install("cudaring")
+    assert plugins.owners("cudaringsink", gpu=False) == NOBODYS  # nvcodec's, which cannot be made.
+    assert plugins.owners() == THEIRS

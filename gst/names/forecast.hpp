@@ -1,0 +1,18 @@
+#pragma once
+
+#include <gst/gst.h>
+
+namespace cudaring::gst {
+
+/// Whether nvcodec will have its elements in the registry, once the scan under way has ended. That
+/// may run in a helper process whose own registry is empty, so the files have to tell.
+bool nvcodec_will_offer_elements();
+
+/// Has GStreamer scan `plugin` again when nvcodec comes, goes or changes.
+void depend_on_nvcodec(GstPlugin* plugin);
+
+/// Whether nvcodec, if it is scanned now, finds the driver that it needs to register any element.
+/// The tests link their own, to go with their stand-in for nvcodec.
+bool nvcodec_can_run();
+
+}  // namespace cudaring::gst
