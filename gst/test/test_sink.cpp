@@ -25,8 +25,7 @@ struct Settings {
 bool is_unfinished(GstBuffer* buffer) {
   const Loan* const loan = loan_of(buffer);
   const Frame* const frame = loan ? std::get_if<Frame>(&loan->what) : nullptr;
-  return GST_BUFFER_FLAG_IS_SET(buffer, GST_BUFFER_FLAG_CORRUPTED) ||
-         (frame && frame->progress() == Progress::unfinished);
+  return frame && frame->progress() == Progress::unfinished;
 }
 
 class TestSink final : public Element<TestSink, Settings, GstBaseSink, GstBaseSinkClass> {
@@ -74,17 +73,19 @@ class TestSink final : public Element<TestSink, Settings, GstBaseSink, GstBaseSi
     size_t index;
     uint64_t number;
     int64_t capture_time_ns;
+    bool came_unfinished;
   };
 
   gboolean start() {
     given_ = settings();
+    pending_.clear();
     const std::scoped_lock lock(mutex_);
     tally_ = {};
     return TRUE;
   }
 
   gboolean stop() {
-    pending_.clear();
+    settle(0);
     patterns_ = {};
     const std::scoped_lock lock(mutex_);
     if (!given_.silent) g_print("%s: %s\n", GST_OBJECT_NAME(object()), tally_.summary().c_str());
@@ -113,7 +114,8 @@ class TestSink final : public Element<TestSink, Settings, GstBaseSink, GstBaseSi
     kernels::Pattern& pattern = patterns_.for_frame(frame);
 
     const Check check{started_++ % kernels::Pattern::checks, GST_BUFFER_OFFSET(buffer),
-                      reference_time(buffer, Reference::capture)};
+                      reference_time(buffer, Reference::capture),
+                      GST_BUFFER_FLAG_IS_SET(buffer, GST_BUFFER_FLAG_CORRUPTED)};
     pattern.work(std::chrono::microseconds(given_.work_us), frame.stream);
     pattern.verify(check.index, frame.data, frame.layout, check.number, frame.stream);
     pending_.push_back(check);
@@ -128,8 +130,9 @@ class TestSink final : public Element<TestSink, Settings, GstBaseSink, GstBaseSi
       auto verdict =
           patterns_.last().torn(check.index) ? Tally::Verdict::torn : Tally::Verdict::whole;
       const int64_t now = now_ns();
-      if (newest && pending_.size() == 1 && is_unfinished(newest))
+      if (check.came_unfinished || (newest && pending_.size() == 1 && is_unfinished(newest))) {
         verdict = Tally::Verdict::unfinished;
+      }
       {
         const std::scoped_lock lock(mutex_);
         tally_.count(check.number, verdict,

@@ -197,6 +197,22 @@ ELEMENT_TEST(pausing_either_side_loses_no_lossless_frame) {
   EXPECT_EQ(consumer.stat("check", "torn"), 0);
 }
 
+ELEMENT_TEST(the_test_sink_settles_its_pending_checks_as_it_stops) {
+  const Ring ring;
+  const Pipeline consumer(ring.to_check() + " pending-checks=8");
+  const Pipeline producer(ring.from_app());
+  for (const uint64_t number : {0, 1, 2, 3}) {
+    const Ref<GstBuffer> buffer = pattern_buffer(number);
+    if (number == 1) GST_BUFFER_FLAG_SET(buffer.get(), GST_BUFFER_FLAG_CORRUPTED);
+    if (number == 1 || number == 2) gst_buffer_memset(buffer.get(), 0, 0, 64);
+    producer.push(buffer);
+  }
+  EXPECT(eventually([&] { return consumer.stat("source", "delivered") == 4; }));
+  consumer.set_state(GST_STATE_NULL);
+  EXPECT_EQ(consumer.stat("check", "unfinished"), 1);
+  EXPECT_EQ(consumer.stat("check", "torn"), 1);
+}
+
 ELEMENT_TEST(buffers_outlive_their_elements) {
   const Ring ring;
   Ref<GstSample> delivered;
