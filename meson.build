@@ -16,11 +16,17 @@ add_project_arguments('-Wno-missing-field-initializers', '-Wshadow', language: '
 # A frame's path is run with cold caches, where each call through a stub costs a miss or two.
 add_project_arguments('-fno-plt', '-fno-semantic-interposition', language: 'cpp')
 
-# Link-time optimization puts that path in one place: see lib/base/heat.hpp. It is left out where
-# the objects could meet another linker than GCC's.
+# Link-time optimization puts that path in one place: see lib/base/heat.hpp. The tests link the same
+# objects with no flag, as only GCC with its own linkers can, and an archive's user might not.
 frame_path_options = []
-if cpp.get_id() == 'gcc' and get_option('default_library') == 'shared'
-  frame_path_options = ['b_lto=@0@'.format(get_option('optimization') != '0')]
+if (
+  get_option('lto')
+  and cpp.get_id() == 'gcc'
+  and cpp.get_linker_id() in ['ld.bfd', 'ld.gold']
+  and get_option('default_library') == 'shared'
+  and get_option('optimization') not in ['0', 'plain']
+)
+  frame_path_options = ['b_lto=true']
 endif
 
 system_libraries = [dependency('threads'), dependency('dl')]
