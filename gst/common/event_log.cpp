@@ -158,7 +158,7 @@ EventLogReader::EventLogReader(uint64_t last_sequence) : joined_after_(last_sequ
 }
 
 std::vector<Ref<GstEvent>> EventLogReader::read(Bytes stream_data) {
-  // As text, which is compared with memcmp and not byte by byte.
+  // A string_view compares with memcmp, and ranges::equal on std::byte does not.
   const std::string_view text(reinterpret_cast<const char*>(stream_data.data()),
                               stream_data.size());
   if (text == last_read_) return {};

@@ -11,8 +11,7 @@
 
 namespace cudaring::gst {
 
-/// How slots are shown to GStreamer. What is built around a slot is kept with it, and used again
-/// for as long as this object is.
+/// How slots are shown to GStreamer. What is built around a slot is kept with it, and used again.
 struct Wrapping {
   GstVideoInfo info{};          ///< It has the layout.
   Ref<GstCudaContext> context;  ///< Null on host memory.

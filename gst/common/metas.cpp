@@ -200,7 +200,7 @@ void write_metas(GstBuffer* buffer, bool with_crop, std::vector<std::byte>& out)
   }
 }
 
-PLUGIN_COLD void read_metas(Bytes metadata, guint width, guint height, GstBuffer* buffer) {
+void read_metas(Bytes metadata, guint width, guint height, GstBuffer* buffer) {
   if (!metadata.empty() && !are_records(metadata)) {
     const Ref bytes(gst_buffer_new_memdup(metadata.data(), metadata.size()));
     GstCustomMeta* const meta = gst_buffer_add_custom_meta(buffer, application_meta);

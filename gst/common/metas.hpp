@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cudaring/common.hpp"
+#include "gst/common/heat.hpp"
 
 namespace cudaring::gst {
 
@@ -21,7 +22,7 @@ void register_metas();
 void write_metas(GstBuffer* buffer, bool with_crop, std::vector<std::byte>& out);
 
 /// Adds the metas to a frame of that size. Those that this process has not registered are skipped.
-void read_metas(Bytes metadata, guint width, guint height, GstBuffer* buffer);
+PLUGIN_COLD void read_metas(Bytes metadata, guint width, guint height, GstBuffer* buffer);
 
 /// The times that travel in a frame's descriptor, and are GstReferenceTimestampMetas on a buffer.
 enum class Reference : uint8_t {

@@ -160,6 +160,7 @@ Ref<GstBufferPool> make_slot_pool(GstElement* sink, std::weak_ptr<Producer> prod
 }
 
 bool is_from_slot_pool(const GstBuffer* buffer) {
+  // The two types have no parent of ours in common, but they share their methods.
   return buffer->pool && GST_BUFFER_POOL_GET_CLASS(buffer->pool)->acquire_buffer == acquire_buffer;
 }
 

@@ -5,5 +5,6 @@
 /// On a function that each frame enters. All that it calls is inlined, from any file.
 #define CUDARING_HOT [[gnu::hot, gnu::flatten, gnu::noinline]]
 
-/// On one that is called from there, but not for a usual frame.
+/// On one that is called from there, but not for a usual frame. Its callers have to see the mark,
+/// so it goes on the declaration, unless that is public.
 #define CUDARING_COLD [[gnu::cold, gnu::noinline]]

@@ -84,7 +84,7 @@ CUDARING_HOT std::optional<Slot> Producer::acquire(const Layout& layout, Stream 
 
 CUDARING_HOT Status Producer::publish(const Slot& slot, const FrameInfo& info, Stream stream,
                                       Timeout timeout) {
-  return impl_->publisher.publish(slot.impl(), info, stream, Deadline(timeout));
+  return impl_->publisher.publish(Slot::Impl::of(slot), info, stream, Deadline(timeout));
 }
 
 Status Producer::publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info,

@@ -51,7 +51,7 @@ std::optional<Slot> Publisher::acquire(const Layout& layout, Stream stream, Use 
 
   record->layout = layout_;
   Slot slot(std::move(record));
-  if (hub_.signaller) hub_.signaller->begin_write(slot.impl().write, stream);
+  if (hub_.signaller) hub_.signaller->begin_write(SlotRecord::of(slot).write, stream);
   return slot;
 }
 
@@ -268,11 +268,11 @@ Status Publisher::publish_copy(const Layout& layout, const CopySource& source,
                        stream);
   if (gpu) {
     // Whether or not the frame is published, the copy reads the source and writes the slot.
-    gpu->join(slot->impl().write, stream);
+    gpu->join(SlotRecord::of(*slot).write, stream);
     if (source.owner) gpu->keep_until_written(source.owner);
     stream = gpu->stream();
   }
-  status = publish(slot->impl(), info, stream, deadline);
+  status = publish(SlotRecord::of(*slot), info, stream, deadline);
   if (status != Status::ok) return status;
 
   const std::scoped_lock lock(hub_.mutex);

@@ -82,6 +82,7 @@ Slot::Slot(std::shared_ptr<Impl> impl) noexcept : impl_(std::move(impl)) {}
 Slot::Slot(Slot&&) noexcept = default;
 
 Slot& Slot::operator=(Slot&& other) noexcept {
+  if (this == &other) return *this;
   const Slot given_up(std::exchange(impl_, std::move(other.impl_)));
   return *this;
 }

@@ -9,7 +9,10 @@
 #include "ring/ledger.hpp"
 #include "sync/signaller.hpp"
 
+/// The pool's record of a slot, which a Slot shares while it is lent.
 struct cudaring::Slot::Impl {
+  static Impl& of(const Slot& slot) { return slot.impl(); }
+
   uint64_t id = 0;
   uint32_t index = 0;  ///< In the pool and in the ledger. Used again after this slot is freed.
   std::unique_ptr<memory::Block> block;

@@ -29,7 +29,7 @@ int64_t time_or(int64_t time_ns, int64_t fallback) {
   return time_ns < 0 ? fallback : time_ns;
 }
 
-/// Text is compared with memcmp, and a range of bytes one by one.
+/// Also for comparing: a string_view uses memcmp, and ranges::equal on std::byte does not.
 std::string_view as_text(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }

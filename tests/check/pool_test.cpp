@@ -1,4 +1,6 @@
 // The life of a slot's buffer and memory, which are kept from one frame to the next.
+#include <atomic>
+
 #include "check/check.hpp"
 #include "kernels/pattern.hpp"
 
@@ -134,16 +136,56 @@ ELEMENT_TEST(a_slot_that_fits_a_new_format_gets_a_buffer_that_describes_it) {
   EXPECT_EQ(upstream.slots(), 1);
 }
 
-ELEMENT_TEST(the_source_makes_one_memory_for_each_slot) {
-  const Ring ring;
-  const Pipeline consumer(ring.to_app("io-mode=import"));
-  const Pipeline producer(ring.from_pattern("num-buffers=100"));
-  int made = 0;
-  while (const Ref<GstSample> sample = consumer.try_pull()) {
-    made += mark(gst_buffer_peek_memory(buffer_in(sample), 0)) ? 0 : 1;
+ELEMENT_TEST(a_video_meta_that_was_changed_is_not_lent_again) {
+  const Upstream upstream;
+  const std::function<void(GstVideoMeta&)> changes[] = {
+      [](GstVideoMeta& meta) { ++meta.offset[1]; },
+      [](GstVideoMeta& meta) { ++meta.stride[0]; },
+      [](GstVideoMeta& meta) { --meta.width; },
+      [](GstVideoMeta& meta) { --meta.height; },
+      [](GstVideoMeta& meta) { --meta.n_planes; },
+      [](GstVideoMeta& meta) { meta.format = GST_VIDEO_FORMAT_NV21; },
+      [](GstVideoMeta& meta) { meta.flags = GST_VIDEO_FRAME_FLAG_TFF; }};
+  for (const auto& change : changes) {
+    const Ref<GstBuffer> buffer = upstream.acquire();
+    EXPECT(!mark(buffer.get()));
+    change(*gst_buffer_get_video_meta(buffer.get()));
   }
-  EXPECT_EQ(consumer.stat("source", "delivered"), 100);
-  EXPECT(made <= 4 + 3 + 1);
+  const Ref<GstBuffer> buffer = upstream.acquire();
+  EXPECT(!mark(buffer.get()));
+  EXPECT(gst_buffer_get_video_meta(buffer.get())->flags == GST_VIDEO_FRAME_FLAG_NONE);
+  EXPECT_EQ(upstream.slots(), 1);
+}
+
+ELEMENT_TEST(each_side_makes_one_memory_for_a_slot_however_often_it_renegotiates) {
+  const Ring ring;
+  const Pipeline consumer(ring.to_app("io-mode=import"), GST_STATE_NULL);
+  const Pipeline producer(ring.from_pattern("num-buffers=100"), GST_STATE_NULL);
+  std::atomic<int> made[2];
+  std::atomic<int> queries[2];
+  for (const int side : {0, 1}) {
+    GstElement* const sink = side == 0 ? producer["sink"] : consumer["out"];
+    const int types =
+        GST_PAD_PROBE_TYPE_BUFFER | GST_PAD_PROBE_TYPE_QUERY_DOWNSTREAM | GST_PAD_PROBE_TYPE_PUSH;
+    watch(sink, "sink", types, [&, side, sink](GstPadProbeInfo* info) {
+      if (!GST_IS_BUFFER(info->data)) {
+        queries[side] += GST_QUERY_TYPE(info->data) == GST_QUERY_ALLOCATION ? 1 : 0;
+        return;
+      }
+      GstBuffer* const buffer = GST_PAD_PROBE_INFO_BUFFER(info);
+      made[side] += mark(gst_buffer_peek_memory(buffer, 0)) ? 0 : 1;
+      if (buffer->offset % 5 == 0)
+        gst_pad_push_event(GST_BASE_SINK_PAD(sink), gst_event_new_reconfigure());
+    });
+  }
+  consumer.set_state(GST_STATE_PLAYING);
+  producer.set_state(GST_STATE_PLAYING);
+  for (int i = 0; i < 100; ++i) EXPECT(has_pattern(consumer.pull()));
+  for (const int side : {0, 1}) {
+    EXPECT(queries[side] >= 20);
+    EXPECT(made[side] <= 4 + 3 + 1);
+  }
+  EXPECT_EQ(producer.stat("sink", "copies"), 0);
 }
 
 ELEMENT_TEST(gpu_an_unpublished_write_on_another_stream_ends_before_its_slot_is_free) {

@@ -62,9 +62,8 @@ class CUDARING_API Slot {
   /// A place for what the caller builds on this slot. See Frame::slot_cache().
   [[nodiscard]] std::shared_ptr<void>& slot_cache();
 
-  [[nodiscard]] Impl& impl() const;  ///< For the library itself.
-
  private:
+  [[nodiscard]] Impl& impl() const;
   std::shared_ptr<Impl> impl_;
 };
 
