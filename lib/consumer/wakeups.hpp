@@ -29,7 +29,7 @@ class ReaderWakeup {
     os::futex_wait(word, ring::Nap::napping, deadline);
     // The offer is microseconds away. Yielding lets the producer go on if it has the same core.
     if (word == ring::Nap::alerted) {
-      const Deadline offered(std::chrono::microseconds(100));
+      const Deadline offered(std::chrono::microseconds(150));
       while (word == ring::Nap::alerted && !offered.passed()) std::this_thread::yield();
     }
     lock.lock();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <thread>
 
 #include "base/fail.hpp"
 #include "base/probe.hpp"
@@ -21,6 +22,9 @@ constexpr auto retry_time = 5ms;
 /// With more consumers, the first would be awake long before the last had been alerted.
 constexpr size_t most_alerted = 12;
 
+/// A writer that only enqueues GPU work offers a slot about as soon as a thread can be woken.
+constexpr Timeout quick_write = 200us;
+
 constexpr size_t max_copy_reasons = 32;
 
 void check_running(const Hub& hub) {
@@ -32,6 +36,14 @@ void check_running(const Hub& hub) {
 
 }  // namespace
 
+Publisher::Publisher(Hub& hub) : hub_(hub), cores_(std::thread::hardware_concurrency()) {}
+
+void Publisher::alert(const Peers& peers) const {
+  // Each one that is early spins, and must not take the core that this thread needs.
+  if (peers.size() > most_alerted || peers.size() >= cores_) return;
+  for (const auto& peer : peers) peer->alert();
+}
+
 std::optional<Slot> Publisher::acquire(const Layout& layout, Stream stream, Use use) {
   const std::scoped_lock acquiring(acquire_mutex_);
   if (!layout_ || *layout_ != layout) change_layout(layout);
@@ -42,6 +54,9 @@ std::optional<Slot> Publisher::acquire(const Layout& layout, Stream stream, Use 
   const uint32_t unpromised = hub_.options.max_slots - hub_.ledger.promised();
   const uint32_t share = std::max(ring::writer_share - 1, unpromised / 2);
   if (use == Use::lend && hub_.pool.lent() >= share) return std::nullopt;
+
+  // Once for each quick frame, or a writer that stops publishing would keep waking them.
+  if (std::exchange(last_write_was_quick_, false)) alert(hub_.peers);
 
   hub_.collect_all();
   std::shared_ptr<SlotRecord> record = hub_.pool.lend(block_size_, now_ns());
@@ -188,11 +203,8 @@ Status Publisher::publish(SlotRecord& slot, const FrameInfo& info, Stream stream
   }
   lock.unlock();
 
-  // A thread takes longer to wake than the signal takes to enqueue, so the two are overlapped.
-  if (hub_.signaller && hub_.options.sync_mode != SyncMode::stream &&
-      audience_.size() <= most_alerted) {
-    for (const auto& peer : audience_) peer->alert();
-  }
+  // Even enqueuing the signal takes long enough to be worth it.
+  if (hub_.signaller && hub_.options.sync_mode != SyncMode::stream) alert(audience_);
 
   // Before the offer: CUDA cannot see that a consumer's wait depends on this write.
   if (hub_.signaller) hub_.signaller->signal(slot.write, stream, sequence, timelines_);
@@ -215,6 +227,7 @@ void Publisher::offer(uint64_t sequence, const SlotRecord& slot, const FrameInfo
   hub_.last_frame_ns = now_ns();
   hub_.entries.write(entry, sequence, slot.id, *slot.layout, info, hub_.last_frame_ns);
   ++hub_.counters.frames;
+  last_write_was_quick_ = hub_.last_frame_ns - slot.last_lent_ns < quick_write.count();
   probe::step("producer.described");
 
   for (const auto& peer : audience_) {

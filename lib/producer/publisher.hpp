@@ -12,7 +12,7 @@ namespace cudaring::producer {
 /// A frame's way into the ring, on the application's threads.
 class Publisher {
  public:
-  explicit Publisher(Hub& hub) : hub_(hub) {}
+  explicit Publisher(Hub& hub);
 
   /// Who wants a slot. One is always kept back for copies.
   enum class Use : uint8_t { lend, copy };
@@ -46,6 +46,9 @@ class Publisher {
   Status wait_for_room(Deadline deadline);
   void offer(uint64_t sequence, const SlotRecord& slot, const FrameInfo& info);
 
+  /// Starts to wake consumers, so that this overlaps with what is left to do before the offer.
+  void alert(const Peers& peers) const;
+
   /// Waits until `ready(peer)` holds for every lossless consumer.
   template <class Ready>
   Status wait_for_lossless(Lock& lock, Deadline deadline, Ready ready);
@@ -53,6 +56,8 @@ class Publisher {
                                 const std::function<Blocker()>& find_blocker);
 
   Hub& hub_;
+  const unsigned cores_;
+  bool last_write_was_quick_ = false;  // Guarded by the hub's mutex.
 
   // Lock order: either of these, then the hub's mutex.
   std::mutex acquire_mutex_;

@@ -63,6 +63,8 @@ def summarize(rings: Sequence[tuple[Traces, range]], consumers: int) -> Metrics:
         "delivered_per_s": len(got) / consumers / seconds,
         "latency_p50_us": us(latency),
         "latency_p99_us": us(latency, 99),
+        # cudaring may start to wake its consumers as it lends the buffer, which this includes.
+        "from_acquire_us": us(got["held"] - out["began"]),
         "blocked_us": us(acquire + publish),
         # All that a frame costs but its write and its read.
         "cost_us": us(out["submitted"] - out["began"] + deliver + release),

@@ -191,6 +191,7 @@ inline wait_for_room() {
 active proctype producer() provided (!producer_dead) {
   byte frame, slot, i;
   for (frame : 1 .. FRAMES) {
+    alert();
     collect();
     d_step {
       for (slot : 0 .. SLOTS - 1) {

@@ -6,18 +6,20 @@
 
 #include "base/fail.hpp"
 #include "consumer/wakeups.hpp"
-#include "producer/peer.hpp"
+#include "producer/publisher.hpp"
 #include "support/backend.hpp"
 
 namespace cudaring::test {
 namespace {
 
+std::shared_ptr<const os::Mapping> make_page() {
+  return std::make_shared<const os::Mapping>(
+      os::SharedMemory("page", os::page_size(), os::Access::read_write).mapping);
+}
+
 class Napper {
  public:
-  Napper() {
-    peer.page = std::make_shared<const os::Mapping>(
-        os::SharedMemory("page", os::page_size(), os::Access::read_write).mapping);
-  }
+  Napper() { peer.page = make_page(); }
   Napper(const Napper&) = delete;
   Napper& operator=(const Napper&) = delete;
   ~Napper() {
@@ -93,6 +95,35 @@ TEST_CASE("what comes just before a nap is not slept through") {
   }
   napper.start();
   CHECK(napper.wakes());
+}
+
+TEST_CASE("lending a slot alerts a napper only after a frame that was written quickly") {
+  producer::Hub hub({.memory = Memory::host});
+  producer::Publisher publisher(hub);
+  const auto peer = hub.peers.emplace_back(std::make_shared<producer::Peer>());
+  peer->page = make_page();
+
+  std::optional<Slot> slot;
+  const auto lending_alerts = [&] {
+    peer->header().consumer_napping = ring::Nap::napping;
+    slot = publisher.acquire(make_layout("NV12", 64, 48, Memory::host), nullptr,
+                             producer::Publisher::Use::lend);
+    return peer->header().consumer_napping == ring::Nap::alerted;
+  };
+  const auto publish = [&] { publisher.publish(Slot::Impl::of(slot.value()), {}, nullptr, {}); };
+
+  CHECK(!lending_alerts());
+  std::this_thread::sleep_for(1ms);  // The slow write.
+  publish();
+  CHECK(!lending_alerts());
+
+  if (std::thread::hardware_concurrency() < 2) return;
+  CHECK(eventually([&] {
+    lending_alerts();
+    publish();
+    return lending_alerts();
+  }));
+  CHECK(!lending_alerts());  // The last slot was not published.
 }
 
 }  // namespace
