@@ -11,6 +11,7 @@ import pytest
 from support import launch as gst
 from support import machine
 from support.processes import Process
+from support.turns import turn
 
 
 def pytest_addoption(parser):
@@ -39,6 +40,11 @@ def pytest_collection_modifyitems(items):
         values = item.callspec.params if hasattr(item, "callspec") else {}
         if "gpu_backend" in values or values.get("backend", "host") != "host":
             item.add_marker(pytest.mark.gpu)
+    items.sort(key=wants_gpu_alone)  # Together, so that the others have to make way only once.
+
+
+def wants_gpu_alone(item):
+    return bool(item.get_closest_marker("gpu") and item.get_closest_marker("alone"))
 
 
 def pytest_runtest_setup(item):
@@ -55,6 +61,15 @@ def pytest_unconfigure(config):
             len(reporter.stats.get(key, ())) for key in ("passed", "failed", "error", "skipped")
         )
         reporter.write_line(f"{passed} passed, {failed + errors} failed, {skipped} skipped")
+
+
+@pytest.fixture(autouse=True)
+def gpu_turn(request):
+    if not request.node.get_closest_marker("gpu"):
+        yield
+        return
+    with turn(machine.BUILD, wants_gpu_alone(request.node)):
+        yield
 
 
 @pytest.fixture

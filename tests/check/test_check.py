@@ -17,15 +17,27 @@ NEEDS = {
     ("decodebin3_feeds_the_sink", "host"): "avdec_h264",
 }
 
+# Those that other users of the GPU, or of its driver, would slow down or blind.
+ALONE = {
+    "a_thousand_state_cycles_leak_nothing",
+    "clock_mode_stamps_the_moment_of_presentation_and_not_of_arrival",
+    "gpu_cudaconvert_behind_a_busy_stream_never_sees_its_input_overwritten",
+    "gpu_render_returns_while_the_frames_work_is_pending",
+}
+
 
 def cases():
     if not PROGRAM.exists():
         return []
     listing = subprocess.run([PROGRAM, "--list-tests"], env=gst.environment(), capture_output=True)
     names = re.findall(r"^Test: (\w+)$", listing.stdout.decode(), re.MULTILINE)
-    assert names, listing
+    assert ALONE.issubset(names), listing
     only = {"host": ["host"], "gpu": ["timeline"]}
-    return [(name, b) for name in names for b in only.get(name.split("_")[0], ["host", "timeline"])]
+    return [
+        pytest.param(name, backend, marks=[pytest.mark.alone] if name in ALONE else [])
+        for name in names
+        for backend in only.get(name.split("_")[0], ["host", "timeline"])
+    ]
 
 
 def run(spawn, name, backend, env):
@@ -52,6 +64,7 @@ def test(name, backend, spawn, request):
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 def test_cudaconverts_input_is_overwritten_with_the_release_signalled_early(spawn):
     name = "gpu_cudaconvert_behind_a_busy_stream_never_sees_its_input_overwritten"
     process = run(spawn, name, "timeline", gst.environment(remove="ordered-release"))

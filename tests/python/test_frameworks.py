@@ -12,6 +12,7 @@ gpu = pytest.mark.gpu
 FRAMES, HALF = 60, 30
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(
     ("writer", "way", "sync_mode", "readers"),
     [
@@ -45,6 +46,7 @@ def test_pixels_are_exact_on_busy_streams(peer, writer, way, sync_mode, readers)
 
 
 @gpu
+@pytest.mark.alone
 @pytest.mark.parametrize(
     ("safeguard", "slow_frames", "slow_from"), [("wait", FRAMES, FRAMES), ("ordered-release", 0, 0)]
 )

@@ -5,6 +5,7 @@ import pytest
 from support import launch as gst
 
 # 6 ms outlasts a time slice of the GPU. With less, frames stay whole even with no sync at all.
+# So they do if other tests lengthen the round of slices, which is why these have the GPU alone.
 WORK = "work=6000"
 
 
@@ -69,12 +70,14 @@ def test_a_long_run_reaches_four_consumers_whole(launch, address, backend):
     )
 
 
+@pytest.mark.alone
 def test_frames_are_whole_with_work_before_each_write(launch, address, backend):
     frames = 30 if backend == "host" else 500
     consumers = consumers_of(launch, address, 4)
     assert_all_arrive(producer_of(launch, address, backend, frames, 4, WORK), consumers, frames)
 
 
+@pytest.mark.alone
 def test_frames_are_whole_with_work_before_each_read(launch, address, backend):
     frames = 30 if backend == "host" else 500
     consumers = consumers_of(launch, address, 4, sink=f"{WORK} pending-checks=16")
@@ -87,6 +90,7 @@ def assert_sees_a_torn_frame(consumer):
     assert gst.checked(output)["torn"] == 1
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("backend", ["timeline", "event"])
 def test_frames_tear_with_the_wait_taken_out(launch, address, backend):
     [consumer] = consumers_of(launch, address, 1, remove="wait")
@@ -94,6 +98,7 @@ def test_frames_tear_with_the_wait_taken_out(launch, address, backend):
     assert_sees_a_torn_frame(consumer)
 
 
+@pytest.mark.alone
 def test_frames_tear_with_the_release_signalled_early(launch, address, gpu_backend):
     [consumer] = consumers_of(
         launch, address, 1, sink=f"{WORK} pending-checks=16", remove="ordered-release"

@@ -25,6 +25,7 @@ def test_every_promise_holds_under_random_faults(spawn, backend):
     assert "producer kills" in output and "consumer freezes" in output
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("backend", ["timeline"])
 def test_the_run_finds_torn_frames_once_the_wait_is_taken_out(spawn, backend):
     assert "torn frames: 1" in chaos(spawn, backend, "--seconds=5", "--remove=wait").fails(300)

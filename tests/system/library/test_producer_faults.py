@@ -133,6 +133,7 @@ def test_a_producer_whose_context_fails_reports_it_and_frees_its_consumers(ring,
     assert consumer.summary()["verified"] == 3
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("backend", ["timeline", "event"])
 def test_the_check_finds_torn_frames_once_the_wait_is_taken_out(ring, backend):
     producer, careful = ring.pair(delivery="lossless")

@@ -99,7 +99,7 @@ def test_a_consumer_with_no_descriptor_for_a_slot_fails_and_says_so(ring):
     assert other.summary()["verified"] == 10
 
 
-@pytest.mark.skipif("PYTEST_XDIST_WORKER" in os.environ, reason="fills the GPU: run it without -n")
+@pytest.mark.alone
 @pytest.mark.parametrize("backend", ["timeline"])
 def test_out_of_gpu_memory_frames_are_dropped_and_counted(ring, backend):
     producer, consumer = ring.pair(hold=2, stall=2)

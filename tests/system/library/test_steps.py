@@ -23,7 +23,10 @@ EVERY_FRAME |= {"found-offer", "took", "releasing", "released"}
 
 
 def steps_of(side):
-    return pytest.mark.parametrize("step", [name for name in STEPS if name.startswith(side + ".")])
+    # On a busy GPU each frame may be written before a consumer gets to it, and then none waits.
+    marks = {"consumer.waiting": [pytest.mark.alone]}
+    names = [name for name in STEPS if name.startswith(side + ".")]
+    return pytest.mark.parametrize("step", [pytest.param(n, marks=marks.get(n, [])) for n in names])
 
 
 def order(action, step):
