@@ -43,7 +43,7 @@ def _bars(axes: Axes, results: Results, case: Case, metric: str, title: str) -> 
         bar = axes.barh(name, s.median, xerr=whisker, color=_COLOURS[name])
         axes.bar_label(bar, [f"{s.median:,.0f}"], padding=3)
     axes.set_title(title)
-    axes.margins(x=0.3)
+    axes.margins(x=0.4)
     axes.locator_params(axis="x", nbins=4)
     axes.invert_yaxis()
     axes.set_visible(bool(spreads))
