@@ -63,8 +63,7 @@ SharedMemory::SharedMemory(const char* name, size_t size, Access peers_may)
 }
 
 size_t page_size() noexcept {
-  static const auto size = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  return size;
+  return static_cast<size_t>(sysconf(_SC_PAGESIZE));
 }
 
 }  // namespace cudaring::os
