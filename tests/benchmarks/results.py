@@ -25,8 +25,7 @@ class Result:
     @property
     def is_failure(self) -> bool:
         """Another's pipeline may hang as it stops, but not ours."""
-        ours = self.case.transport.startswith("cudaring")
-        return self.status.startswith(("failed", "unclean end") if ours else "failed")
+        return self.status.startswith(("failed", "unclean end") if self.case.is_ours else "failed")
 
 
 @dataclass(frozen=True)

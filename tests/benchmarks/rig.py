@@ -76,7 +76,7 @@ class Rig:
         return summarize(rings, self.case.consumers)
 
     def close(self) -> None:
-        # Else consumers go first, since not every source outlives its producer.
+        # Consumers go first where they can, since not every source outlives its producer.
         together = TRANSPORTS[self.case.transport].stops_with_producer
         for group in [self.workers[::-1]] if together else [self.consumers, self.producers]:
             ask_all(group, "close", PATIENCE / 2)

@@ -30,6 +30,10 @@ class Case:
         return width * height * 3 // 2
 
     @property
+    def is_ours(self) -> bool:
+        return self.transport.startswith("cudaring")
+
+    @property
     def is_repeated(self) -> bool:
         """The others count things, which takes seconds and has no spread."""
         return self.measure not in ("memory", "steady", "rings")
@@ -37,6 +41,8 @@ class Case:
     def __str__(self) -> str:
         return f"{self.measure} {self.transport} {self.size} x{self.consumers} {self.reader}"
 
+
+MEMORY = Case("memory", "cudaring", consumers=8)
 
 #: Cases that are compared with each other, and so take turns.
 Group = list[Case]
@@ -62,7 +68,7 @@ def _targets(gpu: bool) -> Iterator[Group]:
         for consumers in 1, 8:
             kernel = replace(latency, consumers=consumers, reader="kernel")
             yield _across(kernel, ("cudaring", "floor"))
-    yield [Case("memory", "cudaring", consumers=8)]
+    yield [MEMORY]
     yield [Case("steady", "cudaring")]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from benchmarks.measures import KEPT_SLOTS
 from benchmarks.results import Results, Spread
-from benchmarks.suites import Case, rivals_in_rate
+from benchmarks.suites import MEMORY, Case, rivals_in_rate
 
 P50 = "latency_p50_us"
 
@@ -28,7 +28,7 @@ def _checked(verdict: Verdict, results: Results, *cases: Case) -> Verdict:
         n = trial.metrics
         if not n:
             verdict = replace(verdict, met=None, measured=f"{verdict.measured}; a trial is missing")
-        elif not trial.case.transport.startswith("cudaring"):
+        elif not trial.case.is_ours:
             continue
         elif n["dropped"]:
             flaw = f"ours lost {n['dropped']:.0f} frames"
@@ -100,14 +100,25 @@ Finding = tuple[str, bool | None]
 Counts = dict[str, int]
 
 
-def _given_back(n: Counts, case: Case, gpu: bool) -> Finding:
+def _slots(n: Counts) -> Finding:
+    return str(n["slots"]), n["slots"] <= 8
+
+
+def _given_back(n: Counts) -> Finding:
     burst, after = n["slots_in_burst"], n["slots_after"]
-    met = after <= max(n["slots"], KEPT_SLOTS) and after < burst
-    if not gpu:
-        return f"{burst}, then {after}", met
-    # The driver's count shows whether the consumers have let go of them too.
-    freed = n["freed_bytes"] >= (burst - after) * case.frame_bytes
-    return f"{burst}, then {after}, which freed {n['freed_bytes'] >> 20} MiB", met and freed
+    return f"{burst}, then {after}", after <= max(n["slots"], KEPT_SLOTS) and after < burst
+
+
+def _given_back_to_the_gpu(n: Counts) -> Finding:
+    """The driver's count shows whether the consumers have let go of them too."""
+    measured, met = _given_back(n)
+    freed = n["freed_bytes"] >= (n["slots_in_burst"] - n["slots_after"]) * MEMORY.frame_bytes
+    return f"{measured}, which freed {n['freed_bytes'] >> 20} MiB", met and freed
+
+
+def _copies(n: Counts) -> Finding:
+    new = n["new_slots"], n["copies"]
+    return f"{new[0]} and {new[1]} in {n['sent']} frames", not any(new)
 
 
 def _calls(n: Counts) -> Finding:
@@ -117,38 +128,31 @@ def _calls(n: Counts) -> Finding:
     return f"{calls} in {n['sent']} frames; {n['ordering_calls']} to order work", not any(calls)
 
 
+def _wakeups(n: Counts) -> Finding:
+    ours, drivers = n["idle_wakeups"], n["idle_wakeups_of_driver"]
+    return f"{ours}; the driver's threads had {drivers}", ours == 0
+
+
+def _drops(n: Counts) -> Finding:
+    return f"{n['dropped']} of {n['sent']} frames to each of 4 consumers", n["dropped"] == 0
+
+
 def _counts(results: Results) -> Iterator[Verdict]:
-    def row(
-        measure: str, title: str, target: str, find: Callable[[Counts, Case], Finding]
-    ) -> Verdict:
+    def row(measure: str, title: str, target: str, find: Callable[[Counts], Finding]) -> Verdict:
         case = next((case for case in results.cases if case.measure == measure), None)
         if not case:
             return Verdict(title, target, "", None)
         counts = {name: round(value) for name, value in results.medians(case).items()}
-        return _checked(Verdict(title, target, *find(counts, case)), results, case)
+        return _checked(Verdict(title, target, *find(counts)), results, case)
 
-    def copies(n: Counts, _: Case) -> Finding:
-        new = n["new_slots"], n["copies"]
-        return f"{new[0]} and {new[1]} in {n['sent']} frames", not any(new)
-
-    def wakeups(n: Counts, _: Case) -> Finding:
-        ours, drivers = n["idle_wakeups"], n["idle_wakeups_of_driver"]
-        return f"{ours}; the driver's threads had {drivers}", ours == 0
-
-    def drops(n: Counts, _: Case) -> Finding:
-        return f"{n['dropped']} of {n['sent']} frames to each of 4 consumers", n["dropped"] == 0
-
-    gpu = results.gpu
-    yield row(
-        "memory", "Slots, 8 consumers", "<= 8", lambda n, _: (str(n["slots"]), n["slots"] <= 8)
-    )
-    yield row("memory", "Slots after a burst", "given back", lambda n, c: _given_back(n, c, gpu))
-    yield row("steady", "New slots and copies", "0", copies)
-    if gpu:
-        title = "Calls to allocate, import, copy, synchronize"
-        yield row("steady", title, "0", lambda n, _: _calls(n))
-    yield row("steady", "Wake-ups while idle", "0", wakeups)
-    yield row("rings", "Drops, 16 rings", "0", drops)
+    given_back = _given_back_to_the_gpu if results.gpu else _given_back
+    yield row("memory", "Slots, 8 consumers", "<= 8", _slots)
+    yield row("memory", "Slots after a burst", "given back", given_back)
+    yield row("steady", "New slots and copies", "0", _copies)
+    if results.gpu:
+        yield row("steady", "Calls to allocate, import, copy, synchronize", "0", _calls)
+    yield row("steady", "Wake-ups while idle", "0", _wakeups)
+    yield row("rings", "Drops, 16 rings", "0", _drops)
 
 
 def verdicts(results: Results) -> list[Verdict]:
