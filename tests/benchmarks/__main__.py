@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from benchmarks import report
+from benchmarks.load import busy_processes
 from benchmarks.measures import Options
 from benchmarks.results import Results
 from benchmarks.runner import Runner, in_turn
@@ -18,6 +19,8 @@ from benchmarks.suites import CONSUMERS, MEASURES, READERS, SIZES, SUITES, Case,
 from benchmarks.targets import P50
 from benchmarks.transports import TRANSPORTS
 from support import machine
+
+MOST_LOAD = 256
 
 FILTERS = {
     "measure": MEASURES,
@@ -39,6 +42,7 @@ def parse() -> argparse.Namespace:
     add("--repeats", type=int, help="default: 3")
     add("--seconds", type=float, help="how long a trial measures latency for. Default: 1")
     add("--host", action="store_true", help="use host memory, even where there is a GPU")
+    add("--load", type=int, default=0, metavar="N", help="run N busy processes meanwhile")
     add("--out", type=Path, default=machine.BUILD / "bench", metavar="DIR", help="for the results")
     add("--no-plots", action="store_true", help="write the CSV file alone")
     add("--replot", type=Path, metavar="CSV", help="report and plot an earlier run")
@@ -52,6 +56,8 @@ def parse() -> argparse.Namespace:
         arguments.seconds = 0.4 if arguments.quick else 1.0
     if arguments.repeats < 1 or arguments.seconds <= 0:
         parser.error("--repeats and --seconds have to be above 0")
+    if not 0 <= arguments.load <= MOST_LOAD:
+        parser.error(f"--load has to be from 0 to {MOST_LOAD}")
     return arguments
 
 
@@ -102,7 +108,8 @@ def main() -> int:
         results, files = Results.load(arguments.replot), []
     else:
         files = [arguments.out / "results.csv"]
-        results = measure(arguments, files[0])
+        with busy_processes(arguments.load):
+            results = measure(arguments, files[0])
     about = "; ".join(f"{name}: {value}" for name, value in results.about.items())
     parts = report.cases_table(results), report.troubles(results), report.targets_table(results)
     print(about, *filter(None, parts), sep="\n\n", flush=True)

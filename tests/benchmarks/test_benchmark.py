@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.load import busy_processes
 from benchmarks.results import Results
 from support import machine
-from support.processes import Process
+from support.processes import Process, wait_until
 
 Bench = Callable[[str], Process]
 
@@ -43,3 +44,12 @@ def test_a_torn_frame_fails_its_trial_with_either_reader(bench: Bench, folder: P
     for trial in trials:
         assert "read 1 of" in trial.status and "torn" in trial.status
         assert not trial.metrics
+
+
+def test_the_load_uses_the_cpu_until_it_is_told_to_end() -> None:
+    def ticks(pid: int) -> int:
+        return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11])
+
+    with busy_processes(2) as processes:
+        wait_until(lambda: all(ticks(process.pid) > 20 for process in processes), "the load")
+    assert [process.returncode for process in processes] == [0, 0]
