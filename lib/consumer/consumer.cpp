@@ -95,12 +95,12 @@ Status Consumer::Impl::next(Frame& frame, Deadline deadline) {
 
     if (session && !waits_for_write && !polled && !nap_end.passed()) {
       const std::shared_ptr<const os::Mapping> page = session->link().page();
-      std::atomic<uint32_t>& napping = session->link().napping();
-      napping = ring::Nap::napping;  // Then look once more: see ring::claim_wakeup().
+      ring::PageHeader& header = session->link().header();
+      header.consumer_napping = ring::Nap::napping;  // Then look again: see ring::claim_wakeup().
       if (decided()) break;
       if (!session || session->link().page() != page || waits_for_write) continue;
       about_to_sleep();
-      connector->wakeups().reader.nap(napping, nap_end);
+      connector->wakeups().reader.nap(header, nap_end);
       continue;
     }
 

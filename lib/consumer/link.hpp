@@ -59,8 +59,8 @@ class Link {
   [[nodiscard]] std::optional<Taken> take();
   void release(const ring::Taker::Ticket& ticket);
 
-  /// The word to nap on. Set it, and look at the state once more before sleeping.
-  [[nodiscard]] std::atomic<uint32_t>& napping() const { return header_.consumer_napping; }
+  /// To nap on. Set its word, and look at the state once more before sleeping.
+  [[nodiscard]] ring::PageHeader& header() const { return header_; }
 
   /// Asks for the doorbell to be rung. Look at the state once more before sleeping.
   void ask_for_ring();

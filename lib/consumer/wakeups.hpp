@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <mutex>
-#include <thread>
 
 #include "os/wait.hpp"
 #include "ring/shared.hpp"
@@ -12,6 +11,8 @@ namespace cudaring::consumer {
 /// Wakes the thread in next(), whether it naps on its page or sleeps on descriptors.
 class ReaderWakeup {
  public:
+  static constexpr std::chrono::microseconds alerted_spin{150};
+
   void signal() const noexcept {
     descriptor_.signal();
     const std::scoped_lock lock(mutex_);
@@ -20,17 +21,18 @@ class ReaderWakeup {
       os::futex_wake(*napping_on_);
   }
 
-  /// Sleeps while `word` says that it naps, unless signal() has been called since the last nap.
-  void nap(std::atomic<uint32_t>& word, Deadline deadline) const {
+  /// Sleeps while the page says that it naps, unless signal() has been called since the last nap.
+  void nap(ring::PageHeader& page, Deadline deadline) const {
+    std::atomic<uint32_t>& word = page.consumer_napping;
     std::unique_lock lock(mutex_);
     if (std::exchange(signalled_, false)) return;
     napping_on_ = &word;
     lock.unlock();
     os::futex_wait(word, ring::Nap::napping, deadline);
-    // The offer is microseconds away. Yielding lets the producer go on if it has the same core.
-    if (word == ring::Nap::alerted) {
-      const Deadline offered(std::chrono::microseconds(150));
-      while (word == ring::Nap::alerted && !offered.passed()) std::this_thread::yield();
+    // The offer is microseconds away, unless this thread has just taken the producer's core.
+    // Yielding would be no cure: on a busy core it costs a whole time slice.
+    if (word == ring::Nap::alerted && page.producer_core != os::current_core()) {
+      spin_until(Deadline(alerted_spin), [&] { return word != ring::Nap::alerted; });
     }
     lock.lock();
     napping_on_ = nullptr;

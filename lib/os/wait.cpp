@@ -1,6 +1,7 @@
 #include "os/wait.hpp"
 
 #include <linux/futex.h>
+#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
@@ -39,6 +40,10 @@ void futex_wait(std::atomic<uint32_t>& word, uint32_t value, Deadline deadline) 
 
 void futex_wake(std::atomic<uint32_t>& word) noexcept {
   syscall(SYS_futex, &word, FUTEX_WAKE, 1);
+}
+
+uint32_t current_core() noexcept {
+  return static_cast<uint32_t>(sched_getcpu());
 }
 
 Wakeup::Wakeup() : fd_(Fd::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")) {}

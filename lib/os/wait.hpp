@@ -18,6 +18,9 @@ void wait(std::span<pollfd> fds, Deadline deadline);
 void futex_wait(std::atomic<uint32_t>& word, uint32_t value, Deadline deadline) noexcept;
 void futex_wake(std::atomic<uint32_t>& word) noexcept;
 
+/// The CPU that runs this thread just now.
+uint32_t current_core() noexcept;
+
 /// Lets one thread of this process wake another.
 class Wakeup {
  public:

@@ -14,6 +14,7 @@ Peer::~Peer() {
 void Peer::alert() const {
   uint32_t expected = ring::Nap::napping;
   std::atomic<uint32_t>& nap = header().consumer_napping;
+  header().producer_core.store(os::current_core(), std::memory_order_relaxed);
   if (nap.compare_exchange_strong(expected, ring::Nap::alerted)) os::futex_wake(nap);
 }
 

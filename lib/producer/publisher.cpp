@@ -25,6 +25,9 @@ constexpr size_t most_alerted = 12;
 /// A writer that only enqueues GPU work offers a slot about as soon as a thread can be woken.
 constexpr Timeout quick_write = 200us;
 
+/// With less between frames no core goes idle for long, and an alert costs more than it saves.
+constexpr Timeout least_pause = 200us;
+
 constexpr size_t max_copy_reasons = 32;
 
 void check_running(const Hub& hub) {
@@ -39,7 +42,7 @@ void check_running(const Hub& hub) {
 Publisher::Publisher(Hub& hub) : hub_(hub), cores_(std::thread::hardware_concurrency()) {}
 
 void Publisher::alert(const Peers& peers) const {
-  // Each one that is early spins, and must not take the core that this thread needs.
+  // Each one that is early spins, which gains nothing without a core to spin on.
   if (peers.size() > most_alerted || peers.size() >= cores_) return;
   for (const auto& peer : peers) peer->alert();
 }
@@ -56,10 +59,14 @@ std::optional<Slot> Publisher::acquire(const Layout& layout, Stream stream, Use 
   if (use == Use::lend && hub_.pool.lent() >= share) return std::nullopt;
 
   // Once for each quick frame, or a writer that stops publishing would keep waking them.
-  if (std::exchange(last_write_was_quick_, false)) alert(hub_.peers);
+  const int64_t now = now_ns();
+  if (std::exchange(last_write_was_quick_, false) &&
+      now - hub_.last_frame_ns > least_pause.count()) {
+    alert(hub_.peers);
+  }
 
   hub_.collect_all();
-  std::shared_ptr<SlotRecord> record = hub_.pool.lend(block_size_, now_ns());
+  std::shared_ptr<SlotRecord> record = hub_.pool.lend(block_size_, now);
   lock.unlock();
   if (!record) record = add_slot(layout.size);
   if (!record) return std::nullopt;

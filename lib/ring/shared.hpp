@@ -67,6 +67,8 @@ struct PageHeader {
   alignas(64) std::atomic<uint32_t> consumer_asleep;
   /// A Nap, for a consumer that waits on this word as a futex, which is quicker to wake.
   std::atomic<uint32_t> consumer_napping;
+  /// The CPU that the producer ran on as it last alerted.
+  std::atomic<uint32_t> producer_core;
   alignas(64) std::atomic<uint32_t> producer_asleep;
   alignas(64) std::byte reserved[256];
 };

@@ -77,6 +77,7 @@ TEST_CASE("version 1 of shared memory keeps its offsets") {
   CHECK(offsetof(PageHeader, last_offered) == 64);
   CHECK(offsetof(PageHeader, consumer_asleep) == 128);
   CHECK(offsetof(PageHeader, consumer_napping) == 132);
+  CHECK(offsetof(PageHeader, producer_core) == 136);
   CHECK(offsetof(PageHeader, producer_asleep) == 192);
   CHECK(Page::size(3) == 536);
   CHECK(ring_size(0) == 1'052'672);

@@ -1,5 +1,6 @@
 // A reader that naps on its page, and what wakes it. These naps outlast the tests' patience.
 #include <doctest/doctest.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -33,7 +34,7 @@ class Napper {
   void start() {
     thread_ = std::thread([this] {
       id_ = gettid();
-      wakeup.nap(word(), Deadline(2 * patience));
+      wakeup.nap(peer.header(), Deadline(2 * patience));
       woke_ = true;
     });
   }
@@ -97,7 +98,31 @@ TEST_CASE("what comes just before a nap is not slept through") {
   CHECK(napper.wakes());
 }
 
-TEST_CASE("lending a slot alerts a napper only after a frame that was written quickly") {
+TEST_CASE("an alerted napper spins for the offer, but not on the producer's core") {
+  std::jthread([] {
+    cpu_set_t here{};
+    CPU_SET(os::current_core(), &here);
+    CHECK(sched_setaffinity(0, sizeof(here), &here) == 0);
+
+    producer::Peer peer;
+    peer.page = make_page();
+    const consumer::ReaderWakeup wakeup;
+    const auto spins = [&] {
+      const Deadline spin_end(consumer::ReaderWakeup::alerted_spin);
+      wakeup.nap(peer.header(), Deadline(patience));
+      return spin_end.passed();
+    };
+
+    peer.header().consumer_napping = ring::Nap::napping;
+    peer.header().producer_core = os::current_core() + 1;
+    peer.alert();
+    CHECK(eventually([&] { return !spins(); }));
+    ++peer.header().producer_core;
+    for (int i = 0; i < 10; ++i) CHECK(spins());
+  }).join();
+}
+
+TEST_CASE("lending a slot alerts a napper only after a quick write and a pause") {
   producer::Hub hub({.memory = Memory::host});
   producer::Publisher publisher(hub);
   const auto peer = hub.peers.emplace_back(std::make_shared<producer::Peer>());
@@ -111,19 +136,23 @@ TEST_CASE("lending a slot alerts a napper only after a frame that was written qu
     return peer->header().consumer_napping == ring::Nap::alerted;
   };
   const auto publish = [&] { publisher.publish(Slot::Impl::of(slot.value()), {}, nullptr, {}); };
-
-  CHECK(!lending_alerts());
-  std::this_thread::sleep_for(1ms);  // The slow write.
-  publish();
-  CHECK(!lending_alerts());
-
-  if (std::thread::hardware_concurrency() < 2) return;
-  CHECK(eventually([&] {
+  const auto alerts_after = [&](Timeout write, Timeout pause) {
     lending_alerts();
+    std::this_thread::sleep_for(write);
     publish();
+    std::this_thread::sleep_for(pause);
     return lending_alerts();
-  }));
+  };
+
+  CHECK(!lending_alerts());
+  CHECK(!alerts_after(1ms, 1ms));
+  if (std::thread::hardware_concurrency() < 2) return;
+  CHECK(eventually([&] { return alerts_after(0ms, 1ms); }));
   CHECK(!lending_alerts());  // The last slot was not published.
+  CHECK(eventually([&] {
+    const Deadline write_turns_slow(200us);
+    return !alerts_after(0ms, 0ms) && !write_turns_slow.passed();
+  }));
 }
 
 }  // namespace
