@@ -4,10 +4,11 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <vector>
 
 namespace cudaring::gst {
@@ -42,21 +43,24 @@ bool add_folders(const std::string& variable, std::vector<std::string>& folders)
   return true;
 }
 
-bool nvcodec_is_installed() {
+/// The first in the order of GStreamer's scan, which is the one that it keeps.
+std::optional<fs::path> find_nvcodec() {
   std::vector<std::string> folders;
-  if (!add_folders("GST_PLUGIN_SYSTEM_PATH", folders)) folders = default_plugin_folders();
   add_folders("GST_PLUGIN_PATH", folders);
+  if (!add_folders("GST_PLUGIN_SYSTEM_PATH", folders)) {
+    std::ranges::move(default_plugin_folders(), std::back_inserter(folders));
+  }
   for (const std::string& folder : folders) {
     constexpr auto options = fs::directory_options::follow_directory_symlink |
                              fs::directory_options::skip_permission_denied;
     std::error_code error;
     for (fs::recursive_directory_iterator file(folder, options, error), end; !error && file != end;
          file.increment(error)) {
-      if (file->path().filename() == nvcodec_file) return true;
+      if (file->path().filename() == nvcodec_file) return file->path();
       if (file.depth() >= 10) file.disable_recursion_pending();  // As deep as GStreamer looks.
     }
   }
-  return false;
+  return std::nullopt;
 }
 
 std::string cache_file() {
@@ -67,36 +71,39 @@ std::string cache_file() {
          ("registry." + std::string(system.machine) + ".bin");
 }
 
-bool changed_before(const std::string& file, const std::string& other) {
-  struct stat first{};
-  struct stat second{};
-  return stat(file.c_str(), &first) == 0 && stat(other.c_str(), &second) == 0 &&
-         std::tie(first.st_ctim.tv_sec, first.st_ctim.tv_nsec) <
-             std::tie(second.st_ctim.tv_sec, second.st_ctim.tv_nsec);
-}
-
-/// What the registry's cache says, if it has nvcodec's file as that is now. GStreamer will then not
-/// scan nvcodec again, whatever has become of the driver.
-std::optional<bool> cached_answer() {
-  const std::string path = cache_file();
+/// What the registry's cache says, if it has nvcodec's file with its present place, size and time.
+/// GStreamer will then not scan nvcodec again, whatever has become of the driver.
+std::optional<bool> cached_answer(const fs::path& nvcodec) {
   g_autofree gchar* contents = nullptr;
   gsize size = 0;
-  if (!g_file_get_contents(path.c_str(), &contents, &size, nullptr)) return std::nullopt;
+  struct stat file{};
+  if (stat(nvcodec.c_str(), &file) != 0 ||
+      !g_file_get_contents(cache_file().c_str(), &contents, &size, nullptr)) {
+    return std::nullopt;
+  }
 
-  // The format is private. All that is assumed of it is that a string lies there with its NUL.
+  // The format is private. All that is assumed of it is that these two numbers lie side by side,
+  // and that a string lies there with its NUL.
   const std::string_view cache(contents, size);
+  const std::array stamp{static_cast<gulong>(file.st_size), static_cast<gulong>(file.st_mtime)};
+  const std::string_view stamp_bytes(reinterpret_cast<const char*>(stamp.data()), sizeof(stamp));
   const size_t name = cache.find('/' + std::string(nvcodec_file) + '\0');
-  if (name == std::string_view::npos) return std::nullopt;
-  const std::string plugin = contents + (cache.rfind('\0', name) + 1);
-  if (!changed_before(plugin, path)) return std::nullopt;
+  if (name == std::string_view::npos || cache.find(stamp_bytes) == std::string_view::npos) {
+    return std::nullopt;
+  }
+  const fs::path cached = contents + (cache.rfind('\0', name) + 1);
+  std::error_code gone;
+  if (!fs::equivalent(cached.parent_path(), nvcodec.parent_path(), gone)) return std::nullopt;
   return cache.find("\0cudaupload\0"sv) != std::string_view::npos;
 }
 
 }  // namespace
 
 bool nvcodec_will_offer_elements() {
-  const std::optional<bool> cached = cached_answer();
-  return cached ? *cached : nvcodec_is_installed() && nvcodec_can_run();
+  const std::optional<fs::path> nvcodec = find_nvcodec();
+  if (!nvcodec) return false;
+  const std::optional<bool> cached = cached_answer(*nvcodec);
+  return cached ? *cached : nvcodec_can_run();
 }
 
 void depend_on_nvcodec(GstPlugin* plugin) {

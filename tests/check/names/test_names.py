@@ -50,6 +50,11 @@ class Installation:
             self.places[name].write_bytes(self.files[name].read_bytes())
             os.utime(self.places[name], (time := next(self.installs), time))
 
+    def look_for_nvcodec_in(self, folder):
+        for variable in "GST_PLUGIN_PATH", "GST_PLUGIN_SYSTEM_PATH":
+            if self.env[variable] == str(self.places["nvcodec"].parent):
+                self.env[variable] = str(folder)
+
     def without_gpu(self):
         real = {"CUDA_VISIBLE_DEVICES": ""}
         return {k: v for k, v in self.env.items() if k != "STAND_IN_HAS_DRIVER"} | real
@@ -142,9 +147,28 @@ def test_the_names_are_ours_for_as_long_as_nvcodec_was_scanned_without_a_gpu(plu
     assert plugins.owners() == THEIRS
 
 
-def test_installing_ours_while_the_gpu_is_away_leaves_nvcodec_its_names(plugins):
+def test_the_names_are_ours_once_nvcodecs_folder_is_off_the_path(plugins, folder):
+    plugins.install("nvcodec", "cudaring")
+    assert plugins.owners() == THEIRS
+    plugins.look_for_nvcodec_in(folder / "elsewhere")
+    assert plugins.owners() == OURS
+
+
+def test_the_same_nvcodec_in_another_folder_is_scanned_again_and_gets_its_names(plugins, folder):
+    plugins.install("nvcodec", "cudaring")
+    assert plugins.owners(gpu=False) == OURS
+    (folder / "elsewhere").mkdir()
+    os.link(plugins.places["nvcodec"], folder / "elsewhere" / plugins.files["nvcodec"].name)
+    plugins.look_for_nvcodec_in(folder / "elsewhere")
+    assert plugins.owners() == THEIRS
+
+
+@pytest.mark.parametrize("linked", [False, True], ids=["untouched", "hard-linked"])
+def test_installing_ours_while_the_gpu_is_away_leaves_nvcodec_its_names(plugins, folder, linked):
     plugins.install("nvcodec")
     assert plugins.owners() == THEIRS
+    if linked:  # As conda does for each new environment. GStreamer does not scan it again.
+        os.link(plugins.places["nvcodec"], folder / "link")
     plugins.install("cudaring")
     assert plugins.owners("cudaringsink", gpu=False) == NOBODYS  # nvcodec's, which cannot be made.
     assert plugins.owners() == THEIRS
