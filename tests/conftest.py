@@ -65,7 +65,8 @@ def pytest_unconfigure(config):
 
 @pytest.fixture(autouse=True)
 def gpu_turn(request):
-    if not request.node.get_closest_marker("gpu"):
+    """Every test takes one, since some that need no GPU use it if it is there."""
+    if not machine.has_gpu():
         yield
         return
     with turn(machine.BUILD, wants_gpu_alone(request.node)):

@@ -100,8 +100,15 @@ ELEMENT_TEST(timestamps_follow_this_pipelines_clock_whatever_the_producers) {
 
 ELEMENT_TEST(clock_mode_stamps_the_moment_of_presentation_and_not_of_arrival) {
   const Ring ring;
-  const Pipeline consumer(ring.to_app("timestamp-mode=clock buffer-size=30") + " max-buffers=1");
-  const Pipeline producer(player(ring));
+  const Pipeline consumer(ring.to_app("timestamp-mode=clock buffer-size=30") + " max-buffers=1",
+                          GST_STATE_NULL);
+  const Pipeline producer(player(ring), GST_STATE_NULL);
+  // Made ahead, since the driver may hold up the producer while it makes one for the consumer.
+  const Ref<GstContext> context = application_context();
+  for (const Pipeline* side : {&consumer, &producer}) {
+    gst_element_set_context(side->get(), context.get());
+    side->set_state(GST_STATE_PLAYING);
+  }
   (void)consumer.pull();
   EXPECT(eventually([&] { return producer.stat("sink", "frames") > 28; }));
 

@@ -108,7 +108,9 @@ def start_consumer_scene(ring, action, step, delivery):
         pytest.skip("only a GPU stream waits")
     producer, bystander = ring.pair(name="bystander", delivery="lossless", quiet=1)
     options = {"name": "victim", "delivery": delivery, "hold": 2, "frames": 20}
-    stream = "work 1000" if ring.backend == "host" else "work 4000", "stream"
+    # A victim starts some frames behind, and waits for a write only once it has caught up.
+    work_us = 1000 if ring.backend == "host" else 20_000 if step == "consumer.waiting" else 4000
+    stream = f"work {work_us}", "stream"
     # A victim that is slower than the stream would never sleep, so for that step it goes first.
     goes_first = step == "consumer.sleeping"
     if not goes_first:
