@@ -154,13 +154,14 @@ def test_the_names_are_ours_once_nvcodecs_folder_is_off_the_path(plugins, folder
     assert plugins.owners() == OURS
 
 
-def test_the_same_nvcodec_in_another_folder_is_scanned_again_and_gets_its_names(plugins, folder):
+@pytest.mark.parametrize("gpu", [False, True], ids=["gpu gone", "gpu come"])
+def test_the_cache_does_not_speak_for_the_same_nvcodec_in_another_folder(plugins, folder, gpu):
     plugins.install("nvcodec", "cudaring")
-    assert plugins.owners(gpu=False) == OURS
+    assert plugins.owners(gpu=not gpu) == (OURS if gpu else THEIRS)
     (folder / "elsewhere").mkdir()
     os.link(plugins.places["nvcodec"], folder / "elsewhere" / plugins.files["nvcodec"].name)
     plugins.look_for_nvcodec_in(folder / "elsewhere")
-    assert plugins.owners() == THEIRS
+    assert plugins.owners(gpu=gpu) == (THEIRS if gpu else OURS)
 
 
 @pytest.mark.parametrize("linked", [False, True], ids=["untouched", "hard-linked"])
