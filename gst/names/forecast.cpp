@@ -71,39 +71,46 @@ std::string cache_file() {
          ("registry." + std::string(system.machine) + ".bin");
 }
 
-/// What the registry's cache says, if it has nvcodec's file with its present place, size and time.
-/// GStreamer will then not scan nvcodec again, whatever has become of the driver.
-std::optional<bool> cached_answer(const fs::path& nvcodec) {
+struct Cached {
+  fs::path file;
+  bool offers_elements;
+};
+
+/// The nvcodec in the registry's cache, if its file still has the size and time that are noted
+/// there. GStreamer will then not scan it again, whatever has become of the driver.
+std::optional<Cached> cached_nvcodec() {
   g_autofree gchar* contents = nullptr;
   gsize size = 0;
-  struct stat file{};
-  if (stat(nvcodec.c_str(), &file) != 0 ||
-      !g_file_get_contents(cache_file().c_str(), &contents, &size, nullptr)) {
-    return std::nullopt;
-  }
+  if (!g_file_get_contents(cache_file().c_str(), &contents, &size, nullptr)) return std::nullopt;
 
-  // The format is private. All that is assumed of it is that these two numbers lie side by side,
-  // and that a string lies there with its NUL.
+  // The format is private. All that is assumed of it is that a string lies there with its NUL, and
+  // that size and time lie side by side.
   const std::string_view cache(contents, size);
-  const std::array stamp{static_cast<gulong>(file.st_size), static_cast<gulong>(file.st_mtime)};
-  const std::string_view stamp_bytes(reinterpret_cast<const char*>(stamp.data()), sizeof(stamp));
   const size_t name = cache.find('/' + std::string(nvcodec_file) + '\0');
-  if (name == std::string_view::npos || cache.find(stamp_bytes) == std::string_view::npos) {
-    return std::nullopt;
-  }
-  const fs::path cached = contents + (cache.rfind('\0', name) + 1);
+  if (name == std::string_view::npos) return std::nullopt;
+  const char* const file = contents + (cache.rfind('\0', name) + 1);
+  struct stat now{};
+  if (stat(file, &now) != 0) return std::nullopt;
+  const std::array stamp{static_cast<gulong>(now.st_size), static_cast<gulong>(now.st_mtime)};
+  const std::string_view stamp_bytes(reinterpret_cast<const char*>(stamp.data()), sizeof(stamp));
+  if (cache.find(stamp_bytes) == std::string_view::npos) return std::nullopt;
+  return Cached{file, cache.find("\0cudaupload\0"sv) != std::string_view::npos};
+}
+
+bool in_one_folder(const fs::path& file, const fs::path& other) {
   std::error_code gone;
-  if (!fs::equivalent(cached.parent_path(), nvcodec.parent_path(), gone)) return std::nullopt;
-  return cache.find("\0cudaupload\0"sv) != std::string_view::npos;
+  return fs::equivalent(file.parent_path(), other.parent_path(), gone);
 }
 
 }  // namespace
 
 bool nvcodec_will_offer_elements() {
-  const std::optional<fs::path> nvcodec = find_nvcodec();
-  if (!nvcodec) return false;
-  const std::optional<bool> cached = cached_answer(*nvcodec);
-  return cached ? *cached : nvcodec_can_run();
+  const std::optional<fs::path> found = find_nvcodec();
+  const std::optional<Cached> cached = cached_nvcodec();
+  // One that is not found may be in a folder that --gst-plugin-path names, which cannot be seen
+  // here.
+  if (cached && (!found || in_one_folder(*found, cached->file))) return cached->offers_elements;
+  return found && nvcodec_can_run();
 }
 
 void depend_on_nvcodec(GstPlugin* plugin) {

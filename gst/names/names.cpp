@@ -39,12 +39,11 @@ bool is_from(const Ref<GstPluginFeature>& feature, const char* plugin) {
 
 // Deciding at scan time.
 
-/// For one in a folder that no variable names. The registry may still list one that was removed.
+/// For one in a folder that no variable names. It is marked as cached until this scan has seen it.
 bool has_live_nvcodec(const Ref<GstPluginFeature>& present) {
   const Ref owner(is_from(present, "nvcodec") ? gst_plugin_feature_get_plugin(present.get())
                                               : nullptr);
-  const char* const file = owner ? gst_plugin_get_filename(owner.get()) : nullptr;
-  return file && g_file_test(file, G_FILE_TEST_EXISTS);
+  return owner && !GST_OBJECT_FLAG_IS_SET(owner.get(), GST_PLUGIN_FLAG_CACHED);
 }
 
 bool should_register(GstPlugin* plugin) {

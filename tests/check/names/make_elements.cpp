@@ -3,7 +3,7 @@
 #include <gst/gst.h>
 
 int main(int argc, char** argv) {
-  gst_init(nullptr, nullptr);
+  gst_init(&argc, &argv);
   for (int i = 1; i < argc; ++i) {
     if (argv[i][0] == '!') {
       if (!g_spawn_command_line_sync(argv[i] + 1, nullptr, nullptr, nullptr, nullptr)) return 1;

@@ -147,15 +147,27 @@ def test_the_names_are_ours_for_as_long_as_nvcodec_was_scanned_without_a_gpu(plu
     assert plugins.owners() == THEIRS
 
 
-def test_the_names_are_ours_once_nvcodecs_folder_is_off_the_path(plugins, folder):
-    plugins.install("nvcodec", "cudaring")
-    assert plugins.owners() == THEIRS
+each_scan = pytest.mark.parametrize("fork", ["yes", "no"], ids=["in a helper", "in process"])
+
+
+@each_scan
+def test_an_nvcodec_that_only_an_option_finds_keeps_its_names(plugins, folder, fork):
+    plugins.env.setdefault("GST_REGISTRY_FORK", fork)
     plugins.look_for_nvcodec_in(folder / "elsewhere")
+    option = f"--gst-plugin-path={plugins.places['nvcodec'].parent}"
+    for name in "nvcodec", "cudaring":
+        plugins.install(name)
+        assert plugins.owners(option) == THEIRS
+
+    # No scan can tell that from a folder that has left the path, so then the cache has to go.
+    (folder / "registry.bin").unlink()
     assert plugins.owners() == OURS
 
 
+@each_scan
 @pytest.mark.parametrize("gpu", [False, True], ids=["gpu gone", "gpu come"])
-def test_the_cache_does_not_speak_for_the_same_nvcodec_in_another_folder(plugins, folder, gpu):
+def test_the_cache_does_not_speak_for_nvcodec_in_another_folder(plugins, folder, gpu, fork):
+    plugins.env.setdefault("GST_REGISTRY_FORK", fork)
     plugins.install("nvcodec", "cudaring")
     assert plugins.owners(gpu=not gpu) == (OURS if gpu else THEIRS)
     (folder / "elsewhere").mkdir()
