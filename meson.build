@@ -4,7 +4,7 @@ project(
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>= 1.3',
-  default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2'],
+  default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2', 'b_pch=false'],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -29,6 +29,7 @@ if (
   frame_path_options = ['b_lto=true']
 endif
 
+standard_headers = meson.project_source_root() / 'lib/precompiled/standard.hpp'
 system_libraries = [dependency('threads'), dependency('dl')]
 
 # The Python package and the examples come with the tests, unless they are asked for or refused.

@@ -33,6 +33,7 @@ plugin_core = static_library(
   'test/tally.cpp',
   'test/test_sink.cpp',
   'test/test_source.cpp',
+  cpp_pch: standard_headers,
   dependencies: plugin_deps,
   gnu_symbol_visibility: 'inlineshidden',
   override_options: frame_path_options,

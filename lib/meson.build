@@ -42,6 +42,7 @@ cudaring_core = static_library(
   'sync/signaller.cpp',
   'sync/timeline.cpp',
   'sync/waiter.cpp',
+  cpp_pch: standard_headers,
   cpp_args: '-DCUDARING_VERSION="@0@"'.format(meson.project_version()),
   include_directories: [lib_public_include, lib_private_include],
   dependencies: [cuda_headers, system_libraries],

@@ -81,7 +81,8 @@ set_up() {
   build=$root/build/$1
   meson_options=(-Dtests=true "-Dwerror=${CI:-false}")
   # The other profiles are there to test the library and the plugin, and are built for a quick build.
-  [[ $1 == default ]] || meson_options+=(-Dpython=disabled -Dexamples=disabled -Doptimization=0)
+  [[ $1 == default ]] ||
+    meson_options+=(-Dpython=disabled -Dexamples=disabled -Doptimization=0 -Db_pch=true)
   case $1 in
     default) ;;
     gstreamer-1.24)

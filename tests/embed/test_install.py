@@ -19,11 +19,6 @@ from support import machine
 
 pytestmark = pytest.mark.toolchain
 
-STANDARD_HEADERS = (
-    "algorithm array atomic chrono condition_variable functional list map memory mutex optional "
-    "span sstream string thread variant vector"
-)
-
 MOVE_FRAMES = """
 import sys, cudaring, numpy as np
 with cudaring.Producer(sys.argv[1], memory="host") as producer:
@@ -83,7 +78,7 @@ def archive(repository, tmp_path_factory):
 def quick(tmp_path_factory):
     """Meson options for a fast build. Much of an unoptimized one goes on the standard headers."""
     header = tmp_path_factory.mktemp("precompiled") / "standard.hpp"
-    header.write_text("".join(f"#include <{name}>\n" for name in STANDARD_HEADERS.split()))
+    shutil.copy(machine.ROOT / "lib/precompiled/standard.hpp", header)
     # Where these differ from the build's flags, the compiler reads the plain header.
     flags = "-std=c++20", "-fPIC", "-pthread", "-DNDEBUG", "-D_FILE_OFFSET_BITS=64"
     run("c++", *flags, "-x", "c++-header", header)
