@@ -64,6 +64,11 @@ void Pipeline::set_state(GstState state) const {
   if (gst_element_set_state(get(), state) == GST_STATE_CHANGE_FAILURE) finish();
 }
 
+void Pipeline::play_with(const Ref<GstContext>& context) const {
+  gst_element_set_context(get(), context.get());
+  set_state(GST_STATE_PLAYING);
+}
+
 Ref<GstMessage> Pipeline::wait_for(GstMessageType type, const std::string& text) const {
   const auto types = static_cast<GstMessageType>(type | GST_MESSAGE_ERROR);
   while (true) {

@@ -48,6 +48,7 @@ class Pipeline {
   [[nodiscard]] GstElement* get() const { return pipeline_.get(); }
   GstElement* operator[](const char* name) const;
   void set_state(GstState state) const;
+  void play_with(const Ref<GstContext>& context) const;
 
   /// The first message of that type whose text or structure has `text`. Any other error fails.
   Ref<GstMessage> wait_for(GstMessageType type, const std::string& text = "") const;

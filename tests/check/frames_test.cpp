@@ -122,10 +122,8 @@ ELEMENT_TEST(every_cuda_format_arrives_at_odd_and_tiny_sizes) {
       const Pipeline consumer(ring.to_app("io-mode=import"), GST_STATE_NULL);
       const Pipeline producer(
           ring.from_pattern("num-buffers=1", "", "format=" + format + "," + size), GST_STATE_NULL);
-      for (const Pipeline* side : {&producer, &consumer}) {
-        gst_element_set_context(side->get(), context.get());
-        side->set_state(GST_STATE_PLAYING);
-      }
+      producer.play_with(context);
+      consumer.play_with(context);
       const Ref<GstSample> sample = consumer.pull();
       fail_unless(has_pattern(sample), "%s, %s", format.c_str(), size);
       const Ref copy(gst_buffer_copy_deep(buffer_in(sample)));

@@ -272,10 +272,8 @@ ELEMENT_TEST(a_thousand_state_cycles_leak_nothing) {
   const Pipeline producer(ring.from_pattern("num-buffers=2"), GST_STATE_NULL);
   const Pipeline consumer(ring.to_app(), GST_STATE_NULL);
   const auto cycle = [&] {
-    for (const Pipeline* side : {&producer, &consumer}) {
-      gst_element_set_context(side->get(), context.get());
-      side->set_state(GST_STATE_PLAYING);
-    }
+    producer.play_with(context);
+    consumer.play_with(context);
     EXPECT_EQ(consumer.pull_all().size(), 2);
     producer.set_state(GST_STATE_NULL);
     consumer.set_state(GST_STATE_NULL);

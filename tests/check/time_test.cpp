@@ -105,10 +105,8 @@ ELEMENT_TEST(clock_mode_stamps_the_moment_of_presentation_and_not_of_arrival) {
   const Pipeline producer(player(ring), GST_STATE_NULL);
   // Made ahead, since the driver may hold up the producer while it makes one for the consumer.
   const Ref<GstContext> context = application_context();
-  for (const Pipeline* side : {&consumer, &producer}) {
-    gst_element_set_context(side->get(), context.get());
-    side->set_state(GST_STATE_PLAYING);
-  }
+  consumer.play_with(context);
+  producer.play_with(context);
   (void)consumer.pull();
   EXPECT(eventually([&] { return producer.stat("sink", "frames") > 28; }));
 
