@@ -29,7 +29,9 @@ std::vector<std::string> default_plugin_folders() {
   std::vector<std::string> folders{fs::path(g_get_user_data_dir()) / "gstreamer-1.0" / "plugins"};
   Dl_info core{};
   if (dladdr(reinterpret_cast<void*>(gst_version), &core) != 0) {
-    folders.push_back(fs::path(core.dli_fname).parent_path() / "gstreamer-1.0");
+    std::error_code error;
+    const fs::path library = fs::canonical(core.dli_fname, error);
+    if (!error) folders.push_back(library.parent_path() / "gstreamer-1.0");
   }
   return folders;
 }
@@ -97,19 +99,15 @@ std::optional<Cached> cached_nvcodec() {
   return Cached{file, cache.find("\0cudaupload\0"sv) != std::string_view::npos};
 }
 
-bool in_one_folder(const fs::path& file, const fs::path& other) {
-  std::error_code gone;
-  return fs::equivalent(file.parent_path(), other.parent_path(), gone);
-}
-
 }  // namespace
 
 bool nvcodec_will_offer_elements() {
   const std::optional<fs::path> found = find_nvcodec();
   const std::optional<Cached> cached = cached_nvcodec();
-  // One that is not found may be in a folder that --gst-plugin-path names, which cannot be seen
-  // here.
-  if (cached && (!found || in_one_folder(*found, cached->file))) return cached->offers_elements;
+  // Whatever is found, the cached one may come first: --gst-plugin-path cannot be seen from here.
+  if (cached && cached->offers_elements) return true;
+  // GStreamer goes by the path's spelling, and scans the same file again under another.
+  if (cached && found == cached->file) return false;
   return found && nvcodec_can_run();
 }
 

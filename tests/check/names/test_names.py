@@ -55,6 +55,19 @@ class Installation:
             if self.env[variable] == str(self.places["nvcodec"].parent):
                 self.env[variable] = str(folder)
 
+    def link_nvcodec(self, folder, symbolic=False):
+        """Another folder that has the very same file."""
+        file = self.places["nvcodec"]
+        if symbolic:
+            folder.symlink_to(file.parent)
+        else:
+            folder.mkdir()
+            os.link(file, folder / file.name)
+        return folder
+
+    def delete_cache(self):
+        os.unlink(self.env["GST_REGISTRY"])
+
     def without_gpu(self):
         real = {"CUDA_VISIBLE_DEVICES": ""}
         return {k: v for k, v in self.env.items() if k != "STAND_IN_HAS_DRIVER"} | real
@@ -158,22 +171,43 @@ def test_an_nvcodec_that_only_an_option_finds_keeps_its_names(plugins, folder, f
     for name in "nvcodec", "cudaring":
         plugins.install(name)
         assert plugins.owners(option) == THEIRS
+    plugins.delete_cache()
+    assert plugins.owners(option) == THEIRS
 
     # No scan can tell that from a folder that has left the path, so then the cache has to go.
-    (folder / "registry.bin").unlink()
+    plugins.delete_cache()
     assert plugins.owners() == OURS
 
 
 @each_scan
-@pytest.mark.parametrize("gpu", [False, True], ids=["gpu gone", "gpu come"])
-def test_the_cache_does_not_speak_for_nvcodec_in_another_folder(plugins, folder, gpu, fork):
+def test_a_second_nvcodec_does_not_speak_for_one_that_an_option_finds(plugins, folder, fork):
+    plugins.env.setdefault("GST_REGISTRY_FORK", fork)
+    plugins.install("nvcodec")
+    plugins.look_for_nvcodec_in(plugins.link_nvcodec(folder / "elsewhere"))
+    option = f"--gst-plugin-path={plugins.places['nvcodec'].parent}"
+    assert plugins.owners(option) == THEIRS
+    plugins.install("cudaring")
+    plugins.owners(option, gpu=False)
+    assert plugins.owners(option) == THEIRS
+
+
+@each_scan
+@pytest.mark.parametrize("symbolic", [False, True], ids=["hard link", "symbolic link"])
+def test_nvcodec_gets_its_names_when_a_new_path_has_it_scanned(plugins, folder, symbolic, fork):
     plugins.env.setdefault("GST_REGISTRY_FORK", fork)
     plugins.install("nvcodec", "cudaring")
-    assert plugins.owners(gpu=not gpu) == (OURS if gpu else THEIRS)
-    (folder / "elsewhere").mkdir()
-    os.link(plugins.places["nvcodec"], folder / "elsewhere" / plugins.files["nvcodec"].name)
-    plugins.look_for_nvcodec_in(folder / "elsewhere")
-    assert plugins.owners(gpu=gpu) == (THEIRS if gpu else OURS)
+    assert plugins.owners(gpu=False) == OURS
+    plugins.look_for_nvcodec_in(plugins.link_nvcodec(folder / "elsewhere", symbolic))
+    assert plugins.owners() == THEIRS
+
+
+def test_deleting_the_cache_frees_the_names_of_an_nvcodec_that_has_moved(plugins, folder):
+    plugins.install("nvcodec", "cudaring")
+    assert plugins.owners() == THEIRS
+    plugins.look_for_nvcodec_in(plugins.link_nvcodec(folder / "elsewhere"))
+    assert plugins.owners(gpu=False) == NOBODYS
+    plugins.delete_cache()
+    assert plugins.owners(gpu=False) == OURS
 
 
 @pytest.mark.parametrize("linked", [False, True], ids=["untouched", "hard-linked"])
@@ -181,7 +215,7 @@ def test_installing_ours_while_the_gpu_is_away_leaves_nvcodec_its_names(plugins,
     plugins.install("nvcodec")
     assert plugins.owners() == THEIRS
     if linked:  # As conda does for each new environment. GStreamer does not scan it again.
-        os.link(plugins.places["nvcodec"], folder / "link")
+        plugins.link_nvcodec(folder / "elsewhere")
     plugins.install("cudaring")
     assert plugins.owners("cudaringsink", gpu=False) == NOBODYS  # nvcodec's, which cannot be made.
     assert plugins.owners() == THEIRS
