@@ -59,10 +59,11 @@ std::optional<Slot> Publisher::acquire(const Layout& layout, Stream stream, Use 
   if (use == Use::lend && hub_.pool.lent() >= share) return std::nullopt;
 
   // Once for each quick frame, or a writer that stops publishing would keep waking them.
-  const int64_t now = now_ns();
+  int64_t now = now_ns();
   if (std::exchange(last_write_was_quick_, false) &&
       now - hub_.last_frame_ns > least_pause.count()) {
     alert(hub_.peers);
+    now = now_ns();  // Or the writer would be taken for slower than it is.
   }
 
   hub_.collect_all();
