@@ -30,6 +30,7 @@ if (
 endif
 
 standard_headers = meson.project_source_root() / 'lib/precompiled/standard.hpp'
+standard_headers_unless_unity = get_option('unity') == 'on' ? [] : standard_headers
 system_libraries = [dependency('threads'), dependency('dl')]
 
 # The Python package and the examples come with the tests, unless they are asked for or refused.

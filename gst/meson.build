@@ -36,7 +36,7 @@ plugin_core = static_library(
   cpp_pch: standard_headers,
   dependencies: plugin_deps,
   gnu_symbol_visibility: 'inlineshidden',
-  override_options: frame_path_options,
+  override_options: frame_path_options + ['unity=off'],  # The elements' files share local names.
   pic: true,
 )
 

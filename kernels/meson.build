@@ -24,7 +24,6 @@ pattern_header = custom_target(
 
 generated += pattern_header
 
-# It calls the driver as the library does, with a copy of its own of that code.
 kernels_dep = declare_dependency(
   include_directories: include_directories('..'),
   dependencies: system_libraries,
@@ -33,7 +32,7 @@ kernels_dep = declare_dependency(
     'cpu_pattern.cpp',
     'gpu_pattern.cpp',
     pattern_header,
-    objects: cudaring_core.extract_objects('base/fail.cpp', 'cuda/driver.cpp', 'cuda/handles.cpp'),
+    objects: driver_objects,
     cpp_args: '-ftree-vectorize',
     include_directories: [lib_public_include, lib_private_include],
     dependencies: cuda_headers,

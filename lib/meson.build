@@ -1,11 +1,27 @@
 lib_public_include = include_directories('include')
 lib_private_include = include_directories('.')
 
+part_options = {
+  'include_directories': [lib_public_include, lib_private_include],
+  'dependencies': [cuda_headers, system_libraries],
+  'gnu_symbol_visibility': 'inlineshidden',
+  'override_options': frame_path_options,
+  'pic': true,
+}
+
+# The calls to the CUDA driver. The kernels get a copy of their own.
+driver_objects = static_library(
+  'cudaring-driver',
+  'base/fail.cpp',
+  'cuda/driver.cpp',
+  'cuda/handles.cpp',
+  kwargs: part_options,
+).extract_all_objects(recursive: false)
+
 # Everything but the probes, which the tests replace. See base/probe.hpp.
 cudaring_core = static_library(
   'cudaring-core',
   'base/common.cpp',
-  'base/fail.cpp',
   'base/layout.cpp',
   'c/api.cpp',
   'consumer/connector.cpp',
@@ -16,8 +32,6 @@ cudaring_core = static_library(
   'consumer/session.cpp',
   'consumer/slot_inbox.cpp',
   'consumer/write_tracker.cpp',
-  'cuda/driver.cpp',
-  'cuda/handles.cpp',
   'cuda/survey.cpp',
   'memory/block.cpp',
   'memory/cuda.cpp',
@@ -42,13 +56,10 @@ cudaring_core = static_library(
   'sync/signaller.cpp',
   'sync/timeline.cpp',
   'sync/waiter.cpp',
-  cpp_pch: standard_headers,
+  objects: driver_objects,
+  cpp_pch: standard_headers_unless_unity,
   cpp_args: '-DCUDARING_VERSION="@0@"'.format(meson.project_version()),
-  include_directories: [lib_public_include, lib_private_include],
-  dependencies: [cuda_headers, system_libraries],
-  gnu_symbol_visibility: 'inlineshidden',
-  override_options: frame_path_options,
-  pic: true,
+  kwargs: part_options,
 )
 
 cudaring_soversion = '1'

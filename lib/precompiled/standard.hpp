@@ -1,4 +1,4 @@
-// With -Db_pch=true the large targets parse these once, which is much of an unoptimized build.
+// With -Db_pch=true the large targets parse these once, which is much of a build.
 #include <algorithm>
 #include <array>
 #include <atomic>

@@ -7,7 +7,7 @@ executable(
   'pool_test.cpp',
   'states_test.cpp',
   'time_test.cpp',
-  cpp_pch: standard_headers,
+  cpp_pch: standard_headers_unless_unity,
   cpp_args: '-Wno-sign-compare',  # GST_SECOND and its kin are signed.
   include_directories: test_include,
   dependencies: [

@@ -7,7 +7,7 @@ executable(
   'limits_test.cpp',
   'nap_test.cpp',
   'rig.cpp',
-  cpp_pch: standard_headers,
+  cpp_pch: standard_headers_unless_unity,
   link_with: probes,
   dependencies: [cudaring_internals_dep, doctest_main_dep, kernels_dep],
   override_options: test_options,

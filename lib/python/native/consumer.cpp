@@ -76,9 +76,10 @@ struct Reader {
   std::optional<Consumer> consumer;
 };
 
-void construct(Reader* self, const nb::bytes& address, const std::string& name, uint8_t delivery,
-               uint32_t buffer_size, uint32_t max_held, std::optional<int64_t> timeout_ns,
-               uint8_t reconnect, uint32_t busy_poll_us, bool require_gpu, int device) {
+void construct_reader(Reader* self, const nb::bytes& address, const std::string& name,
+                      uint8_t delivery, uint32_t buffer_size, uint32_t max_held,
+                      std::optional<int64_t> timeout_ns, uint8_t reconnect, uint32_t busy_poll_us,
+                      bool require_gpu, int device) {
   new (self) Reader({.address = to_text(address),
                      .name = name,
                      .delivery = static_cast<Delivery>(delivery),
@@ -128,7 +129,7 @@ void bind_consumer(nb::module_& module) {
       .def("clone", &Loan::clone, nb::arg(), nb::arg().none(), nb::rv_policy::take_ownership);
 
   nb::class_<Reader>(module, "Reader")
-      .def("__init__", construct, nb::arg("address"), nb::arg("name"), nb::arg("delivery"),
+      .def("__init__", construct_reader, nb::arg("address"), nb::arg("name"), nb::arg("delivery"),
            nb::arg("buffer_size"), nb::arg("max_held"), nb::arg("timeout_ns").none(),
            nb::arg("reconnect"), nb::arg("busy_poll_us"), nb::arg("require_gpu"), nb::arg("device"))
       .def("next", next)

@@ -130,9 +130,9 @@ class Writer {
   std::vector<std::pair<std::weak_ptr<void>, nb::object>> being_read_;  // Guarded by the GIL.
 };
 
-void construct(Writer* self, const nb::bytes& address, std::optional<bool> on_gpu,
-               uint8_t sync_mode, uint32_t max_slots, bool allow_lossless, uint32_t permissions,
-               int device) {
+void construct_writer(Writer* self, const nb::bytes& address, std::optional<bool> on_gpu,
+                      uint8_t sync_mode, uint32_t max_slots, bool allow_lossless,
+                      uint32_t permissions, int device) {
   ProducerOptions options{.address = to_text(address),
                           .sync_mode = static_cast<SyncMode>(sync_mode),
                           .max_slots = max_slots,
@@ -209,7 +209,7 @@ void bind_producer(nb::module_& module) {
   });
 
   nb::class_<Writer>(module, "Writer")
-      .def("__init__", construct, nb::arg("address"), nb::arg("on_gpu").none(),
+      .def("__init__", construct_writer, nb::arg("address"), nb::arg("on_gpu").none(),
            nb::arg("sync_mode"), nb::arg("max_slots"), nb::arg("allow_lossless"),
            nb::arg("permissions"), nb::arg("device"))
       .def("device", [](const Writer& writer) { return writer.producer->device(); })
