@@ -79,10 +79,12 @@ set_up() {
   if ((${#lists[@]})); then use_prefix main "${lists[@]}"; fi
 
   build=$root/build/$1
-  meson_options=(-Dtests=true "-Dwerror=${CI:-false}")
+  meson_options=(-Dtests=true -Db_pch=true)
+  # Nobody debugs CI's build, and a sanitizer's report needs only the line numbers.
+  [[ ${CI:-} != true ]] || meson_options+=(-Dwerror=true -Ddebug=false -Dcpp_args=-g1)
   # The other profiles are there to test the library and the plugin, and are built for a quick build.
   [[ $1 == default ]] ||
-    meson_options+=(-Dpython=disabled -Dexamples=disabled -Doptimization=0 -Db_pch=true)
+    meson_options+=(-Dpython=disabled -Dexamples=disabled -Doptimization=0 -Dunity=on -Dunity_size=64)
   case $1 in
     default) ;;
     gstreamer-1.24)
@@ -93,7 +95,6 @@ set_up() {
       mkdir -p "$build.bin"
       ln -sf "$prefixes"/gstreamer-1.24/bin/gst-* "$build.bin"
       export PATH=$build.bin:$python:$PATH
-      meson_options+=(-Ddebug=false)
       ;;
     asan) meson_options+=('-Db_sanitize=address,undefined' -Db_lundef=false) ;;
     tsan) meson_options+=(-Db_sanitize=thread -Db_lundef=false -Dgstreamer=disabled) ;;

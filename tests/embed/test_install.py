@@ -1,6 +1,6 @@
 """Installs the project outside the checkout, as a user would, and moves frames with it.
 
-Each test is a whole build, so they are unoptimized, and run only with the default profile.
+Each test is a whole build, so they are quick ones, and run only with the default profile.
 """
 
 import os
@@ -18,6 +18,8 @@ from embed import built
 from support import machine
 
 pytestmark = pytest.mark.toolchain
+
+QUICK = "-Dbuildtype=plain", "-Db_pch=true", "-Dunity=on", "-Dunity_size=64"
 
 MOVE_FRAMES = """
 import sys, cudaring, numpy as np
@@ -74,28 +76,10 @@ def archive(repository, tmp_path_factory):
     return next(out.glob("cudaring-*.tar.gz"))
 
 
-@pytest.fixture(scope="module")
-def quick(tmp_path_factory):
-    """Meson options for a fast build. Much of an unoptimized one goes on the standard headers."""
-    header = tmp_path_factory.mktemp("precompiled") / "standard.hpp"
-    shutil.copy(machine.ROOT / "lib/precompiled/standard.hpp", header)
-    # Where these differ from the build's flags, the compiler reads the plain header.
-    flags = "-std=c++20", "-fPIC", "-pthread", "-DNDEBUG", "-D_FILE_OFFSET_BITS=64"
-    run("c++", *flags, "-x", "c++-header", header)
-    return "-Dbuildtype=plain", "-Db_ndebug=true", f"-Dcpp_args=-fPIC -pthread -include {header}"
-
-
 def meson_install(source, prefix, *options):
     """Leaves nothing but the installed files."""
-    run(
-        "meson",
-        "setup",
-        "build",
-        f"--prefix={prefix}",
-        "--libdir=lib",
-        *options,
-        cwd=source,
-    )
+    places = f"--prefix={prefix}", "--libdir=lib"
+    run("meson", "setup", "build", *places, *QUICK, *options, cwd=source)
     run("meson", "install", "-C", "build", cwd=source)
     shutil.rmtree(source)
 
@@ -109,12 +93,12 @@ def compile_against(prefix, compiler, source, *options):
     return program
 
 
-def test_meson_installs_everything_from_the_archive(archive, quick, tmp_path, address, spawn):
+def test_meson_installs_everything_from_the_archive(archive, tmp_path, address, spawn):
     if not machine.has_plugin():
         pytest.skip("needs GStreamer")
     prefix = tmp_path / "prefix"
     run("tar", "-xf", archive, cwd=tmp_path)
-    meson_install(next(tmp_path.glob("cudaring-*")), prefix, *quick)
+    meson_install(next(tmp_path.glob("cudaring-*")), prefix)
 
     files = {str(path.relative_to(prefix)) for path in prefix.rglob("*") if not path.is_dir()}
     headers = {f"include/cudaring/{path.name}" for path in machine.ROOT.glob("lib/include/*/*")}
@@ -137,20 +121,20 @@ def test_meson_installs_everything_from_the_archive(archive, quick, tmp_path, ad
     producer.succeeds()
 
 
-def test_meson_installs_the_library_alone_from_a_git_url(repository, quick, tmp_path, address):
+def test_meson_installs_the_library_alone_from_a_git_url(repository, tmp_path, address):
     prefix = tmp_path / "prefix"
     run("git", "clone", repository.as_uri(), "source", cwd=tmp_path)
-    meson_install(tmp_path / "source", prefix, *quick, "-Dgstreamer=disabled", "-Dcommand=false")
+    meson_install(tmp_path / "source", prefix, "-Dgstreamer=disabled", "-Dcommand=false")
     program = compile_against(
         prefix, "c++", Path(__file__).with_name("installed.cpp"), "-std=c++20"
     )
     assert run(program, address) == "received 7\n"
 
 
-def pip(options, tmp_path, *words):
+def pip(tmp_path, *words):
     """Builds with the tools that are here, and can see no GStreamer."""
     offline = "--no-index", "--no-build-isolation", "--no-cache-dir"
-    settings = [f"--config-settings=setup-args={option}" for option in options]
+    settings = [f"--config-settings=setup-args={option}" for option in QUICK]
     hidden = dict.fromkeys(["PKG_CONFIG_PATH", "PKG_CONFIG_LIBDIR"], tmp_path)
     run(sys.executable, "-m", "pip", *words, *offline, *settings, **hidden)
 
@@ -162,19 +146,19 @@ def check_package(site, address):
     assert not re.findall(r"lib(?:gst|glib|cuda)\S*", libraries)
 
 
-def test_pip_installs_a_wheel_built_from_the_archive(archive, quick, tmp_path, address):
-    pip(quick, tmp_path, "wheel", archive, "--wheel-dir", tmp_path)
+def test_pip_installs_a_wheel_built_from_the_archive(archive, tmp_path, address):
+    pip(tmp_path, "wheel", archive, "--wheel-dir", tmp_path)
     [wheel] = tmp_path.glob("cudaring-*.whl")
     with zipfile.ZipFile(wheel) as contents:
         names = set(contents.namelist())
     assert {"cudaring/py.typed", "cudaring/_native.pyi"} <= names
     assert all(re.match(r"cudaring(-.*\.dist-info)?/", name) for name in names)
-    pip(quick, tmp_path, "install", wheel, "--target", tmp_path / "site")
+    pip(tmp_path, "install", wheel, "--target", tmp_path / "site")
     check_package(tmp_path / "site", address)
 
 
-def test_pip_installs_from_a_git_url(repository, quick, tmp_path, address):
-    pip(quick, tmp_path, "install", f"git+{repository.as_uri()}", "--target", tmp_path / "site")
+def test_pip_installs_from_a_git_url(repository, tmp_path, address):
+    pip(tmp_path, "install", f"git+{repository.as_uri()}", "--target", tmp_path / "site")
     check_package(tmp_path / "site", address)
 
 
