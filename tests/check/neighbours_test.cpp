@@ -170,24 +170,30 @@ ELEMENT_TEST(uridecodebin_and_playbin3_play_a_ring) {
   }
 }
 
-ELEMENT_TEST(gpu_cuda_elements_upstream_write_in_place) {
-  const std::string upload =
+/// `after_upload` is the rest of the producer's line, up to its sink.
+void expect_written_in_place(const std::string& after_upload) {
+  const std::string upstream =
       "videotestsrc num-buffers=10 pattern=ball ! video/x-raw,format=NV12,width=322,height=242 ! "
-      "cudaupload";
-  for (const std::string& upstream :
-       {upload + " ! " + cuda_video, upload + " ! cudaconvert ! " + cuda_video + ",format=RGBA",
-        upload + " ! cudacompositor ! " + cuda_video + ",format=RGBA"}) {
-    const std::string download = " ! cudadownload ! video/x-raw ! appsink name=out sync=false";
-    const Ring ring;
-    const Pipeline consumer(ring.source() + download);
-    const Pipeline producer(upstream + " !" + ring.sink());
-    const Pipeline reference(upstream + download);
-    const auto expected = reference.pull_all();
-    EXPECT_EQ(expected.size(), 10);
-    for (const Ref<GstSample>& sample : expected)
-      EXPECT(rows_of(consumer.pull()) == rows_of(sample));
-    fail_unless(producer.stat("sink", "copies") == 0, "%s", producer.stats_text("sink").c_str());
-  }
+      "cudaupload ! " +
+      after_upload;
+  const std::string download = " ! cudadownload ! video/x-raw ! appsink name=out sync=false";
+  const Ring ring;
+  const Pipeline consumer(ring.source() + download);
+  const Pipeline producer(upstream + " !" + ring.sink());
+  const Pipeline reference(upstream + download);
+  const auto expected = reference.pull_all();
+  EXPECT_EQ(expected.size(), 10);
+  for (const Ref<GstSample>& sample : expected) EXPECT(rows_of(consumer.pull()) == rows_of(sample));
+  fail_unless(producer.stat("sink", "copies") == 0, "%s", producer.stats_text("sink").c_str());
+}
+
+ELEMENT_TEST(gpu_cudaupload_and_cudaconvert_write_in_place) {
+  expect_written_in_place(cuda_video);
+  expect_written_in_place("cudaconvert ! " + cuda_video + ",format=RGBA");
+}
+
+ELEMENT_TEST(gpu_cudacompositor_writes_in_place) {
+  expect_written_in_place("cudacompositor ! " + cuda_video + ",format=RGBA");
 }
 
 ELEMENT_TEST(gpu_nvjpegenc_encodes_the_shared_frames) {

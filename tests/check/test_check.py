@@ -10,8 +10,10 @@ from support import machine
 
 PROGRAM = machine.BUILD / "tests/check/element-tests"
 
-# Elements that a minimal GStreamer lacks, by test.
+# Elements that a minimal or an old GStreamer lacks, by test.
 NEEDS = {
+    ("a_compositor_runs_on_four_rings_of_which_one_starts_late", "timeline"): "cudacompositor",
+    ("gpu_cudacompositor_writes_in_place", "timeline"): "cudacompositor",
     ("an_encoder_with_look_ahead_gets_every_frame", "host"): "x264enc",
     ("an_encoder_with_look_ahead_gets_every_frame", "timeline"): "x264enc",
     ("decodebin3_feeds_the_sink", "host"): "avdec_h264",
