@@ -23,7 +23,8 @@ def test(case, address, spawn):
 
 @pytest.mark.toolchain
 def test_only_the_public_api_is_exported():
-    symbols = output_of("nm", "-D", "--defined-only", "--demangle", "-j", LIBRARY).splitlines()
+    listing = output_of("nm", "-D", "--defined-only", "--demangle", LIBRARY)
+    symbols = re.findall(r"^\w+ [^A] ([^@\n]+)", listing, re.M)  # Type A is a version node.
     c_functions = set(
         re.findall(r"^\w.* (cudaring_\w+)\(", (HEADERS / "cudaring.h").read_text(), re.M)
     )

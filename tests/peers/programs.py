@@ -46,12 +46,13 @@ class Peer(Process):
         remove: str = "",
         wrapper: Sequence[str] = (),
         env: dict[str, str] | None = None,
+        build: Path = machine.BUILD,
         **options: object,
     ) -> None:
         """`step` and `remove` are the probes' settings, and `wrapper` a command to run it under."""
         arguments = [f"{key}={value}" for key, value in options.items()]
         super().__init__(
-            [*wrapper, machine.BUILD / "tests/peers" / self.program, *arguments],
+            [*wrapper, build / "tests/peers" / self.program, *arguments],
             machine.environment(step=step, remove=remove) | (env or {}),
         )
         self._parsed = 0
