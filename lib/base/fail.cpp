@@ -11,10 +11,15 @@ void fail_errno(std::string_view what) {
   const std::string text = concat(what, " failed: ", std::generic_category().message(number));
   switch (number) {
     case EMFILE:
-    case ENFILE:
-    case ETOOMANYREFS:  // The same limit bounds the descriptors that a user has in flight.
       fail(ErrorCode::out_of_resources, "Out of file descriptors (", text,
            "). Raise the limit with `ulimit -n`");
+    case ENFILE:
+      fail(ErrorCode::out_of_resources, "Out of file descriptors on the whole system (", text,
+           "). Raise fs.file-max");
+    case ETOOMANYREFS:
+      fail(ErrorCode::out_of_resources, "Too many file descriptors in flight (", text,
+           "). This user's processes have sent more than `ulimit -n` that nobody has read. Resume "
+           "or end the frozen receivers, or raise that limit in the producer");
     case ENOMEM:
     case ENOSPC:
     case ENOBUFS:

@@ -170,6 +170,10 @@ int cudaring_consumer_fd(cudaring_consumer* consumer) {
   return fd;
 }
 
+cudaring_status cudaring_consumer_leave(cudaring_consumer* consumer) {
+  return guarded([&] { required(consumer, "consumer").consumer.leave(); });
+}
+
 void cudaring_consumer_set_interrupted(cudaring_consumer* consumer, int interrupted) {
   guarded([&] {
     Consumer& target = required(consumer, "consumer").consumer;
@@ -258,6 +262,10 @@ cudaring_status cudaring_producer_publish(cudaring_producer* producer, const cud
 cudaring_status cudaring_producer_finish(cudaring_producer* producer, int64_t timeout_ns) {
   return guarded(
       [&] { return required(producer, "producer").producer.finish(timeout_of(timeout_ns)); });
+}
+
+cudaring_status cudaring_producer_abort(cudaring_producer* producer, const char* reason) {
+  return guarded([&] { required(producer, "producer").producer.abort(reason ? reason : ""); });
 }
 
 void cudaring_producer_set_interrupted(cudaring_producer* producer, int interrupted) {

@@ -19,6 +19,7 @@ using Kind = ConsumerEvent::Kind;
 constexpr auto retry_time = 20ms;
 constexpr auto retry_time_after_garbage = 500ms;
 constexpr auto watch_period = 1s;
+constexpr auto pending_poll_time = 1ms;
 
 /// A new socket has its permissions a moment after it appears.
 constexpr auto permission_grace = 200ms;
@@ -27,7 +28,6 @@ constexpr auto permission_grace = 200ms;
 constexpr auto closing_grace = 100ms;
 
 ConsumerOptions completed(ConsumerOptions options) {
-  os::socket_address(options.address);
   check_limit("the length of the consumer's name", options.name.size(), limits::name_bytes,
               "bytes");
   check_limit("buffer-size", options.buffer_size, limits::slots, "frames");
@@ -73,7 +73,8 @@ std::shared_ptr<Connector> Connector::start(ConsumerOptions options) {
   return connector;
 }
 
-Connector::Connector(ConsumerOptions options) : options_(completed(std::move(options))) {}
+Connector::Connector(ConsumerOptions options)
+    : options_(completed(std::move(options))), address_(options_.address) {}
 
 void Connector::give_up(const Error& error) {
   const std::scoped_lock lock(mutex_);
@@ -82,14 +83,16 @@ void Connector::give_up(const Error& error) {
 }
 
 void Connector::run() {
-  for (Deadline deadline(options_.connection_timeout); !stopping_; deadline = {}) {
+  for (Deadline deadline(options_.connection_timeout); wants_producer(); deadline = {}) {
     const std::shared_ptr<Link> link = connect(deadline);
     if (!link) return;
-    {
-      const std::scoped_lock lock(mutex_);
-      live_ = unadopted_ = link;
-      ++connections_;
-    }
+    std::unique_lock lock(mutex_);
+    live_ = link;
+    if (wants_producer()) unadopted_.push_back(link);
+    ++connections_;
+    Links outdated = remove_outdated_links();
+    lock.unlock();
+    abandon(std::exchange(outdated, {}));
     wakeups_->reader.signal();
     report({Kind::connected, link->welcome().stream_id,
             concat("Connected to the producer at ", printable(options_.address))});
@@ -107,23 +110,46 @@ void Connector::run() {
     if (stopping_ || !goes_on_after(*link)) return;
 
     if (link->condemned()) pause(retry_time_after_garbage);
-    // A link that the reader has not seen is replaced by the next, with the frames queued on it.
-    while (options_.delivery == Delivery::lossless && !stopping_) {
-      if (const std::scoped_lock lock(mutex_); !unadopted_) break;
+    // A lossless consumer's queue is never cut short, so it has one producer's frames at a time.
+    while (options_.delivery == Delivery::lossless && wants_producer()) {
+      if (const std::scoped_lock relock(mutex_); unadopted_.empty()) break;
       sleep(-1, {});
     }
   }
 }
 
+/// The queue goes on across producers. An ended one is dropped once it has no frames, or later ones
+/// have filled the queue. The caller holds the mutex.
+Connector::Links Connector::remove_outdated_links() {
+  const size_t length = terms().queue_length();
+  Links kept;
+  Links outdated;
+  size_t newer = 0;
+  for (auto link = unadopted_.rbegin(); link != unadopted_.rend(); ++link) {
+    const size_t frames = (*link)->queued();
+    (kept.empty() || (frames > 0 && newer < length) ? kept : outdated).push_front(*link);
+    newer += frames;
+  }
+  unadopted_ = std::move(kept);
+  return outdated;
+}
+
+void Connector::abandon(const Links& links) {
+  for (const auto& link : links) link->leave();
+}
+
 /// Severs the link, and says whether to look for the next producer.
 bool Connector::goes_on_after(Link& link) {
   const bool lost = sever(link).lost;
-  if (options_.reconnect == Reconnect::never || link.left()) return false;
+  if (options_.reconnect == Reconnect::never || link.left() || leaving_) return false;
   if (lost || options_.reconnect == Reconnect::always) return true;
 
   // The reader may yet find garbage in what is queued, which turns this end into a loss.
-  while (!stopping_ && !link.condemned()) sleep(-1, {});
-  if (stopping_ || link.left()) return false;
+  while (wants_producer() && !link.condemned()) {
+    sleep(-1, {});
+    link.unmap_discarded_slots();
+  }
+  if (!wants_producer() || link.left()) return false;
   return sever(link).lost;
 }
 
@@ -131,7 +157,7 @@ std::shared_ptr<Link> Connector::connect(Deadline deadline) {
   std::string absence;
   std::string garbage;  // Says more than the silence of a last, hurried try.
   Deadline forbidden_until;
-  while (!stopping_) {
+  while (wants_producer()) {
     Timeout retry = retry_time;
     try {
       if (auto link = try_connect(deadline, absence)) return link;
@@ -159,11 +185,11 @@ std::shared_ptr<Link> Connector::connect(Deadline deadline) {
 }
 
 std::shared_ptr<Link> Connector::try_connect(Deadline deadline, std::string& absence) {
-  const ring::Terms terms{options_.delivery, options_.buffer_size, options_.max_held};
-  os::FileId listener = os::FileId::of(options_.address);
+  const Clocks asked = Clocks::now();
+  os::FileId listener = os::FileId::of(address_.path());
   std::optional<os::Socket> socket =
-      say_hello(options_.address, {.name = options_.name, .terms = terms}, absence);
-  while (socket && !stopping_) {
+      say_hello(address_, {.name = options_.name, .terms = terms()}, absence);
+  while (socket && wants_producer()) {
     const short events = sleep(socket->fd(), std::min(deadline, Deadline(retry_time)));
     if (std::optional<os::Packet> packet = socket->receive(ring::max_message_bytes, 3)) {
       ring::Message answer = ring::decode(packet->bytes);
@@ -171,12 +197,13 @@ std::shared_ptr<Link> Connector::try_connect(Deadline deadline, std::string& abs
       auto* const welcome = std::get_if<ring::Welcome>(&answer);
       if (!welcome) violation("it did not answer with a welcome");
       probe::step("consumer.welcomed");
+      const int64_t offset_ns = clock_offset_ns(asked, welcome->clocks, Clocks::now());
       return std::make_shared<Link>(std::move(*socket), std::move(*welcome), std::move(packet->fds),
-                                    terms, wakeups_);
+                                    terms(), offset_ns, wakeups_, counters_);
     }
     if ((events & POLLHUP) != 0 || deadline.passed()) break;
     // One that is frozen may answer yet, so it is given up only for another at its address.
-    const os::FileId now = os::FileId::of(options_.address);
+    const os::FileId now = os::FileId::of(address_.path());
     if (listener == os::FileId()) listener = now;  // It appeared just before the connection.
     if (now != listener && now != os::FileId()) break;
   }
@@ -187,8 +214,15 @@ void Connector::watch(Link& link) {
   Deadline next_look;
   while (!stopping_ && !link.condemned()) {
     if (next_look == Deadline() && link.watched()) next_look = Deadline(watch_period);
-    const short events = sleep(link.socket().fd(), next_look);
+    Deadline wake = next_look;
+    if (leaving_) {
+      link.leave();
+      if (!link.has_pending_frame()) return;
+      wake = Deadline(pending_poll_time);
+    }
+    const short events = sleep(link.socket().fd(), wake);
     if (events != 0) link.read_messages();
+    link.unmap_discarded_slots();
     if ((events & POLLHUP) != 0) return;
     if (next_look.passed()) {
       link.watch_timeline();
@@ -202,8 +236,8 @@ Link::Outcome Connector::sever(Link& link) {
   {
     const std::scoped_lock lock(mutex_);
     live_.reset();
-    undelivered_ += outcome.undelivered;
   }
+  link.unmap_discarded_slots();
   const std::string address = printable(options_.address);
   std::string message;
   if (outcome.lost) {
@@ -224,13 +258,28 @@ Error Connector::loss_error(const Link::Outcome& outcome) const {
 }
 
 std::shared_ptr<Link> Connector::adopt() {
-  const std::scoped_lock lock(mutex_);
-  if (unadopted_) {
-    wakeups_->connector.signal();
-    return std::exchange(unadopted_, nullptr);
+  std::unique_lock lock(mutex_);
+  if (unadopted_.empty()) {
+    if (failure_) throw Error(*failure_);
+    return nullptr;
   }
-  if (failure_) throw Error(*failure_);
-  return nullptr;
+  const Links outdated = remove_outdated_links();
+  std::shared_ptr<Link> link = std::move(unadopted_.front());
+  unadopted_.pop_front();
+  lock.unlock();
+  abandon(outdated);
+  wakeups_->connector.signal();
+  return link;
+}
+
+void Connector::leave() {
+  leaving_ = true;
+  std::unique_lock lock(mutex_);
+  Links links = std::exchange(unadopted_, {});
+  if (live_) links.push_back(live_);
+  lock.unlock();
+  abandon(links);
+  wakeups_->connector.signal();
 }
 
 void Connector::stop() noexcept {
@@ -239,12 +288,11 @@ void Connector::stop() noexcept {
   thread_.join();  // Even if not first: it may be closing the consumer from a callback.
   if (!first) return;
   never_throw([&] {
+    leave();
     std::unique_lock lock(mutex_);
     const std::shared_ptr<Link> link = live_;
-    unadopted_.reset();
     lock.unlock();
     if (!link) return;
-    link->leave();
     for (const Deadline end(closing_grace); link->has_pending_frame() && !end.passed();) {
       std::this_thread::sleep_for(200us);
     }
@@ -255,9 +303,12 @@ void Connector::stop() noexcept {
 ConsumerStats Connector::stats() const {
   const std::scoped_lock lock(mutex_);
   return {.connected = live_ != nullptr,
-          .dropped = undelivered_,
+          .delivered = counters_->delivered,
+          .dropped = counters_->dropped,
+          .copied = counters_->copied,
           .reconnects = connections_ > 0 ? connections_ - 1 : 0,
-          .held = live_ ? live_->held() : 0};
+          .held = live_ ? live_->held() : 0,
+          .latency_ns = counters_->latency_ns};
 }
 
 /// Returns what happened on `fd`. A wake-up ends it early.
@@ -269,7 +320,7 @@ short Connector::sleep(int fd, Deadline deadline) {
 }
 
 void Connector::pause(Timeout time) {
-  for (const Deadline end(time); !stopping_ && !end.passed();) sleep(-1, end);
+  for (const Deadline end(time); wants_producer() && !end.passed();) sleep(-1, end);
 }
 
 void Connector::report(const ConsumerEvent& event) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -8,6 +9,7 @@
 #include "base/heat.hpp"
 #include "consumer/link.hpp"
 #include "cudaring/consumer.hpp"
+#include "os/address.hpp"
 #include "os/thread.hpp"
 
 namespace cudaring::consumer {
@@ -23,9 +25,13 @@ class Connector {
   /// With a name, and with Reconnect::automatic resolved.
   [[nodiscard]] const ConsumerOptions& options() const { return options_; }
   [[nodiscard]] const Wakeups& wakeups() const { return *wakeups_; }
+  [[nodiscard]] const std::shared_ptr<Counters>& counters() const { return counters_; }
 
-  /// The link that the reader has not seen yet, if any. Throws once there can be no more.
+  /// The oldest link that the reader has not seen yet, if any. Throws once there can be no more.
   CUDARING_COLD std::shared_ptr<Link> adopt();
+
+  /// Has the thread leave the producer, and end once the frames on loan are written.
+  void leave();
 
   /// Leaves the producer, frees every stream that waits for it, and ends the thread.
   CUDARING_COLD void stop() noexcept;
@@ -33,10 +39,17 @@ class Connector {
   /// The error of a consumer whose producer was lost for good.
   [[nodiscard]] Error loss_error(const Link::Outcome& outcome) const;
 
-  /// Fills in `connected`, `reconnects`, `held`, and the drops that no later frame tells of.
   [[nodiscard]] ConsumerStats stats() const;
 
  private:
+  using Links = std::deque<std::shared_ptr<Link>>;
+
+  [[nodiscard]] bool wants_producer() const { return !leaving_ && !stopping_; }
+  [[nodiscard]] ring::Terms terms() const {
+    return {options_.delivery, options_.buffer_size, options_.max_held};
+  }
+  [[nodiscard]] Links remove_outdated_links();
+  static void abandon(const Links& links);
   void run();
   std::shared_ptr<Link> connect(Deadline deadline);
   std::shared_ptr<Link> try_connect(Deadline deadline, std::string& absence);
@@ -49,16 +62,18 @@ class Connector {
   void report(const ConsumerEvent& event) const;
 
   const ConsumerOptions options_;
+  const os::Address address_;
+  const std::shared_ptr<Counters> counters_ = std::make_shared<Counters>();
   const std::shared_ptr<const Wakeups> wakeups_ = std::make_shared<const Wakeups>();
+  std::atomic<bool> leaving_ = false;
   std::atomic<bool> stopping_ = false;
   os::CallbackThread thread_;
 
   mutable std::mutex mutex_;  // Guards the rest. Taken before a link's own.
   std::shared_ptr<Link> live_;
-  std::shared_ptr<Link> unadopted_;
+  Links unadopted_;  // Oldest first. Only the last may be live.
   std::optional<Error> failure_;
   uint64_t connections_ = 0;
-  uint64_t undelivered_ = 0;
 };
 
 }  // namespace cudaring::consumer

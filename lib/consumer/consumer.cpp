@@ -31,9 +31,15 @@ void about_to_sleep() {
 
 int find_device(const ConsumerOptions& options, const ring::Welcome& welcome) {
   const GpuSurvey survey = survey_gpus();
-  const std::string theirs = concat("The producer at ", options.address, " is on ",
-                                    welcome.gpu_name, " (", welcome.gpu_uuid, ")");
-  const auto gpu = std::ranges::find(survey.gpus, welcome.gpu_uuid, &Gpu::uuid);
+  const std::string& uuid =
+      welcome.gpu_instance_uuid.empty() ? welcome.gpu_uuid : welcome.gpu_instance_uuid;
+  const std::string theirs =
+      concat("The producer at ", options.address, " is on ", welcome.gpu_name, " (", uuid, ")");
+  const auto gpu = std::ranges::find_if(survey.gpus, [&](const Gpu& ours) {
+    // A producer of the first release sends one UUID, and does not say which.
+    return ours.uuid == uuid || (welcome.gpu_instance_uuid.empty() &&
+                                 cuda::uuid_of(ours.index, cuda::UuidOf::card) == uuid);
+  });
   if (gpu == survey.gpus.end()) {
     fail(ErrorCode::no_gpu, theirs, ", which this process cannot see",
          survey.problem.empty() ? "" : ": ", survey.problem,
@@ -55,28 +61,36 @@ struct Consumer::Impl {
   Impl& operator=(const Impl&) = delete;
   ~Impl() { connector->stop(); }
 
+  /// Itself, unless this is a forked child.
+  Impl& original() {
+    fork.check_original("A consumer");
+    return *this;
+  }
+
   Status next(Frame& frame, Deadline deadline);
   CUDARING_HOT std::optional<Status> step(Frame& frame);
   std::optional<Status> step_session(Frame& frame);
   CUDARING_COLD std::optional<Status> end_of_stream();
   CUDARING_COLD void open_session(const std::shared_ptr<Link>& link);
   CUDARING_COLD void set_session(std::shared_ptr<consumer::Session> other);
+  void drop_session();
   void clear_sources();
 
   const os::ForkWitness fork;
   const os::ReadySet sources;
   const os::Timer write_timer;
-  const std::shared_ptr<consumer::Counters> counters = std::make_shared<consumer::Counters>();
   const std::shared_ptr<consumer::Connector> connector;
   const ConsumerOptions& options;
   std::atomic<bool> interrupted = false;
+  std::atomic<bool> left = false;
   std::atomic<bool> closed = false;
   std::atomic<bool> polled = false;
 
-  std::mutex reader_mutex;  // Held throughout next(), and guards the rest.
+  std::timed_mutex reader_mutex;  // Held throughout next(), and guards the rest.
   uint32_t ready_sources = 0;
   bool waits_for_write = false;
-  Context context;  // Kept between producers, since making one takes long.
+  Context context;                 // Kept between producers, since making one takes long.
+  std::shared_ptr<Link> unopened;  // Kept if `context_for` throws, for the next call to try again.
   std::optional<Error> failure;
   std::optional<std::vector<std::byte>> final_stream_data;
 
@@ -137,12 +151,13 @@ void Consumer::Impl::clear_sources() {
 std::optional<Status> Consumer::Impl::step(Frame& frame) {
   waits_for_write = false;
   if (interrupted || closed) return Status::interrupted;
-  if (final_stream_data) return Status::ended;
+  if (final_stream_data || left) return Status::ended;
   while (true) {
     if (!session) {
-      const std::shared_ptr<Link> link = connector->adopt();
-      if (!link) return std::nullopt;
-      open_session(link);
+      if (!unopened) unopened = connector->adopt();
+      if (!unopened) return std::nullopt;
+      open_session(unopened);
+      unopened.reset();
     }
     try {
       const std::optional<Status> status = step_session(frame);
@@ -156,7 +171,6 @@ std::optional<Status> Consumer::Impl::step(Frame& frame) {
 
 std::optional<Status> Consumer::Impl::step_session(Frame& frame) {
   Link& link = session->link();
-  session->unmap_removed_slots();
   Link::State state = link.state();
   if (state == Link::State::full) {
     session->complete_releases();
@@ -203,14 +217,24 @@ void Consumer::Impl::open_session(const std::shared_ptr<Link>& link) {
     }
   }
   set_session(std::make_shared<consumer::Session>(
-      link, welcome.memory == Memory::cuda ? context : Context{}, counters));
+      link, welcome.memory == Memory::cuda ? context : Context{}, connector->counters()));
   sources.add(link->doorbell().fd(), Source::doorbell);
 }
 
 void Consumer::Impl::set_session(std::shared_ptr<consumer::Session> other) {
-  if (session) sources.remove(session->link().doorbell().fd());
+  if (session) {
+    sources.remove(session->link().doorbell().fd());
+    session->link().unmap_discarded_slots();
+  }
   const std::scoped_lock lock(session_mutex);
-  session.swap(other);  // The old one goes after the lock, since it may wait for the GPU.
+  session.swap(other);  // The old one goes after the lock.
+}
+
+/// For a consumer that takes no more frames. The caller holds the reader's mutex.
+void Consumer::Impl::drop_session() {
+  if (const std::shared_ptr<Link> link = std::exchange(unopened, nullptr)) link->leave();
+  if (session) session->link().leave();
+  set_session(nullptr);
 }
 
 Consumer::Consumer(ConsumerOptions options) : impl_(std::make_unique<Impl>(std::move(options))) {
@@ -223,20 +247,22 @@ Consumer::~Consumer() {
 }
 
 CUDARING_HOT Status Consumer::next(Frame& frame, Timeout timeout) {
-  if (impl_->fork.is_copy()) {
-    fail(ErrorCode::closed, "A consumer does not survive fork(). Make a new one in the child");
-  }
+  std::unique_lock lock(impl_->original().reader_mutex, std::defer_lock);
   frame.release();
-  std::unique_lock lock(impl_->reader_mutex);
+  const Deadline deadline(timeout);
+  while (!lock.try_lock() && !lock.try_lock_for(std::min<Timeout>(deadline.remaining(), 1h))) {
+    if (deadline.passed()) return Status::timeout;
+  }
   if (impl_->failure) throw Error(*impl_->failure);
   try {
-    const Status status = impl_->next(frame, Deadline(timeout));
+    const Status status = impl_->next(frame, deadline);
     // More may be queued, and no doorbell would ring for it.
     if (impl_->polled && status != Status::timeout) impl_->connector->wakeups().reader.signal();
     return status;
   } catch (const Error& error) {
     // Nothing is thrown that a second try would mend, so do not keep the producer waiting.
     impl_->failure = error;
+    impl_->drop_session();
     lock.unlock();
     impl_->connector->stop();
     impl_->connector->wakeups().reader.signal();
@@ -245,11 +271,12 @@ CUDARING_HOT Status Consumer::next(Frame& frame, Timeout timeout) {
 }
 
 int Consumer::fd() {
-  if (!impl_->polled.exchange(true)) impl_->connector->wakeups().reader.signal();
+  if (!impl_->original().polled.exchange(true)) impl_->connector->wakeups().reader.signal();
   return impl_->sources.fd();
 }
 
 void Consumer::interrupt() {
+  if (impl_->fork.is_copy()) return;
   impl_->interrupted = true;
   impl_->connector->wakeups().reader.signal();
 }
@@ -259,10 +286,18 @@ void Consumer::resume() {
 }
 
 void Consumer::drop_producer(const Frame& frame, const std::string& reason) {
-  const std::scoped_lock lock(impl_->session_mutex);
+  const std::scoped_lock lock(impl_->original().session_mutex);
   if (impl_->session && impl_->session->link().welcome().stream_id == frame.stream_id()) {
     impl_->session->link().condemn(reason.empty() ? "the application dropped it" : reason);
   }
+}
+
+void Consumer::leave() {
+  impl_->original().left = true;
+  impl_->connector->wakeups().reader.signal();
+  impl_->connector->leave();
+  const std::scoped_lock lock(impl_->reader_mutex);
+  impl_->drop_session();
 }
 
 void Consumer::close() noexcept {
@@ -272,13 +307,17 @@ void Consumer::close() noexcept {
   impl_->connector->stop();
   never_throw([&] {
     const std::scoped_lock lock(impl_->reader_mutex);
-    impl_->set_session(nullptr);
+    // With no frame on loan, the application may be about to exit or to destroy its context.
+    const bool all_released = impl_->session && impl_->session->referenced() == 0;
+    const auto completions = all_released ? impl_->session->copier()->completions() : nullptr;
+    impl_->drop_session();
+    if (completions) completions->drain();
     impl_->context = {};
   });
 }
 
 uint32_t Consumer::referenced() const {
-  const std::scoped_lock lock(impl_->session_mutex);
+  const std::scoped_lock lock(impl_->original().session_mutex);
   return impl_->session ? impl_->session->referenced() : 0;
 }
 
@@ -287,12 +326,11 @@ Bytes Consumer::final_stream_data() const {
 }
 
 ConsumerStats Consumer::stats() const {
-  ConsumerStats stats = impl_->connector->stats();
-  stats.delivered = impl_->counters->delivered;
-  stats.dropped += impl_->counters->dropped;
-  stats.copied = impl_->counters->copied;
-  stats.latency_ns = impl_->counters->latency_ns;
-  return stats;
+  return impl_->original().connector->stats();
+}
+
+Fields Consumer::all_stats() const {
+  return to_fields(stats());
 }
 
 }  // namespace cudaring

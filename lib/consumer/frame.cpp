@@ -1,9 +1,11 @@
 #include "cudaring/frame.hpp"
 
 #include <algorithm>
+#include <thread>
 
 #include "base/fail.hpp"
 #include "base/heat.hpp"
+#include "base/probe.hpp"
 #include "consumer/session.hpp"
 
 namespace cudaring {
@@ -14,6 +16,71 @@ bool add_stream(Frame::Impl& frame, Stream stream) {
   if (std::ranges::find(frame.streams, stream) != frame.streams.end()) return false;
   frame.streams.push_back(stream);
   return true;
+}
+
+/// Throws in a forked child, where a shared frame's slot is no longer held and CUDA cannot be used.
+Frame::Impl& with_pixels(Frame::Impl& frame) {
+  if (!frame.is_clone() || frame.copier()->memory() == Memory::cuda) {
+    frame.fork.check_original("A frame");
+  }
+  return frame;
+}
+
+Progress progress_of(const Frame::Impl& frame) {
+  const consumer::TimelineReader* const timeline =
+      frame.is_clone() ? frame.clone.timeline.get() : frame.session->link().timeline().get();
+  if (!timeline) return Progress::finished;
+  return consumer::progress_of(*timeline, frame.entry.sequence,
+                               frame.has_events ? &frame.slot->written : nullptr);
+}
+
+/// For a stream under a graph capture, where a wait would become part of the graph.
+CUDARING_COLD void wait_on_host(const Frame::Impl& frame) {
+  while (frame.is_clone() ? !cuda::has_happened(frame.slot->written)
+                          : progress_of(frame) == Progress::pending) {
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  }
+}
+
+/// Has later work on `stream` run after the frame is written.
+void wait_for_write(const Frame::Impl& frame, Stream stream) {
+  if (frame.copier()->memory() == Memory::host || probe::removed("wait")) return;
+  if (!frame.is_clone()) {
+    // A wait that is already satisfied would still make the GPU switch to this process.
+    if (progress_of(frame) != Progress::pending) return;
+    frame.session->link().note_wait();
+  }
+  const cuda::Scope scope(frame.copier()->context());
+  if (cuda::is_captured(stream)) {
+    wait_on_host(frame);
+  } else if (frame.slot->written) {
+    CUDA_CALL(cuStreamWaitEvent, stream, frame.slot->written.get(), 0);
+  } else {
+    frame.session->waiter().wait(stream, frame.entry.sequence);
+  }
+  probe::step("consumer.waiting");
+}
+
+void check_same_picture(const Layout& original, const Layout& target) {
+  validate(target);
+  const auto same_rows = [](const Plane& a, const Plane& b) {
+    return a.rows == b.rows && a.row_bytes == b.row_bytes;
+  };
+  if (target.format != original.format || target.width != original.width ||
+      target.height != original.height ||
+      !std::ranges::equal(target.planes, original.planes, same_rows)) {
+    fail(ErrorCode::invalid_argument,
+         "A clone's layout may differ from its frame's only in offsets and strides");
+  }
+}
+
+/// Runs once the GPU is done with the frame.
+void give_back(Frame::Impl& frame) {
+  if (frame.is_clone()) {
+    frame.clone.copier->keep_for_next_clone(std::move(frame.slot));
+  } else {
+    frame.session->link().release(frame.ticket);
+  }
 }
 
 }  // namespace
@@ -48,11 +115,11 @@ const FrameInfo& Frame::info() const {
 }
 
 Memory Frame::memory() const {
-  return impl().session->link().welcome().memory;
+  return impl().copier()->memory();
 }
 
 int Frame::device() const {
-  return impl().session->device();
+  return impl().copier()->device();
 }
 
 uint64_t Frame::sequence() const {
@@ -60,7 +127,7 @@ uint64_t Frame::sequence() const {
 }
 
 uint64_t Frame::stream_id() const {
-  return impl().session->link().welcome().stream_id;
+  return impl().stream_id;
 }
 
 int64_t Frame::publish_time_ns() const {
@@ -72,19 +139,17 @@ uint64_t Frame::dropped_before() const {
 }
 
 Progress Frame::progress() const {
-  return impl().session->progress(impl());
+  return progress_of(with_pixels(impl()));
 }
 
 CUDARING_HOT const std::byte* Frame::read_on(Stream stream) {
-  Impl& frame = impl();
-  if (add_stream(frame, stream) || stream == CU_STREAM_PER_THREAD) {
-    frame.session->wait_on(frame, stream);
-  }
+  Impl& frame = with_pixels(impl());
+  if (add_stream(frame, stream) || stream == CU_STREAM_PER_THREAD) wait_for_write(frame, stream);
   return frame.slot->block->data();
 }
 
 std::byte* Frame::write_on(Stream stream) {
-  if (impl().ticket) {
+  if (!impl().is_clone()) {
     fail(ErrorCode::invalid_argument, "A shared frame is read-only. Write to a clone of it");
   }
   (void)read_on(stream);
@@ -92,35 +157,72 @@ std::byte* Frame::write_on(Stream stream) {
 }
 
 void Frame::copy_to(std::span<const PlaneData> target, Memory target_memory, Stream stream) {
+  const consumer::Copier& copier = *with_pixels(impl()).copier();
+  if (target_memory == Memory::host) stream = copier.outside_captures(stream);
   const auto planes = memory::planes_at(read_on(stream), layout());
-  impl().session->copy({layout(), planes, memory(), target, target_memory}, stream);
+  copier.copy({layout(), planes, memory(), target, target_memory}, stream);
 }
 
 Frame Frame::clone(Stream stream) {
+  return clone_as(layout(), memory(), stream);
+}
+
+Frame Frame::clone_as(const Layout& target, Memory target_memory, Stream stream) {
   const Impl& frame = impl();
-  Frame copy(std::make_unique<Impl>(Impl{.session = frame.session,
-                                         .slot = frame.session->private_slot(layout().size),
-                                         .entry = frame.entry,
-                                         .dropped_before = frame.dropped_before,
-                                         .streams = {stream}}));
-  consumer::MappedSlot& slot = *copy.impl_->slot;
-  copy_to(memory::planes_at(slot.block->data(), layout()), memory(), stream);
-  frame.session->mark_written(slot, stream);
-  return copy;
+  frame.fork.check_original("A frame");
+  if (target_memory == Memory::cuda && memory() == Memory::host) {
+    fail(ErrorCode::invalid_argument, "A frame in host memory is cloned only to host memory");
+  }
+  ring::Entry entry = frame.entry;
+  if (target != layout()) {
+    check_same_picture(layout(), target);
+    entry.change_layout(target);
+  }
+  const auto& copier = target_memory == memory() ? frame.copier() : frame.copier()->on_host();
+  auto copy =
+      std::make_unique<Impl>(Impl{.clone = {copier},
+                                  .slot = copier->allocate_clone(target.size),
+                                  .entry = std::move(entry),
+                                  .stream_id = frame.stream_id,
+                                  .has_events = frame.has_events && target_memory == Memory::cuda,
+                                  .dropped_before = frame.dropped_before});
+  const Stream used = copier->outside_captures(stream);
+  copy->streams = {used};
+  Frame result(std::move(copy));
+  consumer::MappedSlot& slot = *result.impl_->slot;
+  copy_to(memory::planes_at(slot.block->data(), target), target_memory, used);
+  copier->mark_written(slot, used);
+  if (used != stream) copier->synchronize(used);
+  if (progress() != Progress::finished) {
+    result.impl_->clone.timeline =
+        frame.is_clone() ? frame.clone.timeline : frame.session->link().timeline();
+  }
+  return result;
+}
+
+void Frame::keep_until_released(std::shared_ptr<void> object) {
+  impl().kept.push_back(std::move(object));
 }
 
 CUDARING_HOT void Frame::release(std::span<const Stream> others) noexcept {
   if (!impl_) return;
-  if (impl_->session->link().is_forked_copy()) return os::abandon(impl_);
+  if (impl_->fork.is_copy()) return os::abandon(impl_);
+  if (impl_->session) impl_->session->note_released();
   never_throw([&] {
     for (Stream stream : others) add_stream(*impl_, stream);
+    const std::shared_ptr<Impl> frame = std::move(impl_);
+    const auto& completions = frame->copier()->completions();
+    if (completions && !frame->streams.empty() && !probe::removed("ordered-release")) {
+      completions->after(frame->streams, [frame] { give_back(*frame); });
+    } else {
+      give_back(*frame);
+    }
   });
-  impl_->session->release(*impl_);
   impl_.reset();
 }
 
 std::shared_ptr<void>& Frame::slot_cache() {
-  return impl().slot->cache;
+  return with_pixels(impl()).slot->cache;
 }
 
 }  // namespace cudaring

@@ -11,23 +11,23 @@
 namespace cudaring {
 namespace consumer {
 
-std::optional<os::Socket> say_hello(const std::string& address, ring::Hello hello,
+std::optional<os::Socket> say_hello(const os::Address& address, ring::Hello hello,
                                     std::string& absence) {
   os::Socket socket = os::Socket::open();
-  switch (const int error = socket.connect(address)) {
+  switch (const int error = address.connect(socket)) {
     case 0: break;
     case ENOENT: absence = "there is no such socket"; return std::nullopt;
     case ECONNREFUSED: absence = "nothing listens there"; return std::nullopt;
     case EAGAIN: absence = "it accepts no connection"; return std::nullopt;
     case EPROTOTYPE:
       fail(ErrorCode::incompatible, "Another program, such as nvcodec's cudaipcsink, listens on ",
-           address, ". Use cudaringsink there, or put cudaring in its GST_TRACERS");
+           address.text(), ". Use cudaringsink there, or put cudaring in its GST_TRACERS");
     case EACCES:
     case EPERM:
-      fail(ErrorCode::address, "Permission denied for ", address,
+      fail(ErrorCode::address, "Permission denied for ", address.text(),
            ". Run as the producer's user, or widen its `permissions`");
     default:
-      fail(ErrorCode::address, "Cannot connect to ", address, ": ",
+      fail(ErrorCode::address, "Cannot connect to ", address.text(), ": ",
            std::generic_category().message(error));
   }
   probe::step("consumer.connected");
@@ -52,19 +52,19 @@ void check_not_refused(const std::string& address, const ring::Message& answer) 
        refusal->reason);
 }
 
-}  // namespace consumer
+namespace {
 
-ProducerStats query_stats(const std::string& address, Timeout timeout) {
+ring::RingReport query_report(const std::string& address, Timeout timeout) {
   std::string absence;
   const Deadline deadline(timeout);
-  const auto socket = consumer::say_hello(address, {.role = ring::Role::observer}, absence);
+  const auto socket = say_hello(os::Address(address), {.role = ring::Role::observer}, absence);
   try {
     while (socket) {
       std::array<pollfd, 1> fds{{{socket->fd(), POLLIN, 0}}};
       os::wait(fds, deadline);
       if (const auto packet = socket->receive(ring::max_report_bytes, 0)) {
         ring::Message answer = ring::decode(packet->bytes);
-        consumer::check_not_refused(address, answer);
+        check_not_refused(address, answer);
         auto* const report = std::get_if<ring::Report>(&answer);
         if (!report) violation("it sent an unexpected message");
         return std::move(report->stats);
@@ -76,6 +76,17 @@ ProducerStats query_stats(const std::string& address, Timeout timeout) {
     violation("No producer at ", address, ": ", error.what());
   }
   fail(ErrorCode::no_producer, "No producer at ", address, ": ", absence);
+}
+
+}  // namespace
+}  // namespace consumer
+
+ProducerStats query_stats(const std::string& address, Timeout timeout) {
+  return ring::released_part(consumer::query_report(address, timeout));
+}
+
+Fields query_all_stats(const std::string& address, Timeout timeout) {
+  return ring::all_fields(consumer::query_report(address, timeout));
 }
 
 }  // namespace cudaring

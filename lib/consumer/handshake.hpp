@@ -4,13 +4,13 @@
 #include <optional>
 #include <string>
 
-#include "os/socket.hpp"
+#include "os/address.hpp"
 #include "ring/messages.hpp"
 
 namespace cudaring::consumer {
 
 /// Connects and says hello. Gives nothing while no producer listens; `absence` then says why.
-std::optional<os::Socket> say_hello(const std::string& address, ring::Hello hello,
+std::optional<os::Socket> say_hello(const os::Address& address, ring::Hello hello,
                                     std::string& absence);
 
 /// Throws the refusal, if the answer is one.

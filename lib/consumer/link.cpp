@@ -29,22 +29,23 @@ ring::Welcome checked(ring::Welcome welcome, const std::vector<os::Fd>& fds) {
 }  // namespace
 
 Link::Link(os::Socket socket, ring::Welcome welcome, std::vector<os::Fd> fds,
-           const ring::Terms& terms, std::shared_ptr<const Wakeups> wakeups)
+           const ring::Terms& terms, int64_t clock_offset_ns,
+           std::shared_ptr<const Wakeups> wakeups, std::shared_ptr<Counters> counters)
     : socket_(std::move(socket)),
       welcome_(checked(std::move(welcome), fds)),
       terms_(terms),
       wakeups_(std::move(wakeups)),
-      ring_(fds[0], ring::ring_size(welcome_.max_slots), os::Access::read),
+      counters_(std::move(counters)),
       page_(std::make_shared<const os::Mapping>(
           fds[1], round_up(ring::Page::size(terms.cell_count()), os::page_size()),
           os::Access::read_write)),
       doorbell_(std::move(fds[2])),
       header_(*reinterpret_cast<ring::PageHeader*>(page_->data())),
+      timeline_(std::make_shared<TimelineReader>(page_, welcome_)),
       taker_(ring::Page(page_->data(), terms.cell_count()), terms.max_held,
              welcome_.first_sequence),
-      entries_(ring_.data(), welcome_.max_slots),
-      slots_(welcome_.max_slots),
-      writes_(header_, welcome_) {}
+      entries_(std::move(fds[0]), welcome_.max_slots, clock_offset_ns),
+      slots_(welcome_.max_slots) {}
 
 Link::~Link() {
   {
@@ -58,13 +59,12 @@ Link::~Link() {
 // Taking and releasing frames.
 
 std::optional<ring::Taker::Ticket> Link::next_offer() const {
-  if (left_ || !fault_.empty()) return std::nullopt;
+  if (!taking_) return std::nullopt;
   auto offer = taker_.oldest_offer();
   if (offer && outcome_ && outcome_->lost) {
-    // A dead producer's frames are old. Only a lossless consumer wants them, if they are whole.
+    // Only a lossless consumer still takes a dead producer's frames, and only those that are whole.
     const bool knowable = welcome_.memory == Memory::host || welcome_.sync_mode != SyncMode::event;
-    const bool whole = knowable && writes_.is_written(offer->cell.sequence);
-    if (!terms_.lossless() || !whole) return std::nullopt;
+    if (!knowable || !timeline_->is_written(offer->cell.sequence)) return std::nullopt;
   }
   return offer;
 }
@@ -76,8 +76,18 @@ Link::State Link::state() {
     reader_wants_release_ = taker_.full();
     return reader_wants_release_ ? State::full : State::ready;
   }
-  if (outcome_) return State::over;
-  return ended && fault_.empty() ? State::ended : State::empty;
+  if (!outcome_) return ended && fault_.empty() ? State::ended : State::empty;
+  stop_taking();
+  return State::over;
+}
+
+/// Counts all that was meant for this consumer after its last frame as dropped.
+void Link::stop_taking() {
+  if (!std::exchange(taking_, false)) return;
+  const uint64_t last = std::max(header_.last_offered.load(), header_.last_withheld.load());
+  if (last > taker_.last_taken()) counters_->dropped += last - taker_.last_taken();
+  slots_.discard_all();
+  wakeups_->connector.signal();
 }
 
 std::optional<Link::Taken> Link::take() {
@@ -90,15 +100,37 @@ std::optional<Link::Taken> Link::take() {
   probe::step("consumer.took");
   if (ring::claim_wakeup(header_.producer_asleep)) doorbell_.ring();
 
+  const uint64_t dropped_before = offer->cell.sequence - previous - 1;
+  counters_->dropped += dropped_before;
   try {
-    Taken taken{*offer, entries_.read(offer->cell), offer->cell.sequence - previous - 1};
-    if (!slots_.has(taken.entry.slot_id)) read_messages_locked();  // It was sent before the offer.
-    taken.new_slot = slots_.claim(taken.entry.slot_id);
-    return taken;
+    ring::Entry entry = entries_.read(offer->cell);
+    if (!slots_.has(entry.slot_id)) read_messages_locked();  // It was sent before the offer.
+    SlotInbox::Slot slot = slots_.claim(entry.slot_id);
+    return Taken{*offer, std::move(entry), dropped_before, std::move(slot)};
   } catch (...) {
-    taker_.release(*offer);
+    reject_locked(*offer);
     throw;
   }
+}
+
+void Link::set_mapped(uint64_t slot_id, const std::shared_ptr<MappedSlot>& mapped) {
+  const std::scoped_lock lock(mutex_);
+  if (taking_) slots_.set_mapped(slot_id, mapped);
+}
+
+void Link::reject(const ring::Taker::Ticket& ticket) {
+  const std::scoped_lock lock(mutex_);
+  reject_locked(ticket);
+}
+
+void Link::reject_locked(const ring::Taker::Ticket& ticket) {
+  taker_.release(ticket);
+  ++counters_->dropped;
+}
+
+size_t Link::queued() const {
+  const std::scoped_lock lock(mutex_);
+  return taking_ ? taker_.offers() : 0;
 }
 
 void Link::release(const ring::Taker::Ticket& ticket) {
@@ -140,9 +172,10 @@ bool Link::answer_doorbell() {
 
 // The socket.
 
-std::vector<uint64_t> Link::take_removed_slots() {
+void Link::unmap_discarded_slots() {
+  MappedSlots slots;  // Dropped after the lock, since each has a cache of the application's.
   const std::scoped_lock lock(mutex_);
-  return slots_.take_removed();
+  slots = slots_.take_discarded();
 }
 
 void Link::read_messages() {
@@ -167,41 +200,44 @@ void Link::handle(ring::Message message, std::vector<os::Fd> fds) {
     slots_.add({std::move(*added), std::move(fds[0])});
     probe::step("consumer.got-slot");
   } else if (const auto* const removed = std::get_if<ring::RemoveSlot>(&message)) {
-    if (slots_.remove(removed->id)) wakeups_->reader.signal();
+    slots_.remove(removed->id);
+    if (slots_.has_discarded()) wakeups_->connector.signal();
+  } else if (const auto* const failure = std::get_if<ring::Failure>(&message)) {
+    cause_of_death_ = "it failed: " + failure->reason;
+    count_unexpected_message();
   } else if (const auto* const refusal = std::get_if<ring::Refusal>(&message)) {
     condemn_locked(refusal->reason.empty() ? "it hung up" : refusal->reason);
-  } else if (!std::holds_alternative<ring::Unknown>(message) ||
-             ++unknown_messages_ > max_unknown_messages) {
+  } else if (std::holds_alternative<ring::Unknown>(message)) {
+    count_unexpected_message();
+  } else {
     violation("it sent an unexpected message");
   }
 }
 
-// The timeline.
-
-Progress Link::progress(uint64_t sequence) const {
-  const std::scoped_lock lock(mutex_);
-  if (writes_.is_written(sequence)) return Progress::finished;
-  return outcome_ ? Progress::unfinished : Progress::pending;
+void Link::count_unexpected_message() {
+  if (++unknown_messages_ > max_unknown_messages) violation("it sent an unexpected message");
 }
+
+// The timeline.
 
 bool Link::has_pending_frame() const {
   const std::scoped_lock lock(mutex_);
-  return !outcome_ && !writes_.unwritten(taker_.held()).empty();
+  return !outcome_ && !timeline_->unwritten(taker_.held()).empty();
 }
 
 void Link::note_wait() {
   const std::scoped_lock lock(mutex_);
-  if (writes_.note_wait()) wakeups_->connector.signal();
+  if (watchdog_.note_wait()) wakeups_->connector.signal();
 }
 
 bool Link::watched() const {
   const std::scoped_lock lock(mutex_);
-  return writes_.watched();
+  return watchdog_.running();
 }
 
 void Link::watch_timeline() {
   const std::scoped_lock lock(mutex_);
-  writes_.watch(taker_.held());
+  watchdog_.check(timeline_->unwritten(taker_.held()));
 }
 
 // Ending.
@@ -214,7 +250,7 @@ void Link::condemn(const std::string& reason) {
 void Link::condemn_locked(const std::string& reason) {
   if (!fault_.empty()) return;
   fault_ = printable(reason);
-  slots_.discard_unclaimed();
+  stop_taking();
   if (outcome_) *outcome_ = {.lost = true, .reason = fault_};
   wakeups_->connector.signal();
 }
@@ -227,6 +263,7 @@ bool Link::condemned() const {
 void Link::leave() {
   const std::scoped_lock lock(mutex_);
   if (std::exchange(left_, true)) return;
+  stop_taking();
   (void)socket_.send(ring::encode(ring::Goodbye{}));
   probe::step("consumer.said-goodbye");
 }
@@ -239,20 +276,20 @@ bool Link::left() const {
 Link::Outcome Link::sever() {
   const std::scoped_lock lock(mutex_);
   if (outcome_) return *outcome_;
-  writes_.settle();
+  timeline_->settle();
   Outcome& outcome = outcome_.emplace();
-  outcome.unfinished = writes_.unwritten(taker_.held());
+  outcome.unfinished = timeline_->unwritten(taker_.held());
 
   // A stream may have been marked as ended with GPU work still to run.
-  const bool complete = entries_.ended() && writes_.all_offers_written();
+  const bool complete = entries_.ended() && timeline_->all_offers_written();
   outcome.lost = !fault_.empty() || (!complete && socket_.hung_up());
-  outcome.reason = fault_.empty() ? "it died" : fault_;
-  if (outcome.lost && !left_ && !terms_.lossless()) outcome.undelivered = taker_.offers();
-  if (outcome.lost && !terms_.lossless()) slots_.discard_unclaimed();
+  outcome.reason = fault_.empty() ? cause_of_death_ : fault_;
+  if (outcome.lost) timeline_->note_producer_lost();
+  if (outcome.lost && !terms_.lossless()) stop_taking();  // A dead producer's frames are old.
   if (!fault_.empty() && !left_) (void)socket_.send(ring::encode(ring::Goodbye{}));
 
   if (!outcome.unfinished.empty()) {
-    writes_.free_streams(outcome.unfinished.back());
+    timeline_->free_streams(outcome.unfinished.back());
     stream_freer_ = os::start_thread("cudaring-free", [this] { keep_streams_free(); });
   }
   wakeups_->reader.signal();
@@ -264,9 +301,9 @@ Link::Outcome Link::sever() {
 void Link::keep_streams_free() {
   std::unique_lock lock(mutex_);
   for (auto pause = 1ms; !destroying_; pause = std::min(pause * 2, 32ms)) {
-    const std::vector<uint64_t> frames = writes_.unwritten(taker_.held());
+    const std::vector<uint64_t> frames = timeline_->unwritten(taker_.held());
     if (frames.empty()) return;
-    writes_.free_streams(frames.back());
+    timeline_->free_streams(frames.back());
     destroyed_.wait_for(lock, pause);
   }
 }

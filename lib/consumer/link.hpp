@@ -7,11 +7,12 @@
 #include <thread>
 
 #include "base/heat.hpp"
+#include "consumer/counters.hpp"
 #include "consumer/slot_inbox.hpp"
+#include "consumer/timeline_reader.hpp"
 #include "consumer/wakeups.hpp"
-#include "consumer/write_tracker.hpp"
+#include "consumer/write_watchdog.hpp"
 #include "cudaring/consumer.hpp"
-#include "os/fork.hpp"
 #include "os/shared_memory.hpp"
 #include "os/socket.hpp"
 #include "os/wait.hpp"
@@ -27,7 +28,8 @@ class Link {
  public:
   /// Throws a violation if the welcome makes no sense.
   Link(os::Socket socket, ring::Welcome welcome, std::vector<os::Fd> fds, const ring::Terms& terms,
-       std::shared_ptr<const Wakeups> wakeups);
+       int64_t clock_offset_ns, std::shared_ptr<const Wakeups> wakeups,
+       std::shared_ptr<Counters> counters);
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
   ~Link();
@@ -36,7 +38,7 @@ class Link {
   [[nodiscard]] const std::shared_ptr<const os::Mapping>& page() const { return page_; }
   [[nodiscard]] const os::Socket& socket() const { return socket_; }
   [[nodiscard]] const os::Doorbell& doorbell() const { return doorbell_; }
-  [[nodiscard]] bool is_forked_copy() const { return fork_.is_copy(); }
+  [[nodiscard]] const std::shared_ptr<TimelineReader>& timeline() const { return timeline_; }
 
   // For the reader.
 
@@ -53,11 +55,15 @@ class Link {
     ring::Taker::Ticket ticket;
     ring::Entry entry;
     uint64_t dropped_before = 0;
-    std::optional<NewSlot> new_slot;
+    SlotInbox::Slot slot;
   };
   /// Gives nothing if the producer took its offer back first.
   [[nodiscard]] std::optional<Taken> take();
+  void set_mapped(uint64_t slot_id, const std::shared_ptr<MappedSlot>& mapped);
   void release(const ring::Taker::Ticket& ticket);
+
+  /// Releases a frame that was taken but cannot be delivered, and counts it as dropped.
+  void reject(const ring::Taker::Ticket& ticket);
 
   /// To nap on. Set its word, and look at the state once more before sleeping.
   [[nodiscard]] ring::PageHeader& header() const { return header_; }
@@ -67,11 +73,6 @@ class Link {
   /// Clears the doorbell. False once it has no more to say.
   bool answer_doorbell();
 
-  /// Mapped slots that the producer has freed since the last call.
-  [[nodiscard]] std::vector<uint64_t> take_removed_slots();
-
-  /// What the timeline says. In the other modes that is always `finished`.
-  [[nodiscard]] Progress progress(uint64_t sequence) const;
   [[nodiscard]] bool holds(uint64_t sequence) const;
   [[nodiscard]] uint32_t held() const;
   [[nodiscard]] std::vector<std::byte> final_stream_data() const;
@@ -85,6 +86,9 @@ class Link {
   /// Takes no more frames, and tells the producer.
   void leave();
 
+  /// Unmaps the slots that will not be used again, but for those that frames still have.
+  void unmap_discarded_slots();
+
   // For the connector.
 
   void read_messages();
@@ -96,11 +100,13 @@ class Link {
   [[nodiscard]] bool left() const;
   [[nodiscard]] bool has_pending_frame() const;
 
+  /// Frames that the reader could still take.
+  [[nodiscard]] size_t queued() const;
+
   struct Outcome {
     bool lost = false;
     std::string reason;
     std::vector<uint64_t> unfinished;
-    uint64_t undelivered = 0;  ///< Frames that were on offer, and will not be taken.
   };
   /// Stops relying on the producer, and frees every stream that waits for it.
   Outcome sever();
@@ -110,30 +116,35 @@ class Link {
   [[nodiscard]] std::optional<ring::Taker::Ticket> next_offer() const;
   CUDARING_COLD void read_messages_locked();
   void handle(ring::Message message, std::vector<os::Fd> fds);
+  void count_unexpected_message();
   CUDARING_COLD void condemn_locked(const std::string& reason);
+  CUDARING_COLD void stop_taking();
+  void reject_locked(const ring::Taker::Ticket& ticket);
   void keep_streams_free();
 
-  const os::ForkWitness fork_;
   const os::Socket socket_;
   const ring::Welcome welcome_;
   const ring::Terms terms_;
   const std::shared_ptr<const Wakeups> wakeups_;
-  const os::Mapping ring_;
+  const std::shared_ptr<Counters> counters_;
   const std::shared_ptr<const os::Mapping> page_;
   const os::Doorbell doorbell_;
   ring::PageHeader& header_;
+  const std::shared_ptr<TimelineReader> timeline_;
 
   mutable std::mutex mutex_;  // Guards the rest. Nothing waits while it is held.
   ring::Taker taker_;
   ring::EntryReader entries_;
   SlotInbox slots_;
-  WriteTracker writes_;
+  WriteWatchdog watchdog_;
   uint64_t rings_asked_ = 0;
   uint64_t rings_heard_ = 0;
   uint32_t unknown_messages_ = 0;
   bool reader_wants_release_ = false;
   bool left_ = false;
+  bool taking_ = true;
   std::string fault_;
+  std::string cause_of_death_ = "it died";
 
   std::optional<Outcome> outcome_;
   bool destroying_ = false;

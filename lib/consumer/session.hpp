@@ -1,44 +1,26 @@
 #pragma once
 
 #include <atomic>
-#include <map>
 #include <memory>
-#include <mutex>
-#include <optional>
 #include <vector>
 
 #include "base/heat.hpp"
+#include "consumer/copier.hpp"
 #include "consumer/link.hpp"
-#include "memory/block.hpp"
-#include "sync/completions.hpp"
+#include "os/fork.hpp"
 #include "sync/waiter.hpp"
 
 namespace cudaring::consumer {
 
-/// A slot, or a clone's private memory, mapped in this process.
-struct MappedSlot {
-  std::unique_ptr<memory::Block> block;
-  cuda::OwnedEvent written;     ///< The slot's IPC event, or the clone's own. Else null.
-  std::shared_ptr<void> cache;  ///< After `block`, so that it is destroyed first.
-};
-
-/// What a consumer counts over all its producers.
-struct Counters {
-  std::atomic<uint64_t> delivered = 0;
-  std::atomic<uint64_t> dropped = 0;
-  std::atomic<uint64_t> copied = 0;
-  std::atomic<int64_t> latency_ns = no_time;
-};
-
-/// The memory and GPU side of a link. Each frame keeps it alive, and its destructor waits for the
-/// GPU work on released frames.
+/// The memory and GPU side of a link: maps its slots, and makes frames of its offers. A frame keeps
+/// it alive until its release has completed.
 class Session : public std::enable_shared_from_this<Session> {
  public:
   /// `context` is null for a ring in host memory.
   Session(std::shared_ptr<Link> link, const Context& context, std::shared_ptr<Counters> counters);
 
   [[nodiscard]] Link& link() const { return *link_; }
-  [[nodiscard]] int device() const { return device_; }
+  [[nodiscard]] const std::shared_ptr<Copier>& copier() const { return copier_; }
   [[nodiscard]] uint32_t referenced() const { return referenced_; }
 
   // For the reader.
@@ -50,51 +32,57 @@ class Session : public std::enable_shared_from_this<Session> {
   /// Gives an empty frame if the producer took its offer back first.
   [[nodiscard]] Frame take();
 
-  void unmap_removed_slots();
-
   /// Completes the releases whose GPU work has ended.
-  void complete_releases();
+  void complete_releases() const;
 
   // For frames, on any thread.
 
-  [[nodiscard]] Progress progress(const Frame::Impl& frame) const;
-  void wait_on(const Frame::Impl& frame, Stream stream) const;
-  void copy(const memory::Copy& copy, Stream stream) const;
-  [[nodiscard]] std::shared_ptr<MappedSlot> private_slot(size_t bytes);
-  void mark_written(MappedSlot& slot, Stream stream) const;
-  void release(Frame::Impl& frame) noexcept;
+  [[nodiscard]] const sync::Waiter& waiter() const { return *waiter_; }
+  void note_released() { --referenced_; }
 
  private:
-  [[nodiscard]] Progress progress(uint64_t sequence, const MappedSlot& slot) const;
-  CUDARING_COLD void import(const NewSlot& sent, const Layout& layout);
-  std::shared_ptr<MappedSlot> map(const Link::Taken& taken);
-  void keep_for_next_clone(std::shared_ptr<MappedSlot> slot);
+  CUDARING_COLD std::shared_ptr<MappedSlot> import(const NewSlot& sent, const Layout& layout);
+  std::shared_ptr<MappedSlot> map(Link::Taken& taken);
 
   const std::shared_ptr<Link> link_;
   const std::shared_ptr<Counters> counters_;
-  const int device_;
-  const std::unique_ptr<memory::Allocator> allocator_;
-  const std::unique_ptr<sync::Waiter> waiter_;  // Null on host memory.
+  const std::shared_ptr<Copier> copier_;
+  const std::shared_ptr<sync::Waiter> waiter_;  // Null on host memory.
 
-  std::map<uint64_t, std::shared_ptr<MappedSlot>> slots_;
   uint64_t last_sequence_ = 0;
   std::weak_ptr<MappedSlot> last_slot_;
   std::atomic<uint32_t> referenced_ = 0;
-
-  std::mutex spare_mutex_;
-  std::vector<std::shared_ptr<MappedSlot>> spare_clones_;
-
-  // Last, so that what its actions use outlives it. Null on host memory.
-  const std::unique_ptr<sync::Completions> completions_;
 };
+
+/// How far the producer's GPU has come with a frame. `event` is null but in SyncMode::event.
+Progress progress_of(const TimelineReader& timeline, uint64_t sequence,
+                     const cuda::OwnedEvent* event);
 
 }  // namespace cudaring::consumer
 
 struct cudaring::Frame::Impl {
+  [[nodiscard]] bool is_clone() const { return session == nullptr; }
+  [[nodiscard]] const std::shared_ptr<consumer::Copier>& copier() const {
+    return session ? session->copier() : clone.copier;
+  }
+
+  os::ForkWitness fork;
+
+  // Of a shared frame.
   std::shared_ptr<consumer::Session> session;
+  ring::Taker::Ticket ticket;
+
+  struct {
+    std::shared_ptr<consumer::Copier> copier;
+    /// Null if the original had been written when it was cloned.
+    std::shared_ptr<const consumer::TimelineReader> timeline;
+  } clone;
+
   std::shared_ptr<consumer::MappedSlot> slot;
-  std::optional<ring::Taker::Ticket> ticket;  ///< A clone has none.
   ring::Entry entry;
+  uint64_t stream_id = 0;
+  bool has_events = false;  ///< Whether the ring is in SyncMode::event.
   uint64_t dropped_before = 0;
   std::vector<Stream> streams;  ///< Those that wait for the write, and that the release waits for.
+  std::vector<std::shared_ptr<void>> kept;  ///< Until the release has completed.
 };

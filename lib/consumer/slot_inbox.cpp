@@ -7,23 +7,35 @@ namespace cudaring::consumer {
 void SlotInbox::add(NewSlot slot) {
   const uint64_t id = slot.description.id;
   if (has(id)) violation("it sent a slot twice");
-  if (new_.size() + mapped_.size() >= max_slots_) violation("it sent too many slots");
-  new_.emplace(id, std::move(slot));
+  if (slots_.size() >= max_slots_) violation("it sent too many slots");
+  slots_.emplace(id, Slot{std::move(slot)});
 }
 
-bool SlotInbox::remove(uint64_t id) {
-  if (new_.erase(id) != 0) return false;
-  if (mapped_.erase(id) == 0) violation("it removed a slot that it has not sent");
-  removed_.push_back(id);
-  return true;
+void SlotInbox::remove(uint64_t id) {
+  auto node = slots_.extract(id);
+  if (!node) violation("it removed a slot that it has not sent");
+  discard(node.mapped());
 }
 
-std::optional<NewSlot> SlotInbox::claim(uint64_t id) {
-  if (mapped_.contains(id)) return std::nullopt;
-  auto node = new_.extract(id);
-  if (!node) violation("it offered a frame in a slot that it has not sent");
-  mapped_.insert(id);
-  return std::move(node.mapped());
+void SlotInbox::discard_all() {
+  for (auto& [id, slot] : slots_) discard(slot);
+}
+
+void SlotInbox::discard(Slot& slot) {
+  slot.unmapped.reset();
+  if (slot.mapped) discarded_.push_back(std::move(slot.mapped));
+}
+
+SlotInbox::Slot SlotInbox::claim(uint64_t id) {
+  const auto found = slots_.find(id);
+  if (found == slots_.end() || (!found->second.mapped && !found->second.unmapped)) {
+    violation("it offered a frame in a slot that it has not sent");
+  }
+  return {std::exchange(found->second.unmapped, std::nullopt), found->second.mapped};
+}
+
+void SlotInbox::set_mapped(uint64_t id, const std::shared_ptr<MappedSlot>& mapped) {
+  if (const auto found = slots_.find(id); found != slots_.end()) found->second.mapped = mapped;
 }
 
 }  // namespace cudaring::consumer

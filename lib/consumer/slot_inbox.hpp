@@ -1,8 +1,8 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
-#include <set>
 #include <vector>
 
 #include "os/fd.hpp"
@@ -10,38 +10,48 @@
 
 namespace cudaring::consumer {
 
+struct MappedSlot;
+using MappedSlots = std::vector<std::shared_ptr<MappedSlot>>;
+
 /// A slot that the reader has not mapped yet.
 struct NewSlot {
   ring::AddSlot description;
   os::Fd fd;
 };
 
-/// The slots that a producer has sent, on their way from the socket to the reader. Not thread-safe.
+/// The slots that a producer has sent, from their arrival until they are unmapped. Not thread-safe.
 class SlotInbox {
  public:
+  /// One of the two is set.
+  struct Slot {
+    std::optional<NewSlot> unmapped;
+    std::shared_ptr<MappedSlot> mapped;
+  };
+
   explicit SlotInbox(uint32_t max_slots) : max_slots_(max_slots) {}
 
   void add(NewSlot slot);
+  void remove(uint64_t id);
 
-  /// Says whether the reader has that slot to unmap.
-  bool remove(uint64_t id);
+  /// Lets go of every slot, once no more frames will be taken.
+  void discard_all();
 
-  [[nodiscard]] bool has(uint64_t id) const { return mapped_.contains(id) || new_.contains(id); }
+  [[nodiscard]] bool has(uint64_t id) const { return slots_.contains(id); }
 
-  /// Hands a slot to the reader, or gives nothing if the reader has it already.
-  [[nodiscard]] std::optional<NewSlot> claim(uint64_t id);
+  /// The slot of a frame. One that is unmapped is the reader's to map, and to pass to set_mapped().
+  [[nodiscard]] Slot claim(uint64_t id);
+  void set_mapped(uint64_t id, const std::shared_ptr<MappedSlot>& mapped);
 
-  /// Mapped slots that have been removed since the last call.
-  [[nodiscard]] std::vector<uint64_t> take_removed() { return std::exchange(removed_, {}); }
-
-  /// Closes the slots that nobody has claimed, once no more frames will be taken.
-  void discard_unclaimed() { new_.clear(); }
+  /// Mappings that are no longer wanted, for the caller to drop once it holds no lock.
+  [[nodiscard]] MappedSlots take_discarded() { return std::exchange(discarded_, {}); }
+  [[nodiscard]] bool has_discarded() const { return !discarded_.empty(); }
 
  private:
+  void discard(Slot& slot);
+
   uint32_t max_slots_;
-  std::map<uint64_t, NewSlot> new_;
-  std::set<uint64_t> mapped_;
-  std::vector<uint64_t> removed_;
+  std::map<uint64_t, Slot> slots_;
+  MappedSlots discarded_;
 };
 
 }  // namespace cudaring::consumer

@@ -11,19 +11,19 @@
 
 // clang-format off
 #define CUDARING_DRIVER_FUNCTIONS(X) \
-  X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxPopCurrent) X(cuCtxPushCurrent) X(cuDeviceGet) \
-  X(cuDeviceGetCount) X(cuDeviceGetName) X(cuDeviceGetUuid) X(cuDevicePrimaryCtxRelease) \
-  X(cuDevicePrimaryCtxRetain) X(cuDriverGetVersion) X(cuEventCreate) X(cuEventDestroy) \
-  X(cuEventQuery) X(cuEventRecord) X(cuEventSynchronize) X(cuGetErrorName) X(cuInit) \
-  X(cuIpcGetEventHandle) X(cuIpcOpenEventHandle) X(cuLaunchKernel) X(cuMemAddressFree) \
+  X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxPopCurrent) X(cuCtxPushCurrent) X(cuCtxSynchronize) \
+  X(cuDeviceGet) X(cuDeviceGetAttribute) X(cuDeviceGetCount) X(cuDeviceGetName) \
+  X(cuDevicePrimaryCtxRelease) X(cuDevicePrimaryCtxRetain) X(cuDriverGetVersion) X(cuEventCreate) \
+  X(cuEventDestroy) X(cuEventQuery) X(cuEventRecord) X(cuEventSynchronize) X(cuGetErrorName) \
+  X(cuInit) X(cuIpcGetEventHandle) X(cuIpcOpenEventHandle) X(cuLaunchKernel) X(cuMemAddressFree) \
   X(cuMemAddressReserve) X(cuMemAlloc) X(cuMemAllocHost) X(cuMemAllocPitch) X(cuMemCreate) \
   X(cuMemExportToShareableHandle) X(cuMemFree) X(cuMemFreeHost) X(cuMemGetAllocationGranularity) \
   X(cuMemGetInfo) X(cuMemHostGetDevicePointer) X(cuMemHostRegister) X(cuMemHostUnregister) \
   X(cuMemImportFromShareableHandle) X(cuMemMap) X(cuMemRelease) X(cuMemSetAccess) X(cuMemUnmap) \
   X(cuMemcpy2DAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) X(cuMemsetD32Async) \
   X(cuMemsetD8Async) X(cuModuleGetFunction) X(cuModuleLoadData) X(cuModuleUnload) \
-  X(cuStreamBatchMemOp) X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamQuery) \
-  X(cuStreamSynchronize) X(cuStreamWaitEvent) X(cuStreamWaitValue32) \
+  X(cuStreamBatchMemOp) X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamIsCapturing) \
+  X(cuStreamQuery) X(cuStreamSynchronize) X(cuStreamWaitEvent) X(cuStreamWaitValue32) \
   X(cuThreadExchangeStreamCaptureMode)
 // clang-format on
 
@@ -34,6 +34,12 @@ struct Driver {
 #define CUDARING_MEMBER(name) decltype(&::name) name = nullptr;  // NOLINT(*-macro-parentheses)
   CUDARING_DRIVER_FUNCTIONS(CUDARING_MEMBER)
 #undef CUDARING_MEMBER
+
+  /// Under MIG the first version gives the card's UUID, and the second the instance's. Which of
+  /// them cuDeviceGetUuid is depends on the version of cuda.h.
+  using GetUuid = CUresult(CUuuid*, CUdevice);
+  GetUuid* get_card_uuid = nullptr;
+  GetUuid* get_instance_uuid = nullptr;
 
   std::string problem;  ///< Why CUDA cannot be used, or empty.
 };

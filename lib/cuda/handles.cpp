@@ -36,9 +36,10 @@ int device_of(const Context& context) {
   return device;
 }
 
-std::string uuid_of(int device) {
+std::string uuid_of(int device, UuidOf what) {
   CUuuid uuid{};
-  CUDA_CALL(cuDeviceGetUuid, &uuid, get_device(device));
+  const auto get = what == UuidOf::card ? driver().get_card_uuid : driver().get_instance_uuid;
+  check(invoke(get, &uuid, get_device(device)), "cuDeviceGetUuid");
   constexpr std::string_view digits = "0123456789abcdef";
   std::string text = "GPU";
   for (size_t i = 0; i < sizeof uuid.bytes; ++i) {
@@ -55,7 +56,20 @@ std::string name_of(int device) {
   return name.data();
 }
 
+void check_can_share_memory(int device) {
+  for (const auto attribute : {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,
+                               CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED}) {
+    int supported = 0;
+    CUDA_CALL(cuDeviceGetAttribute, &supported, attribute, get_device(device));
+    if (supported == 0) {
+      fail(ErrorCode::no_gpu, name_of(device),
+           " cannot share CUDA virtual memory between processes with this driver. Use memory=host");
+    }
+  }
+}
+
 Scope::Scope(const Context& context) noexcept {
+  CUDA_TEARDOWN(cuThreadExchangeStreamCaptureMode, &other_mode_);
   CUcontext current = nullptr;
   CUDA_TEARDOWN(cuCtxGetCurrent, &current);
   if (current == context.handle) return;
@@ -67,11 +81,16 @@ Scope::Scope(const Context& context) noexcept {
 Scope::~Scope() {
   CUcontext popped = nullptr;
   if (pushed_) CUDA_TEARDOWN(cuCtxPopCurrent, &popped);
+  if (other_mode_ != CU_STREAM_CAPTURE_MODE_RELAXED) {
+    CUDA_TEARDOWN(cuThreadExchangeStreamCaptureMode, &other_mode_);
+  }
 }
 
-void stay_out_of_captures() noexcept {
-  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-  CUDA_TEARDOWN(cuThreadExchangeStreamCaptureMode, &mode);
+bool is_captured(CUstream stream) noexcept {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  const CUresult result = invoke(load_driver().cuStreamIsCapturing, stream, &status);
+  return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
+         (result == CUDA_SUCCESS && status != CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
 void Destroy::operator()(CUevent event) const noexcept {
@@ -94,6 +113,11 @@ OwnedEvent make_event(const Context& context, unsigned flags) {
   CUevent event = nullptr;
   CUDA_CALL(cuEventCreate, &event, flags | CU_EVENT_DISABLE_TIMING);
   return {event, Destroy{context}};
+}
+
+bool has_happened(const OwnedEvent& event) {
+  const Scope scope(event.get_deleter().context);
+  return CUDA_READY(cuEventQuery, event.get());
 }
 
 OwnedStream make_stream(const Context& context) {

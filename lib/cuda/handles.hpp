@@ -13,10 +13,18 @@ namespace cudaring::cuda {
 Context primary_context(int device);
 
 int device_of(const Context& context);
-std::string uuid_of(int device);
+
+/// They differ only under MIG, where a device is an instance: a part of a card.
+enum class UuidOf : uint8_t { instance, card };
+std::string uuid_of(int device, UuidOf what = UuidOf::instance);
+
 std::string name_of(int device);
 
-/// Makes a context current for a scope. It cannot throw, so that destructors may use it: with a
+/// Throws ErrorCode::no_gpu unless the GPU's memory can be shared through file descriptors.
+void check_can_share_memory(int device);
+
+/// Makes a context current for a scope, in which calls neither fail because of a graph capture
+/// elsewhere in the process nor ruin it. It cannot throw, so that destructors may use it: with a
 /// dead context, the calls inside the scope fail.
 class Scope {
  public:
@@ -27,10 +35,12 @@ class Scope {
 
  private:
   bool pushed_ = false;
+  CUstreamCaptureMode other_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
-/// Keeps this thread's calls from breaking a graph capture on one of the application's threads.
-void stay_out_of_captures() noexcept;
+/// Whether a graph capture has the stream, so that any use of it would end up in the graph or ruin
+/// it. The legacy default stream counts as captured while a blocking stream is. Call it in a Scope.
+bool is_captured(CUstream stream) noexcept;
 
 struct Destroy {
   Context context;
@@ -45,6 +55,9 @@ using OwnedModule = std::unique_ptr<CUmod_st, Destroy>;
 
 /// An event without timing, which is the cheap kind.
 OwnedEvent make_event(const Context& context, unsigned flags = 0);
+
+/// Whether the GPU has passed the event's last record.
+bool has_happened(const OwnedEvent& event);
 
 /// A stream that does not synchronize with the default stream.
 OwnedStream make_stream(const Context& context);

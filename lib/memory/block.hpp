@@ -20,7 +20,7 @@ class Block {
   [[nodiscard]] virtual std::byte* data() const = 0;
   [[nodiscard]] virtual size_t size() const = 0;
 
-  /// What another process imports. An imported block has none.
+  /// What another process imports. An imported or private block has none.
   [[nodiscard]] virtual int fd() const = 0;
 };
 
@@ -45,6 +45,9 @@ class Allocator {
 
   /// A cleared block that this process can write.
   [[nodiscard]] virtual std::unique_ptr<Block> allocate(size_t bytes) = 0;
+
+  /// A block for this process alone, which needs no descriptor. It is not cleared.
+  [[nodiscard]] virtual std::unique_ptr<Block> allocate_private(size_t bytes) = 0;
 
   /// Maps a peer's block read-only. A descriptor that is no such block is a violation.
   [[nodiscard]] virtual std::unique_ptr<Block> import(const os::Fd& fd, size_t size) = 0;

@@ -24,6 +24,9 @@ class CudaBlock final : public Block {
 
   void create(const CUmemAllocationProp& properties) {
     CUDA_CALL(cuMemCreate, &handle_, size_, &properties, 0);
+  }
+
+  void export_descriptor() {
     // The driver reports a lack of descriptors as an unspecific error, so find out first.
     os::Fd::checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "exporting a slot");
     int fd = -1;
@@ -69,6 +72,8 @@ class CudaAllocator final : public Allocator {
     properties_.requestedHandleTypes = handle_type;
     properties_.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
     properties_.location.id = cuda::device_of(context_);
+    cuda::check_can_share_memory(properties_.location.id);
+    const cuda::Scope scope(context_);
     CUDA_CALL(cuMemGetAllocationGranularity, &granularity_, &properties_,
               CU_MEM_ALLOC_GRANULARITY_MINIMUM);
   }
@@ -81,10 +86,21 @@ class CudaAllocator final : public Allocator {
     const cuda::Scope scope(context_);
     auto block = std::make_unique<CudaBlock>(context_, block_size(bytes));
     block->create(properties_);
+    block->export_descriptor();
     block->map(properties_.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
     // Waited for, because the first writer may use any stream.
     CUDA_CALL(cuMemsetD8Async, cuda::address(block->data()), 0, block->size(), clearing_.get());
     CUDA_CALL(cuStreamSynchronize, clearing_.get());
+    return block;
+  }
+
+  std::unique_ptr<Block> allocate_private(size_t bytes) override {
+    const cuda::Scope scope(context_);
+    auto block = std::make_unique<CudaBlock>(context_, block_size(bytes));
+    CUmemAllocationProp properties = properties_;
+    properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_NONE;
+    block->create(properties);
+    block->map(properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
     return block;
   }
 

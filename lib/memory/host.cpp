@@ -32,6 +32,10 @@ class HostAllocator final : public Allocator {
     return std::make_unique<HostBlock>(std::move(memory.mapping), std::move(memory.fd));
   }
 
+  std::unique_ptr<Block> allocate_private(size_t bytes) override {
+    return std::make_unique<HostBlock>(os::Mapping(block_size(bytes)), os::Fd());
+  }
+
   std::unique_ptr<Block> import(const os::Fd& fd, size_t size) override {
     return std::make_unique<HostBlock>(os::Mapping(fd, size, os::Access::read), os::Fd());
   }

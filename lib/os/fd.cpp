@@ -1,6 +1,5 @@
 #include "os/fd.hpp"
 
-#include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -19,13 +18,9 @@ struct Guarded {
 
 Guarded& guarded();
 
-/// The numbers stay taken, since the child still has the objects that own them.
-void replace_in_child() {
-  const int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-  if (null >= 0) {
-    for (const int fd : guarded().fds) dup3(null, fd, O_CLOEXEC);
-    close(null);
-  }
+void close_in_child() {
+  for (const int fd : guarded().fds) close(fd);
+  guarded().fds.clear();
   guarded().mutex.unlock();
 }
 
@@ -33,7 +28,7 @@ Guarded& guarded() {
   // Never destroyed: a descriptor may be closed during exit.
   static Guarded* const instance = [] {
     pthread_atfork([] { guarded().mutex.lock(); }, [] { guarded().mutex.unlock(); },
-                   replace_in_child);
+                   close_in_child);
     return new Guarded;
   }();
   return *instance;
@@ -42,6 +37,7 @@ Guarded& guarded() {
 }  // namespace
 
 Fd::~Fd() {
+  if (fork_.is_copy()) return;
   if (guarded_) {
     const std::scoped_lock lock(guarded().mutex);
     std::erase(guarded().fds, fd_);

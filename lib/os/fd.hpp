@@ -3,9 +3,12 @@
 #include <string_view>
 #include <utility>
 
+#include "os/fork.hpp"
+
 namespace cudaring::os {
 
-/// Owns a file descriptor.
+/// Owns a file descriptor. A forked child's copy leaves it alone, since the child may have closed
+/// that number and given it to something else.
 class Fd {
  public:
   Fd() = default;
@@ -31,10 +34,12 @@ class Fd {
   void swap(Fd& other) noexcept {
     std::swap(fd_, other.fd_);
     std::swap(guarded_, other.guarded_);
+    std::swap(fork_, other.fork_);
   }
 
   int fd_ = -1;
   bool guarded_ = false;
+  ForkWitness fork_;
 };
 
 }  // namespace cudaring::os

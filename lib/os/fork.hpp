@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "base/fail.hpp"
+
 namespace cudaring::os {
 
 /// Tells an object from the copy of it that fork() makes. The copy shares the original's pages and
@@ -12,6 +14,14 @@ namespace cudaring::os {
 class ForkWitness {
  public:
   [[nodiscard]] bool is_copy() const noexcept { return born_after_ != forks_; }
+
+  /// Throws in the copy. Call it before taking a lock, which another thread may have held at the
+  /// fork.
+  void check_original(std::string_view what) const {
+    if (is_copy()) {
+      fail(ErrorCode::closed, what, " does not survive fork(). The child has to get its own");
+    }
+  }
 
  private:
   static uint32_t count_forks() noexcept {
@@ -27,6 +37,11 @@ class ForkWitness {
 template <class Object>
 void abandon(std::unique_ptr<Object>& copy) noexcept {
   [[maybe_unused]] const Object* const left_alone = copy.release();
+}
+
+template <class Object>
+void abandon(std::shared_ptr<Object>& copy) noexcept {
+  std::construct_at(&copy);  // Over the old pointer, whose reference is then never dropped.
 }
 
 }  // namespace cudaring::os

@@ -20,13 +20,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
-[[noreturn]] void cannot_listen(const std::string& path, std::string_view why) {
-  fail(ErrorCode::address, "Cannot listen on ", path, ": ", why);
+[[noreturn]] void cannot_listen(const Address& address, std::string_view why) {
+  fail(ErrorCode::address, "Cannot listen on ", address.text(), ": ", why);
 }
 
-[[noreturn]] void cannot_listen(const std::string& path, int error) {
-  cannot_listen(path, concat(std::generic_category().message(error),
-                             ". Choose an address in a folder that this user can write"));
+[[noreturn]] void cannot_listen(const Address& address, int error) {
+  cannot_listen(address, concat(std::generic_category().message(error),
+                                ". Choose an address in a folder that this user can write"));
 }
 
 /// Producers hold this from looking at an address until they listen on it. Otherwise two that found
@@ -43,68 +43,85 @@ Fd lock_folder(const std::filesystem::path& folder) {
   return fd;
 }
 
-void remove_if_stale(const std::string& path, bool folder_locked) {
+void remove_if_stale(const Address& address, bool folder_locked) {
   struct stat status{};
-  if (lstat(path.c_str(), &status) != 0) return;
+  if (lstat(address.path().c_str(), &status) != 0) return;
   if (!S_ISSOCK(status.st_mode)) {
-    cannot_listen(path, "it exists and is not a socket. Remove it, or choose another address");
+    cannot_listen(address, "it exists and is not a socket. Remove it, or choose another address");
   }
-  switch (const int error = Socket::open().connect(path)) {
+  switch (const int error = address.connect(Socket::open())) {
     case ENOENT: return;
     case ECONNREFUSED: break;
     case 0:
     case EAGAIN:
-      cannot_listen(path, "another producer is live there. Stop it, or choose another address");
+      cannot_listen(address, "another producer is live there. Stop it, or choose another address");
     case EPROTOTYPE:
-      cannot_listen(path,
+      cannot_listen(address,
                     "another program, such as nvcodec's cudaipcsink, is live there. Stop it, or "
                     "choose another address");
-    default: cannot_listen(path, error);
+    default: cannot_listen(address, error);
   }
   if (!folder_locked) {
-    cannot_listen(path,
+    cannot_listen(address,
                   "a stale socket is there, and its folder cannot be locked to replace it safely. "
                   "Remove the socket");
   }
   probe::step("producer.found-stale-socket");
-  if (unlink(path.c_str()) != 0 && errno != ENOENT) cannot_listen(path, errno);
+  if (unlink(address.path().c_str()) != 0 && errno != ENOENT) cannot_listen(address, errno);
+}
+
+/// The folders that `file` needs and that do not exist, the innermost first.
+std::vector<std::filesystem::path> missing_folders(const std::filesystem::path& file) {
+  std::vector<std::filesystem::path> folders;
+  for (auto folder = file.parent_path(); access(folder.c_str(), F_OK) != 0 && errno == ENOENT;
+       folder = folder.parent_path()) {
+    folders.push_back(folder);
+  }
+  return folders;
 }
 
 }  // namespace
 
-FileId FileId::of(const std::string& path) noexcept {
+FileId FileId::of(const std::filesystem::path& path) noexcept {
   struct stat status{};
   return stat(path.c_str(), &status) == 0 ? FileId{status.st_dev, status.st_ino} : FileId{};
 }
 
-Listener::Listener(const std::string& path, mode_t permissions) : socket_(Socket::open()) {
-  const sockaddr_un address = socket_address(path);
-  std::error_code error;
-  const std::filesystem::path absolute = std::filesystem::absolute(path, error);
-  if (!error) std::filesystem::create_directories(absolute.parent_path(), error);
-  if (error) cannot_listen(path, error.value());
-  absolute_path_ = absolute;
-
-  const Fd lock = lock_folder(absolute.parent_path());
-  remove_if_stale(path, static_cast<bool>(lock));
-  if (bind(fd(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
-    cannot_listen(path, errno);
+Listener::Listener(Address address, mode_t permissions)
+    : address_(std::move(address)), socket_(Socket::open()) {
+  const auto new_folders = missing_folders(address_.path());
+  try {
+    claim(permissions);
+  } catch (...) {
+    for (const auto& folder : new_folders) rmdir(folder.c_str());
+    throw;
   }
+  spare_ = Fd(eventfd(0, EFD_CLOEXEC));
+}
+
+void Listener::claim(mode_t permissions) {
+  const std::filesystem::path& path = address_.path();
+  std::error_code error;
+  std::filesystem::create_directories(path.parent_path(), error);
+  if (error) cannot_listen(address_, error.value());
+
+  const Fd lock = lock_folder(path.parent_path());
+  remove_if_stale(address_, static_cast<bool>(lock));
+  if (const int number = address_.bind(socket_)) cannot_listen(address_, number);
+  file_ = FileId::of(path);
   probe::step("producer.bound");
 
   // Nobody can connect before listen(), so the umask's mode never lets anyone in.
   if (chmod(path.c_str(), permissions) != 0 || listen(fd(), SOMAXCONN) != 0) {
     const int number = errno;
     unlink(path.c_str());
-    cannot_listen(path, number);
+    cannot_listen(address_, number);
   }
-  file_ = FileId::of(path);
-  spare_ = Fd(eventfd(0, EFD_CLOEXEC));
 }
 
 Listener::~Listener() {
   // The socket still listens here, so no other producer can be replacing it.
-  if (FileId::of(absolute_path_) == file_) unlink(absolute_path_.c_str());
+  if (reachable()) unlink(address_.path().c_str());
 }
 
 std::optional<Listener::Arrival> Listener::accept() {

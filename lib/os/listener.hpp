@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "os/socket.hpp"
+#include "os/address.hpp"
 
 namespace cudaring::os {
 
@@ -15,15 +15,16 @@ struct FileId {
   ino_t inode = 0;
 
   /// All zero where there is no such file.
-  static FileId of(const std::string& path) noexcept;
+  static FileId of(const std::filesystem::path& path) noexcept;
   bool operator==(const FileId&) const = default;
 };
 
 /// Owns an address: claims the path, accepts connections on it, and removes it again.
 class Listener {
  public:
-  /// Makes missing folders, and reclaims a socket on which nobody listens.
-  Listener(const std::string& path, mode_t permissions);
+  /// Makes missing folders, and reclaims a socket on which nobody listens. If it throws, it has
+  /// left nothing behind.
+  Listener(Address address, mode_t permissions);
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
   ~Listener();
@@ -36,12 +37,17 @@ class Listener {
   };
   std::optional<Arrival> accept();
 
+  /// False once the socket's file has been deleted, moved or replaced.
+  [[nodiscard]] bool reachable() const noexcept { return FileId::of(address_.path()) == file_; }
+
   [[nodiscard]] int fd() const noexcept { return socket_.fd(); }
 
  private:
+  void claim(mode_t permissions);
+
+  Address address_;
   Socket socket_;
   Fd spare_;
-  std::string absolute_path_;  // The working directory may change.
   FileId file_;
 };
 

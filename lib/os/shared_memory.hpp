@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "os/fd.hpp"
 
@@ -11,14 +12,17 @@ namespace cudaring::os {
 
 enum class Access : uint8_t { read, read_write };
 
-/// Owns an mmap().
+/// Owns an mmap(). Shared ones are left out of core dumps, which would hold up the peer.
 class Mapping {
  public:
   Mapping() = default;
 
   /// Maps a peer's memfd. It has to be sealed against shrinking and at least `size` bytes long,
   /// so that no access can raise SIGBUS.
-  Mapping(const Fd& fd, size_t size, Access access);
+  Mapping(const Fd& fd, size_t size, Access access, size_t offset = 0);
+
+  /// Zeroed memory that no other process sees.
+  explicit Mapping(size_t size);
 
   [[nodiscard]] std::byte* data() const noexcept { return data_.get(); }
   [[nodiscard]] size_t size() const noexcept { return data_.get_deleter().size; }
@@ -35,8 +39,28 @@ class Mapping {
 struct SharedMemory {
   SharedMemory(const char* name, size_t size, Access peers_may);
 
+  /// The pages that have been touched. The others cost nothing.
+  [[nodiscard]] size_t resident_bytes() const;
+
   Fd fd;
   Mapping mapping;
+};
+
+/// Reads a peer's memfd that is large and mostly holes. Touching a hole through a mapping, as a
+/// core dump or mlockall() does, would make it real memory for as long as the peer lives.
+class SparseReader {
+ public:
+  /// The memfd has to be sealed against shrinking, and at least `size` bytes long.
+  SparseReader(Fd fd, size_t size);
+
+  /// Maps the page that has `offset`, and gives the address of that byte. For what is read often.
+  [[nodiscard]] const std::byte* map(size_t offset);
+
+  [[nodiscard]] std::vector<std::byte> read(size_t offset, size_t size) const;
+
+ private:
+  Fd fd_;
+  std::vector<Mapping> pages_;
 };
 
 size_t page_size() noexcept;

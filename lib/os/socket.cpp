@@ -1,6 +1,8 @@
 #include "os/socket.hpp"
 
+#include <linux/sockios.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -33,17 +35,6 @@ std::vector<Fd> take_fds(msghdr& header) {
 
 }  // namespace
 
-sockaddr_un socket_address(const std::string& path) {
-  if (path.empty() || path.find('\0') != std::string::npos) {
-    fail(ErrorCode::invalid_argument, "The address \"", path, "\" is not a path");
-  }
-  check_limit(concat("the length of the address ", path), path.size(), limits::address_bytes,
-              "bytes");
-  sockaddr_un address{.sun_family = AF_UNIX};
-  path.copy(address.sun_path, path.size());
-  return address;
-}
-
 Socket::Socket(Fd fd) : fd_(std::move(fd)) {
   fd_.close_in_forked_children();
 }
@@ -51,12 +42,6 @@ Socket::Socket(Fd fd) : fd_(std::move(fd)) {
 Socket Socket::open() {
   return Socket(
       Fd::checked(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "socket"));
-}
-
-int Socket::connect(const std::string& path) const {
-  const sockaddr_un address = socket_address(path);
-  const auto* const generic = reinterpret_cast<const sockaddr*>(&address);
-  return ::connect(fd(), generic, sizeof address) == 0 ? 0 : errno;
 }
 
 bool Socket::send(Bytes bytes, std::span<const int> fds) const {
@@ -110,13 +95,13 @@ bool Socket::hung_up() const {
   return poll(&state, 1, 0) > 0 && (state.revents & POLLHUP) != 0;
 }
 
-bool Socket::has_room() const {
-  pollfd state{.fd = fd(), .events = POLLOUT};
-  return poll(&state, 1, 0) > 0 && state.revents == POLLOUT;
+bool Socket::all_read() const {
+  int bytes = 0;
+  return ioctl(fd(), SIOCOUTQ, &bytes) == 0 && bytes == 0;
 }
 
-void Socket::bound_packets_in_flight() const {
-  const int bytes = 8192;  // The kernel doubles this, and charges some 800 bytes a packet.
+void Socket::deepen_send_queue() const {
+  const int bytes = 2 << 20;  // The kernel doubles this, and charges some 800 bytes a packet.
   if (setsockopt(fd(), SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes) != 0) fail_errno("setsockopt");
 }
 

@@ -1,8 +1,6 @@
 // Unix sockets that never block.
 #pragma once
 
-#include <sys/un.h>
-
 #include <optional>
 #include <span>
 #include <string>
@@ -13,9 +11,6 @@
 #include "os/fd.hpp"
 
 namespace cudaring::os {
-
-/// Throws unless `path` can name a socket.
-sockaddr_un socket_address(const std::string& path);
 
 struct Packet {
   std::vector<std::byte> bytes;
@@ -29,9 +24,6 @@ class Socket {
   explicit Socket(Fd fd);
   static Socket open();
 
-  /// Returns 0 or an errno value.
-  [[nodiscard]] int connect(const std::string& path) const;
-
   /// False, with errno set, if the peer is gone or has too much unread.
   [[nodiscard]] bool send(Bytes bytes, std::span<const int> fds = {}) const;
 
@@ -41,11 +33,11 @@ class Socket {
   /// Whether the peer has closed its end. What it sent before may still be unread.
   [[nodiscard]] bool hung_up() const;
 
-  /// Whether the peer is there, and has little unread.
-  [[nodiscard]] bool has_room() const;
+  /// Whether the peer has read all that was sent to it.
+  [[nodiscard]] bool all_read() const;
 
-  /// Lets the kernel hold only some twenty small packets, and so only as many descriptors.
-  void bound_packets_in_flight() const;
+  /// Lets as many packets wait for the peer as the system allows: some hundreds, by default.
+  void deepen_send_queue() const;
 
   [[nodiscard]] int fd() const noexcept { return fd_.get(); }
 

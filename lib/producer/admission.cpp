@@ -40,14 +40,35 @@ void check_terms(const Hub& hub, const ring::Hello& hello) {
   }
 }
 
-void check_room(const Hub& hub, const ring::Terms& terms) {
+/// The consumers that have been promised the most slots, for a refusal to name.
+std::string who_has_the_room(Hub& hub) {
+  constexpr size_t most_named = 5;
+  std::vector<ring::PeerReport> peers = hub.stats().peers;
+  std::ranges::stable_sort(peers, std::greater(), [](const ring::PeerReport& peer) {
+    return peer.leaving ? peer.held : peer.max_held + peer.queue_length;
+  });
+  std::string text;
+  for (const ring::PeerReport& peer : std::span(peers).first(std::min(peers.size(), most_named))) {
+    text += concat(text.empty() ? ". The room is with \"" : ", \"", peer.name, "\" (",
+                   peer.leaving ? concat("has left, and still holds ", peer.held)
+                                : concat("max-held ", peer.max_held, ", queue ", peer.queue_length),
+                   ")");
+  }
+  return peers.size() > most_named ? concat(text, " and ", peers.size() - most_named, " more")
+                                   : text;
+}
+
+/// Slots that the writer has beyond its share do not count. They are frames on their way here, and
+/// it is lent no more until it is back within that share.
+void check_room(Hub& hub, const ring::Terms& terms) {
   check_limit("the number of consumers", hub.peers.size() + 1, limits::consumers, "consumers");
-  const uint32_t needed =
-      hub.ledger.promised(terms) + std::max(ring::writer_share, hub.pool.lent() + 1);
+  hub.collect_all();
+  const uint32_t needed = hub.ledger.promised(terms) + ring::writer_share;
   if (needed > hub.options.max_slots) {
     fail(ErrorCode::refused, "Out of slots: with this consumer the ring needs ", needed,
          " and max-slots is ", hub.options.max_slots,
-         ". Raise max-slots on the producer, or lower max-held and buffer-size");
+         ". Raise max-slots on the producer, or lower max-held and buffer-size",
+         who_has_the_room(hub));
   }
 }
 
@@ -57,7 +78,7 @@ void admit(Hub& hub, os::Socket& socket, const ring::Hello& hello, uint32_t vers
   os::SharedMemory page("cudaring-page", round_up(ring::Page::size(cells), os::page_size()),
                         os::Access::read_write);
   auto [doorbell, their_doorbell] = os::Doorbell::make();
-  socket.bound_packets_in_flight();
+  socket.deepen_send_queue();
 
   const auto peer = std::make_shared<Peer>();
   peer->name = hello.name;
@@ -70,7 +91,10 @@ void admit(Hub& hub, os::Socket& socket, const ring::Hello& hello, uint32_t vers
                         .memory = hub.memory(),
                         .sync_mode = hub.options.sync_mode};
   if (hub.signaller) {
-    welcome.gpu_uuid = cuda::uuid_of(hub.device);
+    // Consumers of the first release compare with what their own cuda.h gives.
+    welcome.gpu_uuid = cuda::uuid_of(
+        hub.device, CUDA_VERSION < 13000 ? cuda::UuidOf::card : cuda::UuidOf::instance);
+    welcome.gpu_instance_uuid = cuda::uuid_of(hub.device);
     welcome.gpu_name = cuda::name_of(hub.device);
     peer->signaller = hub.signaller.get();
     peer->timeline = hub.signaller->attach(peer->page);
@@ -78,6 +102,7 @@ void admit(Hub& hub, os::Socket& socket, const ring::Hello& hello, uint32_t vers
 
   const std::scoped_lock lock(hub.mutex);
   check_room(hub, hello.terms);
+  welcome.clocks = Clocks::now();
   welcome.first_sequence = hub.last_sequence + 1;
   peer->header().timeline = static_cast<uint32_t>(hub.last_sequence);
   peer->header().last_offered = hub.last_sequence;
@@ -89,6 +114,7 @@ void admit(Hub& hub, os::Socket& socket, const ring::Hello& hello, uint32_t vers
   probe::step("producer.welcomed");
 
   peer->socket = std::move(socket);
+  peer->slots.count_sent(fds.size());
   peer->account = &hub.ledger.admit(hello.terms, ring::Page(peer->page->data(), cells));
   hub.peers.push_back(peer);
   hub.report({ProducerEvent::Kind::consumer_connected, peer->name});
@@ -113,7 +139,8 @@ void answer_hello(Hub& hub, os::Socket& socket, Bytes message) {
 }
 
 void send_refusal(const os::Socket& socket, const Error& reason) {
-  (void)socket.send(ring::encode(ring::Refusal{reason.code(), reason.what()}));
+  const std::string_view text = std::string_view(reason.what()).substr(0, ring::max_reason_bytes);
+  (void)socket.send(ring::encode(ring::Refusal{reason.code(), std::string(text)}));
 }
 
 }  // namespace cudaring::producer

@@ -1,6 +1,7 @@
 #include "producer/hub.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <random>
 
 #include "base/fail.hpp"
@@ -10,7 +11,6 @@ namespace cudaring::producer {
 namespace {
 
 ProducerOptions checked(ProducerOptions options) {
-  os::socket_address(options.address);
   check_limit("max-slots", options.max_slots, limits::slots, "slots");
   if (constexpr uint32_t least = ring::writer_share + 2; options.max_slots < least) {
     fail(ErrorCode::invalid_argument, "max-slots is ", options.max_slots,
@@ -40,16 +40,26 @@ std::unique_ptr<sync::Signaller> make_signaller(const ProducerOptions& options) 
       options.sync_mode, options.stream);
 }
 
+os::SharedMemory make_ring(uint32_t max_slots) {
+  try {
+    return {"cudaring-ring", ring::ring_size(max_slots), os::Access::read};
+  } catch (const Error& error) {
+    fail(error.code(), "No ring for max-slots=", max_slots, ", each of which takes 2 MiB of a ",
+         "sparse file: ", error.what(), ", or lower max-slots");
+  }
+}
+
 }  // namespace
 
 Hub::Hub(ProducerOptions given)
     : options(checked(std::move(given))),
+      address(options.address),
       stream_id(new_stream_id()),
       signaller(make_signaller(options)),
       device(signaller ? cuda::device_of(signaller->context()) : -1),
       allocator(signaller ? memory::cuda_allocator(signaller->context())
                           : memory::host_allocator()),
-      ring("cudaring-ring", ring::ring_size(options.max_slots), os::Access::read),
+      ring(make_ring(options.max_slots)),
       ledger(options.max_slots),
       entries(ring.mapping.data(), options.max_slots),
       pool(ledger, options.max_slots) {}
@@ -73,10 +83,46 @@ void Hub::collect_all() {
   for (const auto& peer : peers) collect(*peer);
 }
 
+void Hub::note_send_error(Peer& peer) {
+  errno = peer.slots.lasting_error();
+  if (errno == 0) return;
+  if (errno == EPIPE || errno == ECONNRESET) {
+    if (!peer.socket.hung_up()) {
+      condemn(peer, Error(ErrorCode::protocol, "it stopped reading its socket"));
+    }
+    return;
+  }
+  try {
+    fail_errno("sending a slot");
+  } catch (const Error& error) {
+    if (std::exchange(warned_of_send_error, true)) return;
+    report({ProducerEvent::Kind::warning, peer.name,
+            concat("Frames for \"", peer.name, "\" are held up: ", error.what())});
+  }
+}
+
+void Hub::offer_backlog(Peer& peer, SlotSender::Urgency urgency) {
+  if (!peer.listening()) return;
+  bool offered = false;
+  while (const std::optional<uint32_t> slot = ledger.next_in_backlog(*peer.account)) {
+    if (!send_slot(peer, pool.at(*slot), urgency)) break;
+    ring::Ledger::offer_from_backlog(*peer.account);
+    offered = true;
+  }
+  if (offered) peer.wake();
+}
+
+void Hub::flush_backlogs() {
+  for (const auto& peer : peers) {
+    offer_backlog(*peer, SlotSender::Urgency::now);
+    ledger.drop_backlog_through(*peer->account, UINT64_MAX);
+  }
+}
+
 SlotRecords Hub::remove_spare_slots() {
   SlotRecords slots = pool.remove_spare(now_ns());
   for (const auto& slot : slots) {
-    for (const auto& peer : peers) peer->remove_slot(*slot);
+    for (const auto& peer : peers) peer->slots.remove(*slot);
   }
   return slots;
 }
@@ -99,10 +145,10 @@ uint32_t Hub::num_consumers() const {
   return std::ranges::count_if(peers, [](const auto& peer) { return peer->listening(); });
 }
 
-ProducerStats Hub::stats() {
+ring::RingReport Hub::stats() {
   collect_all();
   const int64_t now = now_ns();
-  ProducerStats result = counters;
+  ring::RingReport result = counters;
   result.stream_id = stream_id;
   result.memory = memory();
   result.sync_mode = options.sync_mode;
@@ -113,10 +159,17 @@ ProducerStats Hub::stats() {
   result.bytes = pool.bytes();
   if (last_frame_ns != no_time) result.last_frame_age_ns = now - last_frame_ns;
   if (paced_since_ns != no_time) result.paced_ns += now - paced_since_ns;
+  result.max_slots = options.max_slots;
+  result.reserved_slots = ledger.promised() + ring::writer_share;
+  result.ring_bytes = ring.resident_bytes();
   for (const auto& peer : peers) {
     const ring::Ledger::Account& account = *peer->account;
-    result.consumers.push_back({peer->name, account.terms.delivery, account.delivered,
-                                account.dropped, account.held, account.queued});
+    result.ring_bytes += peer->page->size();
+    result.peers.push_back({{peer->name, account.terms.delivery, account.delivered, account.dropped,
+                             account.held, account.queued},
+                            account.terms.max_held,
+                            account.terms.queue_length(),
+                            account.leaving});
   }
   return result;
 }

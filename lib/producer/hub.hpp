@@ -7,10 +7,12 @@
 
 #include "base/heat.hpp"
 #include "cudaring/producer.hpp"
+#include "os/address.hpp"
 #include "os/fork.hpp"
 #include "os/wait.hpp"
 #include "producer/peer.hpp"
 #include "ring/entries.hpp"
+#include "ring/stats.hpp"
 
 namespace cudaring::producer {
 
@@ -20,6 +22,7 @@ struct Hub {
 
   const os::ForkWitness fork;
   const ProducerOptions options;
+  const os::Address address;
   const uint64_t stream_id;
   const std::unique_ptr<sync::Signaller> signaller;  ///< Null on host memory.
   const int device;
@@ -39,11 +42,12 @@ struct Hub {
   std::vector<ProducerEvent> events;  ///< For the server's thread to report.
 
   uint64_t last_sequence = 0;
-  ProducerStats counters;
+  ring::RingReport counters;
   int64_t last_frame_ns = no_time;
   int64_t paced_since_ns = no_time;
   bool interrupted = false;
   bool server_watches_gpu = false;
+  bool warned_of_send_error = false;
   std::optional<Error> stopped;  ///< Why no more frames can be published.
 
   [[nodiscard]] Memory memory() const { return signaller ? Memory::cuda : Memory::host; }
@@ -68,6 +72,22 @@ struct Hub {
   void collect(Peer& peer);
   void collect_all();
 
+  /// Sends the consumer the slot, unless it has it. False if that has to be tried again later.
+  bool send_slot(Peer& peer, const SlotRecord& slot, SlotSender::Urgency urgency) {
+    if (peer.slots.send(slot, urgency)) return true;
+    note_send_error(peer);
+    return false;
+  }
+
+  /// Deals with a send that failed for another reason than a full socket, if the last one did.
+  CUDARING_COLD void note_send_error(Peer& peer);
+
+  /// Offers as much of the consumer's backlog as it can be sent the slots for.
+  CUDARING_COLD void offer_backlog(Peer& peer, SlotSender::Urgency urgency);
+
+  /// Before the end, after which no offer may come. What cannot be offered even now is dropped.
+  void flush_backlogs();
+
   /// Takes spare slots out of the pool, and tells the consumers that have them.
   [[nodiscard]] SlotRecords remove_spare_slots();
 
@@ -78,7 +98,7 @@ struct Hub {
   void notify_waiters();
 
   [[nodiscard]] uint32_t num_consumers() const;
-  [[nodiscard]] ProducerStats stats();
+  [[nodiscard]] ring::RingReport stats();
 };
 
 }  // namespace cudaring::producer

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "base/heat.hpp"
 #include "os/shared_memory.hpp"
 #include "os/socket.hpp"
-#include "producer/slot_pool.hpp"
+#include "producer/slot_sender.hpp"
 #include "ring/ledger.hpp"
 #include "sync/signaller.hpp"
 
@@ -22,7 +20,7 @@ struct Peer {
   ~Peer();
 
   /// Whether it gets new frames.
-  [[nodiscard]] bool listening() const { return account && !leaving && fault.empty(); }
+  [[nodiscard]] bool listening() const { return account && !account->leaving && fault.empty(); }
   [[nodiscard]] bool paces() const { return listening() && account->terms.lossless(); }
   [[nodiscard]] ring::PageHeader& header() const {
     return *reinterpret_cast<ring::PageHeader*>(page->data());
@@ -34,33 +32,17 @@ struct Peer {
   /// Wakes it, if it sleeps, to see an offer or the end. It needs no mutex.
   void wake() const;
 
-  /// Sends the slot, unless it has it. False while its socket is full.
-  bool send_slot(const SlotRecord& slot);
-
-  /// Tells it to unmap the slot, if it has it.
-  void remove_slot(const SlotRecord& slot);
-
-  /// Sends the removals that its socket had no room for, and says whether that was all of them.
-  bool send_removals();
-
   std::string name;
   os::Socket socket;
+  SlotSender slots{socket};
   os::Doorbell doorbell;
   std::shared_ptr<const os::Mapping> page;
   sync::Signaller* signaller = nullptr;
   std::shared_ptr<sync::TimelineWord> timeline;
 
   ring::Ledger::Account* account = nullptr;  ///< Null once it is removed.
-  bool leaving = false;                      ///< It has said goodbye.
   std::string fault;                         ///< Why it is about to be thrown out.
   uint32_t messages = 0;
-
-  std::vector<uint64_t> slot_ids;  ///< The slots that it has, by index.
-  std::deque<uint64_t> unsent_removals;
-
- private:
-  [[nodiscard]] bool has(const SlotRecord& slot) const;
-  CUDARING_COLD bool send_new_slot(const SlotRecord& slot);
 };
 
 using Peers = std::vector<std::shared_ptr<Peer>>;

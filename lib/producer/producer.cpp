@@ -5,6 +5,7 @@
 #include "base/probe.hpp"
 #include "producer/publisher.hpp"
 #include "producer/server.hpp"
+#include "ring/messages.hpp"
 
 namespace cudaring {
 
@@ -14,14 +15,22 @@ struct Producer::Impl {
         publisher(*hub),
         server(producer::Server::start(hub)) {}
 
+  /// Itself, unless this is a forked child.
+  Impl& original() {
+    hub->fork.check_original("A producer");
+    return *this;
+  }
+
   void set_interrupted(bool interrupted) const {
+    if (hub->fork.is_copy()) return;
     const std::scoped_lock lock(hub->mutex);
     hub->interrupted = interrupted;
     hub->notify_waiters();
   }
 
-  /// With `clean`, consumers see an end and not a death.
-  void stop(bool clean) {
+  /// With `clean`, consumers see an end. Otherwise they see a loss, with the `reason` if there is
+  /// one.
+  void stop(bool clean, std::string_view reason = {}) {
     if (hub->fork.is_copy()) return;
     if (stopping.exchange(true)) return server->join();
     server->stop();
@@ -45,7 +54,14 @@ struct Producer::Impl {
     }
 
     lock.lock();
-    if (clean && written) hub->entries.mark_ended({});
+    if (clean && written) {
+      hub->flush_backlogs();
+      hub->entries.mark_ended({});
+    } else if (!reason.empty()) {
+      const auto message =
+          ring::encode(ring::Failure{std::string(reason.substr(0, ring::max_reason_bytes))});
+      for (const auto& peer : hub->peers) (void)peer->socket.send(message);
+    }
     probe::step("producer.closing");
     producer::Peers peers = std::exchange(hub->peers, {});
     producer::SlotRecords slots = hub->pool.remove_all();
@@ -79,26 +95,30 @@ Stream Producer::stream() const {
 }
 
 CUDARING_HOT std::optional<Slot> Producer::acquire(const Layout& layout, Stream stream) {
-  return impl_->publisher.acquire(layout, stream, producer::Publisher::Use::lend);
+  return impl_->original().publisher.acquire(layout, stream, producer::Publisher::Use::lend);
 }
 
 CUDARING_HOT Status Producer::publish(const Slot& slot, const FrameInfo& info, Stream stream,
                                       Timeout timeout) {
-  return impl_->publisher.publish(Slot::Impl::of(slot), info, stream, Deadline(timeout));
+  return impl_->original().publisher.publish(Slot::Impl::of(slot), info, stream, Deadline(timeout));
 }
 
 Status Producer::publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info,
                               Timeout timeout) {
-  return impl_->publisher.publish_copy(layout, source, info, Deadline(timeout));
+  return impl_->original().publisher.publish_copy(layout, source, info, Deadline(timeout));
+}
+
+void Producer::synchronize() {
+  if (const auto& signaller = impl_->original().hub->signaller) signaller->drain();
 }
 
 void Producer::skip() {
-  impl_->publisher.skip();
+  impl_->original().publisher.skip();
 }
 
 Status Producer::wait_for_consumers(uint32_t count, Timeout timeout) {
   check_limit("the number of consumers to wait for", count, limits::consumers, "consumers");
-  producer::Hub& hub = *impl_->hub;
+  producer::Hub& hub = *impl_->original().hub;
   const Deadline deadline(timeout);
   std::unique_lock lock(hub.mutex);
   while (hub.num_consumers() < count) {
@@ -110,7 +130,7 @@ Status Producer::wait_for_consumers(uint32_t count, Timeout timeout) {
 }
 
 Status Producer::finish(Timeout timeout, Bytes stream_data) {
-  return impl_->publisher.finish(stream_data, Deadline(timeout));
+  return impl_->original().publisher.finish(stream_data, Deadline(timeout));
 }
 
 void Producer::interrupt() {
@@ -126,17 +146,26 @@ void Producer::close() noexcept {
 }
 
 void Producer::abort() noexcept {
-  never_throw([&] { impl_->stop(false); });
+  abort({});
+}
+
+void Producer::abort(std::string_view reason) noexcept {
+  never_throw([&] { impl_->stop(false, reason); });
 }
 
 uint32_t Producer::num_consumers() const {
-  const std::scoped_lock lock(impl_->hub->mutex);
+  const std::scoped_lock lock(impl_->original().hub->mutex);
   return impl_->hub->num_consumers();
 }
 
 ProducerStats Producer::stats() const {
-  const std::scoped_lock lock(impl_->hub->mutex);
-  return impl_->hub->stats();
+  const std::scoped_lock lock(impl_->original().hub->mutex);
+  return ring::released_part(impl_->hub->stats());
+}
+
+Fields Producer::all_stats() const {
+  const std::scoped_lock lock(impl_->original().hub->mutex);
+  return ring::all_fields(impl_->hub->stats());
 }
 
 }  // namespace cudaring

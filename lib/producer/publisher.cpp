@@ -31,9 +31,6 @@ constexpr Timeout least_pause = 200us;
 constexpr size_t max_copy_reasons = 32;
 
 void check_running(const Hub& hub) {
-  if (hub.fork.is_copy()) {
-    fail(ErrorCode::closed, "A producer does not survive fork(). Make a new one in the child");
-  }
   if (hub.stopped) throw Error(*hub.stopped);
 }
 
@@ -99,7 +96,10 @@ std::shared_ptr<SlotRecord> Publisher::allocate(size_t bytes) {
   try {
     record->block = hub_.allocator->allocate(bytes);
     record->size = record->block->size();
-    if (hub_.signaller) record->write = hub_.signaller->prepare_slot();
+    if (hub_.signaller) {
+      record->write = hub_.signaller->prepare_slot();
+      record->completions = hub_.signaller->completions();
+    }
   } catch (const Error& error) {
     const std::string message = concat("No slot of ", bytes, " bytes for ",
                                        printable(hub_.options.address), ": ", error.what());
@@ -183,9 +183,26 @@ Status Publisher::wait_for_room(Deadline deadline) {
   });
 }
 
+bool Publisher::can_follow(Stream stream, CUctx_st* context) {
+  const sync::Signaller& gpu = *hub_.signaller;
+  gpu.check_not_captured();
+  if ((!context && stream == gpu.stream()) || !gpu.is_captured(stream, context)) return true;
+  warn_of_capture();
+  return false;
+}
+
+void Publisher::warn_of_capture() {
+  const std::scoped_lock lock(hub_.mutex);
+  if (std::exchange(warned_of_capture_, true)) return;
+  hub_.report({ProducerEvent::Kind::warning, "",
+               "A frame was published from a stream that is under a graph capture, and so cannot "
+               "be waited for. The frame is whole only if the work that wrote it had ended"});
+}
+
 Status Publisher::publish(SlotRecord& slot, const FrameInfo& info, Stream stream,
                           Deadline deadline) {
   ring::check_limits(info);
+  if (hub_.signaller && !can_follow(stream)) stream = hub_.signaller->stream();
   const std::scoped_lock publishing(publish_mutex_);
   const ScopeExit let_go([&] { audience_.clear(); });
 
@@ -196,7 +213,8 @@ Status Publisher::publish(SlotRecord& slot, const FrameInfo& info, Stream stream
   }
   const Status status = wait_for_lossless(lock, deadline, [&](Peer& peer) {
     if (!peer.account->has_room()) return Readiness::queue_busy;
-    return peer.send_slot(slot) ? Readiness::ready : Readiness::socket_full;
+    return hub_.send_slot(peer, slot, SlotSender::Urgency::now) ? Readiness::ready
+                                                                : Readiness::socket_full;
   });
   if (status != Status::ok) return status;
 
@@ -240,10 +258,14 @@ void Publisher::offer(uint64_t sequence, const SlotRecord& slot, const FrameInfo
 
   for (const auto& peer : audience_) {
     if (!peer->listening()) continue;
-    if (peer->send_slot(slot)) {
-      hub_.ledger.offer(*peer->account, sequence, entry, slot.index);
+    ring::Ledger::Account& account = *peer->account;
+    if (account.backlog.empty() && hub_.send_slot(*peer, slot, SlotSender::Urgency::can_wait)) {
+      hub_.ledger.offer(account, sequence, entry, slot.index);
     } else {
-      ++peer->account->dropped;
+      // The server's thread keeps trying.
+      if (account.backlog.empty()) hub_.server_wakeup.signal();
+      hub_.ledger.add_to_backlog(account, sequence, entry, slot.index);
+      hub_.offer_backlog(*peer, SlotSender::Urgency::can_wait);
     }
   }
 }
@@ -274,7 +296,9 @@ Status Publisher::publish_copy(const Layout& layout, const CopySource& source,
   // On the source's own stream, the copy is ordered against whatever is done to the source next.
   const bool on_gpu = gpu && source.memory == Memory::cuda;
   const bool foreign = on_gpu && source.context && source.context != gpu->context().handle;
-  Stream stream = gpu && (foreign || !on_gpu) ? gpu->stream() : source.stream;
+  const bool captured = on_gpu && !can_follow(source.stream, foreign ? source.context : nullptr);
+  Stream stream = gpu && (foreign || captured || !on_gpu) ? gpu->stream() : source.stream;
+  if (gpu) gpu->check_not_captured();
 
   // Room first, or a caller that gives up and tries again would copy each time.
   Status status = wait_for_room(deadline);
@@ -283,7 +307,7 @@ Status Publisher::publish_copy(const Layout& layout, const CopySource& source,
   if (status == Status::dropped) skip();
   if (!slot) return status;
 
-  if (foreign) gpu->follow(source.context, source.stream);
+  if (foreign && !captured) gpu->follow(source.context, source.stream);
   hub_.allocator->copy({layout, source.planes, source.memory,
                         memory::planes_at(slot->data(), layout), hub_.memory()},
                        stream);
@@ -291,6 +315,7 @@ Status Publisher::publish_copy(const Layout& layout, const CopySource& source,
     // Whether or not the frame is published, the copy reads the source and writes the slot.
     gpu->join(SlotRecord::of(*slot).write, stream);
     if (source.owner) gpu->keep_until_written(source.owner);
+    if (captured) gpu->drain();  // Nothing else orders the copy before the source's next write.
     stream = gpu->stream();
   }
   status = publish(SlotRecord::of(*slot), info, stream, deadline);
@@ -309,7 +334,9 @@ void Publisher::skip() {
   const std::scoped_lock lock(hub_.mutex);
   ++hub_.last_sequence;
   ++hub_.counters.dropped;
-  for (const auto& peer : hub_.peers) peer->account->dropped += peer->listening() ? 1 : 0;
+  for (const auto& peer : hub_.peers) {
+    if (peer->listening()) ring::Ledger::skip(*peer->account, hub_.last_sequence);
+  }
 }
 
 Status Publisher::finish(Bytes stream_data, Deadline deadline) {
@@ -317,6 +344,7 @@ Status Publisher::finish(Bytes stream_data, Deadline deadline) {
   const std::scoped_lock publishing(publish_mutex_);
   Lock lock(hub_.mutex);
   check_running(hub_);
+  hub_.flush_backlogs();
   hub_.entries.mark_ended(stream_data);
   probe::step("producer.ended");
   for (const auto& peer : hub_.peers) peer->wake();

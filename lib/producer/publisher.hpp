@@ -46,6 +46,10 @@ class Publisher {
   Status wait_for_room(Deadline deadline);
   void offer(uint64_t sequence, const SlotRecord& slot, const FrameInfo& info);
 
+  /// Whether the ring can order itself behind that stream, which it cannot during a graph capture.
+  bool can_follow(Stream stream, CUctx_st* context = nullptr);
+  CUDARING_COLD void warn_of_capture();
+
   /// Starts to wake consumers, so that this overlaps with what is left to do before the offer.
   void alert(const Peers& peers) const;
 
@@ -57,7 +61,9 @@ class Publisher {
 
   Hub& hub_;
   const unsigned cores_;
-  bool last_write_was_quick_ = false;  // Guarded by the hub's mutex.
+  // Guarded by the hub's mutex.
+  bool last_write_was_quick_ = false;
+  bool warned_of_capture_ = false;
 
   // Lock order: either of these, then the hub's mutex.
   std::mutex acquire_mutex_;

@@ -16,6 +16,9 @@ constexpr size_t max_strangers = 32;
 constexpr auto hello_time = 2s;
 constexpr auto watch_period = 50ms;
 
+/// No event tells when a stalled consumer has read its socket, so this often the sending is tried.
+constexpr auto send_period = 10ms;
+
 /// An honest consumer sends one. Anything chattier needs a feature bit first.
 constexpr uint32_t max_messages = 64;
 
@@ -29,19 +32,22 @@ std::shared_ptr<Server> Server::start(const std::shared_ptr<Hub>& hub) {
 
 Server::Server(std::shared_ptr<Hub> hub)
     : hub_(std::move(hub)),
-      listener_(std::in_place, hub_->options.address, hub_->options.permissions) {}
+      endpoint_(std::in_place, hub_->address, hub_->options.permissions, hub_->server_wakeup,
+                [this](const std::string& text) {
+                  const std::scoped_lock lock(hub_->mutex);
+                  hub_->report({Kind::warning, "", text});
+                }) {}
 
 void Server::stop() noexcept {
   stopping_ = true;
   hub_->server_wakeup.signal();
   join();
   strangers_.clear();
-  listener_.reset();
+  endpoint_.reset();
 }
 
 void Server::run() {
-  if (hub_->signaller) cuda::stay_out_of_captures();
-  while (!stopping_ && listener_) {
+  while (!stopping_ && endpoint_) {
     try {
       serve();
     } catch (const Error& error) {
@@ -54,32 +60,31 @@ void Server::run() {
 }
 
 void Server::serve() {
-  Deadline deadline = next_housekeeping_;
+  Deadline deadline = std::min({next_housekeeping_, next_send_, endpoint_->deadline()});
   const bool accepting = accept_again_.passed();
   if (!accepting) deadline = std::min(deadline, accept_again_);
   if (!strangers_.empty()) deadline = std::min(deadline, strangers_.front().deadline);
 
   std::vector<pollfd> fds{{hub_->server_wakeup.fd(), POLLIN, 0},
-                          {accepting && listener_ ? listener_->fd() : -1, POLLIN, 0}};
+                          {accepting ? endpoint_->listener().fd() : -1, POLLIN, 0},
+                          {endpoint_->watch_fd(), POLLIN, 0}};
   const size_t first_peer = fds.size();
   std::unique_lock lock(hub_->mutex);
   const Peers peers = hub_->peers;
-  for (const auto& peer : peers) {
-    const short events = peer->unsent_removals.empty() ? POLLIN : POLLIN | POLLOUT;
-    fds.push_back({peer->socket.fd(), events, 0});
-  }
+  for (const auto& peer : peers) fds.push_back({peer->socket.fd(), POLLIN, 0});
   lock.unlock();
   for (const Stranger& stranger : strangers_) fds.push_back({stranger.socket.fd(), POLLIN, 0});
 
   os::wait(fds, deadline);
   if (fds[0].revents != 0) hub_->server_wakeup.clear();
 
+  next_send_ = {};
   lock.lock();
   for (size_t i = 0; i < peers.size(); ++i) {
     Peer& peer = *peers[i];
     const short events = fds[first_peer + i].revents;
-    if ((events & POLLOUT) != 0) resume_sending(peer);
-    if ((events & ~POLLOUT) != 0) read_messages(peer);
+    if (events != 0) read_messages(peer);
+    if (!resume_sending(peer)) next_send_ = Deadline(send_period);
     if ((events & POLLHUP) != 0 || !peer.fault.empty()) remove(peer);
   }
   if (hub_->server_watches_gpu && !std::exchange(watching_gpu_, true)) {
@@ -91,13 +96,14 @@ void Server::serve() {
     return greet(stranger.socket) || stranger.deadline.passed();
   });
   if (fds[1].revents != 0) accept_strangers();
+  endpoint_->maintain(fds[2].revents != 0);
   if (next_housekeeping_.passed()) keep_house();
 }
 
 void Server::accept_strangers() {
   // A bounded number, so that a flood cannot keep this thread from the consumers.
-  for (size_t count = 0; count < max_strangers / 2 && listener_; ++count) {
-    std::optional<os::Listener::Arrival> arrival = listener_->accept();
+  for (size_t count = 0; count < max_strangers / 2 && endpoint_; ++count) {
+    std::optional<os::Listener::Arrival> arrival = endpoint_->listener().accept();
     if (!arrival) {
       if (count == 0) accept_again_ = Deadline(10ms);  // Or this would spin until it works.
       return;
@@ -135,13 +141,12 @@ void Server::turn_away(const os::Socket& socket, const Error& reason) {
        concat("Refused a connection to ", printable(hub_->options.address), ": ", reason.what())});
 }
 
-void Server::resume_sending(Peer& peer) {
-  if (!peer.socket.has_room()) return;
-  const size_t unsent = peer.unsent_removals.size();
-  // A send that fails although there is room always will, and this thread would spin.
-  if (!peer.send_removals() && peer.unsent_removals.size() == unsent && !peer.socket.hung_up()) {
-    hub_->condemn(peer, Error(ErrorCode::protocol, "it stopped reading its socket"));
-  }
+/// Says whether nothing is left to send.
+bool Server::resume_sending(Peer& peer) {
+  peer.slots.update_unread();
+  if (!peer.slots.send_removals()) hub_->note_send_error(peer);
+  hub_->offer_backlog(peer, SlotSender::Urgency::can_wait);
+  return !peer.slots.has_unsent_removals() && peer.account->backlog.empty();
 }
 
 void Server::read_messages(Peer& peer) {
@@ -153,9 +158,10 @@ void Server::read_messages(Peer& peer) {
       if (!std::holds_alternative<ring::Goodbye>(message)) {
         violation("it sent an unexpected message");
       }
-      if (std::exchange(peer.leaving, true)) continue;
-      hub_->ledger.revoke_through(*peer.account, UINT64_MAX);
+      if (peer.account->leaving) continue;
       hub_->report({Kind::consumer_disconnected, peer.name, "it left"});
+      hub_->ledger.leave(*peer.account);
+      hub_->note_activity();
       hub_->notify_waiters();
     }
   } catch (const Error& error) {
@@ -175,7 +181,7 @@ void Server::remove(Peer& peer) {
     hub_->report({Kind::warning, peer.name,
                   concat(who, " was lossless and died. The stream goes on without it")});
   }
-  if (!peer.leaving) {
+  if (!peer.account->leaving) {
     hub_->report(
         {Kind::consumer_disconnected, peer.name, peer.fault.empty() ? "it died" : peer.fault});
   }
@@ -197,19 +203,23 @@ void Server::keep_house() {
   const bool gpu_idle = !hub_->signaller || hub_->signaller->idle();
 
   lock.lock();
-  if (!watching_gpu_) {
-    next_housekeeping_ = {};
-  } else if (quiet && gpu_idle && sequence_seen_ == hub_->last_sequence) {
+  if (quiet && gpu_idle && sequence_seen_ == hub_->last_sequence) {
     hub_->server_watches_gpu = watching_gpu_ = false;
-    next_housekeeping_ = Deadline(SlotPool::spare_time);  // One last look, for spare slots.
-  } else {
+  }
+  if (watching_gpu_) {
     next_housekeeping_ = Deadline(watch_period);
+  } else {
+    // A release wakes nobody, so spare slots are looked for until none can turn up.
+    next_housekeeping_ = hub_->pool.may_have_spare() ? Deadline(SlotPool::spare_time) : Deadline();
+  }
+  for (const auto& peer : hub_->peers) {
+    if (peer->slots.has_unsent_removals()) next_send_ = Deadline(send_period);
   }
 }
 
 void Server::shut_down(const Error& error) {
   strangers_.clear();
-  listener_.reset();
+  endpoint_.reset();
   const Error failure(error.code(),
                       concat("The producer at ", hub_->options.address, " failed: ", error.what()));
   Peers peers;  // Hung up on when this goes, after the lock.

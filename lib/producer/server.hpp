@@ -5,7 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "os/listener.hpp"
+#include "os/endpoint.hpp"
 #include "os/thread.hpp"
 #include "producer/hub.hpp"
 
@@ -38,7 +38,7 @@ class Server {
   void accept_strangers();
   bool greet(os::Socket& socket);
   void turn_away(const os::Socket& socket, const Error& reason);
-  void resume_sending(Peer& peer);
+  bool resume_sending(Peer& peer);
   void read_messages(Peer& peer);
   void remove(Peer& peer);
   void keep_house();
@@ -46,11 +46,12 @@ class Server {
   void report_events();
 
   std::shared_ptr<Hub> hub_;
-  std::optional<os::Listener> listener_;
+  std::optional<os::Endpoint> endpoint_;
   std::deque<Stranger> strangers_;
   Deadline accept_again_{Timeout(0)};
   Deadline warn_again_{Timeout(0)};
   Deadline next_housekeeping_;
+  Deadline next_send_;
   bool watching_gpu_ = false;
   uint64_t sequence_seen_ = 0;
   std::atomic<bool> stopping_ = false;

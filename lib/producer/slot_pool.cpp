@@ -16,7 +16,7 @@ constexpr uint32_t always_kept = 4;
 std::shared_ptr<SlotRecord> SlotPool::lend(size_t block_size, int64_t now_ns) {
   wanted_size_ = block_size;
   for (const auto& slot : slots_) {
-    if (slot && !slot->abandoned && slot->size == block_size && is_free(*slot)) {
+    if (slot && !is_useless(*slot) && is_free(*slot)) {
       slot->lent = true;
       slot->last_lent_ns = now_ns;
       return slot;
@@ -38,7 +38,7 @@ SlotRecords SlotPool::remove_spare(int64_t now_ns) {
   uint32_t usable = 0;
   for (auto& slot : slots_) {
     if (!slot) continue;
-    const bool useless = slot->abandoned || slot->size != wanted_size_;
+    const bool useless = is_useless(*slot);
     const bool spare = usable >= always_kept && now_ns - slot->last_lent_ns >= spare_time.count();
     if ((useless || spare) && is_free(*slot)) {
       removed.push_back(std::move(slot));
@@ -47,6 +47,11 @@ SlotRecords SlotPool::remove_spare(int64_t now_ns) {
     }
   }
   return removed;
+}
+
+bool SlotPool::may_have_spare() const {
+  return count() > always_kept ||
+         std::ranges::any_of(slots_, [&](const auto& slot) { return slot && is_useless(*slot); });
 }
 
 SlotRecords SlotPool::remove_all() {
@@ -72,6 +77,10 @@ uint64_t SlotPool::bytes() const {
   return total;
 }
 
+bool SlotPool::is_useless(const SlotRecord& slot) const {
+  return slot.abandoned || slot.size != wanted_size_;
+}
+
 bool SlotPool::is_free(const SlotRecord& slot) const {
   return !slot.lent.load(std::memory_order_acquire) && !ledger_.in_use(slot.index);
 }
@@ -88,11 +97,27 @@ Slot& Slot::operator=(Slot&& other) noexcept {
 }
 
 Slot::~Slot() {
-  if (impl_) impl_->lent.store(false, std::memory_order_release);  // Read by SlotPool::is_free().
+  if (!impl_) return;
+  if (impl_->fork.is_copy()) {
+    os::abandon(impl_);
+  } else {
+    impl_->lent.store(false, std::memory_order_release);  // Read by SlotPool::is_free().
+  }
+}
+
+void Slot::release(Stream stream, std::shared_ptr<void> stream_owner) noexcept {
+  Slot given_up(std::move(impl_));
+  if (!given_up.impl_ || given_up.impl_->fork.is_copy() || !given_up.impl_->completions) return;
+  never_throw([&] {
+    const std::shared_ptr<sync::Completions> completions = given_up.impl_->completions;
+    completions->after({&stream, 1}, [slot = std::make_shared<Slot>(std::move(given_up)),
+                                      stream_owner = std::move(stream_owner)] {});
+  });
 }
 
 Slot::Impl& Slot::impl() const {
   if (!impl_) fail(ErrorCode::closed, "The slot has been given up");
+  impl_->fork.check_original("A slot");
   return *impl_;
 }
 

@@ -6,6 +6,7 @@
 
 #include "cudaring/producer.hpp"
 #include "memory/block.hpp"
+#include "os/fork.hpp"
 #include "ring/ledger.hpp"
 #include "sync/signaller.hpp"
 
@@ -13,11 +14,13 @@
 struct cudaring::Slot::Impl {
   static Impl& of(const Slot& slot) { return slot.impl(); }
 
+  os::ForkWitness fork;
   uint64_t id = 0;
   uint32_t index = 0;  ///< In the pool and in the ledger. Used again after this slot is freed.
   std::unique_ptr<memory::Block> block;
   size_t size = 0;  ///< The block's, at hand for the search for a free slot.
   sync::SlotWrite write;
+  std::shared_ptr<sync::Completions> completions;  ///< Null on host memory.
   std::shared_ptr<void> cache;           ///< After `block`, so that it is destroyed first.
   std::shared_ptr<const Layout> layout;  ///< Of the frame that it was last lent for.
   std::atomic<bool> lent = true;         ///< While there is a Slot.
@@ -49,6 +52,10 @@ class SlotPool {
   SlotRecords remove_spare(int64_t now_ns);
   SlotRecords remove_all();
 
+  /// Whether remove_spare() may find something later, with no more frames coming.
+  [[nodiscard]] bool may_have_spare() const;
+
+  [[nodiscard]] const SlotRecord& at(uint32_t index) const { return *slots_[index]; }
   void abandon(uint32_t index) { slots_[index]->abandoned = true; }
 
   [[nodiscard]] bool contains(const SlotRecord& slot) const;
@@ -58,6 +65,7 @@ class SlotPool {
   [[nodiscard]] uint64_t bytes() const;
 
  private:
+  [[nodiscard]] bool is_useless(const SlotRecord& slot) const;
   [[nodiscard]] bool is_free(const SlotRecord& slot) const;
 
   const ring::Ledger& ledger_;

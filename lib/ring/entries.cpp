@@ -67,10 +67,10 @@ Descriptor read_once(const std::byte* data) {
   return descriptor;
 }
 
-std::vector<std::byte> read_bytes(const std::byte* data, size_t size, size_t limit,
-                                  std::string_view what) {
+std::vector<std::byte> read_bytes(const os::SparseReader& ring, size_t offset, size_t size,
+                                  size_t limit, std::string_view what) {
   if (size > limit) violation("it describes ", size, " bytes of ", what);
-  return {data, data + size};
+  return ring.read(offset, size);
 }
 
 Layout read_layout(const FormatDescriptor& descriptor) {
@@ -92,10 +92,11 @@ Layout read_layout(const FormatDescriptor& descriptor) {
   return layout;
 }
 
-CUDARING_COLD Format read_format(uint64_t generation, const std::byte* entry) {
-  const auto descriptor = read_once<FormatDescriptor>(entry + format_at);
+CUDARING_COLD Format read_format(uint64_t generation, const FormatDescriptor& descriptor,
+                                 const os::SparseReader& ring, size_t entry) {
   Format format{.generation = generation, .layout = read_layout(descriptor)};
-  const auto caps = read_bytes(entry + caps_at, descriptor.caps_bytes, limits::caps_bytes, "caps");
+  const auto caps =
+      read_bytes(ring, entry + caps_at, descriptor.caps_bytes, limits::caps_bytes, "caps");
   if (caps.empty()) {
     format.caps = concat("video/x-raw, format=(string)", format.layout.format, ", width=(int)",
                          format.layout.width, ", height=(int)", format.layout.height,
@@ -103,7 +104,7 @@ CUDARING_COLD Format read_format(uint64_t generation, const std::byte* entry) {
   } else {
     format.caps = as_text(caps);
   }
-  format.stream_data = read_bytes(entry + stream_data_at, descriptor.stream_data_bytes,
+  format.stream_data = read_bytes(ring, entry + stream_data_at, descriptor.stream_data_bytes,
                                   limits::stream_data_bytes, "stream data");
   return format;
 }
@@ -165,23 +166,48 @@ void EntryWriter::mark_ended(Bytes final_stream_data) {
   header->ended.store(1);  // Read by EntryReader::ended().
 }
 
+void Entry::change_layout(const Layout& layout) {
+  format = std::make_shared<const Format>(
+      Format{format->generation, layout, format->caps, format->stream_data});
+  info.caps = format->caps;
+  info.stream_data = format->stream_data;
+}
+
+EntryReader::EntryReader(os::Fd ring, uint32_t entry_count, int64_t clock_offset_ns)
+    : ring_(std::move(ring), ring_size(entry_count)),
+      header_(*reinterpret_cast<const RingHeader*>(ring_.map(0))),
+      descriptors_(entry_count),
+      clock_offset_ns_(clock_offset_ns) {}
+
+void EntryReader::map_descriptors(uint32_t entry) {
+  descriptors_[entry] = ring_.map(entry_at(entry));
+}
+
+int64_t EntryReader::local_time(int64_t producer_ns) const {
+  const __int128_t local_ns = __int128_t{producer_ns} + clock_offset_ns_;
+  return static_cast<int64_t>(std::clamp<__int128_t>(local_ns, 0, INT64_MAX));
+}
+
 Entry EntryReader::read(const Cell& cell) {
-  if (cell.entry >= entry_count_) violation("it offered an entry outside the ring");
-  const std::byte* const data = ring_ + entry_at(cell.entry);
+  if (cell.entry >= descriptors_.size()) violation("it offered an entry outside the ring");
+  if (!descriptors_[cell.entry]) map_descriptors(cell.entry);
+  const std::byte* const data = descriptors_[cell.entry];
+  const size_t start = entry_at(cell.entry);
   const auto descriptor = read_once<FrameDescriptor>(data);
   if (descriptor.sequence != cell.sequence) violation("it offered an entry of another frame");
 
   if (!format_ || format_->generation != descriptor.generation) {
-    format_ = std::make_shared<const Format>(read_format(descriptor.generation, data));
+    format_ = std::make_shared<const Format>(read_format(
+        descriptor.generation, read_once<FormatDescriptor>(data + format_at), ring_, start));
   }
   Entry entry{.sequence = descriptor.sequence,
               .slot_id = descriptor.slot_id,
-              .publish_time_ns = time_or(descriptor.publish_time_ns, 0),
+              .publish_time_ns = local_time(descriptor.publish_time_ns),
               .info = {.pts_ns = time_or(descriptor.pts_ns, no_time),
                        .dts_ns = time_or(descriptor.dts_ns, no_time),
                        .duration_ns = time_or(descriptor.duration_ns, no_time),
-                       .capture_time_ns = time_or(descriptor.capture_time_ns, 0),
-                       .present_time_ns = time_or(descriptor.present_time_ns, 0),
+                       .capture_time_ns = local_time(descriptor.capture_time_ns),
+                       .present_time_ns = local_time(descriptor.present_time_ns),
                        .offset = descriptor.offset,
                        .offset_end = descriptor.offset_end,
                        .flags = descriptor.flags,
@@ -190,19 +216,19 @@ Entry EntryReader::read(const Cell& cell) {
               .format = format_};
   if (descriptor.metadata_bytes != 0) {
     entry.metadata = std::make_shared<const std::vector<std::byte>>(read_bytes(
-        data + metadata_at, descriptor.metadata_bytes, limits::metadata_bytes, "metadata"));
+        ring_, start + metadata_at, descriptor.metadata_bytes, limits::metadata_bytes, "metadata"));
     entry.info.metadata = *entry.metadata;
   }
   return entry;
 }
 
 bool EntryReader::ended() const {
-  return reinterpret_cast<const RingHeader*>(ring_)->ended.load() != 0;
+  return header_.ended.load() != 0;
 }
 
 std::vector<std::byte> EntryReader::final_stream_data() const {
-  const uint32_t size = reinterpret_cast<const RingHeader*>(ring_)->final_stream_data_bytes.load();
-  return read_bytes(ring_ + final_stream_data_at, size, limits::stream_data_bytes, "stream data");
+  const uint32_t size = header_.final_stream_data_bytes.load();
+  return read_bytes(ring_, final_stream_data_at, size, limits::stream_data_bytes, "stream data");
 }
 
 }  // namespace cudaring::ring

@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "base/heat.hpp"
 #include "cudaring/frame.hpp"
+#include "os/shared_memory.hpp"
 #include "ring/shared.hpp"
 
 namespace cudaring::ring {
@@ -47,6 +49,9 @@ class EntryWriter {
 
 /// A consumer's own copy of an entry. The views in `info` point into the other members.
 struct Entry {
+  /// For a copy of the frame whose planes lie elsewhere.
+  void change_layout(const Layout& layout);
+
   uint64_t sequence = 0;
   uint64_t slot_id = 0;
   int64_t publish_time_ns = 0;
@@ -58,8 +63,8 @@ struct Entry {
 /// Reads each value once and checks it, since the producer could change it at any moment.
 class EntryReader {
  public:
-  EntryReader(const std::byte* ring, uint32_t entry_count)
-      : ring_(ring), entry_count_(entry_count) {}
+  /// `clock_offset_ns` is what this process's CLOCK_MONOTONIC is ahead of the producer's.
+  EntryReader(os::Fd ring, uint32_t entry_count, int64_t clock_offset_ns = 0);
 
   Entry read(const Cell& cell);
 
@@ -67,8 +72,13 @@ class EntryReader {
   [[nodiscard]] std::vector<std::byte> final_stream_data() const;
 
  private:
-  const std::byte* ring_;
-  uint32_t entry_count_;
+  CUDARING_COLD void map_descriptors(uint32_t entry);
+  [[nodiscard]] int64_t local_time(int64_t producer_ns) const;
+
+  os::SparseReader ring_;
+  const RingHeader& header_;
+  std::vector<const std::byte*> descriptors_;  // Of each entry. Null until it is first read.
+  int64_t clock_offset_ns_;
   std::shared_ptr<const Format> format_;
 };
 

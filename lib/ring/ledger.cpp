@@ -16,8 +16,8 @@ uint32_t Ledger::promised(const Terms& newcomer) const {
   uint32_t held = newcomer.max_held;
   uint32_t queued = newcomer.queue_length();
   for (const Account& account : accounts_) {
-    held += account.terms.max_held;
-    queued = std::max(queued, account.terms.queue_length());
+    held += account.leaving ? account.held : account.terms.max_held;
+    queued = std::max(queued, account.leaving ? 0 : account.terms.queue_length());
   }
   return held + queued;
 }
@@ -26,7 +26,13 @@ Ledger::Account& Ledger::admit(const Terms& terms, const Page& page) {
   return accounts_.emplace_back(Account{terms, page, std::vector<Cell>(terms.cell_count())});
 }
 
+void Ledger::leave(Account& account) {
+  account.leaving = true;
+  revoke_through(account, UINT64_MAX);
+}
+
 void Ledger::remove(Account& account) {
+  drop_backlog_through(account, UINT64_MAX);
   for (Cell& cell : account.cells) {
     if (cell.state != State::empty) forget(account, cell);
   }
@@ -74,6 +80,7 @@ void Ledger::revoke_through(Account& account, uint64_t sequence) {
       violation("it scribbled on its page");  // The word changed, and changed back.
     }
   }
+  drop_backlog_through(account, sequence);
   collect(account);
 }
 
@@ -89,18 +96,55 @@ uint32_t Ledger::free_entry() const {
 }
 
 void Ledger::offer(Account& account, uint64_t sequence, uint32_t entry, uint32_t slot) {
-  const auto cell = std::ranges::find(account.cells, State::empty, &Cell::state);
-  if (cell == account.cells.end()) throw std::logic_error("an offer was made to a full queue");
-  *cell = {State::offered, entry, sequence};
+  put_on_page(account, {State::offered, entry, sequence});
+  reserve(account, entry, slot);
+}
+
+void Ledger::reserve(Account& account, uint32_t entry, uint32_t slot) {
   ++account.queued;
   ++entries_[entry].references;
   entries_[entry].slot = slot;
   ++slot_references_[slot];
+}
+
+void Ledger::put_on_page(Account& account, const Cell& offer) {
+  const auto cell = std::ranges::find(account.cells, State::empty, &Cell::state);
+  if (cell == account.cells.end()) throw std::logic_error("an offer was made to a full queue");
+  *cell = offer;
 
   // Both pair with the loads in Taker::oldest_offer(), and publish the entry.
   account.page.cells[cell - account.cells.begin()].store(cell->word(), std::memory_order_release);
   probe::step("producer.half-offered");
-  account.page.header->last_offered.store(sequence);
+  account.page.header->last_offered.store(offer.sequence);
+}
+
+void Ledger::add_to_backlog(Account& account, uint64_t sequence, uint32_t entry, uint32_t slot) {
+  account.backlog.push_back({State::offered, entry, sequence});
+  reserve(account, entry, slot);
+  account.page.header->last_withheld = sequence;
+}
+
+std::optional<uint32_t> Ledger::next_in_backlog(const Account& account) const {
+  if (account.backlog.empty()) return std::nullopt;
+  return entries_[account.backlog.front().entry].slot;
+}
+
+void Ledger::offer_from_backlog(Account& account) {
+  put_on_page(account, account.backlog.front());
+  account.backlog.pop_front();
+}
+
+void Ledger::drop_backlog_through(Account& account, uint64_t sequence) {
+  for (auto& backlog = account.backlog; !backlog.empty() && backlog.front().sequence <= sequence;
+       backlog.pop_front()) {
+    ++account.dropped;
+    forget(account, backlog.front());
+  }
+}
+
+void Ledger::skip(Account& account, uint64_t sequence) {
+  ++account.dropped;
+  account.page.header->last_withheld = sequence;
 }
 
 std::vector<uint32_t> Ledger::slots_of(const Account& account) const {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <deque>
 #include <list>
+#include <optional>
 #include <vector>
 
 #include "ring/shared.hpp"
@@ -17,8 +19,10 @@ class Ledger {
   struct Account {
     Terms terms;
     Page page;
-    std::vector<Cell> cells;  ///< What each of the page's cells was when last seen.
-    uint32_t queued = 0;
+    std::vector<Cell> cells;   ///< What each of the page's cells was when last seen.
+    std::deque<Cell> backlog;  ///< The newest frames of its queue, which are not on the page yet.
+    bool leaving = false;      ///< It takes no more frames.
+    uint32_t queued = 0;       ///< On the page and in the backlog.
     uint32_t held = 0;
     uint64_t delivered = 0;
     uint64_t dropped = 0;
@@ -38,6 +42,9 @@ class Ledger {
   /// Forgets a consumer, with all that it queued and held.
   void remove(Account& account);
 
+  /// Takes back all offers, and the room that the consumer does not use.
+  void leave(Account& account);
+
   /// Notes what the consumer has taken and released.
   void collect(Account& account);
 
@@ -53,6 +60,21 @@ class Ledger {
   /// Offers the frame described in `entry`, whose pixels are in `slot`. The queue must have room.
   void offer(Account& account, uint64_t sequence, uint32_t entry, uint32_t slot);
 
+  /// Like offer(), for a consumer that cannot be sent the slot yet, or has a backlog already. The
+  /// frame takes its place in the queue, but stays off the page.
+  void add_to_backlog(Account& account, uint64_t sequence, uint32_t entry, uint32_t slot);
+
+  /// The slot of the backlog's oldest frame.
+  [[nodiscard]] std::optional<uint32_t> next_in_backlog(const Account& account) const;
+
+  /// Puts that frame on the page.
+  static void offer_from_backlog(Account& account);
+
+  void drop_backlog_through(Account& account, uint64_t sequence);
+
+  /// Counts a frame that was left out for everyone.
+  static void skip(Account& account, uint64_t sequence);
+
   /// Whether any consumer may read the slot, now or later.
   [[nodiscard]] bool in_use(uint32_t slot) const { return slot_references_[slot] != 0; }
 
@@ -65,6 +87,8 @@ class Ledger {
     uint32_t slot = 0;
   };
 
+  void reserve(Account& account, uint32_t entry, uint32_t slot);
+  static void put_on_page(Account& account, const Cell& offer);
   void observe(Account& account, size_t index);
   void forget(Account& account, Cell& cell);
 

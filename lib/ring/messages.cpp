@@ -42,6 +42,9 @@ void fields(auto& field, Welcome& welcome) {
   field(7, welcome.sync_mode);
   field(8, welcome.gpu_uuid);
   field(9, welcome.gpu_name);
+  field(10, welcome.gpu_instance_uuid);
+  field(11, welcome.clocks.monotonic_ns);
+  field(12, welcome.clocks.realtime_ns);
 }
 
 void fields(auto& field, Refusal& refusal) {
@@ -64,32 +67,12 @@ void fields(auto& field, CopyReason& reason) {
   field(2, reason.second);
 }
 
-void fields(auto& field, PeerStats& peer) {
-  field(1, peer.name);
-  field(2, peer.delivery);
-  field(3, peer.delivered);
-  field(4, peer.dropped);
-  field(5, peer.held);
-  field(6, peer.lag);
+void fields(auto& field, Report& report) {
+  ring::fields(field, report.stats);
 }
 
-void fields(auto& field, Report& report) {
-  ProducerStats& stats = report.stats;
-  field(1, stats.stream_id);
-  field(2, stats.memory);
-  field(3, stats.sync_mode);
-  field(4, stats.format);
-  field(5, stats.width);
-  field(6, stats.height);
-  field(7, stats.frames);
-  field(8, stats.last_frame_age_ns);
-  field(9, stats.dropped);
-  field(10, stats.copies);
-  field(11, stats.copy_reasons);
-  field(12, stats.slots);
-  field(13, stats.bytes);
-  field(14, stats.paced_ns);
-  field(15, stats.consumers);
+void fields(auto& field, Failure& failure) {
+  field(1, failure.reason);
 }
 
 template <class T>
@@ -114,14 +97,15 @@ struct Writer {
     write(tag, nested.out);
   }
 
+  void operator()(uint32_t tag, std::string_view /*name*/, auto& member) { (*this)(tag, member); }
   void operator()(uint32_t tag, Number auto& value) {
     const auto wide = static_cast<uint64_t>(value);
     write(tag, std::as_bytes(std::span(&wide, 1)));
   }
   void operator()(uint32_t tag, std::string& text) { write(tag, std::as_bytes(std::span(text))); }
   void operator()(uint32_t tag, Buffer& bytes) { write(tag, bytes); }
-  void operator()(uint32_t tag, std::vector<PeerStats>& peers) {
-    for (const PeerStats& peer : peers) write_record(tag, peer);
+  void operator()(uint32_t tag, std::vector<PeerReport>& peers) {
+    for (const PeerReport& peer : peers) write_record(tag, peer);
   }
   void operator()(uint32_t tag, std::map<std::string, uint64_t>& reasons) {
     for (const auto& reason : reasons) write_record(tag, CopyReason(reason));
@@ -155,6 +139,10 @@ struct Reader {
     if (member_tag == tag) read(member);
   }
 
+  void operator()(uint32_t member_tag, std::string_view /*name*/, auto& member) {
+    (*this)(member_tag, member);
+  }
+
   template <Number T>
   void read(T& number) {
     const auto wide = take_word<uint64_t>(value);
@@ -165,7 +153,9 @@ struct Reader {
     text = printable({reinterpret_cast<const char*>(value.data()), value.size()});
   }
   void read(Buffer& bytes) const { bytes.assign(value.begin(), value.end()); }
-  void read(std::vector<PeerStats>& peers) const { peers.push_back(read_record<PeerStats>(value)); }
+  void read(std::vector<PeerReport>& peers) const {
+    peers.push_back(read_record<PeerReport>(value));
+  }
   void read(std::map<std::string, uint64_t>& reasons) const {
     reasons.insert(read_record<CopyReason>(value));
   }

@@ -6,9 +6,10 @@
 #include <variant>
 #include <vector>
 
+#include "base/clocks.hpp"
 #include "cudaring/error.hpp"
-#include "cudaring/stats.hpp"
 #include "ring/shared.hpp"
+#include "ring/stats.hpp"
 
 namespace cudaring::ring {
 
@@ -20,6 +21,7 @@ inline constexpr uint32_t newest_version = 1;
 inline constexpr uint64_t known_features = 0;
 
 inline constexpr size_t max_message_bytes = 4096;
+inline constexpr size_t max_reason_bytes = 3000;  ///< A longer reason is cut, so that it fits.
 inline constexpr size_t max_report_bytes = size_t{128} << 10;
 
 enum class Role : uint8_t { consumer = 0, observer = 1 };
@@ -43,8 +45,10 @@ struct Welcome {
   uint32_t max_slots = 0;
   Memory memory = Memory::host;
   SyncMode sync_mode = SyncMode::timeline;
-  std::string gpu_uuid;
+  std::string gpu_uuid;  ///< Under MIG, a producer built with CUDA 12 gives the whole card's.
   std::string gpu_name;
+  std::string gpu_instance_uuid;  ///< Under MIG, always the instance's.
+  Clocks clocks;
 };
 
 /// Turns a peer away, or throws a consumer out.
@@ -70,7 +74,12 @@ struct Goodbye {};
 
 /// The answer to an observer.
 struct Report {
-  ProducerStats stats;
+  RingReport stats;
+};
+
+/// Why the producer is about to hang up. Unlike after a Refusal, its finished frames are good.
+struct Failure {
+  std::string reason;
 };
 
 /// A message from a later release.
@@ -78,7 +87,7 @@ struct Unknown {};
 
 /// A message's type on the wire is its index here, so new ones go at the end.
 using Message =
-    std::variant<Unknown, Hello, Welcome, Refusal, AddSlot, RemoveSlot, Goodbye, Report>;
+    std::variant<Unknown, Hello, Welcome, Refusal, AddSlot, RemoveSlot, Goodbye, Report, Failure>;
 
 std::vector<std::byte> encode(Message message);
 

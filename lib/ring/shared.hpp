@@ -63,6 +63,9 @@ struct PageHeader {
   alignas(64) std::atomic<uint32_t> timeline;
   /// Stored after the cell. A consumer ignores newer cells, so its scan cannot skip an older one.
   alignas(64) std::atomic<uint64_t> last_offered;
+  /// The newest frame that was meant for this consumer and got no cell, or has none yet. With it, a
+  /// consumer can count the frames that it missed at the very end.
+  std::atomic<uint64_t> last_withheld;
   /// Set by a side before it sleeps. The other clears it, and rings the doorbell.
   alignas(64) std::atomic<uint32_t> consumer_asleep;
   /// A Nap, for a consumer that waits on this word as a futex, which is quicker to wake.

@@ -1,8 +1,15 @@
 #include "sync/completions.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <cstdlib>
+#include <list>
 
+#include "base/deadline.hpp"
+#include "os/fork.hpp"
 #include "os/thread.hpp"
+#include "sync/fence.hpp"
 
 namespace cudaring::sync {
 namespace {
@@ -13,94 +20,151 @@ using namespace std::chrono_literals;
 constexpr auto first_pause = 100us;
 constexpr auto longest_pause = 1000us;
 
-bool has_ended(const cuda::OwnedEvent& event) noexcept {
-  const CUresult result = cuda::invoke(cuda::load_driver().cuEventQuery, event.get());
-  if (result == CUDA_ERROR_NOT_READY) return false;
-  cuda::check_teardown(result, "cuEventQuery");
-  return true;
+/// Threads that have outlived their Completions, and still have work.
+std::atomic<int> detached_threads = 0;
+
+/// Gives those threads a moment at exit, so that they do not call a driver that is shutting down.
+void wait_for_detached_threads_at_exit() {
+  static const os::ForkWitness fork;
+  [[maybe_unused]] static const int once = std::atexit([] {
+    for (const Deadline end(1s); !fork.is_copy() && detached_threads > 0 && !end.passed();) {
+      std::this_thread::sleep_for(1ms);
+    }
+  });
 }
 
 }  // namespace
 
-Completions::~Completions() {
-  {
+/// What the thread shares with its owner. No CUDA call is made, and no action runs, under the
+/// mutex.
+class Completions::Queue {
+ public:
+  explicit Queue(Context context) : fences_(std::move(context)) {}
+
+  void after(std::span<const Stream> streams, Action action) {
+    Fences::Fence fence = fences_.mark(streams);
+    if (fence.empty()) return action();
+    const std::scoped_lock lock(mutex_);
+    pending_.push_back({std::move(fence), std::move(action)});
+    if (pending_.size() == 1) changed_.notify_all();
+  }
+
+  void dispose(std::shared_ptr<void> object) {
+    const std::scoped_lock lock(mutex_);
+    garbage_.push_back(std::move(object));
+    changed_.notify_all();
+  }
+
+  /// Only the thread `may_block`.
+  void poll(bool may_block) {
+    std::list<Pending> items;
+    std::vector<std::shared_ptr<void>> garbage;
+    std::unique_lock lock(mutex_);
+    items.swap(pending_);
+    if (may_block) garbage.swap(garbage_);
+    if (items.empty() && garbage.empty()) return;
+    ++polling_;
+    lock.unlock();
+
+    items.remove_if([&](Pending& item) {
+      if (may_block) fences_.wait_for_context(item.fence);
+      fences_.update(item.fence);
+      if (item.fence.empty()) never_throw(item.action);
+      return item.fence.empty();
+    });
+    lock.lock();
+    pending_.splice(pending_.begin(), items);  // First, since freeing may wait for the GPU.
+    lock.unlock();
+    garbage.clear();
+    lock.lock();
+    --polling_;
+    changed_.notify_all();
+  }
+
+  void run() {
+    for (auto pause = first_pause;; pause = std::min(pause * 2, longest_pause)) {
+      std::unique_lock lock(mutex_);
+      if (pending_.empty()) pause = first_pause;
+      changed_.wait(lock, [&] { return stopping_ || !pending_.empty() || !garbage_.empty(); });
+      if (stopping_ && idle()) return;
+      const bool has_garbage = !garbage_.empty();
+      lock.unlock();
+      if (!has_garbage) std::this_thread::sleep_for(pause);
+      poll(true);
+    }
+  }
+
+  void drain() {
+    std::unique_lock lock(mutex_);
+    const auto captured = [](const Pending& item) { return !item.fence.captured.empty(); };
+    changed_.wait(lock, [&] {
+      return polling_ == 0 && garbage_.empty() && std::ranges::all_of(pending_, captured);
+    });
+  }
+
+  /// Has run() return once all is done. Says whether that is now.
+  bool stop() {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
+    changed_.notify_all();
+    detached_ = !idle();
+    if (detached_) ++detached_threads;
+    return !detached_;
   }
-  changed_.notify_one();
-  os::finish_thread(thread_);
+
+  [[nodiscard]] bool detached() const { return detached_; }
+
+ private:
+  struct Pending {
+    Fences::Fence fence;
+    Action action;
+  };
+
+  [[nodiscard]] bool idle() const { return polling_ == 0 && pending_.empty() && garbage_.empty(); }
+
+  Fences fences_;
+  std::atomic<bool> detached_ = false;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::list<Pending> pending_;
+  std::vector<std::shared_ptr<void>> garbage_;
+  int polling_ = 0;  // Calls of poll() that have taken items out of those two.
+  bool stopping_ = false;
+};
+
+Completions::Completions(Context context)
+    : queue_(std::make_shared<Queue>(std::move(context))),
+      thread_(os::start_thread("cudaring-gpu", [queue = queue_]() mutable {
+        queue->run();
+        const bool detached = queue->detached();
+        queue.reset();
+        if (detached) --detached_threads;
+      })) {}
+
+Completions::~Completions() {
+  if (queue_->stop()) {
+    os::finish_thread(thread_);
+  } else {
+    wait_for_detached_threads_at_exit();
+    thread_.detach();
+  }
 }
 
 void Completions::after(std::span<const Stream> streams, Action action) noexcept {
-  auto events = mark_busy(streams);
-  never_throw([&] { events.empty() ? action() : enqueue({std::move(events), std::move(action)}); });
+  never_throw([&] { queue_->after(streams, std::move(action)); });
 }
 
-void Completions::later(Stream stream, Action action) noexcept {
-  never_throw([&] { enqueue({mark_busy({&stream, 1}), std::move(action)}); });
-}
-
-std::vector<cuda::OwnedEvent> Completions::mark_busy(std::span<const Stream> streams) noexcept {
-  std::vector<cuda::OwnedEvent> events;
-  const cuda::Scope scope(context_);
-  for (Stream stream : streams) {
-    const CUresult state = cuda::invoke(cuda::load_driver().cuStreamQuery, stream);
-    if (state != CUDA_ERROR_NOT_READY) {
-      cuda::check_teardown(state, "cuStreamQuery");
-      continue;
-    }
-    try {
-      std::unique_lock lock(mutex_);
-      if (spare_events_.empty()) spare_events_.push_back(cuda::make_event(context_));
-      events.push_back(std::move(spare_events_.back()));
-      spare_events_.pop_back();
-      lock.unlock();
-      CUDA_CALL(cuEventRecord, events.back().get(), stream);
-    } catch (const std::exception& error) {
-      log_unreported(error.what());
-      CUDA_TEARDOWN(cuStreamSynchronize, stream);  // Slow, but never too early.
-    }
-  }
-  return events;
-}
-
-void Completions::enqueue(Pending pending) {
-  const std::scoped_lock lock(mutex_);
-  pending_.push_back(std::move(pending));
-  if (!thread_.joinable()) thread_ = os::start_thread("cudaring-gpu", [this] { run(); });
-  if (pending_.size() == 1) changed_.notify_one();
+void Completions::dispose(std::shared_ptr<void> object) noexcept {
+  never_throw([&] { queue_->dispose(std::move(object)); });
 }
 
 void Completions::poll() noexcept {
-  std::list<Pending> due;
-  never_throw([&] {
-    const std::scoped_lock lock(mutex_);
-    if (pending_.empty()) return;
-    const cuda::Scope scope(context_);
-    for (auto next = pending_.begin(); next != pending_.end();) {
-      const auto item = next++;
-      if (!std::ranges::all_of(item->events, has_ended)) continue;
-      std::ranges::move(item->events, std::back_inserter(spare_events_));
-      due.splice(due.end(), pending_, item);
-    }
-  });
-  for (const Pending& item : due) never_throw(item.action);
+  never_throw([&] { queue_->poll(false); });
 }
 
-void Completions::run() {
-  cuda::stay_out_of_captures();
-  auto pause = first_pause;
-  while (true) {
-    {
-      std::unique_lock lock(mutex_);
-      if (pending_.empty()) pause = first_pause;
-      changed_.wait(lock, [&] { return stopping_ || !pending_.empty(); });
-      if (pending_.empty()) return;
-    }
-    std::this_thread::sleep_for(pause);
-    pause = std::min(pause * 2, longest_pause);
-    poll();
-  }
+void Completions::drain() noexcept {
+  if (thread_.get_id() != std::this_thread::get_id()) never_throw([&] { queue_->drain(); });
 }
 
 }  // namespace cudaring::sync

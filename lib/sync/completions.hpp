@@ -1,54 +1,50 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
-#include <list>
-#include <mutex>
+#include <memory>
 #include <span>
 #include <thread>
-#include <vector>
 
-#include "cuda/handles.hpp"
+#include "cudaring/common.hpp"
 
 namespace cudaring::sync {
 
 /// Runs actions once GPU work has ended, with nobody waiting for it and nothing added that could
-/// hold up a stream. A failed context runs no more work, so its actions run at once.
-class Completions {
+/// hold up a stream. It has a thread, which also does the freeing that may wait for the GPU.
+/// Thread-safe, and only drain() blocks.
+class Completions : public std::enable_shared_from_this<Completions> {
  public:
   using Action = std::function<void()>;
 
-  explicit Completions(Context context) : context_(std::move(context)) {}
+  explicit Completions(Context context);
   Completions(const Completions&) = delete;
   Completions& operator=(const Completions&) = delete;
+  /// Leaves what is still pending to the thread, which ends after that.
   ~Completions();
 
-  /// Runs `action` after the work now on `streams`. If they are idle it runs right here, and the
-  /// GPU is not touched: even an event would make it switch to this process.
+  /// Runs `action` after the work now on `streams`: right here if they are idle. A stream that is
+  /// under a graph capture has to exist until the action has run.
   void after(std::span<const Stream> streams, Action action) noexcept;
 
-  /// The same, but always on this object's thread, for an action that may block.
-  void later(Stream stream, Action action) noexcept;
+  /// Drops the reference on the thread. It makes no CUDA call itself.
+  void dispose(std::shared_ptr<void> object) noexcept;
+
+  /// Shares an object, and has the thread destroy it in the end.
+  template <class T>
+  std::shared_ptr<T> manage(std::unique_ptr<T> object) {
+    return {object.release(),
+            [self = shared_from_this()](T* last) { self->dispose(std::shared_ptr<T>(last)); }};
+  }
 
   /// Runs the actions that are due, without waiting for the thread to notice.
   void poll() noexcept;
 
+  /// Waits until all is done, but for what a graph capture holds up: that may be the caller's own.
+  void drain() noexcept;
+
  private:
-  struct Pending {
-    std::vector<cuda::OwnedEvent> events;
-    Action action;
-  };
-
-  std::vector<cuda::OwnedEvent> mark_busy(std::span<const Stream> streams) noexcept;
-  void enqueue(Pending pending);
-  void run();
-
-  Context context_;
-  std::mutex mutex_;  // Never held while an action runs.
-  std::condition_variable changed_;
-  std::list<Pending> pending_;
-  std::vector<cuda::OwnedEvent> spare_events_;
-  bool stopping_ = false;
+  class Queue;
+  std::shared_ptr<Queue> queue_;
   std::thread thread_;
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/fail.hpp"
+
 namespace cudaring::sync {
 
 Signaller::Signaller(Context context, SyncMode mode, std::optional<Stream> stream)
@@ -10,7 +12,19 @@ Signaller::Signaller(Context context, SyncMode mode, std::optional<Stream> strea
       mode_(mode),
       own_stream_(stream ? nullptr : cuda::make_stream(context_)),
       stream_(stream.value_or(own_stream_.get())),
-      completions_(context_) {}
+      completions_(std::make_shared<Completions>(context_)) {}
+
+bool Signaller::is_captured(Stream stream, CUctx_st* other) const {
+  const cuda::Scope scope(Context{other ? other : context_.handle});
+  return cuda::is_captured(stream);
+}
+
+void Signaller::check_not_captured() const {
+  if (is_captured(stream_)) {
+    fail(ErrorCode::invalid_argument,
+         "The producer's own stream is under a graph capture. Capture on another stream");
+  }
+}
 
 SlotWrite Signaller::prepare_slot() const {
   if (mode_ != SyncMode::event) return {.done = cuda::make_event(context_)};
@@ -33,9 +47,15 @@ void Signaller::begin_write(SlotWrite& write, Stream writer) const {
   if (!write.stream || cuda::same_stream(*write.stream, writer)) return;
   const cuda::Scope scope(context_);
   // join() recorded no event for a write on our own stream.
-  if (cuda::same_stream(*write.stream, stream_))
+  if (cuda::same_stream(*write.stream, stream_)) {
+    check_not_captured();
     CUDA_CALL(cuEventRecord, write.done.get(), stream_);
-  CUDA_CALL(cuStreamWaitEvent, writer, write.done.get(), 0);
+  }
+  if (cuda::is_captured(writer)) {
+    CUDA_CALL(cuEventSynchronize, write.done.get());
+  } else {
+    CUDA_CALL(cuStreamWaitEvent, writer, write.done.get(), 0);
+  }
 }
 
 void Signaller::join(SlotWrite& write, Stream writer) const {
@@ -89,15 +109,19 @@ void Signaller::follow(CUctx_st* other_context, Stream other_stream) const {
 }
 
 void Signaller::keep_until_written(std::shared_ptr<void> object) {
-  completions_.later(stream_, [object = std::move(object)] {});
+  completions_->after({&stream_, 1},
+                      [completions = completions_, object = std::move(object)]() mutable {
+                        completions->dispose(std::move(object));
+                      });
 }
 
 bool Signaller::idle() const {
   const cuda::Scope scope(context_);
-  return CUDA_READY(cuStreamQuery, stream_);
+  return !cuda::is_captured(stream_) && CUDA_READY(cuStreamQuery, stream_);
 }
 
 void Signaller::drain() const {
+  check_not_captured();
   const cuda::Scope scope(context_);
   CUDA_CALL(cuStreamSynchronize, stream_);
 }

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "cuda/handles.hpp"
 #include "sync/completions.hpp"
 #include "sync/timeline.hpp"
 
@@ -23,9 +24,20 @@ struct SlotWrite {
 class Signaller {
  public:
   Signaller(Context context, SyncMode mode, std::optional<Stream> stream);
+  Signaller(const Signaller&) = delete;
+  Signaller& operator=(const Signaller&) = delete;
+  ~Signaller() { completions_->drain(); }
 
   [[nodiscard]] const Context& context() const { return context_; }
   [[nodiscard]] Stream stream() const { return stream_; }
+
+  [[nodiscard]] const std::shared_ptr<Completions>& completions() const { return completions_; }
+
+  /// Whether a graph capture has that stream, of this context or of `other`.
+  [[nodiscard]] bool is_captured(Stream stream, CUctx_st* other = nullptr) const;
+
+  /// Throws if a capture has stream(), on which every signal is enqueued.
+  void check_not_captured() const;
 
   [[nodiscard]] SlotWrite prepare_slot() const;
 
@@ -61,7 +73,7 @@ class Signaller {
   SyncMode mode_;
   cuda::OwnedStream own_stream_;
   Stream stream_;
-  Completions completions_;
+  std::shared_ptr<Completions> completions_;
 };
 
 }  // namespace cudaring::sync

@@ -29,25 +29,10 @@ cuda::OwnedEvent Waiter::open_event(Bytes handle) const {
   return {event, cuda::Destroy{context_}};
 }
 
-void Waiter::record(cuda::OwnedEvent& event, Stream stream) const {
+void Waiter::wait(Stream stream, uint64_t sequence) const {
   const cuda::Scope scope(context_);
-  if (!event) event = cuda::make_event(context_);
-  CUDA_CALL(cuEventRecord, event.get(), stream);
-}
-
-bool Waiter::has_happened(const cuda::OwnedEvent& event) const {
-  const cuda::Scope scope(context_);
-  return CUDA_READY(cuEventQuery, event.get());
-}
-
-void Waiter::wait(Stream stream, uint64_t sequence, const cuda::OwnedEvent& event) const {
-  const cuda::Scope scope(context_);
-  if (event) {
-    CUDA_CALL(cuStreamWaitEvent, stream, event.get(), 0);
-  } else if (timeline_) {
-    CUDA_CALL(cuStreamWaitValue32, stream, timeline_->address(), static_cast<uint32_t>(sequence),
-              CU_STREAM_WAIT_VALUE_GEQ);
-  }
+  CUDA_CALL(cuStreamWaitValue32, stream, timeline_->address(), static_cast<uint32_t>(sequence),
+            CU_STREAM_WAIT_VALUE_GEQ);
 }
 
 }  // namespace cudaring::sync

@@ -14,13 +14,8 @@ class Waiter {
   /// A slot's IPC event, in SyncMode::event. Otherwise null.
   [[nodiscard]] cuda::OwnedEvent open_event(Bytes handle) const;
 
-  /// An event behind the work on `stream`, made now unless `event` is one already.
-  void record(cuda::OwnedEvent& event, Stream stream) const;
-
-  [[nodiscard]] bool has_happened(const cuda::OwnedEvent& event) const;
-
-  /// Makes `stream` wait for the event if there is one, and else for the timeline.
-  void wait(Stream stream, uint64_t sequence, const cuda::OwnedEvent& event) const;
+  /// Makes `stream` wait for the timeline to reach that frame.
+  void wait(Stream stream, uint64_t sequence) const;
 
  private:
   Context context_;

@@ -124,6 +124,23 @@ static void waits_time_out_are_interrupted_and_end(void) {
   CHECK(cudaring_consumer_next(consumer, patience_ns, &frame) == CUDARING_ENDED && frame == NULL);
 }
 
+static void a_consumer_that_leaves_paces_no_more(void) {
+  cudaring_consumer_options options = CUDARING_CONSUMER_OPTIONS_INIT;
+  options.delivery = CUDARING_DELIVERY_LOSSLESS;
+  start_both(&options);
+  OK(cudaring_consumer_leave(consumer));
+  for (int i = 0; i < 10; ++i) OK(publish(NULL, patience_ns));
+  CHECK(cudaring_consumer_next(consumer, 0, &frame) == CUDARING_ENDED);
+}
+
+static void an_abort_is_a_loss_with_its_reason(void) {
+  cudaring_consumer_options options = CUDARING_CONSUMER_OPTIONS_INIT;
+  options.delivery = CUDARING_DELIVERY_LOSSLESS;
+  start_both(&options);
+  cudaring_producer_abort(producer, "no signal");
+  FAILS(cudaring_consumer_next(consumer, patience_ns, &frame), PRODUCER_LOST, "no signal");
+}
+
 static void hoarding_slots_gives_no_slot(void) {
   cudaring_slot* slots[9] = {NULL};
   start_producer();
@@ -189,6 +206,8 @@ static const struct {
     CASE(a_frame_crosses_with_its_fields_and_outlives_both_ends),
     CASE(drops_are_counted_and_the_descriptor_polls),
     CASE(waits_time_out_are_interrupted_and_end),
+    CASE(a_consumer_that_leaves_paces_no_more),
+    CASE(an_abort_is_a_loss_with_its_reason),
     CASE(hoarding_slots_gives_no_slot),
     CASE(failures_have_a_code_and_a_message),
     CASE(structs_of_a_later_release_work_until_they_ask_for_more),

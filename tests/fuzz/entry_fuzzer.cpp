@@ -1,4 +1,6 @@
 // A ring that its producer fills with anything. An entry that is accepted lies within its frame.
+#include <unistd.h>
+
 #include "fuzz/input.hpp"
 #include "ring/entries.hpp"
 
@@ -10,15 +12,16 @@ struct Descriptors {
 };
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  static std::vector<std::byte> memory(ring::ring_size(1));  // On the heap, which has red zones.
-  ring::EntryReader reader(memory.data(), 1);
+  static const os::SharedMemory ring("ring", ring::ring_size(1), os::Access::read);
+  std::byte* const memory = ring.mapping.data();
+  ring::EntryReader reader(os::Fd(dup(ring.fd.get())), 1);
 
   // Several entries in turn, since the reader remembers the last one's format.
   for (fuzz::Input input(data, size); !input.empty();) {
     const auto cell = ring::Cell::from_word(input.take<uint64_t>());
     const auto header = input.take<uint64_t>();
     const auto descriptors = input.take<Descriptors>();
-    std::memcpy(memory.data(), &header, sizeof header);
+    std::memcpy(memory, &header, sizeof header);
     std::memcpy(&memory[ring::ring_size(0)], &descriptors, sizeof descriptors);
 
     if (reader.ended()) fuzz::accepted([&] { (void)reader.final_stream_data(); });

@@ -28,7 +28,7 @@ def test_no_entry_leads_its_reader_out_of_bounds(tmp_path):
     entry = struct.pack(wire.DESCRIPTOR_FORMAT, *descriptor.values()).ljust(512, b"\0")
     seed = struct.pack("<QII", wire.cell_word(wire.TAKEN, 0, 1), 1, 1) + entry
     sources = ["tests/fuzz/entry_fuzzer.cpp", "lib/ring/entries.cpp", "lib/base/layout.cpp", *BASE]
-    fuzz(tmp_path, sources, [seed, seed * 2])
+    fuzz(tmp_path, [*sources, "lib/os/fd.cpp", "lib/os/shared_memory.cpp"], [seed, seed * 2])
 
 
 def test_no_page_breaks_the_ledger_or_the_taker(tmp_path):

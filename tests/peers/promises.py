@@ -16,9 +16,12 @@ on_host_and_timeline = pytest.mark.parametrize("backend", ["host", "timeline"])
 
 
 def within(limit_ms: float, what: str, trial: Callable[[], float], trials: int = 5) -> None:
-    """One of a few trials has to keep the limit: a busy machine delays some, and a fault all."""
+    """Most trials have to keep the limit: a busy machine delays some, and a fault all."""
+    majority = trials // 2 + 1
     times: list[float] = []
-    while len(times) < trials and min(times, default=limit_ms) >= limit_ms:
+    kept = 0
+    while kept < majority and len(times) - kept < majority:
         times.append(trial())
+        kept += times[-1] < limit_ms
     print(f"measured: {what}: {', '.join(f'{ms:.1f}' for ms in times)} ms")
-    assert min(times) < limit_ms, f"{what} took {times} ms"
+    assert kept == majority, f"{what} took {times} ms"

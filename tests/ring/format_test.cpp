@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "consumer/write_tracker.hpp"
+#include "consumer/timeline_reader.hpp"
 #include "os/shared_memory.hpp"
 #include "ring/entries.hpp"
 #include "ring/messages.hpp"
@@ -29,29 +29,33 @@ constexpr uint32_t crng = 0x474e5243;
 constexpr uint32_t abcd = 0x64636261;
 
 TEST_CASE("version 1 of each message keeps its bytes") {
-  const Report report{{11,
-                       Memory::cuda,
-                       SyncMode::stream,
-                       "abcd",
-                       15,
-                       16,
-                       17,
-                       -1,
-                       19,
-                       20,
-                       {{"abcd", 21}},
-                       22,
-                       23,
-                       24,
-                       {{"abcd", Delivery::latest, 33, 34, 35, 36}}}};
+  const Report report{{{11,
+                        Memory::cuda,
+                        SyncMode::stream,
+                        "abcd",
+                        15,
+                        16,
+                        17,
+                        -1,
+                        19,
+                        20,
+                        {{"abcd", 21}},
+                        22,
+                        23,
+                        24},
+                       25,
+                       26,
+                       27,
+                       {{{"abcd", Delivery::latest, 33, 34, 35, 36}, 37, 38, true}}}};
   // clang-format off
   const std::pair<Message, std::vector<uint32_t>> examples[] = {
       {Hello{1, 2, 3, Role::observer, "abcd", {Delivery::lossless, 70, 80}},
        {crng, 1,  1, 8, 1, 0,  2, 8, 2, 0,  3, 8, 3, 0,  4, 8, 1, 0,  5, 4, abcd,  6, 8, 2, 0,
         7, 8, 70, 0,  8, 8, 80, 0}},
-      {Welcome{1, 20, 0x300000004, 40, 50, Memory::cuda, SyncMode::stream, "abcd", ""},
+      {Welcome{1, 20, 0x300000004, 40, 50, Memory::cuda, SyncMode::stream, "abcd", "", "abcd",
+               {60, 70}},
        {crng, 2,  1, 8, 1, 0,  2, 8, 20, 0,  3, 8, 4, 3,  4, 8, 40, 0,  5, 8, 50, 0,  6, 8, 1, 0,
-        7, 8, 2, 0,  8, 4, abcd,  9, 0}},
+        7, 8, 2, 0,  8, 4, abcd,  9, 0,  10, 4, abcd,  11, 8, 60, 0,  12, 8, 70, 0}},
       {Refusal{ErrorCode::incompatible, "abcd"}, {crng, 3,  1, 8, 6, 0,  2, 4, abcd}},
       {AddSlot{10, 20, {4, std::byte{1}}},
        {crng, 4,  1, 8, 10, 0,  2, 8, 20, 0,  3, 4, 0x01010101}},
@@ -62,7 +66,10 @@ TEST_CASE("version 1 of each message keeps its bytes") {
         7, 8, 17, 0,  8, 8, ~0U, ~0U,  9, 8, 19, 0,  10, 8, 20, 0,
         11, 28,  1, 4, abcd,  2, 8, 21, 0,
         12, 8, 22, 0,  13, 8, 23, 0,  14, 8, 24, 0,
-        15, 92,  1, 4, abcd,  2, 8, 1, 0,  3, 8, 33, 0,  4, 8, 34, 0,  5, 8, 35, 0,  6, 8, 36, 0}},
+        15, 140,  1, 4, abcd,  2, 8, 1, 0,  3, 8, 33, 0,  4, 8, 34, 0,  5, 8, 35, 0,  6, 8, 36, 0,
+                  7, 8, 37, 0,  8, 8, 38, 0,  9, 8, 1, 0,
+        16, 8, 25, 0,  17, 8, 26, 0,  18, 8, 27, 0}},
+      {Failure{"abcd"}, {crng, 8,  1, 4, abcd}},
   };
   // clang-format on
   for (const auto& [message, golden] : examples) {
@@ -105,7 +112,7 @@ TEST_CASE("a message that is cut inside a field is a violation") {
 }
 
 TEST_CASE("each entry is complete in itself, whatever was in it before") {
-  const os::SharedMemory memory("test", ring_size(2), os::Access::read);
+  os::SharedMemory memory("test", ring_size(2), os::Access::read);
   EntryWriter writer(memory.mapping.data(), 2);
   const Layout small = make_layout("GRAY8", 4, 4, Memory::host);
   const Layout large = make_layout("I420", 64, 64, Memory::host);
@@ -114,7 +121,7 @@ TEST_CASE("each entry is complete in itself, whatever was in it before") {
   writer.write(0, 1, 10, small, {.caps = caps, .metadata = data, .stream_data = data}, 5);
   writer.write(1, 2, 11, large, {}, 6);
 
-  EntryReader reader(memory.mapping.data(), 2);
+  EntryReader reader(std::move(memory.fd), 2);
   const Entry first = reader.read({Cell::State::taken, 0, 1});
   writer.write(0, 3, 12, large, {}, 7);
   const Entry third = reader.read({Cell::State::taken, 0, 3});
@@ -133,10 +140,11 @@ TEST_CASE("each entry is complete in itself, whatever was in it before") {
 
 TEST_CASE("the timeline is read across its wrap, and freeing streams finishes no frame") {
   constexpr uint64_t wrap = uint64_t{1} << 32;
-  PageHeader header{};
+  const auto page = std::make_shared<const os::Mapping>(os::page_size());
+  auto& header = *reinterpret_cast<PageHeader*>(page->data());
   header.timeline = 1;
   header.last_offered = wrap + 3;
-  consumer::WriteTracker writes(header, {.memory = Memory::cuda});
+  consumer::TimelineReader writes(page, {.memory = Memory::cuda});
   const std::vector<uint64_t> held{7, wrap - 1, wrap + 1, wrap + 2, wrap + 3};
   CHECK(writes.unwritten(held) == std::vector{wrap + 2, wrap + 3});
 

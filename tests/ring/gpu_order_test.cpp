@@ -103,6 +103,19 @@ TEST_CASE_FIXTURE(Rig, "closing frees a stream that waits, and names the unfinis
   CHECK(unfinished == std::vector{frame.sequence()});
 }
 
+TEST_CASE_FIXTURE(Rig, "a context_for that throws its own exception is asked again") {
+  ConsumerOptions options = consumer_options();
+  options.context_for = [&, calls = 0](int /*device*/) mutable {
+    if (++calls == 1) throw std::domain_error("not yet");
+    return context;
+  };
+  const auto consumer = join(options);
+  publish(1);
+  Frame frame;
+  CHECK_THROWS_AS(consumer->next(frame, patience), std::domain_error);
+  CHECK(drain(*consumer) == std::vector<uint64_t>{1});
+}
+
 TEST_CASE_FIXTURE(Rig, "rows have the pitch that the driver would pick") {
   const cuda::Scope scope(context);
   for (const uint32_t width : {1U, 511U, 512U, 513U, 1920U, 7680U}) {

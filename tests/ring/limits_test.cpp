@@ -95,6 +95,15 @@ TEST_CASE_FIXTURE(Rig, "either side may close from its own callback") {
   CHECK_FALSE(std::filesystem::exists(address));
 }
 
+TEST_CASE_FIXTURE(Rig, "a poll does not wait for another thread's turn") {
+  const auto consumer = join(consumer_options());
+  auto waiting = std::async(std::launch::async, [&] { return take(*consumer).sequence(); });
+  Frame frame;
+  for (int i = 0; i < 50; ++i) REQUIRE(consumer->next(frame, i * 10us) == Status::timeout);
+  publish(1);
+  CHECK(waiting.get() == 1);
+}
+
 TEST_SUITE_BEGIN("backends");
 
 TEST_CASE_FIXTURE(Rig, "a slot is cleared before its first use") {

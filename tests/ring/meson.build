@@ -1,5 +1,8 @@
 executable(
   'ring-tests',
+  'accounting_test.cpp',
+  'address_test.cpp',
+  'capture_test.cpp',
   'delivery_test.cpp',
   'format_test.cpp',
   'gpu_order_test.cpp',
@@ -7,6 +10,7 @@ executable(
   'limits_test.cpp',
   'nap_test.cpp',
   'rig.cpp',
+  'room_test.cpp',
   cpp_pch: standard_headers_unless_unity,
   link_with: probes,
   dependencies: [cudaring_internals_dep, doctest_main_dep, kernels_dep],

@@ -123,6 +123,7 @@ TEST_CASE("an alerted napper spins for the offer, but not on the producer's core
 }
 
 TEST_CASE("lending a slot alerts a napper only after a quick write and a pause") {
+  if (std::thread::hardware_concurrency() < 2) skip("an alert needs a second core");
   producer::Hub hub({.memory = Memory::host});
   producer::Publisher publisher(hub);
   const auto peer = hub.peers.emplace_back(std::make_shared<producer::Peer>());
@@ -146,7 +147,6 @@ TEST_CASE("lending a slot alerts a napper only after a quick write and a pause")
 
   CHECK(!lending_alerts());
   CHECK(!alerts_after(1ms, 1ms));
-  if (std::thread::hardware_concurrency() < 2) return;
   CHECK(eventually([&] { return alerts_after(0ms, 1ms); }));
   CHECK(!lending_alerts());  // The last slot was not published.
   CHECK(eventually([&] {

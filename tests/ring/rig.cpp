@@ -34,7 +34,8 @@ Status Rig::publish(uint64_t number, Timeout timeout) {
 
 Frame Rig::take(Consumer& consumer) {
   Frame frame;
-  REQUIRE(consumer.next(frame, patience) == Status::ok);
+  const Status status = consumer.next(frame, patience);  // What it throws is the caller's to see.
+  REQUIRE(status == Status::ok);
   return frame;
 }
 

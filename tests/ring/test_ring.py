@@ -9,6 +9,7 @@ import pytest
 from support import machine
 
 PROGRAM = machine.BUILD / "tests/ring/ring-tests"
+SKIPPED = 77  # The exit status of skip() in support/backend.hpp.
 
 # By doctest suite. Both ends are in one process here, which sync-mode=event does not allow.
 BACKENDS = {"backends": ("host", "timeline", "stream"), "gpu": ("timeline",)}
@@ -27,5 +28,7 @@ def cases():
 @pytest.mark.parametrize(("name", "backend"), cases())
 def test(name, backend, spawn):
     env = machine.environment() | {"CUDARING_TEST_BACKEND": backend}
-    output = spawn([PROGRAM, "--test-case=" + name.replace(",", "\\,")], env).succeeds()
-    assert " 1 passed" in output
+    process = spawn([PROGRAM, "--test-case=" + name.replace(",", "\\,")], env)
+    if process.wait() == SKIPPED:
+        pytest.skip(process.wait_for("skipped: "))
+    assert " 1 passed" in process.succeeds()

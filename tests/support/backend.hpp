@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <stdexcept>
@@ -34,6 +35,13 @@ inline Memory memory() {
 inline SyncMode sync_mode() {
   if (backend() == "event") return SyncMode::event;
   return backend() == "stream" ? SyncMode::stream : SyncMode::timeline;
+}
+
+/// Ends the test, which has a process of its own, and has the runner show it as skipped.
+[[noreturn]] inline void skip(const char* reason) {
+  std::printf("skipped: %s\n", reason);
+  std::fflush(stdout);
+  std::_Exit(77);
 }
 
 /// A folder with a short path, which is removed again.

@@ -45,7 +45,8 @@ struct ConsumerOptions {
 
   int device = -1;  ///< The GPU that the producer has to be on. -1 follows the producer.
   /// Gives the context in which to map frames, by default the GPU's primary context. It is called
-  /// from next(), once for each producer.
+  /// from next(), once for each producer. An Error from it ends the consumer. After any other
+  /// exception, the next call of next() tries again.
   std::function<Context(int device)> context_for;
 
   /// Runs on the consumer's own thread, even while next() is not called, or inside close(). It
@@ -53,8 +54,7 @@ struct ConsumerOptions {
   std::function<void(const ConsumerEvent&)> on_event;
 };
 
-/// The reading end of a ring. One thread at a time calls next() and final_stream_data(), and any
-/// thread may call the rest.
+/// The reading end of a ring. Any thread may call any member, and those in next() take turns.
 class CUDARING_API Consumer {
  public:
   /// Never blocks: it connects in the background.
@@ -77,6 +77,10 @@ class CUDARING_API Consumer {
   /// Treats the producer of `frame` as lost, for a caller that finds its caps or metadata corrupt.
   void drop_producer(const Frame& frame, const std::string& reason);
 
+  /// Takes no more frames, and so stops pacing the producer: next() returns Status::ended from now
+  /// on. Unlike close() it does not wait, and a frame on loan has all the time to be written.
+  void leave();
+
   /// Leaves the ring. Frames on loan stay valid, and no stream is left waiting for the producer.
   /// The destructor calls it.
   void close() noexcept;
@@ -88,6 +92,8 @@ class CUDARING_API Consumer {
   [[nodiscard]] Bytes final_stream_data() const;
 
   [[nodiscard]] ConsumerStats stats() const;
+  /// Every statistic by name, those that ConsumerStats lacks too.
+  [[nodiscard]] Fields all_stats() const;
 
  private:
   struct Impl;

@@ -182,6 +182,9 @@ cudaring_status cudaring_consumer_next(cudaring_consumer* consumer, int64_t time
  * reconnects, and belongs to the consumer. -1 for NULL. */
 int cudaring_consumer_fd(cudaring_consumer* consumer);
 
+/** Takes no more frames, and so stops pacing the producer. Frames on loan stay valid. */
+cudaring_status cudaring_consumer_leave(cudaring_consumer* consumer);
+
 /** From any thread: while `interrupted` is not 0, waits return CUDARING_INTERRUPTED. */
 void cudaring_consumer_set_interrupted(cudaring_consumer* consumer, int interrupted);
 
@@ -229,6 +232,10 @@ cudaring_status cudaring_producer_publish(cudaring_producer* producer, const cud
 
 /** Ends the stream, and waits until each lossless consumer has taken its last frame. */
 cudaring_status cudaring_producer_finish(cudaring_producer* producer, int64_t timeout_ns);
+
+/** Stops as a failure: consumers see a lost producer, with `reason` unless that is NULL. The handle
+ * still has to be destroyed. */
+cudaring_status cudaring_producer_abort(cudaring_producer* producer, const char* reason);
 
 /** From any thread: while `interrupted` is not 0, waits return CUDARING_INTERRUPTED. */
 void cudaring_producer_set_interrupted(cudaring_producer* producer, int interrupted);

@@ -2,5 +2,6 @@
 #pragma once
 
 #include "cudaring/consumer.hpp"  // IWYU pragma: export
+#include "cudaring/fields.hpp"    // IWYU pragma: export
 #include "cudaring/gpu.hpp"       // IWYU pragma: export
 #include "cudaring/producer.hpp"  // IWYU pragma: export

@@ -32,7 +32,7 @@ enum class Progress : uint8_t {
 };
 
 /// A frame on loan from a producer. It stays valid after its Consumer and its producer are gone.
-/// One thread at a time may use it.
+/// One thread at a time may use it. In a forked child its pixels throw ErrorCode::closed.
 class CUDARING_API Frame {
  public:
   struct Impl;
@@ -58,7 +58,7 @@ class CUDARING_API Frame {
 
   /// The start of the pixels, to which the planes' offsets are added. Work enqueued on `stream`
   /// from now on runs after the producer's, and the frame's release waits for that work.
-  /// It never blocks. The stream must exist until release().
+  /// The stream must exist until release(). It blocks only if the stream is under a graph capture.
   [[nodiscard]] const std::byte* read_on(Stream stream = nullptr);
 
   /// Copies the planes, in order on `stream`. A target in host memory is complete on return.
@@ -67,12 +67,19 @@ class CUDARING_API Frame {
   /// A private copy, made on `stream`. It may be written, and does not count against `max_held`.
   [[nodiscard]] Frame clone(Stream stream = nullptr);
 
+  /// The same with other offsets and strides, or in host memory.
+  [[nodiscard]] Frame clone_as(const Layout& target, Memory target_memory, Stream stream = nullptr);
+
   /// Like read_on(), for a clone only.
   [[nodiscard]] std::byte* write_on(Stream stream = nullptr);
 
   /// Gives the slot back once the work enqueued so far has ended, on the streams that were named
   /// to this frame and on `others`. It never blocks. The destructor calls it.
   void release(std::span<const Stream> others = {}) noexcept;
+
+  /// Keeps `object` until the release has completed. A stream that is under a graph capture at
+  /// release() is needed until that capture has ended, so pass its owner here.
+  void keep_until_released(std::shared_ptr<void> object);
 
   /// A place for what the caller builds on this frame's slot, such as a texture. Later frames in
   /// the same slot find it again, and it is destroyed just before the slot is unmapped.

@@ -59,6 +59,10 @@ class CUDARING_API Slot {
   [[nodiscard]] std::byte* data() const;
   [[nodiscard]] const Layout& layout() const;
 
+  /// Gives the slot up unpublished. It is lent again once the work enqueued so far on `stream` has
+  /// ended. It never blocks, and keeps `stream_owner` for as long as it needs the stream.
+  void release(Stream stream, std::shared_ptr<void> stream_owner = nullptr) noexcept;
+
   /// A place for what the caller builds on this slot. See Frame::slot_cache().
   [[nodiscard]] std::shared_ptr<void>& slot_cache();
 
@@ -93,7 +97,7 @@ class CUDARING_API Producer {
 
   /// Lends a slot to be written on `stream`. It waits for no consumer, and gives nothing while the
   /// caller holds its whole share of the slots or memory is short. A slot that is given up
-  /// unpublished must have no GPU work pending, other than on stream().
+  /// unpublished with GPU work pending, other than on stream(), needs Slot::release().
   [[nodiscard]] std::optional<Slot> acquire(const Layout& layout, Stream stream = nullptr);
 
   /// Offers the slot to every consumer, behind the work pending on `stream`. It waits only for
@@ -105,6 +109,9 @@ class CUDARING_API Producer {
   /// slot to be had the frame is dropped, or waits if a consumer is lossless.
   Status publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info = {},
                       Timeout timeout = forever);
+
+  /// Waits until the GPU has written every frame so far, and so has read each copy's source.
+  void synchronize();
 
   /// Counts a frame that the caller leaves out, so that consumers see the gap.
   void skip();
@@ -126,8 +133,13 @@ class CUDARING_API Producer {
   /// Like close(), but consumers see a lost producer and not an end.
   void abort() noexcept;
 
+  /// The same, and tells them why.
+  void abort(std::string_view reason) noexcept;
+
   [[nodiscard]] uint32_t num_consumers() const;
   [[nodiscard]] ProducerStats stats() const;
+  /// Every statistic by name, those that ProducerStats lacks too.
+  [[nodiscard]] Fields all_stats() const;
 
  private:
   struct Impl;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cudaring/common.hpp"
+#include "cudaring/fields.hpp"
 
 namespace cudaring {
 
@@ -27,7 +28,7 @@ struct ProducerStats {
   uint32_t height = 0;
   uint64_t frames = 0;
   int64_t last_frame_age_ns = no_time;
-  uint64_t dropped = 0;  ///< Frames that reached no consumer, mostly for want of a slot.
+  uint64_t dropped = 0;  ///< Frames that were not published, mostly for want of a slot.
   uint64_t copies = 0;
   std::map<std::string, uint64_t> copy_reasons;
   uint32_t slots = 0;
@@ -49,5 +50,13 @@ struct ConsumerStats {
 /// Asks the producer at `address` for its stats, without becoming its consumer.
 CUDARING_API ProducerStats query_stats(const std::string& address,
                                        Timeout timeout = std::chrono::seconds(2));
+
+/// The same with every statistic, those that the structs lack too. docs/command.md lists them.
+CUDARING_API Fields query_all_stats(const std::string& address,
+                                    Timeout timeout = std::chrono::seconds(2));
+
+/// The stats by name. Those that the struct lacks are 0.
+CUDARING_API Fields to_fields(const ProducerStats& stats);
+CUDARING_API Fields to_fields(const ConsumerStats& stats);
 
 }  // namespace cudaring

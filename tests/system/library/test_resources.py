@@ -8,7 +8,7 @@ import pytest
 
 from peers import wire
 from peers.mocks import MockConsumer, hello
-from peers.programs import Consumer
+from peers.programs import Consumer, Producer
 from peers.promises import on_host_and_timeline
 from peers.wire import Code
 from support import machine
@@ -122,6 +122,60 @@ def test_no_version_in_common_is_refused_with_both_ranges(ring, keep, versions):
     code, reason = mock.refusal()
     assert code == Code.INCOMPATIBLE
     assert "speaks {} to {} and the producer 1 to 1. Upgrade".format(*versions) in reason
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to become another user")
+def test_no_number_of_frozen_consumers_holds_up_a_healthy_one(ring, keep, folder):
+    """The kernel counts their unread descriptors against a producer that is not root."""
+    folder.chmod(0o777)
+    producer = ring.producer(user=54321, wrapper=["prlimit", "--nofile=512"], permissions=0o666)
+    for _ in range(100):
+        keep(MockConsumer(ring.address)).join({6: wire.LATEST, 8: 1})  # It never reads again.
+    recorder = ring.consumer(delivery="lossless", buffer_size=30, stall=0)
+    producer.do("publish 30")
+    recorder.resume()
+    for size in range(20):
+        producer.do(f"size 256 {32 + 16 * size}", "publish 2")
+    newcomer = ring.consumer(delivery="lossless")
+    producer.do("publish 5", "finish")
+    assert (recorder.summary()["verified"], newcomer.summary()["verified"]) == (75, 5)
+    assert not producer.said("warning")
+
+
+def test_a_consumer_frozen_with_a_deep_queue_wakes_to_all_of_it(ring):
+    producer, consumer = ring.pair(buffer_size=100)
+    consumer.freeze()
+    producer.do("publish 60")
+    consumer.thaw()
+    consumer.expect("checked", 60)
+    assert consumer.sequences() == list(range(1, 61))
+
+
+def test_a_consumer_maps_next_to_nothing_of_the_sparse_ring(ring):
+    """A core dump or mlockall() would make all that it maps resident, for the producer's life."""
+    producer, consumer = ring.pair(delivery="lossless")
+    producer.do("publish 20")
+    consumer.expect("checked", 20)
+    lines = (consumer.proc / "maps").read_text().splitlines()
+    ranges = [line.split()[0].split("-") for line in lines if "cudaring-ring" in line]
+    assert 0 < sum(int(end, 16) - int(start, 16) for start, end in ranges) < 2**20
+
+
+@pytest.mark.parametrize(
+    ("limit", "remedy"), [("--fsize=500000000", "ulimit -f"), ("--as=4000000000", "ulimit -v")]
+)
+def test_a_limit_that_the_ring_does_not_fit_is_named_with_its_remedy(ring, limit, remedy):
+    if machine.sanitizer():
+        pytest.skip("a sanitizer needs more address space")
+    error = ring.start(Producer, wrapper=["prlimit", limit], max_slots=4096).expect("error")
+    assert error["code"] == Code.OUT_OF_RESOURCES
+    assert remedy in error.message and "lower max-slots" in error.message
+    assert not os.path.exists(ring.address)
+
+    producer = ring.producer(max_slots=4096)
+    consumer = ring.consumer(wrapper=["prlimit", limit], delivery="lossless")
+    producer.do("publish 5", "finish")
+    assert consumer.summary()["verified"] == 5
 
 
 def switches(peer):

@@ -1,0 +1,53 @@
+#include "os/endpoint.hpp"
+
+#include "base/fail.hpp"
+
+namespace cudaring::os {
+namespace {
+
+/// Also the wait before the first new try, in which `rm -r` can finish with the folder.
+constexpr std::chrono::milliseconds look_period{500};
+
+}  // namespace
+
+Endpoint::Endpoint(Address address, mode_t permissions, const Wakeup& wakeup, Warn warn)
+    : address_(std::move(address)),
+      permissions_(permissions),
+      wakeup_(wakeup),
+      warn_(std::move(warn)) {
+  listen();
+}
+
+void Endpoint::listen() {
+  listener_ = std::make_unique<Listener>(address_, permissions_);
+  watch_ = std::make_unique<FileWatch>(address_.path(), wakeup_);
+  state_ = State::listening;
+  next_look_ = Deadline(Timeout(0));  // The file may have gone before the watch began.
+}
+
+void Endpoint::maintain(bool watch_is_readable) {
+  if (watch_is_readable) watch_->dispatch();
+  if (listener_->reachable()) {
+    state_ = State::listening;
+    next_look_ = watch_fd() < 0 ? Deadline(look_period) : Deadline();
+    return;
+  }
+  if (state_ != State::listening && !next_look_.passed()) return;
+  next_look_ = Deadline(look_period);
+
+  const std::string deleted = concat("The socket ", printable(address_.text()), " was deleted. ");
+  if (state_ == State::listening) {
+    state_ = State::unreachable;
+    return;
+  }
+  try {
+    listen();
+    warn_(deleted + "The producer listens there again");
+  } catch (const Error& error) {
+    if (std::exchange(state_, State::blocked) == State::blocked) return;
+    warn_(concat(deleted, "No new consumer can join until the producer can listen there again. ",
+                 error.what()));
+  }
+}
+
+}  // namespace cudaring::os

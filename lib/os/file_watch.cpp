@@ -1,0 +1,56 @@
+#include "os/file_watch.hpp"
+
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <vector>
+
+#include "os/fork.hpp"
+
+namespace cudaring::os {
+
+struct FileWatch::Shared {
+  /// Never destroyed: closing an inotify instance takes milliseconds. A forked child gets its own.
+  static Shared& of_this_process() {
+    static std::atomic<Shared*> current = nullptr;
+    Shared* seen = current;
+    if (seen && !seen->fork.is_copy()) return *seen;
+    auto made = std::make_unique<Shared>();
+    return current.compare_exchange_strong(seen, made.get()) ? *made.release() : *seen;
+  }
+
+  const ForkWitness fork;
+  std::mutex mutex;
+  Fd inotify;
+  std::vector<const Wakeup*> wakeups;
+};
+
+FileWatch::FileWatch(const std::filesystem::path& file, const Wakeup& wakeup)
+    : shared_(Shared::of_this_process()), wakeup_(wakeup) {
+  const std::scoped_lock lock(shared_.mutex);
+  shared_.wakeups.push_back(&wakeup_);
+  if (!shared_.inotify) shared_.inotify = Fd(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
+  // Deleting a file that is in use changes only its link count, which is an attribute. The kernel
+  // drops the watch once the file is gone.
+  if (inotify_add_watch(shared_.inotify.get(), file.c_str(), IN_ATTRIB | IN_MOVE_SELF) >= 0) {
+    fd_ = shared_.inotify.get();
+  }
+}
+
+FileWatch::~FileWatch() {
+  const std::scoped_lock lock(shared_.mutex);
+  shared_.wakeups.erase(std::ranges::find(shared_.wakeups, &wakeup_));
+}
+
+void FileWatch::dispatch() const {
+  std::array<char, 4096> events;
+  if (read(fd_, events.data(), events.size()) <= 0) return;
+  const std::scoped_lock lock(shared_.mutex);
+  for (const Wakeup* const wakeup : shared_.wakeups) wakeup->signal();
+}
+
+}  // namespace cudaring::os

@@ -1,0 +1,77 @@
+// Every statistic, once: its tag on the wire, its name and its member. The Report message follows
+// from these tables, and so do the Fields that the elements, Python and the command show.
+#pragma once
+
+#include <vector>
+
+#include "cudaring/stats.hpp"
+
+namespace cudaring::ring {
+
+/// PeerStats, and what has been added since.
+struct PeerReport : PeerStats {
+  uint32_t max_held = 0;
+  uint32_t queue_length = 0;
+  bool leaving = false;  ///< It takes no more frames, and has room only for those that it holds.
+};
+
+/// ProducerStats, and what has been added since. `peers` stands in for its `consumers`.
+struct RingReport : ProducerStats {
+  uint32_t max_slots = 0;
+  uint32_t reserved_slots = 0;  ///< What the consumers and the writer have been promised.
+  uint64_t ring_bytes = 0;      ///< Host memory for frame descriptions and the consumers' pages.
+  std::vector<PeerReport> peers;
+};
+
+// A tag or a name that has been released keeps its meaning for ever.
+
+void fields(auto& field, PeerReport& peer) {
+  field(1, "name", peer.name);
+  field(2, "delivery", peer.delivery);
+  field(3, "delivered", peer.delivered);
+  field(4, "dropped", peer.dropped);
+  field(5, "held", peer.held);
+  field(6, "lag", peer.lag);
+  field(7, "max_held", peer.max_held);
+  field(8, "queue_length", peer.queue_length);
+  field(9, "leaving", peer.leaving);
+}
+
+void fields(auto& field, RingReport& ring) {
+  field(1, "stream_id", ring.stream_id);
+  field(2, "memory", ring.memory);
+  field(3, "sync_mode", ring.sync_mode);
+  field(4, "format", ring.format);
+  field(5, "width", ring.width);
+  field(6, "height", ring.height);
+  field(7, "frames", ring.frames);
+  field(8, "last_frame_age_ns", ring.last_frame_age_ns);
+  field(9, "dropped", ring.dropped);
+  field(10, "copies", ring.copies);
+  field(11, "copy_reasons", ring.copy_reasons);
+  field(12, "slots", ring.slots);
+  field(13, "bytes", ring.bytes);
+  field(14, "paced_ns", ring.paced_ns);
+  field(15, "consumers", ring.peers);
+  field(16, "max_slots", ring.max_slots);
+  field(17, "reserved_slots", ring.reserved_slots);
+  field(18, "ring_bytes", ring.ring_bytes);
+}
+
+/// These do not cross the wire, so they have no tags.
+void fields(auto& field, ConsumerStats& consumer) {
+  field(0, "connected", consumer.connected);
+  field(0, "delivered", consumer.delivered);
+  field(0, "dropped", consumer.dropped);
+  field(0, "copied", consumer.copied);
+  field(0, "reconnects", consumer.reconnects);
+  field(0, "held", consumer.held);
+  field(0, "latency_ns", consumer.latency_ns);
+}
+
+Fields all_fields(RingReport report);
+
+/// The part that the released struct has.
+ProducerStats released_part(const RingReport& report);
+
+}  // namespace cudaring::ring

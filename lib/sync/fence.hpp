@@ -1,0 +1,52 @@
+#pragma once
+
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "cuda/handles.hpp"
+
+namespace cudaring::sync {
+
+/// Marks points in streams, and tells when the GPU has passed them. Thread-safe.
+///
+/// No error counts as passed. The one way past a point that was never reached is a context that has
+/// failed, since that runs no more work.
+class Fences {
+ public:
+  /// The work that some streams had at one moment.
+  struct Fence {
+    std::vector<cuda::OwnedEvent> events;
+    std::vector<Stream> captured;  ///< Under a graph capture, and marked once that has ended.
+    bool whole_context = false;    ///< A stream could not be marked, so all of them count.
+
+    [[nodiscard]] bool empty() const {
+      return events.empty() && captured.empty() && !whole_context;
+    }
+  };
+
+  explicit Fences(Context context);
+
+  /// Empty if the streams are idle. The GPU is then not touched: even an event would make it switch
+  /// to this process.
+  [[nodiscard]] Fence mark(std::span<const Stream> streams);
+
+  /// Drops the parts of the fence that have been passed. It does not wait.
+  void update(Fence& fence);
+
+  /// Waits for the whole context, if the fence needs that.
+  void wait_for_context(Fence& fence);
+
+ private:
+  void mark(Stream stream, Fence& fence);
+  [[nodiscard]] cuda::OwnedEvent take_event();
+  void note_error(CUresult result, const char* call, Fence& fence);
+
+  const Context context_;
+  const cuda::OwnedStream
+      idle_stream_;  // Never used, so a query of it fails only with the context.
+  std::mutex mutex_;
+  std::vector<cuda::OwnedEvent> spare_events_;
+};
+
+}  // namespace cudaring::sync
