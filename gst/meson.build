@@ -21,6 +21,7 @@ plugin_core = static_library(
   'names/forecast.cpp',
   'names/names.cpp',
   'plugin.cpp',
+  'sink/eos_listener.cpp',
   'sink/outlet.cpp',
   'sink/schedule.cpp',
   'sink/sink.cpp',

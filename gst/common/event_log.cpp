@@ -30,6 +30,10 @@ static_assert(sizeof(Segment) == 64 && sizeof(EventHead) == 24);
 constexpr size_t kept_events = 64;
 constexpr size_t kept_bytes = limits::stream_data_bytes / 4;
 
+/// What the records' magic number and the segment leave.
+constexpr size_t room_for_events =
+    limits::stream_data_bytes - sizeof(uint32_t) - record_header_bytes - sizeof(Segment);
+
 GstSegment to_segment(const Segment& record) {
   const auto is_time = [](uint64_t time) { return time <= INT64_MAX; };
   const auto is_rate = [](double rate) { return std::abs(rate) >= 1e-6 && std::abs(rate) <= 1e6; };
@@ -73,22 +77,22 @@ GstEvent* to_event(uint32_t kind, const std::string& text) {
 
 }  // namespace
 
-bool EventLogWriter::add(GstEvent* event) {
+EventLogWriter::Result EventLogWriter::add(GstEvent* event) {
   const GstStructure* const structure = gst_event_get_structure(event);
   const auto text = [&] {
     return take_string(
         structure ? gst_structure_serialize_full(structure, GST_SERIALIZE_FLAG_STRICT) : nullptr);
   };
   switch (GST_EVENT_TYPE(event)) {
-    case GST_EVENT_STREAM_START: remove("stream tags"); return true;
+    case GST_EVENT_STREAM_START: remove("stream tags"); return Result::ok;
     case GST_EVENT_FLUSH_STOP:
       ++flushes_;
       bytes_.clear();
-      return true;
+      return Result::ok;
     case GST_EVENT_SEGMENT:
       gst_event_copy_segment(event, &segment_);
       bytes_.clear();
-      return true;
+      return Result::ok;
     case GST_EVENT_TAG: {
       GstTagList* tags = nullptr;
       gst_event_parse_tag(event, &tags);
@@ -98,28 +102,62 @@ bool EventLogWriter::add(GstEvent* event) {
                     take_string(gst_tag_list_to_string(tags)));
     }
     case GST_EVENT_CUSTOM_DOWNSTREAM_STICKY:
-      return structure && append(Kind::sticky, gst_structure_get_name(structure), text());
+      return append(Kind::sticky, structure ? gst_structure_get_name(structure) : "", text());
     case GST_EVENT_CUSTOM_DOWNSTREAM: return append(Kind::downstream, "", text());
     case GST_EVENT_CUSTOM_BOTH: return append(Kind::both_ways, "", text());
-    default: return true;
+    default: return Result::ok;
   }
 }
 
-bool EventLogWriter::append(uint32_t kind, std::string key, std::string text) {
-  if (text.empty() || text.size() > kept_bytes || !is_shallow(bytes_of(text))) return false;
-  if (!key.empty()) remove(key);
+size_t EventLogWriter::Entry::encoded_size() const {
+  return record_header_bytes + sizeof(EventHead) + text.size();
+}
 
-  size_t count = 0;
-  size_t size = 0;
-  for (auto entry = entries_.end(); entry != entries_.begin();) {
-    --entry;
-    if (!entry->key.empty() || entry->after_frame == frames_) continue;
-    size += entry->text.size();
-    if (++count > kept_events || size > kept_bytes) entry = entries_.erase(entry);
-  }
-  entries_.push_back({++last_id_, frames_, kind, std::move(key), std::move(text)});
+EventLogWriter::Result EventLogWriter::append(uint32_t kind, std::string key, std::string text) {
+  if (text.empty() || text.size() > kept_bytes || !is_shallow(bytes_of(text))) return Result::unfit;
+  Entry added{last_id_ + 1, frames_, kind, std::move(key), std::move(text)};
+  const Result result = make_room(added);
+  if (result == Result::no_room) return result;
+  last_id_ = added.id;
+  entries_.push_back(std::move(added));
   bytes_.clear();
-  return true;
+  return result;
+}
+
+/// Removes what the new entry replaces, and as many old events as keep the log within its limit.
+EventLogWriter::Result EventLogWriter::make_room(const Entry& added) {
+  const auto is_replaced = [&](const Entry& entry) {
+    return !added.key.empty() && entry.key == added.key;
+  };
+  // Tags stay for late joiners, and so does an event until a frame has carried it.
+  const auto must_stay = [&](const Entry& entry) {
+    return !is_replaced(entry) && (entry.kind < Kind::sticky || !is_carried(entry));
+  };
+  size_t size = added.encoded_size();
+  for (const Entry& entry : entries_) size += must_stay(entry) ? entry.encoded_size() : 0;
+  if (size > room_for_events) return Result::no_room;
+  std::erase_if(entries_, is_replaced);
+
+  // Of the others, sticky events have the first call on the room, and the newest of each kind.
+  const auto keep_newest = [&](bool sticky_ones, size_t most, size_t room) {
+    const size_t before = entries_.size();
+    size_t count = 0;
+    size_t used = 0;
+    for (auto entry = entries_.end(); entry != entries_.begin();) {
+      --entry;
+      if (must_stay(*entry) || (entry->kind == Kind::sticky) != sticky_ones) continue;
+      used += entry->encoded_size();
+      if (++count > most || used > room) {
+        entry = entries_.erase(entry);
+      } else {
+        size += entry->encoded_size();
+      }
+    }
+    return entries_.size() == before;
+  };
+  const bool kept_all_sticky = keep_newest(true, SIZE_MAX, room_for_events - size);
+  keep_newest(false, kept_events, std::min(kept_bytes, room_for_events - size));
+  return kept_all_sticky ? Result::ok : Result::displaced_sticky;
 }
 
 void EventLogWriter::remove(const std::string& key) {

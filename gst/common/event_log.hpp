@@ -16,9 +16,15 @@ namespace cudaring::gst {
 
 class EventLogWriter {
  public:
-  /// Takes note of an event that consumers should see, and ignores the rest. False if it is one
-  /// that cannot be sent.
-  [[nodiscard]] bool add(GstEvent* event);
+  enum class Result : uint8_t {
+    ok,
+    unfit,             ///< It cannot be serialized, or is too large by itself.
+    no_room,           ///< The log is full of events that no frame has carried yet.
+    displaced_sticky,  ///< It is in, and old sticky events have made room for it.
+  };
+
+  /// Takes note of an event that consumers should see, and ignores the rest.
+  [[nodiscard]] Result add(GstEvent* event);
 
   /// The log, for the next frame or for the end.
   [[nodiscard]] Bytes bytes();
@@ -33,9 +39,13 @@ class EventLogWriter {
     uint32_t kind;
     std::string key;  ///< A sticky event replaces the one with the same key. Others have none.
     std::string text;
+
+    [[nodiscard]] size_t encoded_size() const;
   };
 
-  bool append(uint32_t kind, std::string key, std::string text);
+  [[nodiscard]] bool is_carried(const Entry& entry) const { return entry.after_frame < frames_; }
+  Result make_room(const Entry& added);
+  Result append(uint32_t kind, std::string key, std::string text);
   void remove(const std::string& key);
   PLUGIN_COLD void encode();
 

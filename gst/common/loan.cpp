@@ -57,7 +57,9 @@ void end_loan(GstMemory* memory, Loan& loan, Put put) {
   // Elements such as cudaconvert read their input on a stream of their own, and drop it without
   // waiting. All of GStreamer's streams are blocking ones, so the default stream covers them.
   constexpr Stream default_stream = nullptr;
-  if (frame) frame->release({&default_stream, 1});
+  if (!frame) return;
+  if (wrapping->stream) frame->keep_until_released(std::const_pointer_cast<Wrapping>(wrapping));
+  frame->release({&default_stream, 1});
 }
 
 /// Runs when a memory's last reference goes, and says whether to free it.

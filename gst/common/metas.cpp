@@ -10,9 +10,6 @@
 #include "gst/common/records.hpp"
 #include "gst/common/ref.hpp"
 
-GST_DEBUG_CATEGORY_EXTERN(cudaring_debug);
-#define GST_CAT_DEFAULT cudaring_debug
-
 namespace cudaring::gst {
 namespace {
 
@@ -74,14 +71,28 @@ bool is_about_memory(GType api) {
          gst_meta_api_type_has_tag(api, g_quark_from_static_string(GST_META_TAG_MEMORY_STR));
 }
 
-void write_region(const GstVideoRegionOfInterestMeta& meta, std::vector<std::byte>& out) {
+/// Such a meta only keeps other memory alive.
+bool is_memory_reference(GType api) {
+  return gst_meta_api_type_has_tag(api,
+                                   g_quark_from_static_string(GST_META_TAG_MEMORY_REFERENCE_STR));
+}
+
+using Names = std::vector<std::string>;
+
+void write_region(const GstVideoRegionOfInterestMeta& meta, std::vector<std::byte>& out,
+                  Names& left_out) {
   const Region head{{meta.x, meta.y, meta.w, meta.h}, meta.id, meta.parent_id};
   const char* const type = g_quark_to_string(meta.roi_type);
   append_record(out, Tag::region, bytes_of(head), bytes_of(std::string(type ? type : "")));
   for (const GList* item = meta.params; item; item = item->next) {
     const std::string text = take_string(
         gst_structure_serialize_full(GST_STRUCTURE(item->data), GST_SERIALIZE_FLAG_STRICT));
-    if (!text.empty()) append_record(out, Tag::region_parameter, bytes_of(text));
+    if (text.empty()) {
+      left_out.push_back(std::string("parameter ") +
+                         gst_structure_get_name(GST_STRUCTURE(item->data)) + " of a region");
+    } else {
+      append_record(out, Tag::region_parameter, bytes_of(text));
+    }
   }
 }
 
@@ -97,17 +108,20 @@ void write_time_code(const GstVideoTimeCode& code, std::vector<std::byte>& out) 
   append_record(out, Tag::time_code, bytes_of(record));
 }
 
-void write_serialized(const GstMeta* meta, std::vector<std::byte>& out) {
+void write_serialized(const GstMeta* meta, std::vector<std::byte>& out, Names& left_out) {
   g_autoptr(GByteArray) array = g_byte_array_new();
-  if (gst_meta_serialize_simple(meta, array)) {
+  if (meta->info->serialize_func && gst_meta_serialize_simple(meta, array)) {
     append_record(out, Tag::serialized, std::as_bytes(std::span(array->data, array->len)));
+  } else {
+    left_out.emplace_back(g_type_name(meta->info->type));
   }
 }
 
-PLUGIN_COLD void write_meta(const GstMeta* meta, bool with_crop, std::vector<std::byte>& out) {
+PLUGIN_COLD void write_meta(const GstMeta* meta, bool with_crop, std::vector<std::byte>& out,
+                            Names& left_out) {
   const GType api = meta->info->api;
   if (api == GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE) {
-    write_region(*reinterpret_cast<const GstVideoRegionOfInterestMeta*>(meta), out);
+    write_region(*reinterpret_cast<const GstVideoRegionOfInterestMeta*>(meta), out, left_out);
   } else if (api == GST_VIDEO_TIME_CODE_META_API_TYPE) {
     write_time_code(reinterpret_cast<const GstVideoTimeCodeMeta*>(meta)->tc, out);
   } else if (api == GST_VIDEO_CAPTION_META_API_TYPE) {
@@ -117,8 +131,8 @@ PLUGIN_COLD void write_meta(const GstMeta* meta, bool with_crop, std::vector<std
   } else if (api == GST_VIDEO_CROP_META_API_TYPE && with_crop) {
     const auto& place = *reinterpret_cast<const GstVideoCropMeta*>(meta);
     append_record(out, Tag::crop, bytes_of(Rectangle{place.x, place.y, place.width, place.height}));
-  } else if (meta->info->serialize_func && !is_about_memory(api)) {
-    write_serialized(meta, out);
+  } else if (!is_about_memory(api) && !is_memory_reference(api)) {
+    write_serialized(meta, out, left_out);
   }
 }
 
@@ -159,22 +173,22 @@ void read_crop(const Rectangle& place, guint width, guint height, GstBuffer* buf
       std::tie(place.x, place.y, place.width, place.height);
 }
 
-void read_serialized(Bytes bytes, GstBuffer* buffer) {
+void read_serialized(Bytes bytes, GstBuffer* buffer, Names& left_out) {
   // GStreamer's header: the total size, the length of the type's name, then that name.
   Cursor header(bytes);
   (void)header.take<uint32_t>();
   const std::string name = checked_name(header.take(header.take<uint32_t>()));
   const GstMetaInfo* const info = gst_meta_get_info(name.c_str());
-  if (!info) {
-    GST_INFO("No meta named %s is registered here", printable(name).c_str());
-    return;
-  }
+  if (!info) return left_out.push_back(printable(name.substr(0, 200)));
   if (is_about_memory(info->api)) corrupt("it sent a meta that describes memory");
   const bool has_text =
       gst_meta_info_is_custom(info) || info->api == GST_REFERENCE_TIMESTAMP_META_API_TYPE;
   if (has_text && !is_shallow(bytes)) corrupt("it sent a meta that is nested too deeply");
   guint32 used = 0;
-  gst_meta_deserialize(buffer, reinterpret_cast<const guint8*>(bytes.data()), bytes.size(), &used);
+  if (!gst_meta_deserialize(buffer, reinterpret_cast<const guint8*>(bytes.data()), bytes.size(),
+                            &used)) {
+    left_out.push_back(name);
+  }
 }
 
 }  // namespace
@@ -189,29 +203,32 @@ void register_metas() {
   gst_video_sei_user_data_unregistered_meta_get_info();
 }
 
-void write_metas(GstBuffer* buffer, bool with_crop, std::vector<std::byte>& out) {
+Names write_metas(GstBuffer* buffer, bool with_crop, std::vector<std::byte>& out) {
   out.clear();
+  Names left_out;
   gpointer state = nullptr;
   while (const GstMeta* const meta = gst_buffer_iterate_meta(buffer, &state)) {
     if (meta->info->api != GST_VIDEO_META_API_TYPE && !is_reference(meta, Reference::capture) &&
         !is_reference(meta, Reference::original)) {
-      write_meta(meta, with_crop, out);
+      write_meta(meta, with_crop, out, left_out);
     }
   }
+  return left_out;
 }
 
-void read_metas(Bytes metadata, guint width, guint height, GstBuffer* buffer) {
+Names read_metas(Bytes metadata, guint width, guint height, GstBuffer* buffer) {
   if (!metadata.empty() && !are_records(metadata)) {
     const Ref bytes(gst_buffer_new_memdup(metadata.data(), metadata.size()));
     GstCustomMeta* const meta = gst_buffer_add_custom_meta(buffer, application_meta);
     gst_structure_set(gst_custom_meta_get_structure(meta), "bytes", GST_TYPE_BUFFER, bytes.get(),
                       nullptr);
-    return;
+    return {};
   }
+  Names left_out;
   GstVideoRegionOfInterestMeta* last_region = nullptr;
   for (auto& [tag, body] : read_records(metadata)) {
     switch (tag) {
-      case Tag::serialized: read_serialized(body.rest(), buffer); break;
+      case Tag::serialized: read_serialized(body.rest(), buffer, left_out); break;
       case Tag::time_code: read_time_code(body.take<TimeCode>(), buffer); break;
       case Tag::caption: read_caption(body, buffer); break;
       case Tag::crop: read_crop(body.take<Rectangle>(), width, height, buffer); break;
@@ -230,12 +247,15 @@ void read_metas(Bytes metadata, guint width, guint height, GstBuffer* buffer) {
         const std::string text = checked_text(body.rest());
         if (GstStructure* const parameter = gst_structure_new_from_string(text.c_str())) {
           gst_video_region_of_interest_meta_add_param(last_region, parameter);
+        } else {
+          left_out.emplace_back("parameter of a region");
         }
         break;
       }
       default: break;
     }
   }
+  return left_out;
 }
 
 void set_reference_time(GstBuffer* buffer, Reference reference, int64_t time_ns,

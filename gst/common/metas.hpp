@@ -3,6 +3,7 @@
 
 #include <gst/gst.h>
 
+#include <string>
 #include <vector>
 
 #include "cudaring/common.hpp"
@@ -18,11 +19,14 @@ inline constexpr const char* application_meta = "CudaRingMeta";
 void register_metas();
 
 /// Replaces `out`, which stays empty if there is nothing to say. Metas about the memory stay
-/// behind.
-void write_metas(GstBuffer* buffer, bool with_crop, std::vector<std::byte>& out);
+/// behind. Gives the names of the others that had to be left out.
+std::vector<std::string> write_metas(GstBuffer* buffer, bool with_crop,
+                                     std::vector<std::byte>& out);
 
-/// Adds the metas to a frame of that size. Those that this process has not registered are skipped.
-PLUGIN_COLD void read_metas(Bytes metadata, guint width, guint height, GstBuffer* buffer);
+/// Adds the metas to a frame of that size. Gives the names of those that were left out, since this
+/// process has not registered them or cannot read them.
+PLUGIN_COLD std::vector<std::string> read_metas(Bytes metadata, guint width, guint height,
+                                                GstBuffer* buffer);
 
 /// The times that travel in a frame's descriptor, and are GstReferenceTimestampMetas on a buffer.
 enum class Reference : uint8_t {

@@ -6,36 +6,42 @@
 namespace cudaring::gst {
 namespace {
 
-// Typed, where gst_structure_set() would take a number of the wrong width without a word.
-void set(GstStructure* to, const char* field, uint64_t value) {
-  gst_structure_set(to, field, G_TYPE_UINT64, value, nullptr);
-}
-void set(GstStructure* to, const char* field, int64_t value) {
-  gst_structure_set(to, field, G_TYPE_INT64, value, nullptr);
-}
-void set(GstStructure* to, const char* field, uint32_t value) {
-  gst_structure_set(to, field, G_TYPE_UINT, value, nullptr);
-}
-void set(GstStructure* to, const char* field, std::string_view value) {
-  gst_structure_set(to, field, G_TYPE_STRING, std::string(value).c_str(), nullptr);
-}
+/// Puts each kind of Value in a GValue of the matching type.
+struct ToGValue {
+  GValue* to;
 
-GValue holding(GstStructure* owned) {
-  GValue value = G_VALUE_INIT;
-  g_value_take_boxed(g_value_init(&value, GST_TYPE_STRUCTURE), owned);
-  return value;
-}
-
-GstStructure* to_structure(const PeerStats& peer) {
-  GstStructure* const structure = gst_structure_new_empty("consumer");
-  set(structure, "name", peer.name);
-  set(structure, "delivery", to_string(peer.delivery));
-  set(structure, "delivered", peer.delivered);
-  set(structure, "dropped", peer.dropped);
-  set(structure, "held", peer.held);
-  set(structure, "lag", peer.lag);
-  return structure;
-}
+  void operator()(bool flag) const { g_value_set_boolean(g_value_init(to, G_TYPE_BOOLEAN), flag); }
+  void operator()(uint32_t number) const {
+    g_value_set_uint(g_value_init(to, G_TYPE_UINT), number);
+  }
+  void operator()(uint64_t number) const {
+    g_value_set_uint64(g_value_init(to, G_TYPE_UINT64), number);
+  }
+  void operator()(int64_t number) const {
+    g_value_set_int64(g_value_init(to, G_TYPE_INT64), number);
+  }
+  void operator()(double number) const {
+    g_value_set_double(g_value_init(to, G_TYPE_DOUBLE), number);
+  }
+  void operator()(const std::string& text) const {
+    g_value_set_string(g_value_init(to, G_TYPE_STRING), text.c_str());
+  }
+  void operator()(const std::vector<std::byte>& bytes) const {
+    g_value_take_boxed(g_value_init(to, G_TYPE_BYTES), g_bytes_new(bytes.data(), bytes.size()));
+  }
+  // The stats have one structure in them, and one list of structures.
+  void operator()(const Fields& fields, const char* name = "reasons") const {
+    g_value_take_boxed(g_value_init(to, GST_TYPE_STRUCTURE), to_structure(name, fields));
+  }
+  void operator()(const std::vector<Fields>& list) const {
+    gst_value_array_init(to, list.size());
+    for (const Fields& fields : list) {
+      GValue item = G_VALUE_INIT;
+      ToGValue{&item}(fields, "consumer");
+      gst_value_array_append_and_take_value(to, &item);
+    }
+  }
+};
 
 }  // namespace
 
@@ -68,46 +74,13 @@ void add_video_pad(gpointer klass, GstPadDirection direction) {
                                                           direction, GST_PAD_ALWAYS, caps.get()));
 }
 
-GstStructure* to_structure(const ProducerStats& stats) {
-  GstStructure* const structure = gst_structure_new_empty("cudaring-producer-stats");
-  set(structure, "stream_id", stats.stream_id);
-  set(structure, "memory", to_string(stats.memory));
-  set(structure, "sync_mode", to_string(stats.sync_mode));
-  set(structure, "format", stats.format);
-  set(structure, "width", stats.width);
-  set(structure, "height", stats.height);
-  set(structure, "frames", stats.frames);
-  set(structure, "last_frame_age_ns", stats.last_frame_age_ns);
-  set(structure, "dropped", stats.dropped);
-  set(structure, "copies", stats.copies);
-  set(structure, "slots", stats.slots);
-  set(structure, "bytes", stats.bytes);
-  set(structure, "paced_ns", stats.paced_ns);
-
-  GstStructure* const reasons = gst_structure_new_empty("reasons");
-  for (const auto& [reason, count] : stats.copy_reasons) set(reasons, reason.c_str(), count);
-  GValue value = holding(reasons);
-  gst_structure_take_value(structure, "copy_reasons", &value);
-
-  GValue consumers = G_VALUE_INIT;
-  gst_value_array_init(&consumers, stats.consumers.size());
-  for (const PeerStats& peer : stats.consumers) {
-    value = holding(to_structure(peer));
-    gst_value_array_append_and_take_value(&consumers, &value);
+GstStructure* to_structure(const char* name, const Fields& fields) {
+  GstStructure* const structure = gst_structure_new_empty(name);
+  for (const Field& field : fields) {
+    GValue value = G_VALUE_INIT;
+    std::visit(ToGValue{&value}, field.value);
+    gst_structure_take_value(structure, field.name.c_str(), &value);
   }
-  gst_structure_take_value(structure, "consumers", &consumers);
-  return structure;
-}
-
-GstStructure* to_structure(const ConsumerStats& stats) {
-  GstStructure* const structure = gst_structure_new(
-      "cudaring-consumer-stats", "connected", G_TYPE_BOOLEAN, gboolean{stats.connected}, nullptr);
-  set(structure, "delivered", stats.delivered);
-  set(structure, "dropped", stats.dropped);
-  set(structure, "copied", stats.copied);
-  set(structure, "reconnects", stats.reconnects);
-  set(structure, "held", stats.held);
-  set(structure, "latency_ns", stats.latency_ns);
   return structure;
 }
 

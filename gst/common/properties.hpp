@@ -19,7 +19,7 @@ GParamSpec* work_spec(const char* blurb);
 /// Adds the one pad, which has video in CUDA memory or in system memory.
 void add_video_pad(gpointer klass, GstPadDirection direction);
 
-GstStructure* to_structure(const ProducerStats& stats);
-GstStructure* to_structure(const ConsumerStats& stats);
+/// A new structure of that name.
+GstStructure* to_structure(const char* name, const Fields& fields);
 
 }  // namespace cudaring::gst

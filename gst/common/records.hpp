@@ -11,6 +11,8 @@
 
 namespace cudaring::gst {
 
+inline constexpr size_t record_header_bytes = 2 * sizeof(uint32_t);
+
 /// For a peer whose caps, metadata or events make no sense.
 [[noreturn]] inline void corrupt(const std::string& what) {
   throw Error(ErrorCode::protocol, what);

@@ -183,7 +183,9 @@ MappedFrame::MappedFrame(GstBuffer* buffer, const GstVideoInfo& info, GstMapFlag
       !gst_video_frame_map(&frame_, &info, buffer, flags)) {
     throw Error(ErrorCode::invalid_argument,
                 "A buffer of " + std::to_string(gst_buffer_get_size(buffer)) +
-                    " bytes cannot be mapped as the frame that its caps describe");
+                    " bytes cannot be mapped as the frame that its caps describe, which is " +
+                    GST_VIDEO_INFO_NAME(&info) + " " + std::to_string(info.width) + "x" +
+                    std::to_string(info.height) + " in " + std::to_string(info.size) + " bytes");
   }
 }
 

@@ -1,6 +1,5 @@
 #include "gst/sink/outlet.hpp"
 
-#include "gst/common/errors.hpp"
 #include "gst/common/metas.hpp"
 #include "gst/common/video.hpp"
 #include "gst/sink/slot_pool.hpp"
@@ -21,6 +20,7 @@ Outlet::Outlet(GstElement* sink, ProducerOptions options, Ref<GstCudaContext> co
 }
 
 void Outlet::set_caps(GstCaps* caps) {
+  caps_.clear();
   video_ = video_info_of(caps);
   layout_ = layout_of(video_, producer_->memory());
   // Each consumer picks its own memory feature.
@@ -28,25 +28,43 @@ void Outlet::set_caps(GstCaps* caps) {
       take_string(gst_caps_serialize(in_memory(caps, Memory::host).get(), GST_SERIALIZE_FLAG_NONE));
 }
 
-void Outlet::propose_allocation(GstQuery* query) const {
+bool Outlet::propose_allocation(GstQuery* query) const try {
   GstCaps* caps = nullptr;
   gboolean wants_pool = FALSE;
   gst_query_parse_allocation(query, &caps, &wants_pool);
+  if (caps && wants_pool) {
+    if (!gst_caps_is_fixed(caps) || !gst_caps_can_intersect(caps, all_caps(Memory::cuda).get())) {
+      return false;
+    }
+    if (memory_of(caps) == producer_->memory()) {
+      (void)layout_of(video_info_of(caps), producer_->memory());  // Throws past a limit.
+      const Ref<GstBufferPool> pool = make_slot_pool(sink_, producer_, context_);
+      const guint size = configure_pool(pool.get(), caps, stream_);
+      gst_query_add_allocation_pool(query, pool.get(), size, 0, 0);
+    }
+  }
   gst_query_add_allocation_meta(query, GST_VIDEO_META_API_TYPE, nullptr);
-  if (!caps || !wants_pool || memory_of(caps) != producer_->memory()) return;
-
-  (void)layout_of(video_info_of(caps), producer_->memory());  // Throws past a limit.
-  const Ref<GstBufferPool> pool = make_slot_pool(sink_, producer_, context_);
-  const guint size = configure_pool(pool.get(), caps, stream_);
-  gst_query_add_allocation_pool(query, pool.get(), size, 0, 0);
+  return true;
+} catch (const Error& error) {
+  if (error.code() == ErrorCode::out_of_resources) post_warning(sink_, error.what());
+  GST_WARNING_OBJECT(sink_, "Declining an allocation query: %s", error.what());
+  return false;
 }
 
 void Outlet::handle_event(GstEvent* event) {
-  if (!GST_EVENT_IS_SERIALIZED(event) || events_.add(event)) return;
-  GST_WARNING_OBJECT(sink_, "Cannot send %" GST_PTR_FORMAT, event);
-  if (std::exchange(warned_of_event_, true)) return;
-  post_warning(sink_, std::string("Consumers do not get a ") + GST_EVENT_TYPE_NAME(event) +
-                          " event: it cannot be serialized, or is over 256 KiB");
+  using Result = EventLogWriter::Result;
+  const auto leave_out = [&](const char* why) {
+    GST_WARNING_OBJECT(sink_, "Cannot send %" GST_PTR_FORMAT, event);
+    warn_(std::string("Consumers do not get a ") + GST_EVENT_TYPE_NAME(event) + " event: " + why);
+  };
+  switch (events_.add(event)) {
+    case Result::ok: break;
+    case Result::unfit: leave_out("it cannot be serialized, or is over 256 KiB"); break;
+    case Result::no_room: leave_out("the events ahead of one frame are over 1 MiB together"); break;
+    case Result::displaced_sticky:
+      warn_("Late joiners do not get the oldest sticky events: they are over 1 MiB together");
+      break;
+  }
 }
 
 Status Outlet::publish(GstBuffer* buffer, const FrameInfo& times) {
@@ -55,7 +73,9 @@ Status Outlet::publish(GstBuffer* buffer, const FrameInfo& times) {
   const bool is_hint =
       crop && crop->x + crop->width <= layout_.width && crop->y + crop->height <= layout_.height;
   if (is_hint) crop = nullptr;
-  write_metas(buffer, is_hint, metadata_);
+  for (const std::string& name : write_metas(buffer, is_hint, metadata_)) {
+    warn_("Consumers do not get the meta " + name + ": it cannot be serialized");
+  }
 
   FrameInfo info = times;
   info.pts_ns = static_cast<int64_t>(GST_BUFFER_PTS(buffer));
@@ -135,8 +155,11 @@ void Outlet::skip() {
   events_.count_frame();
 }
 
-Status Outlet::finish() {
+Status Outlet::finish() try {
   return producer_->finish(forever, events_.bytes());
+} catch (const Error& error) {
+  if (error.code() != ErrorCode::closed) throw;
+  return Status::ok;  // This EOS is upstream's answer to an error that aborted the ring.
 }
 
 }  // namespace cudaring::gst

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cudaring/producer.hpp"
+#include "gst/common/errors.hpp"
 #include "gst/common/event_log.hpp"
 #include "gst/common/heat.hpp"
 #include "gst/common/loan.hpp"
@@ -22,7 +23,11 @@ class Outlet {
   [[nodiscard]] const std::shared_ptr<Producer>& producer() const { return producer_; }
 
   void set_caps(GstCaps* caps);
-  void propose_allocation(GstQuery* query) const;
+  [[nodiscard]] bool has_caps() const { return !caps_.empty(); }
+
+  /// False if the query cannot be served, which is no error: its caps may never be set.
+  bool propose_allocation(GstQuery* query) const;
+
   void handle_event(GstEvent* event);
 
   /// Publishes the buffer where it lies if it is a slot of this ring, and else a copy.
@@ -47,7 +52,7 @@ class Outlet {
   Layout layout_;
   EventLogWriter events_;
   std::vector<std::byte> metadata_;
-  bool warned_of_event_ = false;
+  WarnOnce warn_{sink_};
 };
 
 }  // namespace cudaring::gst

@@ -13,6 +13,7 @@
 #include "gst/common/properties.hpp"
 #include "gst/common/video.hpp"
 #include "gst/elements.hpp"
+#include "gst/sink/eos_listener.hpp"
 #include "gst/sink/outlet.hpp"
 #include "gst/sink/schedule.hpp"
 
@@ -21,6 +22,8 @@ namespace {
 
 GST_DEBUG_CATEGORY_STATIC(sink_debug);
 #define GST_CAT_DEFAULT sink_debug
+
+constexpr std::chrono::milliseconds eos_poll_time{100};
 
 enum class IpcMode : uint8_t { legacy, mmap };
 enum class MemoryChoice : uint8_t { automatic, cuda, host };
@@ -69,6 +72,9 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
       post(element(), GST_MESSAGE_INFO, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_NOT_FOUND,
            "Sharing frames in host memory: " + survey_gpus().problem);
     }
+    const Ref<GstCudaContext> cuda = on_gpu ? context_.ensure(given.device) : Ref<GstCudaContext>();
+    // Locked first: the producer's thread may report a consumer before `producer_` is assigned.
+    std::unique_lock lock(mutex_);
     outlet_.emplace(element(),
                     ProducerOptions{.address = given.address,
                                     .sync_mode = given.sync_mode,
@@ -76,16 +82,18 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
                                     .allow_lossless = given.allow_lossless,
                                     .permissions = given.permissions,
                                     .on_event = [this](const auto& event) { report(event); }},
-                    on_gpu ? context_.ensure(given.device) : Ref<GstCudaContext>());
-    failed_ = false;
-    awaited_consumers_ = given.wait_for_consumers;
-    const std::scoped_lock lock(mutex_);
+                    cuda);
     producer_ = outlet_->producer();
+    lock.unlock();
+    awaited_consumers_ = given.wait_for_consumers;
+    if (awaited_consumers_ > 0) eos_listener_.emplace(element());
   }
 
   void close() {
-    ProducerStats last = outlet_->producer()->stats();
-    last.consumers.clear();
+    eos_listener_.reset();
+    const ProducerStats last = outlet_->producer()->stats();
+    Fields last_fields = outlet_->producer()->all_stats();
+    last_fields.set("consumers", std::vector<Fields>());
     outlet_->producer()->close();
     GST_INFO_OBJECT(object(),
                     "Published %" G_GUINT64_FORMAT " frames, with %" G_GUINT64_FORMAT
@@ -94,7 +102,7 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
     {
       const std::scoped_lock lock(mutex_);
       producer_.reset();
-      last_stats_ = std::move(last);
+      last_stats_ = std::move(last_fields);
     }
     outlet_.reset();
     schedule_.reset();
@@ -140,13 +148,12 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
   }
 
   gboolean set_caps(GstCaps* caps) {
-    outlet_->set_caps(caps);
+    abort_on_error([&] { outlet_->set_caps(caps); });
     return TRUE;
   }
 
   gboolean propose_allocation(GstQuery* query) {
-    if (outlet_) outlet_->propose_allocation(query);
-    return outlet_.has_value();
+    return outlet_ && outlet_->propose_allocation(query);
   }
 
   gboolean event(GstEvent* event) {
@@ -158,30 +165,51 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
 
   GstFlowReturn wait_event(GstEvent* event) {
     const GstFlowReturn flow = parent()->wait_event(object(), event);
-    if (flow != GST_FLOW_OK || GST_EVENT_TYPE(event) != GST_EVENT_EOS || failed_) return flow;
+    if (flow != GST_FLOW_OK || GST_EVENT_TYPE(event) != GST_EVENT_EOS) return flow;
     return persist([&] { return outlet_->finish(); });
   }
 
   PLUGIN_HOT GstFlowReturn render(GstBuffer* buffer) {
+    if (!outlet_->has_caps()) return refuse_without_caps();
     if (awaited_consumers_ > 0) {
       if (const GstFlowReturn flow = wait_for_consumers(buffer); flow != GST_FLOW_OK) return flow;
     } else if (schedule_.is_backlog(buffer)) {
       outlet_->skip();
       return GST_FLOW_OK;
     }
-    try {
+    return abort_on_error([&] {
       return persist([&] { return outlet_->publish(buffer, schedule_.times_of(buffer)); });
-    } catch (const Error&) {
-      // Upstream answers an error with EOS, which consumers must not take for a clean end.
-      failed_ = true;
-      outlet_->producer()->abort();
+    });
+  }
+
+  /// Upstream answers an error with EOS, which consumers must not take for a clean end.
+  template <class Action>
+  std::invoke_result_t<Action> abort_on_error(Action action) {
+    try {
+      return action();
+    } catch (const std::exception& error) {
+      outlet_->producer()->abort(error.what());
       throw;
     }
   }
 
+  PLUGIN_COLD GstFlowReturn refuse_without_caps() {
+    const std::string text =
+        "Not negotiated: a buffer came with no caps ahead of it. Set caps upstream, as with "
+        "appsrc's caps property";
+    outlet_->producer()->abort(text);
+    post(element(), GST_MESSAGE_ERROR, GST_CORE_ERROR, GST_CORE_ERROR_NEGOTIATION, text);
+    return GST_FLOW_NOT_NEGOTIATED;
+  }
+
   PLUGIN_COLD GstFlowReturn wait_for_consumers(GstBuffer* first) {
-    const GstFlowReturn flow =
-        persist([&] { return outlet_->producer()->wait_for_consumers(awaited_consumers_); });
+    const GstFlowReturn flow = persist([&] {
+      Status status = Status::timeout;
+      while (status == Status::timeout && !eos_listener_->heard()) {
+        status = outlet_->producer()->wait_for_consumers(awaited_consumers_, eos_poll_time);
+      }
+      return status;
+    });
     if (flow != GST_FLOW_OK) return flow;
     awaited_consumers_ = 0;
     const auto consumers = outlet_->producer()->stats().consumers;
@@ -228,9 +256,9 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
     return producer_;
   }
 
-  [[nodiscard]] ProducerStats stats() const {
+  [[nodiscard]] Fields stats() const {
     const std::scoped_lock lock(mutex_);
-    return producer_ ? producer_->stats() : last_stats_;
+    return producer_ ? producer_->all_stats() : last_stats_;
   }
 
   SharedContext context_;
@@ -240,11 +268,11 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
   std::optional<Outlet> outlet_;
   Schedule schedule_;
   guint awaited_consumers_ = 0;
-  bool failed_ = false;
+  std::optional<EosListener> eos_listener_;
 
   mutable std::mutex mutex_;  // Guards the rest, for other threads. Taken before the producer's.
   std::shared_ptr<Producer> producer_;
-  ProducerStats last_stats_;
+  Fields last_stats_ = to_fields(ProducerStats());
 };
 
 void Sink::describe(GstBaseSinkClass* klass) {
@@ -320,7 +348,9 @@ void Sink::add_properties(GstBaseSinkClass* klass) {
                         limits::consumers, 0, read_only));
   add_reading(
       klass,
-      [](Sink& self, GValue* value) { g_value_take_boxed(value, to_structure(self.stats())); },
+      [](Sink& self, GValue* value) {
+        g_value_take_boxed(value, to_structure("cudaring-producer-stats", self.stats()));
+      },
       g_param_spec_boxed("ring-stats", "Ring statistics",
                          "Frames, copies, slots, time paced, and how each consumer fares",
                          GST_TYPE_STRUCTURE, read_only));

@@ -44,7 +44,9 @@ GstBufferPoolClass* parent_of(GstBufferPool* pool) {
   return GST_BUFFER_POOL_CLASS(g_type_class_peek_parent(G_OBJECT_GET_CLASS(pool)));
 }
 
-void report_exception(State& state) noexcept {
+/// Upstream answers the error with EOS, which consumers must not take for a clean end.
+void report_exception(State& state, const char* reason) noexcept {
+  if (const auto producer = state.producer.lock()) producer->abort(reason);
   if (const Ref sink(GST_ELEMENT_CAST(g_weak_ref_get(&state.sink))); sink) {
     post_current_exception(sink.get());
   }
@@ -62,6 +64,7 @@ gboolean set_config(GstBufferPool* pool, GstStructure* config) noexcept {
     return FALSE;
   }
   try {
+    if (!gst_caps_is_fixed(caps)) return FALSE;
     const GstVideoInfo info = video_info_of(caps);
     state.layout = layout_of(info, state.context ? Memory::cuda : Memory::host);
     Wrapping wrapping{.info = with_layout(info, state.layout),
@@ -72,8 +75,8 @@ gboolean set_config(GstBufferPool* pool, GstStructure* config) noexcept {
       wrapping.on_foreign_stream = handle_of(wrapping.stream.get()) != producer->stream();
     }
     state.wrapping = std::make_shared<const Wrapping>(std::move(wrapping));
-  } catch (...) {
-    report_exception(state);
+  } catch (const std::exception& error) {
+    GST_CAT_WARNING_OBJECT(cudaring_debug, pool, "Declining a configuration: %s", error.what());
     return FALSE;
   }
   return parent_of(pool)->set_config(pool, config);
@@ -115,8 +118,8 @@ PLUGIN_HOT GstFlowReturn acquire_buffer(GstBufferPool* pool, GstBuffer** buffer,
     }
     throw Error(ErrorCode::out_of_resources,
                 "Out of GPU memory: there is none for upstream's next frame. Free some");
-  } catch (...) {
-    report_exception(state);
+  } catch (const std::exception& error) {
+    report_exception(state, error.what());
     return GST_FLOW_ERROR;
   }
 }

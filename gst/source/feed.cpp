@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "gst/common/errors.hpp"
 #include "gst/common/heat.hpp"
 #include "gst/common/metas.hpp"
 #include "gst/common/video.hpp"
@@ -19,10 +18,14 @@ constexpr guint frame_flags =
     ~((guint{GST_MINI_OBJECT_FLAG_LAST} - 1) | guint{GST_BUFFER_FLAG_TAG_MEMORY});
 
 Restamper::Mode stamp_mode(const SourceSettings& settings) {
-  const bool original = settings.timestamp_mode == TimestampMode::automatic
-                            ? settings.delivery == Delivery::lossless
-                            : settings.timestamp_mode == TimestampMode::original;
-  return original ? Restamper::Mode::original : Restamper::Mode::clock;
+  switch (settings.timestamp_mode) {
+    case TimestampMode::clock: return Restamper::Mode::clock;
+    case TimestampMode::original: return Restamper::Mode::original;
+    case TimestampMode::continuous: return Restamper::Mode::continuous;
+    case TimestampMode::automatic: break;
+  }
+  return settings.delivery == Delivery::lossless ? Restamper::Mode::original_or_made
+                                                 : Restamper::Mode::clock;
 }
 
 GstClockTime frame_duration(const GstCaps* caps) {
@@ -70,21 +73,30 @@ void Feed::note_resumed() {
   if (settings_.delivery != Delivery::lossless) restamper_.break_continuity();
 }
 
+void Feed::leave() {
+  // At the end of the ring, the consumer has left by itself.
+  if (!ring_ended_ && !left_.exchange(true)) consumer_.leave();
+}
+
 PLUGIN_HOT GstFlowReturn Feed::next(Ref<GstBuffer>& buffer) {
-  while (true) {
+  while (!arrival_) {
     inlet_->prepare();
     Frame frame;
     const Status status = take(frame);
     if (status == Status::interrupted) return GST_FLOW_FLUSHING;
     try {
-      if (status == Status::ok) return deliver(frame, buffer);
-      if (negotiated_) push(log_.read(consumer_.final_stream_data()));
+      status == Status::ok ? read(frame) : read_events(consumer_.final_stream_data());
     } catch (const Error& error) {
       if (error.code() != ErrorCode::protocol) throw;
       if (frame) consumer_.drop_producer(frame, error.what());
     }
-    if (status == Status::ended) return GST_FLOW_EOS;
+    if (status == Status::ended) {
+      ring_ended_ = true;
+      if (negotiated_) push_events();
+      return GST_FLOW_EOS;
+    }
   }
+  return deliver(buffer);
 }
 
 Status Feed::take(Frame& frame) {
@@ -102,30 +114,45 @@ Status Feed::take(Frame& frame) {
   return consumer_.next(frame);
 }
 
-GstFlowReturn Feed::deliver(Frame& frame, Ref<GstBuffer>& buffer) {
-  // All that a peer can get wrong is read first, before anything goes downstream.
+/// Reads all that a peer can get wrong, before anything goes downstream.
+void Feed::read(Frame& frame) {
   const bool new_producer = frame.stream_id() != stream_id_;
   if (new_producer) log_ = EventLogReader(frame.sequence() - frame.dropped_before() - 1);
-  const uint64_t flushes = log_.flushes();
-  const FrameInfo info = frame.info();
-  const auto events = log_.read(info.stream_data);
   Ref<GstBuffer> metas;
-  if (!info.metadata.empty()) {
+  if (const Bytes metadata = frame.info().metadata; !metadata.empty()) {
     metas = Ref(gst_buffer_new());
-    read_metas(info.metadata, frame.layout().width, frame.layout().height, metas.get());
+    for (const std::string& name :
+         read_metas(metadata, frame.layout().width, frame.layout().height, metas.get())) {
+      warn_("Downstream does not get the meta " + name +
+            ": this process cannot read it. Register it before the pipeline starts");
+    }
   }
-  const bool new_format = inlet_->note_format(frame);
+  if (inlet_->note_format(frame) || new_producer) negotiated_ = false;
+  const uint64_t flushes = log_.flushes();
+  read_events(frame.info().stream_data);
 
   stream_id_ = frame.stream_id();
   ring_memory_ = frame.memory();
   const bool jumped = new_producer || log_.flushes() != flushes;
   if (jumped) restamper_.break_continuity();
-  if (new_format || new_producer || !negotiated_) {
-    negotiated_ = gst_base_src_negotiate(source_) != FALSE;
-    if (GST_PAD_IS_FLUSHING(GST_BASE_SRC_PAD(source_))) return GST_FLOW_FLUSHING;
-    if (!negotiated_) return GST_FLOW_NOT_NEGOTIATED;
-  }
+  arrival_.emplace(Arrival{std::move(frame), std::move(metas), jumped});
+}
 
+void Feed::read_events(Bytes stream_data) {
+  std::ranges::move(log_.read(stream_data), std::back_inserter(unpushed_events_));
+}
+
+GstFlowReturn Feed::deliver(Ref<GstBuffer>& buffer) {
+  if (!negotiated_) {
+    const bool agreed = gst_base_src_negotiate(source_) != FALSE;
+    if (GST_PAD_IS_FLUSHING(GST_BASE_SRC_PAD(source_))) return GST_FLOW_FLUSHING;
+    if (!agreed) return GST_FLOW_NOT_NEGOTIATED;
+    negotiated_ = true;
+  }
+  auto [frame, metas, jumped] = std::move(*arrival_);
+  arrival_.reset();
+
+  const FrameInfo info = frame.info();
   const uint64_t sequence = frame.sequence();
   const bool dropped = frame.dropped_before() > 0;
   guint flags = info.flags & frame_flags;
@@ -147,7 +174,7 @@ GstFlowReturn Feed::deliver(Frame& frame, Ref<GstBuffer>& buffer) {
     GST_DEBUG_OBJECT(source_, "New %" GST_SEGMENT_FORMAT, &*segment);
     gst_base_src_push_segment(source_, &*segment);
   }
-  push(events);
+  push_events();
   if (dropped) post_qos(buffer.get());
 
   const std::scoped_lock lock(mutex_);
@@ -166,6 +193,7 @@ bool Feed::negotiate() {
   if (!offers) return true;  // Caps come with the first frame.
   const Ref best(gst_caps_copy_nth(offers.get(), 0));
   const GstClockTime duration = frame_duration(best.get());
+  restamper_.set_frame_period(static_cast<int64_t>(duration));
   bool new_rate = false;
   {
     const std::scoped_lock lock(mutex_);
@@ -213,8 +241,14 @@ void Feed::decide_allocation(GstQuery* query) {
     gst_query_remove_nth_allocation_pool(query, 0);
 }
 
-void Feed::push(const std::vector<Ref<GstEvent>>& events) const {
-  for (Ref<GstEvent> event : events) gst_pad_push_event(GST_BASE_SRC_PAD(source_), event.release());
+/// Those that a flush turns away are kept for the next frame.
+void Feed::push_events() {
+  GstPad* const pad = GST_BASE_SRC_PAD(source_);
+  auto event = unpushed_events_.begin();
+  for (; event != unpushed_events_.end(); ++event) {
+    if (!gst_pad_push_event(pad, Ref(*event).release()) && GST_PAD_IS_FLUSHING(pad)) break;
+  }
+  unpushed_events_.erase(unpushed_events_.begin(), event);
 }
 
 void Feed::post_qos(GstBuffer* buffer) {

@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "gst/common/errors.hpp"
 #include "gst/common/event_log.hpp"
 #include "gst/common/heat.hpp"
 #include "gst/source/inlet.hpp"
@@ -26,6 +27,10 @@ class Feed {
   void note_qos(int64_t deadline_ns) { restamper_.note_synchronizing(deadline_ns); }
   void note_resumed();
 
+  /// Leaves the ring, once the source has stopped streaming. Nothing can be had from it after that.
+  void leave();
+  [[nodiscard]] bool has_left() const { return left_; }
+
   // For the streaming thread.
 
   GstFlowReturn next(Ref<GstBuffer>& buffer);
@@ -33,13 +38,27 @@ class Feed {
   void decide_allocation(GstQuery* query);
 
   /// Gives back what the streaming thread held. It has stopped.
-  void clear() { inlet_.reset(); }
+  void clear() {
+    drop_frame();
+    inlet_.reset();
+  }
+  void drop_frame() { arrival_.reset(); }
 
  private:
+  /// A frame whose description has been read and checked. It outlasts a flush that interrupts the
+  /// negotiation for it.
+  struct Arrival {
+    Frame frame;
+    Ref<GstBuffer> metas;
+    bool jumped = false;  ///< The producer is new, or has flushed.
+  };
+
   Status take(Frame& frame);
-  GstFlowReturn deliver(Frame& frame, Ref<GstBuffer>& buffer);
+  void read(Frame& frame);
+  void read_events(Bytes stream_data);
+  GstFlowReturn deliver(Ref<GstBuffer>& buffer);
   [[nodiscard]] bool should_copy(const Frame& frame) const;
-  void push(const std::vector<Ref<GstEvent>>& events) const;
+  void push_events();
   PLUGIN_COLD void post_qos(GstBuffer* buffer);
   void report(const ConsumerEvent& event);
 
@@ -47,9 +66,14 @@ class Feed {
   const SourceSettings settings_;
   SharedContext& context_;
   Restamper restamper_;
+  std::atomic<bool> ring_ended_ = false;
+  std::atomic<bool> left_ = false;
 
   std::optional<Inlet> inlet_{std::in_place};
+  std::optional<Arrival> arrival_;
   EventLogReader log_;
+  std::vector<Ref<GstEvent>> unpushed_events_;
+  WarnOnce warn_{GST_ELEMENT_CAST(source_)};
   uint64_t stream_id_ = 0;
   Memory ring_memory_ = Memory::host;
   bool negotiated_ = false;

@@ -13,10 +13,22 @@ int64_t bounded(uint64_t time) {
                                        : 0;
 }
 
-GstSegment default_segment() {
+/// The least step that containers can tell from none.
+constexpr int64_t least_step_ns = GST_MSECOND;
+
+/// A segment in which PTS is running time. It starts at its first frame, or a rate converter would
+/// fill the time before that.
+GstSegment running_time_segment(int64_t first_ns) {
   GstSegment segment;
   gst_segment_init(&segment, GST_FORMAT_TIME);
+  segment.start = segment.position = segment.time = segment.base = first_ns;
   return segment;
+}
+
+/// How long a frame of that duration is shown in that segment.
+int64_t shown_for(int64_t duration_ns, const GstSegment& segment) {
+  const double shown_ns = static_cast<double>(bounded(duration_ns)) / std::abs(segment.rate);
+  return static_cast<int64_t>(std::clamp<double>(shown_ns, 1, horizon_ns));
 }
 
 /// The place in the segment at which the frame starts to be shown.
@@ -37,47 +49,118 @@ GstSegment cut(const GstSegment& segment, guint64 place, int64_t base) {
   return rest;
 }
 
+int64_t running_time_at(guint64 place, const GstSegment& segment) {
+  return bounded(gst_segment_to_running_time(&segment, GST_FORMAT_TIME, place));
+}
+
 }  // namespace
 
 std::optional<GstSegment> Restamper::stamp(GstBuffer* buffer, const FrameInfo& info,
                                            const GstSegment& theirs, Moment now) {
+  Arrival frame{info, theirs, std::max<int64_t>(now.running_ns, 0)};
+  frame.info.present_time_ns = std::min(info.present_time_ns, now.monotonic_ns);
+  frame.presented_ns = now.to_running(frame.info.present_time_ns);
+  // A frame that stays without a time cannot end a break. The first that has one does that.
+  frame.follows_break =
+      (mode_ != Mode::original || info.pts_ns != no_time) && broken_.exchange(false);
+
   GST_BUFFER_DURATION(buffer) = info.duration_ns;
-  if (mode_ == Mode::original) {
-    GST_BUFFER_PTS(buffer) = info.pts_ns;
-    GST_BUFFER_DTS(buffer) = info.dts_ns;
-    return stamp_original(buffer, info, theirs, now);
+  if (mode_ == Mode::clock) return stamp_clock(buffer, frame);
+  if (mode_ != Mode::original) {
+    const int64_t previous_pts_ns = last_pts_ns_;
+    frame.info.pts_ns = pts_or_made(frame);
+    // A muxer would give a recording's last frame no length, and players would leave it out.
+    if (info.duration_ns == no_time && (info.pts_ns == no_time || mode_ == Mode::continuous)) {
+      const bool spaced = !frame.follows_break && last_pts_ns_ > previous_pts_ns;
+      GST_BUFFER_DURATION(buffer) =
+          duration_or(info, spaced ? last_pts_ns_ - previous_pts_ns : no_time);
+    }
   }
-  const bool first = last_ns_ == no_time;
-  const int64_t presented = now.to_running(std::min(info.present_time_ns, now.monotonic_ns));
-  GST_BUFFER_PTS(buffer) = last_ns_ = std::max(presented, last_ns_ + 1);
-  return first ? std::optional(default_segment()) : std::nullopt;
+  return mode_ == Mode::continuous ? stamp_continuous(buffer, frame)
+                                   : stamp_original(buffer, frame);
 }
 
-std::optional<GstSegment> Restamper::stamp_original(GstBuffer* buffer, const FrameInfo& info,
-                                                    const GstSegment& theirs, Moment now) {
-  const bool same_segment = theirs_ && gst_segment_is_equal(&*theirs_, &theirs);
-  const guint64 place = shown_from(info, theirs);
-  const int64_t their_ns = bounded(gst_segment_to_running_time(&theirs, GST_FORMAT_TIME, place));
-  if (info.pts_ns == no_time) {
-    // There is nothing to place. The first frame that has a time does that.
+int64_t Restamper::duration_or(const FrameInfo& info, int64_t otherwise_ns) const {
+  if (info.duration_ns > 0) return bounded(info.duration_ns);
+  return period_ns_ > 0 ? period_ns_ : otherwise_ns;
+}
+
+/// A made PTS follows the time of presentation, but is at least a frame's length after the last.
+int64_t Restamper::pts_or_made(const Arrival& frame) {
+  const FrameInfo& info = frame.info;
+  if (info.pts_ns != no_time || frame.follows_break) {
+    last_pts_ns_ = bounded(info.pts_ns != no_time ? info.pts_ns : frame.segment.start);
+    pts_lead_ns_ = last_pts_ns_ - info.present_time_ns;
+  } else {
+    last_pts_ns_ = bounded(std::max(info.present_time_ns + pts_lead_ns_,
+                                    last_pts_ns_ + duration_or(info, least_step_ns)));
+  }
+  return info.pts_ns != no_time ? info.pts_ns : last_pts_ns_;
+}
+
+bool Restamper::is_stalled(const Arrival& frame, int64_t their_ns) const {
+  const int64_t deadline_ns = deadline_ns_;
+  return deadline_ns != no_time && frame.presented_ns > their_ns + offset_ns_ + deadline_ns;
+}
+
+std::optional<GstSegment> Restamper::stamp_clock(GstBuffer* buffer, const Arrival& frame) {
+  // Frames that were presented while this pipeline did not run fall before the last stamp. They go
+  // after it, with a sixteenth less than their spacing, until the stamps are back on the clock.
+  int64_t earliest_ns = 0;
+  if (last_ns_ != no_time) {
+    const int64_t interval_ns = std::max<int64_t>(frame.info.present_time_ns - last_present_ns_, 1);
+    const int64_t usual_ns =
+        std::min<int64_t>(duration_or(frame.info, last_interval_ns_), GST_SECOND);
+    const int64_t step_ns = std::min(interval_ns, usual_ns);
+    earliest_ns = last_ns_ + step_ns - (step_ns / 16);
+    last_interval_ns_ = interval_ns;
+  }
+  last_present_ns_ = frame.info.present_time_ns;
+  GST_BUFFER_PTS(buffer) = last_ns_ = std::max(frame.presented_ns, earliest_ns);
+  return frame.follows_break ? std::optional(running_time_segment(last_ns_)) : std::nullopt;
+}
+
+std::optional<GstSegment> Restamper::stamp_original(GstBuffer* buffer, const Arrival& frame) {
+  const GstSegment& theirs = frame.segment;
+  GST_BUFFER_PTS(buffer) = frame.info.pts_ns;
+  GST_BUFFER_DTS(buffer) = frame.info.dts_ns;
+  const guint64 place = shown_from(frame.info, theirs);
+  if (frame.info.pts_ns == no_time) {
     if (std::exchange(theirs_, theirs)) return std::nullopt;
-    return cut(theirs, place, std::max<int64_t>(now.running_ns, 0));
+    return cut(theirs, place, frame.now_ns);
   }
 
-  const int64_t deadline_ns = deadline_ns_;
-  const int64_t presented = now.to_running(std::min(info.present_time_ns, now.monotonic_ns));
-  const bool stalled = deadline_ns != no_time && presented > their_ns + offset_ns_ + deadline_ns;
+  const int64_t their_ns = running_time_at(place, theirs);
   const bool backwards = their_ns + offset_ns_ < last_ns_;
-  const bool anchors = broken_.exchange(false) || stalled || backwards;
+  const bool anchors = frame.follows_break || is_stalled(frame, their_ns) || backwards;
   if (backwards) GST_BUFFER_FLAG_SET(buffer, GST_BUFFER_FLAG_DISCONT);
-  if (anchors) offset_ns_ = std::max({now.running_ns, last_end_ns_, int64_t{0}}) - their_ns;
+  if (anchors) offset_ns_ = std::max(frame.now_ns, last_end_ns_) - their_ns;
 
   last_ns_ = std::clamp<int64_t>(their_ns + offset_ns_, 0, horizon_ns);
-  const double shown_ns = static_cast<double>(bounded(info.duration_ns)) / std::abs(theirs.rate);
-  last_end_ns_ = last_ns_ + static_cast<int64_t>(std::clamp<double>(shown_ns, 1, horizon_ns));
-  if (!anchors && same_segment) return std::nullopt;
+  last_end_ns_ = last_ns_ + shown_for(frame.info.duration_ns, theirs);
+  if (!anchors && theirs_ && gst_segment_is_equal(&*theirs_, &theirs)) return std::nullopt;
   theirs_ = theirs;
   return cut(theirs, place, last_ns_);
+}
+
+std::optional<GstSegment> Restamper::stamp_continuous(GstBuffer* buffer, const Arrival& frame) {
+  const bool first = last_ns_ == no_time;
+  const int64_t their_ns = running_time_at(shown_from(frame.info, frame.segment), frame.segment);
+  const bool jumped = frame.follows_break || their_ns + offset_ns_ <= last_ns_;
+  if (jumped) offset_ns_ = last_end_ns_ - their_ns;
+  const bool put_back = first || is_stalled(frame, their_ns);
+  if (put_back) offset_ns_ = std::max(frame.now_ns, last_end_ns_) - their_ns;
+
+  const int64_t pts_ns = std::clamp<int64_t>(their_ns + offset_ns_, 0, horizon_ns);
+  // A frame of no known length lasts as long as the one before it did.
+  const int64_t spacing_ns = jumped || put_back ? last_end_ns_ - last_ns_ : pts_ns - last_ns_;
+  const int64_t duration_ns = duration_or(frame.info, no_time);
+  const int64_t shown_ns =
+      duration_ns == no_time ? spacing_ns : shown_for(duration_ns, frame.segment);
+  if (frame.info.duration_ns > 0) GST_BUFFER_DURATION(buffer) = shown_ns;
+  GST_BUFFER_PTS(buffer) = last_ns_ = pts_ns;
+  last_end_ns_ = pts_ns + std::max(shown_ns, least_step_ns);
+  return first ? std::optional(running_time_segment(pts_ns)) : std::nullopt;
 }
 
 }  // namespace cudaring::gst

@@ -10,7 +10,7 @@ namespace cudaring::gst {
 
 // The first two have the numbers of nvcodec's.
 enum class IoMode : uint8_t { copy, import, automatic };
-enum class TimestampMode : uint8_t { automatic, clock, original };
+enum class TimestampMode : uint8_t { automatic, clock, original, continuous };
 
 /// The source's properties.
 struct SourceSettings {

@@ -35,6 +35,7 @@ constexpr GEnumValue timestamp_modes[] = {
     {0, "original when lossless, else clock", "auto"},
     {1, "When the producer presented the frame, in this pipeline's running time", "clock"},
     {2, "The producer's timestamps, under segments that keep running time rising", "original"},
+    {3, "The producer's spacing, in one segment whose PTS never goes back", "continuous"},
     {}};
 
 bool is_streaming_thread(GstPad* pad) {
@@ -50,6 +51,14 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
     gst_base_src_set_live(base(), TRUE);
     gst_base_src_set_format(base(), GST_FORMAT_TIME);
     gst_base_src_set_automatic_eos(base(), FALSE);  // The end of a segment is not the ring's.
+    gst_pad_add_probe(
+        GST_BASE_SRC_PAD(base()),
+        static_cast<GstPadProbeType>(GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM |
+                                     GST_PAD_PROBE_TYPE_QUERY_DOWNSTREAM),
+        [](GstPad*, GstPadProbeInfo* info, gpointer self) {
+          return Virtual<&Source::intercept>::call(self, info);
+        },
+        source, nullptr);
   }
 
   static void describe(GstPushSrcClass* klass);
@@ -59,6 +68,28 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
 
   [[nodiscard]] GstBaseSrc* base() const { return GST_BASE_SRC_CAST(object()); }
   static GstBaseSrcClass* parent_base() { return GST_BASE_SRC_CLASS(parent()); }
+
+  /// Sees what the base class sends by itself, for which it has no virtual methods.
+  GstPadProbeReturn intercept(GstPadProbeInfo* info) {
+    if (GST_IS_QUERY(info->data)) {
+      // The base class asks for a pool as it starts, but our caps come only with the first frame.
+      GstQuery* const query = GST_PAD_PROBE_INFO_QUERY(info);
+      if (GST_QUERY_TYPE(query) != GST_QUERY_ALLOCATION) return GST_PAD_PROBE_OK;
+      GstCaps* caps = nullptr;
+      gst_query_parse_allocation(query, &caps, nullptr);
+      return caps ? GST_PAD_PROBE_OK : GST_PAD_PROBE_DROP;
+    }
+    // However streaming ends, it ends with EOS. A source that stayed would pace its producer.
+    const auto running = feed();
+    if (running && GST_EVENT_TYPE(GST_PAD_PROBE_INFO_EVENT(info)) == GST_EVENT_EOS) {
+      running->leave();
+      if (is_streaming_thread(GST_BASE_SRC_PAD(base()))) {
+        unpushed_ = {};
+        running->drop_frame();
+      }
+    }
+    return GST_PAD_PROBE_OK;
+  }
 
   gboolean start() {
     const SourceSettings given = settings();
@@ -76,7 +107,7 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
     last->consumer().close();
     last->clear();
     const std::scoped_lock lock(mutex_);
-    last_stats_ = last->consumer().stats();
+    last_stats_ = last->consumer().all_stats();
     feed_.reset();
     return TRUE;
   }
@@ -147,6 +178,13 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
   }
 
   GstFlowReturn create(GstBuffer** buffer) {
+    if (feed_->has_left()) {
+      if (GST_PAD_IS_EOS(GST_BASE_SRC_PAD(base()))) return GST_FLOW_EOS;
+      // A flush has undone the EOS.
+      stop();
+      start();
+      if (flushing_) return GST_FLOW_FLUSHING;
+    }
     GstFlowReturn flow = unpushed_ ? GST_FLOW_OK : feed_->next(unpushed_);
     // A pause is waited out here. If it were over by the time that this returned FLUSHING, the base
     // class would stop streaming for good.
@@ -175,9 +213,9 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
     return feed_;
   }
 
-  [[nodiscard]] ConsumerStats stats() const {
+  [[nodiscard]] Fields stats() const {
     const std::scoped_lock lock(mutex_);
-    return feed_ ? feed_->consumer().stats() : last_stats_;
+    return feed_ ? feed_->consumer().all_stats() : last_stats_;
   }
 
   SharedContext context_;
@@ -194,7 +232,7 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
   /// Taken before the consumer's own.
   mutable std::mutex mutex_;
   std::shared_ptr<Feed> feed_;
-  ConsumerStats last_stats_;
+  Fields last_stats_ = to_fields(ConsumerStats());
 };
 
 void Source::describe(GstPushSrcClass* klass) {
@@ -274,12 +312,16 @@ void Source::add_properties(GstPushSrcClass* klass) {
                                 set_when_stopped));
   add_reading(
       klass,
-      [](Source& self, GValue* value) { g_value_set_boolean(value, self.stats().connected); },
+      [](Source& self, GValue* value) {
+        g_value_set_boolean(value, self.stats().get<bool>("connected"));
+      },
       g_param_spec_boolean("connected", "Connected", "Whether there is a producer now", FALSE,
                            read_only));
   add_reading(
       klass,
-      [](Source& self, GValue* value) { g_value_take_boxed(value, to_structure(self.stats())); },
+      [](Source& self, GValue* value) {
+        g_value_take_boxed(value, to_structure("cudaring-consumer-stats", self.stats()));
+      },
       g_param_spec_boxed("ring-stats", "Ring statistics",
                          "Frames delivered, dropped and copied, reconnects and latency",
                          GST_TYPE_STRUCTURE, read_only));

@@ -308,7 +308,7 @@ ELEMENT_TEST(an_element_that_draws_in_place_changes_only_its_own_copy) {
   });
   painter.set_state(GST_STATE_PLAYING);
   const Pipeline producer(ring.from_pattern("num-buffers=2", "wait-for-consumers=2"));
-  for (const Ref<GstSample>& sample : painter.pull_all()) EXPECT(!has_pattern(sample));
+  for (int i = 0; i < 2; ++i) EXPECT(!has_pattern(painter.pull()));
   for (int i = 0; i < 2; ++i) EXPECT(has_pattern(witness.pull()));
 }
 

@@ -2,6 +2,8 @@ executable(
   'element-tests',
   'check.cpp',
   'frames_test.cpp',
+  'recording_test.cpp',
+  'survival_test.cpp',
   'metadata_test.cpp',
   'neighbours_test.cpp',
   'pool_test.cpp',

@@ -1,4 +1,5 @@
 // What travels with the frames: their fields, their metas, and the events between them.
+#include <atomic>
 #include <mutex>
 
 #include "check/check.hpp"
@@ -235,6 +236,69 @@ ELEMENT_TEST(host_the_log_of_events_stays_bounded_and_tells_of_one_that_cannot_g
       gst_event_new_custom(GST_EVENT_CUSTOM_DOWNSTREAM,
                            gst_structure_new("note", "where", G_TYPE_POINTER, &ring, nullptr)));
   script.producer.wait_for(GST_MESSAGE_WARNING, "cannot be serialized");
+}
+
+ELEMENT_TEST(host_events_that_add_up_past_the_limit_cost_a_warning_and_no_frame) {
+  for (const auto type : {GST_EVENT_CUSTOM_DOWNSTREAM, GST_EVENT_CUSTOM_DOWNSTREAM_STICKY}) {
+    for (const int events_a_frame : {1, 8}) {
+      const Ring ring;
+      const Pipeline consumer(ring.to_app());
+      const Script script(ring);
+      const std::string word(200'000, 'x');
+      for (int number = 0; number < 8; ++number) {
+        const std::string name = "note" + std::to_string(number);
+        script.send(gst_event_new_custom(
+            type, gst_structure_new(name.c_str(), "word", G_TYPE_STRING, word.c_str(), nullptr)));
+        if ((number + 1) % events_a_frame != 0) continue;
+        script.frame(number);
+        EXPECT(has_pattern(consumer.pull()));
+      }
+      if (events_a_frame == 8 || type == GST_EVENT_CUSTOM_DOWNSTREAM_STICKY) {
+        script.producer.wait_for(GST_MESSAGE_WARNING, "over 1 MiB together");
+      }
+    }
+  }
+}
+
+ELEMENT_TEST(host_each_type_of_meta_that_cannot_cross_is_warned_of_once) {
+  gst_meta_register_custom_simple("PointerMeta");
+  const Ring ring;
+  const Pipeline producer(ring.from_app("wait-for-consumers=0"));
+  for (int number = 0; number < 5; ++number) {
+    Ref<GstBuffer> buffer = pattern_buffer(number);
+    gst_buffer_add_video_affine_transformation_meta(buffer.get());
+    gst_structure_set(
+        gst_custom_meta_get_structure(gst_buffer_add_custom_meta(buffer.get(), "PointerMeta")),
+        "where", G_TYPE_POINTER, &ring, nullptr);
+    producer.push(buffer);
+  }
+  EXPECT(eventually([&] { return producer.stat("sink", "frames") == 5; }));
+  producer.wait_for(GST_MESSAGE_WARNING, "GstVideoAffineTransformationMeta");
+  producer.wait_for(GST_MESSAGE_WARNING, "PointerMeta");
+  EXPECT(!Ref(gst_bus_pop_filtered(GST_ELEMENT_BUS(producer.get()), GST_MESSAGE_WARNING)));
+}
+
+ELEMENT_TEST(host_a_flush_during_negotiation_loses_no_sticky_event) {
+  const Ring ring;
+  const Pipeline consumer(ring.to_app(), GST_STATE_NULL);
+  Diary diary(consumer);
+  const Ref pad(gst_element_get_static_pad(consumer["source"], "src"));
+  std::atomic<bool> negotiating = false;
+  watch(consumer["out"], "sink", GST_PAD_PROBE_TYPE_QUERY_DOWNSTREAM, [&](GstPadProbeInfo* info) {
+    if (GST_QUERY_TYPE(info->data) != GST_QUERY_ACCEPT_CAPS || negotiating.exchange(true)) return;
+    EXPECT(eventually([&] { return GST_PAD_IS_FLUSHING(pad.get()); }));
+  });
+  consumer.set_state(GST_STATE_PLAYING);
+  const Script script(ring);
+  script.title("film", GST_TAG_SCOPE_GLOBAL);
+  script.frame(0);
+  EXPECT(eventually([&] { return negotiating.load(); }));
+  EXPECT(gst_element_send_event(consumer["source"], gst_event_new_flush_start()));
+  EXPECT(gst_element_send_event(consumer["source"], gst_event_new_flush_stop(FALSE)));
+  script.frame(1);
+  script.send(gst_event_new_eos());
+  (void)consumer.pull_all();
+  diary.expect("film! 0 1 ");
 }
 
 }  // namespace cudaring::test

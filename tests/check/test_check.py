@@ -1,6 +1,7 @@
 """Runs each gst-check test of the elements in a process of its own, under the leaks tracer."""
 
 import re
+import signal
 import subprocess
 
 import pytest
@@ -52,6 +53,8 @@ def run(spawn, name, backend, env):
 def test(name, backend, spawn, request):
     if (element := NEEDS.get((name, backend))) and not gst.has_element(element):
         pytest.skip(f"needs {element}")
+    if name.startswith("h264_") and not all(map(gst.has_element, ["x264enc", "avdec_h264"])):
+        pytest.skip("needs x264enc and avdec_h264")
     env = gst.environment()
     if name.startswith("decodebin3"):
         env["CUDARING_TEST_CLIP"] = str(request.getfixturevalue("h264_clip"))
@@ -62,7 +65,9 @@ def test(name, backend, spawn, request):
     # GStreamer's CUDA library keeps its allocator for good.
     leaks = [line for line in process.lines if " :0:: object-alive, " in line]
     assert not [line for line in leaks if "GstCudaAllocator" not in line]
-    assert leaks or process.popen.returncode == 0
+    # The tracer ends the process with a fatal warning for that allocator too.
+    assert process.popen.returncode == (-signal.SIGTRAP if leaks else 0), process.output
+    assert not leaks or "Leaks detected" in process.output
 
 
 @pytest.mark.gpu

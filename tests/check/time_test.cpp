@@ -1,4 +1,4 @@
-// Timestamps, segments and latency, in both timestamp modes.
+// Timestamps, segments and latency, in each timestamp mode.
 #include <atomic>
 
 #include "check/check.hpp"

@@ -1,7 +1,9 @@
 """What a launch line does when its peer dies, freezes, restarts or is the wrong one."""
 
+import re
 import signal
 import socket
+import subprocess
 
 import pytest
 
@@ -121,3 +123,15 @@ def test_another_programs_socket_is_named_by_both_elements(launch, address, back
         other.listen()
         assert "nvcodec" in viewer(launch, address).fails()
         assert "nvcodec" in camera(launch, address, backend).fails()
+
+
+@pytest.mark.parametrize("offset", [100, -5])
+def test_a_time_namespace_does_not_change_the_frames_spacing(launch, spawn, address, offset):
+    unshare = ["unshare", "--time", f"--monotonic={offset}", "--fork", "--kill-child"]
+    if subprocess.run([*unshare, "true"], capture_output=True).returncode != 0:
+        pytest.skip("cannot make a time namespace here")
+    camera(launch, address, "host", size="width=16,height=16,framerate=50/1")
+    line = f"-v {gst.source(address, 'num-buffers=26')} ! fakesink silent=false"
+    output = spawn([*unshare, *gst.command(line)], gst.environment()).succeeds()
+    times = [float(seconds) for seconds in re.findall(r"pts: 0:00:([\d.]+)", output)]
+    assert len(times) == 26 and 0.25 < times[-1] - times[0] and times[0] < 30

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <gst/gst.h>
+
+#include "gst/common/ref.hpp"
+
+namespace cudaring::gst {
+
+/// Tells a sink that the application has sent EOS to its pipeline, as `gst-launch-1.0 -e` does.
+///
+/// A sink that waits cannot learn this from its pad: the source sends the EOS only once its thread
+/// is back from that very sink. A pipeline gives EOS to its source elements, the newest first, so
+/// this adds one that has no pads and only listens.
+class EosListener {
+ public:
+  explicit EosListener(GstElement* sink);
+  EosListener(const EosListener&) = delete;
+  EosListener& operator=(const EosListener&) = delete;
+  ~EosListener();
+
+  [[nodiscard]] bool heard() const;
+
+ private:
+  Ref<GstElement> element_;
+};
+
+}  // namespace cudaring::gst
