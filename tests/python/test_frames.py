@@ -201,3 +201,35 @@ def test_dlpacks_copy_and_device_requests_are_honoured(producer, connect):
         frame.__dlpack__(dl_device=(2, 0))
     with pytest.raises(TypeError, match="str is not a CUDA stream"):
         frame.read_on("fast")
+
+
+def test_asarray_gives_the_pixels_or_an_error(producer, connect):
+    ring = connect()
+    producer.publish(PICTURE)
+    frame = ring.receive()
+    assert np.shares_memory(np.asarray(frame), np.from_dlpack(frame))
+    assert np.array(frame).flags.writeable
+    np.testing.assert_array_equal(np.asarray(frame, np.float32), PICTURE)
+    producer.publish([PICTURE, np.zeros((3, 5, 2), np.uint8)], "NV12")
+    with pytest.raises(BufferError, match="planes"):
+        np.asarray(ring.receive())
+
+
+def dlpack_flags(capsule):
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )(capsule, b"dltensor_versioned")
+    return ctypes.c_uint64.from_address(pointer + 24).value
+
+
+def test_a_copy_is_compact_and_flagged_as_dlpack_specifies(producer, connect):
+    read_only, is_copied = 1, 2
+    ring = connect()
+    producer.publish(PICTURE)
+    frame = ring.receive()
+    assert not np.from_dlpack(frame).flags.c_contiguous
+    for exporter in frame, frame.planes[0]:
+        copy = np.from_dlpack(exporter, copy=True, device="cpu")
+        assert copy.flags.c_contiguous and (copy == PICTURE).all()
+        assert dlpack_flags(exporter.__dlpack__(max_version=(1, 0), copy=True)) == is_copied
+        assert dlpack_flags(exporter.__dlpack__(max_version=(1, 0), copy=False)) == read_only

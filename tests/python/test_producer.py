@@ -155,3 +155,28 @@ def test_a_refusal_is_logged(address, caplog):
         with pytest.raises(cudaring.RefusedError):
             cudaring.Consumer(address, delivery="lossless").receive()
         wait_until(lambda: producer.publish(noise(4, 4)) and "lossless" in caplog.text, "the log")
+
+
+@pytest.mark.parametrize(
+    ("planes", "format"),
+    [
+        ([noise(5, 7, 3)], "BGR"),
+        ([noise(5, 7, 4)], "xRGB"),
+        ([noise(5, 7), noise(3, 4, 2)], "NV21"),
+    ],
+)
+def test_a_frame_is_passed_on_in_its_own_format(producer, connect, planes, format):
+    ring = connect()
+    caps = f"video/x-raw, format={format}, width=7, height=5, colorimetry=bt601"
+    producer.publish(planes, format, caps=caps)
+    producer.publish(ring.receive())
+    frame = ring.receive()
+    assert (frame.format, frame.caps) == (format, caps)
+    for plane, sent in zip(frame.planes, planes, strict=True):
+        np.testing.assert_array_equal(plane, sent)
+    assert producer.stats().copy_reasons == {"tensor": 1, "frame": 1}
+
+
+def test_a_frame_with_no_consumer_counts_as_published(producer):
+    assert producer.publish(noise(5, 7)) is True
+    assert (producer.stats().frames, producer.stats().dropped) == (1, 0)

@@ -43,6 +43,7 @@ class Consumer:
     ) -> None:
         choice("io_mode", io_mode, get_args(IoMode))
         self._io_mode = io_mode
+        self._closed = False
         self._address = os.fsdecode(address)
         self._max_held = whole("max_held", max_held)
         self._reader = _native.Reader(
@@ -94,13 +95,16 @@ class Consumer:
         result = self._reader.next(wait_ns)
         if isinstance(result, _native.Loan):
             copy = self._io_mode == "copy" or (self._io_mode == "auto" and self._at_limit())
-            frame = Frame(result.clone(*_streams.DEFAULT) if copy else result, private=copy)
+            if copy:
+                result = result.clone(result.layout(), result.device() >= 0, *_streams.DEFAULT)
+            frame = Frame(result, private=copy)
         else:
             frame = None
         _waiting.log(self._reader.messages())
         if result == Status.ENDED:
             raise EndOfStream(f"The producer at {self._address} ended its stream")
         if result == Status.INTERRUPTED:
+            self._closed = True
             raise ClosedError(f"The consumer of {self._address} is closed")
         return frame
 
@@ -113,6 +117,10 @@ class Consumer:
 
     def stats(self) -> ConsumerStats:
         return ConsumerStats(**self._reader.stats())
+
+    def leave(self) -> None:
+        """Takes no more frames, and so stops pacing the producer. `receive` then finds the end."""
+        self._reader.leave()
 
     def close(self) -> None:
         """Leaves the ring, and ends an iteration on any thread. Frames and tensors stay valid."""
@@ -130,8 +138,12 @@ class Consumer:
     def __next__(self) -> Frame:
         try:
             return self.receive()
-        except (EndOfStream, ClosedError):
-            raise StopIteration from None
+        except (EndOfStream, ClosedError) as error:
+            raise self._end_or(error, StopIteration()) from None
+
+    def _end_or(self, error: Exception, end: Exception) -> Exception:
+        """What an iteration raises. A forked child's ClosedError must not pass for an end."""
+        return end if isinstance(error, EndOfStream) or self._closed else error
 
     def __aiter__(self) -> Self:
         return self
@@ -143,8 +155,8 @@ class Consumer:
         try:
             while (frame := self.receive(0)) is None:
                 await _readable(self.fileno())
-        except (EndOfStream, ClosedError):
-            raise StopAsyncIteration from None
+        except (EndOfStream, ClosedError) as error:
+            raise self._end_or(error, StopAsyncIteration()) from None
         return frame
 
 

@@ -25,15 +25,23 @@ class _Hold:
             raise ClosedError("The frame has been released")
         return loan
 
-    def open(self, stream: _streams.Stream, copy: bool) -> Access:
-        loans = [self.get()]
-        if copy:
-            loans.append(loans[0].clone(*stream))
+    def open(self, stream: _streams.Stream) -> Access:
+        loan = self.get()
+        return Access(loan, _read_on(loan, stream), self.private)
+
+    def copy(self, layout: _native.Layout, on_gpu: bool, stream: _streams.Stream) -> Access:
+        loan = self.get()
         if stream.handle == _streams.PER_THREAD_HANDLE:
-            # The release may come on another thread. The default stream is behind every thread's.
-            for loan in loans:
-                loan.read_on(*_streams.DEFAULT)
-        return Access(loans[-1], loans[-1].read_on(*stream), self.private or copy)
+            _read_on(loan, stream)
+        copy = loan.clone(layout, on_gpu, *stream)
+        return Access(copy, _read_on(copy, stream), writable=True)
+
+
+def _read_on(loan: _native.Loan, stream: _streams.Stream) -> int:
+    if stream.handle == _streams.PER_THREAD_HANDLE:
+        # The release may come on another thread. The default stream is behind every thread's.
+        loan.read_on(*_streams.DEFAULT)
+    return loan.read_on(*stream)
 
 
 class Frame(Pixels):
@@ -100,7 +108,7 @@ class Frame(Pixels):
         It waits for the producer's work, and the release waits for it. `from_dlpack` does this
         for the stream that is current.
         """
-        self._source.open(_streams.named(stream), copy=False)
+        self._source.open(_streams.named(stream))
 
     def release(self) -> None:
         """Gives up this reference to the slot. Tensors that were made from it stay valid."""

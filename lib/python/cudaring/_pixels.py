@@ -1,11 +1,13 @@
 """Shows the pixels of a frame or a slot as tensors, through DLPack."""
 
 import itertools
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from cudaring import _native, _streams
 
 CPU, CUDA = 1, 2  # DLPack's device types
+
+_DLPACK_ALIGNMENT = 256
 
 
 class Geometry(NamedTuple):
@@ -31,7 +33,8 @@ class Source(Protocol):
 
     device: int  # -1 for host memory.
 
-    def open(self, stream: _streams.Stream, copy: bool) -> Access: ...
+    def open(self, stream: _streams.Stream) -> Access: ...
+    def copy(self, layout: _native.Layout, on_gpu: bool, stream: _streams.Stream) -> Access: ...
 
 
 def plane_geometries(layout: _native.Layout) -> list[Geometry]:
@@ -69,11 +72,17 @@ def whole_geometry(planes: list[Geometry]) -> Geometry | None:
 
 
 class _Exporter:
-    __slots__ = ("_source",)
+    __slots__ = ("_layout", "_source")
 
+    _layout: _native.Layout
     _source: Source
 
     def _geometry(self) -> Geometry:
+        """Where the tensor lies in the slot."""
+        raise NotImplementedError
+
+    def _compact(self) -> tuple[_native.Layout, Geometry]:
+        """The layout of a copy with no padding, and where the tensor lies in that."""
         raise NotImplementedError
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -88,32 +97,62 @@ class _Exporter:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        geometry, device = self._geometry(), self._source.device
+        device = self._source.device
+        named = _streams.DEFAULT if device < 0 else _streams.named(stream)
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
             where = "in host memory" if device < 0 else f"on GPU {device}"
-            raise BufferError(f"The pixels are {where}. Import them there, then move the tensor")
-        access = self._source.open(
-            _streams.DEFAULT if device < 0 else _streams.named(stream), bool(copy)
-        )
-        view = (_native.view if access.writable else _native.read_only_view)(
+            if tuple(dl_device) != (CPU, 0):
+                raise BufferError(
+                    f"The pixels are {where}. Import them there, then move the tensor"
+                )
+            if copy is False:
+                raise BufferError(f"The pixels are {where}, so host memory takes a copy")
+            device, copy = -1, True
+        if copy:
+            layout, geometry = self._compact()
+            access = self._source.copy(layout, device >= 0, named)
+        else:
+            geometry = self._geometry()
+            access = self._source.open(named)
+        return _native.make_capsule(
             access.owner,
             access.address + geometry.offset,
             geometry.shape,
             geometry.strides,
             geometry.sample_bytes,
             device,
+            writable=access.writable,
+            copied=bool(copy),
+            max_version=max_version,
         )
-        return view.__dlpack__(max_version=max_version)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        """For `numpy.asarray`. Only NumPy calls this, so importing it here costs nothing."""
+        import numpy
+
+        if self._source.device >= 0:
+            raise TypeError(
+                f"The pixels are on GPU {self._source.device}, and NumPy would copy them unasked. "
+                'Use numpy.from_dlpack(frame, device="cpu")'
+            )
+        pixels = numpy.from_dlpack(self)
+        return numpy.array(pixels, dtype, copy=True) if copy else numpy.asarray(pixels, dtype)
 
 
 class Plane(_Exporter):
     """One plane of a Frame or a Slot. Pass it to a framework's `from_dlpack`."""
 
-    __slots__ = ("_place",)
+    __slots__ = ("_index", "_place")
 
-    def __init__(self, source: Source, geometry: Geometry) -> None:
+    def __init__(self, source: Source, layout: _native.Layout, index: int, place: Geometry) -> None:
         self._source = source
-        self._place = geometry
+        self._layout = layout
+        self._index = index
+        self._place = place
+
+    def _compact(self) -> tuple[_native.Layout, Geometry]:
+        layout = self._layout.compact(_DLPACK_ALIGNMENT)
+        return layout, plane_geometries(layout)[self._index]
 
     def _geometry(self) -> Geometry:
         return self._place
@@ -144,17 +183,26 @@ class Pixels(_Exporter):
 
     def __init__(self, source: Source, layout: _native.Layout) -> None:
         self._source = source
+        self._layout = layout
         self.format: str = layout.format
         self.width: int = layout.width
         self.height: int = layout.height
         self.memory: Literal["cuda", "host"] = "host" if source.device < 0 else "cuda"
         self.device: int | None = None if source.device < 0 else source.device
         self.planes: tuple[Plane, ...] = tuple(
-            Plane(source, geometry) for geometry in plane_geometries(layout)
+            Plane(source, layout, index, place)
+            for index, place in enumerate(plane_geometries(layout))
         )
 
     def _geometry(self) -> Geometry:
-        geometry = whole_geometry([plane._geometry() for plane in self.planes])
+        return self._whole([plane._geometry() for plane in self.planes])
+
+    def _compact(self) -> tuple[_native.Layout, Geometry]:
+        layout = self._layout.compact(1)
+        return layout, self._whole(plane_geometries(layout))
+
+    def _whole(self, planes: list[Geometry]) -> Geometry:
+        geometry = whole_geometry(planes)
         if geometry is None:
             raise BufferError(
                 f"The planes of this {self.format} frame do not make one tensor. Use .planes[0] "

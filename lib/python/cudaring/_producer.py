@@ -1,15 +1,20 @@
 """The writing end of a ring."""
 
+import atexit
 import os
+import sys
+import weakref
 from collections.abc import Callable, Sequence
+from traceback import format_exception_only
 from typing import Literal, Self, get_args
 
 from cudaring import _native, _waiting
 from cudaring._arguments import DEFAULT_ADDRESS, INT64_MAX, Address, choice, text, whole
 from cudaring._errors import ClosedError, InvalidArgumentError
+from cudaring._frame import Frame
 from cudaring._slot import Slot
 from cudaring._stats import ProducerStats, producer_stats
-from cudaring._tensors import CopySource, Tensor
+from cudaring._tensors import CopySource, FrameSource, Tensor
 from cudaring._waiting import Status
 
 Memory = Literal["auto", "cuda", "host"]
@@ -47,6 +52,7 @@ class Producer:
             device=whole("device", device),
         )
         self._device = self._writer.device()
+        _open.add(self)
 
     @property
     def memory(self) -> Literal["cuda", "host"]:
@@ -64,7 +70,7 @@ class Producer:
 
     def publish(
         self,
-        pixels: Slot | Tensor | Sequence[Tensor],
+        pixels: Slot | Frame | Tensor | Sequence[Tensor],
         format: str | None = None,
         *,
         pts_ns: int | None = None,
@@ -75,11 +81,14 @@ class Producer:
         metadata: bytes = b"",
         timeout: float | None = None,
     ) -> bool:
-        """Publishes a slot as it is, or a copy of a tensor or of a list of planes.
+        """Publishes a slot as it is, or a copy of a frame, a tensor or a list of planes.
 
-        It waits only for lossless consumers. False means that nobody got the frame: `timeout`
-        seconds passed, or there was no slot to copy into.
+        It waits only for lossless consumers. False means that the frame was not published:
+        `timeout` seconds passed, or there was no slot to copy into. Having no consumer is neither.
         """
+        frame = pixels if isinstance(pixels, Frame) and format in (None, pixels.format) else None
+        if frame is not None and caps is None:
+            caps = frame.caps  # They have the colorimetry.
         description = _native.Description(
             _time("pts_ns", pts_ns),
             _time("duration_ns", duration_ns),
@@ -97,7 +106,11 @@ class Producer:
                 pixels.release()
             return published
 
-        source = CopySource(pixels, text("format", format), self._device)
+        source = (
+            CopySource(pixels, text("format", format), self._device)
+            if frame is None
+            else FrameSource(frame, self._device)
+        )
         return self._wait(
             lambda ns: self._writer.publish_copy(
                 source.layout,
@@ -135,7 +148,7 @@ class Producer:
         return False
 
     def _tidy(self) -> None:
-        self._writer.drop_read_sources()
+        _native.drop_unused_objects()
         _waiting.log(self._writer.messages())
 
     def stats(self) -> ProducerStats:
@@ -144,16 +157,39 @@ class Producer:
     def close(self) -> None:
         """Frees the address, and waits for no consumer. They drain, then see the end."""
         self._writer.close()
+        _open.discard(self)
         self._tidy()
+
+    def abort(self, reason: str = "") -> None:
+        """Like `close`, but consumers see a lost producer, with that reason, and not an end."""
+        self._writer.abort(text("reason", reason).encode(errors="backslashreplace").decode())
+        self.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        # A stream that was cut short by a fault must not look complete. Ctrl-C is no fault.
-        if isinstance(error, Exception):
-            self._writer.abort()
+        if error is not None and _is_failure(error):
+            self.abort("".join(format_exception_only(error)).strip())
         self.close()
+
+
+def _is_failure(error: BaseException) -> bool:
+    """Whether it cut the stream short. Ctrl-C and an exit with status 0 are ways to end one."""
+    if isinstance(error, SystemExit):
+        return error.code not in (None, 0)
+    return not isinstance(error, KeyboardInterrupt | GeneratorExit)
+
+
+_open: weakref.WeakSet[Producer] = weakref.WeakSet()
+
+
+@atexit.register
+def _end_open_producers() -> None:
+    # After an uncaught Ctrl-C, Python ends by that signal and has no exit status.
+    if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        for producer in list(_open):
+            producer._writer.end_with_exit_status()
 
 
 def _time(name: str, ns: int | None) -> int:

@@ -33,10 +33,12 @@ class _Hold:
             raise ClosedError("The slot has been published or released")
         return room
 
-    def open(self, stream: _streams.Stream, copy: bool) -> Access:
+    def copy(self, layout: _native.Layout, on_gpu: bool, stream: _streams.Stream) -> Access:
         self.get()
-        if copy:
-            raise BufferError("A slot is there to be written in place, so it exports no copy")
+        raise BufferError("A slot is there to be written in place, so it exports no copy")
+
+    def open(self, stream: _streams.Stream) -> Access:
+        self.get()
         if self.device >= 0 and self.stream is None:
             # The writer's stream has to wait for the last write to this memory, and is known only
             # now. Nothing has been written, so the slot can be swapped for one lent on it.

@@ -1,7 +1,11 @@
-"""The counters of a ring, under the names that they have in C++, the elements and the command."""
+"""The counters of a ring, under the names that they have in C++, the elements and the command.
+
+A field that a later release adds has a default and is not compared, so that code which builds and
+compares these keeps working.
+"""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from cudaring import _native
@@ -30,6 +34,9 @@ class PeerStats:
     dropped: int
     held: int
     lag: int
+    max_held: int = field(default=0, compare=False)
+    queue_length: int = field(default=0, compare=False)
+    leaving: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -49,10 +56,13 @@ class ProducerStats:
     bytes: int
     paced_ns: int
     consumers: tuple[PeerStats, ...]
+    max_slots: int = field(default=0, compare=False)
+    reserved_slots: int = field(default=0, compare=False)
+    ring_bytes: int = field(default=0, compare=False)
 
 
 def producer_stats(fields: dict[str, Any]) -> ProducerStats:
-    consumers = tuple(PeerStats(*peer) for peer in fields.pop("consumers"))
+    consumers = tuple(PeerStats(**peer) for peer in fields.pop("consumers"))
     return ProducerStats(consumers=consumers, **fields)
 
 

@@ -1,5 +1,6 @@
 """CUDA streams, as DLPack and the frameworks name them."""
 
+import contextlib
 import sys
 from typing import Any, NamedTuple
 
@@ -39,14 +40,55 @@ def named(stream: Any) -> Stream:
     return Stream(stream, owner)
 
 
+def _framework_of(tensor: Any, name: str, tensor_type: str) -> Any:
+    """That module, if the program has imported it and the tensor is one of its."""
+    module = sys.modules.get(name)
+    return module if module and isinstance(tensor, getattr(module, tensor_type)) else None
+
+
 def current_for(tensor: Any) -> Stream | None:
     """The stream that the framework of a GPU tensor is using, if it is one that we know."""
-    if (torch := sys.modules.get("torch")) and isinstance(tensor, torch.Tensor):
+    if torch := _framework_of(tensor, "torch", "Tensor"):
         return named(torch.cuda.current_stream(tensor.device))
-    if (cupy := sys.modules.get("cupy")) and isinstance(tensor, cupy.ndarray):
+    if cupy := _framework_of(tensor, "cupy", "ndarray"):
         with tensor.device:
             return named(cupy.cuda.get_current_stream())
     return None
+
+
+def on_device_of(tensor: Any) -> Any:
+    """A context in which the GPU tensor's device is its framework's current one."""
+    if torch := _framework_of(tensor, "torch", "Tensor"):
+        return torch.cuda.device(tensor.device)
+    return tensor.device if _framework_of(tensor, "cupy", "ndarray") else contextlib.nullcontext()
+
+
+def is_capturing(tensor: Any) -> bool:
+    """Whether new work on the GPU tensor would be recorded in a graph, and not run."""
+    with on_device_of(tensor):
+        if torch := _framework_of(tensor, "torch", "Tensor"):
+            return bool(torch.cuda.is_current_stream_capturing())
+        cupy = _framework_of(tensor, "cupy", "ndarray")
+        return bool(cupy and cupy.cuda.get_current_stream().is_capturing())
+
+
+def export(tensor: Any, stream: Stream | None) -> object:
+    """A DLPack capsule of the tensor, ready for use on `stream`. None is for host memory."""
+    if stream is None:
+        return _capsule(tensor)
+    torch = _framework_of(tensor, "torch", "Tensor")
+    if torch and named(torch.cuda.current_stream(tensor.device)).handle == stream.handle:
+        # There is nothing to order, and so no need to change the current device either.
+        return torch.utils.dlpack.to_dlpack(tensor)
+    with on_device_of(tensor):
+        return _capsule(tensor, stream=stream.for_dlpack)
+
+
+def _capsule(tensor: Any, **options: int) -> object:
+    try:
+        return tensor.__dlpack__(max_version=(1, 0), **options)
+    except TypeError:  # It predates DLPack 1.0.
+        return tensor.__dlpack__(**options)
 
 
 def _handle_of(stream: Any) -> int:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from cudaring import _native, _streams
 from cudaring._arguments import whole
 from cudaring._errors import InvalidArgumentError
+from cudaring._frame import Frame
 from cudaring._pixels import CPU, CUDA, Geometry, plane_geometries
 
 _CUDA_HOST, _CUDA_MANAGED = 3, 13  # DLPack's device types
@@ -55,6 +56,21 @@ class _Array:
         return self.shape[0] == 1 or self.strides[0] >= step
 
 
+class FrameSource:
+    """A received frame, ready to be copied into a slot in its own format."""
+
+    reason = "frame"
+
+    def __init__(self, frame: Frame, ring_device: int) -> None:
+        self.stream = _streams.DEFAULT if _is_on_gpu(frame, ring_device) else None
+        self.needs_wait = frame.writable  # The caller may change a private copy next.
+        self.layout = frame._layout.in_memory(ring_device >= 0)
+        self._access = frame._source.open(_streams.DEFAULT)
+        self.planes = [
+            (self._access.address + offset, stride) for offset, stride, *_ in frame._layout.planes
+        ]
+
+
 class CopySource:
     """Tensors that have been checked, and are ready to be copied into a slot."""
 
@@ -80,7 +96,7 @@ class CopySource:
         self.layout, self._arrays = self._read(tensors, format, ring_device)
         if not all(array.has_plain_rows() for array in self._arrays):
             self.reason = "strided tensor"
-            tensors = [_contiguous(tensor) for tensor in tensors]
+            tensors = [_contiguous(tensor, True in on_gpu) for tensor in tensors]
             self.layout, self._arrays = self._read(tensors, self.layout.format, ring_device)
         if not all(array.has_plain_rows() for array in self._arrays):
             raise InvalidArgumentError("The tensor's rows are not contiguous. Publish a copy")
@@ -121,12 +137,7 @@ def _is_on_gpu(tensor: Tensor, ring_device: int) -> bool:
 
 
 def _import(tensor: Tensor, stream: _streams.Stream | None) -> _Array:
-    options = {} if stream is None else {"stream": stream.for_dlpack}
-    try:
-        capsule = tensor.__dlpack__(max_version=(1, 0), **options)
-    except TypeError:  # It predates DLPack 1.0.
-        capsule = tensor.__dlpack__(**options)
-    owner = _native.Imported(capsule)
+    owner = _native.Imported(_streams.export(tensor, stream))
     address, shape, strides, type_code, bits = owner.describe()
     if len(shape) not in (2, 3):
         raise InvalidArgumentError(f"A tensor of shape {tuple(shape)} is not an image or a plane")
@@ -135,7 +146,11 @@ def _import(tensor: Tensor, stream: _streams.Stream | None) -> _Array:
     return _Array(owner, address, tuple(shape), tuple(n * size for n in strides), dtype, size)
 
 
-def _contiguous(tensor: Any) -> Any:
+def _contiguous(tensor: Any, on_gpu: bool) -> Any:
+    if on_gpu and _streams.is_capturing(tensor):
+        raise InvalidArgumentError(
+            "The tensor's rows are not contiguous, and cannot be made so during a graph capture"
+        )
     for method in "contiguous", "copy":  # PyTorch's, then NumPy's and CuPy's.
         if hasattr(tensor, method):
             return getattr(tensor, method)()

@@ -1,8 +1,10 @@
 product += python.extension_module(
   '_native',
   '../native/consumer.cpp',
+  '../native/exit.cpp',
   '../native/module.cpp',
   '../native/producer.cpp',
+  include_directories: lib_private_include,
   dependencies: [cudaring_dep, nanobind_dep, system_libraries],
   link_args: [
     # A wheel links the library in. A plugin in the same process must not bind to that copy.

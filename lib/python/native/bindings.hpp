@@ -16,6 +16,7 @@
 #include <utility>
 
 #include "cudaring/cudaring.hpp"
+#include "os/fork.hpp"
 
 namespace cudaring::python {
 
@@ -23,6 +24,14 @@ namespace nb = nanobind;
 
 void bind_consumer(nb::module_& module);
 void bind_producer(nb::module_& module);
+
+/// Fields as a dict. A time that is not known becomes None.
+nb::dict to_dict(const Fields& fields);
+
+/// A token that keeps `object` alive, and that the library may drop on any thread. The object
+/// itself is dropped by a later drop_unused_objects(). Both need the GIL.
+std::shared_ptr<void> keep_alive(nb::object object);
+void drop_unused_objects();
 
 /// Releases the GIL. When Python exits, it unwinds any daemon thread that asks for the GIL back.
 /// With nanobind's own guard that aborts the process, so this one parks the thread.
@@ -55,12 +64,14 @@ class Inbox {
   }
 
   Messages take() {
+    if (fork_.is_copy()) return {};
     const std::scoped_lock lock(mutex_);
     return std::exchange(messages_, {});
   }
 
  private:
   static constexpr size_t capacity = 64;
+  os::ForkWitness fork_;
   std::mutex mutex_;
   Messages messages_;
 };

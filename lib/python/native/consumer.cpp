@@ -10,41 +10,51 @@ class Loan {
   Loan(const Loan&) = delete;
   Loan& operator=(const Loan&) = delete;
   ~Loan() {
-    const WithoutGil unlocked;
-    frame_.release();
+    {
+      const WithoutGil unlocked;
+      frame_.release();
+    }
+    drop_unused_objects();
   }
 
   /// For what never changes, and so needs no lock.
   [[nodiscard]] const Frame& frame() const { return frame_; }
 
   uintptr_t read_on(uintptr_t stream, nb::handle stream_owner) {
-    keep(stream_owner);
-    const WithoutGil unlocked;
-    const std::scoped_lock lock(mutex_);
-    return reinterpret_cast<uintptr_t>(frame_.read_on(to_stream(stream)));
+    const std::byte* pixels = nullptr;
+    use_on(stream_owner, [&] { pixels = frame_.read_on(to_stream(stream)); });
+    return reinterpret_cast<uintptr_t>(pixels);
   }
 
-  Loan* clone(uintptr_t stream, nb::handle stream_owner) {
-    keep(stream_owner);
+  Loan* clone(const Layout& layout, bool on_gpu, uintptr_t stream, nb::handle stream_owner) {
     Frame copy;
-    {
-      const WithoutGil unlocked;
-      const std::scoped_lock lock(mutex_);
-      copy = frame_.clone(to_stream(stream));
-    }
+    use_on(stream_owner, [&] {
+      copy = frame_.clone_as(layout, on_gpu ? Memory::cuda : Memory::host, to_stream(stream));
+    });
     auto loan = std::make_unique<Loan>(std::move(copy));
-    loan->keep(stream_owner);
+    loan->use_on(stream_owner, [] {});
     return loan.release();
   }
 
  private:
-  void keep(nb::handle owner) {
-    const auto same = [&](const nb::object& kept) { return kept.is(owner); };
-    if (std::ranges::none_of(stream_owners_, same)) stream_owners_.push_back(nb::borrow(owner));
+  /// Runs `use` without the GIL, and keeps the stream's owner until the release has completed.
+  template <class Use>
+  void use_on(nb::handle stream_owner, Use use) {
+    std::shared_ptr<void> token;
+    if (!stream_owner.is_none() && std::ranges::count(kept_owners_, stream_owner.ptr()) == 0) {
+      kept_owners_.push_back(stream_owner.ptr());
+      token = keep_alive(nb::borrow(stream_owner));
+    }
+    const WithoutGil unlocked;
+    std::unique_lock lock(mutex_, std::defer_lock);
+    if (!fork_.is_copy()) lock.lock();  // In a child, a thread that is gone may have it.
+    if (token) frame_.keep_until_released(std::move(token));
+    use();
   }
 
-  std::vector<nb::object> stream_owners_;  // The release uses their streams. Guarded by the GIL.
-  std::mutex mutex_;                       // Taken only without the GIL.
+  os::ForkWitness fork_;
+  std::vector<const PyObject*> kept_owners_;  // Guarded by the GIL.
+  std::mutex mutex_;                          // Taken only without the GIL.
   Frame frame_;
 };
 
@@ -104,19 +114,6 @@ nb::object next(Reader& reader, int64_t timeout_ns) {
   return nb::cast(new Loan(std::move(frame)), nb::rv_policy::take_ownership);
 }
 
-nb::dict stats_of(const Reader& reader) {
-  const ConsumerStats stats = reader.consumer->stats();
-  nb::dict fields;
-  fields["connected"] = stats.connected;
-  fields["delivered"] = stats.delivered;
-  fields["dropped"] = stats.dropped;
-  fields["copied"] = stats.copied;
-  fields["reconnects"] = stats.reconnects;
-  fields["held"] = stats.held;
-  fields["latency_ns"] = time_or_none(stats.latency_ns);
-  return fields;
-}
-
 }  // namespace
 
 void bind_consumer(nb::module_& module) {
@@ -126,14 +123,17 @@ void bind_consumer(nb::module_& module) {
       .def("progress", [](const Loan& loan) { return static_cast<int>(loan.frame().progress()); })
       .def("describe", describe)
       .def("read_on", &Loan::read_on, nb::arg(), nb::arg().none())
-      .def("clone", &Loan::clone, nb::arg(), nb::arg().none(), nb::rv_policy::take_ownership);
+      .def("clone", &Loan::clone, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::rv_policy::take_ownership);
 
   nb::class_<Reader>(module, "Reader")
       .def("__init__", construct_reader, nb::arg("address"), nb::arg("name"), nb::arg("delivery"),
            nb::arg("buffer_size"), nb::arg("max_held"), nb::arg("timeout_ns").none(),
            nb::arg("reconnect"), nb::arg("busy_poll_us"), nb::arg("require_gpu"), nb::arg("device"))
       .def("next", next)
-      .def("stats", stats_of)
+      .def("stats", [](const Reader& reader) { return to_dict(reader.consumer->all_stats()); })
+      .def(
+          "leave", [](Reader& reader) { reader.consumer->leave(); }, nb::call_guard<WithoutGil>())
       .def("messages", [](Reader& reader) { return reader.inbox.take(); })
       .def("referenced", [](const Reader& reader) { return reader.consumer->referenced(); })
       .def("fd", [](Reader& reader) { return reader.consumer->fd(); })

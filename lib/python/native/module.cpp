@@ -1,4 +1,5 @@
 // The module itself: errors, layouts and DLPack views.
+#include "base/arithmetic.hpp"
 #include "bindings.hpp"
 
 namespace cudaring::python {
@@ -13,16 +14,39 @@ void translate_error(const std::exception_ptr& thrown, void* classes) {
   }
 }
 
-/// An object that exports that memory through DLPack. Each tensor made from it keeps `owner`.
-template <class... Access>
-nb::object view_as(nb::handle owner, uintptr_t address, const std::vector<size_t>& shape,
-                   const std::vector<int64_t>& strides, uint8_t sample_bytes, int device) {
+/// The head of DLPack's DLManagedTensorVersioned, whose flags nanobind does not let us choose.
+struct VersionedTensor {
+  static constexpr uint64_t read_only = 1;
+  static constexpr uint64_t is_copied = 2;
+
+  uint32_t major, minor;
+  void* manager;
+  void (*deleter)(VersionedTensor*);
+  uint64_t flags;
+};
+
+/// A DLPack capsule for that memory. The tensor that is made from it keeps `owner`.
+nb::object make_capsule(nb::handle owner, uintptr_t address, const std::vector<size_t>& shape,
+                        const std::vector<int64_t>& strides, uint8_t sample_bytes, int device,
+                        bool writable, bool copied, nb::handle max_version) {
   const nb::dlpack::dtype type{.code = static_cast<uint8_t>(nb::dlpack::dtype_code::UInt),
                                .bits = static_cast<uint8_t>(8 * sample_bytes),
                                .lanes = 1};
-  return nb::cast(nb::ndarray<nb::array_api, Access...>(
+  const nb::object view = nb::cast(nb::ndarray<nb::array_api>(
       reinterpret_cast<void*>(address), shape.size(), shape.data(), owner, strides.data(), type,
       device < 0 ? nb::device::cpu::value : nb::device::cuda::value, std::max(device, 0)));
+  nb::object capsule = view.attr("__dlpack__")(nb::arg("max_version") = max_version);
+  if (constexpr const char* name = "dltensor_versioned"; PyCapsule_IsValid(capsule.ptr(), name)) {
+    static_cast<VersionedTensor*>(PyCapsule_GetPointer(capsule.ptr(), name))->flags =
+        (writable ? 0 : VersionedTensor::read_only) | (copied ? VersionedTensor::is_copied : 0);
+  }
+  return capsule;
+}
+
+/// Never destroyed, since the interpreter is gone by then. Guarded by the GIL.
+auto& kept_objects() {
+  static auto* const kept = new std::vector<std::pair<std::weak_ptr<void>, nb::object>>;
+  return *kept;
 }
 
 void bind_layout(nb::module_& module) {
@@ -31,6 +55,24 @@ void bind_layout(nb::module_& module) {
            [](Layout* self, std::string_view format, uint32_t width, uint32_t height, bool on_gpu) {
              new (self)
                  Layout(make_layout(format, width, height, on_gpu ? Memory::cuda : Memory::host));
+           })
+      .def("in_memory",
+           [](const Layout& layout, bool on_gpu) {
+             if (!samples_of(layout.format).empty()) {
+               return make_layout(layout.format, layout.width, layout.height,
+                                  on_gpu ? Memory::cuda : Memory::host);
+             }
+             return on_gpu ? with_gpu_pitch(layout) : layout;
+           })
+      .def("compact",
+           [](Layout layout, size_t plane_alignment) {
+             layout.size = 0;
+             for (Plane& plane : layout.planes) {
+               plane.offset = round_up(layout.size, plane_alignment);
+               plane.stride = plane.row_bytes;
+               layout.size = plane.offset + (plane.stride * plane.rows);
+             }
+             return layout;
            })
       .def_ro("format", &Layout::format)
       .def_ro("width", &Layout::width)
@@ -53,6 +95,45 @@ void bind_layout(nb::module_& module) {
 }
 
 }  // namespace
+
+nb::dict to_dict(const Fields& fields) {
+  const auto convert = []<class T>(const T& value) -> nb::object {
+    if constexpr (std::is_same_v<T, int64_t>) {
+      return time_or_none(value);
+    } else if constexpr (std::is_same_v<T, std::string>) {
+      return nb::cast(printable(value));
+    } else if constexpr (std::is_same_v<T, std::vector<std::byte>>) {
+      return nb::bytes(value.data(), value.size());
+    } else if constexpr (std::is_same_v<T, Fields>) {
+      return to_dict(value);
+    } else if constexpr (std::is_same_v<T, std::vector<Fields>>) {
+      nb::list list;
+      for (const Fields& item : value) list.append(to_dict(item));
+      return list;
+    } else {
+      return nb::cast(value);
+    }
+  };
+  nb::dict result;
+  for (const Field& field : fields) result[field.name.c_str()] = std::visit(convert, field.value);
+  return result;
+}
+
+std::shared_ptr<void> keep_alive(nb::object object) {
+  if (object.is_none()) return nullptr;
+  std::shared_ptr<void> token = std::make_shared<char>();
+  kept_objects().emplace_back(token, std::move(object));
+  return token;
+}
+
+void drop_unused_objects() {
+  std::vector<nb::object> unused;  // Dropping one runs Python code, which may come back here.
+  for (auto& [token, object] : kept_objects()) {
+    if (token.expired()) unused.push_back(std::move(object));
+  }
+  std::erase_if(kept_objects(), [](const auto& kept) { return !kept.second; });
+}
+
 }  // namespace cudaring::python
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the macro's own signature
@@ -65,8 +146,9 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(translate_error, class_of.release().ptr());
 
   module.attr("version") = cudaring::version();
-  module.def("view", view_as<>);
-  module.def("read_only_view", view_as<nb::ro>);
+  module.def("make_capsule", make_capsule, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg(), nb::arg("writable"), nb::arg("copied"), nb::arg("max_version").none());
+  module.def("drop_unused_objects", drop_unused_objects);
   bind_layout(module);
   bind_consumer(module);
   bind_producer(module);

@@ -1,5 +1,5 @@
 #include "bindings.hpp"
-#include "stream_wait.hpp"
+#include "exit.hpp"
 
 namespace cudaring::python {
 namespace {
@@ -32,10 +32,13 @@ struct Room {
   Room(const Room&) = delete;
   Room& operator=(const Room&) = delete;
   ~Room() {
-    const WithoutGil unlocked;
-    // Only publication tells the ring of work on the slot. If the context has failed, none runs.
-    if (device >= 0 && unpublished_work) wait_for_stream(device, stream);
-    slot.reset();
+    if (device < 0 || !unpublished_work) return;
+    std::shared_ptr<void> token = keep_alive(std::move(stream_owner));
+    {
+      const WithoutGil unlocked;
+      slot->release(stream, std::move(token));
+    }
+    drop_unused_objects();
   }
 
   nb::object stream_owner;
@@ -48,11 +51,11 @@ struct Room {
 class Writer {
  public:
   explicit Writer(ProducerOptions options) {
-    options.on_event = [this](const ProducerEvent& event) {
-      if (event.kind >= ProducerEvent::Kind::warning) inbox.post(true, event.message);
+    options.on_event = [messages = inbox](const ProducerEvent& event) {
+      if (event.kind >= ProducerEvent::Kind::warning) messages->post(true, event.message);
     };
     const WithoutGil unlocked;
-    producer.emplace(std::move(options));
+    producer = std::make_shared<Producer>(std::move(options));
   }
   Writer(const Writer&) = delete;
   Writer& operator=(const Writer&) = delete;
@@ -97,37 +100,17 @@ class Writer {
                       .memory = stream ? Memory::cuda : Memory::host,
                       .stream = to_stream(stream.value_or(0)),
                       .reason = reason};
-    if (!wait) {
-      source.owner = std::make_shared<char>();
-      being_read_.emplace_back(source.owner, owner);
-    }
+    if (!wait) source.owner = keep_alive(owner);
 
     const FrameInfo info = description.info();
     const WithoutGil unlocked;
     const Status status = producer->publish_copy(layout, source, info, Timeout(timeout_ns));
-    if (wait && producer->memory() == Memory::cuda) {
-      if (const int result = wait_for_stream(producer->device(), producer->stream())) {
-        throw Error(ErrorCode::cuda, "The copy failed with CUDA error " + std::to_string(result));
-      }
-    }
+    if (wait) producer->synchronize();
     return static_cast<int>(status);
   }
 
-  void drop_read_sources() {
-    // Dropping one runs Python code, which may come back here.
-    std::vector<nb::object> dropped;
-    for (auto& [token, owner] : being_read_) {
-      if (token.expired()) dropped.push_back(std::move(owner));
-    }
-    std::erase_if(being_read_, [](const auto& source) { return !source.second; });
-  }
-
-  Inbox inbox;
-  std::optional<Producer> producer;
-
- private:
-  // The library drops the token on a thread of its own, where the tensor cannot be dropped.
-  std::vector<std::pair<std::weak_ptr<void>, nb::object>> being_read_;  // Guarded by the GIL.
+  const std::shared_ptr<Inbox> inbox = std::make_shared<Inbox>();
+  std::shared_ptr<Producer> producer;
 };
 
 void construct_writer(Writer* self, const nb::bytes& address, std::optional<bool> on_gpu,
@@ -145,35 +128,12 @@ void construct_writer(Writer* self, const nb::bytes& address, std::optional<bool
 
 template <class Query>
 nb::dict stats_from(const Query& query) {
-  ProducerStats stats;
+  Fields stats;
   {
     const WithoutGil unlocked;
     stats = query();
   }
-  nb::dict reasons;
-  for (const auto& [reason, count] : stats.copy_reasons) reasons[printable(reason).c_str()] = count;
-  nb::list consumers;
-  for (const PeerStats& peer : stats.consumers) {
-    consumers.append(nb::make_tuple(printable(peer.name), to_string(peer.delivery), peer.delivered,
-                                    peer.dropped, peer.held, peer.lag));
-  }
-  nb::dict fields;
-  fields["stream_id"] = stats.stream_id;
-  fields["memory"] = to_string(stats.memory);
-  fields["sync_mode"] = to_string(stats.sync_mode);
-  fields["format"] = printable(stats.format);
-  fields["width"] = stats.width;
-  fields["height"] = stats.height;
-  fields["frames"] = stats.frames;
-  fields["last_frame_age_ns"] = time_or_none(stats.last_frame_age_ns);
-  fields["dropped"] = stats.dropped;
-  fields["copies"] = stats.copies;
-  fields["copy_reasons"] = reasons;
-  fields["slots"] = stats.slots;
-  fields["bytes"] = stats.bytes;
-  fields["paced_ns"] = stats.paced_ns;
-  fields["consumers"] = consumers;
-  return fields;
+  return to_dict(stats);
 }
 
 /// Takes over a DLPack capsule.
@@ -218,11 +178,13 @@ void bind_producer(nb::module_& module) {
       .def("publish", &Writer::publish)
       .def("publish_copy", &Writer::publish_copy, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
            nb::arg(), nb::arg(), nb::arg(), nb::arg())
-      .def("drop_read_sources", &Writer::drop_read_sources)
-      .def("messages", [](Writer& writer) { return writer.inbox.take(); })
-      .def(
-          "stats",
-          [](const Writer& writer) { return stats_from([&] { return writer.producer->stats(); }); })
+      .def("end_with_exit_status",
+           [](const Writer& writer) { end_with_exit_status(writer.producer); })
+      .def("messages", [](Writer& writer) { return writer.inbox->take(); })
+      .def("stats",
+           [](const Writer& writer) {
+             return stats_from([&] { return writer.producer->all_stats(); });
+           })
       .def(
           "wait_for_consumers",
           [](Writer& writer, uint32_t count, int64_t timeout_ns) {
@@ -238,11 +200,15 @@ void bind_producer(nb::module_& module) {
           Unlocked())
       .def(
           "close", [](Writer& writer) { writer.producer->close(); }, Unlocked())
-      .def("abort", [](Writer& writer) { writer.producer->abort(); }, Unlocked());
+      .def(
+          "abort",
+          [](Writer& writer, const std::string& reason) { writer.producer->abort(reason); },
+          Unlocked());
 
   module.def("query_stats", [](const nb::bytes& address, int64_t timeout_ns) {
-    return stats_from(
-        [path = to_text(address), timeout_ns] { return query_stats(path, Timeout(timeout_ns)); });
+    return stats_from([path = to_text(address), timeout_ns] {
+      return query_all_stats(path, Timeout(timeout_ns));
+    });
   });
 }
 

@@ -60,7 +60,7 @@ assert alive() is not None
 del array, frame
 assert alive() is None
 
-print("a slot is written on one stream, and one that is given up waits for it")
+print("a slot is written on one stream, and one that is given up is not lent before that ends")
 stream = torch.cuda.Stream()
 with producer.acquire("GRAY8", 64, 64) as slot:
     with torch.cuda.stream(stream):
@@ -69,6 +69,41 @@ with producer.acquire("GRAY8", 64, 64) as slot:
         tensor.fill_(1)
     with pytest.raises(BufferError, match="one stream"):
         torch.from_dlpack(slot)
+    address_in_use = tensor.data_ptr()
     del tensor
-assert stream.query()
+with producer.acquire("GRAY8", 64, 64) as slot:
+    assert torch.from_dlpack(slot).data_ptr() != address_in_use or stream.query()
+
+print("copies are compact, and reach the host only when asked to")
+producer.publish(picture)
+with ring.receive() as frame:
+    assert torch.from_dlpack(frame, copy=True).is_contiguous()
+    assert (np.from_dlpack(frame, device="cpu") == picture.cpu().numpy()).all()
+    with pytest.raises(BufferError, match="takes a copy"):
+        np.from_dlpack(frame, device="cpu", copy=False)
+    with pytest.raises(TypeError, match='device="cpu"'):
+        np.asarray(frame)
+    producer.publish(frame)
+with ring.receive() as frame:
+    assert frame.format == "RGBP" and torch.equal(torch.from_dlpack(frame), picture)
+
+print("frames come and go during PyTorch's and CuPy's graph captures")
+picture = picture.contiguous()
+counter = torch.zeros(4, device="cuda")
+for mode in "global", "thread_local", "relaxed":
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, capture_error_mode=mode):
+        counter += 1
+        producer.publish(picture)
+        torch.from_dlpack(ring.receive())
+    graph.replay()
+assert counter.tolist() == [3] * 4
+producer.publish(picture)
+array = cupy.from_dlpack(ring.receive())
+with cupy.cuda.Stream() as stream:  # A blocking one, whose capture takes the default stream too.
+    stream.begin_capture()
+    del array
+    stream.end_capture()
+producer.publish(picture)
+assert ring.receive(30) is not None
 print("done")

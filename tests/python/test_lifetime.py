@@ -1,0 +1,77 @@
+"""Forked children, and what consumers see of the way in which a program ends."""
+
+import signal
+
+import pytest
+
+from embed import built
+
+cudaring = built.package()
+
+
+def test_a_forked_child_cannot_use_its_parents_objects_or_harm_them(script):
+    output = script("""
+    import os, threading, warnings
+    warnings.simplefilter("ignore", DeprecationWarning)
+    producer = cudaring.Producer(address, memory="host")
+    ring, idle = cudaring.Consumer(address), cudaring.Consumer(address + "-absent", connection_timeout=0)
+    producer.wait_for_consumers()
+    producer.publish(np.full((4, 4), 7, np.uint8))
+    frame, slot = ring.receive(), producer.acquire("GRAY8", 4, 4)
+    threading.Thread(target=idle.receive, daemon=True).start()  # It holds that consumer's lock.
+
+    if (child := os.fork()) == 0:
+        uses = [
+            lambda: np.from_dlpack(frame), lambda: np.from_dlpack(frame, copy=True),
+            lambda: np.from_dlpack(slot), lambda: producer.publish(slot), producer.stats,
+            idle.receive, ring.stats, ring.fileno, lambda: list(ring),
+        ]
+        for use in uses:
+            try:
+                use()
+            except cudaring.ClosedError as error:
+                print("refused:", error, flush=True)
+        # Files of its own, under the numbers that the parent's descriptors had.
+        os.closerange(3, 100)
+        files = [os.open(os.devnull, os.O_RDONLY) for _ in range(60)]
+        for copy in idle, ring, producer:
+            copy.close()
+        del frame, slot, ring, idle, producer, uses, use, copy
+        for file in files:
+            os.fstat(file)
+        os._exit(0)
+
+    assert os.waitpid(child, 0)[1] == 0
+    assert producer.stats().consumers[0].held == 1 and np.asarray(frame)[0, 0] == 7
+    assert producer.publish(slot) and ring.receive().sequence == 2
+    """).succeeds()
+    assert output.count("does not survive fork()") == 9
+
+
+@pytest.mark.parametrize("block", ["with producer", "if True"])
+@pytest.mark.parametrize(
+    ("ending", "lost"),
+    [
+        ("pass", False),
+        ("sys.exit(0)", False),
+        ("raise KeyboardInterrupt", False),
+        ("sys.exit('failed')", True),
+        ("sys.exit(3)", True),
+        ("1 / 0", True),
+    ],
+)
+def test_only_a_program_that_fails_is_a_lost_producer(script, address, block, ending, lost):
+    with cudaring.Consumer(address, delivery="lossless", connection_timeout=0) as ring:
+        program = script(f"""
+    import sys
+    producer = cudaring.Producer(address, memory="host")
+    {block}:
+        producer.wait_for_consumers()
+        producer.publish(np.zeros((4, 4), np.uint8))
+        {ending}
+        """)
+        assert ring.receive().sequence == 1
+        with pytest.raises(cudaring.ProducerLostError if lost else cudaring.EndOfStream) as error:
+            ring.receive()
+    assert ("it failed: " in str(error.value)) == lost
+    assert (program.wait() not in (0, -signal.SIGINT)) == lost
