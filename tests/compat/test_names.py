@@ -27,7 +27,10 @@ def element_facts(build, element):
     for name, details in re.findall(r"^  ([\w-]+) *: .*\n((?:    .*\n)+)", properties, re.M):
         if name not in ("name", "parent"):
             # What follows " - " describes a value of an enumeration, and may be reworded.
-            lines = (re.sub(r"^(\(\d+\): \S+) +- .*", r"\1", line.strip()) for line in details.splitlines())
+            lines = (
+                re.sub(r"^(\(\d+\): \S+) +- .*", r"\1", line.strip())
+                for line in details.splitlines()
+            )
             yield from (f"{name}: {line}" for line in lines)
     yield from (" ".join(signal.split()) for signal in re.findall(r'"[^;]+;', signals))
 

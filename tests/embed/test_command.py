@@ -65,6 +65,7 @@ def test_top_shows_the_ring_and_each_consumer(command, producer, address):
 
     assert ring["consumers"] == [
         dict(name="viewer", delivery="drop-oldest", delivered=1, dropped=3, held=1, lag=1)
+        | dict(max_held=4, queue_length=2, leaving=False)
     ]
     assert set(ring) == set(vars(stats)) | {"address", "rate"}
     for field in set(vars(stats)) - {"consumers", "last_frame_age_ns"}:

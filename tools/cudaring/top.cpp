@@ -16,7 +16,7 @@ using std::to_string;
 
 struct Sample {
   std::string address;
-  std::optional<ProducerStats> stats;
+  std::optional<Fields> stats;
   std::string error;  ///< Why there are no stats.
   int64_t time_ns = 0;
   std::optional<double> rate;  ///< Frames a second, once one producer has answered twice.
@@ -25,15 +25,18 @@ struct Sample {
 Sample resample(const Sample& last, Timeout timeout) {
   Sample next{.address = last.address};
   try {
-    next.stats = query_stats(next.address, timeout);
+    next.stats = query_all_stats(next.address, timeout);
   } catch (const Error& error) {
     next.error = error.what();
     return next;
   }
   next.time_ns = now_ns();
-  if (last.stats && last.stats->stream_id == next.stats->stream_id &&
-      last.stats->frames <= next.stats->frames) {
-    next.rate = static_cast<double>(next.stats->frames - last.stats->frames) * 1e9 /
+  const auto number = [](const Sample& sample, const char* name) {
+    return sample.stats->get<uint64_t>(name);
+  };
+  if (last.stats && number(last, "stream_id") == number(next, "stream_id") &&
+      number(last, "frames") <= number(next, "frames")) {
+    next.rate = static_cast<double>(number(next, "frames") - number(last, "frames")) * 1e9 /
                 static_cast<double>(next.time_ns - last.time_ns);
   }
   return next;
@@ -49,54 +52,68 @@ void resample_all(std::vector<Sample>& samples, Timeout timeout) {
   for (size_t i = 0; i < samples.size(); ++i) samples[i] = answers[i].get();
 }
 
-std::string as_json(const Sample& sample) {
-  const std::string address = json::string(sample.address);
-  if (!sample.stats) {
-    return json::object({{"address", address}, {"error", json::string(sample.error)}});
-  }
-  const ProducerStats& stats = *sample.stats;
-  json::Fields reasons;
-  for (const auto& [reason, count] : stats.copy_reasons) {
-    reasons.emplace_back(reason, to_string(count));
-  }
-  std::vector<std::string> consumers;
-  consumers.reserve(stats.consumers.size());
-  for (const PeerStats& peer : stats.consumers) {
-    consumers.push_back(json::object({{"name", json::string(peer.name)},
-                                      {"delivery", json::string(to_string(peer.delivery))},
-                                      {"delivered", to_string(peer.delivered)},
-                                      {"dropped", to_string(peer.dropped)},
-                                      {"held", to_string(peer.held)},
-                                      {"lag", to_string(peer.lag)}}));
-  }
-  const int64_t age_ns = stats.last_frame_age_ns;
-  return json::object({{"address", address},
-                       {"stream_id", to_string(stats.stream_id)},
-                       {"memory", json::string(to_string(stats.memory))},
-                       {"sync_mode", json::string(to_string(stats.sync_mode))},
-                       {"format", json::string(stats.format)},
-                       {"width", to_string(stats.width)},
-                       {"height", to_string(stats.height)},
-                       {"rate", sample.rate ? decimal(*sample.rate, 2) : "null"},
-                       {"frames", to_string(stats.frames)},
-                       {"last_frame_age_ns", age_ns == no_time ? "null" : to_string(age_ns)},
-                       {"dropped", to_string(stats.dropped)},
-                       {"copies", to_string(stats.copies)},
-                       {"copy_reasons", json::object(reasons)},
-                       {"slots", to_string(stats.slots)},
-                       {"bytes", to_string(stats.bytes)},
-                       {"paced_ns", to_string(stats.paced_ns)},
-                       {"consumers", json::array(consumers)}});
+std::string to_json(const Fields& fields) {
+  const auto convert = []<class T>(const T& value) -> std::string {
+    if constexpr (std::is_same_v<T, bool>) {
+      return value ? "true" : "false";
+    } else if constexpr (std::is_same_v<T, int64_t>) {
+      return value == no_time ? "null" : to_string(value);
+    } else if constexpr (std::is_same_v<T, double>) {
+      return decimal(value, 2);
+    } else if constexpr (std::is_integral_v<T>) {
+      return to_string(value);
+    } else if constexpr (std::is_same_v<T, std::string>) {
+      return json::string(value);
+    } else if constexpr (std::is_same_v<T, Fields>) {
+      return to_json(value);
+    } else if constexpr (std::is_same_v<T, std::vector<Fields>>) {
+      std::vector<std::string> items(value.size());
+      std::ranges::transform(value, items.begin(), to_json);
+      return json::array(items);
+    } else {
+      return "null";
+    }
+  };
+  json::Fields items;
+  for (const Field& field : fields)
+    items.emplace_back(field.name, std::visit(convert, field.value));
+  return json::object(items);
 }
 
-std::string consumers_as_text(const std::vector<PeerStats>& consumers) {
+std::string as_json(const Sample& sample) {
+  Fields ring{{"address", sample.address}};
+  if (sample.stats) {
+    ring.set("rate", sample.rate ? Value(*sample.rate) : Value(no_time));
+    for (const Field& field : *sample.stats) ring.set(field.name, field.value);
+  } else {
+    ring.set("error", sample.error);
+  }
+  return to_json(ring);
+}
+
+std::string count(const Fields& fields, std::string_view name) {
+  return to_string(fields.get<uint64_t>(name));
+}
+
+std::string mebibytes(const Fields& fields, std::string_view name) {
+  return decimal(static_cast<double>(fields.get<uint64_t>(name)) / (1 << 20), 1) + " MiB";
+}
+
+/// What a consumer has been promised. A producer of the first release does not tell.
+std::string room_of(const Fields& peer) {
+  if (peer.get<bool>("leaving")) return "left";
+  if (peer.get<uint32_t>("max_held") == 0) return "?";
+  return count(peer, "max_held") + "+" + count(peer, "queue_length");
+}
+
+std::string consumers_as_text(const std::vector<Fields>& consumers) {
   if (consumers.empty()) return "  no consumers\n";
   std::vector<std::vector<std::string>> rows{
-      {"DELIVERY", "DELIVERED", "DROPPED", "LAG", "HELD", "CONSUMER"}};
-  for (const PeerStats& peer : consumers) {
-    rows.push_back({std::string(to_string(peer.delivery)), to_string(peer.delivered),
-                    to_string(peer.dropped), to_string(peer.lag), to_string(peer.held),
-                    printable(peer.name)});
+      {"ROOM", "DELIVERY", "DELIVERED", "DROPPED", "LAG", "HELD", "CONSUMER"}};
+  for (const Fields& peer : consumers) {
+    rows.push_back({room_of(peer), peer.get<std::string>("delivery"), count(peer, "delivered"),
+                    count(peer, "dropped"), count(peer, "lag"), count(peer, "held"),
+                    peer.get<std::string>("name")});
   }
   return table(rows);
 }
@@ -104,27 +121,34 @@ std::string consumers_as_text(const std::vector<PeerStats>& consumers) {
 std::string as_text(const Sample& sample) {
   const std::string heading = printable(sample.address) + "\n";
   if (!sample.stats) return heading + "  " + sample.error + "\n";
-  const ProducerStats& stats = *sample.stats;
+  const Fields& stats = *sample.stats;
 
   std::string video = "no frame yet";
-  if (stats.last_frame_age_ns != no_time) {
-    video = printable(stats.format) + " " + to_string(stats.width) + "x" + to_string(stats.height);
+  if (const auto age_ns = stats.get<int64_t>("last_frame_age_ns"); age_ns != no_time) {
+    video = stats.get<std::string>("format") + " " + count(stats, "width") + "x" +
+            count(stats, "height");
     if (sample.rate) video += ", " + decimal(*sample.rate, 1) + " frames/s";
-    video += ", the last " + seconds(stats.last_frame_age_ns) + " ago";
+    video += ", the last " + seconds(age_ns) + " ago";
   }
-  std::string memory = to_string(stats.slots) + " slots, " +
-                       decimal(static_cast<double>(stats.bytes) / (1 << 20), 1) + " MiB, ";
-  memory += to_string(stats.memory);
-  if (stats.memory == Memory::cuda) (memory += ", sync-mode ") += to_string(stats.sync_mode);
-  std::string copies = to_string(stats.copies);
-  for (const auto& [reason, count] : stats.copy_reasons) {
-    copies += " (" + printable(reason) + ": " + to_string(count) + ")";
+  const auto place = stats.get<std::string>("memory");
+  std::string memory =
+      count(stats, "slots") + " slots, " + mebibytes(stats, "bytes") + ", " + place;
+  if (place == "cuda") memory += ", sync-mode " + stats.get<std::string>("sync_mode");
+  std::string copies = count(stats, "copies");
+  const auto reasons = stats.get<Fields>("copy_reasons");
+  for (const Field& reason : reasons) {
+    copies += " (" + reason.name + ": " + count(reasons, reason.name) + ")";
   }
-  const std::string frames = to_string(stats.frames) + " published, " + to_string(stats.dropped) +
-                             " dropped, paced for " + seconds(stats.paced_ns);
-  return heading +
-         table({{"video", video}, {"frames", frames}, {"memory", memory}, {"copies", copies}}) +
-         consumers_as_text(stats.consumers);
+  const std::string frames = count(stats, "frames") + " published, " + count(stats, "dropped") +
+                             " dropped, paced for " + seconds(stats.get<int64_t>("paced_ns"));
+  std::vector<std::vector<std::string>> rows{
+      {"video", video}, {"frames", frames}, {"memory", memory}, {"copies", copies}};
+  if (stats.get<uint32_t>("max_slots") > 0) {
+    rows.push_back({"ring", count(stats, "reserved_slots") + " of " + count(stats, "max_slots") +
+                                " slots reserved, " + mebibytes(stats, "ring_bytes") +
+                                " of its own"});
+  }
+  return heading + table(rows) + consumers_as_text(stats.get<std::vector<Fields>>("consumers"));
 }
 
 std::string report(const std::vector<Sample>& samples, const Options& options) {
