@@ -82,6 +82,7 @@ class Consumer:
         return self._reader.referenced() >= self._max_held
 
     def _next_after_collecting(self) -> Frame | None:
+        _native.drop_unused_objects()  # A producer may have kept one until it had copied it.
         gc.collect()  # Frames that only a reference cycle holds are not the caller's doing.
         if self._at_limit():
             raise MaxHeldError(

@@ -1,6 +1,9 @@
 """Shows the pixels of a frame or a slot as tensors, through DLPack."""
 
 import itertools
+import math
+import sys
+from types import FrameType
 from typing import Any, Literal, NamedTuple, Protocol
 
 from cudaring import _native, _streams
@@ -17,6 +20,9 @@ class Geometry(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # In samples.
     sample_bytes: int
+
+    def is_compact(self) -> bool:
+        return self.strides[0] * self.shape[0] == math.prod(self.shape)
 
 
 class Access(NamedTuple):
@@ -71,6 +77,10 @@ def whole_geometry(planes: list[Geometry]) -> Geometry | None:
     )
 
 
+def _is_jax(caller: FrameType) -> bool:
+    return str(caller.f_globals.get("__name__")).startswith("jax.")
+
+
 class _Exporter:
     __slots__ = ("_layout", "_source")
 
@@ -108,6 +118,9 @@ class _Exporter:
             if copy is False:
                 raise BufferError(f"The pixels are {where}, so host memory takes a copy")
             device, copy = -1, True
+        if copy is None and max_version is None and _is_jax(sys._getframe(1)):
+            # JAX takes no padded rows, and does not pass its own `copy` argument on.
+            copy = not self._geometry().is_compact()
         if copy:
             layout, geometry = self._compact()
             access = self._source.copy(layout, device >= 0, named)

@@ -115,7 +115,7 @@ class Producer:
             lambda ns: self._writer.publish_copy(
                 source.layout,
                 source.planes,
-                source,
+                source.owner,
                 None if source.stream is None else source.stream.handle,
                 source.needs_wait,
                 source.reason,

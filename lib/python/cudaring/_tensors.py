@@ -60,6 +60,7 @@ class FrameSource:
     """A received frame, ready to be copied into a slot in its own format."""
 
     reason = "frame"
+    owner = None  # The frame's own release waits for the stream that copies it.
 
     def __init__(self, frame: Frame, ring_device: int) -> None:
         self.stream = _streams.DEFAULT if _is_on_gpu(frame, ring_device) else None
@@ -100,6 +101,11 @@ class CopySource:
             self.layout, self._arrays = self._read(tensors, self.layout.format, ring_device)
         if not all(array.has_plain_rows() for array in self._arrays):
             raise InvalidArgumentError("The tensor's rows are not contiguous. Publish a copy")
+
+    @property
+    def owner(self) -> object:
+        """What has to stay alive until the copy has run."""
+        return self._arrays
 
     @property
     def planes(self) -> list[tuple[int, int]]:

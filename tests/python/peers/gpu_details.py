@@ -1,16 +1,19 @@
 """Both ends in one process, for what only shows on a GPU. One program, since imports are slow."""
 
 import gc
+import os
 import sys
 import weakref
 
 import cupy
+import jax
 import numpy as np
 import pytest
 import torch
 
 import cudaring
 
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 address = sys.argv[1]
 producer = cudaring.Producer(address, memory="cuda")
 ring = cudaring.Consumer(address, max_held=1, require_gpu=True)
@@ -86,6 +89,13 @@ with ring.receive() as frame:
     producer.publish(frame)
 with ring.receive() as frame:
     assert frame.format == "RGBP" and torch.equal(torch.from_dlpack(frame), picture)
+
+print("JAX gets a copy only of padded rows")
+for width, copies in (512, 0), (70, 1):
+    producer.publish(np.full((8, width), 3, np.uint8))
+    before = ring.stats().copied
+    assert int(jax.numpy.from_dlpack(ring.receive()).sum()) == 8 * width * 3
+    assert ring.stats().copied - before == copies
 
 print("frames come and go during PyTorch's and CuPy's graph captures")
 picture = picture.contiguous()
