@@ -1,7 +1,7 @@
 """Compares cudaring with nvcodec's elements, a round trip through the host, and the floor.
 
-With no GPU it compares host memory with shmsink. The exit status is 1 if a trial fails, as one with
-a torn frame does. A missed target is only reported.
+With no GPU it compares host memory with shmsink and unixfdsink. The exit status is 1 if a trial
+fails, as one with a torn frame does. A missed target is only reported.
 """
 
 import argparse

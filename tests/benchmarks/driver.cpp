@@ -4,8 +4,11 @@
 //
 // There is no thread here between the benchmark and the elements: the producer pushes from the
 // thread that it times, and the consumer reads in the source's streaming thread.
+#include <gst/allocators/gstfdmemory.h>
 #include <gst/cuda/gstcuda.h>
 #include <gst/video/video.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <mutex>
 #include <span>
@@ -171,7 +174,7 @@ class ElementSender final : public Sender {
     gst_pad_push_event(pad_.get(), gst_event_new_stream_start("benchmark"));
     gst_pad_push_event(pad_.get(), gst_event_new_caps(mapper_.caps()));
     gst_pad_push_event(pad_.get(), gst_event_new_segment(&segment));
-    take_proposal();
+    if (fields.number("memfds") == 0) take_proposal();
   }
 
   ~ElementSender() override {
@@ -201,12 +204,28 @@ class ElementSender final : public Sender {
             "the sink proposes no memory that can be used");
   }
 
+  /// A buffer that the sink has let go of, or else a new one.
+  Ref<GstBuffer> idle_memfd_buffer() {
+    for (const Ref<GstBuffer>& buffer : memfd_buffers_) {
+      if (gst_buffer_is_writable(buffer.get())) return buffer;
+    }
+    const int fd = memfd_create("frame", MFD_CLOEXEC);
+    require(fd >= 0 && ftruncate(fd, mapper_.size()) == 0, "there is no memfd for a frame");
+    Ref buffer(gst_buffer_new());
+    gst_buffer_append_memory(buffer.get(),
+                             gst_fd_allocator_alloc(Ref(gst_fd_allocator_new()).get(), fd,
+                                                    mapper_.size(), GST_FD_MEMORY_FLAG_KEEP_MAPPED));
+    return memfd_buffers_.emplace_back(std::move(buffer));
+  }
+
   View acquire(uint32_t /*number*/) override {
     if (pool_) {
       require(gst_buffer_pool_acquire_buffer(pool_.get(), &buffer_, nullptr) == GST_FLOW_OK,
               "the pool gives no buffer");
-    } else {
+    } else if (allocator_) {
       buffer_ = gst_buffer_new_allocate(allocator_.get(), mapper_.size(), nullptr);
+    } else {
+      buffer_ = idle_memfd_buffer().release();
     }
     GST_BUFFER_PTS(buffer_) = stamp_ns() - started_ns_;
     return mapper_.map(buffer_, GST_MAP_WRITE);
@@ -223,6 +242,7 @@ class ElementSender final : public Sender {
   Ref<GstPad> pad_;
   Ref<GstBufferPool> pool_;
   Ref<GstAllocator> allocator_;
+  std::vector<Ref<GstBuffer>> memfd_buffers_;
   GstBuffer* buffer_ = nullptr;  // From acquire() to publish().
   int64_t started_ns_ = stamp_ns();
 };

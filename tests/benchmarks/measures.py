@@ -35,12 +35,14 @@ def timed(rig: Rig, options: Options) -> Metrics:
     seconds, fps, work_us = options.seconds, float(FPS), 0
     if case.measure == "rings":
         seconds, fps = 5 * seconds, 30
-    elif case.measure != "latency":
+    elif case.measure not in ("latency", "beside-model"):
         seconds /= 2  # These have no tail to sample.
     if case.measure == "rate":
         fps = 0
     elif case.measure == "blocked":
         work_us = WORK_US
+    elif case.measure == "beside-model":
+        fps = 100  # Each frame waits for the model's time slice to end.
     elif case.consumers > 8:
         fps = FPS * 8 / case.consumers  # Processes take turns on the GPU, which has only so many.
 

@@ -18,7 +18,12 @@ alias_target(
     'driver',
     'driver.cpp',
     cpp_args: gst_cpp_args,
-    dependencies: [bench_dep, cudaring_dep, gst_deps],
+    dependencies: [
+      bench_dep,
+      cudaring_dep,
+      gst_deps,
+      dependency('gstreamer-allocators-1.0', include_type: 'system'),
+    ],
   ),
   executable(
     'floor',

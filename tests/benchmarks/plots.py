@@ -22,6 +22,7 @@ _COLOURS = {
     "nvcodec-import": "#d55e00",
     "nvcodec-lockstep": "#8a3d00",
     "shmsink": "#cc79a7",
+    "unixfdsink": "#e69f00",
     "round-trip": "#cc79a7",
     "floor": "#777777",
     "floor-spin": "#aaaaaa",
@@ -71,18 +72,19 @@ def _breakdown(figure: Figure, results: Results) -> None:
         P50: ("reader holds the data", "#0b5cad"),
         "at_arrived_us": ("consumer has the buffer", "#56b4e9"),
         "at_enqueued_us": ("write enqueued", "#e69f00"),
+        "acquire_us": ("producer has the buffer", "#009e73"),
     }
     medians = {name: m for name in TRANSPORTS if (m := results.medians(Case("latency", name)))}
     if not medians:
         axes.set_visible(False)
         return
     names = list(medians)
-    # Each bar starts at the submission, and covers the start of the one before.
+    # Each bar starts when the buffer is asked for, and covers the start of the one before.
     for metric, (label, colour) in steps.items():
         axes.barh(names, [m[metric] for m in medians.values()], color=colour, label=label)
     published = [m["at_published_us"] for m in medians.values()]
     axes.plot(published, names, "k|", markersize=14, label="publish returned")
-    axes.set(title="Where the time goes", xlabel="µs from submitting the write (medians)")
+    axes.set(title="Where the time goes", xlabel="µs from asking for the buffer (medians)")
     axes.invert_yaxis()
     axes.legend(reverse=True)
 

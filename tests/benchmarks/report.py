@@ -35,8 +35,8 @@ def cases_table(results: Results) -> str:
             latency = f"{_number(p50.median)} ({_number(p50.low)}-{_number(p50.high)})"
             rows.append([str(case), latency, *(_number(medians.get(m)) for m in _COLUMNS.values())])
     return (
-        "Microseconds from submitting the write: p50 and p99 until the reader holds the data,\n"
-        "then the median of each step. acquire comes before it, and cpu is per frame.\n"
+        "Microseconds from asking for the buffer: p50 and p99 until the reader holds the data,\n"
+        "then the median at which each step ends. cpu is per frame.\n"
     ) + _table(rows)
 
 

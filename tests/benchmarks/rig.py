@@ -102,5 +102,6 @@ class Rig:
             "reader": self.case.reader,
             "consumers": self.case.consumers,
             "window": TRANSPORTS[self.case.transport].window_for(self.case.measure),
+            "memfds": int(TRANSPORTS[self.case.transport].memfds),
             "board": self._folder / f"{ring}.board",
         }

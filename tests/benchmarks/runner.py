@@ -1,5 +1,6 @@
 """Runs trials in turn, and carries on past those that fail."""
 
+import contextlib
 import os
 import platform
 import re
@@ -13,6 +14,7 @@ from pathlib import Path
 
 from benchmarks import measures
 from benchmarks.gauges import CallCounts
+from benchmarks.load import busy_model, can_run_model
 from benchmarks.results import Result
 from benchmarks.rig import Rig
 from benchmarks.suites import Case, Group
@@ -51,8 +53,20 @@ class Runner:
         }
         self._failures: Counter[Case | str] = Counter()  # By case, and by transport.
         self._working: set[str] = set()
+        self._model: contextlib.ExitStack | None = None
+
+    def _keep_model_running(self, wanted: bool) -> None:
+        """One model serves the trials that follow each other, since it takes long to start."""
+        if wanted and not self._model:
+            stack = contextlib.ExitStack()
+            stack.enter_context(busy_model())
+            self._model = stack
+        elif self._model and not wanted:
+            self._model.close()
+            self._model = None
 
     def close(self) -> None:
+        self._keep_model_running(False)
         for crew in self._crews.values():
             crew.dismiss()
 
@@ -96,6 +110,7 @@ class Runner:
         try:
             if obstacle := self._obstacle(case, crew):
                 return Result(case, repeat, f"skipped: {obstacle}")
+            self._keep_model_running(case.measure == "beside-model")
             with tempfile.TemporaryDirectory(prefix="cudaring-", dir="/tmp") as name:
                 folder = Path(name)
                 calls = CallCounts(folder / "calls") if case.measure == "steady" else None
@@ -124,6 +139,8 @@ class Runner:
         transport = TRANSPORTS[case.transport]
         if transport.spins and case.consumers >= len(os.sched_getaffinity(0)):
             return "too few cores to spin on"
+        if case.measure == "beside-model" and not can_run_model():
+            return "the model needs torchvision"
         shm_bytes = SHM_FRAMES * case.frame_bytes
         if transport.uses_shm and shm_bytes > shutil.disk_usage("/dev/shm").free:
             return "it would not fit in /dev/shm"

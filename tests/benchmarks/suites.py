@@ -8,7 +8,7 @@ from benchmarks.transports import ON_GPU, ON_HOST, TRANSPORTS
 SIZES = {"720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160), "8K": (7680, 4320)}
 CONSUMERS = (1, 2, 4, 8, 16, 32)
 READERS = ("words", "kernel")
-MEASURES = ("latency", "rate", "blocked", "cost", "memory", "steady", "rings")
+MEASURES = ("latency", "beside-model", "rate", "blocked", "cost", "memory", "steady", "rings")
 SUITES = ("targets", "sizes", "consumers", "rings")
 
 
@@ -53,7 +53,7 @@ def _across(case: Case, transports: Sequence[str]) -> Group:
 
 
 def rivals_in_rate(gpu: bool) -> tuple[str, ...]:
-    return ("nvcodec-import", "nvcodec-lockstep") if gpu else ("shmsink",)
+    return ("nvcodec-import", "nvcodec-lockstep") if gpu else ("shmsink", "unixfdsink")
 
 
 def _targets(gpu: bool) -> Iterator[Group]:
@@ -63,6 +63,7 @@ def _targets(gpu: bool) -> Iterator[Group]:
     yield _across(Case("rate", ""), ("cudaring", *rivals_in_rate(gpu), "floor"))
     yield [Case("cost", "cudaring", size) for size in ("720p", "8K")]
     if gpu:
+        yield _across(Case("beside-model", ""), ("cudaring", rival, "floor"))
         yield _across(Case("blocked", ""), ("cudaring", rival, "floor"))
         yield _across(replace(latency, consumers=8), ("cudaring", rival, "floor"))
         for consumers in 1, 8:

@@ -77,9 +77,13 @@ def _ratios(gpu: bool) -> Iterator[Ratio]:
     one, rate = Case("latency", "cudaring"), Case("rate", "cudaring")
     yield lower("Latency p50", P50, one, 2.5 if gpu else 1)
     yield lower("Latency p99", "latency_p99_us", one, 2.5 if gpu else 1)
-    if gpu:
+    if not gpu:
+        unixfd = replace(one, transport="unixfdsink")
+        yield Ratio("Latency p50: unixfdsink / ours", P50, unixfd, one, 1)
+    else:
         yield lower("Latency p50, busy-poll", P50, replace(one, transport="cudaring-busy-poll"), 4)
         yield lower("Latency p50, 8 consumers", P50, replace(one, consumers=8), 5)
+        yield lower("Latency p50, beside a model", P50, Case("beside-model", "cudaring"), 1)
         for reader in "words", "kernel":
             for consumers in 1, 8:
                 case = replace(one, reader=reader, consumers=consumers)

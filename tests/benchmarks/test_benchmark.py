@@ -24,11 +24,11 @@ def bench(spawn: Callable[..., Process], folder: Path) -> Bench:
     return lambda options: spawn([*command, "--seconds", "0.05", *options.split()], env)
 
 
-def test_benchmark_compares_host_memory_with_shmsink(bench: Bench, folder: Path) -> None:
-    output = bench("--measure rate --transport cudaring shmsink floor").succeeds()
+def test_benchmark_compares_host_memory_with_its_peers(bench: Bench, folder: Path) -> None:
+    output = bench("--measure rate --transport cudaring shmsink unixfdsink floor").succeeds()
     results = Results.load(folder / "results.csv")
     assert "gstreamer" in results.about
-    assert [case.transport for case in results.cases] == ["cudaring", "shmsink", "floor"]
+    assert [case.transport for case in results.cases] == ["cudaring", "shmsink", "unixfdsink", "floor"]
     for trial in results.trials:
         assert trial.metrics["sent"] > 0 and trial.metrics["dropped"] == 0
     row = next(line for line in output.splitlines() if line.startswith("Frames a second"))

@@ -52,7 +52,7 @@ def summarize(rings: Sequence[tuple[Traces, range]], consumers: int) -> Metrics:
 
     acquire = sent["submitted"] - sent["began"]
     publish = sent["published"] - sent["enqueued"]
-    latency = got["held"] - out["submitted"]
+    latency = got["held"] - out["began"]
     deliver = got["arrived"] - out["enqueued"]
     release = got["released"] - got["held"]
     seconds = float(got["released"].max() - sent["began"].min()) / 1e9
@@ -63,15 +63,13 @@ def summarize(rings: Sequence[tuple[Traces, range]], consumers: int) -> Metrics:
         "delivered_per_s": len(got) / consumers / seconds,
         "latency_p50_us": us(latency),
         "latency_p99_us": us(latency, 99),
-        # cudaring may start to wake its consumers as it lends the buffer, which this includes.
-        "from_acquire_us": us(got["held"] - out["began"]),
         "blocked_us": us(acquire + publish),
         # All that a frame costs but its write and its read.
         "cost_us": us(out["submitted"] - out["began"] + deliver + release),
         "acquire_us": us(acquire),
-        # The rest count from the submission of the write.
-        "at_enqueued_us": us(sent["enqueued"] - sent["submitted"]),
-        "at_published_us": us(sent["published"] - sent["submitted"]),
-        "at_arrived_us": us(got["arrived"] - out["submitted"]),
-        "at_released_us": us(got["released"] - out["submitted"]),
+        # The rest count from asking for the buffer, as the latency does.
+        "at_enqueued_us": us(sent["enqueued"] - sent["began"]),
+        "at_published_us": us(sent["published"] - sent["began"]),
+        "at_arrived_us": us(got["arrived"] - out["began"]),
+        "at_released_us": us(got["released"] - out["began"]),
     }

@@ -27,6 +27,8 @@ class Transport:
     spins: bool = False
     #: Whether the source cannot stop while its producer is idle.
     stops_with_producer: bool = False
+    #: Whether the producer writes into memfds of its own, and not into what the sink proposes.
+    memfds: bool = False
 
     def window_for(self, measure: str) -> int:
         # The floor has a slot for each frame of its window. When paced it needs one, as ours does.
@@ -84,6 +86,15 @@ TRANSPORTS = {
         # The one way for it to lose nothing, when it is unpaced.
         replace(_IMPORT, name="nvcodec-lockstep", window=1),
         _SHM,
+        # In some builds the allocator that it proposes cannot allocate. It sends any memfd in place.
+        Transport(
+            "unixfdsink",
+            "unixfdsink name=end socket-path={address} sync=false async=false",
+            "unixfdsrc name=end socket-path={address}",
+            ("GstUnixFdSink", "GstUnixFdSrc"),
+            window=8,
+            memfds=True,
+        ),
         # It cannot keep the pace with large frames, and a queue would then count as its latency.
         replace(
             _SHM,
@@ -98,5 +109,7 @@ TRANSPORTS = {
     )
 }
 
-ON_GPU = tuple(name for name in TRANSPORTS if name not in ("shmsink", "nvcodec-lockstep"))
-ON_HOST = ("cudaring", "cudaring-busy-poll", "shmsink", "floor", "floor-spin")
+ON_GPU = tuple(
+    name for name in TRANSPORTS if name not in ("shmsink", "unixfdsink", "nvcodec-lockstep")
+)
+ON_HOST = ("cudaring", "cudaring-busy-poll", "shmsink", "unixfdsink", "floor", "floor-spin")
