@@ -176,7 +176,7 @@ void bind_producer(nb::module_& module) {
       .def("acquire", &Writer::acquire, nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::rv_policy::take_ownership)
       .def("publish", &Writer::publish)
-      .def("publish_copy", &Writer::publish_copy, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+      .def("publish_copy", &Writer::publish_copy, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::arg(), nb::arg(), nb::arg(), nb::arg())
       .def("end_with_exit_status",
            [](const Writer& writer) { end_with_exit_status(writer.producer); })
