@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "cudaring/frame.hpp"
-#include "gst/common/heat.hpp"
 #include "gst/common/ref.hpp"
 
 namespace cudaring::gst {
@@ -47,7 +46,7 @@ class EventLogWriter {
   Result make_room(const Entry& added);
   Result append(uint32_t kind, std::string key, std::string text);
   void remove(const std::string& key);
-  PLUGIN_COLD void encode();
+  void encode();
 
   std::deque<Entry> entries_;
   uint64_t last_id_ = 0;
@@ -72,7 +71,7 @@ class EventLogReader {
   [[nodiscard]] uint64_t flushes() const { return flushes_; }
 
  private:
-  PLUGIN_COLD std::vector<Ref<GstEvent>> decode(Bytes stream_data);
+  std::vector<Ref<GstEvent>> decode(Bytes stream_data);
 
   uint64_t joined_after_;
   uint64_t last_id_ = 0;

@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "gst/common/heat.hpp"
 #include "gst/common/video.hpp"
 
 namespace cudaring::gst {
@@ -99,7 +98,7 @@ bool can_share_memory(const Wrapping& a, const Wrapping& b) {
 
 /// A memory of that wrapping. Each renegotiation brings a new one, so `idle` is used if it can be:
 /// freeing CUDA memory may wait for its stream.
-PLUGIN_COLD Ref<GstMemory> rewrap(Ref<GstMemory> idle, const std::byte* data, const Layout& layout,
+Ref<GstMemory> rewrap(Ref<GstMemory> idle, const std::byte* data, const Layout& layout,
                                   const std::shared_ptr<const Wrapping>& wrapping) {
   Ref<GstMemory> memory = std::move(idle);
   if (!memory || !can_share_memory(*loan_in(memory.get())->wrapping, *wrapping)) {
@@ -137,7 +136,7 @@ constexpr auto kept_meta_flags =
     static_cast<GstMetaFlags>(GST_META_FLAG_POOLED | GST_META_FLAG_LOCKED);
 
 /// `outdated` is the slot's idle buffer, if it has one.
-PLUGIN_COLD Ref<GstBuffer> make_buffer(Slot& slot, Ref<GstBuffer> outdated,
+Ref<GstBuffer> make_buffer(Slot& slot, Ref<GstBuffer> outdated,
                                        const std::shared_ptr<const Wrapping>& wrapping) {
   Ref<GstMemory> idle =
       outdated ? Ref(gst_buffer_get_memory(outdated.get(), 0)) : take_memory(shelf_of(slot));

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#include "gst/common/heat.hpp"
 #include "gst/common/peer_text.hpp"
 #include "gst/common/records.hpp"
 #include "gst/common/ref.hpp"
@@ -117,7 +116,7 @@ void write_serialized(const GstMeta* meta, std::vector<std::byte>& out, Names& l
   }
 }
 
-PLUGIN_COLD void write_meta(const GstMeta* meta, bool with_crop, std::vector<std::byte>& out,
+void write_meta(const GstMeta* meta, bool with_crop, std::vector<std::byte>& out,
                             Names& left_out) {
   const GType api = meta->info->api;
   if (api == GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE) {

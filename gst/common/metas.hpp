@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "cudaring/common.hpp"
-#include "gst/common/heat.hpp"
 
 namespace cudaring::gst {
 
@@ -25,7 +24,7 @@ std::vector<std::string> write_metas(GstBuffer* buffer, bool with_crop,
 
 /// Adds the metas to a frame of that size. Gives the names of those that were left out, since this
 /// process has not registered them or cannot read them.
-PLUGIN_COLD std::vector<std::string> read_metas(Bytes metadata, guint width, guint height,
+std::vector<std::string> read_metas(Bytes metadata, guint width, guint height,
                                                 GstBuffer* buffer);
 
 /// The times that travel in a frame's descriptor, and are GstReferenceTimestampMetas on a buffer.

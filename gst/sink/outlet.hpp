@@ -9,7 +9,6 @@
 #include "cudaring/producer.hpp"
 #include "gst/common/errors.hpp"
 #include "gst/common/event_log.hpp"
-#include "gst/common/heat.hpp"
 #include "gst/common/loan.hpp"
 
 namespace cudaring::gst {
@@ -39,7 +38,7 @@ class Outlet {
  private:
   [[nodiscard]] const char* reason_to_copy(GstBuffer* buffer, const Loan* loan) const;
   Status publish_in_place(GstBuffer* buffer, const Loan& loan, const FrameInfo& info);
-  PLUGIN_COLD Status publish_copy(GstBuffer* buffer, const GstVideoCropMeta* crop,
+  Status publish_copy(GstBuffer* buffer, const GstVideoCropMeta* crop,
                                   const char* reason, const FrameInfo& info);
 
   GstElement* sink_;

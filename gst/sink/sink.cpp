@@ -9,7 +9,6 @@
 
 #include "cudaring/gpu.hpp"
 #include "gst/common/element.hpp"
-#include "gst/common/heat.hpp"
 #include "gst/common/properties.hpp"
 #include "gst/common/video.hpp"
 #include "gst/elements.hpp"
@@ -169,7 +168,7 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
     return persist([&] { return outlet_->finish(); });
   }
 
-  PLUGIN_HOT GstFlowReturn render(GstBuffer* buffer) {
+  GstFlowReturn render(GstBuffer* buffer) {
     if (!outlet_->has_caps()) return refuse_without_caps();
     if (awaited_consumers_ > 0) {
       if (const GstFlowReturn flow = wait_for_consumers(buffer); flow != GST_FLOW_OK) return flow;
@@ -193,7 +192,7 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
     }
   }
 
-  PLUGIN_COLD GstFlowReturn refuse_without_caps() {
+  GstFlowReturn refuse_without_caps() {
     const std::string text =
         "Not negotiated: a buffer came with no caps ahead of it. Set caps upstream, as with "
         "appsrc's caps property";
@@ -202,7 +201,7 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
     return GST_FLOW_NOT_NEGOTIATED;
   }
 
-  PLUGIN_COLD GstFlowReturn wait_for_consumers(GstBuffer* first) {
+  GstFlowReturn wait_for_consumers(GstBuffer* first) {
     const GstFlowReturn flow = persist([&] {
       Status status = Status::timeout;
       while (status == Status::timeout && !eos_listener_->heard()) {

@@ -3,7 +3,6 @@
 #include <thread>
 
 #include "gst/common/errors.hpp"
-#include "gst/common/heat.hpp"
 #include "gst/common/loan.hpp"
 #include "gst/common/video.hpp"
 
@@ -104,7 +103,7 @@ Ref<GstBuffer> lend_slot(const State& state) {
   return slot ? lend_buffer(std::move(*slot), state.wrapping) : Ref<GstBuffer>();
 }
 
-PLUGIN_HOT GstFlowReturn acquire_buffer(GstBufferPool* pool, GstBuffer** buffer,
+GstFlowReturn acquire_buffer(GstBufferPool* pool, GstBuffer** buffer,
                                         GstBufferPoolAcquireParams* params) noexcept {
   State& state = *state_of(pool);
   try {
@@ -125,7 +124,7 @@ PLUGIN_HOT GstFlowReturn acquire_buffer(GstBufferPool* pool, GstBuffer** buffer,
 }
 
 /// A buffer is kept with its slot, and not here.
-PLUGIN_HOT void release_buffer(GstBufferPool* /*pool*/, GstBuffer* buffer) noexcept {
+void release_buffer(GstBufferPool* /*pool*/, GstBuffer* buffer) noexcept {
   take_back(Ref(buffer));
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "gst/common/heat.hpp"
 #include "gst/common/metas.hpp"
 #include "gst/common/video.hpp"
 
@@ -78,7 +77,7 @@ void Feed::leave() {
   if (!ring_ended_ && !left_.exchange(true)) consumer_.leave();
 }
 
-PLUGIN_HOT GstFlowReturn Feed::next(Ref<GstBuffer>& buffer) {
+GstFlowReturn Feed::next(Ref<GstBuffer>& buffer) {
   while (!arrival_) {
     inlet_->prepare();
     Frame frame;

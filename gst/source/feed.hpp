@@ -6,7 +6,6 @@
 
 #include "gst/common/errors.hpp"
 #include "gst/common/event_log.hpp"
-#include "gst/common/heat.hpp"
 #include "gst/source/inlet.hpp"
 #include "gst/source/restamper.hpp"
 #include "gst/source/settings.hpp"
@@ -59,7 +58,7 @@ class Feed {
   GstFlowReturn deliver(Ref<GstBuffer>& buffer);
   [[nodiscard]] bool should_copy(const Frame& frame) const;
   void push_events();
-  PLUGIN_COLD void post_qos(GstBuffer* buffer);
+  void post_qos(GstBuffer* buffer);
   void report(const ConsumerEvent& event);
 
   GstBaseSrc* const source_;

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "cudaring/frame.hpp"
-#include "gst/common/heat.hpp"
 #include "gst/common/loan.hpp"
 
 namespace cudaring::gst {
@@ -38,10 +37,10 @@ class Inlet {
   void prepare();
 
   Ref<GstBuffer> lend(Frame frame);
-  PLUGIN_COLD Ref<GstBuffer> copy(Frame frame);
+  Ref<GstBuffer> copy(Frame frame);
 
  private:
-  PLUGIN_COLD void change_format(const Frame& frame);
+  void change_format(const Frame& frame);
   void drop_pool();
 
   // Of the producer's frames.

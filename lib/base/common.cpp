@@ -2,7 +2,6 @@
 
 #include <ctime>
 
-#include "base/heat.hpp"
 #include "cudaring/error.hpp"
 
 namespace cudaring {
@@ -34,7 +33,7 @@ size_t harmless_length(std::string_view text) {
 Error::Error(ErrorCode code, const std::string& message)
     : std::runtime_error(printable(message)), code_(code) {}
 
-CUDARING_COLD std::string printable(std::string_view text) {
+std::string printable(std::string_view text) {
   constexpr std::string_view digits = "0123456789abcdef";
   std::string result;
   while (!text.empty()) {

@@ -6,14 +6,13 @@
 #include <string_view>
 #include <type_traits>
 
-#include "base/heat.hpp"
 #include "cudaring/error.hpp"
 
 namespace cudaring {
 
 /// Joins strings and numbers.
 template <class... Parts>
-CUDARING_COLD std::string concat(const Parts&... parts) {
+std::string concat(const Parts&... parts) {
   std::string text;
   const auto append = [&]<class Part>(const Part& part) {
     if constexpr (std::is_arithmetic_v<Part>) {

@@ -4,7 +4,6 @@
 
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
-#include "base/heat.hpp"
 
 namespace cudaring {
 namespace {
@@ -119,7 +118,7 @@ Layout with_gpu_pitch(Layout layout) {
   return layout;
 }
 
-CUDARING_COLD void validate(const Layout& layout) {
+void validate(const Layout& layout) {
   check_size(layout.width, layout.height);
   check_limit("the format's name", layout.format.size(), limits::format_bytes, "bytes");
   check_limit("the frame's plane count", layout.planes.size(), limits::planes, "planes");

@@ -6,7 +6,6 @@
 #include <mutex>
 #include <optional>
 
-#include "base/heat.hpp"
 #include "consumer/link.hpp"
 #include "cudaring/consumer.hpp"
 #include "os/address.hpp"
@@ -28,13 +27,13 @@ class Connector {
   [[nodiscard]] const std::shared_ptr<Counters>& counters() const { return counters_; }
 
   /// The oldest link that the reader has not seen yet, if any. Throws once there can be no more.
-  CUDARING_COLD std::shared_ptr<Link> adopt();
+  std::shared_ptr<Link> adopt();
 
   /// Has the thread leave the producer, and end once the frames on loan are written.
   void leave();
 
   /// Leaves the producer, frees every stream that waits for it, and ends the thread.
-  CUDARING_COLD void stop() noexcept;
+  void stop() noexcept;
 
   /// The error of a consumer whose producer was lost for good.
   [[nodiscard]] Error loss_error(const Link::Outcome& outcome) const;

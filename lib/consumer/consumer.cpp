@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
-#include "base/heat.hpp"
 #include "base/probe.hpp"
 #include "consumer/connector.hpp"
 #include "consumer/session.hpp"
@@ -68,11 +67,11 @@ struct Consumer::Impl {
   }
 
   Status next(Frame& frame, Deadline deadline);
-  CUDARING_HOT std::optional<Status> step(Frame& frame);
+  std::optional<Status> step(Frame& frame);
   std::optional<Status> step_session(Frame& frame);
-  CUDARING_COLD std::optional<Status> end_of_stream();
-  CUDARING_COLD void open_session(const std::shared_ptr<Link>& link);
-  CUDARING_COLD void set_session(std::shared_ptr<consumer::Session> other);
+  std::optional<Status> end_of_stream();
+  void open_session(const std::shared_ptr<Link>& link);
+  void set_session(std::shared_ptr<consumer::Session> other);
   void drop_session();
   void clear_sources();
 
@@ -246,7 +245,7 @@ Consumer::~Consumer() {
   impl_->fork.is_copy() ? os::abandon(impl_) : close();
 }
 
-CUDARING_HOT Status Consumer::next(Frame& frame, Timeout timeout) {
+Status Consumer::next(Frame& frame, Timeout timeout) {
   std::unique_lock lock(impl_->original().reader_mutex, std::defer_lock);
   frame.release();
   const Deadline deadline(timeout);

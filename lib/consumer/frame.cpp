@@ -4,7 +4,6 @@
 #include <thread>
 
 #include "base/fail.hpp"
-#include "base/heat.hpp"
 #include "base/probe.hpp"
 #include "consumer/session.hpp"
 
@@ -35,7 +34,7 @@ Progress progress_of(const Frame::Impl& frame) {
 }
 
 /// For a stream under a graph capture, where a wait would become part of the graph.
-CUDARING_COLD void wait_on_host(const Frame::Impl& frame) {
+void wait_on_host(const Frame::Impl& frame) {
   while (frame.is_clone() ? !cuda::has_happened(frame.slot->written)
                           : progress_of(frame) == Progress::pending) {
     std::this_thread::sleep_for(std::chrono::microseconds(50));
@@ -142,7 +141,7 @@ Progress Frame::progress() const {
   return progress_of(with_pixels(impl()));
 }
 
-CUDARING_HOT const std::byte* Frame::read_on(Stream stream) {
+const std::byte* Frame::read_on(Stream stream) {
   Impl& frame = with_pixels(impl());
   if (add_stream(frame, stream) || stream == CU_STREAM_PER_THREAD) wait_for_write(frame, stream);
   return frame.slot->block->data();
@@ -204,7 +203,7 @@ void Frame::keep_until_released(std::shared_ptr<void> object) {
   impl().kept.push_back(std::move(object));
 }
 
-CUDARING_HOT void Frame::release(std::span<const Stream> others) noexcept {
+void Frame::release(std::span<const Stream> others) noexcept {
   if (!impl_) return;
   if (impl_->fork.is_copy()) return os::abandon(impl_);
   if (impl_->session) impl_->session->note_released();

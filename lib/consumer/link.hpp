@@ -6,7 +6,6 @@
 #include <optional>
 #include <thread>
 
-#include "base/heat.hpp"
 #include "consumer/counters.hpp"
 #include "consumer/slot_inbox.hpp"
 #include "consumer/timeline_reader.hpp"
@@ -114,11 +113,11 @@ class Link {
 
  private:
   [[nodiscard]] std::optional<ring::Taker::Ticket> next_offer() const;
-  CUDARING_COLD void read_messages_locked();
+  void read_messages_locked();
   void handle(ring::Message message, std::vector<os::Fd> fds);
   void count_unexpected_message();
-  CUDARING_COLD void condemn_locked(const std::string& reason);
-  CUDARING_COLD void stop_taking();
+  void condemn_locked(const std::string& reason);
+  void stop_taking();
   void reject_locked(const ring::Taker::Ticket& ticket);
   void keep_streams_free();
 

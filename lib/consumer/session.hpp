@@ -4,7 +4,6 @@
 #include <memory>
 #include <vector>
 
-#include "base/heat.hpp"
 #include "consumer/copier.hpp"
 #include "consumer/link.hpp"
 #include "os/fork.hpp"
@@ -41,7 +40,7 @@ class Session : public std::enable_shared_from_this<Session> {
   void note_released() { --referenced_; }
 
  private:
-  CUDARING_COLD std::shared_ptr<MappedSlot> import(const NewSlot& sent, const Layout& layout);
+  std::shared_ptr<MappedSlot> import(const NewSlot& sent, const Layout& layout);
   std::shared_ptr<MappedSlot> map(Link::Taken& taken);
 
   const std::shared_ptr<Link> link_;

@@ -5,7 +5,6 @@
 #include <atomic>
 
 #include "base/fail.hpp"
-#include "base/heat.hpp"
 
 // cuda.h renames many functions to their current version, and the symbol has that name.
 #define CUDARING_SYMBOL(name) #name
@@ -19,7 +18,7 @@ std::string error_name(const Driver& driver, CUresult result) {
   return concat("CUDA error ", static_cast<int>(result));
 }
 
-CUDARING_COLD Driver open_driver() {
+Driver open_driver() {
   Driver driver;
   void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!library) {
@@ -39,7 +38,7 @@ CUDARING_COLD Driver open_driver() {
   return driver;
 }
 
-CUDARING_COLD std::string describe(CUresult result, const char* call, std::source_location where) {
+std::string describe(CUresult result, const char* call, std::source_location where) {
   std::string_view file = where.file_name();
   file.remove_prefix(file.rfind('/') + 1);
   return concat(call, " failed with ", error_name(load_driver(), result), " at ", file, ":",

@@ -6,7 +6,6 @@
 #include <source_location>
 #include <string>
 
-#include "base/heat.hpp"
 #include "cudaring/error.hpp"
 
 // clang-format off
@@ -51,7 +50,7 @@ const Driver& load_driver();
 const Driver& driver();
 
 [[noreturn]] void throw_error(CUresult result, const char* call, std::source_location where);
-CUDARING_COLD void log_error(CUresult result, const char* call,
+void log_error(CUresult result, const char* call,
                              std::source_location where) noexcept;
 
 template <class Function, class... Arguments>

@@ -5,7 +5,6 @@
 #include <optional>
 #include <vector>
 
-#include "base/heat.hpp"
 #include "cudaring/producer.hpp"
 #include "os/address.hpp"
 #include "os/fork.hpp"
@@ -67,7 +66,7 @@ struct Hub {
       condemn(peer, error);
     }
   }
-  CUDARING_COLD void condemn(Peer& peer, const Error& error) const;
+  void condemn(Peer& peer, const Error& error) const;
 
   void collect(Peer& peer);
   void collect_all();
@@ -80,10 +79,10 @@ struct Hub {
   }
 
   /// Deals with a send that failed for another reason than a full socket, if the last one did.
-  CUDARING_COLD void note_send_error(Peer& peer);
+  void note_send_error(Peer& peer);
 
   /// Offers as much of the consumer's backlog as it can be sent the slots for.
-  CUDARING_COLD void offer_backlog(Peer& peer, SlotSender::Urgency urgency);
+  void offer_backlog(Peer& peer, SlotSender::Urgency urgency);
 
   /// Before the end, after which no offer may come. What cannot be offered even now is dropped.
   void flush_backlogs();

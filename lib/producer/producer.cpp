@@ -1,7 +1,6 @@
 #include "cudaring/producer.hpp"
 
 #include "base/fail.hpp"
-#include "base/heat.hpp"
 #include "base/probe.hpp"
 #include "producer/publisher.hpp"
 #include "producer/server.hpp"
@@ -94,11 +93,11 @@ Stream Producer::stream() const {
   return impl_->hub->signaller ? impl_->hub->signaller->stream() : nullptr;
 }
 
-CUDARING_HOT std::optional<Slot> Producer::acquire(const Layout& layout, Stream stream) {
+std::optional<Slot> Producer::acquire(const Layout& layout, Stream stream) {
   return impl_->original().publisher.acquire(layout, stream, producer::Publisher::Use::lend);
 }
 
-CUDARING_HOT Status Producer::publish(const Slot& slot, const FrameInfo& info, Stream stream,
+Status Producer::publish(const Slot& slot, const FrameInfo& info, Stream stream,
                                       Timeout timeout) {
   return impl_->original().publisher.publish(Slot::Impl::of(slot), info, stream, Deadline(timeout));
 }

@@ -4,7 +4,6 @@
 #include <mutex>
 #include <optional>
 
-#include "base/heat.hpp"
 #include "producer/hub.hpp"
 
 namespace cudaring::producer {
@@ -38,8 +37,8 @@ class Publisher {
     Readiness readiness = Readiness::ready;
   };
 
-  CUDARING_COLD void change_layout(const Layout& layout);
-  CUDARING_COLD std::shared_ptr<SlotRecord> add_slot(size_t bytes);
+  void change_layout(const Layout& layout);
+  std::shared_ptr<SlotRecord> add_slot(size_t bytes);
   std::shared_ptr<SlotRecord> allocate(size_t bytes);
   std::optional<Slot> acquire_for_copy(const Layout& layout, Stream stream, Deadline deadline,
                                        Status& status);
@@ -48,7 +47,7 @@ class Publisher {
 
   /// Whether the ring can order itself behind that stream, which it cannot during a graph capture.
   bool can_follow(Stream stream, CUctx_st* context = nullptr);
-  CUDARING_COLD void warn_of_capture();
+  void warn_of_capture();
 
   /// Starts to wake consumers, so that this overlaps with what is left to do before the offer.
   void alert(const Peers& peers) const;
@@ -56,7 +55,7 @@ class Publisher {
   /// Waits until `ready(peer)` holds for every lossless consumer.
   template <class Ready>
   Status wait_for_lossless(Lock& lock, Deadline deadline, Ready ready);
-  CUDARING_COLD Status wait_out(Lock& lock, Deadline deadline, Blocker blocker,
+  Status wait_out(Lock& lock, Deadline deadline, Blocker blocker,
                                 const std::function<Blocker()>& find_blocker);
 
   Hub& hub_;

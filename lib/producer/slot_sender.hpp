@@ -3,7 +3,6 @@
 #include <deque>
 #include <vector>
 
-#include "base/heat.hpp"
 #include "os/socket.hpp"
 #include "producer/slot_pool.hpp"
 
@@ -49,7 +48,7 @@ class SlotSender {
   [[nodiscard]] bool has(const SlotRecord& slot) const {
     return slot.index < slot_ids_.size() && slot_ids_[slot.index] == slot.id;
   }
-  CUDARING_COLD bool send_new(const SlotRecord& slot, Urgency urgency);
+  bool send_new(const SlotRecord& slot, Urgency urgency);
   bool send_message(Bytes message, std::span<const int> fds = {});
   [[nodiscard]] bool may_send(Urgency urgency) const;
   void set_unread(size_t descriptors);

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "base/fail.hpp"
-#include "base/heat.hpp"
 
 namespace cudaring::ring {
 namespace {
@@ -34,14 +33,14 @@ std::string_view as_text(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-CUDARING_COLD Format next_format(const Format& last, const Layout& layout, const FrameInfo& info) {
+Format next_format(const Format& last, const Layout& layout, const FrameInfo& info) {
   return {last.generation + 1,
           layout,
           std::string(info.caps),
           {info.stream_data.begin(), info.stream_data.end()}};
 }
 
-CUDARING_COLD void write_format(const Format& format, std::byte* entry) {
+void write_format(const Format& format, std::byte* entry) {
   const Layout& layout = format.layout;
   FormatDescriptor descriptor{.caps_bytes = static_cast<uint32_t>(format.caps.size()),
                               .stream_data_bytes = static_cast<uint32_t>(format.stream_data.size()),
@@ -92,7 +91,7 @@ Layout read_layout(const FormatDescriptor& descriptor) {
   return layout;
 }
 
-CUDARING_COLD Format read_format(uint64_t generation, const FormatDescriptor& descriptor,
+Format read_format(uint64_t generation, const FormatDescriptor& descriptor,
                                  const os::SparseReader& ring, size_t entry) {
   Format format{.generation = generation, .layout = read_layout(descriptor)};
   const auto caps =

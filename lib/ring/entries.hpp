@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "base/heat.hpp"
 #include "cudaring/frame.hpp"
 #include "os/shared_memory.hpp"
 #include "ring/shared.hpp"
@@ -72,7 +71,7 @@ class EntryReader {
   [[nodiscard]] std::vector<std::byte> final_stream_data() const;
 
  private:
-  CUDARING_COLD void map_descriptors(uint32_t entry);
+  void map_descriptors(uint32_t entry);
   [[nodiscard]] int64_t local_time(int64_t producer_ns) const;
 
   os::SparseReader ring_;
