@@ -1,6 +1,6 @@
-#include "gst/common/errors.hpp"
-#include "gst/common/metas.hpp"
 #include "gst/elements.hpp"
+#include "gst/gobject/errors.hpp"
+#include "gst/metadata/metas.hpp"
 #include "gst/names/names.hpp"
 
 namespace cudaring::gst {

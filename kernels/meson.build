@@ -10,9 +10,9 @@ foreach arch : ['80', '90']
 endforeach
 
 pattern_fatbin = custom_target(
-  input: 'pattern.cu',
+  input: 'pattern/pattern.cu',
   output: 'pattern.fatbin',
-  depend_files: 'pattern_word.hpp',
+  depend_files: 'pattern/pattern_word.hpp',
   command: [nvcc, '-fatbin', '-std=c++17', gencode, '-o', '@OUTPUT@', '@INPUT@'],
 )
 pattern_header = custom_target(
@@ -26,16 +26,14 @@ generated += pattern_header
 
 kernels_dep = declare_dependency(
   include_directories: include_directories('..'),
-  dependencies: system_libraries,
+  dependencies: driver_dep,
   link_with: static_library(
     'cudaring-kernels',
-    'cpu_pattern.cpp',
-    'gpu_pattern.cpp',
+    'pattern/cpu_pattern.cpp',
+    'pattern/gpu_pattern.cpp',
     pattern_header,
-    objects: driver_objects,
     cpp_args: '-ftree-vectorize',
-    include_directories: [lib_public_include, lib_private_include],
-    dependencies: cuda_headers,
+    dependencies: driver_dep,
     gnu_symbol_visibility: 'inlineshidden',
     pic: true,
   ),

@@ -2,35 +2,27 @@ lib_public_include = include_directories('include')
 lib_private_include = include_directories('.')
 
 part_options = {
-  'include_directories': [lib_public_include, lib_private_include],
-  'dependencies': [cuda_headers, system_libraries],
   'gnu_symbol_visibility': 'inlineshidden',
   'override_options': frame_path_options,
   'pic': true,
 }
 
-# The calls to the CUDA driver. The kernels get a copy of their own.
-driver_objects = static_library(
-  'cudaring-driver',
-  'base/fail.cpp',
-  'cuda/driver.cpp',
-  'cuda/handles.cpp',
-  kwargs: part_options,
-).extract_all_objects(recursive: false)
+subdir('base')
+subdir('cuda')
 
-# Everything but the probes, which the tests replace. See base/probe.hpp.
+# Everything but the probes, which the tests replace. See probe.hpp in base/.
 cudaring_core = static_library(
   'cudaring-core',
   'base/common.cpp',
   'base/layout.cpp',
   'c/api.cpp',
-  'consumer/connector.cpp',
+  'consumer/connection_thread.cpp',
   'consumer/consumer.cpp',
   'consumer/copier.cpp',
   'consumer/frame.cpp',
   'consumer/handshake.cpp',
-  'consumer/link.cpp',
-  'consumer/session.cpp',
+  'consumer/connection.cpp',
+  'consumer/frame_importer.cpp',
   'consumer/slot_inbox.cpp',
   'consumer/timeline_reader.cpp',
   'cuda/survey.cpp',
@@ -46,24 +38,26 @@ cudaring_core = static_library(
   'os/socket.cpp',
   'os/wait.cpp',
   'producer/admission.cpp',
-  'producer/hub.cpp',
+  'producer/producer_state.cpp',
   'producer/peer.cpp',
   'producer/producer.cpp',
   'producer/publisher.cpp',
-  'producer/server.cpp',
+  'producer/control_thread.cpp',
   'producer/slot_pool.cpp',
   'producer/slot_sender.cpp',
   'ring/entries.cpp',
   'ring/ledger.cpp',
   'ring/messages.cpp',
   'ring/stats.cpp',
-  'ring/taker.cpp',
+  'ring/offer_queue.cpp',
   'sync/completions.cpp',
   'sync/fence.cpp',
   'sync/signaller.cpp',
   'sync/timeline.cpp',
   'sync/waiter.cpp',
-  objects: driver_objects,
+  objects: [base_objects, driver_objects],
+  include_directories: lib_private_include,
+  dependencies: driver_headers_dep,
   cpp_pch: standard_headers_unless_unity,
   cpp_args: '-DCUDARING_VERSION="@0@"'.format(meson.project_version()),
   kwargs: part_options,
@@ -79,8 +73,7 @@ cudaring_library = library(
   link_whole: cudaring_core,
   link_args: cudaring_link_args,
   link_depends: 'exports.map',
-  include_directories: lib_private_include,
-  dependencies: system_libraries,
+  dependencies: [base_headers_dep, system_libraries],
   gnu_symbol_visibility: 'inlineshidden',
   override_options: frame_path_options,
   soversion: cudaring_soversion,
@@ -99,8 +92,8 @@ cudaring_dep = declare_dependency(
 # The internals, for tests of them. The user supplies the probes.
 cudaring_internals_dep = declare_dependency(
   link_with: cudaring_core,
-  include_directories: [lib_public_include, lib_private_include],
-  dependencies: [cuda_headers, system_libraries],
+  include_directories: lib_private_include,
+  dependencies: driver_headers_dep,
 )
 
 install_subdir('include/cudaring', install_dir: get_option('includedir'))

@@ -6,11 +6,11 @@ test_options = ['optimization=0']
 
 # The library again, with probes that obey the environment. See support/probes.cpp.
 subdir('support')
-subdir('embed')
-subdir('ring')
-subdir('peers')
-subdir('fuzz')
+subdir('support/peers')
+subdir('library')
+subdir('install')
+subdir('faults/fuzz')
 if have_gstreamer
-  subdir('check')
+  subdir('elements')
   subdir('benchmarks')
 endif

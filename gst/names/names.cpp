@@ -3,9 +3,9 @@
 #include <array>
 #include <mutex>
 
-#include "gst/common/ref.hpp"
 #include "gst/elements.hpp"
-#include "gst/names/forecast.hpp"
+#include "gst/gobject/ref.hpp"
+#include "gst/names/nvcodec_detection.hpp"
 
 namespace cudaring::gst {
 namespace {

@@ -1,7 +1,7 @@
 #include <dlfcn.h>
 
-#include "gst/common/gpu.hpp"
-#include "gst/names/forecast.hpp"
+#include "gst/memory/cuda_context.hpp"
+#include "gst/names/nvcodec_detection.hpp"
 
 namespace cudaring::gst {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <gst/gst.h>
 
-#include "gst/common/ref.hpp"
+#include "gst/gobject/ref.hpp"
 
 namespace cudaring::gst {
 

@@ -1,7 +1,7 @@
 #include "gst/sink/schedule.hpp"
 
-#include "gst/common/clock.hpp"
-#include "gst/common/metas.hpp"
+#include "gst/gobject/clock.hpp"
+#include "gst/metadata/metas.hpp"
 
 namespace cudaring::gst {
 namespace {

@@ -8,12 +8,12 @@
 #include <atomic>
 
 #include "cudaring/gpu.hpp"
-#include "gst/common/element.hpp"
-#include "gst/common/properties.hpp"
-#include "gst/common/video.hpp"
 #include "gst/elements.hpp"
+#include "gst/gobject/element.hpp"
+#include "gst/gobject/properties.hpp"
+#include "gst/metadata/caps.hpp"
+#include "gst/sink/buffer_publisher.hpp"
 #include "gst/sink/eos_listener.hpp"
-#include "gst/sink/outlet.hpp"
 #include "gst/sink/schedule.hpp"
 
 namespace cudaring::gst {
@@ -74,15 +74,15 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
     const Ref<GstCudaContext> cuda = on_gpu ? context_.ensure(given.device) : Ref<GstCudaContext>();
     // Locked first: the producer's thread may report a consumer before `producer_` is assigned.
     std::unique_lock lock(mutex_);
-    outlet_.emplace(element(),
-                    ProducerOptions{.address = given.address,
-                                    .sync_mode = given.sync_mode,
-                                    .max_slots = given.max_slots,
-                                    .allow_lossless = given.allow_lossless,
-                                    .permissions = given.permissions,
-                                    .on_event = [this](const auto& event) { report(event); }},
-                    cuda);
-    producer_ = outlet_->producer();
+    publisher_.emplace(element(),
+                       ProducerOptions{.address = given.address,
+                                       .sync_mode = given.sync_mode,
+                                       .max_slots = given.max_slots,
+                                       .allow_lossless = given.allow_lossless,
+                                       .permissions = given.permissions,
+                                       .on_event = [this](const auto& event) { report(event); }},
+                       cuda);
+    producer_ = publisher_->producer();
     lock.unlock();
     awaited_consumers_ = given.wait_for_consumers;
     if (awaited_consumers_ > 0) eos_listener_.emplace(element());
@@ -90,10 +90,10 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
 
   void close() {
     eos_listener_.reset();
-    const ProducerStats last = outlet_->producer()->stats();
-    Fields last_fields = outlet_->producer()->all_stats();
+    const ProducerStats last = publisher_->producer()->stats();
+    Fields last_fields = publisher_->producer()->all_stats();
     last_fields.set("consumers", std::vector<Fields>());
-    outlet_->producer()->close();
+    publisher_->producer()->close();
     GST_INFO_OBJECT(object(),
                     "Published %" G_GUINT64_FORMAT " frames, with %" G_GUINT64_FORMAT
                     " copies, in %s memory",
@@ -103,7 +103,7 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
       producer_.reset();
       last_stats_ = std::move(last_fields);
     }
-    outlet_.reset();
+    publisher_.reset();
     schedule_.reset();
   }
 
@@ -147,17 +147,17 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
   }
 
   gboolean set_caps(GstCaps* caps) {
-    abort_on_error([&] { outlet_->set_caps(caps); });
+    abort_on_error([&] { publisher_->set_caps(caps); });
     return TRUE;
   }
 
   gboolean propose_allocation(GstQuery* query) {
-    return outlet_ && outlet_->propose_allocation(query);
+    return publisher_ && publisher_->propose_allocation(query);
   }
 
   gboolean event(GstEvent* event) {
     Ref owned(event);
-    if (GST_EVENT_IS_SERIALIZED(event) && outlet_) outlet_->handle_event(event);
+    if (GST_EVENT_IS_SERIALIZED(event) && publisher_) publisher_->handle_event(event);
     if (GST_EVENT_TYPE(event) == GST_EVENT_FLUSH_STOP) schedule_.reset();
     return parent()->event(object(), owned.release());
   }
@@ -165,19 +165,19 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
   GstFlowReturn wait_event(GstEvent* event) {
     const GstFlowReturn flow = parent()->wait_event(object(), event);
     if (flow != GST_FLOW_OK || GST_EVENT_TYPE(event) != GST_EVENT_EOS) return flow;
-    return persist([&] { return outlet_->finish(); });
+    return persist([&] { return publisher_->finish(); });
   }
 
   GstFlowReturn render(GstBuffer* buffer) {
-    if (!outlet_->has_caps()) return refuse_without_caps();
+    if (!publisher_->has_caps()) return refuse_without_caps();
     if (awaited_consumers_ > 0) {
       if (const GstFlowReturn flow = wait_for_consumers(buffer); flow != GST_FLOW_OK) return flow;
     } else if (schedule_.is_backlog(buffer)) {
-      outlet_->skip();
+      publisher_->skip();
       return GST_FLOW_OK;
     }
     return abort_on_error([&] {
-      return persist([&] { return outlet_->publish(buffer, schedule_.times_of(buffer)); });
+      return persist([&] { return publisher_->publish(buffer, schedule_.times_of(buffer)); });
     });
   }
 
@@ -187,7 +187,7 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
     try {
       return action();
     } catch (const std::exception& error) {
-      outlet_->producer()->abort(error.what());
+      publisher_->producer()->abort(error.what());
       throw;
     }
   }
@@ -196,7 +196,7 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
     const std::string text =
         "Not negotiated: a buffer came with no caps ahead of it. Set caps upstream, as with "
         "appsrc's caps property";
-    outlet_->producer()->abort(text);
+    publisher_->producer()->abort(text);
     post(element(), GST_MESSAGE_ERROR, GST_CORE_ERROR, GST_CORE_ERROR_NEGOTIATION, text);
     return GST_FLOW_NOT_NEGOTIATED;
   }
@@ -205,13 +205,13 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
     const GstFlowReturn flow = persist([&] {
       Status status = Status::timeout;
       while (status == Status::timeout && !eos_listener_->heard()) {
-        status = outlet_->producer()->wait_for_consumers(awaited_consumers_, eos_poll_time);
+        status = publisher_->producer()->wait_for_consumers(awaited_consumers_, eos_poll_time);
       }
       return status;
     });
     if (flow != GST_FLOW_OK) return flow;
     awaited_consumers_ = 0;
-    const auto consumers = outlet_->producer()->stats().consumers;
+    const auto consumers = publisher_->producer()->stats().consumers;
     schedule_.make_up_for_wait(
         first, std::ranges::count(consumers, Delivery::lossless, &PeerStats::delivery) > 0);
     return GST_FLOW_OK;
@@ -264,7 +264,7 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
   std::atomic<bool> unlocked_ = false;
 
   // For the streaming thread, and for open() and close(), between which it runs.
-  std::optional<Outlet> outlet_;
+  std::optional<BufferPublisher> publisher_;
   Schedule schedule_;
   guint awaited_consumers_ = 0;
   std::optional<EosListener> eos_listener_;

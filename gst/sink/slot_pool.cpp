@@ -2,9 +2,10 @@
 
 #include <thread>
 
-#include "gst/common/errors.hpp"
-#include "gst/common/loan.hpp"
-#include "gst/common/video.hpp"
+#include "gst/gobject/errors.hpp"
+#include "gst/memory/video_layout.hpp"
+#include "gst/metadata/caps.hpp"
+#include "gst/sink/slot_buffer.hpp"
 
 namespace cudaring::gst {
 namespace {
@@ -23,7 +24,7 @@ struct State {
   std::weak_ptr<Producer> producer;
   Ref<GstCudaContext> context;
   Layout layout;
-  std::shared_ptr<const Wrapping> wrapping;
+  std::shared_ptr<const PoolConfig> memory_config;
 };
 
 /// A pool of either type.
@@ -66,14 +67,12 @@ gboolean set_config(GstBufferPool* pool, GstStructure* config) noexcept {
     if (!gst_caps_is_fixed(caps)) return FALSE;
     const GstVideoInfo info = video_info_of(caps);
     state.layout = layout_of(info, state.context ? Memory::cuda : Memory::host);
-    Wrapping wrapping{.info = with_layout(info, state.layout),
-                      .context = state.context,
-                      .lender = state.producer};
+    PoolConfig memory_config{{with_layout(info, state.layout), state.context}, state.producer};
     if (const auto producer = state.producer.lock(); producer && state.context) {
-      wrapping.stream = Ref(gst_buffer_pool_config_get_cuda_stream(config));
-      wrapping.on_foreign_stream = handle_of(wrapping.stream.get()) != producer->stream();
+      memory_config.stream = Ref(gst_buffer_pool_config_get_cuda_stream(config));
+      memory_config.on_foreign_stream = handle_of(memory_config.stream.get()) != producer->stream();
     }
-    state.wrapping = std::make_shared<const Wrapping>(std::move(wrapping));
+    state.memory_config = std::make_shared<const PoolConfig>(std::move(memory_config));
   } catch (const std::exception& error) {
     GST_CAT_WARNING_OBJECT(cudaring_debug, pool, "Declining a configuration: %s", error.what());
     return FALSE;
@@ -96,15 +95,15 @@ Ref<GstBuffer> lend_slot(const State& state) {
   if (!producer) return {};
   std::optional<Slot> slot;
   try {
-    slot = producer->acquire(state.layout, handle_of(state.wrapping->stream.get()));
+    slot = producer->acquire(state.layout, handle_of(state.memory_config->stream.get()));
   } catch (const Error& error) {
     if (error.code() != ErrorCode::closed) throw;
   }
-  return slot ? lend_buffer(std::move(*slot), state.wrapping) : Ref<GstBuffer>();
+  return slot ? WritableSlotMemory::lend(std::move(*slot), state.memory_config) : Ref<GstBuffer>();
 }
 
 GstFlowReturn acquire_buffer(GstBufferPool* pool, GstBuffer** buffer,
-                                        GstBufferPoolAcquireParams* params) noexcept {
+                             GstBufferPoolAcquireParams* params) noexcept {
   State& state = *state_of(pool);
   try {
     // With no memory at all, wait a while for the reserve or a slot to come back.
@@ -125,7 +124,7 @@ GstFlowReturn acquire_buffer(GstBufferPool* pool, GstBuffer** buffer,
 
 /// A buffer is kept with its slot, and not here.
 void release_buffer(GstBufferPool* /*pool*/, GstBuffer* buffer) noexcept {
-  take_back(Ref(buffer));
+  WritableSlotMemory::take_back(Ref(buffer));
 }
 
 GType register_pool(GType parent, const char* name) {

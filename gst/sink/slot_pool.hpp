@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "cudaring/producer.hpp"
-#include "gst/common/gpu.hpp"
+#include "gst/memory/cuda_context.hpp"
 
 namespace cudaring::gst {
 

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "cudaring/frame.hpp"
-#include "gst/common/clock.hpp"
+#include "gst/gobject/clock.hpp"
 
 namespace cudaring::gst {
 

@@ -3,11 +3,11 @@
 //   gst-launch-1.0 cudaipcsrc address=/tmp/camera ! videoconvert ! autovideosink
 #include <atomic>
 
-#include "gst/common/element.hpp"
-#include "gst/common/properties.hpp"
-#include "gst/common/video.hpp"
 #include "gst/elements.hpp"
-#include "gst/source/feed.hpp"
+#include "gst/gobject/element.hpp"
+#include "gst/gobject/properties.hpp"
+#include "gst/metadata/caps.hpp"
+#include "gst/source/source_stream.hpp"
 #include "gst/source/uri.hpp"
 
 namespace cudaring::gst {
@@ -80,7 +80,7 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
       return caps ? GST_PAD_PROBE_OK : GST_PAD_PROBE_DROP;
     }
     // However streaming ends, it ends with EOS. A source that stayed would pace its producer.
-    const auto running = feed();
+    const auto running = stream();
     if (running && GST_EVENT_TYPE(GST_PAD_PROBE_INFO_EVENT(info)) == GST_EVENT_EOS) {
       running->leave();
       if (is_streaming_thread(GST_BASE_SRC_PAD(base()))) {
@@ -96,24 +96,24 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
     GST_INFO_OBJECT(object(), "Waiting for a producer at %s", printable(given.address).c_str());
     // Locked first: the consumer's thread may report a connection before this is assigned.
     const std::scoped_lock lock(mutex_);
-    feed_ = std::make_shared<Feed>(base(), given, context_);
+    stream_ = std::make_shared<SourceStream>(base(), given, context_);
     return TRUE;
   }
 
   gboolean stop() {
-    const std::shared_ptr<Feed> last = feed();
+    const std::shared_ptr<SourceStream> last = stream();
     if (!last) return TRUE;
     unpushed_ = {};
     last->consumer().close();
     last->clear();
     const std::scoped_lock lock(mutex_);
     last_stats_ = last->consumer().all_stats();
-    feed_.reset();
+    stream_.reset();
     return TRUE;
   }
 
   GstStateChangeReturn change_state(GstStateChange transition) {
-    if (const auto running = feed()) {
+    if (const auto running = stream()) {
       if (transition == GST_STATE_CHANGE_PAUSED_TO_PLAYING) running->note_resumed();
       // Ahead of stop(), since the streaming thread may be behind a wait that only this ends.
       if (transition == GST_STATE_CHANGE_PAUSED_TO_READY) running->consumer().close();
@@ -127,7 +127,7 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
 
   gboolean unlock() {
     if (pausing != this) flushing_ = true;
-    if (const auto running = feed()) running->consumer().interrupt();
+    if (const auto running = stream()) running->consumer().interrupt();
     return TRUE;
   }
 
@@ -136,7 +136,7 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
     // the unlock() of a flush. create() ends a pause itself.
     if (is_streaming_thread(GST_BASE_SRC_PAD(base()))) return TRUE;
     flushing_ = false;
-    if (const auto running = feed()) running->consumer().resume();
+    if (const auto running = stream()) running->consumer().resume();
     return TRUE;
   }
 
@@ -149,7 +149,7 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
     if (GST_QUERY_TYPE(query) != GST_QUERY_LATENCY) {
       return context_.answer(query) || parent_base()->query(base(), query);
     }
-    const auto running = feed();
+    const auto running = stream();
     const GstClockTime least = settings().processing_deadline_ns;
     const GstClockTime queued = running ? running->queue_time() : GST_CLOCK_TIME_NONE;
     gst_query_set_latency(query, TRUE, least,
@@ -158,42 +158,42 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
   }
 
   gboolean event(GstEvent* event) {
-    if (const auto running = feed(); running && GST_EVENT_TYPE(event) == GST_EVENT_QOS) {
+    if (const auto running = stream(); running && GST_EVENT_TYPE(event) == GST_EVENT_QOS) {
       running->note_qos(static_cast<int64_t>(settings().processing_deadline_ns));
     }
     return parent_base()->event(base(), event);
   }
 
   GstCaps* get_caps(GstCaps* filter) {
-    const auto running = feed();
+    const auto running = stream();
     const Ref<GstCaps> offers = running ? running->offers() : Ref<GstCaps>();
     return filtered(offers ? offers : all_caps(Memory::cuda), filter);
   }
 
-  gboolean negotiate() { return feed_->negotiate(); }
+  gboolean negotiate() { return stream_->negotiate(); }
 
   gboolean decide_allocation(GstQuery* query) {
-    feed_->decide_allocation(query);
+    stream_->decide_allocation(query);
     return TRUE;
   }
 
   GstFlowReturn create(GstBuffer** buffer) {
-    if (feed_->has_left()) {
+    if (stream_->has_left()) {
       if (GST_PAD_IS_EOS(GST_BASE_SRC_PAD(base()))) return GST_FLOW_EOS;
       // A flush has undone the EOS.
       stop();
       start();
       if (flushing_) return GST_FLOW_FLUSHING;
     }
-    GstFlowReturn flow = unpushed_ ? GST_FLOW_OK : feed_->next(unpushed_);
+    GstFlowReturn flow = unpushed_ ? GST_FLOW_OK : stream_->next(unpushed_);
     // A pause is waited out here. If it were over by the time that this returned FLUSHING, the base
     // class would stop streaming for good.
     while (flow == GST_FLOW_FLUSHING && !flushing_ &&
            !GST_PAD_IS_FLUSHING(GST_BASE_SRC_PAD(base()))) {
-      feed_->consumer().resume();
+      stream_->consumer().resume();
       if (flushing_) break;
       flow = gst_base_src_wait_playing(base());
-      if (flow == GST_FLOW_OK) flow = feed_->next(unpushed_);
+      if (flow == GST_FLOW_OK) flow = stream_->next(unpushed_);
     }
     if (flow == GST_FLOW_OK) *buffer = Ref(unpushed_).release();
     return flow;
@@ -208,14 +208,14 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
     gst_element_post_message(element(), gst_message_new_latency(GST_OBJECT_CAST(object())));
   }
 
-  [[nodiscard]] std::shared_ptr<Feed> feed() const {
+  [[nodiscard]] std::shared_ptr<SourceStream> stream() const {
     const std::scoped_lock lock(mutex_);
-    return feed_;
+    return stream_;
   }
 
   [[nodiscard]] Fields stats() const {
     const std::scoped_lock lock(mutex_);
-    return feed_ ? feed_->consumer().all_stats() : last_stats_;
+    return stream_ ? stream_->consumer().all_stats() : last_stats_;
   }
 
   SharedContext context_;
@@ -231,7 +231,7 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
   /// Guards the rest, but for the streaming thread, which runs only between start() and stop().
   /// Taken before the consumer's own.
   mutable std::mutex mutex_;
-  std::shared_ptr<Feed> feed_;
+  std::shared_ptr<SourceStream> stream_;
   Fields last_stats_ = to_fields(ConsumerStats());
 };
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "cudaring/common.hpp"
-#include "gst/common/ref.hpp"
+#include "gst/gobject/ref.hpp"
 
 namespace cudaring::gst {
 namespace {

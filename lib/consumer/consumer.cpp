@@ -4,15 +4,15 @@
 
 #include "base/fail.hpp"
 #include "base/probe.hpp"
-#include "consumer/connector.hpp"
-#include "consumer/session.hpp"
+#include "consumer/connection_thread.hpp"
+#include "consumer/frame_importer.hpp"
 #include "cudaring/gpu.hpp"
 
 namespace cudaring {
 namespace {
 
 using namespace std::chrono_literals;
-using consumer::Link;
+using consumer::Connection;
 
 /// No doorbell rings when the producer's GPU finishes a write, so this often the reader looks.
 constexpr auto write_poll_time = 100us;
@@ -55,7 +55,8 @@ int find_device(const ConsumerOptions& options, const ring::Welcome& welcome) {
 
 struct Consumer::Impl {
   explicit Impl(ConsumerOptions given)
-      : connector(consumer::Connector::start(std::move(given))), options(connector->options()) {}
+      : connector(consumer::ConnectionThread::start(std::move(given))),
+        options(connector->options()) {}
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl() { connector->stop(); }
@@ -70,15 +71,15 @@ struct Consumer::Impl {
   std::optional<Status> step(Frame& frame);
   std::optional<Status> step_session(Frame& frame);
   std::optional<Status> end_of_stream();
-  void open_session(const std::shared_ptr<Link>& link);
-  void set_session(std::shared_ptr<consumer::Session> other);
+  void open_session(const std::shared_ptr<Connection>& connection);
+  void set_session(std::shared_ptr<consumer::FrameImporter> other);
   void drop_session();
   void clear_sources();
 
   const os::ForkWitness fork;
   const os::ReadySet sources;
   const os::Timer write_timer;
-  const std::shared_ptr<consumer::Connector> connector;
+  const std::shared_ptr<consumer::ConnectionThread> connector;
   const ConsumerOptions& options;
   std::atomic<bool> interrupted = false;
   std::atomic<bool> left = false;
@@ -88,13 +89,15 @@ struct Consumer::Impl {
   std::timed_mutex reader_mutex;  // Held throughout next(), and guards the rest.
   uint32_t ready_sources = 0;
   bool waits_for_write = false;
-  Context context;                 // Kept between producers, since making one takes long.
-  std::shared_ptr<Link> unopened;  // Kept if `context_for` throws, for the next call to try again.
+  Context context;  // Kept between producers, since making one takes long.
+  std::shared_ptr<Connection>
+      unopened;  // Kept if `context_for` throws, for the next call to try again.
   std::optional<Error> failure;
   std::optional<std::vector<std::byte>> final_stream_data;
 
-  std::mutex session_mutex;  // Also held to change `session`, so either mutex is enough to read it.
-  std::shared_ptr<consumer::Session> session;
+  std::mutex
+      session_mutex;  // Also held to change `importer`, so either mutex is enough to read it.
+  std::shared_ptr<consumer::FrameImporter> importer;
 };
 
 Status Consumer::Impl::next(Frame& frame, Deadline deadline) {
@@ -106,12 +109,12 @@ Status Consumer::Impl::next(Frame& frame, Deadline deadline) {
   for (bool spin = options.busy_poll > 0us, last_round = false;; spin = false) {
     if (spin ? spin_until(spin_end, decided) : decided()) break;
 
-    if (session && !waits_for_write && !polled && !nap_end.passed()) {
-      const std::shared_ptr<const os::Mapping> page = session->link().page();
-      ring::PageHeader& header = session->link().header();
+    if (importer && !waits_for_write && !polled && !nap_end.passed()) {
+      const std::shared_ptr<const os::Mapping> page = importer->connection().page();
+      ring::PageHeader& header = importer->connection().header();
       header.consumer_napping = ring::Nap::napping;  // Then look again: see ring::claim_wakeup().
       if (decided()) break;
-      if (!session || session->link().page() != page || waits_for_write) continue;
+      if (!importer || importer->connection().page() != page || waits_for_write) continue;
       about_to_sleep();
       connector->wakeups().reader.nap(header, nap_end);
       continue;
@@ -121,8 +124,8 @@ Status Consumer::Impl::next(Frame& frame, Deadline deadline) {
     clear_sources();
     if (waits_for_write) {
       write_timer.start(write_poll_time);
-    } else if (session) {
-      session->link().ask_for_ring();
+    } else if (importer) {
+      importer->connection().arm_doorbell();
     }
     const bool was_waiting_for_write = waits_for_write;
     if (decided()) break;
@@ -141,8 +144,8 @@ void Consumer::Impl::clear_sources() {
   const uint32_t ready = std::exchange(ready_sources, 0);
   if ((ready & Source::wakeup) != 0) connector->wakeups().reader.clear();
   if ((ready & Source::timer) != 0) write_timer.clear();
-  if ((ready & Source::doorbell) != 0 && session && !session->link().answer_doorbell()) {
-    sources.remove(session->link().doorbell().fd());
+  if ((ready & Source::doorbell) != 0 && importer && !importer->connection().answer_doorbell()) {
+    sources.remove(importer->connection().doorbell().fd());
   }
 }
 
@@ -152,7 +155,7 @@ std::optional<Status> Consumer::Impl::step(Frame& frame) {
   if (interrupted || closed) return Status::interrupted;
   if (final_stream_data || left) return Status::ended;
   while (true) {
-    if (!session) {
+    if (!importer) {
       if (!unopened) unopened = connector->adopt();
       if (!unopened) return std::nullopt;
       open_session(unopened);
@@ -160,32 +163,32 @@ std::optional<Status> Consumer::Impl::step(Frame& frame) {
     }
     try {
       const std::optional<Status> status = step_session(frame);
-      if (status || session) return status;
+      if (status || importer) return status;
     } catch (const Error& error) {
       if (error.code() != ErrorCode::protocol) throw;
-      session->link().condemn(error.what());
+      importer->connection().mark_faulty(error.what());
     }
   }
 }
 
 std::optional<Status> Consumer::Impl::step_session(Frame& frame) {
-  Link& link = session->link();
-  Link::State state = link.state();
-  if (state == Link::State::full) {
-    session->complete_releases();
-    state = link.state();
+  Connection& connection = importer->connection();
+  Connection::State state = connection.state();
+  if (state == Connection::State::full) {
+    importer->complete_releases();
+    state = connection.state();
   }
   // A take fails only if the producer has put a newer frame in that one's place.
-  for (int tries = 0; state == Link::State::ready; state = link.state()) {
-    waits_for_write = session->last_frame_pending() || ++tries > 16;
+  for (int tries = 0; state == Connection::State::ready; state = connection.state()) {
+    waits_for_write = importer->last_frame_pending() || ++tries > 16;
     if (waits_for_write) return std::nullopt;
-    frame = session->take();
+    frame = importer->take();
     if (frame) return Status::ok;
   }
 
-  if (state == Link::State::ended) return end_of_stream();
-  if (state != Link::State::over) return std::nullopt;
-  const Link::Outcome outcome = link.outcome().value_or(Link::Outcome{});
+  if (state == Connection::State::ended) return end_of_stream();
+  if (state != Connection::State::over) return std::nullopt;
+  const Connection::Outcome outcome = connection.outcome().value_or(Connection::Outcome{});
   if (!outcome.lost && options.reconnect != Reconnect::always) return end_of_stream();
   if (outcome.lost && options.reconnect == Reconnect::never) throw connector->loss_error(outcome);
   set_session(nullptr);
@@ -195,15 +198,15 @@ std::optional<Status> Consumer::Impl::step_session(Frame& frame) {
 std::optional<Status> Consumer::Impl::end_of_stream() {
   if (options.reconnect == Reconnect::always) return std::nullopt;
   // If the producer dies before its last frame is written, that is no end.
-  waits_for_write = session->last_frame_pending();
+  waits_for_write = importer->last_frame_pending();
   if (waits_for_write) return std::nullopt;
-  final_stream_data = session->link().final_stream_data();
-  session->link().leave();
+  final_stream_data = importer->connection().final_stream_data();
+  importer->connection().leave();
   return Status::ended;
 }
 
-void Consumer::Impl::open_session(const std::shared_ptr<Link>& link) {
-  const ring::Welcome& welcome = link->welcome();
+void Consumer::Impl::open_session(const std::shared_ptr<Connection>& connection) {
+  const ring::Welcome& welcome = connection->welcome();
   if (welcome.memory == Memory::host && options.require_gpu) {
     fail(ErrorCode::no_gpu, "The producer at ", options.address,
          " shares host memory, and this consumer requires a GPU's. Give the producer a GPU");
@@ -215,24 +218,25 @@ void Consumer::Impl::open_session(const std::shared_ptr<Link>& link) {
       fail(ErrorCode::invalid_argument, "context_for gave no context on device ", device);
     }
   }
-  set_session(std::make_shared<consumer::Session>(
-      link, welcome.memory == Memory::cuda ? context : Context{}, connector->counters()));
-  sources.add(link->doorbell().fd(), Source::doorbell);
+  set_session(std::make_shared<consumer::FrameImporter>(
+      connection, welcome.memory == Memory::cuda ? context : Context{}, connector->counters()));
+  sources.add(connection->doorbell().fd(), Source::doorbell);
 }
 
-void Consumer::Impl::set_session(std::shared_ptr<consumer::Session> other) {
-  if (session) {
-    sources.remove(session->link().doorbell().fd());
-    session->link().unmap_discarded_slots();
+void Consumer::Impl::set_session(std::shared_ptr<consumer::FrameImporter> other) {
+  if (importer) {
+    sources.remove(importer->connection().doorbell().fd());
+    importer->connection().unmap_discarded_slots();
   }
   const std::scoped_lock lock(session_mutex);
-  session.swap(other);  // The old one goes after the lock.
+  importer.swap(other);  // The old one goes after the lock.
 }
 
 /// For a consumer that takes no more frames. The caller holds the reader's mutex.
 void Consumer::Impl::drop_session() {
-  if (const std::shared_ptr<Link> link = std::exchange(unopened, nullptr)) link->leave();
-  if (session) session->link().leave();
+  if (const std::shared_ptr<Connection> connection = std::exchange(unopened, nullptr))
+    connection->leave();
+  if (importer) importer->connection().leave();
   set_session(nullptr);
 }
 
@@ -286,8 +290,9 @@ void Consumer::resume() {
 
 void Consumer::drop_producer(const Frame& frame, const std::string& reason) {
   const std::scoped_lock lock(impl_->original().session_mutex);
-  if (impl_->session && impl_->session->link().welcome().stream_id == frame.stream_id()) {
-    impl_->session->link().condemn(reason.empty() ? "the application dropped it" : reason);
+  if (impl_->importer && impl_->importer->connection().welcome().stream_id == frame.stream_id()) {
+    impl_->importer->connection().mark_faulty(reason.empty() ? "the application dropped it"
+                                                             : reason);
   }
 }
 
@@ -307,8 +312,8 @@ void Consumer::close() noexcept {
   never_throw([&] {
     const std::scoped_lock lock(impl_->reader_mutex);
     // With no frame on loan, the application may be about to exit or to destroy its context.
-    const bool all_released = impl_->session && impl_->session->referenced() == 0;
-    const auto completions = all_released ? impl_->session->copier()->completions() : nullptr;
+    const bool all_released = impl_->importer && impl_->importer->referenced() == 0;
+    const auto completions = all_released ? impl_->importer->copier()->completions() : nullptr;
     impl_->drop_session();
     if (completions) completions->drain();
     impl_->context = {};
@@ -317,7 +322,7 @@ void Consumer::close() noexcept {
 
 uint32_t Consumer::referenced() const {
   const std::scoped_lock lock(impl_->original().session_mutex);
-  return impl_->session ? impl_->session->referenced() : 0;
+  return impl_->importer ? impl_->importer->referenced() : 0;
 }
 
 Bytes Consumer::final_stream_data() const {

@@ -5,7 +5,7 @@
 
 #include "base/fail.hpp"
 #include "base/probe.hpp"
-#include "consumer/session.hpp"
+#include "consumer/frame_importer.hpp"
 
 namespace cudaring {
 namespace {
@@ -27,7 +27,7 @@ Frame::Impl& with_pixels(Frame::Impl& frame) {
 
 Progress progress_of(const Frame::Impl& frame) {
   const consumer::TimelineReader* const timeline =
-      frame.is_clone() ? frame.clone.timeline.get() : frame.session->link().timeline().get();
+      frame.is_clone() ? frame.clone.timeline.get() : frame.importer->connection().timeline().get();
   if (!timeline) return Progress::finished;
   return consumer::progress_of(*timeline, frame.entry.sequence,
                                frame.has_events ? &frame.slot->written : nullptr);
@@ -47,7 +47,7 @@ void wait_for_write(const Frame::Impl& frame, Stream stream) {
   if (!frame.is_clone()) {
     // A wait that is already satisfied would still make the GPU switch to this process.
     if (progress_of(frame) != Progress::pending) return;
-    frame.session->link().note_wait();
+    frame.importer->connection().note_wait();
   }
   const cuda::Scope scope(frame.copier()->context());
   if (cuda::is_captured(stream)) {
@@ -55,7 +55,7 @@ void wait_for_write(const Frame::Impl& frame, Stream stream) {
   } else if (frame.slot->written) {
     CUDA_CALL(cuStreamWaitEvent, stream, frame.slot->written.get(), 0);
   } else {
-    frame.session->waiter().wait(stream, frame.entry.sequence);
+    frame.importer->waiter().wait(stream, frame.entry.sequence);
   }
   probe::step("consumer.waiting");
 }
@@ -78,7 +78,7 @@ void give_back(Frame::Impl& frame) {
   if (frame.is_clone()) {
     frame.clone.copier->keep_for_next_clone(std::move(frame.slot));
   } else {
-    frame.session->link().release(frame.ticket);
+    frame.importer->connection().release(frame.ticket);
   }
 }
 
@@ -194,7 +194,7 @@ Frame Frame::clone_as(const Layout& target, Memory target_memory, Stream stream)
   if (used != stream) copier->synchronize(used);
   if (progress() != Progress::finished) {
     result.impl_->clone.timeline =
-        frame.is_clone() ? frame.clone.timeline : frame.session->link().timeline();
+        frame.is_clone() ? frame.clone.timeline : frame.importer->connection().timeline();
   }
   return result;
 }
@@ -206,7 +206,7 @@ void Frame::keep_until_released(std::shared_ptr<void> object) {
 void Frame::release(std::span<const Stream> others) noexcept {
   if (!impl_) return;
   if (impl_->fork.is_copy()) return os::abandon(impl_);
-  if (impl_->session) impl_->session->note_released();
+  if (impl_->importer) impl_->importer->note_released();
   never_throw([&] {
     for (Stream stream : others) add_stream(*impl_, stream);
     const std::shared_ptr<Impl> frame = std::move(impl_);

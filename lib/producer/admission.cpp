@@ -22,7 +22,7 @@ uint32_t common_version(const ring::Hello& hello) {
   return version;
 }
 
-void check_terms(const Hub& hub, const ring::Hello& hello) {
+void check_terms(const ProducerState& state, const ring::Hello& hello) {
   const ring::Terms& terms = hello.terms;
   if (hello.role != ring::Role::consumer || terms.delivery > Delivery::lossless) {
     fail(ErrorCode::incompatible, "It asks for something that this producer's release lacks. ",
@@ -34,16 +34,16 @@ void check_terms(const Hub& hub, const ring::Hello& hello) {
   }
   // Each byte of the name may have become four.
   if (hello.name.size() > 4 * limits::name_bytes) violation("its name is too long");
-  if (terms.lossless() && !hub.options.allow_lossless) {
+  if (terms.lossless() && !state.options.allow_lossless) {
     fail(ErrorCode::refused, "The producer allows no lossless consumer. Use another delivery, ",
          "or set allow-lossless on the producer");
   }
 }
 
 /// The consumers that have been promised the most slots, for a refusal to name.
-std::string who_has_the_room(Hub& hub) {
+std::string who_has_the_room(ProducerState& state) {
   constexpr size_t most_named = 5;
-  std::vector<ring::PeerReport> peers = hub.stats().peers;
+  std::vector<ring::PeerReport> peers = state.stats().peers;
   std::ranges::stable_sort(peers, std::greater(), [](const ring::PeerReport& peer) {
     return peer.leaving ? peer.held : peer.max_held + peer.queue_length;
   });
@@ -60,20 +60,20 @@ std::string who_has_the_room(Hub& hub) {
 
 /// Slots that the writer has beyond its share do not count. They are frames on their way here, and
 /// it is lent no more until it is back within that share.
-void check_room(Hub& hub, const ring::Terms& terms) {
-  check_limit("the number of consumers", hub.peers.size() + 1, limits::consumers, "consumers");
-  hub.collect_all();
-  const uint32_t needed = hub.ledger.promised(terms) + ring::writer_share;
-  if (needed > hub.options.max_slots) {
+void check_room(ProducerState& state, const ring::Terms& terms) {
+  check_limit("the number of consumers", state.peers.size() + 1, limits::consumers, "consumers");
+  state.collect_all();
+  const uint32_t needed = state.ledger.promised(terms) + ring::writer_share;
+  if (needed > state.options.max_slots) {
     fail(ErrorCode::refused, "Out of slots: with this consumer the ring needs ", needed,
-         " and max-slots is ", hub.options.max_slots,
+         " and max-slots is ", state.options.max_slots,
          ". Raise max-slots on the producer, or lower max-held and buffer-size",
-         who_has_the_room(hub));
+         who_has_the_room(state));
   }
 }
 
-void admit(Hub& hub, os::Socket& socket, const ring::Hello& hello, uint32_t version) {
-  check_terms(hub, hello);
+void admit(ProducerState& state, os::Socket& socket, const ring::Hello& hello, uint32_t version) {
+  check_terms(state, hello);
   const uint32_t cells = hello.terms.cell_count();
   os::SharedMemory page("cudaring-page", round_up(ring::Page::size(cells), os::page_size()),
                         os::Access::read_write);
@@ -86,27 +86,27 @@ void admit(Hub& hub, os::Socket& socket, const ring::Hello& hello, uint32_t vers
   peer->page = std::make_shared<const os::Mapping>(std::move(page.mapping));
   ring::Welcome welcome{.version = version,
                         .features = hello.features & ring::known_features,
-                        .stream_id = hub.stream_id,
-                        .max_slots = hub.options.max_slots,
-                        .memory = hub.memory(),
-                        .sync_mode = hub.options.sync_mode};
-  if (hub.signaller) {
+                        .stream_id = state.stream_id,
+                        .max_slots = state.options.max_slots,
+                        .memory = state.memory(),
+                        .sync_mode = state.options.sync_mode};
+  if (state.signaller) {
     // Consumers of the first release compare with what their own cuda.h gives.
     welcome.gpu_uuid = cuda::uuid_of(
-        hub.device, CUDA_VERSION < 13000 ? cuda::UuidOf::card : cuda::UuidOf::instance);
-    welcome.gpu_instance_uuid = cuda::uuid_of(hub.device);
-    welcome.gpu_name = cuda::name_of(hub.device);
-    peer->signaller = hub.signaller.get();
-    peer->timeline = hub.signaller->attach(peer->page);
+        state.device, CUDA_VERSION < 13000 ? cuda::UuidOf::card : cuda::UuidOf::instance);
+    welcome.gpu_instance_uuid = cuda::uuid_of(state.device);
+    welcome.gpu_name = cuda::name_of(state.device);
+    peer->signaller = state.signaller.get();
+    peer->timeline = state.signaller->attach(peer->page);
   }
 
-  const std::scoped_lock lock(hub.mutex);
-  check_room(hub, hello.terms);
+  const std::scoped_lock lock(state.mutex);
+  check_room(state, hello.terms);
   welcome.clocks = Clocks::now();
-  welcome.first_sequence = hub.last_sequence + 1;
-  peer->header().timeline = static_cast<uint32_t>(hub.last_sequence);
-  peer->header().last_offered = hub.last_sequence;
-  const std::array fds{hub.ring.fd.get(), page.fd.get(), their_doorbell.get()};
+  welcome.first_sequence = state.last_sequence + 1;
+  peer->header().timeline = static_cast<uint32_t>(state.last_sequence);
+  peer->header().last_offered = state.last_sequence;
+  const std::array fds{state.ring.fd.get(), page.fd.get(), their_doorbell.get()};
   if (const auto message = ring::encode(welcome); !socket.send(message, fds)) {
     if (errno == EPIPE || errno == ECONNRESET) return;
     fail_errno("sending file descriptors");
@@ -115,15 +115,15 @@ void admit(Hub& hub, os::Socket& socket, const ring::Hello& hello, uint32_t vers
 
   peer->socket = std::move(socket);
   peer->slots.count_sent(fds.size());
-  peer->account = &hub.ledger.admit(hello.terms, ring::Page(peer->page->data(), cells));
-  hub.peers.push_back(peer);
-  hub.report({ProducerEvent::Kind::consumer_connected, peer->name});
-  hub.notify_waiters();
+  peer->account = &state.ledger.admit(hello.terms, ring::Page(peer->page->data(), cells));
+  state.peers.push_back(peer);
+  state.report({ProducerEvent::Kind::consumer_connected, peer->name});
+  state.notify_waiters();
 }
 
 }  // namespace
 
-void answer_hello(Hub& hub, os::Socket& socket, Bytes message) {
+void answer_hello(ProducerState& state, os::Socket& socket, Bytes message) {
   const ring::Message decoded = ring::decode(message);
   const auto* const hello = std::get_if<ring::Hello>(&decoded);
   if (!hello) violation("it did not start with a hello");
@@ -131,10 +131,10 @@ void answer_hello(Hub& hub, os::Socket& socket, Bytes message) {
   const uint32_t version = common_version(*hello);
 
   if (hello->role == ring::Role::observer) {
-    const std::scoped_lock lock(hub.mutex);
-    (void)socket.send(ring::encode(ring::Report{hub.stats()}));
+    const std::scoped_lock lock(state.mutex);
+    (void)socket.send(ring::encode(ring::Report{state.stats()}));
   } else {
-    admit(hub, socket, *hello, version);
+    admit(state, socket, *hello, version);
   }
 }
 

@@ -12,7 +12,7 @@
 
 namespace cudaring::producer {
 
-/// A consumer, as its producer knows it. What can change is guarded by the hub's mutex.
+/// A consumer, as its producer knows it. What can change is guarded by the state's mutex.
 struct Peer {
   Peer() = default;
   Peer(const Peer&) = delete;

@@ -4,14 +4,14 @@
 #include <mutex>
 #include <optional>
 
-#include "producer/hub.hpp"
+#include "producer/producer_state.hpp"
 
 namespace cudaring::producer {
 
 /// A frame's way into the ring, on the application's threads.
 class Publisher {
  public:
-  explicit Publisher(Hub& hub);
+  explicit Publisher(ProducerState& state);
 
   /// Who wants a slot. One is always kept back for copies.
   enum class Use : uint8_t { lend, copy };
@@ -23,7 +23,7 @@ class Publisher {
   void skip();
   Status finish(Bytes stream_data, Deadline deadline);
 
-  /// Waits for the calls in progress. The hub has been stopped, so no later one gets far.
+  /// Waits for the calls in progress. The state has been stopped, so no later one gets far.
   void wait_until_unused();
 
  private:
@@ -56,15 +56,15 @@ class Publisher {
   template <class Ready>
   Status wait_for_lossless(Lock& lock, Deadline deadline, Ready ready);
   Status wait_out(Lock& lock, Deadline deadline, Blocker blocker,
-                                const std::function<Blocker()>& find_blocker);
+                  const std::function<Blocker()>& find_blocker);
 
-  Hub& hub_;
+  ProducerState& state_;
   const unsigned cores_;
-  // Guarded by the hub's mutex.
+  // Guarded by the state's mutex.
   bool last_write_was_quick_ = false;
   bool warned_of_capture_ = false;
 
-  // Lock order: either of these, then the hub's mutex.
+  // Lock order: either of these, then the state's mutex.
   std::mutex acquire_mutex_;
   std::shared_ptr<const Layout> layout_;  // The last one asked for, which is known to be valid.
   size_t block_size_ = 0;                 // Of a slot for it.

@@ -92,7 +92,7 @@ Layout read_layout(const FormatDescriptor& descriptor) {
 }
 
 Format read_format(uint64_t generation, const FormatDescriptor& descriptor,
-                                 const os::SparseReader& ring, size_t entry) {
+                   const os::SparseReader& ring, size_t entry) {
   Format format{.generation = generation, .layout = read_layout(descriptor)};
   const auto caps =
       read_bytes(ring, entry + caps_at, descriptor.caps_bytes, limits::caps_bytes, "caps");

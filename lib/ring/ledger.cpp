@@ -52,7 +52,7 @@ void Ledger::collect(Account& account) {
 
 void Ledger::observe(Account& account, size_t index) {
   Cell& cell = account.cells[index];
-  // Pairs with the swap in Taker::take() and the store in Taker::release().
+  // Pairs with the swap in OfferQueue::take() and the store in OfferQueue::release().
   const uint64_t word = account.page.cells[index].load();
   if (word == cell.word()) return;
 
@@ -112,7 +112,7 @@ void Ledger::put_on_page(Account& account, const Cell& offer) {
   if (cell == account.cells.end()) throw std::logic_error("an offer was made to a full queue");
   *cell = offer;
 
-  // Both pair with the loads in Taker::oldest_offer(), and publish the entry.
+  // Both pair with the loads in OfferQueue::oldest_offer(), and publish the entry.
   account.page.cells[cell - account.cells.begin()].store(cell->word(), std::memory_order_release);
   probe::step("producer.half-offered");
   account.page.header->last_offered.store(offer.sequence);

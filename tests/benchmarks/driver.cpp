@@ -14,7 +14,7 @@
 #include <span>
 
 #include "base/fail.hpp"
-#include "gst/common/ref.hpp"
+#include "gst/gobject/ref.hpp"
 #include "worker.hpp"
 
 namespace cudaring::bench {
@@ -212,9 +212,9 @@ class ElementSender final : public Sender {
     const int fd = memfd_create("frame", MFD_CLOEXEC);
     require(fd >= 0 && ftruncate(fd, mapper_.size()) == 0, "there is no memfd for a frame");
     Ref buffer(gst_buffer_new());
-    gst_buffer_append_memory(buffer.get(),
-                             gst_fd_allocator_alloc(Ref(gst_fd_allocator_new()).get(), fd,
-                                                    mapper_.size(), GST_FD_MEMORY_FLAG_KEEP_MAPPED));
+    gst_buffer_append_memory(
+        buffer.get(), gst_fd_allocator_alloc(Ref(gst_fd_allocator_new()).get(), fd, mapper_.size(),
+                                             GST_FD_MEMORY_FLAG_KEEP_MAPPED));
     return memfd_buffers_.emplace_back(std::move(buffer));
   }
 

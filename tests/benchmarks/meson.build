@@ -5,11 +5,9 @@ bench_dep = declare_dependency(
     'ends.cpp',
     'payload.cpp',
     'worker.cpp',
-    include_directories: [lib_public_include, lib_private_include],
-    dependencies: [kernels_dep, cuda_headers],
+    dependencies: kernels_dep,
   ),
-  include_directories: [lib_public_include, lib_private_include],
-  dependencies: [kernels_dep, cuda_headers],
+  dependencies: kernels_dep,
 )
 
 alias_target(

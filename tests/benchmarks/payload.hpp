@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "kernels/pattern.hpp"
+#include "kernels/pattern/pattern.hpp"
 
 namespace cudaring::bench {
 

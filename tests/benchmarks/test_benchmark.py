@@ -28,7 +28,12 @@ def test_benchmark_compares_host_memory_with_its_peers(bench: Bench, folder: Pat
     output = bench("--measure rate --transport cudaring shmsink unixfdsink floor").succeeds()
     results = Results.load(folder / "results.csv")
     assert "gstreamer" in results.about
-    assert [case.transport for case in results.cases] == ["cudaring", "shmsink", "unixfdsink", "floor"]
+    assert [case.transport for case in results.cases] == [
+        "cudaring",
+        "shmsink",
+        "unixfdsink",
+        "floor",
+    ]
     for trial in results.trials:
         assert trial.metrics["sent"] > 0 and trial.metrics["dropped"] == 0
     row = next(line for line in output.splitlines() if line.startswith("Frames a second"))

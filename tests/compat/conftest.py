@@ -3,7 +3,7 @@
 import pytest
 
 from compat import builds
-from embed import built
+from support import built
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from compat import builds
-from embed import built
+from support import built
 
 ELEMENTS = (
     "cudaringsink cudaringsrc cudaipcsink cudaipcsrc cudaringtestsrc cudaringtestsink".split()

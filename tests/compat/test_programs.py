@@ -5,7 +5,7 @@ import re
 import pytest
 
 from compat import builds
-from peers.programs import Consumer, Producer
+from support.peers.programs import Consumer, Producer
 from support import launch as gst
 from support import machine
 
@@ -39,7 +39,7 @@ def test_the_released_plugin_feeds_the_released_c_example(release, spawn, addres
 def test_released_cpp_programs_pass_frames_and_outlast_a_kill(release, address, request):
     def start(kind, **options):
         env = on_current_library(release, release.folder / "tests/peers" / kind.program)
-        peer = kind(build=release.folder, env=env, address=address, **options)
+        peer = kind(folder=release.folder / "tests/peers", env=env, address=address, **options)
         request.addfinalizer(peer.kill)
         return peer
 

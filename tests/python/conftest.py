@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from embed import built
+from support import built
 from support import machine
 
 

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from embed import built
+from support import built
 from support.processes import PATIENCE, wait_until
 
 cudaring = built.package()

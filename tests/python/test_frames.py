@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 
-from embed import built
+from support import built
 
 cudaring = built.package()
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from embed import built
+from support import built
 from python.reports import report
 
 cudaring = built.package()

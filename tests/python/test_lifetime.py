@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from embed import built
+from support import built
 
 cudaring = built.package()
 

@@ -6,7 +6,7 @@ import weakref
 import numpy as np
 import pytest
 
-from embed import built
+from support import built
 from support.processes import wait_until
 
 cudaring = built.package()

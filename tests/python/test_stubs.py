@@ -3,7 +3,7 @@
 import ast
 from pathlib import Path
 
-from embed import built
+from support import built
 
 native = built.package()._native
 

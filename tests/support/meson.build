@@ -1,4 +1,4 @@
-probes = static_library('probes', 'probes.cpp', include_directories: lib_private_include, pic: true)
+probes = static_library('probes', 'probes.cpp', dependencies: base_headers_dep, pic: true)
 
 # It has the real library's soname, so a test preloads it in that one's place.
 shared_library(

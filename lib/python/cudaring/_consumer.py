@@ -46,7 +46,7 @@ class Consumer:
         self._closed = False
         self._address = os.fsdecode(address)
         self._max_held = whole("max_held", max_held)
-        self._reader = _native.Reader(
+        self._core = _native.NativeConsumer(
             address=os.fsencode(address),
             name=text("name", name),
             delivery=choice("delivery", delivery, get_args(Delivery)),
@@ -79,7 +79,7 @@ class Consumer:
         return None
 
     def _at_limit(self) -> bool:
-        return self._reader.referenced() >= self._max_held
+        return self._core.referenced() >= self._max_held
 
     def _next_after_collecting(self) -> Frame | None:
         _native.drop_unused_objects()  # A producer may have kept one until it had copied it.
@@ -93,15 +93,15 @@ class Consumer:
         return self._next(0)
 
     def _next(self, wait_ns: int) -> Frame | None:
-        result = self._reader.next(wait_ns)
-        if isinstance(result, _native.Loan):
+        result = self._core.next(wait_ns)
+        if isinstance(result, _native.NativeFrame):
             copy = self._io_mode == "copy" or (self._io_mode == "auto" and self._at_limit())
             if copy:
                 result = result.clone(result.layout(), result.device() >= 0, *_streams.DEFAULT)
             frame = Frame(result, private=copy)
         else:
             frame = None
-        _waiting.log(self._reader.messages())
+        _waiting.log(self._core.messages())
         if result == Status.ENDED:
             raise EndOfStream(f"The producer at {self._address} ended its stream")
         if result == Status.INTERRUPTED:
@@ -114,18 +114,18 @@ class Consumer:
 
         It stays the same across reconnects.
         """
-        return self._reader.fd()
+        return self._core.fd()
 
     def stats(self) -> ConsumerStats:
-        return ConsumerStats(**self._reader.stats())
+        return ConsumerStats(**self._core.stats())
 
     def leave(self) -> None:
         """Takes no more frames, and so stops pacing the producer. `receive` then finds the end."""
-        self._reader.leave()
+        self._core.leave()
 
     def close(self) -> None:
         """Leaves the ring, and ends an iteration on any thread. Frames and tensors stay valid."""
-        self._reader.close()
+        self._core.close()
 
     def __enter__(self) -> Self:
         return self

@@ -11,37 +11,37 @@ _PROGRESS: tuple[Progress, ...] = ("pending", "finished", "unfinished")
 
 
 class _Hold:
-    """The frame's own reference to its loan. Each tensor has another."""
+    """The frame's own reference to the native frame. Each tensor has another."""
 
-    __slots__ = ("device", "loan", "private")
+    __slots__ = ("device", "native", "private")
 
-    def __init__(self, loan: _native.Loan, private: bool) -> None:
-        self.loan: _native.Loan | None = loan
-        self.device = loan.device()
+    def __init__(self, native: _native.NativeFrame, private: bool) -> None:
+        self.native: _native.NativeFrame | None = native
+        self.device = native.device()
         self.private = private
 
-    def get(self) -> _native.Loan:
-        if (loan := self.loan) is None:
+    def get(self) -> _native.NativeFrame:
+        if (native := self.native) is None:
             raise ClosedError("The frame has been released")
-        return loan
+        return native
 
     def open(self, stream: _streams.Stream) -> Access:
-        loan = self.get()
-        return Access(loan, _read_on(loan, stream), self.private)
+        native = self.get()
+        return Access(native, _read_on(native, stream), self.private)
 
     def copy(self, layout: _native.Layout, on_gpu: bool, stream: _streams.Stream) -> Access:
-        loan = self.get()
+        native = self.get()
         if stream.handle == _streams.PER_THREAD_HANDLE:
-            _read_on(loan, stream)
-        copy = loan.clone(layout, on_gpu, *stream)
+            _read_on(native, stream)
+        copy = native.clone(layout, on_gpu, *stream)
         return Access(copy, _read_on(copy, stream), writable=True)
 
 
-def _read_on(loan: _native.Loan, stream: _streams.Stream) -> int:
+def _read_on(native: _native.NativeFrame, stream: _streams.Stream) -> int:
     if stream.handle == _streams.PER_THREAD_HANDLE:
         # The release may come on another thread. The default stream is behind every thread's.
-        loan.read_on(*_streams.DEFAULT)
-    return loan.read_on(*stream)
+        native.read_on(*_streams.DEFAULT)
+    return native.read_on(*stream)
 
 
 class Frame(Pixels):
@@ -77,8 +77,8 @@ class Frame(Pixels):
     offset: int | None
     metadata: bytes
 
-    def __init__(self, loan: _native.Loan, private: bool) -> None:
-        super().__init__(_Hold(loan, private), loan.layout())
+    def __init__(self, native: _native.NativeFrame, private: bool) -> None:
+        super().__init__(_Hold(native, private), native.layout())
         (
             self.caps,
             self.sequence,
@@ -90,7 +90,7 @@ class Frame(Pixels):
             self.dropped_before,
             self.offset,
             self.metadata,
-        ) = loan.describe()
+        ) = native.describe()
 
     @property
     def writable(self) -> bool:
@@ -112,7 +112,7 @@ class Frame(Pixels):
 
     def release(self) -> None:
         """Gives up this reference to the slot. Tensors that were made from it stay valid."""
-        self._source.loan = None
+        self._source.native = None
 
     def __enter__(self) -> Self:
         return self

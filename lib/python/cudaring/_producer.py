@@ -42,7 +42,7 @@ class Producer:
         device: int = 0,
     ) -> None:
         self._address = os.fsdecode(address)
-        self._writer = _native.Writer(
+        self._core = _native.NativeProducer(
             address=os.fsencode(address),
             on_gpu=(None, True, False)[choice("memory", memory, get_args(Memory))],
             sync_mode=choice("sync_mode", sync_mode, get_args(SyncMode)),
@@ -51,7 +51,7 @@ class Producer:
             permissions=whole("permissions", permissions),
             device=whole("device", device),
         )
-        self._device = self._writer.device()
+        self._device = self._core.device()
         _open.add(self)
 
     @property
@@ -66,7 +66,7 @@ class Producer:
             whole("height", height),
             self._device >= 0,
         )
-        return Slot(self._writer, layout)
+        return Slot(self._core, layout)
 
     def publish(
         self,
@@ -100,8 +100,8 @@ class Producer:
         if isinstance(pixels, Slot):
             if format not in (None, pixels.format):
                 raise InvalidArgumentError(f"The slot is {pixels.format}, not {format}")
-            room = pixels._source.get()
-            published = self._wait(lambda ns: self._writer.publish(room, description, ns), timeout)
+            native = pixels._source.get()
+            published = self._wait(lambda ns: self._core.publish(native, description, ns), timeout)
             if published:
                 pixels.release()
             return published
@@ -112,7 +112,7 @@ class Producer:
             else FrameSource(frame, self._device)
         )
         return self._wait(
-            lambda ns: self._writer.publish_copy(
+            lambda ns: self._core.publish_copy(
                 source.layout,
                 source.planes,
                 source.owner,
@@ -128,14 +128,14 @@ class Producer:
     def wait_for_consumers(self, count: int = 1, timeout: float | None = None) -> bool:
         """Waits until that many are connected. False means that `timeout` seconds passed."""
         count = whole("count", count)
-        return self._wait(lambda ns: self._writer.wait_for_consumers(count, ns), timeout)
+        return self._wait(lambda ns: self._core.wait_for_consumers(count, ns), timeout)
 
     def finish(self, timeout: float | None = None) -> bool:
         """Ends the stream, and waits until each lossless consumer has taken its last frame.
 
         False means that `timeout` seconds passed.
         """
-        return self._wait(self._writer.finish, timeout)
+        return self._wait(self._core.finish, timeout)
 
     def _wait(self, attempt: Callable[[int], int], timeout: float | None) -> bool:
         for wait_ns in _waiting.slices(timeout):
@@ -149,20 +149,20 @@ class Producer:
 
     def _tidy(self) -> None:
         _native.drop_unused_objects()
-        _waiting.log(self._writer.messages())
+        _waiting.log(self._core.messages())
 
     def stats(self) -> ProducerStats:
-        return producer_stats(self._writer.stats())
+        return producer_stats(self._core.stats())
 
     def close(self) -> None:
         """Frees the address, and waits for no consumer. They drain, then see the end."""
-        self._writer.close()
+        self._core.close()
         _open.discard(self)
         self._tidy()
 
     def abort(self, reason: str = "") -> None:
         """Like `close`, but consumers see a lost producer, with that reason, and not an end."""
-        self._writer.abort(text("reason", reason).encode(errors="backslashreplace").decode())
+        self._core.abort(text("reason", reason).encode(errors="backslashreplace").decode())
         self.close()
 
     def __enter__(self) -> Self:
@@ -189,7 +189,7 @@ def _end_open_producers() -> None:
     # After an uncaught Ctrl-C, Python ends by that signal and has no exit status.
     if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
         for producer in list(_open):
-            producer._writer.end_with_exit_status()
+            producer._core.end_with_exit_status()
 
 
 def _time(name: str, ns: int | None) -> int:

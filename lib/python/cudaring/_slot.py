@@ -8,30 +8,30 @@ from cudaring._pixels import Access, Pixels
 
 
 class _Hold:
-    """The slot's own reference to its room. Each tensor has another."""
+    """The slot's own reference to the native slot. Each tensor has another."""
 
-    __slots__ = ("device", "layout", "room", "stream", "writer")
+    __slots__ = ("device", "layout", "native", "stream", "producer")
 
-    def __init__(self, writer: _native.Writer, layout: _native.Layout) -> None:
-        self.writer = writer
+    def __init__(self, producer: _native.NativeProducer, layout: _native.Layout) -> None:
+        self.producer = producer
         self.layout = layout
-        self.device = writer.device()
+        self.device = producer.device()
         self.stream: int | None = None
-        self.room: _native.Room | None = self._acquire(None, None)
+        self.native: _native.NativeSlot | None = self._acquire(None, None)
 
-    def _acquire(self, stream: int | None, stream_owner: object) -> _native.Room:
-        room = self.writer.acquire(self.layout, stream, stream_owner)
-        if room is None:
+    def _acquire(self, stream: int | None, stream_owner: object) -> _native.NativeSlot:
+        native = self.producer.acquire(self.layout, stream, stream_owner)
+        if native is None:
             raise OutOfResourcesError(
                 "No slot is free: memory is short, or too many slots are still referenced. "
                 "Delete the tensors on earlier slots, or raise max_slots"
             )
-        return room
+        return native
 
-    def get(self) -> _native.Room:
-        if (room := self.room) is None:
+    def get(self) -> _native.NativeSlot:
+        if (native := self.native) is None:
             raise ClosedError("The slot has been published or released")
-        return room
+        return native
 
     def copy(self, layout: _native.Layout, on_gpu: bool, stream: _streams.Stream) -> Access:
         self.get()
@@ -42,13 +42,13 @@ class _Hold:
         if self.device >= 0 and self.stream is None:
             # The writer's stream has to wait for the last write to this memory, and is known only
             # now. Nothing has been written, so the slot can be swapped for one lent on it.
-            self.room = None
-            self.room = self._acquire(*stream)
+            self.native = None
+            self.native = self._acquire(*stream)
             self.stream = stream.handle
         elif self.device >= 0 and self.stream != stream.handle:
             raise BufferError("A slot is written on one stream, and this is a second")
-        room = self.get()
-        return Access(room, room.write(), writable=True)
+        native = self.get()
+        return Access(native, native.write(), writable=True)
 
 
 class Slot(Pixels):
@@ -62,12 +62,12 @@ class Slot(Pixels):
 
     _source: _Hold
 
-    def __init__(self, writer: _native.Writer, layout: _native.Layout) -> None:
-        super().__init__(_Hold(writer, layout), layout)
+    def __init__(self, producer: _native.NativeProducer, layout: _native.Layout) -> None:
+        super().__init__(_Hold(producer, layout), layout)
 
     def release(self) -> None:
         """Gives the slot up, unless it has been published."""
-        self._source.room = None
+        self._source.native = None
 
     def __enter__(self) -> Self:
         return self

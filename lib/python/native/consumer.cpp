@@ -4,12 +4,12 @@ namespace cudaring::python {
 namespace {
 
 /// A frame, which is released when the last Python object or tensor that refers to it has gone.
-class Loan {
+class NativeFrame {
  public:
-  explicit Loan(Frame frame) : frame_(std::move(frame)) {}
-  Loan(const Loan&) = delete;
-  Loan& operator=(const Loan&) = delete;
-  ~Loan() {
+  explicit NativeFrame(Frame frame) : frame_(std::move(frame)) {}
+  NativeFrame(const NativeFrame&) = delete;
+  NativeFrame& operator=(const NativeFrame&) = delete;
+  ~NativeFrame() {
     {
       const WithoutGil unlocked;
       frame_.release();
@@ -26,14 +26,14 @@ class Loan {
     return reinterpret_cast<uintptr_t>(pixels);
   }
 
-  Loan* clone(const Layout& layout, bool on_gpu, uintptr_t stream, nb::handle stream_owner) {
+  NativeFrame* clone(const Layout& layout, bool on_gpu, uintptr_t stream, nb::handle stream_owner) {
     Frame copy;
     use_on(stream_owner, [&] {
       copy = frame_.clone_as(layout, on_gpu ? Memory::cuda : Memory::host, to_stream(stream));
     });
-    auto loan = std::make_unique<Loan>(std::move(copy));
-    loan->use_on(stream_owner, [] {});
-    return loan.release();
+    auto native = std::make_unique<NativeFrame>(std::move(copy));
+    native->use_on(stream_owner, [] {});
+    return native.release();
   }
 
  private:
@@ -58,8 +58,8 @@ class Loan {
   Frame frame_;
 };
 
-nb::tuple describe(const Loan& loan) {
-  const Frame& frame = loan.frame();
+nb::tuple describe(const NativeFrame& native) {
+  const Frame& frame = native.frame();
   const FrameInfo& info = frame.info();
   return nb::make_tuple(printable(info.caps), frame.sequence(), frame.stream_id(),
                         time_or_none(info.pts_ns), time_or_none(info.duration_ns),
@@ -68,16 +68,16 @@ nb::tuple describe(const Loan& loan) {
                         nb::bytes(info.metadata.data(), info.metadata.size()));
 }
 
-struct Reader {
-  explicit Reader(ConsumerOptions options) {
+struct NativeConsumer {
+  explicit NativeConsumer(ConsumerOptions options) {
     options.on_event = [this](const ConsumerEvent& event) {
       inbox.post(event.kind == ConsumerEvent::Kind::lost, event.message);
     };
     consumer.emplace(std::move(options));
   }
-  Reader(const Reader&) = delete;
-  Reader& operator=(const Reader&) = delete;
-  ~Reader() {
+  NativeConsumer(const NativeConsumer&) = delete;
+  NativeConsumer& operator=(const NativeConsumer&) = delete;
+  ~NativeConsumer() {
     const WithoutGil unlocked;
     consumer.reset();
   }
@@ -86,58 +86,62 @@ struct Reader {
   std::optional<Consumer> consumer;
 };
 
-void construct_reader(Reader* self, const nb::bytes& address, const std::string& name,
-                      uint8_t delivery, uint32_t buffer_size, uint32_t max_held,
-                      std::optional<int64_t> timeout_ns, uint8_t reconnect, uint32_t busy_poll_us,
-                      bool require_gpu, int device) {
-  new (self) Reader({.address = to_text(address),
-                     .name = name,
-                     .delivery = static_cast<Delivery>(delivery),
-                     .buffer_size = buffer_size,
-                     .max_held = max_held,
-                     .connection_timeout = to_timeout(timeout_ns),
-                     .reconnect = static_cast<Reconnect>(reconnect),
-                     .busy_poll = std::chrono::microseconds(busy_poll_us),
-                     .require_gpu = require_gpu,
-                     .device = device});
+void construct_consumer(NativeConsumer* self, const nb::bytes& address, const std::string& name,
+                        uint8_t delivery, uint32_t buffer_size, uint32_t max_held,
+                        std::optional<int64_t> timeout_ns, uint8_t reconnect, uint32_t busy_poll_us,
+                        bool require_gpu, int device) {
+  new (self) NativeConsumer({.address = to_text(address),
+                             .name = name,
+                             .delivery = static_cast<Delivery>(delivery),
+                             .buffer_size = buffer_size,
+                             .max_held = max_held,
+                             .connection_timeout = to_timeout(timeout_ns),
+                             .reconnect = static_cast<Reconnect>(reconnect),
+                             .busy_poll = std::chrono::microseconds(busy_poll_us),
+                             .require_gpu = require_gpu,
+                             .device = device});
 }
 
-/// A Loan, or the Status that says why there is none.
-nb::object next(Reader& reader, int64_t timeout_ns) {
+/// A NativeFrame, or the Status that says why there is none.
+nb::object next(NativeConsumer& self, int64_t timeout_ns) {
   Frame frame;
   Status status{};
   {
     const WithoutGil unlocked;
-    status = reader.consumer->next(frame, Timeout(timeout_ns));
+    status = self.consumer->next(frame, Timeout(timeout_ns));
   }
   if (status != Status::ok) return nb::cast(static_cast<int>(status));
-  return nb::cast(new Loan(std::move(frame)), nb::rv_policy::take_ownership);
+  return nb::cast(new NativeFrame(std::move(frame)), nb::rv_policy::take_ownership);
 }
 
 }  // namespace
 
 void bind_consumer(nb::module_& module) {
-  nb::class_<Loan>(module, "Loan")
-      .def("layout", [](const Loan& loan) { return Layout(loan.frame().layout()); })
-      .def("device", [](const Loan& loan) { return loan.frame().device(); })
-      .def("progress", [](const Loan& loan) { return static_cast<int>(loan.frame().progress()); })
+  nb::class_<NativeFrame>(module, "NativeFrame")
+      .def("layout", [](const NativeFrame& native) { return Layout(native.frame().layout()); })
+      .def("device", [](const NativeFrame& native) { return native.frame().device(); })
+      .def("progress",
+           [](const NativeFrame& native) { return static_cast<int>(native.frame().progress()); })
       .def("describe", describe)
-      .def("read_on", &Loan::read_on, nb::arg(), nb::arg().none())
-      .def("clone", &Loan::clone, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+      .def("read_on", &NativeFrame::read_on, nb::arg(), nb::arg().none())
+      .def("clone", &NativeFrame::clone, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
            nb::rv_policy::take_ownership);
 
-  nb::class_<Reader>(module, "Reader")
-      .def("__init__", construct_reader, nb::arg("address"), nb::arg("name"), nb::arg("delivery"),
+  nb::class_<NativeConsumer>(module, "NativeConsumer")
+      .def("__init__", construct_consumer, nb::arg("address"), nb::arg("name"), nb::arg("delivery"),
            nb::arg("buffer_size"), nb::arg("max_held"), nb::arg("timeout_ns").none(),
            nb::arg("reconnect"), nb::arg("busy_poll_us"), nb::arg("require_gpu"), nb::arg("device"))
       .def("next", next)
-      .def("stats", [](const Reader& reader) { return to_dict(reader.consumer->all_stats()); })
+      .def("stats", [](const NativeConsumer& self) { return to_dict(self.consumer->all_stats()); })
       .def(
-          "leave", [](Reader& reader) { reader.consumer->leave(); }, nb::call_guard<WithoutGil>())
-      .def("messages", [](Reader& reader) { return reader.inbox.take(); })
-      .def("referenced", [](const Reader& reader) { return reader.consumer->referenced(); })
-      .def("fd", [](Reader& reader) { return reader.consumer->fd(); })
-      .def("close", [](Reader& reader) { reader.consumer->close(); }, nb::call_guard<WithoutGil>());
+          "leave", [](NativeConsumer& self) { self.consumer->leave(); },
+          nb::call_guard<WithoutGil>())
+      .def("messages", [](NativeConsumer& self) { return self.inbox.take(); })
+      .def("referenced", [](const NativeConsumer& self) { return self.consumer->referenced(); })
+      .def("fd", [](NativeConsumer& self) { return self.consumer->fd(); })
+      .def(
+          "close", [](NativeConsumer& self) { self.consumer->close(); },
+          nb::call_guard<WithoutGil>());
 }
 
 }  // namespace cudaring::python

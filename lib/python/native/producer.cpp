@@ -26,12 +26,12 @@ struct Description {
 };
 
 /// A slot, which goes back when the last Python object or tensor that refers to it has gone.
-struct Room {
-  Room(Slot lent, int gpu, Stream writer, nb::object owner)
+struct NativeSlot {
+  NativeSlot(Slot lent, int gpu, Stream writer, nb::object owner)
       : stream_owner(std::move(owner)), slot(std::move(lent)), device(gpu), stream(writer) {}
-  Room(const Room&) = delete;
-  Room& operator=(const Room&) = delete;
-  ~Room() {
+  NativeSlot(const NativeSlot&) = delete;
+  NativeSlot& operator=(const NativeSlot&) = delete;
+  ~NativeSlot() {
     if (device < 0 || !unpublished_work) return;
     std::shared_ptr<void> token = keep_alive(std::move(stream_owner));
     {
@@ -48,23 +48,24 @@ struct Room {
   bool unpublished_work = false;
 };
 
-class Writer {
+class NativeProducer {
  public:
-  explicit Writer(ProducerOptions options) {
+  explicit NativeProducer(ProducerOptions options) {
     options.on_event = [messages = inbox](const ProducerEvent& event) {
       if (event.kind >= ProducerEvent::Kind::warning) messages->post(true, event.message);
     };
     const WithoutGil unlocked;
     producer = std::make_shared<Producer>(std::move(options));
   }
-  Writer(const Writer&) = delete;
-  Writer& operator=(const Writer&) = delete;
-  ~Writer() {
+  NativeProducer(const NativeProducer&) = delete;
+  NativeProducer& operator=(const NativeProducer&) = delete;
+  ~NativeProducer() {
     const WithoutGil unlocked;
     producer.reset();
   }
 
-  Room* acquire(const Layout& layout, std::optional<uintptr_t> handle, nb::object stream_owner) {
+  NativeSlot* acquire(const Layout& layout, std::optional<uintptr_t> handle,
+                      nb::object stream_owner) {
     Stream stream = handle ? to_stream(*handle) : producer->stream();
     std::optional<Slot> slot;
     {
@@ -72,17 +73,17 @@ class Writer {
       slot = producer->acquire(layout, stream);
     }
     if (!slot) return nullptr;
-    return new Room(std::move(*slot), producer->device(), stream, std::move(stream_owner));
+    return new NativeSlot(std::move(*slot), producer->device(), stream, std::move(stream_owner));
   }
 
-  int publish(Room& room, const Description& description, int64_t timeout_ns) {
+  int publish(NativeSlot& native, const Description& description, int64_t timeout_ns) {
     const FrameInfo info = description.info();
     Status status{};
     {
       const WithoutGil unlocked;
-      status = producer->publish(*room.slot, info, room.stream, Timeout(timeout_ns));
+      status = producer->publish(*native.slot, info, native.stream, Timeout(timeout_ns));
     }
-    if (status == Status::ok) room.unpublished_work = false;
+    if (status == Status::ok) native.unpublished_work = false;
     return static_cast<int>(status);
   }
 
@@ -113,9 +114,9 @@ class Writer {
   std::shared_ptr<Producer> producer;
 };
 
-void construct_writer(Writer* self, const nb::bytes& address, std::optional<bool> on_gpu,
-                      uint8_t sync_mode, uint32_t max_slots, bool allow_lossless,
-                      uint32_t permissions, int device) {
+void construct_producer(NativeProducer* self, const nb::bytes& address, std::optional<bool> on_gpu,
+                        uint8_t sync_mode, uint32_t max_slots, bool allow_lossless,
+                        uint32_t permissions, int device) {
   ProducerOptions options{.address = to_text(address),
                           .sync_mode = static_cast<SyncMode>(sync_mode),
                           .max_slots = max_slots,
@@ -123,7 +124,7 @@ void construct_writer(Writer* self, const nb::bytes& address, std::optional<bool
                           .permissions = permissions,
                           .device = device};
   if (on_gpu) options.memory = *on_gpu ? Memory::cuda : Memory::host;
-  new (self) Writer(std::move(options));
+  new (self) NativeProducer(std::move(options));
 }
 
 template <class Query>
@@ -163,46 +164,45 @@ void bind_producer(nb::module_& module) {
       .def(nb::init<Tensor>())
       .def("describe", &Imported::describe);
 
-  nb::class_<Room>(module, "Room").def("write", [](Room& room) {
-    room.unpublished_work = true;
-    return reinterpret_cast<uintptr_t>(room.slot->data());
+  nb::class_<NativeSlot>(module, "NativeSlot").def("write", [](NativeSlot& native) {
+    native.unpublished_work = true;
+    return reinterpret_cast<uintptr_t>(native.slot->data());
   });
 
-  nb::class_<Writer>(module, "Writer")
-      .def("__init__", construct_writer, nb::arg("address"), nb::arg("on_gpu").none(),
+  nb::class_<NativeProducer>(module, "NativeProducer")
+      .def("__init__", construct_producer, nb::arg("address"), nb::arg("on_gpu").none(),
            nb::arg("sync_mode"), nb::arg("max_slots"), nb::arg("allow_lossless"),
            nb::arg("permissions"), nb::arg("device"))
-      .def("device", [](const Writer& writer) { return writer.producer->device(); })
-      .def("acquire", &Writer::acquire, nb::arg(), nb::arg().none(), nb::arg().none(),
+      .def("device", [](const NativeProducer& self) { return self.producer->device(); })
+      .def("acquire", &NativeProducer::acquire, nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::rv_policy::take_ownership)
-      .def("publish", &Writer::publish)
-      .def("publish_copy", &Writer::publish_copy, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
-           nb::arg(), nb::arg(), nb::arg(), nb::arg())
+      .def("publish", &NativeProducer::publish)
+      .def("publish_copy", &NativeProducer::publish_copy, nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
       .def("end_with_exit_status",
-           [](const Writer& writer) { end_with_exit_status(writer.producer); })
-      .def("messages", [](Writer& writer) { return writer.inbox->take(); })
+           [](const NativeProducer& self) { end_with_exit_status(self.producer); })
+      .def("messages", [](NativeProducer& self) { return self.inbox->take(); })
       .def("stats",
-           [](const Writer& writer) {
-             return stats_from([&] { return writer.producer->all_stats(); });
+           [](const NativeProducer& self) {
+             return stats_from([&] { return self.producer->all_stats(); });
            })
       .def(
           "wait_for_consumers",
-          [](Writer& writer, uint32_t count, int64_t timeout_ns) {
-            return static_cast<int>(
-                writer.producer->wait_for_consumers(count, Timeout(timeout_ns)));
+          [](NativeProducer& self, uint32_t count, int64_t timeout_ns) {
+            return static_cast<int>(self.producer->wait_for_consumers(count, Timeout(timeout_ns)));
           },
           Unlocked())
       .def(
           "finish",
-          [](Writer& writer, int64_t timeout_ns) {
-            return static_cast<int>(writer.producer->finish(Timeout(timeout_ns)));
+          [](NativeProducer& self, int64_t timeout_ns) {
+            return static_cast<int>(self.producer->finish(Timeout(timeout_ns)));
           },
           Unlocked())
       .def(
-          "close", [](Writer& writer) { writer.producer->close(); }, Unlocked())
+          "close", [](NativeProducer& self) { self.producer->close(); }, Unlocked())
       .def(
           "abort",
-          [](Writer& writer, const std::string& reason) { writer.producer->abort(reason); },
+          [](NativeProducer& self, const std::string& reason) { self.producer->abort(reason); },
           Unlocked());
 
   module.def("query_stats", [](const nb::bytes& address, int64_t timeout_ns) {

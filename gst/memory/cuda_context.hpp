@@ -1,0 +1,60 @@
+// Between GStreamer's CUDA objects and the library's.
+#pragma once
+
+#include <gst/cuda/gstcuda.h>
+
+#include <mutex>
+
+#include "cudaring/common.hpp"
+#include "gst/gobject/ref.hpp"
+
+namespace cudaring::gst {
+
+/// Whether this process has a GPU.
+bool have_gpu();
+
+/// The handle, kept valid along with that of `stream`, if given.
+Context context_of(const Ref<GstCudaContext>& context, const Ref<GstCudaStream>& stream = {});
+
+Ref<GstCudaStream> make_stream(const Ref<GstCudaContext>& context);
+
+inline Stream handle_of(GstCudaStream* stream) {
+  return stream ? gst_cuda_stream_get_handle(stream) : nullptr;
+}
+
+/// The buffer's first memory, if all of it is CUDA memory.
+GstCudaMemory* cuda_memory_of(GstBuffer* buffer);
+
+/// The stream in the pool's configuration, if it is a CUDA pool of that context.
+Ref<GstCudaStream> stream_of(GstBufferPool* pool, GstCudaContext* context);
+
+/// Sets the pool up for those caps, with GstVideoMeta, and gives the size of its buffers.
+guint configure_pool(GstBufferPool* pool, GstCaps* caps, const Ref<GstCudaStream>& stream);
+
+/// An element's CUDA context, which it shares with its pipeline. Elements that do not have the
+/// same GstCudaContext object copy through the CPU. Thread-safe.
+class SharedContext {
+ public:
+  explicit SharedContext(GstElement* element) : element_(element) {}
+
+  /// The pipeline's context if it is on that device, where -1 is any. Else a new one.
+  Ref<GstCudaContext> ensure(int device);
+
+  [[nodiscard]] Ref<GstCudaContext> get() const;
+  void clear();
+
+  /// For GstElementClass::set_context.
+  void offer(GstContext* context);
+
+  /// Answers a context query, if that is what this is.
+  bool answer(GstQuery* query) const;
+
+ private:
+  GstElement* element_;
+  mutable std::mutex mutex_;  // Innermost.
+  Ref<GstCudaContext> context_;
+  Ref<GstCudaContext> offered_;
+  int wanted_device_ = -1;
+};
+
+}  // namespace cudaring::gst

@@ -1,0 +1,79 @@
+// GstMemory that is a view of a slot, and gives the slot back when its last reference goes.
+#pragma once
+
+#include <gst/video/video.h>
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "cudaring/layout.hpp"
+#include "gst/memory/cuda_context.hpp"
+
+namespace cudaring::gst {
+
+/// How slots are shown to GStreamer, from one negotiation to the next.
+struct MemoryConfig {
+  GstVideoInfo info{};          ///< With the slots' offsets and strides.
+  Ref<GstCudaContext> context;  ///< Null on host memory.
+  Ref<GstCudaStream> stream;
+};
+
+/// Our data on such a GstMemory. The sink's subclass holds a Slot, and the source's a Frame.
+class SlotMemory {
+ public:
+  using Factory = std::unique_ptr<SlotMemory> (*)();
+
+  SlotMemory() = default;
+  SlotMemory(const SlotMemory&) = delete;
+  SlotMemory& operator=(const SlotMemory&) = delete;
+  virtual ~SlotMemory() = default;
+
+  /// Null if the memory is not one of ours.
+  static SlotMemory* of(GstMemory* memory);
+
+  /// Null unless the buffer is one whole memory of ours, and nothing else.
+  static SlotMemory* of(GstBuffer* buffer);
+
+  /// Gives a GstMemory for the slot at `data`. `idle` is one that was made for that slot earlier,
+  /// or null. It is used again if `config` allows, since freeing CUDA memory may wait for its
+  /// stream.
+  static Ref<GstMemory> wrap(Ref<GstMemory> idle, const std::byte* data, const Layout& layout,
+                             const std::shared_ptr<const MemoryConfig>& config, Factory make);
+
+  /// Undoes what its last user did to the memory's flags and size, and sets `flags`.
+  static void reset(GstMemory* memory, guint flags);
+
+  /// Called when the memory's last reference goes. It moves the memory into its slot's
+  /// WrapperCache, and gives the slot back. False if the memory was idle already, and is to be
+  /// freed.
+  virtual bool recycle(GstMemory* memory) = 0;
+
+  std::shared_ptr<const MemoryConfig> config;
+};
+
+/// The idle GStreamer objects that were built around one slot. They are used again because
+/// textures, staging memory and encoder registrations hang on a CUDA memory. Thread-safe.
+class WrapperCache {
+ public:
+  /// The cache of a Slot or a Frame.
+  static WrapperCache& of(auto& slot) {
+    std::shared_ptr<void>& cache = slot.slot_cache();
+    if (!cache) cache = std::make_shared<WrapperCache>();
+    return *static_cast<WrapperCache*>(cache.get());
+  }
+
+  void put(Ref<GstMemory> memory);
+  void put(Ref<GstBuffer> buffer);
+
+  /// Each gives null if there is none.
+  Ref<GstMemory> take_memory();
+  Ref<GstBuffer> take_buffer();
+
+ private:
+  std::mutex mutex_;
+  std::vector<Ref<GstMemory>> memories_;  // Several, if the slot was published more than once.
+  Ref<GstBuffer> buffer_;                 // With its memory in it.
+};
+
+}  // namespace cudaring::gst

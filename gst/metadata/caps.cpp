@@ -1,0 +1,107 @@
+#include "gst/metadata/caps.hpp"
+
+#include <gst/cuda/gstcuda.h>
+
+#include <string>
+
+#include "cudaring/error.hpp"
+
+namespace cudaring::gst {
+namespace {
+
+/// What GstCudaMemory can hold, which its library does not tell.
+std::string cuda_formats() {
+  std::string formats =
+      "NV12, I420, YV12, NV21, P010_10LE, P012_LE, P016_LE, I420_10LE, I420_12LE, Y42B, I422_10LE, "
+      "I422_12LE, Y444, Y444_10LE, Y444_12LE, Y444_16LE, YUY2, UYVY, RGBA, BGRA, ARGB, ABGR, RGBx, "
+      "BGRx, RGB, BGR, RGB10A2_LE, BGR10A2_LE, RGBP, BGRP, GBR, GBR_10LE, GBR_12LE, GBR_16LE, GBRA";
+  guint major = 0;
+  guint minor = 0;
+  guint ignored = 0;
+  gst_version(&major, &minor, &ignored, &ignored);
+  if (minor >= 26) formats += ", VUYA";
+  if (minor >= 28) formats += ", ARGB64";
+  return formats;
+}
+
+/// Every format whose planes are rows of pixels.
+std::string host_formats() {
+  std::string formats = "NV12";
+  guint count = 0;
+  const GstVideoFormat* const all = gst_video_formats_raw(&count);
+  for (const GstVideoFormat format : std::span(all, count)) {
+    const GstVideoFormatInfo* const info = gst_video_format_get_info(format);
+    if (format != GST_VIDEO_FORMAT_NV12 && !GST_VIDEO_FORMAT_INFO_IS_TILED(info) &&
+        !GST_VIDEO_FORMAT_INFO_HAS_PALETTE(info)) {
+      formats += std::string(", ") + info->name;
+    }
+  }
+  return formats;
+}
+
+/// The sizes are left open, so that one past the limit meets an error that names the limit.
+GstCaps* make_caps(const std::string& media, const std::string& formats) {
+  const std::string text = media + ", format={" + formats +
+                           "}, width=" GST_VIDEO_SIZE_RANGE ", height=" GST_VIDEO_SIZE_RANGE
+                           ", framerate=" GST_VIDEO_FPS_RANGE;
+  GstCaps* const caps = gst_caps_from_string(text.c_str());
+  GST_MINI_OBJECT_FLAG_SET(caps, GST_MINI_OBJECT_FLAG_MAY_BE_LEAKED);
+  return caps;
+}
+
+}  // namespace
+
+Ref<GstCaps> all_caps_in(Memory memory) {
+  static GstCaps* const cuda =
+      make_caps("video/x-raw(" GST_CAPS_FEATURE_MEMORY_CUDA_MEMORY ")", cuda_formats());
+  static GstCaps* const host = gst_caps_merge(
+      make_caps("video/x-raw", host_formats()),
+      make_caps("video/x-raw(" GST_CAPS_FEATURE_FORMAT_INTERLACED "), interlace-mode=alternate",
+                host_formats()));
+  return Ref<GstCaps>::share(memory == Memory::cuda ? cuda : host);
+}
+
+Ref<GstCaps> all_caps(Memory preferred) {
+  Ref<GstCaps> caps(gst_caps_copy(all_caps_in(preferred).get()));
+  const Memory other = preferred == Memory::cuda ? Memory::host : Memory::cuda;
+  gst_caps_append(caps.get(), gst_caps_copy(all_caps_in(other).get()));
+  return caps;
+}
+
+GstCaps* filtered(Ref<GstCaps> caps, GstCaps* filter) {
+  if (!filter) return caps.release();
+  return gst_caps_intersect_full(caps.get(), filter, GST_CAPS_INTERSECT_FIRST);
+}
+
+Memory memory_of(const GstCaps* caps) {
+  const GstCapsFeatures* const features = gst_caps_get_features(caps, 0);
+  return gst_caps_features_contains(features, GST_CAPS_FEATURE_MEMORY_CUDA_MEMORY) ? Memory::cuda
+                                                                                   : Memory::host;
+}
+
+bool has_alternate_fields(const GstCaps* caps) {
+  const char* const mode =
+      gst_structure_get_string(gst_caps_get_structure(caps, 0), "interlace-mode");
+  return g_strcmp0(mode, "alternate") == 0;
+}
+
+Ref<GstCaps> in_memory(const GstCaps* caps, Memory memory) {
+  GstCapsFeatures* const features = gst_caps_features_new_empty();
+  if (memory == Memory::cuda) gst_caps_features_add(features, GST_CAPS_FEATURE_MEMORY_CUDA_MEMORY);
+  if (has_alternate_fields(caps))
+    gst_caps_features_add(features, GST_CAPS_FEATURE_FORMAT_INTERLACED);
+  Ref<GstCaps> result(gst_caps_copy(caps));
+  gst_caps_set_features(result.get(), 0, features);
+  return result;
+}
+
+GstVideoInfo video_info_of(const GstCaps* caps) {
+  GstVideoInfo info;
+  if (!gst_video_info_from_caps(&info, caps)) {
+    throw Error(ErrorCode::invalid_argument,
+                "These caps are not raw video: " + take_string(gst_caps_to_string(caps)));
+  }
+  return info;
+}
+
+}  // namespace cudaring::gst

@@ -1,0 +1,83 @@
+#include "gst/metadata/peer_text.hpp"
+
+#include <algorithm>
+
+#include "gst/memory/video_layout.hpp"
+#include "gst/metadata/caps.hpp"
+#include "gst/metadata/records.hpp"
+
+namespace cudaring::gst {
+namespace {
+
+constexpr size_t max_depth = 64;
+
+bool is_unknown_type(const std::string& name) {
+  // GStreamer registers a type when it is first used, and decoders put this one in their caps.
+  g_type_ensure(GST_TYPE_VIDEO_MULTIVIEW_FLAGSET);
+  // The short names, such as "int", are in lower case and are no GTypes.
+  return g_ascii_isupper(name[0]) && g_type_from_name(name.c_str()) == 0;
+}
+
+}  // namespace
+
+bool is_shallow(Bytes bytes) {
+  size_t depth = 0;
+  for (const std::byte byte : bytes) {
+    const auto character = static_cast<char>(byte);
+    if (character == '[' || character == '{' || character == '<') ++depth;
+    if ((character == ']' || character == '}' || character == '>') && depth > 0) --depth;
+    if (depth > max_depth) return false;
+  }
+  return true;
+}
+
+std::string checked_name(Bytes bytes) {
+  std::string text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  if (!g_utf8_validate_len(text.data(), text.size(), nullptr))
+    corrupt("it sent text that is not UTF-8");
+  return text;
+}
+
+std::string checked_text(Bytes bytes) {
+  if (!is_shallow(bytes)) corrupt("it sent text that is nested too deeply");
+  const std::string text = checked_name(bytes);
+  std::string result;
+  size_t done = 0;
+  // Inside a serialized string these characters are escaped, so they always start a type.
+  for (size_t type = text.find("=("); type != std::string::npos; type = text.find("=(", done)) {
+    type += 2;
+    const size_t end = std::min(text.find(')', type), text.size());
+    const std::string name = text.substr(type, end - type);
+    result += text.substr(done, type - done) + (is_unknown_type(name) ? "string" : name);
+    done = end;
+  }
+  return result + text.substr(done);
+}
+
+Ref<GstCaps> parse_caps(std::string_view text, const Layout& layout) {
+  const Ref parsed(gst_caps_from_string(checked_text(std::as_bytes(std::span(text))).c_str()));
+  const std::string shown(text.substr(0, 200));
+  if (!parsed || !gst_caps_is_fixed(parsed.get())) corrupt("its caps are not fixed caps: " + shown);
+  Ref<GstCaps> caps = in_memory(parsed.get(), Memory::host);
+
+  // The size is compared first, since GStreamer's arithmetic on it expects a sane one.
+  const GstStructure* const fields = gst_caps_get_structure(caps.get(), 0);
+  gint width = 0;
+  gint height = 0;
+  gst_structure_get(fields, "width", G_TYPE_INT, &width, "height", G_TYPE_INT, &height, nullptr);
+  if (has_alternate_fields(caps.get())) height -= height / 2;
+  const auto same_rows = [](const Plane& a, const Plane& b) {
+    return a.rows == b.rows && a.row_bytes == b.row_bytes;
+  };
+  GstVideoInfo info;
+  if (width != static_cast<gint>(layout.width) || height != static_cast<gint>(layout.height) ||
+      g_strcmp0(gst_structure_get_string(fields, "format"), layout.format.c_str()) != 0 ||
+      !gst_caps_can_intersect(caps.get(), all_caps_in(Memory::host).get()) ||
+      !gst_video_info_from_caps(&info, caps.get()) ||
+      !std::ranges::equal(layout_of(info, Memory::host).planes, layout.planes, same_rows)) {
+    corrupt("its caps do not describe its frames as GStreamer knows them: " + shown);
+  }
+  return caps;
+}
+
+}  // namespace cudaring::gst

@@ -1,0 +1,167 @@
+#include "gst/sink/buffer_publisher.hpp"
+
+#include "gst/memory/video_layout.hpp"
+#include "gst/metadata/caps.hpp"
+#include "gst/metadata/metas.hpp"
+#include "gst/sink/slot_pool.hpp"
+
+#define GST_CAT_DEFAULT cudaring_debug
+
+namespace cudaring::gst {
+
+BufferPublisher::BufferPublisher(GstElement* sink, ProducerOptions options,
+                                 Ref<GstCudaContext> context)
+    : sink_(sink), context_(std::move(context)) {
+  options.memory = context_ ? Memory::cuda : Memory::host;
+  if (context_) {
+    stream_ = make_stream(context_);
+    options.context = context_of(context_, stream_);
+    options.stream = handle_of(stream_.get());
+  }
+  producer_ = std::make_shared<Producer>(std::move(options));
+}
+
+void BufferPublisher::set_caps(GstCaps* caps) {
+  caps_.clear();
+  video_ = video_info_of(caps);
+  layout_ = layout_of(video_, producer_->memory());
+  // Each consumer picks its own memory feature.
+  caps_ =
+      take_string(gst_caps_serialize(in_memory(caps, Memory::host).get(), GST_SERIALIZE_FLAG_NONE));
+}
+
+bool BufferPublisher::propose_allocation(GstQuery* query) const try {
+  GstCaps* caps = nullptr;
+  gboolean wants_pool = FALSE;
+  gst_query_parse_allocation(query, &caps, &wants_pool);
+  if (caps && wants_pool) {
+    if (!gst_caps_is_fixed(caps) || !gst_caps_can_intersect(caps, all_caps(Memory::cuda).get())) {
+      return false;
+    }
+    if (memory_of(caps) == producer_->memory()) {
+      (void)layout_of(video_info_of(caps), producer_->memory());  // Throws past a limit.
+      const Ref<GstBufferPool> pool = make_slot_pool(sink_, producer_, context_);
+      const guint size = configure_pool(pool.get(), caps, stream_);
+      gst_query_add_allocation_pool(query, pool.get(), size, 0, 0);
+    }
+  }
+  gst_query_add_allocation_meta(query, GST_VIDEO_META_API_TYPE, nullptr);
+  return true;
+} catch (const Error& error) {
+  if (error.code() == ErrorCode::out_of_resources) post_warning(sink_, error.what());
+  GST_WARNING_OBJECT(sink_, "Declining an allocation query: %s", error.what());
+  return false;
+}
+
+void BufferPublisher::handle_event(GstEvent* event) {
+  using Result = EventLogWriter::Result;
+  const auto leave_out = [&](const char* why) {
+    GST_WARNING_OBJECT(sink_, "Cannot send %" GST_PTR_FORMAT, event);
+    warn_(std::string("Consumers do not get a ") + GST_EVENT_TYPE_NAME(event) + " event: " + why);
+  };
+  switch (events_.add(event)) {
+    case Result::ok: break;
+    case Result::unfit: leave_out("it cannot be serialized, or is over 256 KiB"); break;
+    case Result::no_room: leave_out("the events ahead of one frame are over 1 MiB together"); break;
+    case Result::displaced_sticky:
+      warn_("Late joiners do not get the oldest sticky events: they are over 1 MiB together");
+      break;
+  }
+}
+
+Status BufferPublisher::publish(GstBuffer* buffer, const FrameInfo& times) {
+  // A crop to the size in the caps says where the frame is. A smaller one is a hint for viewers.
+  const GstVideoCropMeta* crop = gst_buffer_get_video_crop_meta(buffer);
+  const bool is_hint =
+      crop && crop->x + crop->width <= layout_.width && crop->y + crop->height <= layout_.height;
+  if (is_hint) crop = nullptr;
+  for (const std::string& name : write_metas(buffer, is_hint, metadata_)) {
+    warn_("Consumers do not get the meta " + name + ": it cannot be serialized");
+  }
+
+  FrameInfo info = times;
+  info.pts_ns = static_cast<int64_t>(GST_BUFFER_PTS(buffer));
+  info.dts_ns = static_cast<int64_t>(GST_BUFFER_DTS(buffer));
+  info.duration_ns = static_cast<int64_t>(GST_BUFFER_DURATION(buffer));
+  info.offset = GST_BUFFER_OFFSET(buffer);
+  info.offset_end = GST_BUFFER_OFFSET_END(buffer);
+  info.flags = GST_BUFFER_FLAGS(buffer);
+  info.caps = caps_;
+  info.metadata = metadata_;
+  info.stream_data = events_.bytes();
+
+  const WritableSlotMemory* const view = WritableSlotMemory::of(buffer);
+  const char* const reason = crop ? "crop" : reason_to_copy(buffer, view);
+  const Status status =
+      reason ? publish_copy(buffer, crop, reason, info) : publish_in_place(buffer, *view, info);
+  if (status == Status::ok || status == Status::dropped) events_.count_frame();
+  return status;
+}
+
+const char* BufferPublisher::reason_to_copy(GstBuffer* buffer,
+                                            const WritableSlotMemory* view) const {
+  if (view && view->pool().producer.lock() == producer_) {
+    const bool same = view->slot().layout() == layout_ && has_layout(buffer, video_, layout_);
+    return same ? nullptr : "other-layout";
+  }
+  if (is_from_slot_pool(buffer) && !view) return "no-free-slot";
+  const GstCudaMemory* const cuda = cuda_memory_of(buffer);
+  if (!context_) return cuda ? "cuda-memory" : "other-pool";
+  if (!cuda) return "system-memory";
+  return cuda->context == context_.get() ? "other-pool" : "other-context";
+}
+
+Status BufferPublisher::publish_in_place(GstBuffer* buffer, const WritableSlotMemory& view,
+                                         const FrameInfo& info) {
+  GstMemory* const memory = gst_buffer_peek_memory(buffer, 0);
+  if (context_ && GST_MEMORY_FLAG_IS_SET(memory, GST_CUDA_MEMORY_TRANSFER_NEED_UPLOAD)) {
+    // What was written through a CPU map lies in staging memory until a map like this one.
+    const MappedFrame upload(buffer, video_, GST_MAP_READ, Memory::cuda);
+  }
+  // Whoever else has this buffer and wants to write now gets a copy.
+  GST_MINI_OBJECT_FLAG_SET(memory, GST_MEMORY_FLAG_READONLY);
+  return producer_->publish(view.slot(), info, handle_of(view.config->stream.get()));
+}
+
+Status BufferPublisher::publish_copy(GstBuffer* buffer, const GstVideoCropMeta* crop,
+                                     const char* reason, const FrameInfo& info) {
+  GST_LOG_OBJECT(sink_, "Copying a frame: %s", reason);
+  GstCudaMemory* const cuda = context_ ? cuda_memory_of(buffer) : nullptr;
+  CopySource source{.memory = cuda ? Memory::cuda : Memory::host, .reason = reason};
+  struct Input {
+    Ref<GstBuffer> buffer;
+    std::optional<MappedFrame> mapped;
+  };
+  const auto input = std::make_shared<Input>();
+  input->buffer = Ref<GstBuffer>::share(buffer);
+  input->mapped.emplace(buffer, video_, GST_MAP_READ, source.memory);
+  const auto planes =
+      input->mapped->planes<const std::byte>(layout_, crop ? crop->x : 0, crop ? crop->y : 0);
+  source.planes = planes;
+  source.owner = input;
+  if (cuda) {
+    source.context = static_cast<CUcontext>(gst_cuda_context_get_handle(cuda->context));
+    source.stream = handle_of(gst_cuda_memory_get_stream(cuda));
+    // One copy can follow only one stream.
+    for (guint i = 1; i < gst_buffer_n_memory(buffer); ++i) {
+      auto* const other = GST_CUDA_MEMORY_CAST(gst_buffer_peek_memory(buffer, i));
+      if (handle_of(gst_cuda_memory_get_stream(other)) != source.stream)
+        gst_cuda_memory_sync(other);
+    }
+  }
+  return producer_->publish_copy(layout_, source, info);
+}
+
+void BufferPublisher::skip() {
+  producer_->skip();
+  events_.count_frame();
+}
+
+Status BufferPublisher::finish() try {
+  return producer_->finish(forever, events_.bytes());
+} catch (const Error& error) {
+  if (error.code() != ErrorCode::closed) throw;
+  return Status::ok;  // This EOS is upstream's answer to an error that aborted the ring.
+}
+
+}  // namespace cudaring::gst

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <gst/video/video.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cudaring/producer.hpp"
+#include "gst/gobject/errors.hpp"
+#include "gst/metadata/event_log.hpp"
+#include "gst/sink/slot_buffer.hpp"
+
+namespace cudaring::gst {
+
+/// Turns what arrives on a pad into a producer's frames. For the streaming thread.
+class BufferPublisher {
+ public:
+  /// With no `context` the ring is in host memory.
+  BufferPublisher(GstElement* sink, ProducerOptions options, Ref<GstCudaContext> context);
+
+  [[nodiscard]] const std::shared_ptr<Producer>& producer() const { return producer_; }
+
+  void set_caps(GstCaps* caps);
+  [[nodiscard]] bool has_caps() const { return !caps_.empty(); }
+
+  /// False if the query cannot be served, which is no error: its caps may never be set.
+  bool propose_allocation(GstQuery* query) const;
+
+  void handle_event(GstEvent* event);
+
+  /// Publishes the buffer where it lies if it is a slot of this ring, and else a copy.
+  /// `times` has the capture and presentation times.
+  Status publish(GstBuffer* buffer, const FrameInfo& times);
+  void skip();
+  Status finish();
+
+ private:
+  [[nodiscard]] const char* reason_to_copy(GstBuffer* buffer, const WritableSlotMemory* view) const;
+  Status publish_in_place(GstBuffer* buffer, const WritableSlotMemory& view, const FrameInfo& info);
+  Status publish_copy(GstBuffer* buffer, const GstVideoCropMeta* crop, const char* reason,
+                      const FrameInfo& info);
+
+  GstElement* sink_;
+  Ref<GstCudaContext> context_;
+  Ref<GstCudaStream> stream_;
+  std::shared_ptr<Producer> producer_;
+
+  std::string caps_;
+  GstVideoInfo video_{};
+  Layout layout_;
+  EventLogWriter events_;
+  std::vector<std::byte> metadata_;
+  WarnOnce warn_{sink_};
+};
+
+}  // namespace cudaring::gst

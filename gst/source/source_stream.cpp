@@ -1,0 +1,288 @@
+#include "gst/source/source_stream.hpp"
+
+#include <algorithm>
+
+#include "gst/metadata/caps.hpp"
+#include "gst/metadata/metas.hpp"
+
+#define GST_CAT_DEFAULT cudaring_debug
+
+namespace cudaring::gst {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// The flags that are about the frame, and not about the GstBuffer that it once was in.
+constexpr guint frame_flags =
+    ~((guint{GST_MINI_OBJECT_FLAG_LAST} - 1) | guint{GST_BUFFER_FLAG_TAG_MEMORY});
+
+Restamper::Mode stamp_mode(const SourceSettings& settings) {
+  switch (settings.timestamp_mode) {
+    case TimestampMode::clock: return Restamper::Mode::clock;
+    case TimestampMode::original: return Restamper::Mode::original;
+    case TimestampMode::continuous: return Restamper::Mode::continuous;
+    case TimestampMode::automatic: break;
+  }
+  return settings.delivery == Delivery::lossless ? Restamper::Mode::original_or_made
+                                                 : Restamper::Mode::clock;
+}
+
+GstClockTime frame_duration(const GstCaps* caps) {
+  const GstVideoInfo info = video_info_of(caps);
+  if (info.fps_n <= 0 || info.fps_d <= 0) return GST_CLOCK_TIME_NONE;
+  return gst_util_uint64_scale_int(GST_SECOND, info.fps_d, info.fps_n);
+}
+
+}  // namespace
+
+SourceStream::SourceStream(GstBaseSrc* source, SourceSettings settings, SharedContext& context)
+    : source_(source),
+      settings_(std::move(settings)),
+      context_(context),
+      restamper_(stamp_mode(settings_)),
+      consumer_({.address = settings_.address,
+                 .name = settings_.consumer_name,
+                 .delivery = settings_.delivery,
+                 .buffer_size = settings_.buffer_size,
+                 .max_held = settings_.max_held,
+                 .connection_timeout = settings_.connection_timeout_s == 0
+                                           ? forever
+                                           : std::chrono::seconds(settings_.connection_timeout_s),
+                 .reconnect = settings_.reconnect,
+                 .busy_poll = std::chrono::microseconds(settings_.busy_poll_us),
+                 .device = settings_.device,
+                 .context_for = [this](int device) { return context_of(context_.ensure(device)); },
+                 .on_event = [this](const ConsumerEvent& event) { report(event); }}) {}
+
+Ref<GstCaps> SourceStream::offers() const {
+  const std::scoped_lock lock(mutex_);
+  return offers_;
+}
+
+GstClockTime SourceStream::queue_time() const {
+  const std::scoped_lock lock(mutex_);
+  if (settings_.delivery == Delivery::lossless || !GST_CLOCK_TIME_IS_VALID(frame_duration_)) {
+    return GST_CLOCK_TIME_NONE;
+  }
+  return frame_duration_ * (settings_.delivery == Delivery::latest ? 1 : settings_.buffer_size);
+}
+
+void SourceStream::note_resumed() {
+  // A lossless consumer's producer has waited for it.
+  if (settings_.delivery != Delivery::lossless) restamper_.break_continuity();
+}
+
+void SourceStream::leave() {
+  // At the end of the ring, the consumer has left by itself.
+  if (!ring_ended_ && !left_.exchange(true)) consumer_.leave();
+}
+
+GstFlowReturn SourceStream::next(Ref<GstBuffer>& buffer) {
+  while (!arrival_) {
+    buffers_->prepare();
+    Frame frame;
+    const Status status = take(frame);
+    if (status == Status::interrupted) return GST_FLOW_FLUSHING;
+    try {
+      status == Status::ok ? read(frame) : read_events(consumer_.final_stream_data());
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::protocol) throw;
+      if (frame) consumer_.drop_producer(frame, error.what());
+    }
+    if (status == Status::ended) {
+      ring_ended_ = true;
+      if (negotiated_) push_events();
+      return GST_FLOW_EOS;
+    }
+  }
+  return deliver(buffer);
+}
+
+Status SourceStream::take(Frame& frame) {
+  if (!warned_of_max_held_ && consumer_.referenced() >= settings_.max_held) {
+    if (const Status status = consumer_.next(frame, 1s); status != Status::timeout) return status;
+    warned_of_max_held_ = consumer_.referenced() >= settings_.max_held;
+    if (warned_of_max_held_) {
+      post_warning(
+          GST_ELEMENT_CAST(source_),
+          "Downstream holds all " + std::to_string(settings_.max_held) + " frames of " +
+              printable(settings_.address) +
+              " and gets no more until it releases one. Raise max-held, or set io-mode=auto");
+    }
+  }
+  return consumer_.next(frame);
+}
+
+/// Reads all that a peer can get wrong, before anything goes downstream.
+void SourceStream::read(Frame& frame) {
+  const bool new_producer = frame.stream_id() != stream_id_;
+  if (new_producer) log_ = EventLogReader(frame.sequence() - frame.dropped_before() - 1);
+  Ref<GstBuffer> metas;
+  if (const Bytes metadata = frame.info().metadata; !metadata.empty()) {
+    metas = Ref(gst_buffer_new());
+    for (const std::string& name :
+         read_metas(metadata, frame.layout().width, frame.layout().height, metas.get())) {
+      warn_("Downstream does not get the meta " + name +
+            ": this process cannot read it. Register it before the pipeline starts");
+    }
+  }
+  if (buffers_->note_format(frame) || new_producer) negotiated_ = false;
+  const uint64_t flushes = log_.flushes();
+  read_events(frame.info().stream_data);
+
+  stream_id_ = frame.stream_id();
+  ring_memory_ = frame.memory();
+  const bool jumped = new_producer || log_.flushes() != flushes;
+  if (jumped) restamper_.break_continuity();
+  arrival_.emplace(Arrival{std::move(frame), std::move(metas), jumped});
+}
+
+void SourceStream::read_events(Bytes stream_data) {
+  std::ranges::move(log_.read(stream_data), std::back_inserter(unpushed_events_));
+}
+
+GstFlowReturn SourceStream::deliver(Ref<GstBuffer>& buffer) {
+  if (!negotiated_) {
+    const bool agreed = gst_base_src_negotiate(source_) != FALSE;
+    if (GST_PAD_IS_FLUSHING(GST_BASE_SRC_PAD(source_))) return GST_FLOW_FLUSHING;
+    if (!agreed) return GST_FLOW_NOT_NEGOTIATED;
+    negotiated_ = true;
+  }
+  auto [frame, metas, jumped] = std::move(*arrival_);
+  arrival_.reset();
+
+  const FrameInfo info = frame.info();
+  const uint64_t sequence = frame.sequence();
+  const bool dropped = frame.dropped_before() > 0;
+  guint flags = info.flags & frame_flags;
+  if (jumped || dropped) flags |= GST_BUFFER_FLAG_DISCONT;
+  if (frame.progress() == Progress::unfinished) flags |= GST_BUFFER_FLAG_CORRUPTED;
+
+  // From here on, the views in `info` are not used: the frame may be gone.
+  buffer = should_copy(frame) ? buffers_->copy(std::move(frame)) : buffers_->lend(std::move(frame));
+  GST_BUFFER_FLAG_SET(buffer.get(), flags);
+  GST_BUFFER_OFFSET(buffer.get()) = info.offset;
+  GST_BUFFER_OFFSET_END(buffer.get()) = info.offset_end;
+  if (metas) gst_buffer_copy_into(buffer.get(), metas.get(), GST_BUFFER_COPY_META, 0, -1);
+  set_reference_time(buffer.get(), Reference::original, info.pts_ns, info.duration_ns);
+  set_reference_time(buffer.get(), Reference::capture, info.capture_time_ns);
+
+  const Moment now =
+      now_in(GST_ELEMENT_CAST(source_)).value_or(Moment{now_ns() - started_ns_, now_ns()});
+  if (const auto segment = restamper_.stamp(buffer.get(), info, log_.segment(), now)) {
+    GST_DEBUG_OBJECT(source_, "New %" GST_SEGMENT_FORMAT, &*segment);
+    gst_base_src_push_segment(source_, &*segment);
+  }
+  push_events();
+  if (dropped) post_qos(buffer.get());
+
+  const std::scoped_lock lock(mutex_);
+  last_delivered_ = {sequence, GST_BUFFER_PTS(buffer.get())};
+  return GST_FLOW_OK;
+}
+
+bool SourceStream::should_copy(const Frame& frame) const {
+  if (settings_.io_mode == IoMode::copy || !buffers_->can_lend(frame)) return true;
+  // This frame counts too. By keeping the last loan back, the source can always take the next.
+  return settings_.io_mode == IoMode::automatic && consumer_.referenced() >= settings_.max_held;
+}
+
+bool SourceStream::negotiate() {
+  const Ref<GstCaps> offers = buffers_->offers();
+  if (!offers) return true;  // Caps come with the first frame.
+  const Ref best(gst_caps_copy_nth(offers.get(), 0));
+  const GstClockTime duration = frame_duration(best.get());
+  restamper_.set_frame_period(static_cast<int64_t>(duration));
+  bool new_rate = false;
+  {
+    const std::scoped_lock lock(mutex_);
+    offers_ = offers;
+    new_rate = std::exchange(frame_duration_, duration) != duration;
+  }
+  if (new_rate) {
+    gst_element_post_message(GST_ELEMENT_CAST(source_),
+                             gst_message_new_latency(GST_OBJECT_CAST(source_)));
+  }
+
+  GstPad* const pad = GST_BASE_SRC_PAD(source_);
+  const Ref wanted(gst_pad_peer_query_caps(pad, offers.get()));
+  for (guint i = 0; i < gst_caps_get_size(offers.get()); ++i) {
+    const Ref caps(gst_caps_copy_nth(offers.get(), i));
+    if (gst_caps_can_intersect(caps.get(), wanted.get()) &&
+        gst_pad_peer_query_accept_caps(pad, caps.get()) &&
+        gst_base_src_set_caps(source_, caps.get())) {
+      return true;
+    }
+  }
+  if (!GST_PAD_IS_FLUSHING(pad)) {
+    post(GST_ELEMENT_CAST(source_), GST_MESSAGE_ERROR, GST_CORE_ERROR, GST_CORE_ERROR_NEGOTIATION,
+         printable("Not negotiated: downstream cannot take the frames of " + settings_.address +
+                   ", which are " + take_string(gst_caps_to_string(best.get())) +
+                   ". Add a converter, such as cudaconvertscale or videoconvertscale"));
+  }
+  return false;
+}
+
+void SourceStream::decide_allocation(GstQuery* query) {
+  GstCaps* caps = nullptr;
+  gst_query_parse_allocation(query, &caps, nullptr);
+  if (caps && buffers_->offers()) {
+    Ref<GstCudaContext> context;
+    if (ring_memory_ == Memory::cuda) {
+      context = context_.get();
+    } else if (memory_of(caps) == Memory::cuda) {
+      context = context_.ensure(settings_.device);
+    }
+    buffers_->configure(query, context);
+  }
+  // Or the base class would activate a pool that is never used.
+  while (gst_query_get_n_allocation_pools(query) > 0)
+    gst_query_remove_nth_allocation_pool(query, 0);
+}
+
+/// Those that a flush turns away are kept for the next frame.
+void SourceStream::push_events() {
+  GstPad* const pad = GST_BASE_SRC_PAD(source_);
+  auto event = unpushed_events_.begin();
+  for (; event != unpushed_events_.end(); ++event) {
+    if (!gst_pad_push_event(pad, Ref(*event).release()) && GST_PAD_IS_FLUSHING(pad)) break;
+  }
+  unpushed_events_.erase(unpushed_events_.begin(), event);
+}
+
+void SourceStream::post_qos(GstBuffer* buffer) {
+  const ConsumerStats stats = consumer_.stats();
+  GstMessage* const message =
+      gst_message_new_qos(GST_OBJECT_CAST(source_), TRUE, restamper_.running_time(),
+                          GST_CLOCK_TIME_NONE, GST_BUFFER_PTS(buffer), GST_BUFFER_DURATION(buffer));
+  gst_message_set_qos_stats(message, GST_FORMAT_BUFFERS, stats.delivered, stats.dropped);
+  gst_element_post_message(GST_ELEMENT_CAST(source_), message);
+}
+
+/// On the consumer's thread, so it gets through while the streaming thread is stuck.
+void SourceStream::report(const ConsumerEvent& event) {
+  const auto element = Ref<GstElement>::share(GST_ELEMENT_CAST(source_));
+  const std::string address = printable(settings_.address);
+  std::string text = event.message;
+  if (const std::scoped_lock lock(mutex_);
+      std::ranges::count(event.unfinished, last_delivered_.first) > 0) {
+    text += take_string(
+        g_strdup_printf(" (PTS %" GST_TIME_FORMAT ")", GST_TIME_ARGS(last_delivered_.second)));
+  }
+  GST_INFO_OBJECT(element.get(), "%s", text.c_str());
+
+  // A handler may stop the element, so no member is used below.
+  if (event.kind == ConsumerEvent::Kind::lost || !event.unfinished.empty()) {
+    post_warning(element.get(), text);
+  }
+  const bool connected = event.kind == ConsumerEvent::Kind::connected;
+  GstStructure* const structure = gst_structure_new(
+      connected ? "cudaring-connected" : "cudaring-disconnected", "address", G_TYPE_STRING,
+      address.c_str(), "stream_id", G_TYPE_UINT64, event.stream_id, "lost", G_TYPE_BOOLEAN,
+      gboolean{event.kind == ConsumerEvent::Kind::lost}, nullptr);
+  gst_element_post_message(element.get(),
+                           gst_message_new_element(GST_OBJECT_CAST(element.get()), structure));
+  g_object_notify(G_OBJECT(element.get()), "connected");
+}
+
+}  // namespace cudaring::gst

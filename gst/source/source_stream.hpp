@@ -1,0 +1,90 @@
+#pragma once
+
+#include <gst/base/gstbasesrc.h>
+
+#include <mutex>
+
+#include "gst/gobject/errors.hpp"
+#include "gst/metadata/event_log.hpp"
+#include "gst/source/buffer_factory.hpp"
+#include "gst/source/restamper.hpp"
+#include "gst/source/settings.hpp"
+
+namespace cudaring::gst {
+
+/// One run of a source, from start to stop: takes frames, and pushes what goes ahead of each.
+class SourceStream {
+ public:
+  SourceStream(GstBaseSrc* source, SourceSettings settings, SharedContext& context);
+
+  // For any thread.
+
+  [[nodiscard]] Consumer& consumer() { return consumer_; }
+  [[nodiscard]] Ref<GstCaps> offers() const;
+  /// How far behind its producer this source can fall before it drops frames.
+  [[nodiscard]] GstClockTime queue_time() const;
+  void note_qos(int64_t deadline_ns) { restamper_.note_synchronizing(deadline_ns); }
+  void note_resumed();
+
+  /// Leaves the ring, once the source has stopped streaming. Nothing can be had from it after that.
+  void leave();
+  [[nodiscard]] bool has_left() const { return left_; }
+
+  // For the streaming thread.
+
+  GstFlowReturn next(Ref<GstBuffer>& buffer);
+  bool negotiate();
+  void decide_allocation(GstQuery* query);
+
+  /// Gives back what the streaming thread held. It has stopped.
+  void clear() {
+    drop_frame();
+    buffers_.reset();
+  }
+  void drop_frame() { arrival_.reset(); }
+
+ private:
+  /// A frame whose description has been read and checked. It outlasts a flush that interrupts the
+  /// negotiation for it.
+  struct Arrival {
+    Frame frame;
+    Ref<GstBuffer> metas;
+    bool jumped = false;  ///< The producer is new, or has flushed.
+  };
+
+  Status take(Frame& frame);
+  void read(Frame& frame);
+  void read_events(Bytes stream_data);
+  GstFlowReturn deliver(Ref<GstBuffer>& buffer);
+  [[nodiscard]] bool should_copy(const Frame& frame) const;
+  void push_events();
+  void post_qos(GstBuffer* buffer);
+  void report(const ConsumerEvent& event);
+
+  GstBaseSrc* const source_;
+  const SourceSettings settings_;
+  SharedContext& context_;
+  Restamper restamper_;
+  std::atomic<bool> ring_ended_ = false;
+  std::atomic<bool> left_ = false;
+
+  std::optional<BufferFactory> buffers_{std::in_place};
+  std::optional<Arrival> arrival_;
+  EventLogReader log_;
+  std::vector<Ref<GstEvent>> unpushed_events_;
+  WarnOnce warn_{GST_ELEMENT_CAST(source_)};
+  uint64_t stream_id_ = 0;
+  Memory ring_memory_ = Memory::host;
+  bool negotiated_ = false;
+  bool warned_of_max_held_ = false;
+  const int64_t started_ns_ = now_ns();
+
+  mutable std::mutex mutex_;  // Guards the next three, which other threads read. Innermost.
+  Ref<GstCaps> offers_;
+  GstClockTime frame_duration_ = GST_CLOCK_TIME_NONE;
+  std::pair<uint64_t, GstClockTime> last_delivered_;  // Its sequence number and its PTS.
+
+  Consumer consumer_;  // Last, since its thread uses the rest.
+};
+
+}  // namespace cudaring::gst

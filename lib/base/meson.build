@@ -1,0 +1,10 @@
+# Small helpers that any part of the project may use. They need only the public headers.
+base_headers_dep = declare_dependency(
+  include_directories: [lib_public_include, include_directories('include')],
+)
+base_objects = static_library(
+  'cudaring-base',
+  'fail.cpp',
+  dependencies: base_headers_dep,
+  kwargs: part_options,
+).extract_all_objects(recursive: false)

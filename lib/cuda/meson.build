@@ -1,0 +1,22 @@
+# The CUDA driver, loaded at run time. Any part of the project that calls CUDA goes through this.
+driver_headers_dep = declare_dependency(
+  include_directories: include_directories('include'),
+  dependencies: [base_headers_dep, cuda_headers, system_libraries],
+)
+driver_objects = static_library(
+  'cudaring-driver',
+  'driver.cpp',
+  'handles.cpp',
+  dependencies: driver_headers_dep,
+  kwargs: part_options,
+).extract_all_objects(recursive: false)
+
+# For code outside the library, which does not export these two.
+driver_dep = declare_dependency(
+  link_with: static_library(
+    'cudaring-support',
+    objects: [base_objects, driver_objects],
+    kwargs: part_options,
+  ),
+  dependencies: driver_headers_dep,
+)

@@ -1,5 +1,0 @@
-#include "gst/names/forecast.hpp"
-
-bool cudaring::gst::nvcodec_can_run() {
-  return g_getenv("STAND_IN_HAS_DRIVER") != nullptr;
-}

@@ -1,0 +1,64 @@
+// What the source reads of a peer beyond the library's own checks: caps, metas, events and times.
+#include "faults/fuzz/input.hpp"
+#include "gst/metadata/event_log.hpp"
+#include "gst/metadata/metas.hpp"
+#include "gst/metadata/peer_text.hpp"
+#include "gst/metadata/records.hpp"
+#include "gst/source/restamper.hpp"
+
+GST_DEBUG_CATEGORY(cudaring_debug);
+
+namespace cudaring::gst {
+namespace {
+
+void read_stream(Cursor input) {
+  FrameInfo info = {.pts_ns = std::max(input.take<int64_t>(), no_time),
+                    .duration_ns = std::max(input.take<int64_t>(), no_time),
+                    .present_time_ns = std::max<int64_t>(input.take<int64_t>(), 0)};
+  EventLogReader log;
+  (void)log.read(input.rest());
+  for (const auto mode : {Restamper::Mode::clock, Restamper::Mode::original}) {
+    Restamper restamper(mode);
+    restamper.note_synchronizing(GST_MSECOND);
+    const Ref buffer(gst_buffer_new());
+    for (int i = 0; i < 3; ++i) {
+      const auto segment =
+          restamper.stamp(buffer.get(), info, log.segment(), {i * GST_SECOND, GST_SECOND});
+      fuzz::require(!segment || segment->start <= segment->stop);
+      restamper.break_continuity();
+    }
+  }
+}
+
+void read_one(Cursor input) {
+  const auto choice = input.take<char>();
+  if (choice == 'c') {
+    const Bytes text = input.rest();
+    (void)parse_caps({reinterpret_cast<const char*>(text.data()), text.size()},
+                     make_layout("NV12", 64, 48, Memory::host));
+  } else if (choice == 'm') {
+    read_metas(input.rest(), 64, 48, Ref(gst_buffer_new()).get());
+  } else {
+    read_stream(input);
+  }
+}
+
+}  // namespace
+}  // namespace cudaring::gst
+
+extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
+  g_setenv("GST_REGISTRY_DISABLE", "yes", TRUE);
+  g_unsetenv("GST_TRACERS");
+  // GStreamer's parsers complain of each bad input, and then refuse it.
+  g_log_set_default_handler([](const gchar*, GLogLevelFlags, const gchar*, gpointer) {}, nullptr);
+  gst_init(nullptr, nullptr);
+  GST_DEBUG_CATEGORY_INIT(cudaring_debug, "cudaring", 0, "cudaring");
+  cudaring::gst::register_metas();
+  return 0;
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const cudaring::gst::Cursor input(std::as_bytes(std::span(data, size)));
+  cudaring::fuzz::accepted([&] { cudaring::gst::read_one(input); });
+  return 0;
+}

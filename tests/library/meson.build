@@ -1,0 +1,29 @@
+executable(
+  'library-tests',
+  'accounting_test.cpp',
+  'address_test.cpp',
+  'capture_test.cpp',
+  'delivery_test.cpp',
+  'format_test.cpp',
+  'gpu_order_test.cpp',
+  'ledger_test.cpp',
+  'limits_test.cpp',
+  'nap_test.cpp',
+  'rig.cpp',
+  'room_test.cpp',
+  cpp_pch: standard_headers_unless_unity,
+  link_with: probes,
+  dependencies: [cudaring_internals_dep, doctest_main_dep, kernels_dep],
+  override_options: test_options,
+)
+
+add_languages('c', native: false)
+
+# Strict C99, since that is what the header promises.
+executable(
+  'c-api-test',
+  'c_api_test.c',
+  c_args: '-pedantic-errors',
+  dependencies: cudaring_dep,
+  override_options: test_options + ['c_std=c99'],
+)

@@ -1,0 +1,159 @@
+// A reader that naps on its page, and what wakes it. These naps outlast the tests' patience.
+#include <doctest/doctest.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "base/fail.hpp"
+#include "consumer/wakeups.hpp"
+#include "producer/publisher.hpp"
+#include "support/backend.hpp"
+
+namespace cudaring::test {
+namespace {
+
+std::shared_ptr<const os::Mapping> make_page() {
+  return std::make_shared<const os::Mapping>(
+      os::SharedMemory("page", os::page_size(), os::Access::read_write).mapping);
+}
+
+class Napper {
+ public:
+  Napper() { peer.page = make_page(); }
+  Napper(const Napper&) = delete;
+  Napper& operator=(const Napper&) = delete;
+  ~Napper() {
+    wakeup.signal();
+    thread_.join();
+  }
+
+  [[nodiscard]] std::atomic<uint32_t>& word() const { return peer.header().consumer_napping; }
+
+  /// The caller has set the word.
+  void start() {
+    thread_ = std::thread([this] {
+      id_ = gettid();
+      wakeup.nap(peer.header(), Deadline(2 * patience));
+      woke_ = true;
+    });
+  }
+
+  [[nodiscard]] bool falls_asleep() const {
+    return eventually([&] {
+      std::string stat;
+      std::getline(std::ifstream(concat("/proc/self/task/", id_.load(), "/stat")), stat);
+      return stat.find(") S ") != std::string::npos;
+    });
+  }
+
+  [[nodiscard]] bool wakes() const {
+    return eventually([&] { return woke_.load(); });
+  }
+
+  producer::Peer peer;
+  consumer::ReaderWakeup wakeup;
+
+ private:
+  std::atomic<pid_t> id_ = 0;
+  std::atomic<bool> woke_ = false;
+  std::thread thread_;
+};
+
+TEST_CASE("a nap ends with a wake-up, an alert or a signal") {
+  Napper napper;
+  napper.word() = ring::Nap::napping;
+  napper.start();
+  REQUIRE(napper.falls_asleep());
+  ring::Nap after = ring::Nap::awake;
+  SUBCASE("a wake-up") {
+    napper.peer.wake();
+  }
+  SUBCASE("an alert and its wake-up") {
+    napper.peer.alert();
+    napper.peer.wake();
+  }
+  SUBCASE("an alert that no offer follows") {
+    napper.peer.alert();
+    after = ring::Nap::alerted;
+  }
+  SUBCASE("a signal") {
+    napper.wakeup.signal();
+  }
+  CHECK(napper.wakes());
+  CHECK(napper.word() == after);
+}
+
+TEST_CASE("what comes just before a nap is not slept through") {
+  Napper napper;
+  SUBCASE("an alert") {
+    napper.word() = ring::Nap::napping;
+    napper.peer.alert();
+  }
+  SUBCASE("a signal") {
+    napper.wakeup.signal();
+    napper.word() = ring::Nap::napping;
+  }
+  napper.start();
+  CHECK(napper.wakes());
+}
+
+TEST_CASE("an alerted napper spins for the offer, but not on the producer's core") {
+  std::jthread([] {
+    cpu_set_t here{};
+    CPU_SET(os::current_core(), &here);
+    CHECK(sched_setaffinity(0, sizeof(here), &here) == 0);
+
+    producer::Peer peer;
+    peer.page = make_page();
+    const consumer::ReaderWakeup wakeup;
+    const auto spins = [&] {
+      const Deadline spin_end(consumer::ReaderWakeup::alerted_spin);
+      wakeup.nap(peer.header(), Deadline(patience));
+      return spin_end.passed();
+    };
+
+    peer.header().consumer_napping = ring::Nap::napping;
+    peer.header().producer_core = os::current_core() + 1;
+    peer.alert();
+    CHECK(eventually([&] { return !spins(); }));
+    ++peer.header().producer_core;
+    for (int i = 0; i < 10; ++i) CHECK(spins());
+  }).join();
+}
+
+TEST_CASE("lending a slot alerts a napper only after a quick write and a pause") {
+  if (std::thread::hardware_concurrency() < 2) skip("an alert needs a second core");
+  producer::ProducerState state({.memory = Memory::host});
+  producer::Publisher publisher(state);
+  const auto peer = state.peers.emplace_back(std::make_shared<producer::Peer>());
+  peer->page = make_page();
+
+  std::optional<Slot> slot;
+  const auto lending_alerts = [&] {
+    peer->header().consumer_napping = ring::Nap::napping;
+    slot = publisher.acquire(make_layout("NV12", 64, 48, Memory::host), nullptr,
+                             producer::Publisher::Use::lend);
+    return peer->header().consumer_napping == ring::Nap::alerted;
+  };
+  const auto publish = [&] { publisher.publish(Slot::Impl::of(slot.value()), {}, nullptr, {}); };
+  const auto alerts_after = [&](Timeout write, Timeout pause) {
+    lending_alerts();
+    std::this_thread::sleep_for(write);
+    publish();
+    std::this_thread::sleep_for(pause);
+    return lending_alerts();
+  };
+
+  CHECK(!lending_alerts());
+  CHECK(!alerts_after(1ms, 1ms));
+  CHECK(eventually([&] { return alerts_after(0ms, 1ms); }));
+  CHECK(!lending_alerts());  // The last slot was not published.
+  CHECK(eventually([&] {
+    const Deadline write_turns_slow(200us);
+    return !alerts_after(0ms, 0ms) && !write_turns_slow.passed();
+  }));
+}
+
+}  // namespace
+}  // namespace cudaring::test

@@ -1,0 +1,34 @@
+"""Runs each case of the library's C++ suite in a process of its own."""
+
+import functools
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+
+from support import machine
+
+PROGRAM = machine.BUILD / "tests/library/library-tests"
+SKIPPED = 77  # The exit status of skip() in support/backend.hpp.
+
+# By doctest suite. Both ends are in one process here, which sync-mode=event does not allow.
+BACKENDS = {"backends": ("host", "timeline", "stream"), "gpu": ("timeline",)}
+
+
+@functools.cache
+def cases():
+    listing = subprocess.check_output([PROGRAM, "--list-test-cases", "--reporters=xml"])
+    return [
+        (case.attrib["name"], backend)
+        for case in ElementTree.fromstring(listing).iter("TestCase")
+        for backend in BACKENDS.get(case.get("testsuite"), ("host",))
+    ]
+
+
+@pytest.mark.parametrize(("name", "backend"), cases())
+def test(name, backend, spawn):
+    env = machine.environment() | {"CUDARING_TEST_BACKEND": backend}
+    process = spawn([PROGRAM, "--test-case=" + name.replace(",", "\\,")], env)
+    if process.wait() == SKIPPED:
+        pytest.skip(process.wait_for("skipped: "))
+    assert " 1 passed" in process.succeeds()
