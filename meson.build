@@ -33,6 +33,15 @@ standard_headers = meson.project_source_root() / 'lib/precompiled/standard.hpp'
 standard_headers_unless_unity = get_option('unity') == 'on' ? [] : standard_headers
 system_libraries = [dependency('threads'), dependency('dl')]
 
+# Only fmt's headers are used, so that nothing depends on it at run time.
+fmt_headers = declare_dependency(
+  compile_args: '-DFMT_HEADER_ONLY',
+  dependencies: dependency('fmt', version: '>= 10', include_type: 'system').partial_dependency(
+    compile_args: true,
+    includes: true,
+  ),
+)
+
 # The Python package and the examples come with the tests, unless they are asked for or refused.
 # An interpreter cannot load a sanitized module.
 extras = get_option('tests') and get_option('b_sanitize') == 'none'

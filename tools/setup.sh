@@ -24,6 +24,7 @@ tools/dev: something is missing or too old here, and there is no micromamba, mam
 install it with. Install one of those, or these packages (Ubuntu 24.04, Debian 13 or later):
 
   sudo apt install g++ meson ninja-build pkg-config doctest-dev nvidia-cuda-toolkit \\
+    libfmt-dev libcli11-dev nlohmann-json3-dev \\
     libgstreamer-plugins-base1.0-dev libgstreamer-plugins-bad1.0-dev gstreamer1.0-tools \\
     gstreamer1.0-plugins-{base,good,bad,ugly} gstreamer1.0-libav python3-dev python3-venv
   python3 -m venv ~/cudaring-tools && . ~/cudaring-tools/bin/activate
@@ -60,7 +61,7 @@ system_has_gstreamer() {
 }
 
 system_has_tools() {
-  have meson && have ninja && pkg-config --exists doctest 2>/dev/null &&
+  have meson && have ninja && pkg-config --exists doctest fmt CLI11 nlohmann_json 2>/dev/null &&
     python3 -c 'import matplotlib, mesonpy, nanobind, pytest, scipy, xdist, sys
 sys.exit(sys.version_info < (3, 12) or tuple(map(int, nanobind.__version__.split(".")[:2])) < (2, 12))' 2>/dev/null
 }

@@ -7,7 +7,7 @@
 #include <source_location>
 #include <string>
 
-#include "cudaring/error.hpp"
+#include "base/fail.hpp"
 
 GST_DEBUG_CATEGORY_EXTERN(cudaring_debug);
 

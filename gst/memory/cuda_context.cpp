@@ -1,6 +1,6 @@
 #include "gst/memory/cuda_context.hpp"
 
-#include "cudaring/error.hpp"
+#include "base/fail.hpp"
 #include "cudaring/gpu.hpp"
 #include "gst/metadata/caps.hpp"
 
@@ -41,7 +41,7 @@ Context context_of(const Ref<GstCudaContext>& context, const Ref<GstCudaStream>&
 
 Ref<GstCudaStream> make_stream(const Ref<GstCudaContext>& context) {
   Ref stream(gst_cuda_stream_new(context.get()));
-  if (!stream) throw Error(ErrorCode::cuda, "GStreamer could not create a CUDA stream");
+  if (!stream) fail(ErrorCode::cuda, "GStreamer could not create a CUDA stream");
   return stream;
 }
 
@@ -71,9 +71,10 @@ guint configure_pool(GstBufferPool* pool, GstCaps* caps, const Ref<GstCudaStream
   if (stream) gst_buffer_pool_config_set_cuda_stream(config, stream.get());
   if (!gst_buffer_pool_set_config(pool, config)) {
     // A CUDA pool allocates one frame to learn its size, and that is what fails.
-    throw Error(ErrorCode::out_of_resources,
-                "Out of GPU memory, or the CUDA context has failed: no buffer pool for frames of " +
-                    std::to_string(size) + " bytes. Free some");
+    fail(ErrorCode::out_of_resources,
+         "Out of GPU memory, or the CUDA context has failed: no buffer pool for frames of {} "
+         "bytes. Free some",
+         size);
   }
   config = gst_buffer_pool_get_config(pool);
   gst_buffer_pool_config_get_params(config, nullptr, &size, nullptr, nullptr);
@@ -89,12 +90,11 @@ Ref<GstCudaContext> SharedContext::ensure(int device) {
     if (is_on(context_, device)) return context_;
   }
   const GpuSurvey survey = survey_gpus();
-  if (survey.gpus.empty()) throw Error(ErrorCode::no_gpu, "No CUDA GPU: " + survey.problem);
+  if (survey.gpus.empty()) fail(ErrorCode::no_gpu, "No CUDA GPU: {}", survey.problem);
   if (device >= std::ssize(survey.gpus)) {
-    throw Error(ErrorCode::no_gpu, "No CUDA GPU: there is no device " + std::to_string(device) +
-                                       ". Set cuda-device-id to -1");
+    fail(ErrorCode::no_gpu, "No CUDA GPU: there is no device {}. Set cuda-device-id to -1", device);
   }
-  if (!gst_cuda_load_library()) throw Error(ErrorCode::no_gpu, "GStreamer could not load CUDA");
+  if (!gst_cuda_load_library()) fail(ErrorCode::no_gpu, "GStreamer could not load CUDA");
   gst_cuda_memory_init_once();
 
   // This asks the neighbours, then the application, then makes one. It expects set_context to fill
@@ -103,7 +103,7 @@ Ref<GstCudaContext> SharedContext::ensure(int device) {
   searching = {this, &found};
   gst_cuda_ensure_element_context(element_, device, &found);
   searching = {};
-  if (!found) throw Error(ErrorCode::cuda, "GStreamer could not create a CUDA context");
+  if (!found) fail(ErrorCode::cuda, "GStreamer could not create a CUDA context");
   const std::scoped_lock lock(mutex_);
   return context_ = Ref(found);
 }

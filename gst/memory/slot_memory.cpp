@@ -4,7 +4,7 @@
 #include <tuple>
 #include <utility>
 
-#include "cudaring/error.hpp"
+#include "base/fail.hpp"
 
 namespace cudaring::gst {
 namespace {
@@ -32,7 +32,7 @@ Ref<GstMemory> wrap_for_cuda(const std::byte* data, const Layout& layout,
   Ref memory(gst_cuda_allocator_alloc_wrapped(nullptr, config.context.get(), config.stream.get(),
                                               &wide, reinterpret_cast<CUdeviceptr>(data), nullptr,
                                               [](gpointer) {}));
-  if (!memory) throw Error(ErrorCode::cuda, "GStreamer could not wrap a slot as CUDA memory");
+  if (!memory) fail(ErrorCode::cuda, "GStreamer could not wrap a slot as CUDA memory");
   return memory;
 }
 

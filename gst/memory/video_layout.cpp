@@ -5,7 +5,7 @@
 #include <array>
 #include <string>
 
-#include "cudaring/error.hpp"
+#include "base/fail.hpp"
 
 namespace cudaring::gst {
 namespace {
@@ -88,11 +88,11 @@ MappedFrame::MappedFrame(GstBuffer* buffer, const GstVideoInfo& info, GstMapFlag
                                               (memory == Memory::cuda ? GST_MAP_CUDA : 0));
   if (!agrees || gst_buffer_n_memory(buffer) == 0 ||
       !gst_video_frame_map(&frame_, &info, buffer, flags)) {
-    throw Error(ErrorCode::invalid_argument,
-                "A buffer of " + std::to_string(gst_buffer_get_size(buffer)) +
-                    " bytes cannot be mapped as the frame that its caps describe, which is " +
-                    GST_VIDEO_INFO_NAME(&info) + " " + std::to_string(info.width) + "x" +
-                    std::to_string(info.height) + " in " + std::to_string(info.size) + " bytes");
+    fail(ErrorCode::invalid_argument,
+         "A buffer of {} bytes cannot be mapped as the frame that its caps describe, which is {} "
+         "{}x{} in {} bytes",
+         gst_buffer_get_size(buffer), GST_VIDEO_INFO_NAME(&info), info.width, info.height,
+         info.size);
   }
 }
 
@@ -109,8 +109,7 @@ PlaneData MappedFrame::plane(guint index, const Plane& shape, guint x, guint y) 
   const GstMapInfo& map = frame_.map[frame_.meta ? index : 0];
   const size_t start = data - reinterpret_cast<std::byte*>(map.data);
   if (stride < 0 || start + ((shape.rows - 1) * stride) + shape.row_bytes > map.size) {
-    throw Error(ErrorCode::invalid_argument,
-                "Plane " + std::to_string(index) + " lies outside its buffer, or runs backwards");
+    fail(ErrorCode::invalid_argument, "Plane {} lies outside its buffer, or runs backwards", index);
   }
   return {data, static_cast<size_t>(stride)};
 }

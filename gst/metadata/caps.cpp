@@ -4,24 +4,22 @@
 
 #include <string>
 
-#include "cudaring/error.hpp"
+#include "base/fail.hpp"
+#include "base/formats.hpp"
 
 namespace cudaring::gst {
 namespace {
 
-/// What GstCudaMemory can hold, which its library does not tell.
+/// What GstCudaMemory can hold in the GStreamer that is running.
 std::string cuda_formats() {
-  std::string formats =
-      "NV12, I420, YV12, NV21, P010_10LE, P012_LE, P016_LE, I420_10LE, I420_12LE, Y42B, I422_10LE, "
-      "I422_12LE, Y444, Y444_10LE, Y444_12LE, Y444_16LE, YUY2, UYVY, RGBA, BGRA, ARGB, ABGR, RGBx, "
-      "BGRx, RGB, BGR, RGB10A2_LE, BGR10A2_LE, RGBP, BGRP, GBR, GBR_10LE, GBR_12LE, GBR_16LE, GBRA";
-  guint major = 0;
   guint minor = 0;
   guint ignored = 0;
-  gst_version(&major, &minor, &ignored, &ignored);
-  if (minor >= 26) formats += ", VUYA";
-  if (minor >= 28) formats += ", ARGB64";
-  return formats;
+  gst_version(&ignored, &minor, &ignored, &ignored);
+  std::string names;
+  for (const formats::Format& format : formats::all) {
+    if (format.cuda_memory_since <= minor) (names += names.empty() ? "" : ", ") += format.name;
+  }
+  return names;
 }
 
 /// Every format whose planes are rows of pixels.
@@ -98,8 +96,8 @@ Ref<GstCaps> in_memory(const GstCaps* caps, Memory memory) {
 GstVideoInfo video_info_of(const GstCaps* caps) {
   GstVideoInfo info;
   if (!gst_video_info_from_caps(&info, caps)) {
-    throw Error(ErrorCode::invalid_argument,
-                "These caps are not raw video: " + take_string(gst_caps_to_string(caps)));
+    fail(ErrorCode::invalid_argument, "These caps are not raw video: {}",
+         take_string(gst_caps_to_string(caps)));
   }
   return info;
 }

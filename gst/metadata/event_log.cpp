@@ -40,7 +40,7 @@ GstSegment to_segment(const Segment& record) {
   if (!is_rate(record.rate) || !is_rate(record.applied_rate) || !is_time(record.base) ||
       !is_time(record.offset) || !is_time(record.start) || record.stop < record.start ||
       (record.rate < 0 && !is_time(record.stop))) {
-    corrupt("it sent an impossible segment");
+    violation("it sent an impossible segment");
   }
   GstSegment segment;
   gst_segment_init(&segment, GST_FORMAT_TIME);
@@ -182,12 +182,11 @@ void EventLogWriter::encode() {
                          segment_.start,
                          open ? segment_.start + segment_.duration : segment_.stop,
                          segment_.time};
-    append_record(bytes_, Tag::segment_tag, bytes_of(record));
+    add_record(bytes_, Tag::segment_tag, bytes_of(record));
   }
   for (const Entry& entry : entries_) {
-    append_record(bytes_, Tag::event_tag,
-                  bytes_of(EventHead{entry.id, entry.after_frame, entry.kind}),
-                  bytes_of(entry.text));
+    add_record(bytes_, Tag::event_tag, bytes_of(EventHead{entry.id, entry.after_frame, entry.kind}),
+               bytes_of(entry.text));
   }
 }
 

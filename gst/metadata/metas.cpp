@@ -82,7 +82,7 @@ void write_region(const GstVideoRegionOfInterestMeta& meta, std::vector<std::byt
                   Names& left_out) {
   const Region head{{meta.x, meta.y, meta.w, meta.h}, meta.id, meta.parent_id};
   const char* const type = g_quark_to_string(meta.roi_type);
-  append_record(out, Tag::region, bytes_of(head), bytes_of(std::string(type ? type : "")));
+  add_record(out, Tag::region, bytes_of(head), bytes_of(std::string(type ? type : "")));
   for (const GList* item = meta.params; item; item = item->next) {
     const std::string text = take_string(
         gst_structure_serialize_full(GST_STRUCTURE(item->data), GST_SERIALIZE_FLAG_STRICT));
@@ -90,7 +90,7 @@ void write_region(const GstVideoRegionOfInterestMeta& meta, std::vector<std::byt
       left_out.push_back(std::string("parameter ") +
                          gst_structure_get_name(GST_STRUCTURE(item->data)) + " of a region");
     } else {
-      append_record(out, Tag::region_parameter, bytes_of(text));
+      add_record(out, Tag::region_parameter, bytes_of(text));
     }
   }
 }
@@ -104,13 +104,13 @@ void write_time_code(const GstVideoTimeCode& code, std::vector<std::byte>& out) 
     record.daily_jam_utc_offset_s =
         static_cast<int32_t>(g_date_time_get_utc_offset(jam) / G_TIME_SPAN_SECOND);
   }
-  append_record(out, Tag::time_code, bytes_of(record));
+  add_record(out, Tag::time_code, bytes_of(record));
 }
 
 void write_serialized(const GstMeta* meta, std::vector<std::byte>& out, Names& left_out) {
   g_autoptr(GByteArray) array = g_byte_array_new();
   if (meta->info->serialize_func && gst_meta_serialize_simple(meta, array)) {
-    append_record(out, Tag::serialized, std::as_bytes(std::span(array->data, array->len)));
+    add_record(out, Tag::serialized, std::as_bytes(std::span(array->data, array->len)));
   } else {
     left_out.emplace_back(g_type_name(meta->info->type));
   }
@@ -124,11 +124,11 @@ void write_meta(const GstMeta* meta, bool with_crop, std::vector<std::byte>& out
     write_time_code(reinterpret_cast<const GstVideoTimeCodeMeta*>(meta)->tc, out);
   } else if (api == GST_VIDEO_CAPTION_META_API_TYPE) {
     const auto& text = *reinterpret_cast<const GstVideoCaptionMeta*>(meta);
-    append_record(out, Tag::caption, bytes_of(static_cast<uint32_t>(text.caption_type)),
-                  std::as_bytes(std::span(text.data, text.size)));
+    add_record(out, Tag::caption, bytes_of(static_cast<uint32_t>(text.caption_type)),
+               std::as_bytes(std::span(text.data, text.size)));
   } else if (api == GST_VIDEO_CROP_META_API_TYPE && with_crop) {
     const auto& place = *reinterpret_cast<const GstVideoCropMeta*>(meta);
-    append_record(out, Tag::crop, bytes_of(Rectangle{place.x, place.y, place.width, place.height}));
+    add_record(out, Tag::crop, bytes_of(Rectangle{place.x, place.y, place.width, place.height}));
   } else if (!is_about_memory(api) && !is_memory_reference(api)) {
     write_serialized(meta, out, left_out);
   }
@@ -164,24 +164,25 @@ void read_caption(Cursor body, GstBuffer* buffer) {
 
 void read_crop(const Rectangle& place, guint width, guint height, GstBuffer* buffer) {
   if (uint64_t{place.x} + place.width > width || uint64_t{place.y} + place.height > height) {
-    corrupt("it crops outside the frame");
+    violation("it crops outside the frame");
   }
   GstVideoCropMeta* const meta = gst_buffer_add_video_crop_meta(buffer);
   std::tie(meta->x, meta->y, meta->width, meta->height) =
       std::tie(place.x, place.y, place.width, place.height);
 }
 
-void read_serialized(Bytes bytes, GstBuffer* buffer, Names& left_out) {
+void read_serialized(Cursor body, GstBuffer* buffer, Names& left_out) {
   // GStreamer's header: the total size, the length of the type's name, then that name.
-  Cursor header(bytes);
+  Cursor header = body;
+  const Bytes bytes = body.rest();
   (void)header.take<uint32_t>();
   const std::string name = checked_name(header.take(header.take<uint32_t>()));
   const GstMetaInfo* const info = gst_meta_get_info(name.c_str());
   if (!info) return left_out.push_back(printable(name.substr(0, 200)));
-  if (is_about_memory(info->api)) corrupt("it sent a meta that describes memory");
+  if (is_about_memory(info->api)) violation("it sent a meta that describes memory");
   const bool has_text =
       gst_meta_info_is_custom(info) || info->api == GST_REFERENCE_TIMESTAMP_META_API_TYPE;
-  if (has_text && !is_shallow(bytes)) corrupt("it sent a meta that is nested too deeply");
+  if (has_text && !is_shallow(bytes)) violation("it sent a meta that is nested too deeply");
   guint32 used = 0;
   if (!gst_meta_deserialize(buffer, reinterpret_cast<const guint8*>(bytes.data()), bytes.size(),
                             &used)) {
@@ -226,7 +227,7 @@ Names read_metas(Bytes metadata, guint width, guint height, GstBuffer* buffer) {
   GstVideoRegionOfInterestMeta* last_region = nullptr;
   for (auto& [tag, body] : read_records(metadata)) {
     switch (tag) {
-      case Tag::serialized: read_serialized(body.rest(), buffer, left_out); break;
+      case Tag::serialized: read_serialized(body, buffer, left_out); break;
       case Tag::time_code: read_time_code(body.take<TimeCode>(), buffer); break;
       case Tag::caption: read_caption(body, buffer); break;
       case Tag::crop: read_crop(body.take<Rectangle>(), width, height, buffer); break;
@@ -241,7 +242,7 @@ Names read_metas(Bytes metadata, guint width, guint height, GstBuffer* buffer) {
         break;
       }
       case Tag::region_parameter: {
-        if (!last_region) corrupt("it sent a region's parameter without the region");
+        if (!last_region) violation("it sent a region's parameter without the region");
         const std::string text = checked_text(body.rest());
         if (GstStructure* const parameter = gst_structure_new_from_string(text.c_str())) {
           gst_video_region_of_interest_meta_add_param(last_region, parameter);

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/fail.hpp"
 #include "gst/memory/video_layout.hpp"
 #include "gst/metadata/caps.hpp"
-#include "gst/metadata/records.hpp"
 
 namespace cudaring::gst {
 namespace {
@@ -34,12 +34,12 @@ bool is_shallow(Bytes bytes) {
 std::string checked_name(Bytes bytes) {
   std::string text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   if (!g_utf8_validate_len(text.data(), text.size(), nullptr))
-    corrupt("it sent text that is not UTF-8");
+    violation("it sent text that is not UTF-8");
   return text;
 }
 
 std::string checked_text(Bytes bytes) {
-  if (!is_shallow(bytes)) corrupt("it sent text that is nested too deeply");
+  if (!is_shallow(bytes)) violation("it sent text that is nested too deeply");
   const std::string text = checked_name(bytes);
   std::string result;
   size_t done = 0;
@@ -57,7 +57,8 @@ std::string checked_text(Bytes bytes) {
 Ref<GstCaps> parse_caps(std::string_view text, const Layout& layout) {
   const Ref parsed(gst_caps_from_string(checked_text(std::as_bytes(std::span(text))).c_str()));
   const std::string shown(text.substr(0, 200));
-  if (!parsed || !gst_caps_is_fixed(parsed.get())) corrupt("its caps are not fixed caps: " + shown);
+  if (!parsed || !gst_caps_is_fixed(parsed.get()))
+    violation("its caps are not fixed caps: {}", shown);
   Ref<GstCaps> caps = in_memory(parsed.get(), Memory::host);
 
   // The size is compared first, since GStreamer's arithmetic on it expects a sane one.
@@ -75,7 +76,7 @@ Ref<GstCaps> parse_caps(std::string_view text, const Layout& layout) {
       !gst_caps_can_intersect(caps.get(), all_caps_in(Memory::host).get()) ||
       !gst_video_info_from_caps(&info, caps.get()) ||
       !std::ranges::equal(layout_of(info, Memory::host).planes, layout.planes, same_rows)) {
-    corrupt("its caps do not describe its frames as GStreamer knows them: " + shown);
+    violation("its caps do not describe its frames as GStreamer knows them: {}", shown);
   }
   return caps;
 }

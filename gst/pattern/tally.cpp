@@ -1,5 +1,7 @@
 #include "gst/pattern/tally.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -50,14 +52,12 @@ GstStructure* Tally::to_structure() const {
 }
 
 std::string Tally::summary() const {
-  const auto us = [](int64_t ns) { return std::to_string(ns / 1000); };
-  const auto tenths = static_cast<uint64_t>(rate() * 10);
-  return "frames " + std::to_string(frames_) + ", rate " + std::to_string(tenths / 10) + "." +
-         std::to_string(tenths % 10) + "/s, skipped " + std::to_string(skipped_) + ", torn " +
-         std::to_string(torn_) + ", unfinished " + std::to_string(unfinished_) +
-         ", latency in us: mean " + us(mean_ns()) + ", p50 " + us(percentile_ns(0.5)) + ", p95 " +
-         us(percentile_ns(0.95)) + ", p99 " + us(percentile_ns(0.99)) + ", max " +
-         us(max_latency_ns_);
+  return fmt::format(
+      "frames {}, rate {:.1f}/s, skipped {}, torn {}, unfinished {}, latency in us: mean {}, p50 "
+      "{}, "
+      "p95 {}, p99 {}, max {}",
+      frames_, rate(), skipped_, torn_, unfinished_, mean_ns() / 1000, percentile_ns(0.5) / 1000,
+      percentile_ns(0.95) / 1000, percentile_ns(0.99) / 1000, max_latency_ns_ / 1000);
 }
 
 }  // namespace cudaring::gst

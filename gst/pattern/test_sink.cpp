@@ -140,7 +140,7 @@ class TestSink final : public Element<TestSink, Settings, GstBaseSink, GstBaseSi
       }
       if (verdict == Tally::Verdict::torn) {
         post(element(), GST_MESSAGE_ERROR, GST_STREAM_ERROR, GST_STREAM_ERROR_FAILED,
-             "Frame " + std::to_string(check.number) + " is torn, or is not from cudaringtestsrc");
+             fmt::format("Frame {} is torn, or is not from cudaringtestsrc", check.number));
         pending_.clear();
         return GST_FLOW_ERROR;
       }

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "base/fail.hpp"
 #include "gst/gobject/errors.hpp"
 #include "gst/memory/video_layout.hpp"
 #include "gst/metadata/caps.hpp"
@@ -114,8 +115,8 @@ GstFlowReturn acquire_buffer(GstBufferPool* pool, GstBuffer** buffer,
       if (parent_of(pool)->alloc_buffer(pool, buffer, params) == GST_FLOW_OK) return GST_FLOW_OK;
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
     }
-    throw Error(ErrorCode::out_of_resources,
-                "Out of GPU memory: there is none for upstream's next frame. Free some");
+    fail(ErrorCode::out_of_resources,
+         "Out of GPU memory: there is none for upstream's next frame. Free some");
   } catch (const std::exception& error) {
     report_exception(state, error.what());
     return GST_FLOW_ERROR;

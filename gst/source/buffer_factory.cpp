@@ -1,5 +1,6 @@
 #include "gst/source/buffer_factory.hpp"
 
+#include "base/fail.hpp"
 #include "gst/gobject/errors.hpp"
 #include "gst/memory/video_layout.hpp"
 #include "gst/metadata/caps.hpp"
@@ -96,9 +97,8 @@ Ref<GstBuffer> BufferFactory::copy(Frame frame) {
   }
   GstBuffer* acquired = nullptr;
   if (gst_buffer_pool_acquire_buffer(copies_.get(), &acquired, nullptr) != GST_FLOW_OK) {
-    throw Error(
-        ErrorCode::out_of_resources,
-        "Out of GPU memory for a copy of a frame. Free some, or shorten the queues downstream");
+    fail(ErrorCode::out_of_resources,
+         "Out of GPU memory for a copy of a frame. Free some, or shorten the queues downstream");
   }
   Ref buffer(acquired);
 

@@ -103,11 +103,10 @@ Status SourceStream::take(Frame& frame) {
     if (const Status status = consumer_.next(frame, 1s); status != Status::timeout) return status;
     warned_of_max_held_ = consumer_.referenced() >= settings_.max_held;
     if (warned_of_max_held_) {
-      post_warning(
-          GST_ELEMENT_CAST(source_),
-          "Downstream holds all " + std::to_string(settings_.max_held) + " frames of " +
-              printable(settings_.address) +
-              " and gets no more until it releases one. Raise max-held, or set io-mode=auto");
+      post_warning(GST_ELEMENT_CAST(source_),
+                   fmt::format("Downstream holds all {} frames of {} and gets no more until it "
+                               "releases one. Raise max-held, or set io-mode=auto",
+                               settings_.max_held, printable(settings_.address)));
     }
   }
   return consumer_.next(frame);
@@ -216,9 +215,9 @@ bool SourceStream::negotiate() {
   }
   if (!GST_PAD_IS_FLUSHING(pad)) {
     post(GST_ELEMENT_CAST(source_), GST_MESSAGE_ERROR, GST_CORE_ERROR, GST_CORE_ERROR_NEGOTIATION,
-         printable("Not negotiated: downstream cannot take the frames of " + settings_.address +
-                   ", which are " + take_string(gst_caps_to_string(best.get())) +
-                   ". Add a converter, such as cudaconvertscale or videoconvertscale"));
+         printable(fmt::format("Not negotiated: downstream cannot take the frames of {}, which are "
+                               "{}. Add a converter, such as cudaconvertscale or videoconvertscale",
+                               settings_.address, take_string(gst_caps_to_string(best.get())))));
   }
   return false;
 }

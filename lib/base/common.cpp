@@ -1,5 +1,7 @@
 #include "cudaring/common.hpp"
 
+#include <fmt/format.h>
+
 #include <ctime>
 
 #include "cudaring/error.hpp"
@@ -34,15 +36,13 @@ Error::Error(ErrorCode code, const std::string& message)
     : std::runtime_error(printable(message)), code_(code) {}
 
 std::string printable(std::string_view text) {
-  constexpr std::string_view digits = "0123456789abcdef";
   std::string result;
   while (!text.empty()) {
     if (const size_t length = harmless_length(text)) {
       result += text.substr(0, length);
       text.remove_prefix(length);
     } else {
-      const auto byte = static_cast<uint8_t>(text[0]);
-      result += {'\\', 'x', digits[byte >> 4], digits[byte & 15]};
+      result += fmt::format("\\x{:02x}", static_cast<uint8_t>(text[0]));
       text.remove_prefix(1);
     }
   }

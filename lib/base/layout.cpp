@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
+#include "base/formats.hpp"
 
 namespace cudaring {
 namespace {
@@ -14,35 +15,9 @@ constexpr size_t gpu_pitch_alignment = 512;
 /// No format comes near 32 bytes a pixel. The bound keeps all offset arithmetic from overflowing.
 constexpr size_t max_size = size_t{limits::dimension} * limits::dimension * 32;
 
-struct Family {
-  std::string_view names;  // Each between spaces.
-  size_t planes;
-  Samples first;
-  Samples others;
-};
-
-constexpr Family families[] = {
-    {" GRAY8 ", 1, {1, 1}, {}},
-    {" GRAY16_LE ", 1, {2, 1}, {}},
-    {" RGB BGR ", 1, {1, 3}, {}},
-    {" RGBA BGRA ARGB ABGR RGBx BGRx xRGB xBGR VUYA AYUV ", 1, {1, 4}, {}},
-    {" ARGB64 RGBA64_LE ", 1, {2, 4}, {}},
-    {" RGB10A2_LE BGR10A2_LE ", 1, {4, 1}, {}},
-    {" YUY2 UYVY ", 1, {1, 4, 1, 0}, {}},
-    {" NV12 NV21 ", 2, {1, 1}, {1, 2, 1, 1}},
-    {" P010_10LE P012_LE P016_LE ", 2, {2, 1}, {2, 2, 1, 1}},
-    {" I420 YV12 ", 3, {1, 1}, {1, 1, 1, 1}},
-    {" I420_10LE I420_12LE ", 3, {2, 1}, {2, 1, 1, 1}},
-    {" Y42B ", 3, {1, 1}, {1, 1, 1, 0}},
-    {" I422_10LE I422_12LE ", 3, {2, 1}, {2, 1, 1, 0}},
-    {" Y444 RGBP BGRP GBR ", 3, {1, 1}, {1, 1}},
-    {" Y444_10LE Y444_12LE Y444_16LE GBR_10LE GBR_12LE GBR_16LE ", 3, {2, 1}, {2, 1}},
-    {" GBRA ", 4, {1, 1}, {1, 1}},
-};
-
 void check_size(uint32_t width, uint32_t height) {
   if (width == 0 || height == 0) {
-    fail(ErrorCode::invalid_argument, "A frame of ", width, "x", height, " has no pixels");
+    fail(ErrorCode::invalid_argument, "A frame of {}x{} has no pixels", width, height);
   }
   check_limit("the frame's width", width, limits::dimension, "pixels");
   check_limit("the frame's height", height, limits::dimension, "pixels");
@@ -64,35 +39,31 @@ void check_planes_hold_picture(const Layout& layout) {
   };
   const std::vector<Samples> known = samples_of(layout.format);
   if (!known.empty() && !std::ranges::equal(layout.planes, known, holds)) {
-    fail(ErrorCode::invalid_argument, "The planes do not hold a frame of ", layout.width, "x",
-         layout.height, " in ", layout.format);
+    fail(ErrorCode::invalid_argument, "The planes do not hold a frame of {}x{} in {}", layout.width,
+         layout.height, layout.format);
   }
 }
 
 }  // namespace
 
 std::vector<Samples> samples_of(std::string_view format) {
-  if (format.find(' ') != std::string_view::npos) return {};
-  const std::string word = concat(" ", format, " ");
-  for (const Family& family : families) {
-    if (family.names.find(word) == std::string_view::npos) continue;
-    std::vector<Samples> planes(family.planes, family.others);
-    planes[0] = family.first;
-    return planes;
-  }
-  return {};
+  const formats::Format* const known = formats::find(format);
+  if (!known) return {};
+  std::vector<Samples> planes(known->planes.count, known->planes.others);
+  planes[0] = known->planes.first;
+  return planes;
 }
 
 Layout make_layout(std::string_view format, uint32_t width, uint32_t height, Memory memory) {
   const std::vector<Samples> planes = samples_of(format);
   if (planes.empty()) {
-    fail(ErrorCode::invalid_argument, "Unknown pixel format \"", format,
-         "\". Use GStreamer's names, such as NV12, RGB or RGBP");
+    fail(ErrorCode::invalid_argument,
+         "Unknown pixel format \"{}\". Use GStreamer's names, such as NV12, RGB or RGBP", format);
   }
   check_size(width, height);
 
   // GStreamer pads rows to 4 bytes, and for some formats the height to an even one.
-  const bool even = planes.back().y_shift > 0 || format.starts_with("I422");
+  const bool even = formats::find(format)->planes.even_height;
   const size_t padded_height = round_up(height, even ? 2 : 1);
   Layout layout{.format = std::string(format), .width = width, .height = height};
   for (const Samples& samples : planes) {
@@ -127,7 +98,7 @@ void validate(const Layout& layout) {
     return c == '_' || (c >= '0' && c <= '9') || (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z');
   };
   if (layout.format.empty() || !std::ranges::all_of(layout.format, in_name)) {
-    fail(ErrorCode::invalid_argument, "\"", layout.format, "\" is not the name of a pixel format");
+    fail(ErrorCode::invalid_argument, "\"{}\" is not the name of a pixel format", layout.format);
   }
   if (layout.planes.empty()) fail(ErrorCode::invalid_argument, "A frame needs a plane");
   for (const Plane& plane : layout.planes) {
@@ -136,9 +107,10 @@ void validate(const Layout& layout) {
                       plane.offset <= layout.size &&
                       plane.stride * plane.rows <= layout.size - plane.offset;
     if (!fits) {
-      fail(ErrorCode::invalid_argument, "A plane of ", plane.rows, " rows of ", plane.row_bytes,
-           " bytes, ", plane.stride, " apart from offset ", plane.offset, ", lies outside the ",
-           layout.size, " bytes of its frame");
+      fail(ErrorCode::invalid_argument,
+           "A plane of {} rows of {} bytes, {} apart from offset {}, lies outside the {} bytes of "
+           "its frame",
+           plane.rows, plane.row_bytes, plane.stride, plane.offset, layout.size);
     }
   }
   check_planes_hold_picture(layout);

@@ -1,6 +1,7 @@
 # Small helpers that any part of the project may use. They need only the public headers.
 base_headers_dep = declare_dependency(
   include_directories: [lib_public_include, include_directories('include')],
+  dependencies: fmt_headers,
 )
 base_objects = static_library(
   'cudaring-base',

@@ -41,14 +41,14 @@ cudaring_status guarded(Body body) noexcept {
 
 template <class T>
 T& required(T* pointer, std::string_view name) {
-  if (!pointer) fail(ErrorCode::invalid_argument, "The argument `", name, "` is NULL");
+  if (!pointer) fail(ErrorCode::invalid_argument, "The argument `{}` is NULL", name);
   return *pointer;
 }
 
 template <class Enum>
 Enum enumerated(int32_t value, Enum last, std::string_view name) {
   if (value < 0 || value > static_cast<int32_t>(last)) {
-    fail(ErrorCode::invalid_argument, name, " is ", value, ", which is none of its constants");
+    fail(ErrorCode::invalid_argument, "{} is {}, which is none of its constants", name, value);
   }
   return static_cast<Enum>(value);
 }
@@ -78,8 +78,8 @@ size_t size_of(const Struct& theirs) {
   static_assert(first_size<Struct> > 0 && first_size<Struct> <= sizeof(Struct));
   constexpr size_t implausible = 4096;
   if (theirs.struct_size < first_size<Struct> || theirs.struct_size > implausible) {
-    fail(ErrorCode::invalid_argument, "struct_size is ", theirs.struct_size,
-         ". Start the struct from its _INIT macro");
+    fail(ErrorCode::invalid_argument, "struct_size is {}. Start the struct from its _INIT macro",
+         theirs.struct_size);
   }
   return theirs.struct_size;
 }
@@ -92,8 +92,8 @@ Struct read_struct(const Struct* theirs, Struct ours) {
   const size_t size = size_of(*theirs);
   const auto* const bytes = reinterpret_cast<const char*>(theirs);
   if (size > sizeof ours && std::any_of(bytes + sizeof ours, bytes + size, std::identity())) {
-    fail(ErrorCode::incompatible, "The program sets a field that libcudaring ", version(),
-         " lacks. Upgrade the library");
+    fail(ErrorCode::incompatible,
+         "The program sets a field that libcudaring {} lacks. Upgrade the library", version());
   }
   std::memcpy(&ours, theirs, std::min(size, sizeof ours));
   return ours;

@@ -16,7 +16,7 @@ constexpr uint32_t max_unknown_messages = 64;
 
 ring::Welcome checked(ring::Welcome welcome, const std::vector<os::Fd>& fds) {
   if (welcome.version < ring::oldest_version || welcome.version > ring::newest_version) {
-    violation("it chose protocol version ", welcome.version, ", which was not offered");
+    violation("it chose protocol version {}, which was not offered", welcome.version);
   }
   if (fds.size() != 3 || welcome.max_slots == 0 || welcome.max_slots > limits::slots ||
       welcome.first_sequence == 0 || welcome.memory > Memory::cuda ||

@@ -40,7 +40,7 @@ ConsumerOptions completed(ConsumerOptions options) {
   }
   if (options.name.empty()) {
     const std::string_view program = program_invocation_short_name;
-    options.name = concat(program.substr(0, limits::name_bytes - 16), "[", getpid(), "]");
+    options.name = fmt::format("{}[{}]", program.substr(0, limits::name_bytes - 16), getpid());
   }
   if (options.reconnect == Reconnect::automatic) {
     options.reconnect =
@@ -52,7 +52,8 @@ ConsumerOptions completed(ConsumerOptions options) {
 std::string name_unfinished(const std::vector<uint64_t>& frames) {
   std::string text;
   for (const uint64_t sequence : frames) {
-    text += concat(text.empty() ? ". Unfinished frames, which may be torn: " : ", ", sequence);
+    text += fmt::format("{}{}", text.empty() ? ". Unfinished frames, which may be torn: " : ", ",
+                        sequence);
   }
   return text;
 }
@@ -95,7 +96,7 @@ void ConnectionThread::run() {
     abandon(std::exchange(outdated, {}));
     wakeups_->reader.signal();
     report({Kind::connected, connection->welcome().stream_id,
-            concat("Connected to the producer at ", printable(options_.address))});
+            fmt::format("Connected to the producer at {}", printable(options_.address))});
 
     try {
       watch(*connection);
@@ -175,9 +176,9 @@ std::shared_ptr<Connection> ConnectionThread::connect(Deadline deadline) {
     }
     if (deadline.passed()) {
       const auto waited = std::chrono::ceil<std::chrono::milliseconds>(options_.connection_timeout);
-      fail(ErrorCode::no_producer, "No producer at ", options_.address, " within ", waited.count(),
-           " ms: ", garbage.empty() ? absence : garbage,
-           ". Start one, or raise connection-timeout");
+      fail(ErrorCode::no_producer,
+           "No producer at {} within {} ms: {}. Start one, or raise connection-timeout",
+           options_.address, waited.count(), garbage.empty() ? absence : garbage);
     }
     pause(std::min(retry, deadline.remaining()));
   }
@@ -242,10 +243,10 @@ Connection::Outcome ConnectionThread::disconnect(Connection& connection) {
   const std::string address = printable(options_.address);
   std::string message;
   if (outcome.lost) {
-    message = concat("Lost the producer at ", address, ": ", outcome.reason);
+    message = fmt::format("Lost the producer at {}: {}", address, outcome.reason);
   } else {
-    message = connection.left() ? concat("Left the producer at ", address)
-                                : concat("The producer at ", address, " ended");
+    message = connection.left() ? fmt::format("Left the producer at {}", address)
+                                : fmt::format("The producer at {} ended", address);
   }
   report({outcome.lost ? Kind::lost : Kind::disconnected, connection.welcome().stream_id,
           message + name_unfinished(outcome.unfinished), outcome.unfinished});
@@ -254,8 +255,8 @@ Connection::Outcome ConnectionThread::disconnect(Connection& connection) {
 
 Error ConnectionThread::loss_error(const Connection::Outcome& outcome) const {
   return {ErrorCode::producer_lost,
-          concat("Lost the producer at ", options_.address, ": ", outcome.reason,
-                 ". Set reconnect=on-loss to wait for the next one")};
+          fmt::format("Lost the producer at {}: {}. Set reconnect=on-loss to wait for the next one",
+                      options_.address, outcome.reason)};
 }
 
 std::shared_ptr<Connection> ConnectionThread::adopt() {

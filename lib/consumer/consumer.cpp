@@ -33,20 +33,20 @@ int find_device(const ConsumerOptions& options, const ring::Welcome& welcome) {
   const std::string& uuid =
       welcome.gpu_instance_uuid.empty() ? welcome.gpu_uuid : welcome.gpu_instance_uuid;
   const std::string theirs =
-      concat("The producer at ", options.address, " is on ", welcome.gpu_name, " (", uuid, ")");
+      fmt::format("The producer at {} is on {} ({})", options.address, welcome.gpu_name, uuid);
   const auto gpu = std::ranges::find_if(survey.gpus, [&](const Gpu& ours) {
     // A producer of the first release sends one UUID, and does not say which.
     return ours.uuid == uuid || (welcome.gpu_instance_uuid.empty() &&
                                  cuda::uuid_of(ours.index, cuda::UuidOf::card) == uuid);
   });
   if (gpu == survey.gpus.end()) {
-    fail(ErrorCode::no_gpu, theirs, ", which this process cannot see",
-         survey.problem.empty() ? "" : ": ", survey.problem,
-         ". Give it that GPU, and check CUDA_VISIBLE_DEVICES");
+    fail(ErrorCode::no_gpu,
+         "{}, which this process cannot see{}{}. Give it that GPU, and check CUDA_VISIBLE_DEVICES",
+         theirs, survey.problem.empty() ? "" : ": ", survey.problem);
   }
   if (options.device >= 0 && options.device != gpu->index) {
-    fail(ErrorCode::no_gpu, theirs, ", which is device ", gpu->index, " here and not ",
-         options.device, ". Set cuda-device-id to -1");
+    fail(ErrorCode::no_gpu, "{}, which is device {} here and not {}. Set cuda-device-id to -1",
+         theirs, gpu->index, options.device);
   }
   return gpu->index;
 }
@@ -208,14 +208,16 @@ std::optional<Status> Consumer::Impl::end_of_stream() {
 void Consumer::Impl::open_session(const std::shared_ptr<Connection>& connection) {
   const ring::Welcome& welcome = connection->welcome();
   if (welcome.memory == Memory::host && options.require_gpu) {
-    fail(ErrorCode::no_gpu, "The producer at ", options.address,
-         " shares host memory, and this consumer requires a GPU's. Give the producer a GPU");
+    fail(ErrorCode::no_gpu,
+         "The producer at {} shares host memory, and this consumer requires a GPU's. Give the "
+         "producer a GPU",
+         options.address);
   }
   if (welcome.memory == Memory::cuda) {
     const int device = find_device(options, welcome);
     context = options.context_for ? options.context_for(device) : cuda::primary_context(device);
     if (!context.handle || cuda::device_of(context) != device) {
-      fail(ErrorCode::invalid_argument, "context_for gave no context on device ", device);
+      fail(ErrorCode::invalid_argument, "context_for gave no context on device {}", device);
     }
   }
   set_session(std::make_shared<consumer::FrameImporter>(

@@ -20,14 +20,17 @@ std::optional<os::Socket> say_hello(const os::Address& address, ring::Hello hell
     case ECONNREFUSED: absence = "nothing listens there"; return std::nullopt;
     case EAGAIN: absence = "it accepts no connection"; return std::nullopt;
     case EPROTOTYPE:
-      fail(ErrorCode::incompatible, "Another program, such as nvcodec's cudaipcsink, listens on ",
-           address.text(), ". Use cudaringsink there, or put cudaring in its GST_TRACERS");
+      fail(ErrorCode::incompatible,
+           "Another program, such as nvcodec's cudaipcsink, listens on {}. Use cudaringsink there, "
+           "or put cudaring in its GST_TRACERS",
+           address.text());
     case EACCES:
     case EPERM:
-      fail(ErrorCode::address, "Permission denied for ", address.text(),
-           ". Run as the producer's user, or widen its `permissions`");
+      fail(ErrorCode::address,
+           "Permission denied for {}. Run as the producer's user, or widen its `permissions`",
+           address.text());
     default:
-      fail(ErrorCode::address, "Cannot connect to ", address.text(), ": ",
+      fail(ErrorCode::address, "Cannot connect to {}: {}", address.text(),
            std::generic_category().message(error));
   }
   probe::step("consumer.connected");
@@ -48,7 +51,7 @@ void check_not_refused(const std::string& address, const ring::Message& answer) 
   const bool telling = refusal->code == ErrorCode::limit ||
                        refusal->code == ErrorCode::incompatible ||
                        refusal->code == ErrorCode::out_of_resources;
-  fail(telling ? refusal->code : ErrorCode::refused, "Refused by the producer at ", address, ": ",
+  fail(telling ? refusal->code : ErrorCode::refused, "Refused by the producer at {}: {}", address,
        refusal->reason);
 }
 
@@ -73,9 +76,9 @@ ring::RingReport query_report(const std::string& address, Timeout timeout) {
     }
   } catch (const Error& error) {
     if (error.code() != ErrorCode::protocol) throw;
-    violation("No producer at ", address, ": ", error.what());
+    violation("No producer at {}: {}", address, error.what());
   }
-  fail(ErrorCode::no_producer, "No producer at ", address, ": ", absence);
+  fail(ErrorCode::no_producer, "No producer at {}: {}", address, absence);
 }
 
 }  // namespace

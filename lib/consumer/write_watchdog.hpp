@@ -30,7 +30,7 @@ class WriteWatchdog {
     if (std::exchange(oldest_, unwritten[0]) != unwritten[0]) {
       oldest_due_ = Deadline(longest_write);
     } else if (oldest_due_.passed()) {
-      violation("it did not finish a frame in ", longest_write.count(), " s");
+      violation("it did not finish a frame in {} s", longest_write.count());
     }
   }
 

@@ -15,7 +15,7 @@ namespace {
 std::string error_name(const Driver& driver, CUresult result) {
   const char* name = nullptr;
   if (invoke(driver.cuGetErrorName, result, &name) == CUDA_SUCCESS) return name;
-  return concat("CUDA error ", static_cast<int>(result));
+  return fmt::format("CUDA error {}", static_cast<int>(result));
 }
 
 Driver open_driver() {
@@ -33,7 +33,7 @@ Driver open_driver() {
   driver.get_instance_uuid =
       reinterpret_cast<Driver::GetUuid*>(dlsym(library, "cuDeviceGetUuid_v2"));
   if (const CUresult result = invoke(driver.cuInit, 0U); result != CUDA_SUCCESS) {
-    driver.problem = concat("cuInit failed with ", error_name(driver, result));
+    driver.problem = fmt::format("cuInit failed with {}", error_name(driver, result));
   }
   return driver;
 }
@@ -41,8 +41,8 @@ Driver open_driver() {
 std::string describe(CUresult result, const char* call, std::source_location where) {
   std::string_view file = where.file_name();
   file.remove_prefix(file.rfind('/') + 1);
-  return concat(call, " failed with ", error_name(load_driver(), result), " at ", file, ":",
-                where.line());
+  return fmt::format("{} failed with {} at {}:{}", call, error_name(load_driver(), result), file,
+                     where.line());
 }
 
 }  // namespace
@@ -55,16 +55,17 @@ const Driver& load_driver() {
 
 const Driver& driver() {
   const Driver& loaded = load_driver();
-  if (!loaded.problem.empty()) fail(ErrorCode::no_gpu, "No CUDA GPU: ", loaded.problem);
+  if (!loaded.problem.empty()) fail(ErrorCode::no_gpu, "No CUDA GPU: {}", loaded.problem);
   return loaded;
 }
 
 void throw_error(CUresult result, const char* call, std::source_location where) {
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    fail(ErrorCode::out_of_resources, "Out of GPU memory (", describe(result, call, where),
-         "). Free some, or lower max-held and buffer-size");
+    fail(ErrorCode::out_of_resources,
+         "Out of GPU memory ({}). Free some, or lower max-held and buffer-size",
+         describe(result, call, where));
   }
-  fail(ErrorCode::cuda, describe(result, call, where));
+  fail(ErrorCode::cuda, "{}", describe(result, call, where));
 }
 
 void log_error(CUresult result, const char* call, std::source_location where) noexcept {

@@ -11,8 +11,8 @@ CUdevice get_device(int index) {
   int count = 0;
   CUDA_CALL(cuDeviceGetCount, &count);
   if (index < 0 || index >= count) {
-    fail(ErrorCode::no_gpu, "No CUDA GPU: there is no device ", index, " among the ", count,
-         " that this process sees");
+    fail(ErrorCode::no_gpu,
+         "No CUDA GPU: there is no device {} among the {} that this process sees", index, count);
   }
   CUdevice device = 0;
   CUDA_CALL(cuDeviceGet, &device, index);
@@ -40,12 +40,10 @@ std::string uuid_of(int device, UuidOf what) {
   CUuuid uuid{};
   const auto get = what == UuidOf::card ? driver().get_card_uuid : driver().get_instance_uuid;
   check(invoke(get, &uuid, get_device(device)), "cuDeviceGetUuid");
-  constexpr std::string_view digits = "0123456789abcdef";
   std::string text = "GPU";
   for (size_t i = 0; i < sizeof uuid.bytes; ++i) {
     if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
-    const auto byte = static_cast<uint8_t>(uuid.bytes[i]);
-    text += {digits[byte >> 4], digits[byte & 15]};
+    text += fmt::format("{:02x}", static_cast<uint8_t>(uuid.bytes[i]));
   }
   return text;
 }
@@ -62,8 +60,10 @@ void check_can_share_memory(int device) {
     int supported = 0;
     CUDA_CALL(cuDeviceGetAttribute, &supported, attribute, get_device(device));
     if (supported == 0) {
-      fail(ErrorCode::no_gpu, name_of(device),
-           " cannot share CUDA virtual memory between processes with this driver. Use memory=host");
+      fail(
+          ErrorCode::no_gpu,
+          "{} cannot share CUDA virtual memory between processes with this driver. Use memory=host",
+          name_of(device));
     }
   }
 }

@@ -113,7 +113,7 @@ class CudaAllocator final : public Allocator {
     } catch (const Error& error) {
       if (error.code() != ErrorCode::cuda) throw;
       (void)CUDA_READY(cuStreamQuery, clearing_.get());  // Throws if the fault is this context's.
-      violation("its slot is not GPU memory of ", size, " bytes (", error.what(), ")");
+      violation("its slot is not GPU memory of {} bytes ({})", size, error.what());
     }
     return block;
   }

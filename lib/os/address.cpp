@@ -14,20 +14,21 @@ namespace fs = std::filesystem;
 
 Address::Address(std::string text) : text_(std::move(text)) {
   if (text_.empty() || text_.find('\0') != std::string::npos) {
-    fail(ErrorCode::invalid_argument, "The address \"", text_, "\" is not a path");
+    fail(ErrorCode::invalid_argument, "The address \"{}\" is not a path", text_);
   }
-  check_limit(concat("the length of the address ", text_), text_.size(), limits::address_bytes,
-              "bytes");
+  check_limit(fmt::format("the length of the address {}", text_), text_.size(),
+              limits::address_bytes, "bytes");
   if (const fs::path name = fs::path(text_).filename();
       name.empty() || name == "." || name == "..") {
-    fail(ErrorCode::address, "The address ", text_,
-         " names a folder. End it with the socket's name, and no slash");
+    fail(ErrorCode::address,
+         "The address {} names a folder. End it with the socket's name, and no slash", text_);
   }
   std::error_code error;
   path_ = fs::absolute(text_, error);
   if (error) {
-    fail(ErrorCode::address, "The address ", text_,
-         " is relative, and the working directory cannot be found: ", error.message());
+    fail(ErrorCode::address,
+         "The address {} is relative, and the working directory cannot be found: {}", text_,
+         error.message());
   }
 }
 
@@ -41,7 +42,7 @@ int Address::call_with_name(const Socket& socket, Call call) const {
   if (name.size() > limits::address_bytes) {
     folder = Fd(open(path_.parent_path().c_str(), O_PATH | O_CLOEXEC));
     if (!folder) return errno;
-    name = concat("/proc/self/fd/", folder.get(), "/", path_.filename().string());
+    name = fmt::format("/proc/self/fd/{}/{}", folder.get(), path_.filename().string());
     if (name.size() > limits::address_bytes) return ENAMETOOLONG;
   }
   sockaddr_un address{.sun_family = AF_UNIX};

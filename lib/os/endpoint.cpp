@@ -35,7 +35,8 @@ void Endpoint::maintain(bool watch_is_readable) {
   if (state_ != State::listening && !next_look_.passed()) return;
   next_look_ = Deadline(look_period);
 
-  const std::string deleted = concat("The socket ", printable(address_.text()), " was deleted. ");
+  const std::string deleted =
+      fmt::format("The socket {} was deleted. ", printable(address_.text()));
   if (state_ == State::listening) {
     state_ = State::unreachable;
     return;
@@ -45,8 +46,8 @@ void Endpoint::maintain(bool watch_is_readable) {
     warn_(deleted + "The producer listens there again");
   } catch (const Error& error) {
     if (std::exchange(state_, State::blocked) == State::blocked) return;
-    warn_(concat(deleted, "No new consumer can join until the producer can listen there again. ",
-                 error.what()));
+    warn_(fmt::format("{}No new consumer can join until the producer can listen there again. {}",
+                      deleted, error.what()));
   }
 }
 

@@ -19,7 +19,7 @@ class ForkWitness {
   /// fork.
   void check_original(std::string_view what) const {
     if (is_copy()) {
-      fail(ErrorCode::closed, what, " does not survive fork(). The child has to get its own");
+      fail(ErrorCode::closed, "{} does not survive fork(). The child has to get its own", what);
     }
   }
 

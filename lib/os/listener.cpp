@@ -21,12 +21,12 @@ namespace {
 using namespace std::chrono_literals;
 
 [[noreturn]] void cannot_listen(const Address& address, std::string_view why) {
-  fail(ErrorCode::address, "Cannot listen on ", address.text(), ": ", why);
+  fail(ErrorCode::address, "Cannot listen on {}: {}", address.text(), why);
 }
 
 [[noreturn]] void cannot_listen(const Address& address, int error) {
-  cannot_listen(address, concat(std::generic_category().message(error),
-                                ". Choose an address in a folder that this user can write"));
+  cannot_listen(address, fmt::format("{}. Choose an address in a folder that this user can write",
+                                     std::generic_category().message(error)));
 }
 
 /// Producers hold this from looking at an address until they listen on it. Otherwise two that found

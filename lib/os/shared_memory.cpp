@@ -30,7 +30,7 @@ void check_memfd(const Fd& fd, size_t size) {
   struct stat status{};
   if (fstat(fd.get(), &status) != 0) fail_errno("fstat");
   if (size == 0 || static_cast<size_t>(status.st_size) < size) {
-    violation("its shared memory has ", status.st_size, " bytes and not ", size);
+    violation("its shared memory has {} bytes and not {}", status.st_size, size);
   }
 }
 
@@ -41,11 +41,13 @@ std::byte* map_memory(size_t size, int protection, int flags, int fd, size_t off
     case EACCES:
     case EPERM: violation("its shared memory cannot be mapped");
     case ENOMEM:
-      fail(ErrorCode::out_of_resources, "Out of address space for ", size,
-           " bytes. Raise `ulimit -v` or vm.max_map_count");
+      fail(ErrorCode::out_of_resources,
+           "Out of address space for {} bytes. Raise `ulimit -v` or vm.max_map_count", size);
     case EAGAIN:
-      fail(ErrorCode::out_of_resources, "Out of lockable memory for ", size,
-           " bytes, in a process that has called mlockall(). Raise `ulimit -l`");
+      fail(ErrorCode::out_of_resources,
+           "Out of lockable memory for {} bytes, in a process that has called mlockall(). Raise "
+           "`ulimit -l`",
+           size);
     default: fail_errno("mmap");
   }
 }
@@ -53,9 +55,10 @@ std::byte* map_memory(size_t size, int protection, int flags, int fd, size_t off
 /// Past this limit, ftruncate() would end the process with SIGXFSZ.
 void check_file_size_limit(size_t size) {
   if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
-    fail(ErrorCode::out_of_resources, "Shared memory of ", size,
-         " bytes counts as a file, and files are limited to ", limit.rlim_cur,
-         " bytes. Raise `ulimit -f`");
+    fail(ErrorCode::out_of_resources,
+         "Shared memory of {} bytes counts as a file, and files are limited to {} bytes. Raise "
+         "`ulimit -f`",
+         size, limit.rlim_cur);
   }
 }
 

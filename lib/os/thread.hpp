@@ -29,8 +29,9 @@ std::thread start_thread(const char* name, Body body) {
       never_throw(body);
     });
   } catch (const std::system_error& error) {
-    fail(ErrorCode::out_of_resources, "Cannot start a thread (", error.what(),
-         "). Raise `ulimit -u`, or the container's limit on processes");
+    fail(ErrorCode::out_of_resources,
+         "Cannot start a thread ({}). Raise `ulimit -u`, or the container's limit on processes",
+         error.what());
   }
 }
 

@@ -1,4 +1,6 @@
 // With -Db_pch=true the large targets parse these once, which is much of a build.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>

@@ -15,9 +15,10 @@ namespace {
 uint32_t common_version(const ring::Hello& hello) {
   const uint32_t version = std::min(hello.newest_version, ring::newest_version);
   if (version < std::max(hello.oldest_version, ring::oldest_version)) {
-    fail(ErrorCode::incompatible, "No protocol version in common: the consumer speaks ",
-         hello.oldest_version, " to ", hello.newest_version, " and the producer ",
-         ring::oldest_version, " to ", ring::newest_version, ". Upgrade the older one");
+    fail(ErrorCode::incompatible,
+         "No protocol version in common: the consumer speaks {} to {} and the producer {} to {}. "
+         "Upgrade the older one",
+         hello.oldest_version, hello.newest_version, ring::oldest_version, ring::newest_version);
   }
   return version;
 }
@@ -25,8 +26,8 @@ uint32_t common_version(const ring::Hello& hello) {
 void check_terms(const ProducerState& state, const ring::Hello& hello) {
   const ring::Terms& terms = hello.terms;
   if (hello.role != ring::Role::consumer || terms.delivery > Delivery::lossless) {
-    fail(ErrorCode::incompatible, "It asks for something that this producer's release lacks. ",
-         "Upgrade the producer");
+    fail(ErrorCode::incompatible,
+         "It asks for something that this producer's release lacks. Upgrade the producer");
   }
   const auto in_range = [](uint32_t count) { return count > 0 && count <= limits::slots; };
   if (!in_range(terms.queue_length()) || !in_range(terms.max_held)) {
@@ -35,8 +36,9 @@ void check_terms(const ProducerState& state, const ring::Hello& hello) {
   // Each byte of the name may have become four.
   if (hello.name.size() > 4 * limits::name_bytes) violation("its name is too long");
   if (terms.lossless() && !state.options.allow_lossless) {
-    fail(ErrorCode::refused, "The producer allows no lossless consumer. Use another delivery, ",
-         "or set allow-lossless on the producer");
+    fail(ErrorCode::refused,
+         "The producer allows no lossless consumer. Use another delivery, or set allow-lossless on "
+         "the producer");
   }
 }
 
@@ -49,12 +51,12 @@ std::string who_has_the_room(ProducerState& state) {
   });
   std::string text;
   for (const ring::PeerReport& peer : std::span(peers).first(std::min(peers.size(), most_named))) {
-    text += concat(text.empty() ? ". The room is with \"" : ", \"", peer.name, "\" (",
-                   peer.leaving ? concat("has left, and still holds ", peer.held)
-                                : concat("max-held ", peer.max_held, ", queue ", peer.queue_length),
-                   ")");
+    text += fmt::format(
+        "{}{}\" ({})", text.empty() ? ". The room is with \"" : ", \"", peer.name,
+        peer.leaving ? fmt::format("has left, and still holds {}", peer.held)
+                     : fmt::format("max-held {}, queue {}", peer.max_held, peer.queue_length));
   }
-  return peers.size() > most_named ? concat(text, " and ", peers.size() - most_named, " more")
+  return peers.size() > most_named ? fmt::format("{} and {} more", text, peers.size() - most_named)
                                    : text;
 }
 
@@ -65,10 +67,10 @@ void check_room(ProducerState& state, const ring::Terms& terms) {
   state.collect_all();
   const uint32_t needed = state.ledger.promised(terms) + ring::writer_share;
   if (needed > state.options.max_slots) {
-    fail(ErrorCode::refused, "Out of slots: with this consumer the ring needs ", needed,
-         " and max-slots is ", state.options.max_slots,
-         ". Raise max-slots on the producer, or lower max-held and buffer-size",
-         who_has_the_room(state));
+    fail(ErrorCode::refused,
+         "Out of slots: with this consumer the ring needs {} and max-slots is {}. Raise max-slots "
+         "on the producer, or lower max-held and buffer-size{}",
+         needed, state.options.max_slots, who_has_the_room(state));
   }
 }
 

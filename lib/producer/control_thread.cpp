@@ -137,8 +137,8 @@ void ControlThread::turn_away(const os::Socket& socket, const Error& reason) {
   warn_again_ = Deadline(100ms);
   const std::scoped_lock lock(state_->mutex);
   state_->report({Kind::warning, "",
-                  concat("Refused a connection to ", printable(state_->options.address), ": ",
-                         reason.what())});
+                  fmt::format("Refused a connection to {}: {}", printable(state_->options.address),
+                              reason.what())});
 }
 
 /// Says whether nothing is left to send.
@@ -171,15 +171,16 @@ void ControlThread::read_messages(Peer& peer) {
 
 void ControlThread::remove(Peer& peer) {
   const std::string who =
-      concat("Consumer \"", peer.name, "\" of ", printable(state_->options.address));
+      fmt::format("Consumer \"{}\" of {}", peer.name, printable(state_->options.address));
   if (!peer.fault.empty()) {
     for (const uint32_t slot : state_->ledger.slots_of(*peer.account)) state_->pool.abandon(slot);
-    send_refusal(peer.socket,
-                 Error(ErrorCode::protocol, concat("it threw this consumer out, as ", peer.fault)));
-    state_->report({Kind::warning, peer.name, concat(who, " was thrown out: ", peer.fault)});
+    send_refusal(peer.socket, Error(ErrorCode::protocol,
+                                    fmt::format("it threw this consumer out, as {}", peer.fault)));
+    state_->report(
+        {Kind::warning, peer.name, fmt::format("{} was thrown out: {}", who, peer.fault)});
   } else if (peer.paces()) {
     state_->report({Kind::warning, peer.name,
-                    concat(who, " was lossless and died. The stream goes on without it")});
+                    fmt::format("{} was lossless and died. The stream goes on without it", who)});
   }
   if (!peer.account->leaving) {
     state_->report(
@@ -221,8 +222,8 @@ void ControlThread::reclaim_slots() {
 void ControlThread::shut_down(const Error& error) {
   strangers_.clear();
   endpoint_.reset();
-  const Error failure(
-      error.code(), concat("The producer at ", state_->options.address, " failed: ", error.what()));
+  const Error failure(error.code(), fmt::format("The producer at {} failed: {}",
+                                                state_->options.address, error.what()));
   Peers peers;  // Hung up on when this goes, after the lock.
   const std::scoped_lock lock(state_->mutex);
   if (!state_->stopped) state_->stopped = failure;

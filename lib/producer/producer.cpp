@@ -38,7 +38,7 @@ struct Producer::Impl {
       clean = false;
     } else {
       state->stopped.emplace(ErrorCode::closed,
-                             concat("The producer at ", state->options.address, " is closed"));
+                             fmt::format("The producer at {} is closed", state->options.address));
     }
     state->notify_waiters();
     lock.unlock();

@@ -13,12 +13,12 @@ namespace {
 ProducerOptions checked(ProducerOptions options) {
   check_limit("max-slots", options.max_slots, limits::slots, "slots");
   if (constexpr uint32_t least = ring::writer_share + 2; options.max_slots < least) {
-    fail(ErrorCode::invalid_argument, "max-slots is ", options.max_slots,
-         ", and even one consumer needs ", least);
+    fail(ErrorCode::invalid_argument, "max-slots is {}, and even one consumer needs {}",
+         options.max_slots, least);
   }
   if (options.permissions > 0777) {
-    fail(ErrorCode::invalid_argument, "permissions is ", options.permissions,
-         ", over 0777. Write it in octal, as in 0660");
+    fail(ErrorCode::invalid_argument, "permissions is {}, over 0777. Write it in octal, as in 0660",
+         options.permissions);
   }
   if (options.sync_mode > SyncMode::stream || options.memory > Memory::cuda) {
     fail(ErrorCode::invalid_argument, "Unknown memory or sync mode");
@@ -44,8 +44,10 @@ os::SharedMemory make_ring(uint32_t max_slots) {
   try {
     return {"cudaring-ring", ring::ring_size(max_slots), os::Access::read};
   } catch (const Error& error) {
-    fail(error.code(), "No ring for max-slots=", max_slots, ", each of which takes 2 MiB of a ",
-         "sparse file: ", error.what(), ", or lower max-slots");
+    fail(error.code(),
+         "No ring for max-slots={}, each of which takes 2 MiB of a sparse file: {}, or lower "
+         "max-slots",
+         max_slots, error.what());
   }
 }
 
@@ -97,7 +99,7 @@ void ProducerState::note_send_error(Peer& peer) {
   } catch (const Error& error) {
     if (std::exchange(warned_of_send_error, true)) return;
     report({ProducerEvent::Kind::warning, peer.name,
-            concat("Frames for \"", peer.name, "\" are held up: ", error.what())});
+            fmt::format("Frames for \"{}\" are held up: {}", peer.name, error.what())});
   }
 }
 

@@ -102,8 +102,8 @@ std::shared_ptr<SlotRecord> Publisher::allocate(size_t bytes) {
       record->completions = state_.signaller->completions();
     }
   } catch (const Error& error) {
-    const std::string message = concat("No slot of ", bytes, " bytes for ",
-                                       printable(state_.options.address), ": ", error.what());
+    const std::string message = fmt::format("No slot of {} bytes for {}: {}", bytes,
+                                            printable(state_.options.address), error.what());
     const std::scoped_lock lock(state_.mutex);
     // Carry on only if there are slots that can come back.
     if (error.code() != ErrorCode::out_of_resources || state_.pool.count() == 0) {

@@ -68,13 +68,13 @@ Descriptor read_once(const std::byte* data) {
 
 std::vector<std::byte> read_bytes(const os::SparseReader& ring, size_t offset, size_t size,
                                   size_t limit, std::string_view what) {
-  if (size > limit) violation("it describes ", size, " bytes of ", what);
+  if (size > limit) violation("it describes {} bytes of {}", size, what);
   return ring.read(offset, size);
 }
 
 Layout read_layout(const FormatDescriptor& descriptor) {
   if (descriptor.plane_count > limits::planes) {
-    violation("it describes ", descriptor.plane_count, " planes");
+    violation("it describes {} planes", descriptor.plane_count);
   }
   Layout layout{.format = {descriptor.format, strnlen(descriptor.format, limits::format_bytes)},
                 .width = descriptor.width,
@@ -86,7 +86,7 @@ Layout read_layout(const FormatDescriptor& descriptor) {
   try {
     validate(layout);
   } catch (const Error& error) {
-    violation("it describes an impossible frame (", error.what(), ")");
+    violation("it describes an impossible frame ({})", error.what());
   }
   return layout;
 }
@@ -97,9 +97,9 @@ Format read_format(uint64_t generation, const FormatDescriptor& descriptor,
   const auto caps =
       read_bytes(ring, entry + caps_at, descriptor.caps_bytes, limits::caps_bytes, "caps");
   if (caps.empty()) {
-    format.caps = concat("video/x-raw, format=(string)", format.layout.format, ", width=(int)",
-                         format.layout.width, ", height=(int)", format.layout.height,
-                         ", framerate=(fraction)0/1");
+    format.caps = fmt::format(
+        "video/x-raw, format=(string){}, width=(int){}, height=(int){}, framerate=(fraction)0/1",
+        format.layout.format, format.layout.width, format.layout.height);
   } else {
     format.caps = as_text(caps);
   }

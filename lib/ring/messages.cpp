@@ -1,15 +1,9 @@
 #include "ring/messages.hpp"
 
-#include <algorithm>
-#include <bit>
-#include <cstring>
-
-#include "base/fail.hpp"
+#include "base/records.hpp"
 
 namespace cudaring::ring {
 namespace {
-
-static_assert(std::endian::native == std::endian::little);
 
 constexpr uint32_t magic = 0x474e5243;  // "CRNG"
 
@@ -78,61 +72,38 @@ void fields(auto& field, Failure& failure) {
 template <class T>
 concept Number = std::is_integral_v<T> || std::is_enum_v<T>;
 
-/// A field is a 32-bit tag, a 32-bit length and that many bytes. Numbers take 8, and a list repeats
-/// its tag.
+/// Writes each field as a record. A number takes 8 bytes, and a list repeats its tag.
 struct Writer {
   Buffer out;
 
-  void put(uint32_t word) { put(std::as_bytes(std::span(&word, 1))); }
-  void put(Bytes bytes) { std::ranges::copy(bytes, std::back_inserter(out)); }
-
-  void write(uint32_t tag, Bytes bytes) {
-    put(tag);
-    put(static_cast<uint32_t>(bytes.size()));
-    put(bytes);
-  }
-  void write_record(uint32_t tag, auto record) {
+  void write_nested(uint32_t tag, auto record) {
     Writer nested;
     fields(nested, record);
-    write(tag, nested.out);
+    append_record(out, tag, nested.out);
   }
 
   void operator()(uint32_t tag, std::string_view /*name*/, auto& member) { (*this)(tag, member); }
   void operator()(uint32_t tag, Number auto& value) {
     const auto wide = static_cast<uint64_t>(value);
-    write(tag, std::as_bytes(std::span(&wide, 1)));
+    append_record(out, tag, bytes_of(wide));
   }
-  void operator()(uint32_t tag, std::string& text) { write(tag, std::as_bytes(std::span(text))); }
-  void operator()(uint32_t tag, Buffer& bytes) { write(tag, bytes); }
+  void operator()(uint32_t tag, std::string& text) { append_record(out, tag, bytes_of(text)); }
+  void operator()(uint32_t tag, Buffer& bytes) { append_record(out, tag, bytes); }
   void operator()(uint32_t tag, std::vector<PeerReport>& peers) {
-    for (const PeerReport& peer : peers) write_record(tag, peer);
+    for (const PeerReport& peer : peers) write_nested(tag, peer);
   }
   void operator()(uint32_t tag, std::map<std::string, uint64_t>& reasons) {
-    for (const auto& reason : reasons) write_record(tag, CopyReason(reason));
+    for (const auto& reason : reasons) write_nested(tag, CopyReason(reason));
   }
 };
 
-Bytes take(Bytes& bytes, size_t count) {
-  if (bytes.size() < count) violation("it sent a truncated message");
-  const Bytes front = bytes.first(count);
-  bytes = bytes.subspan(count);
-  return front;
-}
-
-template <class Word>
-Word take_word(Bytes& bytes) {
-  Word word = 0;
-  std::memcpy(&word, take(bytes, sizeof word).data(), sizeof word);
-  return word;
-}
-
-template <class Record>
-Record read_record(Bytes bytes);
+template <class Struct>
+Struct read_struct(Cursor bytes);
 
 /// Stores one field in the member that has its tag.
 struct Reader {
   uint32_t tag;
-  Bytes value;
+  Cursor value;
 
   template <class T>
   void operator()(uint32_t member_tag, T& member) {
@@ -145,40 +116,43 @@ struct Reader {
 
   template <Number T>
   void read(T& number) {
-    const auto wide = take_word<uint64_t>(value);
+    const auto wide = value.take<uint64_t>();
     number = static_cast<T>(wide);
     if (static_cast<uint64_t>(number) != wide) violation("it sent a number out of range");
   }
-  void read(std::string& text) const {
-    text = printable({reinterpret_cast<const char*>(value.data()), value.size()});
+  void read(std::string& text) {
+    const Bytes bytes = value.rest();
+    text = printable({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
   }
-  void read(Buffer& bytes) const { bytes.assign(value.begin(), value.end()); }
+  void read(Buffer& bytes) {
+    bytes.clear();
+    append_bytes(bytes, value.rest());
+  }
   void read(std::vector<PeerReport>& peers) const {
-    peers.push_back(read_record<PeerReport>(value));
+    peers.push_back(read_struct<PeerReport>(value));
   }
   void read(std::map<std::string, uint64_t>& reasons) const {
-    reasons.insert(read_record<CopyReason>(value));
+    reasons.insert(read_struct<CopyReason>(value));
   }
 };
 
-template <class Record>
-Record read_record(Bytes bytes) {
-  Record record{};
+template <class Struct>
+Struct read_struct(Cursor bytes) {
+  Struct record{};
   while (!bytes.empty()) {
-    const auto tag = take_word<uint32_t>(bytes);
-    const auto size = take_word<uint32_t>(bytes);
-    Reader reader{tag, take(bytes, size)};
+    const auto [tag, body] = bytes.take_record();
+    Reader reader{tag, body};
     fields(reader, record);
   }
   return record;
 }
 
 template <size_t Type = 1>
-Message read_message(uint32_t type, Bytes body) {
+Message read_message(uint32_t type, Cursor body) {
   if constexpr (Type == std::variant_size_v<Message>) {
     return Unknown{};
   } else {
-    if (type == Type) return read_record<std::variant_alternative_t<Type, Message>>(body);
+    if (type == Type) return read_struct<std::variant_alternative_t<Type, Message>>(body);
     return read_message<Type + 1>(type, body);
   }
 }
@@ -187,16 +161,17 @@ Message read_message(uint32_t type, Bytes body) {
 
 std::vector<std::byte> encode(Message message) {
   Writer writer;
-  writer.put(magic);
-  writer.put(static_cast<uint32_t>(message.index()));
+  append_bytes(writer.out, bytes_of(magic));
+  append_bytes(writer.out, bytes_of(static_cast<uint32_t>(message.index())));
   std::visit([&](auto& record) { fields(writer, record); }, message);
   return std::move(writer.out);
 }
 
 Message decode(Bytes bytes) {
-  if (take_word<uint32_t>(bytes) != magic) violation("it does not speak cudaring's protocol");
-  const auto type = take_word<uint32_t>(bytes);
-  return read_message(type, bytes);
+  Cursor cursor(bytes, "it sent a truncated message");
+  if (cursor.take<uint32_t>() != magic) violation("it does not speak cudaring's protocol");
+  const auto type = cursor.take<uint32_t>();
+  return read_message(type, cursor);
 }
 
 }  // namespace cudaring::ring

@@ -22,9 +22,10 @@ cuda::OwnedEvent Waiter::open_event(Bytes handle) const {
   try {
     CUDA_CALL(cuIpcOpenEventHandle, &event, ipc);
   } catch (const Error& error) {
-    fail(error.code(), "Cannot open the producer's event (", error.what(),
-         "). sync-mode=event needs a live producer in another process, and one /dev/shm for both. "
-         "Use sync-mode=timeline");
+    fail(error.code(),
+         "Cannot open the producer's event ({}). sync-mode=event needs a live producer in another "
+         "process, and one /dev/shm for both. Use sync-mode=timeline",
+         error.what());
   }
   return {event, cuda::Destroy{context_}};
 }

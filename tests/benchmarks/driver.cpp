@@ -43,7 +43,7 @@ class Pipeline {
 
     // Two plugins have elements named cudaipcsink and cudaipcsrc.
     const std::string found = G_OBJECT_TYPE_NAME(element("end").get());
-    if (found != type) die(concat(line, " made a ", found, ", not a ", type));
+    if (found != type) die(fmt::format("{} made a {}, not a {}", line, found, type));
 
     if (context.handle) {
       const Ref shared(gst_context_new_cuda_context(gst_context_of(context)));
@@ -79,8 +79,8 @@ class Pipeline {
     g_object_get(end.get(), "ring-stats", &all, nullptr);
     std::string reply;
     for (const char* const name : names) {
-      reply += concat("\t", name, "=",
-                      take_string(gst_value_serialize(gst_structure_get_value(all, name))));
+      reply += fmt::format("\t{}={}", name,
+                           take_string(gst_value_serialize(gst_structure_get_value(all, name))));
     }
     gst_structure_free(all);
     return reply;
@@ -94,7 +94,7 @@ class Pipeline {
       gchar* detail = nullptr;
       (type == GST_MESSAGE_ERROR ? gst_message_parse_error : gst_message_parse_warning)(
           message, &error, &detail);
-      const std::string text = concat(error->message, " (", take_string(detail), ")");
+      const std::string text = fmt::format("{} ({})", error->message, take_string(detail));
       g_error_free(error);
       if (type == GST_MESSAGE_ERROR && !static_cast<Pipeline*>(self)->stopping_) die(text);
       g_printerr("%s\n", text.c_str());
@@ -234,7 +234,7 @@ class ElementSender final : public Sender {
   void publish(uint32_t /*number*/) override {
     mapper_.unmap();
     const GstFlowReturn flow = gst_pad_push(pad_.get(), std::exchange(buffer_, nullptr));
-    if (flow != GST_FLOW_OK) die(concat("the push gave ", gst_flow_get_name(flow)));
+    if (flow != GST_FLOW_OK) die(fmt::format("the push gave {}", gst_flow_get_name(flow)));
   }
 
   Mapper mapper_;
@@ -313,7 +313,8 @@ Program start(std::span<char*> arguments) {
   // nvcodec takes long to load, which must not look like a trial that hangs.
   for (const char* const name : arguments.subspan(1)) {
     const Ref plugin(gst_plugin_load_by_name(name));
-    versions += concat("\t", name, "=", plugin ? gst_plugin_get_version(plugin.get()) : "missing");
+    versions +=
+        fmt::format("\t{}={}", name, plugin ? gst_plugin_get_version(plugin.get()) : "missing");
   }
   return {std::string_view(arguments[0]) == "cuda" ? make_context() : Context{}, versions,
           std::make_unique<ElementSender, const Context&, const Fields&>,

@@ -107,7 +107,7 @@ void Sender::run(int64_t duration_ns, int64_t period_ns, int64_t work_ns) {
   // Even a transport that drops frames delivers its newest.
   if (!caught_up_within(3000 * millisecond)) {
     throw std::runtime_error(
-        concat("sent frame ", sent(), ", but a consumer stopped at ", board_.slowest()));
+        fmt::format("sent frame {}, but a consumer stopped at {}", sent(), board_.slowest()));
   }
 }
 

@@ -27,7 +27,7 @@ class Worker {
       const uint32_t first = sender_->sent() + 1;
       sender_->run(fields.number("duration_ns"), fields.number("period_ns"),
                    fields.number("work_ns"));
-      return concat("\tfirst=", first, "\tlast=", sender_->sent());
+      return fmt::format("\tfirst={}\tlast={}", first, sender_->sent());
     } else if (verb == "keep") {
       for (const auto& receiver : receivers_) receiver->keep(fields.number("frames"));
     } else if (verb == "stats") {
@@ -54,15 +54,15 @@ class Worker {
     int version = 0;
     CUDA_CALL(cuMemGetInfo, &free, &total);
     CUDA_CALL(cuDriverGetVersion, &version);
-    return concat(program_.versions, "\tgpu=", cuda::name_of(cuda::device_of(program_.context)),
-                  "\tcuda=", version / 1000, ".", version % 1000 / 10, "\tgpu_bytes=", total,
-                  "\tfree_bytes=", free);
+    return fmt::format("{}\tgpu={}\tcuda={}.{}\tgpu_bytes={}\tfree_bytes={}", program_.versions,
+                       cuda::name_of(cuda::device_of(program_.context)), version / 1000,
+                       version % 1000 / 10, total, free);
   }
 
   static std::string usage() {
     timespec time{};
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-    return concat("\tcpu_ns=", (time.tv_sec * 1'000'000'000) + time.tv_nsec);
+    return fmt::format("\tcpu_ns={}", (time.tv_sec * 1'000'000'000) + time.tv_nsec);
   }
 
   Program program_;

@@ -140,17 +140,17 @@ def test_check_fails_on_a_frozen_producer(command, ticking, address):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("", "name a command"),
-        ("stop", 'no command "stop"'),
-        ("top", "top needs an address"),
-        ("top a --max-age 1", "top has no option --max-age"),
-        ("top a --fast", "top has no option --fast"),
-        ("top -xy a", "top has no option -x"),
-        ("check a b", "check needs one address"),
-        ("check a --max-age", "--max-age needs a value"),
-        ("check a --max-age 5s", 'seconds above 0, not "5s"'),
-        ("check a --max-age nan", 'not "nan"'),
-        ("doctor a", "doctor takes no address"),
+        ("", "A command is required"),
+        ("stop", "not expected: stop"),
+        ("top", "ADDRESS is required"),
+        ("top a --max-age 1", "not expected: --max-age"),
+        ("top a --fast", "not expected: --fast"),
+        ("top -xy a", "not expected: -xy"),
+        ("check a b", "ADDRESS"),
+        ("check a --max-age", "--max-age"),
+        ("check a --max-age 5s", "--max-age = 5s"),
+        ("check a --max-age nan", "seconds above 0, not nan"),
+        ("doctor a", "not expected: a"),
     ],
 )
 def test_misuse_is_named(command, line, message):
@@ -159,7 +159,8 @@ def test_misuse_is_named(command, line, message):
 
 
 def test_help_and_version(command):
-    assert "cudaring doctor" in command("top", "--help").succeeds()
+    assert "doctor" in command("--help").succeeds()
+    assert "--interval" in command("top", "--help").succeeds()
     assert re.fullmatch(r"cudaring \d+\.\d+\.\d+", command("--version").succeeds())
 
 

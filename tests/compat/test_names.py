@@ -47,7 +47,7 @@ def python(build, _address):
 def flags(build, _address):
     facts = set()
     for words in [], ["top"], ["check"], ["doctor"]:
-        usage = builds.text_from(build.command, *words, "--help")
+        usage = " ".join(builds.text_from(build.command, *words, "--help").split())
         facts |= set(re.findall(r"--[a-z-]+", usage))
         defaults = re.findall(r"(--[a-z-]+)(?:(?!--).)*\(default (\S+)\)", usage, re.S)
         facts |= {f"{flag} is {default}" for flag, default in defaults}

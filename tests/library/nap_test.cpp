@@ -42,7 +42,7 @@ class Napper {
   [[nodiscard]] bool falls_asleep() const {
     return eventually([&] {
       std::string stat;
-      std::getline(std::ifstream(concat("/proc/self/task/", id_.load(), "/stat")), stat);
+      std::getline(std::ifstream(fmt::format("/proc/self/task/{}/stat", id_.load())), stat);
       return stat.find(") S ") != std::string::npos;
     });
   }

@@ -56,8 +56,7 @@ constexpr const char* moved = "frames crossed between two processes, and every b
 void report_driver(const GpuSurvey& survey, Findings& findings) {
   constexpr int oldest_driver = 12000;
   const int number = survey.driver_version;
-  const std::string version =
-      "CUDA " + std::to_string(number / 1000) + "." + std::to_string(number % 1000 / 10);
+  const std::string version = fmt::format("CUDA {}.{}", number / 1000, number % 1000 / 10);
   if (number == 0) {
     findings.problem("driver", survey.problem,
                      "Install NVIDIA's driver, and start a container with --gpus all. Until then, "

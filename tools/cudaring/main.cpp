@@ -1,8 +1,5 @@
 // The command line of `cudaring`.
-#include <getopt.h>
-
-#include <cmath>
-#include <cstdlib>
+#include <CLI/CLI.hpp>
 
 #include "commands.hpp"
 #include "cudaring/error.hpp"
@@ -11,101 +8,79 @@
 namespace cudaring::command {
 namespace {
 
-constexpr const char* usage =
-    R"(Usage: cudaring top ADDRESS... [--once] [--json] [--interval SECONDS]
-       cudaring check ADDRESS [--max-age SECONDS]
-       cudaring doctor
+using Seconds = std::chrono::duration<double>;
 
-  top       shows each ring and its consumers, live. It is not itself a consumer
-    --once      print one report and exit
-    --json      print each report as one line of JSON
-    --interval  the time between reports, over which rates are measured (default 1)
-  check     exits with 0 if the producer answers, and with 1 if not
-    --max-age   also require a frame that is no older than this
-  doctor    tries this machine's driver, GPU and GStreamer, and says how to mend what fails
+constexpr int misuse_status = 2;
 
-  --timeout SECONDS   how long top and check wait for an answer (default 2)
-  --help, --version
-)";
-
-struct Misuse : std::runtime_error {
-  using runtime_error::runtime_error;
-};
-
-Timeout parse_seconds(const std::string& option, const char* text) {
-  constexpr double longest = 1e9;
-  char* end = nullptr;
-  const double value = std::strtod(text, &end);
-  if (*end != '\0' || std::isnan(value) || value <= 0 || value > longest) {
-    throw Misuse(option + " needs a number of seconds above 0, not \"" + text + "\"");
+/// Adds an option that is a time above 0. `Target` is a Timeout, which has the default, or an
+/// optional one.
+template <class Target>
+void add_seconds(CLI::App& command, const std::string& name, Target& target, std::string help) {
+  if constexpr (std::is_same_v<Target, Timeout>) {
+    help += fmt::format(" (default {})", Seconds(target).count());
   }
-  return std::chrono::ceil<Timeout>(std::chrono::duration<double>(value));
+  const auto store = [name, &target](double value) {
+    constexpr double longest = 1e9;
+    if (!(value > 0 && value <= longest)) {
+      throw CLI::ValidationError(
+          fmt::format("{} needs a number of seconds above 0, not {}", name, value));
+    }
+    target = std::chrono::ceil<Timeout>(Seconds(value));
+  };
+  command.add_option_function<double>(name, store, help)->type_name("SECONDS")->take_last();
 }
 
-/// `words` starts with the command's name. `letters` are those of the options that it takes.
-Options parse(std::span<char*> words, std::string_view letters) {
-  constexpr option known[] = {
-      {"once", no_argument, nullptr, 'o'},           {"json", no_argument, nullptr, 'j'},
-      {"interval", required_argument, nullptr, 'i'}, {"timeout", required_argument, nullptr, 't'},
-      {"max-age", required_argument, nullptr, 'a'},  {}};
+int run(int count, char** words) {
+  CLI::App program("Looks at rings, and at this machine.", "cudaring");
+  program.require_subcommand(0, 1);
   Options options;
-  int index = 0;
-  for (int letter = 0; (letter = getopt_long(static_cast<int>(words.size()), words.data(), ":",
-                                             known, &index)) != -1;) {
-    std::string name = words[optind - 1];
-    if (letter == ':') throw Misuse(name + " needs a value");
-    if (letter != '?') {
-      name = std::string("--") + known[index].name;
-    } else if (!name.starts_with("--")) {
-      name = {'-', static_cast<char>(optopt)};
-    }
-    if (letters.find(static_cast<char>(letter)) == std::string_view::npos) {
-      throw Misuse(words[0] + (" has no option " + name));
-    }
-    if (letter == 'o') options.once = true;
-    if (letter == 'j') options.json = true;
-    if (letter == 'i') options.interval = parse_seconds(name, optarg);
-    if (letter == 't') options.timeout = parse_seconds(name, optarg);
-    if (letter == 'a') options.max_age = parse_seconds(name, optarg);
-  }
-  options.addresses.assign(words.begin() + optind, words.end());
-  return options;
-}
 
-int run(std::span<char*> words) {
-  for (const std::string_view word : words) {
-    if (word == "--help" || word == "-h") return print(usage) ? 0 : 1;
-    if (word == "--version") return print("cudaring " + std::string(version()) + "\n") ? 0 : 1;
+  CLI::App& top_command = *program.add_subcommand(
+      "top", "Show each ring and its consumers, live. It is not itself a consumer");
+  top_command.add_option("ADDRESS", options.addresses, "The producers' sockets")->required();
+  top_command.add_flag("--once", options.once, "Print one report and exit");
+  top_command.add_flag("--json", options.json, "Print each report as one line of JSON");
+  add_seconds(top_command, "--interval", options.interval,
+              "The time between reports, over which rates are measured");
+
+  CLI::App& check_command =
+      *program.add_subcommand("check", "Exit with 0 if the producer answers, and with 1 if not");
+  check_command.add_option("ADDRESS", options.addresses, "The producer's socket")
+      ->required()
+      ->expected(1);
+  add_seconds(check_command, "--max-age", options.max_age,
+              "Also require a frame that is no older than this");
+
+  for (CLI::App* const asking : {&top_command, &check_command}) {
+    add_seconds(*asking, "--timeout", options.timeout, "How long to wait for an answer");
   }
-  if (words.empty()) throw Misuse("name a command");
-  const std::string name = words[0];
-  if (name == "top") {
-    const Options options = parse(words, "ojit");
-    if (options.addresses.empty()) throw Misuse("top needs an address");
-    return top(options);
+  CLI::App& doctor_command = *program.add_subcommand(
+      "doctor", "Try this machine's driver, GPU and GStreamer, and say how to mend what fails");
+  for (CLI::App* const each : {&program, &top_command, &check_command, &doctor_command}) {
+    each->set_version_flag("--version", fmt::format("cudaring {}", version()));
   }
-  if (name == "check") {
-    const Options options = parse(words, "ta");
-    if (options.addresses.size() != 1) throw Misuse("check needs one address");
-    return check(options);
+
+  try {
+    program.parse(count, words);
+    if (program.get_subcommands().empty()) throw CLI::RequiredError("A command");
+  } catch (const CLI::Success& answered) {
+    return program.exit(answered);
+  } catch (const CLI::ParseError& misuse) {
+    fmt::print(stderr, "cudaring: {}\n\n{}", printable(misuse.what()), program.help());
+    return misuse_status;
   }
-  if (name != "doctor") throw Misuse("there is no command \"" + name + "\"");
-  if (!parse(words, "").addresses.empty()) throw Misuse("doctor takes no address");
-  return doctor();
+  if (top_command.parsed()) return top(options);
+  return check_command.parsed() ? check(options) : doctor();
 }
 
 }  // namespace
 }  // namespace cudaring::command
 
 int main(int count, char** words) {
-  using namespace cudaring;
   try {
-    return command::run(std::span(words, count).subspan(std::min(count, 1)));
-  } catch (const command::Misuse& misuse) {
-    std::fprintf(stderr, "cudaring: %s\n\n%s", printable(misuse.what()).c_str(), command::usage);
-    return 2;
+    return cudaring::command::run(count, words);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "cudaring: %s\n", printable(error.what()).c_str());
+    std::fprintf(stderr, "cudaring: %s\n", cudaring::printable(error.what()).c_str());
     return 1;
   }
 }

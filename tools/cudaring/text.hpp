@@ -1,5 +1,7 @@
-// Numbers and tables for people, and JSON for programs.
+// Text for people to read.
 #pragma once
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -10,14 +12,8 @@
 
 namespace cudaring::command {
 
-inline std::string decimal(double value, int places) {
-  char digits[64];
-  std::snprintf(digits, sizeof digits, "%.*f", places, value);
-  return digits;
-}
-
 inline std::string seconds(int64_t ns) {
-  return decimal(static_cast<double>(ns) / 1e9, 3) + " s";
+  return fmt::format("{:.3f} s", static_cast<double>(ns) / 1e9);
 }
 
 /// Returns false if nobody reads the output any more.
@@ -42,37 +38,4 @@ inline std::string table(const std::vector<std::vector<std::string>>& rows) {
   return text;
 }
 
-namespace json {
-
-/// printable() leaves valid UTF-8 with no control character, so two characters need escaping.
-inline std::string string(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char character : printable(text)) {
-    if (character == '"' || character == '\\') quoted += '\\';
-    quoted += character;
-  }
-  return quoted + '"';
-}
-
-inline std::string joined(const std::vector<std::string>& items) {
-  std::string text;
-  for (const std::string& item : items) text += (text.empty() ? "" : ", ") + item;
-  return text;
-}
-
-inline std::string array(const std::vector<std::string>& values) {
-  return "[" + joined(values) + "]";
-}
-
-/// Names, and values that are already JSON.
-using Fields = std::vector<std::pair<std::string, std::string>>;
-
-inline std::string object(const Fields& fields) {
-  std::vector<std::string> items;
-  items.reserve(fields.size());
-  for (const auto& [name, value] : fields) items.push_back(string(name) + ": " + value);
-  return "{" + joined(items) + "}";
-}
-
-}  // namespace json
 }  // namespace cudaring::command

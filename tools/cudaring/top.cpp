@@ -1,18 +1,18 @@
 // `cudaring top`: samples the stats of each ring, and shows them.
 #include <unistd.h>
 
+#include <cmath>
 #include <future>
 #include <thread>
 
 #include "commands.hpp"
 #include "cudaring/error.hpp"
 #include "cudaring/stats.hpp"
+#include "json.hpp"
 #include "text.hpp"
 
 namespace cudaring::command {
 namespace {
-
-using std::to_string;
 
 struct Sample {
   std::string address;
@@ -52,51 +52,23 @@ void resample_all(std::vector<Sample>& samples, Timeout timeout) {
   for (size_t i = 0; i < samples.size(); ++i) samples[i] = answers[i].get();
 }
 
-std::string to_json(const Fields& fields) {
-  const auto convert = []<class T>(const T& value) -> std::string {
-    if constexpr (std::is_same_v<T, bool>) {
-      return value ? "true" : "false";
-    } else if constexpr (std::is_same_v<T, int64_t>) {
-      return value == no_time ? "null" : to_string(value);
-    } else if constexpr (std::is_same_v<T, double>) {
-      return decimal(value, 2);
-    } else if constexpr (std::is_integral_v<T>) {
-      return to_string(value);
-    } else if constexpr (std::is_same_v<T, std::string>) {
-      return json::string(value);
-    } else if constexpr (std::is_same_v<T, Fields>) {
-      return to_json(value);
-    } else if constexpr (std::is_same_v<T, std::vector<Fields>>) {
-      std::vector<std::string> items(value.size());
-      std::ranges::transform(value, items.begin(), to_json);
-      return json::array(items);
-    } else {
-      return "null";
-    }
-  };
-  json::Fields items;
-  for (const Field& field : fields)
-    items.emplace_back(field.name, std::visit(convert, field.value));
-  return json::object(items);
-}
-
-std::string as_json(const Sample& sample) {
+Fields as_fields(const Sample& sample) {
   Fields ring{{"address", sample.address}};
   if (sample.stats) {
-    ring.set("rate", sample.rate ? Value(*sample.rate) : Value(no_time));
+    ring.set("rate", sample.rate ? Value(std::round(*sample.rate * 100) / 100) : Value(no_time));
     for (const Field& field : *sample.stats) ring.set(field.name, field.value);
   } else {
     ring.set("error", sample.error);
   }
-  return to_json(ring);
+  return ring;
 }
 
 std::string count(const Fields& fields, std::string_view name) {
-  return to_string(fields.get<uint64_t>(name));
+  return std::to_string(fields.get<uint64_t>(name));
 }
 
 std::string mebibytes(const Fields& fields, std::string_view name) {
-  return decimal(static_cast<double>(fields.get<uint64_t>(name)) / (1 << 20), 1) + " MiB";
+  return fmt::format("{:.1f} MiB", static_cast<double>(fields.get<uint64_t>(name)) / (1 << 20));
 }
 
 /// What a consumer has been promised. A producer of the first release does not tell.
@@ -127,7 +99,7 @@ std::string as_text(const Sample& sample) {
   if (const auto age_ns = stats.get<int64_t>("last_frame_age_ns"); age_ns != no_time) {
     video = stats.get<std::string>("format") + " " + count(stats, "width") + "x" +
             count(stats, "height");
-    if (sample.rate) video += ", " + decimal(*sample.rate, 1) + " frames/s";
+    if (sample.rate) video += fmt::format(", {:.1f} frames/s", *sample.rate);
     video += ", the last " + seconds(age_ns) + " ago";
   }
   const auto place = stats.get<std::string>("memory");
@@ -153,9 +125,9 @@ std::string as_text(const Sample& sample) {
 
 std::string report(const std::vector<Sample>& samples, const Options& options) {
   if (options.json) {
-    std::vector<std::string> rings(samples.size());
-    std::ranges::transform(samples, rings.begin(), as_json);
-    return json::object({{"rings", json::array(rings)}}) + "\n";
+    std::vector<Fields> rings(samples.size());
+    std::ranges::transform(samples, rings.begin(), as_fields);
+    return to_json({{"rings", rings}}) + "\n";
   }
   constexpr const char* clear_screen = "\x1b[H\x1b[2J";
   std::string text = !options.once && isatty(STDOUT_FILENO) != 0 ? clear_screen : "";

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 version: str
+implied_formats: list[str]
 
 def make_capsule(
     owner: object,

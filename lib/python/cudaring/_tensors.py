@@ -13,12 +13,11 @@ from cudaring._pixels import CPU, CUDA, Geometry, plane_geometries
 _CUDA_HOST, _CUDA_MANAGED = 3, 13  # DLPack's device types
 _TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 
-_PACKED_FORMATS = {
-    ("uint8", 1): "GRAY8",
-    ("uint16", 1): "GRAY16_LE",
-    ("uint8", 3): "RGB",
-    ("uint8", 4): "RGBA",
-    ("uint16", 4): "RGBA64_LE",
+#: The format that a tensor is taken to have, by its type, its planes and its channels.
+_IMPLIED_FORMATS = {
+    (f"uint{8 * planes[0][0]}", len(planes), planes[0][1]): name
+    for name in _native.implied_formats
+    for planes in [_native.samples_of(name)]
 }
 
 
@@ -167,10 +166,11 @@ def _guess_format(arrays: list[_Array]) -> str:
     if len(arrays) > 1:
         raise InvalidArgumentError('A list of planes needs a format, such as format="NV12"')
     shape, dtype = arrays[0].shape, arrays[0].dtype
-    if format := _PACKED_FORMATS.get((dtype, shape[2] if len(shape) == 3 else 1)):
+    as_packed, as_planar = (dtype, 1, shape[2] if len(shape) == 3 else 1), (dtype, shape[0], 1)
+    if format := _IMPLIED_FORMATS.get(as_packed) or (
+        shape[0] > 1 and _IMPLIED_FORMATS.get(as_planar)
+    ):
         return format
-    if dtype == "uint8" and shape[0] == 3:
-        return "RGBP"
     raise InvalidArgumentError(
         f"No pixel format is implied by a {dtype} tensor of shape {shape}. Convert it to uint8 of "
         "shape (H, W), (H, W, 3), (H, W, 4) or (3, H, W), or name its format"

@@ -1,5 +1,6 @@
 // The module itself: errors, layouts and DLPack views.
 #include "base/arithmetic.hpp"
+#include "base/formats.hpp"
 #include "bindings.hpp"
 
 namespace cudaring::python {
@@ -85,6 +86,11 @@ void bind_layout(nb::module_& module) {
         return planes;
       });
 
+  nb::list implied;
+  for (const formats::Format& format : formats::all) {
+    if (format.is_implied) implied.append(format.name);
+  }
+  module.attr("implied_formats") = implied;
   module.def("samples_of", [](std::string_view format) {
     nb::list planes;
     for (const Samples& samples : samples_of(format)) {

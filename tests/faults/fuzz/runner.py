@@ -47,7 +47,9 @@ def fuzz(
     if not _has_libfuzzer():
         pytest.skip("needs clang++ with libFuzzer: Debian's `clang` and `libclang-rt-dev`")
     program, corpus = folder / "fuzzer", folder / "corpus"
-    subprocess.run([COMPILER, *FLAGS, *sources, *flags, "-o", program], cwd=ROOT, check=True)
+    fmt = subprocess.check_output(["pkg-config", "--cflags", "fmt"], text=True).split()
+    words = [*FLAGS, *fmt, "-DFMT_HEADER_ONLY", *sources, *flags]
+    subprocess.run([COMPILER, *words, "-o", program], cwd=ROOT, check=True)
     corpus.mkdir()
     for number, seed in enumerate(seeds):
         (corpus / str(number)).write_bytes(seed)

@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <functional>
 #include <map>
+#include <sstream>
 #include <thread>
 
 #include "base/fail.hpp"
@@ -25,7 +26,9 @@ using namespace std::chrono_literals;
 /// Prints "TIME KIND key=value ...", in one write. A `message` comes last, and may have spaces.
 template <class... Parts>
 void say(const Parts&... parts) {
-  const std::string line = concat(now_ns(), " ", parts..., "\n");
+  std::ostringstream text;
+  ((text << now_ns() << ' ') << ... << parts) << '\n';
+  const std::string line = text.str();
   if (write(STDOUT_FILENO, line.data(), line.size()) < 0) _exit(1);
 }
 
@@ -60,11 +63,11 @@ class Options {
     for (const char* const& name : names) {
       if (given == name) return static_cast<Enum>(&name - names.begin());
     }
-    fail(ErrorCode::invalid_argument, "Unknown ", key, " ", given);
+    fail(ErrorCode::invalid_argument, "Unknown {} {}", key, given);
   }
 
   void check_all_read() const {
-    if (!values_.empty()) fail(ErrorCode::invalid_argument, "Unknown ", values_.begin()->first);
+    if (!values_.empty()) fail(ErrorCode::invalid_argument, "Unknown {}", values_.begin()->first);
   }
 
  private:

@@ -1,39 +1,31 @@
-// Building messages, and throwing them.
+// Throwing errors, and logging those that cannot be thrown.
 #pragma once
+
+#include <fmt/format.h>
 
 #include <exception>
 #include <string>
 #include <string_view>
-#include <type_traits>
+#include <utility>
 
 #include "cudaring/error.hpp"
 
 namespace cudaring {
 
-/// Joins strings and numbers.
-template <class... Parts>
-std::string concat(const Parts&... parts) {
-  std::string text;
-  const auto append = [&]<class Part>(const Part& part) {
-    if constexpr (std::is_arithmetic_v<Part>) {
-      text += std::to_string(part);
-    } else {
-      text += part;
-    }
-  };
-  (append(parts), ...);
-  return text;
+/// Not a template, so that few files have to compile fmt's formatting code.
+[[noreturn]] void throw_formatted(ErrorCode code, fmt::string_view message,
+                                  fmt::format_args values);
+
+/// Throws an Error whose message is formatted as by fmt::format().
+template <class... Values>
+[[noreturn]] void fail(ErrorCode code, fmt::format_string<Values...> message, Values&&... values) {
+  throw_formatted(code, message.get(), fmt::make_format_args(values...));
 }
 
-template <class... Parts>
-[[noreturn]] void fail(ErrorCode code, const Parts&... parts) {
-  throw Error(code, concat(parts...));
-}
-
-/// For a peer that breaks the protocol. Whoever catches this drops that peer.
-template <class... Parts>
-[[noreturn]] void violation(const Parts&... parts) {
-  fail(ErrorCode::protocol, parts...);
+/// Throws for a peer that breaks the protocol. Whoever catches this drops that peer.
+template <class... Values>
+[[noreturn]] void violation(fmt::format_string<Values...> message, Values&&... values) {
+  fail(ErrorCode::protocol, message, std::forward<Values>(values)...);
 }
 
 /// Throws for the system call that has just set errno.

@@ -1,0 +1,104 @@
+// The pixel formats that the project knows. The elements' caps and Python's shapes follow from
+// this.
+#pragma once
+
+#include <string_view>
+
+#include "cudaring/layout.hpp"
+
+namespace cudaring::formats {
+
+/// What a format's planes are made of.
+struct Planes {
+  size_t count;
+  Samples first;
+  Samples others = {};
+  bool even_height = false;  ///< Whether GStreamer pads the height to an even one.
+};
+
+inline constexpr Planes gray_8{1, {1, 1}};
+inline constexpr Planes gray_16{1, {2, 1}};
+inline constexpr Planes packed_3x8{1, {1, 3}};
+inline constexpr Planes packed_4x8{1, {1, 4}};
+inline constexpr Planes packed_4x16{1, {2, 4}};
+inline constexpr Planes packed_32{1, {4, 1}};
+inline constexpr Planes packed_422{1, {1, 4, 1, 0}};
+inline constexpr Planes semi_planar_420_8{2, {1, 1}, {1, 2, 1, 1}, true};
+inline constexpr Planes semi_planar_420_16{2, {2, 1}, {2, 2, 1, 1}, true};
+inline constexpr Planes planar_420_8{3, {1, 1}, {1, 1, 1, 1}, true};
+inline constexpr Planes planar_420_16{3, {2, 1}, {2, 1, 1, 1}, true};
+inline constexpr Planes planar_422_8{3, {1, 1}, {1, 1, 1, 0}};
+inline constexpr Planes planar_422_16{3, {2, 1}, {2, 1, 1, 0}, true};
+inline constexpr Planes planar_3x8{3, {1, 1}, {1, 1}};
+inline constexpr Planes planar_3x16{3, {2, 1}, {2, 1}};
+inline constexpr Planes planar_4x8{4, {1, 1}, {1, 1}};
+
+struct Format {
+  std::string_view name;  ///< GStreamer's.
+  Planes planes;
+  /// The x of the first GStreamer 1.x whose CUDA memory can hold it. GStreamer has no call for
+  /// that.
+  unsigned cuda_memory_since;
+  /// Whether a tensor of this shape is taken to be in this format, if none is named.
+  bool is_implied = false;
+};
+
+inline constexpr unsigned never = ~0U;
+inline constexpr bool implied = true;
+
+/// In the order in which the elements prefer them.
+inline constexpr Format all[] = {
+    {"NV12", semi_planar_420_8, 24},
+    {"I420", planar_420_8, 24},
+    {"YV12", planar_420_8, 24},
+    {"NV21", semi_planar_420_8, 24},
+    {"P010_10LE", semi_planar_420_16, 24},
+    {"P012_LE", semi_planar_420_16, 24},
+    {"P016_LE", semi_planar_420_16, 24},
+    {"I420_10LE", planar_420_16, 24},
+    {"I420_12LE", planar_420_16, 24},
+    {"Y42B", planar_422_8, 24},
+    {"I422_10LE", planar_422_16, 24},
+    {"I422_12LE", planar_422_16, 24},
+    {"Y444", planar_3x8, 24},
+    {"Y444_10LE", planar_3x16, 24},
+    {"Y444_12LE", planar_3x16, 24},
+    {"Y444_16LE", planar_3x16, 24},
+    {"YUY2", packed_422, 24},
+    {"UYVY", packed_422, 24},
+    {"RGBA", packed_4x8, 24, implied},
+    {"BGRA", packed_4x8, 24},
+    {"ARGB", packed_4x8, 24},
+    {"ABGR", packed_4x8, 24},
+    {"RGBx", packed_4x8, 24},
+    {"BGRx", packed_4x8, 24},
+    {"RGB", packed_3x8, 24, implied},
+    {"BGR", packed_3x8, 24},
+    {"RGB10A2_LE", packed_32, 24},
+    {"BGR10A2_LE", packed_32, 24},
+    {"RGBP", planar_3x8, 24, implied},
+    {"BGRP", planar_3x8, 24},
+    {"GBR", planar_3x8, 24},
+    {"GBR_10LE", planar_3x16, 24},
+    {"GBR_12LE", planar_3x16, 24},
+    {"GBR_16LE", planar_3x16, 24},
+    {"GBRA", planar_4x8, 24},
+    {"VUYA", packed_4x8, 26},
+    {"ARGB64", packed_4x16, 28},
+    {"GRAY8", gray_8, never, implied},
+    {"GRAY16_LE", gray_16, never, implied},
+    {"xRGB", packed_4x8, never},
+    {"xBGR", packed_4x8, never},
+    {"AYUV", packed_4x8, never},
+    {"RGBA64_LE", packed_4x16, never, implied},
+};
+
+/// Null for a format that is not in the table.
+constexpr const Format* find(std::string_view name) {
+  for (const Format& format : all) {
+    if (format.name == name) return &format;
+  }
+  return nullptr;
+}
+
+}  // namespace cudaring::formats

@@ -1,0 +1,87 @@
+// Tagged records: a 32-bit tag, a 32-bit length and that many bytes, all little-endian. The
+// socket's messages are made of them, and so are the metadata and the stream data that the elements
+// send.
+#pragma once
+
+#include <bit>
+#include <cstring>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "base/fail.hpp"
+
+namespace cudaring {
+
+static_assert(std::endian::native == std::endian::little);
+
+inline constexpr size_t record_header_bytes = 2 * sizeof(uint32_t);
+
+template <class Plain>
+Bytes bytes_of(const Plain& value) {
+  static_assert(std::is_trivially_copyable_v<Plain>);
+  return std::as_bytes(std::span(&value, 1));
+}
+
+inline Bytes bytes_of(const std::string& text) {
+  return std::as_bytes(std::span(text));
+}
+
+inline void append_bytes(std::vector<std::byte>& out, Bytes bytes) {
+  const size_t start = out.size();
+  out.resize(start + bytes.size());
+  if (!bytes.empty()) std::memcpy(&out[start], bytes.data(), bytes.size());
+}
+
+/// Appends a record whose body is `head` followed by `tail`.
+inline void append_record(std::vector<std::byte>& out, uint32_t tag, Bytes head, Bytes tail = {}) {
+  append_bytes(out, bytes_of(tag));
+  append_bytes(out, bytes_of(static_cast<uint32_t>(head.size() + tail.size())));
+  append_bytes(out, head);
+  append_bytes(out, tail);
+}
+
+struct Record;
+
+/// Reads a peer's bytes from the front. Reading past their end is a violation.
+class Cursor {
+ public:
+  /// `complaint` is that violation's message.
+  Cursor(Bytes bytes, const char* complaint) : bytes_(bytes), complaint_(complaint) {}
+
+  [[nodiscard]] bool empty() const { return bytes_.empty(); }
+
+  Bytes take(size_t count) {
+    if (count > bytes_.size()) violation("{}", complaint_);
+    const Bytes front = bytes_.first(count);
+    bytes_ = bytes_.subspan(count);
+    return front;
+  }
+
+  template <class Plain>
+  Plain take() {
+    Plain value{};
+    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    return value;
+  }
+
+  Bytes rest() { return take(bytes_.size()); }
+  Record take_record();
+
+ private:
+  Bytes bytes_;
+  const char* complaint_;
+};
+
+struct Record {
+  uint32_t tag;
+  Cursor body;
+};
+
+inline Record Cursor::take_record() {
+  const auto tag = take<uint32_t>();
+  const auto size = take<uint32_t>();
+  return {tag, Cursor(take(size), complaint_)};
+}
+
+}  // namespace cudaring
