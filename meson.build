@@ -16,8 +16,8 @@ add_project_arguments('-Wno-missing-field-initializers', '-Wshadow', language: '
 # A frame's path is run with cold caches, where each call through a stub costs a miss or two.
 add_project_arguments('-fno-plt', '-fno-semantic-interposition', language: 'cpp')
 
-# Link-time optimization shortens that path. The tests link the same
-# objects with no flag, as only GCC with its own linkers can, and an archive's user might not.
+# Link-time optimization shortens that path. The tests link the same objects with no flag, which only
+# GCC with its own linkers can do. The user of a static library might have neither.
 frame_path_options = []
 if (
   get_option('lto')

@@ -4,11 +4,11 @@
 #include <gst/gst.h>
 
 #include <functional>
-#include <mutex>
 #include <string>
 #include <type_traits>
 #include <vector>
 
+#include "base/mutex.hpp"
 #include "gst/gobject/errors.hpp"
 #include "gst/gobject/ref.hpp"
 
@@ -45,7 +45,7 @@ class Element {
   static GstElementClass* parent_element() { return GST_ELEMENT_CLASS(parent_class_); }
 
   [[nodiscard]] Settings settings() const {
-    const std::scoped_lock lock(settings_mutex_);
+    const Lock lock(settings_mutex_);
     return settings_;
   }
 
@@ -55,7 +55,7 @@ class Element {
                           void (Self::*on_change)() = nullptr) {
     const auto get = [member](Self& self, GValue* value) { write(value, self.settings().*member); };
     const auto set = [member](Element& self, const GValue* value) {
-      const std::scoped_lock lock(self.settings_mutex_);
+      const Lock lock(self.settings_mutex_);
       read(value, self.settings_.*member);
     };
     add(klass, {spec, get, set, on_change});
@@ -160,8 +160,8 @@ class Element {
 
   static inline ParentClass* parent_class_ = nullptr;
   Parent* object_;
-  mutable std::mutex settings_mutex_;  // Innermost: nothing is called while it is held.
-  Settings settings_{};
+  mutable Mutex settings_mutex_;  // Innermost: nothing is called while it is held.
+  Settings settings_ GUARDED_BY(settings_mutex_){};
 };
 
 /// `klass->start = Virtual<&Sink::start>::call`. An exception becomes a bus error, and the

@@ -84,7 +84,7 @@ guint configure_pool(GstBufferPool* pool, GstCaps* caps, const Ref<GstCudaStream
 
 Ref<GstCudaContext> SharedContext::ensure(int device) {
   {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     wanted_device_ = device;
     if (!is_on(context_, device) && is_on(offered_, device)) context_ = offered_;
     if (is_on(context_, device)) return context_;
@@ -104,25 +104,25 @@ Ref<GstCudaContext> SharedContext::ensure(int device) {
   gst_cuda_ensure_element_context(element_, device, &found);
   searching = {};
   if (!found) fail(ErrorCode::cuda, "GStreamer could not create a CUDA context");
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return context_ = Ref(found);
 }
 
 Ref<GstCudaContext> SharedContext::get() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return context_;
 }
 
 void SharedContext::clear() {
   std::pair<Ref<GstCudaContext>, Ref<GstCudaContext>> old;  // Goes after the lock.
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   old = {std::move(context_), std::move(offered_)};
 }
 
 void SharedContext::offer(GstContext* context) {
   Ref<GstCudaContext> offered = cuda_context_in(context);
   if (!offered) return;
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (searching.first == this && !*searching.second && is_on(offered, wanted_device_)) {
     *searching.second = Ref(offered).release();
   }

@@ -3,8 +3,7 @@
 
 #include <gst/cuda/gstcuda.h>
 
-#include <mutex>
-
+#include "base/mutex.hpp"
 #include "cudaring/common.hpp"
 #include "gst/gobject/ref.hpp"
 
@@ -51,10 +50,10 @@ class SharedContext {
 
  private:
   GstElement* element_;
-  mutable std::mutex mutex_;  // Innermost.
-  Ref<GstCudaContext> context_;
-  Ref<GstCudaContext> offered_;
-  int wanted_device_ = -1;
+  mutable Mutex mutex_;  // Innermost.
+  Ref<GstCudaContext> context_ GUARDED_BY(mutex_);
+  Ref<GstCudaContext> offered_ GUARDED_BY(mutex_);
+  int wanted_device_ GUARDED_BY(mutex_) = -1;
 };
 
 }  // namespace cudaring::gst

@@ -84,17 +84,17 @@ void SlotMemory::reset(GstMemory* memory, guint flags) {
 }
 
 void WrapperCache::put(Ref<GstMemory> memory) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   memories_.push_back(std::move(memory));
 }
 
 void WrapperCache::put(Ref<GstBuffer> buffer) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   buffer_ = std::move(buffer);
 }
 
 Ref<GstMemory> WrapperCache::take_memory() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (memories_.empty()) return {};
   Ref<GstMemory> memory = std::move(memories_.back());
   memories_.pop_back();
@@ -102,7 +102,7 @@ Ref<GstMemory> WrapperCache::take_memory() {
 }
 
 Ref<GstBuffer> WrapperCache::take_buffer() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return std::move(buffer_);
 }
 

@@ -4,9 +4,9 @@
 #include <gst/video/video.h>
 
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "base/mutex.hpp"
 #include "cudaring/layout.hpp"
 #include "gst/memory/cuda_context.hpp"
 
@@ -71,9 +71,10 @@ class WrapperCache {
   Ref<GstBuffer> take_buffer();
 
  private:
-  std::mutex mutex_;
-  std::vector<Ref<GstMemory>> memories_;  // Several, if the slot was published more than once.
-  Ref<GstBuffer> buffer_;                 // With its memory in it.
+  Mutex mutex_;
+  std::vector<Ref<GstMemory>> memories_
+      GUARDED_BY(mutex_);                     // Several, if the slot was published more than once.
+  Ref<GstBuffer> buffer_ GUARDED_BY(mutex_);  // With its memory in it.
 };
 
 }  // namespace cudaring::gst

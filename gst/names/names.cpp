@@ -1,7 +1,6 @@
 #include "gst/names/names.hpp"
 
 #include <array>
-#include <mutex>
 
 #include "gst/elements.hpp"
 #include "gst/gobject/ref.hpp"

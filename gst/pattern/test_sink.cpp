@@ -5,6 +5,7 @@
 
 #include <deque>
 
+#include "base/mutex.hpp"
 #include "gst/elements.hpp"
 #include "gst/gobject/element.hpp"
 #include "gst/gobject/properties.hpp"
@@ -53,7 +54,7 @@ class TestSink final : public Element<TestSink, Settings, GstBaseSink, GstBaseSi
     add_reading(
         klass,
         [](TestSink& self, GValue* value) {
-          const std::scoped_lock lock(self.mutex_);
+          const Lock lock(self.mutex_);
           g_value_take_boxed(value, self.tally_.to_structure());
         },
         g_param_spec_boxed("test-stats", "Test statistics",
@@ -79,7 +80,7 @@ class TestSink final : public Element<TestSink, Settings, GstBaseSink, GstBaseSi
   gboolean start() {
     given_ = settings();
     pending_.clear();
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     tally_ = {};
     return TRUE;
   }
@@ -87,7 +88,7 @@ class TestSink final : public Element<TestSink, Settings, GstBaseSink, GstBaseSi
   gboolean stop() {
     settle(0);
     patterns_ = {};
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     if (!given_.silent) g_print("%s: %s\n", GST_OBJECT_NAME(object()), tally_.summary().c_str());
     return TRUE;
   }
@@ -134,7 +135,7 @@ class TestSink final : public Element<TestSink, Settings, GstBaseSink, GstBaseSi
         verdict = Tally::Verdict::unfinished;
       }
       {
-        const std::scoped_lock lock(mutex_);
+        const Lock lock(mutex_);
         tally_.count(check.number, verdict,
                      check.capture_time_ns == no_time ? no_time : now - check.capture_time_ns, now);
       }
@@ -156,8 +157,8 @@ class TestSink final : public Element<TestSink, Settings, GstBaseSink, GstBaseSi
   std::deque<Check> pending_;
   size_t started_ = 0;
 
-  std::mutex mutex_;  // Guards tally_. Innermost.
-  Tally tally_;
+  Mutex mutex_;  // Innermost.
+  Tally tally_ GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -3,8 +3,7 @@
 //   gst-launch-1.0 cudaringtestsrc is-live=true ! cudaipcsink
 #include <gst/base/gstpushsrc.h>
 
-#include <condition_variable>
-
+#include "base/mutex.hpp"
 #include "gst/elements.hpp"
 #include "gst/gobject/clock.hpp"
 #include "gst/gobject/element.hpp"
@@ -77,7 +76,7 @@ class TestSource final : public Element<TestSource, Settings, GstPushSrc, GstPus
   }
 
   gboolean set_unlocked(bool unlocked) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     unlocked_ = unlocked;
     changed_.notify_all();
     return TRUE;
@@ -170,9 +169,10 @@ class TestSource final : public Element<TestSource, Settings, GstPushSrc, GstPus
       next_pts_ = now ? std::max<int64_t>(now->running_ns, 0) : 0;
     }
     if (!now) return true;
-    std::unique_lock lock(mutex_);
+    const Lock lock(mutex_);
     const std::chrono::nanoseconds early(static_cast<int64_t>(next_pts_) - now->running_ns);
-    return !changed_.wait_for(lock, early, [&] { return unlocked_; });
+    for (const Deadline due(early); !unlocked_ && !due.passed();) changed_.wait(mutex_, due);
+    return !unlocked_;
   }
 
   SharedContext context_;
@@ -185,9 +185,9 @@ class TestSource final : public Element<TestSource, Settings, GstPushSrc, GstPus
   guint64 number_ = 0;
   GstClockTime next_pts_ = GST_CLOCK_TIME_NONE;
 
-  std::mutex mutex_;  // Guards unlocked_. Innermost.
-  std::condition_variable changed_;
-  bool unlocked_ = false;
+  Mutex mutex_;  // Innermost.
+  ConditionVariable changed_;
+  bool unlocked_ GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace

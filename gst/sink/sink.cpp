@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "base/mutex.hpp"
 #include "cudaring/gpu.hpp"
 #include "gst/elements.hpp"
 #include "gst/gobject/element.hpp"
@@ -73,7 +74,7 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
     }
     const Ref<GstCudaContext> cuda = on_gpu ? context_.ensure(given.device) : Ref<GstCudaContext>();
     // Locked first: the producer's thread may report a consumer before `producer_` is assigned.
-    std::unique_lock lock(mutex_);
+    Lock lock(mutex_);
     publisher_.emplace(element(),
                        ProducerOptions{.address = given.address,
                                        .sync_mode = given.sync_mode,
@@ -99,7 +100,7 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
                     " copies, in %s memory",
                     last.frames, last.copies, std::string(to_string(last.memory)).c_str());
     {
-      const std::scoped_lock lock(mutex_);
+      const Lock lock(mutex_);
       producer_.reset();
       last_stats_ = std::move(last_fields);
     }
@@ -251,12 +252,12 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
   }
 
   [[nodiscard]] std::shared_ptr<Producer> producer() const {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     return producer_;
   }
 
   [[nodiscard]] Fields stats() const {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     return producer_ ? producer_->all_stats() : last_stats_;
   }
 
@@ -269,9 +270,9 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
   guint awaited_consumers_ = 0;
   std::optional<EosListener> eos_listener_;
 
-  mutable std::mutex mutex_;  // Guards the rest, for other threads. Taken before the producer's.
-  std::shared_ptr<Producer> producer_;
-  Fields last_stats_ = to_fields(ProducerStats());
+  mutable Mutex mutex_;  // Taken before the producer's.
+  std::shared_ptr<Producer> producer_ GUARDED_BY(mutex_);
+  Fields last_stats_ GUARDED_BY(mutex_) = to_fields(ProducerStats());
 };
 
 void Sink::describe(GstBaseSinkClass* klass) {

@@ -3,6 +3,7 @@
 //   gst-launch-1.0 cudaipcsrc address=/tmp/camera ! videoconvert ! autovideosink
 #include <atomic>
 
+#include "base/mutex.hpp"
 #include "gst/elements.hpp"
 #include "gst/gobject/element.hpp"
 #include "gst/gobject/properties.hpp"
@@ -95,7 +96,7 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
     const SourceSettings given = settings();
     GST_INFO_OBJECT(object(), "Waiting for a producer at %s", printable(given.address).c_str());
     // Locked first: the consumer's thread may report a connection before this is assigned.
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     stream_ = std::make_shared<SourceStream>(base(), given, context_);
     return TRUE;
   }
@@ -106,7 +107,7 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
     unpushed_ = {};
     last->consumer().close();
     last->clear();
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     last_stats_ = last->consumer().all_stats();
     stream_.reset();
     return TRUE;
@@ -170,30 +171,30 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
     return filtered(offers ? offers : all_caps(Memory::cuda), filter);
   }
 
-  gboolean negotiate() { return stream_->negotiate(); }
+  gboolean negotiate() { return streaming().negotiate(); }
 
   gboolean decide_allocation(GstQuery* query) {
-    stream_->decide_allocation(query);
+    streaming().decide_allocation(query);
     return TRUE;
   }
 
   GstFlowReturn create(GstBuffer** buffer) {
-    if (stream_->has_left()) {
+    if (streaming().has_left()) {
       if (GST_PAD_IS_EOS(GST_BASE_SRC_PAD(base()))) return GST_FLOW_EOS;
       // A flush has undone the EOS.
       stop();
       start();
       if (flushing_) return GST_FLOW_FLUSHING;
     }
-    GstFlowReturn flow = unpushed_ ? GST_FLOW_OK : stream_->next(unpushed_);
+    GstFlowReturn flow = unpushed_ ? GST_FLOW_OK : streaming().next(unpushed_);
     // A pause is waited out here. If it were over by the time that this returned FLUSHING, the base
     // class would stop streaming for good.
     while (flow == GST_FLOW_FLUSHING && !flushing_ &&
            !GST_PAD_IS_FLUSHING(GST_BASE_SRC_PAD(base()))) {
-      stream_->consumer().resume();
+      streaming().consumer().resume();
       if (flushing_) break;
       flow = gst_base_src_wait_playing(base());
-      if (flow == GST_FLOW_OK) flow = stream_->next(unpushed_);
+      if (flow == GST_FLOW_OK) flow = streaming().next(unpushed_);
     }
     if (flow == GST_FLOW_OK) *buffer = Ref(unpushed_).release();
     return flow;
@@ -209,12 +210,15 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
   }
 
   [[nodiscard]] std::shared_ptr<SourceStream> stream() const {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     return stream_;
   }
 
+  /// For the streaming thread. It needs no lock, since it runs only between start() and stop().
+  [[nodiscard]] SourceStream& streaming() const LOCKS_UNCHECKED { return *stream_; }
+
   [[nodiscard]] Fields stats() const {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     return stream_ ? stream_->consumer().all_stats() : last_stats_;
   }
 
@@ -228,11 +232,9 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
   /// it is accepted, and given again otherwise.
   Ref<GstBuffer> unpushed_;
 
-  /// Guards the rest, but for the streaming thread, which runs only between start() and stop().
-  /// Taken before the consumer's own.
-  mutable std::mutex mutex_;
-  std::shared_ptr<SourceStream> stream_;
-  Fields last_stats_ = to_fields(ConsumerStats());
+  mutable Mutex mutex_;  // Taken before the consumer's own.
+  std::shared_ptr<SourceStream> stream_ GUARDED_BY(mutex_);
+  Fields last_stats_ GUARDED_BY(mutex_) = to_fields(ConsumerStats());
 };
 
 void Source::describe(GstPushSrcClass* klass) {
@@ -289,10 +291,11 @@ void Source::add_properties(GstPushSrcClass* klass) {
               g_param_spec_enum("io-mode", "I/O mode",
                                 "When downstream gets a copy, and not the shared frame",
                                 enum_type("GstCudaRingIoMode", io_modes), 2, set_when_stopped));
-  add_setting(klass, &Settings::connection_timeout_s,
-              g_param_spec_uint("connection-timeout", "Connection timeout",
-                                "Seconds to wait for the first producer (0 = for ever)", 0,
-                                G_MAXINT, 5, set_when_stopped));
+  add_setting(
+      klass, &Settings::connection_timeout_s,
+      g_param_spec_uint("connection-timeout", "Connection timeout",
+                        "Seconds to wait for the first producer (0 = for ever)", 0, G_MAXINT,
+                        defaults.connection_timeout / std::chrono::seconds(1), set_when_stopped));
   add_setting(
       klass, &Settings::reconnect,
       g_param_spec_enum("reconnect", "Reconnect", "What happens when the producer goes",

@@ -55,12 +55,12 @@ SourceStream::SourceStream(GstBaseSrc* source, SourceSettings settings, SharedCo
                  .on_event = [this](const ConsumerEvent& event) { report(event); }}) {}
 
 Ref<GstCaps> SourceStream::offers() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return offers_;
 }
 
 GstClockTime SourceStream::queue_time() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (settings_.delivery == Delivery::lossless || !GST_CLOCK_TIME_IS_VALID(frame_duration_)) {
     return GST_CLOCK_TIME_NONE;
   }
@@ -175,7 +175,7 @@ GstFlowReturn SourceStream::deliver(Ref<GstBuffer>& buffer) {
   push_events();
   if (dropped) post_qos(buffer.get());
 
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   last_delivered_ = {sequence, GST_BUFFER_PTS(buffer.get())};
   return GST_FLOW_OK;
 }
@@ -194,7 +194,7 @@ bool SourceStream::negotiate() {
   restamper_.set_frame_period(static_cast<int64_t>(duration));
   bool new_rate = false;
   {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     offers_ = offers;
     new_rate = std::exchange(frame_duration_, duration) != duration;
   }
@@ -263,8 +263,7 @@ void SourceStream::report(const ConsumerEvent& event) {
   const auto element = Ref<GstElement>::share(GST_ELEMENT_CAST(source_));
   const std::string address = printable(settings_.address);
   std::string text = event.message;
-  if (const std::scoped_lock lock(mutex_);
-      std::ranges::count(event.unfinished, last_delivered_.first) > 0) {
+  if (const Lock lock(mutex_); std::ranges::count(event.unfinished, last_delivered_.first) > 0) {
     text += take_string(
         g_strdup_printf(" (PTS %" GST_TIME_FORMAT ")", GST_TIME_ARGS(last_delivered_.second)));
   }

@@ -2,8 +2,7 @@
 
 #include <gst/base/gstbasesrc.h>
 
-#include <mutex>
-
+#include "base/mutex.hpp"
 #include "gst/gobject/errors.hpp"
 #include "gst/metadata/event_log.hpp"
 #include "gst/source/buffer_factory.hpp"
@@ -79,10 +78,11 @@ class SourceStream {
   bool warned_of_max_held_ = false;
   const int64_t started_ns_ = now_ns();
 
-  mutable std::mutex mutex_;  // Guards the next three, which other threads read. Innermost.
-  Ref<GstCaps> offers_;
-  GstClockTime frame_duration_ = GST_CLOCK_TIME_NONE;
-  std::pair<uint64_t, GstClockTime> last_delivered_;  // Its sequence number and its PTS.
+  mutable Mutex mutex_;  // Innermost.
+  Ref<GstCaps> offers_ GUARDED_BY(mutex_);
+  GstClockTime frame_duration_ GUARDED_BY(mutex_) = GST_CLOCK_TIME_NONE;
+  std::pair<uint64_t, GstClockTime> last_delivered_
+      GUARDED_BY(mutex_);  // Its sequence number and its PTS.
 
   Consumer consumer_;  // Last, since its thread uses the rest.
 };

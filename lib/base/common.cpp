@@ -4,6 +4,7 @@
 
 #include <ctime>
 
+#include "base/enum_names.hpp"
 #include "cudaring/error.hpp"
 
 namespace cudaring {
@@ -60,25 +61,15 @@ std::string_view version() noexcept {
 }
 
 std::string_view to_string(Memory memory) noexcept {
-  return memory == Memory::cuda ? "cuda" : "host";
+  return name_of(memory);
 }
 
 std::string_view to_string(SyncMode mode) noexcept {
-  switch (mode) {
-    case SyncMode::timeline: return "timeline";
-    case SyncMode::event: return "event";
-    case SyncMode::stream: return "stream";
-  }
-  return "unknown";
+  return name_of(mode);
 }
 
 std::string_view to_string(Delivery delivery) noexcept {
-  switch (delivery) {
-    case Delivery::drop_oldest: return "drop-oldest";
-    case Delivery::latest: return "latest";
-    case Delivery::lossless: return "lossless";
-  }
-  return "unknown";
+  return name_of(delivery);
 }
 
 }  // namespace cudaring

@@ -37,7 +37,7 @@ void Copier::copy(const memory::Copy& copy, Stream stream) const {
 std::shared_ptr<MappedSlot> Copier::allocate_clone(size_t bytes) {
   const size_t size = allocator_->block_size(bytes);
   {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     const auto spare = std::ranges::find(spare_clones_, size,
                                          [](const auto& clone) { return clone->block->size(); });
     if (spare != spare_clones_.end()) {
@@ -58,7 +58,7 @@ void Copier::mark_written(MappedSlot& clone, Stream stream) const {
 
 void Copier::keep_for_next_clone(std::shared_ptr<MappedSlot> clone) {
   std::shared_ptr<MappedSlot> oldest;  // Freed after the lock.
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   spare_clones_.push_back(std::move(clone));
   if (spare_clones_.size() <= max_spare_clones) return;
   oldest = std::move(spare_clones_.front());

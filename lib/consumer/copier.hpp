@@ -1,9 +1,9 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "base/mutex.hpp"
 #include "consumer/counters.hpp"
 #include "cuda/handles.hpp"
 #include "memory/block.hpp"
@@ -63,8 +63,8 @@ class Copier {
   const cuda::OwnedStream own_stream_;
   const std::shared_ptr<Copier> on_host_;
 
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<MappedSlot>> spare_clones_;
+  Mutex mutex_;
+  std::vector<std::shared_ptr<MappedSlot>> spare_clones_ GUARDED_BY(mutex_);
 };
 
 }  // namespace cudaring::consumer

@@ -6,6 +6,7 @@
 #include "base/fail.hpp"
 #include "base/probe.hpp"
 #include "consumer/frame_importer.hpp"
+#include "ring/options.hpp"
 
 namespace cudaring {
 namespace {
@@ -111,6 +112,10 @@ const Layout& Frame::layout() const {
 
 const FrameInfo& Frame::info() const {
   return impl().entry.info;
+}
+
+Fields Frame::all_info() const {
+  return ring::all_fields(info());
 }
 
 Memory Frame::memory() const {

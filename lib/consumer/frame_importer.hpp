@@ -6,6 +6,7 @@
 
 #include "consumer/connection.hpp"
 #include "consumer/copier.hpp"
+#include "cudaring/frame.hpp"
 #include "os/fork.hpp"
 #include "sync/waiter.hpp"
 

@@ -9,12 +9,12 @@ TimelineReader::TimelineReader(std::shared_ptr<const os::Mapping> page,
       has_timeline_(welcome.memory == Memory::cuda && welcome.sync_mode == SyncMode::timeline) {}
 
 TimelineReader::Reading TimelineReader::read() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return settled_ ? *settled_ : Reading{header_.timeline.load(), header_.last_offered.load()};
 }
 
 void TimelineReader::settle() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   settled_ = {header_.timeline.load(), header_.last_offered.load(), true};
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "base/mutex.hpp"
 #include "cudaring/frame.hpp"
 #include "os/shared_memory.hpp"
 #include "ring/messages.hpp"
@@ -49,8 +49,8 @@ class TimelineReader {
   const bool has_timeline_;
   std::atomic<bool> producer_lost_ = false;
 
-  mutable std::mutex mutex_;  // Innermost.
-  std::optional<Reading> settled_;
+  mutable Mutex mutex_;  // Innermost.
+  std::optional<Reading> settled_ GUARDED_BY(mutex_);
 };
 
 }  // namespace cudaring::consumer

@@ -12,20 +12,21 @@ namespace cudaring::consumer {
 /// streams. It runs only while streams wait. Not thread-safe.
 class WriteWatchdog {
  public:
-  static constexpr std::chrono::seconds longest_write{10};
-
-  /// A stream is about to wait. Says whether that starts the watchdog.
+  /// A stream is about to wait. Says whether that has started the watchdog.
   bool note_wait() {
     waited_since_check_ = true;
-    return !std::exchange(running_, true);
+    if (next_check_ != Deadline()) return false;
+    next_check_ = Deadline(check_period);
+    return true;
   }
 
-  [[nodiscard]] bool running() const { return running_; }
+  /// When check() is due. That is never while the watchdog does not run.
+  [[nodiscard]] Deadline next_check() const { return next_check_; }
 
-  /// Called now and then while running(), with the held frames that are not written yet. One that
-  /// stays unwritten is a violation.
+  /// Takes the held frames that are not written yet. One that stays unwritten is a violation.
   void check(const std::vector<uint64_t>& unwritten) {
-    running_ = std::exchange(waited_since_check_, false) || !unwritten.empty();
+    const bool runs_on = std::exchange(waited_since_check_, false) || !unwritten.empty();
+    next_check_ = runs_on ? Deadline(check_period) : Deadline();
     if (unwritten.empty()) return;
     if (std::exchange(oldest_, unwritten[0]) != unwritten[0]) {
       oldest_due_ = Deadline(longest_write);
@@ -35,7 +36,10 @@ class WriteWatchdog {
   }
 
  private:
-  bool running_ = false;
+  static constexpr std::chrono::seconds longest_write{10};
+  static constexpr std::chrono::seconds check_period{1};
+
+  Deadline next_check_;
   bool waited_since_check_ = false;
   uint64_t oldest_ = 0;
   Deadline oldest_due_;

@@ -3,22 +3,32 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <mutex>
 #include <vector>
 
 #include "base/fail.hpp"
+#include "base/mutex.hpp"
 
 namespace cudaring::os {
 namespace {
 
 struct Guarded {
-  std::mutex mutex;
-  std::vector<int> fds;
+  Mutex mutex;
+  std::vector<int> fds GUARDED_BY(mutex);
 };
 
 Guarded& guarded();
 
-void close_in_child() {
+// These three are the handlers of fork(), which hold the mutex from before it until after it.
+
+void lock_before_fork() LOCKS_UNCHECKED {
+  guarded().mutex.lock();
+}
+
+void unlock_in_parent() LOCKS_UNCHECKED {
+  guarded().mutex.unlock();
+}
+
+void close_in_child() LOCKS_UNCHECKED {
   for (const int fd : guarded().fds) close(fd);
   guarded().fds.clear();
   guarded().mutex.unlock();
@@ -27,8 +37,7 @@ void close_in_child() {
 Guarded& guarded() {
   // Never destroyed: a descriptor may be closed during exit.
   static Guarded* const instance = [] {
-    pthread_atfork([] { guarded().mutex.lock(); }, [] { guarded().mutex.unlock(); },
-                   close_in_child);
+    pthread_atfork(lock_before_fork, unlock_in_parent, close_in_child);
     return new Guarded;
   }();
   return *instance;
@@ -39,7 +48,7 @@ Guarded& guarded() {
 Fd::~Fd() {
   if (fork_.is_copy()) return;
   if (guarded_) {
-    const std::scoped_lock lock(guarded().mutex);
+    const Lock lock(guarded().mutex);
     std::erase(guarded().fds, fd_);
     close(fd_);
   } else if (fd_ >= 0) {
@@ -53,7 +62,7 @@ Fd Fd::checked(int result, std::string_view call) {
 }
 
 void Fd::close_in_forked_children() {
-  const std::scoped_lock lock(guarded().mutex);
+  const Lock lock(guarded().mutex);
   guarded().fds.push_back(fd_);
   guarded_ = true;
 }

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <mutex>
 #include <vector>
 
+#include "base/mutex.hpp"
 #include "os/fork.hpp"
 
 namespace cudaring::os {
@@ -24,14 +24,14 @@ struct FileWatch::Shared {
   }
 
   const ForkWitness fork;
-  std::mutex mutex;
-  Fd inotify;
-  std::vector<const Wakeup*> wakeups;
+  Mutex mutex;
+  Fd inotify GUARDED_BY(mutex);
+  std::vector<const Wakeup*> wakeups GUARDED_BY(mutex);
 };
 
 FileWatch::FileWatch(const std::filesystem::path& file, const Wakeup& wakeup)
     : shared_(Shared::of_this_process()), wakeup_(wakeup) {
-  const std::scoped_lock lock(shared_.mutex);
+  const Lock lock(shared_.mutex);
   shared_.wakeups.push_back(&wakeup_);
   if (!shared_.inotify) shared_.inotify = Fd(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
   // Deleting a file that is in use changes only its link count, which is an attribute. The kernel
@@ -42,14 +42,14 @@ FileWatch::FileWatch(const std::filesystem::path& file, const Wakeup& wakeup)
 }
 
 FileWatch::~FileWatch() {
-  const std::scoped_lock lock(shared_.mutex);
+  const Lock lock(shared_.mutex);
   shared_.wakeups.erase(std::ranges::find(shared_.wakeups, &wakeup_));
 }
 
 void FileWatch::dispatch() const {
   std::array<char, 4096> events;
   if (read(fd_, events.data(), events.size()) <= 0) return;
-  const std::scoped_lock lock(shared_.mutex);
+  const Lock lock(shared_.mutex);
   for (const Wakeup* const wakeup : shared_.wakeups) wakeup->signal();
 }
 

@@ -3,12 +3,12 @@
 #include <pthread.h>
 
 #include <csignal>
-#include <mutex>
 #include <system_error>
 #include <thread>
 #include <utility>
 
 #include "base/fail.hpp"
+#include "base/mutex.hpp"
 #include "base/scope_exit.hpp"
 
 namespace cudaring::os {
@@ -52,7 +52,7 @@ class CallbackThread {
 
   template <class Body>
   void start(const char* name, Body body) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     thread_ = start_thread(name, [this, body = std::move(body)] {
       current = this;
       body();
@@ -62,14 +62,14 @@ class CallbackThread {
   /// Waits for it to end, unless this is that thread. Any number of threads may call it.
   void join() noexcept {
     if (current == this) return;
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     finish_thread(thread_);
   }
 
  private:
   static inline thread_local const CallbackThread* current = nullptr;
-  std::mutex mutex_;
-  std::thread thread_;
+  Mutex mutex_;
+  std::thread thread_ GUARDED_BY(mutex_);
 };
 
 }  // namespace cudaring::os

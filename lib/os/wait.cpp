@@ -56,6 +56,13 @@ void Wakeup::clear() const noexcept {
   read_counter(fd_);
 }
 
+short Wakeup::sleep(Deadline deadline, int other) const {
+  std::array<pollfd, 2> fds{{{fd(), POLLIN, 0}, {other, POLLIN, 0}}};
+  wait(fds, deadline);
+  if (fds[0].revents != 0) clear();
+  return fds[1].revents;
+}
+
 Timer::Timer()
     : fd_(Fd::checked(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
                       "timerfd_create")) {}

@@ -29,6 +29,10 @@ class Wakeup {
   void clear() const noexcept;
   [[nodiscard]] int fd() const noexcept { return fd_.get(); }
 
+  /// Sleeps until signal(), which it then clears, the deadline, or something to read on `other`.
+  /// Gives what poll() said of `other`.
+  short sleep(Deadline deadline, int other = -1) const;
+
  private:
   Fd fd_;
 };

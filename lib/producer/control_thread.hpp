@@ -1,13 +1,12 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
 #include <memory>
 #include <optional>
 
-#include "os/endpoint.hpp"
 #include "os/thread.hpp"
 #include "producer/producer_state.hpp"
+#include "ring/control/acceptor.hpp"
 
 namespace cudaring::producer {
 
@@ -16,9 +15,10 @@ namespace cudaring::producer {
 class ControlThread {
  public:
   /// Listens, and starts the thread.
-  static std::shared_ptr<ControlThread> start(const std::shared_ptr<ProducerState>& state);
+  static std::shared_ptr<ControlThread> start(std::shared_ptr<ProducerState> state,
+                                              const os::Address& address);
 
-  explicit ControlThread(std::shared_ptr<ProducerState> state);
+  ControlThread(std::shared_ptr<ProducerState> state, const os::Address& address);
 
   /// Ends the thread and frees the address. Admitted consumers stay in the state.
   void stop() noexcept;
@@ -27,33 +27,17 @@ class ControlThread {
   void join() noexcept { thread_.join(); }
 
  private:
-  /// Connected, and yet to say hello.
-  struct Stranger {
-    os::Socket socket;
-    Deadline deadline;
-  };
-
   void run();
-  void serve();
-  void accept_strangers();
-  bool greet(os::Socket& socket);
-  void turn_away(const os::Socket& socket, const Error& reason);
-  bool resume_sending(Peer& peer);
+  void poll_once();
   void read_messages(Peer& peer);
-  void remove(Peer& peer);
-  void reclaim_slots();
+  void do_chores();
   void shut_down(const Error& error);
-  void report_events();
 
-  std::shared_ptr<ProducerState> state_;
-  std::optional<os::Endpoint> endpoint_;
-  std::deque<Stranger> strangers_;
-  Deadline accept_again_{Timeout(0)};
-  Deadline warn_again_{Timeout(0)};
-  Deadline next_housekeeping_;
+  const std::shared_ptr<ProducerState> state_;
+  std::optional<control::Acceptor> acceptor_;  // Empty once the producer has stopped or failed.
+  Deadline next_chores_;
   Deadline next_send_;
-  bool watching_gpu_ = false;
-  uint64_t sequence_seen_ = 0;
+  uint64_t activity_seen_ = 0;
   std::atomic<bool> stopping_ = false;
   os::CallbackThread thread_;
 };

@@ -5,100 +5,101 @@
 #include "producer/control_thread.hpp"
 #include "producer/publisher.hpp"
 #include "ring/messages.hpp"
+#include "ring/options.hpp"
 
 namespace cudaring {
 
 struct Producer::Impl {
   explicit Impl(ProducerOptions options)
-      : state(std::make_shared<producer::ProducerState>(std::move(options))),
+      : address(options.address),
+        state(std::make_shared<producer::ProducerState>(std::move(options))),
         publisher(*state),
-        server(producer::ControlThread::start(state)) {}
+        thread(producer::ControlThread::start(state, address)) {}
 
   /// Itself, unless this is a forked child.
   Impl& original() {
-    state->fork.check_original("A producer");
+    fork.check_original("A producer");
     return *this;
   }
 
-  void set_interrupted(bool interrupted) const {
-    if (state->fork.is_copy()) return;
-    const std::scoped_lock lock(state->mutex);
-    state->interrupted = interrupted;
-    state->notify_waiters();
+  /// Waits for the GPU's writes, and says whether all of them have landed.
+  [[nodiscard]] bool drain() const noexcept {
+    bool written = false;
+    never_throw([&] {
+      if (const sync::Signaller* const gpu = state->backend().signaller()) gpu->drain();
+      written = true;
+    });
+    return written;
   }
 
   /// With `clean`, consumers see an end. Otherwise they see a loss, with the `reason` if there is
   /// one.
   void stop(bool clean, std::string_view reason = {}) {
-    if (state->fork.is_copy()) return;
-    if (stopping.exchange(true)) return server->join();
-    server->stop();
-    std::unique_lock lock(state->mutex);
-    if (state->stopped) {
-      clean = false;
-    } else {
-      state->stopped.emplace(ErrorCode::closed,
-                             fmt::format("The producer at {} is closed", state->options.address));
-    }
-    state->notify_waiters();
-    lock.unlock();
+    if (fork.is_copy()) return;
+    if (stopping.exchange(true)) return thread->join();
+    thread->stop();
+    const bool was_running = state->stop(
+        Error(ErrorCode::closed, fmt::format("The producer at {} is closed", address.text())));
     publisher.wait_until_unused();
 
-    bool written = !state->signaller;
-    if (clean && !written) {
-      never_throw([&] {
-        state->signaller->drain();
-        written = true;
-      });
-    }
-
-    lock.lock();
-    if (clean && written) {
-      state->flush_backlogs();
-      state->entries.mark_ended({});
+    if (clean && was_running && drain()) {
+      state->mark_closed();
     } else if (!reason.empty()) {
       const auto message =
           ring::encode(ring::Failure{std::string(reason.substr(0, ring::max_reason_bytes))});
-      for (const auto& peer : state->peers) (void)peer->socket.send(message);
+      for (const auto& peer : state->consumers()) (void)peer->socket.send(message);
     }
     probe::step("producer.closing");
-    producer::Peers peers = std::exchange(state->peers, {});
-    producer::SlotRecords slots = state->pool.remove_all();
-    lock.unlock();
-    peers.clear();  // The hang-up is what wakes them.
-    state->dispose(std::move(slots));
+    state->remove_consumers().clear();  // The hang-up is what wakes them.
+    state->backend().dispose(state->remove_slots());
   }
 
-  std::shared_ptr<producer::ProducerState> state;
+  const os::ForkWitness fork;
+  const os::Address address;
+  const std::shared_ptr<producer::ProducerState> state;
   producer::Publisher publisher;
-  std::shared_ptr<producer::ControlThread> server;
+  const std::shared_ptr<producer::ControlThread> thread;
   std::atomic<bool> stopping = false;
 };
 
-Producer::Producer(ProducerOptions options) : impl_(std::make_unique<Impl>(std::move(options))) {}
+Producer::Producer(ProducerOptions options) : Producer(std::move(options), {}) {}
+
+Producer::Producer(ProducerOptions options, const Fields& more)
+    : impl_(std::make_unique<Impl>(ring::completed(std::move(options), more))) {}
 
 Producer::~Producer() {
-  impl_->state->fork.is_copy() ? os::abandon(impl_) : close();
+  impl_->fork.is_copy() ? os::abandon(impl_) : close();
 }
 
 Memory Producer::memory() const {
-  return impl_->state->memory();
+  return impl_->state->backend().memory();
 }
 
 int Producer::device() const {
-  return impl_->state->device;
+  return impl_->state->backend().device();
 }
 
 Stream Producer::stream() const {
-  return impl_->state->signaller ? impl_->state->signaller->stream() : nullptr;
+  const sync::Signaller* const gpu = impl_->state->backend().signaller();
+  return gpu ? gpu->stream() : nullptr;
 }
 
 std::optional<Slot> Producer::acquire(const Layout& layout, Stream stream) {
-  return impl_->original().publisher.acquire(layout, stream, producer::Publisher::Use::lend);
+  return impl_->original().publisher.acquire(layout, stream, producer::ProducerState::Use::lend);
 }
 
 Status Producer::publish(const Slot& slot, const FrameInfo& info, Stream stream, Timeout timeout) {
   return impl_->original().publisher.publish(Slot::Impl::of(slot), info, stream, Deadline(timeout));
+}
+
+Status Producer::publish(const Slot& slot, const FrameInfo& info, Stream stream, Timeout timeout,
+                         const Fields& more) {
+  return publish(slot, ring::completed(info, more), stream, timeout);
+}
+
+Status Producer::publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info,
+                              Timeout timeout, const Fields& more) {
+  return publish_copy(layout, source, ring::completed(info, more), timeout);
 }
 
 Status Producer::publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info,
@@ -107,7 +108,8 @@ Status Producer::publish_copy(const Layout& layout, const CopySource& source, co
 }
 
 void Producer::synchronize() {
-  if (const auto& signaller = impl_->original().state->signaller) signaller->drain();
+  if (const sync::Signaller* const gpu = impl_->original().state->backend().signaller())
+    gpu->drain();
 }
 
 void Producer::skip() {
@@ -116,15 +118,7 @@ void Producer::skip() {
 
 Status Producer::wait_for_consumers(uint32_t count, Timeout timeout) {
   check_limit("the number of consumers to wait for", count, limits::consumers, "consumers");
-  producer::ProducerState& state = *impl_->original().state;
-  const Deadline deadline(timeout);
-  std::unique_lock lock(state.mutex);
-  while (state.num_consumers() < count) {
-    if (state.interrupted || state.stopped) return Status::interrupted;
-    if (deadline.passed()) return Status::timeout;
-    state.changed.wait_for(lock, std::min<Timeout>(deadline.remaining(), std::chrono::hours(24)));
-  }
-  return Status::ok;
+  return impl_->original().state->wait_for_consumers(count, Deadline(timeout));
 }
 
 Status Producer::finish(Timeout timeout, Bytes stream_data) {
@@ -132,11 +126,11 @@ Status Producer::finish(Timeout timeout, Bytes stream_data) {
 }
 
 void Producer::interrupt() {
-  impl_->set_interrupted(true);
+  if (!impl_->fork.is_copy()) impl_->state->set_interrupted(true);
 }
 
 void Producer::resume() {
-  impl_->set_interrupted(false);
+  if (!impl_->fork.is_copy()) impl_->state->set_interrupted(false);
 }
 
 void Producer::close() noexcept {
@@ -152,18 +146,15 @@ void Producer::abort(std::string_view reason) noexcept {
 }
 
 uint32_t Producer::num_consumers() const {
-  const std::scoped_lock lock(impl_->original().state->mutex);
-  return impl_->state->num_consumers();
+  return impl_->original().state->num_consumers();
 }
 
 ProducerStats Producer::stats() const {
-  const std::scoped_lock lock(impl_->original().state->mutex);
-  return ring::released_part(impl_->state->stats());
+  return ring::released_part(impl_->original().state->stats());
 }
 
 Fields Producer::all_stats() const {
-  const std::scoped_lock lock(impl_->original().state->mutex);
-  return ring::all_fields(impl_->state->stats());
+  return ring::all_fields(impl_->original().state->stats());
 }
 
 }  // namespace cudaring

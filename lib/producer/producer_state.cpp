@@ -1,43 +1,22 @@
 #include "producer/producer_state.hpp"
 
 #include <algorithm>
-#include <cerrno>
 #include <random>
 
 #include "base/fail.hpp"
-#include "cudaring/gpu.hpp"
+#include "base/probe.hpp"
 
 namespace cudaring::producer {
 namespace {
 
-ProducerOptions checked(ProducerOptions options) {
-  check_limit("max-slots", options.max_slots, limits::slots, "slots");
-  if (constexpr uint32_t least = ring::writer_share + 2; options.max_slots < least) {
-    fail(ErrorCode::invalid_argument, "max-slots is {}, and even one consumer needs {}",
-         options.max_slots, least);
-  }
-  if (options.permissions > 0777) {
-    fail(ErrorCode::invalid_argument, "permissions is {}, over 0777. Write it in octal, as in 0660",
-         options.permissions);
-  }
-  if (options.sync_mode > SyncMode::stream || options.memory > Memory::cuda) {
-    fail(ErrorCode::invalid_argument, "Unknown memory or sync mode");
-  }
-  return options;
-}
+/// A release wakes nobody, so a copy that waits for a slot looks this often.
+constexpr std::chrono::milliseconds slot_poll_time{5};
+
+constexpr size_t max_copy_reasons = 32;
 
 uint64_t new_stream_id() {
   std::random_device random;
   return std::uniform_int_distribution<uint64_t>(1, INT64_MAX)(random);
-}
-
-std::unique_ptr<sync::Signaller> make_signaller(const ProducerOptions& options) {
-  const bool on_gpu = options.memory ? options.memory == Memory::cuda
-                                     : options.context.handle || !survey_gpus().gpus.empty();
-  if (!on_gpu) return nullptr;
-  return std::make_unique<sync::Signaller>(
-      options.context.handle ? options.context : cuda::primary_context(options.device),
-      options.sync_mode, options.stream);
 }
 
 os::SharedMemory make_ring(uint32_t max_slots) {
@@ -53,127 +32,289 @@ os::SharedMemory make_ring(uint32_t max_slots) {
 
 }  // namespace
 
-ProducerState::ProducerState(ProducerOptions given)
-    : options(checked(std::move(given))),
-      address(options.address),
-      stream_id(new_stream_id()),
-      signaller(make_signaller(options)),
-      device(signaller ? cuda::device_of(signaller->context()) : -1),
-      allocator(signaller ? memory::cuda_allocator(signaller->context())
-                          : memory::host_allocator()),
-      ring(make_ring(options.max_slots)),
-      ledger(options.max_slots),
-      entries(ring.mapping.data(), options.max_slots),
-      pool(ledger, options.max_slots) {}
-
-void ProducerState::dispose(SlotRecords slots) const {
-  if (signaller && !slots.empty()) {
-    signaller->keep_until_written(std::make_shared<SlotRecords>(std::move(slots)));
-  }
-}
-
-void ProducerState::mark_faulty(Peer& peer, const Error& error) const {
-  if (peer.fault.empty()) peer.fault = error.what();
-  server_wakeup.signal();
-}
-
-void ProducerState::collect(Peer& peer) {
-  with_account(peer, [&](ring::Ledger::Account& account) { ledger.collect(account); });
-}
-
-void ProducerState::collect_all() {
-  for (const auto& peer : peers) collect(*peer);
-}
-
-void ProducerState::note_send_error(Peer& peer) {
-  errno = peer.slots.lasting_error();
-  if (errno == 0) return;
-  if (errno == EPIPE || errno == ECONNRESET) {
-    if (!peer.socket.hung_up()) {
-      mark_faulty(peer, Error(ErrorCode::protocol, "it stopped reading its socket"));
-    }
-    return;
-  }
-  try {
-    fail_errno("sending a slot");
-  } catch (const Error& error) {
-    if (std::exchange(warned_of_send_error, true)) return;
-    report({ProducerEvent::Kind::warning, peer.name,
-            fmt::format("Frames for \"{}\" are held up: {}", peer.name, error.what())});
-  }
-}
-
-void ProducerState::offer_backlog(Peer& peer, SlotSender::Urgency urgency) {
-  if (!peer.listening()) return;
-  bool offered = false;
-  while (const std::optional<uint32_t> slot = ledger.next_in_backlog(*peer.account)) {
-    if (!send_slot(peer, pool.at(*slot), urgency)) break;
-    ring::Ledger::offer_from_backlog(*peer.account);
-    offered = true;
-  }
-  if (offered) peer.wake();
-}
-
-void ProducerState::flush_backlogs() {
-  for (const auto& peer : peers) {
-    offer_backlog(*peer, SlotSender::Urgency::now);
-    ledger.drop_backlog_through(*peer->account, UINT64_MAX);
-  }
-}
-
-SlotRecords ProducerState::remove_spare_slots() {
-  SlotRecords slots = pool.remove_spare(now_ns());
-  for (const auto& slot : slots) {
-    for (const auto& peer : peers) peer->slots.remove(*slot);
-  }
-  return slots;
-}
-
-void ProducerState::note_activity() {
-  if (!std::exchange(server_watches_gpu, true)) server_wakeup.signal();
-}
-
-void ProducerState::report(ProducerEvent event) {
-  events.push_back(std::move(event));
-  server_wakeup.signal();
-}
-
-void ProducerState::notify_waiters() {
-  changed.notify_all();
-  publisher_wakeup.signal();
-}
+ProducerState::ProducerState(ProducerOptions options)
+    : options_(std::move(options)),
+      stream_id_(new_stream_id()),
+      backend_(options_),
+      ring_(make_ring(options_.max_slots)),
+      ledger_(options_.max_slots),
+      entries_(ring_.mapping.data(), options_.max_slots),
+      pool_(ledger_),
+      consumers_(options_.address, ledger_, pool_, events_) {}
 
 uint32_t ProducerState::num_consumers() const {
-  return std::ranges::count_if(peers, [](const auto& peer) { return peer->listening(); });
+  const Lock lock(mutex_);
+  return consumers_.count_receiving();
 }
 
 ring::RingReport ProducerState::stats() {
-  collect_all();
+  const Lock lock(mutex_);
+  consumers_.collect();
   const int64_t now = now_ns();
-  ring::RingReport result = counters;
-  result.stream_id = stream_id;
-  result.memory = memory();
-  result.sync_mode = options.sync_mode;
-  result.format = entries.layout().format;
-  result.width = entries.layout().width;
-  result.height = entries.layout().height;
-  result.slots = pool.count();
-  result.bytes = pool.bytes();
-  if (last_frame_ns != no_time) result.last_frame_age_ns = now - last_frame_ns;
-  if (paced_since_ns != no_time) result.paced_ns += now - paced_since_ns;
-  result.max_slots = options.max_slots;
-  result.reserved_slots = ledger.promised() + ring::writer_share;
-  result.ring_bytes = ring.resident_bytes();
-  for (const auto& peer : peers) {
-    const ring::Ledger::Account& account = *peer->account;
-    result.ring_bytes += peer->page->size();
-    result.peers.push_back({{peer->name, account.terms.delivery, account.delivered, account.dropped,
-                             account.held, account.queued},
-                            account.terms.max_held,
-                            account.terms.queue_length(),
-                            account.leaving});
-  }
+  ring::RingReport result = counters_;
+  result.stream_id = stream_id_;
+  result.memory = backend_.memory();
+  result.sync_mode = options_.sync_mode;
+  result.format = entries_.layout().format;
+  result.width = entries_.layout().width;
+  result.height = entries_.layout().height;
+  result.slots = pool_.count();
+  result.bytes = pool_.bytes();
+  if (last_frame_ns_ != no_time) result.last_frame_age_ns = now - last_frame_ns_;
+  if (paced_since_ns_ != no_time) result.paced_ns += now - paced_since_ns_;
+  result.max_slots = options_.max_slots;
+  result.reserved_slots = ledger_.promised() + ring::writer_share;
+  result.ring_bytes = ring_.resident_bytes();
+  for (const auto& peer : consumers_.all()) result.ring_bytes += peer->doorbell.page()->size();
+  result.peers = consumers_.reports();
   return result;
+}
+
+// Slots.
+
+ProducerState::Lending ProducerState::lend_slot(size_t block_size, Use use) {
+  const Lock lock(mutex_);
+  throw_if_stopped();
+
+  // The writer gets half of what no consumer has been promised, which leaves room for newcomers.
+  const uint32_t unpromised = options_.max_slots - ledger_.promised();
+  const uint32_t share = std::max(ring::writer_share - 1, unpromised / 2);
+  if (use == Use::lend && pool_.lent() >= share) return {.over_share = true};
+
+  int64_t now = now_ns();
+  if (early_wakeup_.is_due(now)) {
+    EarlyWakeup::alert(consumers_.all());
+    now = now_ns();  // Read again, so that waking consumers does not count as the writer's time.
+  }
+  consumers_.collect();
+  return {pool_.lend(block_size, now)};
+}
+
+void ProducerState::add_slot(const std::shared_ptr<SlotRecord>& slot) {
+  const Lock lock(mutex_);
+  pool_.add(slot, now_ns());
+  note_activity();
+}
+
+uint32_t ProducerState::slot_count() const {
+  const Lock lock(mutex_);
+  return pool_.count();
+}
+
+SlotRecords ProducerState::remove_spare_slots() {
+  const Lock lock(mutex_);
+  consumers_.collect();
+  SlotRecords slots = pool_.remove_spare(now_ns());
+  for (const auto& slot : slots) consumers_.remove_slot(*slot);
+  // The control thread keeps trying what a socket had no room for.
+  if (!slots.empty() && consumers_.has_unsent_removals()) events_.wakeup().signal();
+  return slots;
+}
+
+Status ProducerState::wait_for_slot() {
+  const Lock lock(mutex_);
+  if (!consumers_.has_lossless()) return Status::dropped;
+  if (!interrupted_) changed_.wait(mutex_, Deadline(slot_poll_time));
+  return interrupted_ ? Status::interrupted : Status::ok;
+}
+
+// Frames.
+
+Obstacle ProducerState::unless_interrupted(Obstacle obstacle) const {
+  if (obstacle && interrupted_) obstacle.kind = Obstacle::Kind::interrupted;
+  return obstacle;
+}
+
+Obstacle ProducerState::check_room() {
+  const Lock lock(mutex_);
+  if (stopped_) return {Obstacle::Kind::stopped};
+  return unless_interrupted(consumers_.find_lossless_without_room(nullptr));
+}
+
+Obstacle ProducerState::begin_frame(const SlotRecord& slot, NewFrame& frame) {
+  const Lock lock(mutex_);
+  if (stopped_) return {Obstacle::Kind::stopped};
+  if (!pool_.contains(slot)) {
+    fail(ErrorCode::invalid_argument, "The slot belongs to another producer");
+  }
+  if (Obstacle obstacle = consumers_.find_lossless_without_room(&slot)) {
+    return unless_interrupted(std::move(obstacle));
+  }
+  frame.sequence = ++last_sequence_;
+  consumers_.list_receiving(frame.audience);
+  note_activity();
+  return {};
+}
+
+void ProducerState::offer(const NewFrame& frame, const SlotRecord& slot, const FrameInfo& info) {
+  const Lock lock(mutex_);
+  throw_if_stopped();
+  consumers_.make_room(frame.audience, frame.sequence);
+  const uint32_t entry = ledger_.free_entry();
+  last_frame_ns_ = now_ns();
+  entries_.write(entry, frame.sequence, slot.id, *slot.layout, info, last_frame_ns_);
+  ++counters_.frames;
+  early_wakeup_.note_offer(slot.last_lent_ns, last_frame_ns_);
+  probe::step("producer.described");
+  consumers_.offer(frame.audience, frame.sequence, entry, slot);
+}
+
+void ProducerState::skip_frame() {
+  const Lock lock(mutex_);
+  ++counters_.dropped;
+  consumers_.skip(++last_sequence_);
+}
+
+void ProducerState::count_copy(std::string_view reason) {
+  const std::string key = printable(reason.substr(0, limits::name_bytes));
+  const Lock lock(mutex_);
+  auto& reasons = counters_.copy_reasons;
+  ++reasons[reasons.size() < max_copy_reasons || reasons.contains(key) ? key : "other"];
+  ++counters_.copies;
+}
+
+void ProducerState::end_stream(Bytes stream_data) {
+  const Lock lock(mutex_);
+  throw_if_stopped();
+  consumers_.flush_backlogs();
+  entries_.mark_ended(stream_data);
+  probe::step("producer.ended");
+  for (const auto& peer : consumers_.all()) peer->doorbell.wake_consumer();
+}
+
+Obstacle ProducerState::check_all_taken() {
+  const Lock lock(mutex_);
+  if (stopped_) return {Obstacle::Kind::stopped};
+  return unless_interrupted(consumers_.find_lossless_with_frames());
+}
+
+void ProducerState::begin_pacing() {
+  const Lock lock(mutex_);
+  paced_since_ns_ = now_ns();
+}
+
+void ProducerState::end_pacing() {
+  const Lock lock(mutex_);
+  counters_.paced_ns += now_ns() - std::exchange(paced_since_ns_, no_time);
+}
+
+// Consumers.
+
+void ProducerState::admit(std::shared_ptr<Peer> peer, const ring::Terms& terms,
+                          const std::function<size_t(uint64_t)>& send_welcome) {
+  const Lock lock(mutex_);
+  consumers_.check_room(terms, options_.max_slots);
+  peer->doorbell.header().timeline = static_cast<uint32_t>(last_sequence_);
+  peer->doorbell.header().last_offered = last_sequence_;
+  const size_t descriptors_sent = send_welcome(last_sequence_ + 1);
+  if (descriptors_sent == 0) return;
+  consumers_.add(std::move(peer), terms, descriptors_sent);
+  notify_waiters();
+}
+
+Peers ProducerState::consumers() const {
+  const Lock lock(mutex_);
+  return consumers_.all();
+}
+
+void ProducerState::let_leave(Peer& peer) {
+  const Lock lock(mutex_);
+  consumers_.let_leave(peer);
+  note_activity();
+  notify_waiters();
+}
+
+void ProducerState::mark_faulty(Peer& peer, const Error& error) {
+  const Lock lock(mutex_);
+  consumers_.mark_faulty(peer, error);
+}
+
+bool ProducerState::tend(Peer& peer, bool hung_up) {
+  const Lock lock(mutex_);
+  const bool all_sent = consumers_.resume_sending(peer);
+  if (!hung_up && !ConsumerSet::is_faulty(peer)) return !all_sent;
+  consumers_.remove(peer);
+  note_activity();
+  notify_waiters();
+  return false;
+}
+
+Status ProducerState::wait_for_consumers(uint32_t count, Deadline deadline) {
+  const Lock lock(mutex_);
+  while (consumers_.count_receiving() < count) {
+    if (interrupted_ || stopped_) return Status::interrupted;
+    if (deadline.passed()) return Status::timeout;
+    changed_.wait(mutex_, deadline);
+  }
+  return Status::ok;
+}
+
+// The control thread's sleep.
+
+ProducerState::Chores ProducerState::chores() const {
+  const Lock lock(mutex_);
+  return {activity_, pool_.may_have_spare()};
+}
+
+void ProducerState::note_activity() {
+  ++activity_;
+  if (!std::exchange(active_, true)) events_.wakeup().signal();
+}
+
+bool ProducerState::is_active() const {
+  const Lock lock(mutex_);
+  return active_;
+}
+
+void ProducerState::rest(uint64_t activity) {
+  const Lock lock(mutex_);
+  if (activity == activity_) active_ = false;
+}
+
+// Stopping.
+
+void ProducerState::notify_waiters() {
+  changed_.notify_all();
+  pacer_wakeup_.signal();
+}
+
+void ProducerState::set_interrupted(bool interrupted) {
+  const Lock lock(mutex_);
+  interrupted_ = interrupted;
+  notify_waiters();
+}
+
+bool ProducerState::stop(const Error& reason) {
+  const Lock lock(mutex_);
+  if (stopped_) return false;
+  stopped_ = reason;
+  notify_waiters();
+  return true;
+}
+
+void ProducerState::throw_if_stopped() const {
+  if (stopped_) throw Error(*stopped_);
+}
+
+void ProducerState::check_running() const {
+  const Lock lock(mutex_);
+  throw_if_stopped();
+}
+
+void ProducerState::mark_closed() {
+  const Lock lock(mutex_);
+  consumers_.flush_backlogs();
+  entries_.mark_ended({});
+}
+
+Peers ProducerState::remove_consumers() {
+  const Lock lock(mutex_);
+  return consumers_.remove_all();
+}
+
+SlotRecords ProducerState::remove_slots() {
+  const Lock lock(mutex_);
+  return pool_.remove_all();
 }
 
 }  // namespace cudaring::producer

@@ -1,103 +1,167 @@
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
+#include <functional>
 #include <optional>
 #include <vector>
 
+#include "base/mutex.hpp"
 #include "cudaring/producer.hpp"
-#include "os/address.hpp"
-#include "os/fork.hpp"
-#include "os/wait.hpp"
-#include "producer/peer.hpp"
+#include "producer/backend.hpp"
+#include "producer/consumer_set.hpp"
+#include "producer/early_wakeup.hpp"
 #include "ring/entries.hpp"
-#include "ring/stats.hpp"
 
 namespace cudaring::producer {
 
-/// What the application's threads and the server's thread share.
-struct ProducerState {
-  explicit ProducerState(ProducerOptions given);
+/// What the application's threads and the control thread share: the slots, the consumers and the
+/// ring. Each operation is one atomic step. None calls CUDA or the application, and only the two
+/// that are named so wait. Thread-safe.
+class ProducerState {
+ public:
+  /// `options` have been completed.
+  explicit ProducerState(ProducerOptions options);
 
-  const os::ForkWitness fork;
-  const ProducerOptions options;
-  const os::Address address;
-  const uint64_t stream_id;
-  const std::unique_ptr<sync::Signaller> signaller;  ///< Null on host memory.
-  const int device;
-  const std::unique_ptr<memory::Allocator> allocator;
-  const os::SharedMemory ring;
-  const os::Wakeup publisher_wakeup;
-  const os::Wakeup server_wakeup;
+  [[nodiscard]] const ProducerOptions& options() const { return options_; }
+  [[nodiscard]] uint64_t stream_id() const { return stream_id_; }
+  [[nodiscard]] const Backend& backend() const { return backend_; }
+  [[nodiscard]] int ring_fd() const { return ring_.fd.get(); }
+  [[nodiscard]] control::EventQueue& events() { return events_; }
 
-  /// Guards the rest. Nothing waits, or calls the application, while it is held.
-  std::mutex mutex;
-  std::condition_variable changed;  ///< Of `peers`, `interrupted` or `stopped`.
-
-  ring::Ledger ledger;
-  ring::EntryWriter entries;
-  SlotPool pool;
-  Peers peers;
-  std::vector<ProducerEvent> events;  ///< For the server's thread to report.
-
-  uint64_t last_sequence = 0;
-  ring::RingReport counters;
-  int64_t last_frame_ns = no_time;
-  int64_t paced_since_ns = no_time;
-  bool interrupted = false;
-  bool server_watches_gpu = false;
-  bool warned_of_send_error = false;
-  std::optional<Error> stopped;  ///< Why no more frames can be published.
-
-  [[nodiscard]] Memory memory() const { return signaller ? Memory::cuda : Memory::host; }
-
-  /// Frees slots that have left the pool. Call it without the mutex.
-  void dispose(SlotRecords slots) const;
-
-  // The caller of the rest holds the mutex.
-
-  /// Runs `update(account)`. If the consumer's page is corrupt, it is marked to be thrown out.
-  template <class Update>
-  void with_account(Peer& peer, Update&& update) {
-    if (!peer.account || !peer.fault.empty()) return;
-    try {
-      update(*peer.account);
-    } catch (const Error& error) {
-      mark_faulty(peer, error);
-    }
-  }
-  void mark_faulty(Peer& peer, const Error& error) const;
-
-  void collect(Peer& peer);
-  void collect_all();
-
-  /// Sends the consumer the slot, unless it has it. False if that has to be tried again later.
-  bool send_slot(Peer& peer, const SlotRecord& slot, SlotSender::Urgency urgency) {
-    if (peer.slots.send(slot, urgency)) return true;
-    note_send_error(peer);
-    return false;
-  }
-
-  /// Deals with a send that failed for another reason than a full socket, if the last one did.
-  void note_send_error(Peer& peer);
-
-  /// Offers as much of the consumer's backlog as it can be sent the slots for.
-  void offer_backlog(Peer& peer, SlotSender::Urgency urgency);
-
-  /// Before the end, after which no offer may come. What cannot be offered even now is dropped.
-  void flush_backlogs();
-
-  /// Takes spare slots out of the pool, and tells the consumers that have them.
-  [[nodiscard]] SlotRecords remove_spare_slots();
-
-  /// Has the server's thread look after the GPU and the spare slots, until all is quiet again.
-  void note_activity();
-
-  void report(ProducerEvent event);
-  void notify_waiters();
+  /// Signalled when an Obstacle may have gone in another way than by a consumer taking a frame.
+  [[nodiscard]] const os::Wakeup& pacer_wakeup() const { return pacer_wakeup_; }
 
   [[nodiscard]] uint32_t num_consumers() const;
   [[nodiscard]] ring::RingReport stats();
+
+  // Slots.
+
+  /// Who wants a slot. The last of the writer's share is kept back for copies.
+  enum class Use : uint8_t { lend, copy };
+
+  struct Lending {
+    std::shared_ptr<SlotRecord> slot;  ///< Null if none is free.
+    bool over_share = false;           ///< The writer may have no more, so do not allocate one.
+  };
+  /// Throws once the producer has stopped.
+  [[nodiscard]] Lending lend_slot(size_t block_size, Use use);
+
+  /// Adds a new slot to the pool, already lent. There have to be fewer than `max_slots`.
+  void add_slot(const std::shared_ptr<SlotRecord>& slot);
+  [[nodiscard]] uint32_t slot_count() const;
+
+  /// Takes spare slots out of the pool, for Backend::dispose().
+  [[nodiscard]] SlotRecords remove_spare_slots();
+
+  /// Waits a moment for a slot to come back, if a lossless consumer needs the frame. Gives
+  /// Status::ok to try again, Status::dropped if there is no such consumer, or Status::interrupted.
+  [[nodiscard]] Status wait_for_slot();
+
+  // Frames. Only one thread at a time may publish.
+
+  /// A frame that has its number, and is yet to be offered.
+  struct NewFrame {
+    uint64_t sequence = 0;
+    Peers audience;  ///< A consumer that is admitted from now on starts after this frame.
+  };
+
+  /// What would keep a frame from being published now.
+  [[nodiscard]] Obstacle check_room();
+
+  /// Fills `frame` in, unless there is an obstacle.
+  [[nodiscard]] Obstacle begin_frame(const SlotRecord& slot, NewFrame& frame);
+
+  /// Describes the frame in the ring, and offers it. It does not wake the audience.
+  void offer(const NewFrame& frame, const SlotRecord& slot, const FrameInfo& info);
+
+  void skip_frame();
+  void count_copy(std::string_view reason);
+
+  /// Marks the end of the stream, and wakes the consumers.
+  void end_stream(Bytes stream_data);
+
+  /// What keeps that end from having reached every lossless consumer.
+  [[nodiscard]] Obstacle check_all_taken();
+
+  /// These two enclose a wait for lossless consumers, for the stats.
+  void begin_pacing();
+  void end_pacing();
+
+  // Consumers. Only the control thread admits and removes them.
+
+  /// Adds the consumer, or throws its refusal. `send_welcome` is given the number of its first
+  /// frame. It returns how many descriptors it has sent, which is 0 if the consumer has gone.
+  void admit(std::shared_ptr<Peer> peer, const ring::Terms& terms,
+             const std::function<size_t(uint64_t)>& send_welcome);
+
+  [[nodiscard]] Peers consumers() const;
+  void let_leave(Peer& peer);
+  void mark_faulty(Peer& peer, const Error& error);
+
+  /// Removes the consumer if it has hung up or is faulty. Otherwise sends it what had to wait, and
+  /// says whether some of that has to wait longer.
+  [[nodiscard]] bool tend(Peer& peer, bool hung_up);
+
+  Status wait_for_consumers(uint32_t count, Deadline deadline);
+
+  /// What the control thread has to come back for.
+  struct Chores {
+    /// Grows with each frame and each change of consumers or slots.
+    uint64_t activity = 0;
+    bool may_have_spare_slots = false;
+  };
+  [[nodiscard]] Chores chores() const;
+
+  /// Whether there has been activity since the last rest(). The first wakes the control thread.
+  [[nodiscard]] bool is_active() const;
+
+  /// Lets the control thread sleep, unless Chores::activity has grown past that.
+  void rest(uint64_t activity);
+
+  // Stopping.
+
+  void set_interrupted(bool interrupted);
+
+  /// Makes every later call throw `reason`, and ends the waits. False if it had stopped before.
+  bool stop(const Error& reason);
+
+  /// Throws that reason, once there is one.
+  void check_running() const;
+
+  /// Marks the end of the stream. Unlike end_stream(), it is for a producer that has stopped.
+  void mark_closed();
+
+  /// The consumers are hung up on when the result is destroyed.
+  [[nodiscard]] Peers remove_consumers();
+  [[nodiscard]] SlotRecords remove_slots();
+
+ private:
+  void throw_if_stopped() const REQUIRES(mutex_);
+  [[nodiscard]] Obstacle unless_interrupted(Obstacle obstacle) const REQUIRES(mutex_);
+  void note_activity() REQUIRES(mutex_);
+  void notify_waiters();
+
+  const ProducerOptions options_;
+  const uint64_t stream_id_;
+  const Backend backend_;
+  const os::SharedMemory ring_;
+  const os::Wakeup pacer_wakeup_;
+  control::EventQueue events_;
+
+  mutable Mutex mutex_;
+  ConditionVariable changed_;  // Of the consumers, `interrupted_` or `stopped_`.
+  ring::Ledger ledger_ GUARDED_BY(mutex_);
+  ring::EntryWriter entries_ GUARDED_BY(mutex_);
+  SlotPool pool_ GUARDED_BY(mutex_);
+  ConsumerSet consumers_ GUARDED_BY(mutex_);
+  EarlyWakeup early_wakeup_ GUARDED_BY(mutex_);
+  ring::RingReport counters_ GUARDED_BY(mutex_);
+  uint64_t last_sequence_ GUARDED_BY(mutex_) = 0;
+  int64_t last_frame_ns_ GUARDED_BY(mutex_) = no_time;
+  int64_t paced_since_ns_ GUARDED_BY(mutex_) = no_time;
+  uint64_t activity_ GUARDED_BY(mutex_) = 0;
+  bool active_ GUARDED_BY(mutex_) = false;
+  bool interrupted_ GUARDED_BY(mutex_) = false;
+  std::optional<Error> stopped_ GUARDED_BY(mutex_);
 };
 
 }  // namespace cudaring::producer

@@ -39,13 +39,13 @@ class SlotPool {
   /// A slot that nobody has wanted for this long is given back.
   static constexpr Timeout spare_time = std::chrono::seconds(2);
 
-  SlotPool(const ring::Ledger& ledger, uint32_t max_slots)
-      : ledger_(ledger), max_slots_(max_slots) {}
+  explicit SlotPool(const ring::Ledger& ledger) : ledger_(ledger) {}
 
-  /// Lends the first free slot of that size. Always the first, so that the last ones grow old.
+  /// Lends the first free slot of that size. Since it is always the first, spare ones go unused,
+  /// and can be freed.
   std::shared_ptr<SlotRecord> lend(size_t block_size, int64_t now_ns);
 
-  /// Adds a new slot, already lent. The pool must not be full().
+  /// Adds a new slot, already lent.
   void add(const std::shared_ptr<SlotRecord>& slot, int64_t now_ns);
 
   /// Removes the free slots that are abandoned, of an earlier size, or left over from a burst.
@@ -59,7 +59,6 @@ class SlotPool {
   void abandon(uint32_t index) { slots_[index]->abandoned = true; }
 
   [[nodiscard]] bool contains(const SlotRecord& slot) const;
-  [[nodiscard]] bool full() const { return count() >= max_slots_; }
   [[nodiscard]] uint32_t count() const;
   [[nodiscard]] uint32_t lent() const;
   [[nodiscard]] uint64_t bytes() const;
@@ -69,8 +68,7 @@ class SlotPool {
   [[nodiscard]] bool is_free(const SlotRecord& slot) const;
 
   const ring::Ledger& ledger_;
-  uint32_t max_slots_;
-  SlotRecords slots_;  // With gaps.
+  SlotRecords slots_;  // By index. Null where a slot has been removed.
   uint64_t last_id_ = 0;
   size_t wanted_size_ = 0;
 };

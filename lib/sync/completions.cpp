@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <atomic>
-#include <condition_variable>
 #include <cstdlib>
 #include <list>
 
 #include "base/deadline.hpp"
+#include "base/mutex.hpp"
 #include "os/fork.hpp"
 #include "os/thread.hpp"
 #include "sync/fence.hpp"
@@ -44,13 +44,13 @@ class Completions::Queue {
   void after(std::span<const Stream> streams, Action action) {
     Fences::Fence fence = fences_.mark(streams);
     if (fence.empty()) return action();
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     pending_.push_back({std::move(fence), std::move(action)});
     if (pending_.size() == 1) changed_.notify_all();
   }
 
   void dispose(std::shared_ptr<void> object) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     garbage_.push_back(std::move(object));
     changed_.notify_all();
   }
@@ -59,7 +59,7 @@ class Completions::Queue {
   void poll(bool may_block) {
     std::list<Pending> items;
     std::vector<std::shared_ptr<void>> garbage;
-    std::unique_lock lock(mutex_);
+    Lock lock(mutex_);
     items.swap(pending_);
     if (may_block) garbage.swap(garbage_);
     if (items.empty() && garbage.empty()) return;
@@ -83,9 +83,9 @@ class Completions::Queue {
 
   void run() {
     for (auto pause = first_pause;; pause = std::min(pause * 2, longest_pause)) {
-      std::unique_lock lock(mutex_);
+      Lock lock(mutex_);
       if (pending_.empty()) pause = first_pause;
-      changed_.wait(lock, [&] { return stopping_ || !pending_.empty() || !garbage_.empty(); });
+      while (!stopping_ && pending_.empty() && garbage_.empty()) changed_.wait(mutex_);
       if (stopping_ && idle()) return;
       const bool has_garbage = !garbage_.empty();
       lock.unlock();
@@ -95,16 +95,16 @@ class Completions::Queue {
   }
 
   void drain() {
-    std::unique_lock lock(mutex_);
+    const Lock lock(mutex_);
     const auto captured = [](const Pending& item) { return !item.fence.captured.empty(); };
-    changed_.wait(lock, [&] {
-      return polling_ == 0 && garbage_.empty() && std::ranges::all_of(pending_, captured);
-    });
+    while (polling_ > 0 || !garbage_.empty() || !std::ranges::all_of(pending_, captured)) {
+      changed_.wait(mutex_);
+    }
   }
 
   /// Has run() return once all is done. Says whether that is now.
   bool stop() {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     stopping_ = true;
     changed_.notify_all();
     detached_ = !idle();
@@ -120,17 +120,19 @@ class Completions::Queue {
     Action action;
   };
 
-  [[nodiscard]] bool idle() const { return polling_ == 0 && pending_.empty() && garbage_.empty(); }
+  [[nodiscard]] bool idle() const REQUIRES(mutex_) {
+    return polling_ == 0 && pending_.empty() && garbage_.empty();
+  }
 
   Fences fences_;
   std::atomic<bool> detached_ = false;
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::list<Pending> pending_;
-  std::vector<std::shared_ptr<void>> garbage_;
-  int polling_ = 0;  // Calls of poll() that have taken items out of those two.
-  bool stopping_ = false;
+  Mutex mutex_;
+  ConditionVariable changed_;
+  std::list<Pending> pending_ GUARDED_BY(mutex_);
+  std::vector<std::shared_ptr<void>> garbage_ GUARDED_BY(mutex_);
+  int polling_ GUARDED_BY(mutex_) = 0;  // Calls of poll() that have taken items out of those two.
+  bool stopping_ GUARDED_BY(mutex_) = false;
 };
 
 Completions::Completions(Context context)

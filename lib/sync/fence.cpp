@@ -35,7 +35,7 @@ void Fences::mark(Stream stream, Fence& fence) {
 }
 
 cuda::OwnedEvent Fences::take_event() {
-  if (const std::scoped_lock lock(mutex_); !spare_events_.empty()) {
+  if (const Lock lock(mutex_); !spare_events_.empty()) {
     cuda::OwnedEvent event = std::move(spare_events_.back());
     spare_events_.pop_back();
     return event;
@@ -53,7 +53,7 @@ void Fences::update(Fence& fence) {
   for (cuda::OwnedEvent& event : fence.events) {
     const CUresult result = cuda::invoke(cuda::load_driver().cuEventQuery, event.get());
     if (result == CUDA_SUCCESS) {
-      const std::scoped_lock lock(mutex_);
+      const Lock lock(mutex_);
       spare_events_.push_back(std::move(event));
     } else if (result != CUDA_ERROR_NOT_READY) {
       note_error(result, "cuEventQuery", fence);

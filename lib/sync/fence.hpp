@@ -1,9 +1,9 @@
 #pragma once
 
-#include <mutex>
 #include <span>
 #include <vector>
 
+#include "base/mutex.hpp"
 #include "cuda/handles.hpp"
 
 namespace cudaring::sync {
@@ -45,8 +45,8 @@ class Fences {
   const Context context_;
   const cuda::OwnedStream
       idle_stream_;  // Never used, so a query of it fails only with the context.
-  std::mutex mutex_;
-  std::vector<cuda::OwnedEvent> spare_events_;
+  Mutex mutex_;
+  std::vector<cuda::OwnedEvent> spare_events_ GUARDED_BY(mutex_);
 };
 
 }  // namespace cudaring::sync

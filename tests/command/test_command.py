@@ -85,7 +85,7 @@ def test_top_follows_a_ring_that_comes_and_goes(command, address):
     top = command("top", address, "--json", "--interval=0.01")
     top.wait_for("no such socket")
     with built.package().Producer(address, memory="host"):
-        [ring] = rings(top.wait_for('"frames": 0'))
+        [ring] = rings(top.wait_for('"frames":0'))
     assert (ring["rate"], ring["last_frame_age_ns"]) == (None, None)
     wait_until(lambda: "error" in top.lines[-1], "the loss to show")
 

@@ -4,6 +4,7 @@ executable(
   'address_test.cpp',
   'capture_test.cpp',
   'delivery_test.cpp',
+  'fields_test.cpp',
   'format_test.cpp',
   'gpu_order_test.cpp',
   'ledger_test.cpp',

@@ -6,21 +6,21 @@
 #include <fstream>
 
 #include "base/fail.hpp"
-#include "consumer/wakeups.hpp"
 #include "producer/publisher.hpp"
+#include "ring/control/wakeups.hpp"
 #include "support/backend.hpp"
 
 namespace cudaring::test {
 namespace {
 
-std::shared_ptr<const os::Mapping> make_page() {
-  return std::make_shared<const os::Mapping>(
-      os::SharedMemory("page", os::page_size(), os::Access::read_write).mapping);
+control::ProducerDoorbell make_doorbell() {
+  os::SharedMemory page("page", os::page_size(), os::Access::read_write);
+  return {std::make_shared<const os::Mapping>(std::move(page.mapping)), os::Doorbell()};
 }
 
 class Napper {
  public:
-  Napper() { peer.page = make_page(); }
+  Napper() = default;
   Napper(const Napper&) = delete;
   Napper& operator=(const Napper&) = delete;
   ~Napper() {
@@ -28,13 +28,13 @@ class Napper {
     thread_.join();
   }
 
-  [[nodiscard]] std::atomic<uint32_t>& word() const { return peer.header().consumer_napping; }
+  [[nodiscard]] std::atomic<uint32_t>& word() const { return doorbell.header().consumer_napping; }
 
   /// The caller has set the word.
   void start() {
     thread_ = std::thread([this] {
       id_ = gettid();
-      wakeup.nap(peer.header(), Deadline(2 * patience));
+      wakeup.nap(doorbell.header(), Deadline(2 * patience));
       woke_ = true;
     });
   }
@@ -51,8 +51,8 @@ class Napper {
     return eventually([&] { return woke_.load(); });
   }
 
-  producer::Peer peer;
-  consumer::ReaderWakeup wakeup;
+  control::ProducerDoorbell doorbell = make_doorbell();
+  control::ReaderWakeup wakeup;
 
  private:
   std::atomic<pid_t> id_ = 0;
@@ -67,14 +67,14 @@ TEST_CASE("a nap ends with a wake-up, an alert or a signal") {
   REQUIRE(napper.falls_asleep());
   ring::Nap after = ring::Nap::awake;
   SUBCASE("a wake-up") {
-    napper.peer.wake();
+    napper.doorbell.wake_consumer();
   }
   SUBCASE("an alert and its wake-up") {
-    napper.peer.alert();
-    napper.peer.wake();
+    napper.doorbell.alert_consumer();
+    napper.doorbell.wake_consumer();
   }
   SUBCASE("an alert that no offer follows") {
-    napper.peer.alert();
+    napper.doorbell.alert_consumer();
     after = ring::Nap::alerted;
   }
   SUBCASE("a signal") {
@@ -88,7 +88,7 @@ TEST_CASE("what comes just before a nap is not slept through") {
   Napper napper;
   SUBCASE("an alert") {
     napper.word() = ring::Nap::napping;
-    napper.peer.alert();
+    napper.doorbell.alert_consumer();
   }
   SUBCASE("a signal") {
     napper.wakeup.signal();
@@ -104,20 +104,19 @@ TEST_CASE("an alerted napper spins for the offer, but not on the producer's core
     CPU_SET(os::current_core(), &here);
     CHECK(sched_setaffinity(0, sizeof(here), &here) == 0);
 
-    producer::Peer peer;
-    peer.page = make_page();
-    const consumer::ReaderWakeup wakeup;
+    const control::ProducerDoorbell doorbell = make_doorbell();
+    const control::ReaderWakeup wakeup;
     const auto spins = [&] {
-      const Deadline spin_end(consumer::ReaderWakeup::alerted_spin);
-      wakeup.nap(peer.header(), Deadline(patience));
+      const Deadline spin_end(control::ReaderWakeup::alerted_spin);
+      wakeup.nap(doorbell.header(), Deadline(patience));
       return spin_end.passed();
     };
 
-    peer.header().consumer_napping = ring::Nap::napping;
-    peer.header().producer_core = os::current_core() + 1;
-    peer.alert();
+    doorbell.header().consumer_napping = ring::Nap::napping;
+    doorbell.header().producer_core = os::current_core() + 1;
+    doorbell.alert_consumer();
     CHECK(eventually([&] { return !spins(); }));
-    ++peer.header().producer_core;
+    ++doorbell.header().producer_core;
     for (int i = 0; i < 10; ++i) CHECK(spins());
   }).join();
 }
@@ -126,15 +125,15 @@ TEST_CASE("lending a slot alerts a napper only after a quick write and a pause")
   if (std::thread::hardware_concurrency() < 2) skip("an alert needs a second core");
   producer::ProducerState state({.memory = Memory::host});
   producer::Publisher publisher(state);
-  const auto peer = state.peers.emplace_back(std::make_shared<producer::Peer>());
-  peer->page = make_page();
+  const auto peer = std::make_shared<producer::Peer>("napper", make_doorbell());
+  state.admit(peer, {.delivery = Delivery::latest, .max_held = 1}, [](uint64_t) { return 1; });
 
   std::optional<Slot> slot;
   const auto lending_alerts = [&] {
-    peer->header().consumer_napping = ring::Nap::napping;
+    peer->doorbell.header().consumer_napping = ring::Nap::napping;
     slot = publisher.acquire(make_layout("NV12", 64, 48, Memory::host), nullptr,
-                             producer::Publisher::Use::lend);
-    return peer->header().consumer_napping == ring::Nap::alerted;
+                             producer::ProducerState::Use::lend);
+    return peer->doorbell.header().consumer_napping == ring::Nap::alerted;
   };
   const auto publish = [&] { publisher.publish(Slot::Impl::of(slot.value()), {}, nullptr, {}); };
   const auto alerts_after = [&](Timeout write, Timeout pause) {

@@ -15,7 +15,8 @@ def public(names):
 def test_the_stub_names_what_the_native_module_has():
     stub = ast.parse(Path(native.__file__).with_name("_native.pyi").read_text())
     definitions = [node for node in stub.body if isinstance(node, ast.ClassDef | ast.FunctionDef)]
-    assert public(node.name for node in definitions) | {"version"} == public(dir(native))
+    constants = {node.target.id for node in stub.body if isinstance(node, ast.AnnAssign)}
+    assert public(node.name for node in definitions) | constants == public(dir(native))
     for node in definitions:
         if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
             members = public(member.name for member in node.body)

@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "cudaring/defaults.h"
+
 #define CUDARING_API __attribute__((visibility("default")))
 
 // Declared here so that using the library needs no CUDA header.
@@ -17,7 +19,7 @@ struct CUstream_st;
 
 namespace cudaring {
 
-inline constexpr std::string_view default_address = "/tmp/gst.cuda.ipc";
+inline constexpr std::string_view default_address = CUDARING_DEFAULT_ADDRESS;
 
 /// Past one of these, a call fails at once with ErrorCode::limit.
 namespace limits {

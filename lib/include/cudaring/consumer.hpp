@@ -36,9 +36,10 @@ struct ConsumerOptions {
   std::string address{default_address};
   std::string name;  ///< Shown in the producer's stats. By default the program and its PID.
   Delivery delivery = Delivery::drop_oldest;
-  uint32_t buffer_size = 3;  ///< Frames queued for this consumer.
-  uint32_t max_held = 4;     ///< Frames lent at once. One counts until its release completes.
-  Timeout connection_timeout = std::chrono::seconds(5);  ///< For the first producer.
+  uint32_t buffer_size = CUDARING_DEFAULT_BUFFER_SIZE;  ///< Frames queued for this consumer.
+  /// Frames lent at once. One counts until its release completes.
+  uint32_t max_held = CUDARING_DEFAULT_MAX_HELD;
+  Timeout connection_timeout{CUDARING_DEFAULT_CONNECTION_TIMEOUT_NS};  ///< For the first producer.
   Reconnect reconnect = Reconnect::automatic;
   std::chrono::microseconds busy_poll{0};  ///< How long to spin for a frame before sleeping.
   bool require_gpu = false;                ///< Makes a ring in host memory an error.
@@ -54,11 +55,16 @@ struct ConsumerOptions {
   std::function<void(const ConsumerEvent&)> on_event;
 };
 
+/// The options by name, as the constructor's `more` takes them. The callbacks are left out.
+CUDARING_API Fields to_fields(const ConsumerOptions& options);
+
 /// The reading end of a ring. Any thread may call any member, and those in next() take turns.
 class CUDARING_API Consumer {
  public:
   /// Never blocks: it connects in the background.
   explicit Consumer(ConsumerOptions options);
+  /// The same, with `more` options by name, which override the struct's.
+  Consumer(ConsumerOptions options, const Fields& more);
   Consumer(const Consumer&) = delete;
   Consumer& operator=(const Consumer&) = delete;
   ~Consumer();

@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "cudaring/defaults.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -160,7 +162,8 @@ typedef struct cudaring_consumer_stats {
 
 /* clang-format off */
 #define CUDARING_CONSUMER_OPTIONS_INIT {sizeof(cudaring_consumer_options), \
-  CUDARING_DELIVERY_DROP_OLDEST, NULL, INT64_C(5000000000), 3, 4, CUDARING_RECONNECT_AUTO, 0, 0, -1}
+  CUDARING_DELIVERY_DROP_OLDEST, NULL, CUDARING_DEFAULT_CONNECTION_TIMEOUT_NS, \
+  CUDARING_DEFAULT_BUFFER_SIZE, CUDARING_DEFAULT_MAX_HELD, CUDARING_RECONNECT_AUTO, 0, 0, -1}
 #define CUDARING_CONSUMER_STATS_INIT {sizeof(cudaring_consumer_stats), 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
@@ -205,7 +208,8 @@ typedef struct cudaring_producer_options {
 
 /* clang-format off */
 #define CUDARING_PRODUCER_OPTIONS_INIT {sizeof(cudaring_producer_options), \
-  CUDARING_MEMORY_AUTO, CUDARING_SYNC_TIMELINE, 320, 1, 0600, 0}
+  CUDARING_MEMORY_AUTO, CUDARING_SYNC_TIMELINE, CUDARING_DEFAULT_MAX_SLOTS, \
+  CUDARING_DEFAULT_ALLOW_LOSSLESS, CUDARING_DEFAULT_PERMISSIONS, 0}
 /* clang-format on */
 
 /** Starts to listen. `options` may be NULL. */

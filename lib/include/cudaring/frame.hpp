@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "cudaring/common.hpp"
+#include "cudaring/fields.hpp"
 #include "cudaring/layout.hpp"
 
 namespace cudaring {
@@ -48,6 +49,8 @@ class CUDARING_API Frame {
 
   [[nodiscard]] const Layout& layout() const;
   [[nodiscard]] const FrameInfo& info() const;
+  /// A copy of all that the producer said, by name, as Producer::publish() takes it.
+  [[nodiscard]] Fields all_info() const;
   [[nodiscard]] Memory memory() const;
   [[nodiscard]] int device() const;          ///< The GPU's index here, or -1 on host memory.
   [[nodiscard]] uint64_t sequence() const;   ///< Counts a producer's frames from 1.

@@ -29,9 +29,9 @@ struct ProducerOptions {
   std::string address{default_address};
   std::optional<Memory> memory;  ///< By default CUDA where there is a GPU, else host.
   SyncMode sync_mode = SyncMode::timeline;
-  uint32_t max_slots = 320;
-  bool allow_lossless = true;
-  uint32_t permissions = 0600;
+  uint32_t max_slots = CUDARING_DEFAULT_MAX_SLOTS;
+  bool allow_lossless = CUDARING_DEFAULT_ALLOW_LOSSLESS != 0;
+  uint32_t permissions = CUDARING_DEFAULT_PERMISSIONS;
 
   int device = 0;   ///< The GPU whose primary context is used, unless `context` is given.
   Context context;  ///< The context in which the frames are written.
@@ -43,6 +43,9 @@ struct ProducerOptions {
   /// promptly.
   std::function<void(const ProducerEvent&)> on_event;
 };
+
+/// The options by name, as the constructor's `more` takes them. Handles and callbacks are left out.
+CUDARING_API Fields to_fields(const ProducerOptions& options);
 
 /// Room for one frame. It can be written until it is published, and is recycled once this object
 /// is gone and every consumer has released it. It may outlive its Producer.
@@ -86,6 +89,8 @@ class CUDARING_API Producer {
  public:
   /// Starts to listen. A stale socket is reclaimed, and a live producer's address refused.
   explicit Producer(ProducerOptions options);
+  /// The same, with `more` options by name, which override the struct's.
+  Producer(ProducerOptions options, const Fields& more);
   Producer(const Producer&) = delete;
   Producer& operator=(const Producer&) = delete;
   ~Producer();
@@ -104,11 +109,17 @@ class CUDARING_API Producer {
   /// lossless consumers; if it gives up, nobody got the frame. A slot may be published again.
   Status publish(const Slot& slot, const FrameInfo& info = {}, Stream stream = nullptr,
                  Timeout timeout = forever);
+  /// The same, with `more` to say about the frame by name, which overrides `info`.
+  Status publish(const Slot& slot, const FrameInfo& info, Stream stream, Timeout timeout,
+                 const Fields& more);
 
   /// Copies pixels into a slot of that layout, counts the copy, and publishes the slot. With no
   /// slot to be had the frame is dropped, or waits if a consumer is lossless.
   Status publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info = {},
                       Timeout timeout = forever);
+  /// The same, with `more` to say about the frame by name, which overrides `info`.
+  Status publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info,
+                      Timeout timeout, const Fields& more);
 
   /// Waits until the GPU has written every frame so far, and so has read each copy's source.
   void synchronize();

@@ -8,17 +8,14 @@ from cudaring._errors import InvalidArgumentError
 
 Address = str | os.PathLike[str]
 
-DEFAULT_ADDRESS = "/tmp/gst.cuda.ipc"
-
 _INT32_MAX = 2**31 - 1
 INT64_MAX = 2**63 - 1
 
 
-def choice(name: str, value: str, choices: Sequence[str]) -> int:
-    """The position of `value` among `choices`."""
+def choice(name: str, value: str, choices: Sequence[str]) -> str:
     if value not in choices:
         raise InvalidArgumentError(f"{name} is {value!r}. Use one of: {', '.join(choices)}")
-    return choices.index(value)
+    return value
 
 
 def whole(name: str, value: int, most: int = _INT32_MAX) -> int:

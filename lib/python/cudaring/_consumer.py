@@ -6,17 +6,17 @@ import os
 from typing import Literal, Self, get_args, overload
 
 from cudaring import _native, _streams, _waiting
-from cudaring._arguments import DEFAULT_ADDRESS, Address, choice, nanoseconds, text, whole
+from cudaring._arguments import Address, choice, nanoseconds, text, whole
 from cudaring._errors import ClosedError, EndOfStream, MaxHeldError
 from cudaring._frame import Frame
 from cudaring._stats import ConsumerStats
 from cudaring._waiting import Status
 
-# In the order of the C++ enumerations.
 Delivery = Literal["drop-oldest", "latest", "lossless"]
 Reconnect = Literal["auto", "never", "on-loss", "always"]
-
 IoMode = Literal["import", "copy", "auto"]
+
+_DEFAULTS = _native.consumer_defaults
 
 
 class Consumer:
@@ -28,17 +28,17 @@ class Consumer:
 
     def __init__(
         self,
-        address: Address = DEFAULT_ADDRESS,
+        address: Address = _DEFAULTS["address"],
         *,
         name: str | None = None,
-        delivery: Delivery = "drop-oldest",
-        buffer_size: int = 3,
-        max_held: int = 4,
+        delivery: Delivery = _DEFAULTS["delivery"],
+        buffer_size: int = _DEFAULTS["buffer_size"],
+        max_held: int = _DEFAULTS["max_held"],
         io_mode: IoMode = "import",
-        connection_timeout: float | None = 5.0,
-        reconnect: Reconnect = "auto",
-        busy_poll_us: int = 0,
-        require_gpu: bool = False,
+        connection_timeout: float | None = _DEFAULTS["connection_timeout_ns"] / 1e9,
+        reconnect: Reconnect = _DEFAULTS["reconnect"],
+        busy_poll_us: int = _DEFAULTS["busy_poll_us"],
+        require_gpu: bool = _DEFAULTS["require_gpu"],
         device: int | None = None,
     ) -> None:
         choice("io_mode", io_mode, get_args(IoMode))
@@ -46,19 +46,19 @@ class Consumer:
         self._closed = False
         self._address = os.fsdecode(address)
         self._max_held = whole("max_held", max_held)
-        self._core = _native.NativeConsumer(
-            address=os.fsencode(address),
-            name=text("name", name),
-            delivery=choice("delivery", delivery, get_args(Delivery)),
-            buffer_size=whole("buffer_size", buffer_size),
-            max_held=self._max_held,
+        options: dict[str, object] = {
+            "name": text("name", name),
+            "delivery": choice("delivery", delivery, get_args(Delivery)),
+            "buffer_size": whole("buffer_size", buffer_size),
+            "max_held": self._max_held,
             # As on the element, 0 is for ever: no connection could be made in no time.
-            timeout_ns=nanoseconds("connection_timeout", connection_timeout) or None,
-            reconnect=choice("reconnect", reconnect, get_args(Reconnect)),
-            busy_poll_us=whole("busy_poll_us", busy_poll_us),
-            require_gpu=bool(require_gpu),
-            device=-1 if device is None else whole("device", device),
-        )
+            "connection_timeout_ns": nanoseconds("connection_timeout", connection_timeout) or None,
+            "reconnect": choice("reconnect", reconnect, get_args(Reconnect)),
+            "busy_poll_us": whole("busy_poll_us", busy_poll_us),
+            "require_gpu": bool(require_gpu),
+            "device": -1 if device is None else whole("device", device),
+        }
+        self._core = _native.NativeConsumer(os.fsencode(address), options)
 
     @overload
     def receive(self, timeout: None = None) -> Frame: ...

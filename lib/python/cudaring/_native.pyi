@@ -5,6 +5,8 @@ from typing import Any
 
 version: str
 implied_formats: list[str]
+consumer_defaults: dict[str, Any]
+producer_defaults: dict[str, Any]
 
 def make_capsule(
     owner: object,
@@ -48,19 +50,7 @@ class NativeFrame:
     ) -> NativeFrame: ...
 
 class NativeConsumer:
-    def __init__(
-        self,
-        address: bytes,
-        name: str,
-        delivery: int,
-        buffer_size: int,
-        max_held: int,
-        timeout_ns: int | None,
-        reconnect: int,
-        busy_poll_us: int,
-        require_gpu: bool,
-        device: int,
-    ) -> None: ...
+    def __init__(self, address: bytes, options: dict[str, object], /) -> None: ...
     def next(self, timeout_ns: int, /) -> NativeFrame | int: ...
     def stats(self) -> dict[str, Any]: ...
     def messages(self) -> list[tuple[bool, str]]: ...
@@ -89,16 +79,7 @@ class NativeSlot:
     def write(self) -> int: ...
 
 class NativeProducer:
-    def __init__(
-        self,
-        address: bytes,
-        on_gpu: bool | None,
-        sync_mode: int,
-        max_slots: int,
-        allow_lossless: bool,
-        permissions: int,
-        device: int,
-    ) -> None: ...
+    def __init__(self, address: bytes, options: dict[str, object], /) -> None: ...
     def device(self) -> int: ...
     def acquire(
         self, layout: Layout, stream: int | None, stream_owner: object, /

@@ -9,7 +9,7 @@ from traceback import format_exception_only
 from typing import Literal, Self, get_args
 
 from cudaring import _native, _waiting
-from cudaring._arguments import DEFAULT_ADDRESS, INT64_MAX, Address, choice, text, whole
+from cudaring._arguments import INT64_MAX, Address, choice, text, whole
 from cudaring._errors import ClosedError, InvalidArgumentError
 from cudaring._frame import Frame
 from cudaring._slot import Slot
@@ -18,8 +18,9 @@ from cudaring._tensors import CopySource, FrameSource, Tensor
 from cudaring._waiting import Status
 
 Memory = Literal["auto", "cuda", "host"]
-SyncMode = Literal["timeline", "event", "stream"]  # In the order of the C++ enumeration.
+SyncMode = Literal["timeline", "event", "stream"]
 
+_DEFAULTS = _native.producer_defaults
 _NO_TIME = -1
 _NO_OFFSET = 2**64 - 1
 
@@ -32,25 +33,25 @@ class Producer:
 
     def __init__(
         self,
-        address: Address = DEFAULT_ADDRESS,
+        address: Address = _DEFAULTS["address"],
         *,
-        memory: Memory = "auto",
-        sync_mode: SyncMode = "timeline",
-        max_slots: int = 320,
-        allow_lossless: bool = True,
-        permissions: int = 0o600,
-        device: int = 0,
+        memory: Memory = _DEFAULTS["memory"],
+        sync_mode: SyncMode = _DEFAULTS["sync_mode"],
+        max_slots: int = _DEFAULTS["max_slots"],
+        allow_lossless: bool = _DEFAULTS["allow_lossless"],
+        permissions: int = _DEFAULTS["permissions"],
+        device: int = _DEFAULTS["device"],
     ) -> None:
         self._address = os.fsdecode(address)
-        self._core = _native.NativeProducer(
-            address=os.fsencode(address),
-            on_gpu=(None, True, False)[choice("memory", memory, get_args(Memory))],
-            sync_mode=choice("sync_mode", sync_mode, get_args(SyncMode)),
-            max_slots=whole("max_slots", max_slots),
-            allow_lossless=bool(allow_lossless),
-            permissions=whole("permissions", permissions),
-            device=whole("device", device),
-        )
+        options: dict[str, object] = {
+            "memory": choice("memory", memory, get_args(Memory)),
+            "sync_mode": choice("sync_mode", sync_mode, get_args(SyncMode)),
+            "max_slots": whole("max_slots", max_slots),
+            "allow_lossless": bool(allow_lossless),
+            "permissions": whole("permissions", permissions),
+            "device": whole("device", device),
+        }
+        self._core = _native.NativeProducer(os.fsencode(address), options)
         self._device = self._core.device()
         _open.add(self)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cudaring import _native
-from cudaring._arguments import DEFAULT_ADDRESS, Address, nanoseconds
+from cudaring._arguments import Address, nanoseconds
 from cudaring._errors import InvalidArgumentError
 
 
@@ -66,7 +66,9 @@ def producer_stats(fields: dict[str, Any]) -> ProducerStats:
     return ProducerStats(consumers=consumers, **fields)
 
 
-def query_stats(address: Address = DEFAULT_ADDRESS, timeout: float = 2.0) -> ProducerStats:
+def query_stats(
+    address: Address = _native.consumer_defaults["address"], timeout: float = 2.0
+) -> ProducerStats:
     """Asks the producer at `address` for its stats, without becoming its consumer."""
     timeout_ns = nanoseconds("timeout", timeout)
     if timeout_ns is None:

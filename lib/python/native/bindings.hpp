@@ -12,9 +12,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <mutex>
 #include <utility>
 
+#include "base/mutex.hpp"
 #include "cudaring/cudaring.hpp"
 #include "os/fork.hpp"
 
@@ -27,6 +27,9 @@ void bind_producer(nb::module_& module);
 
 /// Fields as a dict. A time that is not known becomes None.
 nb::dict to_dict(const Fields& fields);
+
+/// The other way round, for options: None, booleans, numbers and strings.
+Fields from_dict(const nb::dict& dict);
 
 /// A token that keeps `object` alive, and that the library may drop on any thread. The object
 /// itself is dropped by a later drop_unused_objects(). Both need the GIL.
@@ -58,22 +61,22 @@ class Inbox {
   using Messages = std::vector<std::pair<bool, std::string>>;
 
   void post(bool warning, const std::string& text) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     if (messages_.size() == capacity) messages_.erase(messages_.begin());
     messages_.emplace_back(warning, printable(text));
   }
 
   Messages take() {
     if (fork_.is_copy()) return {};
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     return std::exchange(messages_, {});
   }
 
  private:
   static constexpr size_t capacity = 64;
   os::ForkWitness fork_;
-  std::mutex mutex_;
-  Messages messages_;
+  Mutex mutex_;
+  Messages messages_ GUARDED_BY(mutex_);
 };
 
 inline Stream to_stream(uintptr_t handle) {

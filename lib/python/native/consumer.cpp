@@ -1,3 +1,4 @@
+#include "base/mutex.hpp"
 #include "bindings.hpp"
 
 namespace cudaring::python {
@@ -54,7 +55,8 @@ class NativeFrame {
 
   os::ForkWitness fork_;
   std::vector<const PyObject*> kept_owners_;  // Guarded by the GIL.
-  std::mutex mutex_;                          // Taken only without the GIL.
+  Mutex mutex_;  // Makes threads take turns at the calls that change the frame. Taken only without
+                 // the GIL.
   Frame frame_;
 };
 
@@ -69,11 +71,12 @@ nb::tuple describe(const NativeFrame& native) {
 }
 
 struct NativeConsumer {
-  explicit NativeConsumer(ConsumerOptions options) {
-    options.on_event = [this](const ConsumerEvent& event) {
+  NativeConsumer(const nb::bytes& address, const nb::dict& options) {
+    const auto post = [this](const ConsumerEvent& event) {
       inbox.post(event.kind == ConsumerEvent::Kind::lost, event.message);
     };
-    consumer.emplace(std::move(options));
+    consumer.emplace(ConsumerOptions{.address = to_text(address), .on_event = post},
+                     from_dict(options));
   }
   NativeConsumer(const NativeConsumer&) = delete;
   NativeConsumer& operator=(const NativeConsumer&) = delete;
@@ -85,22 +88,6 @@ struct NativeConsumer {
   Inbox inbox;
   std::optional<Consumer> consumer;
 };
-
-void construct_consumer(NativeConsumer* self, const nb::bytes& address, const std::string& name,
-                        uint8_t delivery, uint32_t buffer_size, uint32_t max_held,
-                        std::optional<int64_t> timeout_ns, uint8_t reconnect, uint32_t busy_poll_us,
-                        bool require_gpu, int device) {
-  new (self) NativeConsumer({.address = to_text(address),
-                             .name = name,
-                             .delivery = static_cast<Delivery>(delivery),
-                             .buffer_size = buffer_size,
-                             .max_held = max_held,
-                             .connection_timeout = to_timeout(timeout_ns),
-                             .reconnect = static_cast<Reconnect>(reconnect),
-                             .busy_poll = std::chrono::microseconds(busy_poll_us),
-                             .require_gpu = require_gpu,
-                             .device = device});
-}
 
 /// A NativeFrame, or the Status that says why there is none.
 nb::object next(NativeConsumer& self, int64_t timeout_ns) {
@@ -128,9 +115,7 @@ void bind_consumer(nb::module_& module) {
            nb::rv_policy::take_ownership);
 
   nb::class_<NativeConsumer>(module, "NativeConsumer")
-      .def("__init__", construct_consumer, nb::arg("address"), nb::arg("name"), nb::arg("delivery"),
-           nb::arg("buffer_size"), nb::arg("max_held"), nb::arg("timeout_ns").none(),
-           nb::arg("reconnect"), nb::arg("busy_poll_us"), nb::arg("require_gpu"), nb::arg("device"))
+      .def(nb::init<const nb::bytes&, const nb::dict&>())
       .def("next", next)
       .def("stats", [](const NativeConsumer& self) { return to_dict(self.consumer->all_stats()); })
       .def(

@@ -1,4 +1,6 @@
 // The module itself: errors, layouts and DLPack views.
+#include <nanobind/stl/variant.h>
+
 #include "base/arithmetic.hpp"
 #include "base/formats.hpp"
 #include "bindings.hpp"
@@ -125,6 +127,17 @@ nb::dict to_dict(const Fields& fields) {
   return result;
 }
 
+Fields from_dict(const nb::dict& dict) {
+  Fields fields;
+  for (const auto& [name, object] : dict) {
+    using Plain = std::variant<bool, int64_t, double, std::string>;
+    const Plain plain = object.is_none() ? Plain(no_time) : nb::cast<Plain>(object);
+    std::visit([&](const auto& value) { fields.set(nb::cast<std::string_view>(name), value); },
+               plain);
+  }
+  return fields;
+}
+
 std::shared_ptr<void> keep_alive(nb::object object) {
   if (object.is_none()) return nullptr;
   std::shared_ptr<void> token = std::make_shared<char>();
@@ -152,6 +165,8 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(translate_error, class_of.release().ptr());
 
   module.attr("version") = cudaring::version();
+  module.attr("consumer_defaults") = to_dict(to_fields(cudaring::ConsumerOptions()));
+  module.attr("producer_defaults") = to_dict(to_fields(cudaring::ProducerOptions()));
   module.def("make_capsule", make_capsule, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg(), nb::arg("writable"), nb::arg("copied"), nb::arg("max_version").none());
   module.def("drop_unused_objects", drop_unused_objects);

@@ -50,12 +50,14 @@ struct NativeSlot {
 
 class NativeProducer {
  public:
-  explicit NativeProducer(ProducerOptions options) {
+  NativeProducer(const nb::bytes& address, const nb::dict& named) {
+    const Fields more = from_dict(named);
+    ProducerOptions options{.address = to_text(address)};
     options.on_event = [messages = inbox](const ProducerEvent& event) {
       if (event.kind >= ProducerEvent::Kind::warning) messages->post(true, event.message);
     };
     const WithoutGil unlocked;
-    producer = std::make_shared<Producer>(std::move(options));
+    producer = std::make_shared<Producer>(std::move(options), more);
   }
   NativeProducer(const NativeProducer&) = delete;
   NativeProducer& operator=(const NativeProducer&) = delete;
@@ -114,19 +116,6 @@ class NativeProducer {
   std::shared_ptr<Producer> producer;
 };
 
-void construct_producer(NativeProducer* self, const nb::bytes& address, std::optional<bool> on_gpu,
-                        uint8_t sync_mode, uint32_t max_slots, bool allow_lossless,
-                        uint32_t permissions, int device) {
-  ProducerOptions options{.address = to_text(address),
-                          .sync_mode = static_cast<SyncMode>(sync_mode),
-                          .max_slots = max_slots,
-                          .allow_lossless = allow_lossless,
-                          .permissions = permissions,
-                          .device = device};
-  if (on_gpu) options.memory = *on_gpu ? Memory::cuda : Memory::host;
-  new (self) NativeProducer(std::move(options));
-}
-
 template <class Query>
 nb::dict stats_from(const Query& query) {
   Fields stats;
@@ -170,9 +159,7 @@ void bind_producer(nb::module_& module) {
   });
 
   nb::class_<NativeProducer>(module, "NativeProducer")
-      .def("__init__", construct_producer, nb::arg("address"), nb::arg("on_gpu").none(),
-           nb::arg("sync_mode"), nb::arg("max_slots"), nb::arg("allow_lossless"),
-           nb::arg("permissions"), nb::arg("device"))
+      .def(nb::init<const nb::bytes&, const nb::dict&>())
       .def("device", [](const NativeProducer& self) { return self.producer->device(); })
       .def("acquire", &NativeProducer::acquire, nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::rv_policy::take_ownership)

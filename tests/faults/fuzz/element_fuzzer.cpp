@@ -58,7 +58,7 @@ extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  const cudaring::gst::Cursor input(std::as_bytes(std::span(data, size)));
+  const cudaring::Cursor input(std::as_bytes(std::span(data, size)), "the input is used up");
   cudaring::fuzz::accepted([&] { cudaring::gst::read_one(input); });
   return 0;
 }

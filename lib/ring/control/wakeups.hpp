@@ -1,21 +1,23 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 
+#include "base/mutex.hpp"
 #include "os/wait.hpp"
 #include "ring/shared.hpp"
 
-namespace cudaring::consumer {
+namespace cudaring::control {
 
-/// Wakes the thread in next(), whether it naps on its page or sleeps on descriptors.
+/// Lets this process wake the thread in next(), whether that naps on its page or sleeps on
+/// descriptors.
 class ReaderWakeup {
  public:
+  /// How long a reader that the producer has alerted spins for the offer.
   static constexpr std::chrono::microseconds alerted_spin{150};
 
   void signal() const noexcept {
     descriptor_.signal();
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     signalled_ = true;
     if (napping_on_ && napping_on_->exchange(ring::Nap::awake) != ring::Nap::awake)
       os::futex_wake(*napping_on_);
@@ -24,7 +26,7 @@ class ReaderWakeup {
   /// Sleeps while the page says that it naps, unless signal() has been called since the last nap.
   void nap(ring::PageHeader& page, Deadline deadline) const {
     std::atomic<uint32_t>& word = page.consumer_napping;
-    std::unique_lock lock(mutex_);
+    Lock lock(mutex_);
     if (std::exchange(signalled_, false)) return;
     napping_on_ = &word;
     lock.unlock();
@@ -43,15 +45,15 @@ class ReaderWakeup {
 
  private:
   os::Wakeup descriptor_;
-  mutable std::mutex mutex_;  // Guards the rest. Innermost.
-  mutable bool signalled_ = false;
-  mutable std::atomic<uint32_t>* napping_on_ = nullptr;
+  mutable Mutex mutex_;  // Innermost.
+  mutable bool signalled_ GUARDED_BY(mutex_) = false;
+  mutable std::atomic<uint32_t>* napping_on_ GUARDED_BY(mutex_) = nullptr;
 };
 
 /// How a consumer's threads wake each other.
 struct Wakeups {
   ReaderWakeup reader;
-  os::Wakeup connector;
+  os::Wakeup connection_thread;
 };
 
-}  // namespace cudaring::consumer
+}  // namespace cudaring::control

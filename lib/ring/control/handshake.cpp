@@ -1,4 +1,4 @@
-#include "consumer/handshake.hpp"
+#include "ring/control/handshake.hpp"
 
 #include <array>
 #include <cerrno>
@@ -9,7 +9,7 @@
 #include "os/wait.hpp"
 
 namespace cudaring {
-namespace consumer {
+namespace control {
 
 std::optional<os::Socket> say_hello(const os::Address& address, ring::Hello hello,
                                     std::string& absence) {
@@ -82,14 +82,14 @@ ring::RingReport query_report(const std::string& address, Timeout timeout) {
 }
 
 }  // namespace
-}  // namespace consumer
+}  // namespace control
 
 ProducerStats query_stats(const std::string& address, Timeout timeout) {
-  return ring::released_part(consumer::query_report(address, timeout));
+  return ring::released_part(control::query_report(address, timeout));
 }
 
 Fields query_all_stats(const std::string& address, Timeout timeout) {
-  return ring::all_fields(consumer::query_report(address, timeout));
+  return ring::all_fields(control::query_report(address, timeout));
 }
 
 }  // namespace cudaring

@@ -1,4 +1,4 @@
-// The first exchange on a connection, which consumers and observers share.
+// The first exchange on a connection, from the side that connects: a consumer or an observer.
 #pragma once
 
 #include <optional>
@@ -7,7 +7,7 @@
 #include "os/address.hpp"
 #include "ring/messages.hpp"
 
-namespace cudaring::consumer {
+namespace cudaring::control {
 
 /// Connects and says hello. Gives nothing while no producer listens; `absence` then says why.
 std::optional<os::Socket> say_hello(const os::Address& address, ring::Hello hello,
@@ -16,4 +16,4 @@ std::optional<os::Socket> say_hello(const os::Address& address, ring::Hello hell
 /// Throws the refusal, if the answer is one.
 void check_not_refused(const std::string& address, const ring::Message& answer);
 
-}  // namespace cudaring::consumer
+}  // namespace cudaring::control

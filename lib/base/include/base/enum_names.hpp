@@ -1,0 +1,48 @@
+// What each enumerator is called in element properties, in Python, in JSON and in Fields.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "base/fail.hpp"
+#include "cudaring/consumer.hpp"
+
+namespace cudaring {
+
+// Each lists an enumeration's names in the order of their numbers. The argument only picks the
+// list.
+
+constexpr auto names_of(Memory) {
+  return std::to_array<std::string_view>({"host", "cuda"});
+}
+constexpr auto names_of(SyncMode) {
+  return std::to_array<std::string_view>({"timeline", "event", "stream"});
+}
+constexpr auto names_of(Delivery) {
+  return std::to_array<std::string_view>({"drop-oldest", "latest", "lossless"});
+}
+constexpr auto names_of(Reconnect) {
+  return std::to_array<std::string_view>({"auto", "never", "on-loss", "always"});
+}
+
+template <class Enum>
+constexpr std::string_view name_of(Enum value) {
+  const auto names = names_of(value);
+  return static_cast<size_t>(value) < names.size() ? names[static_cast<size_t>(value)] : "unknown";
+}
+
+/// The enumerator of that name. If there is none, the error says what `option` may be.
+template <class Enum>
+Enum enumerator_named(std::string_view name, std::string_view option) {
+  const auto names = names_of(Enum{});
+  const auto found = std::ranges::find(names, name);
+  if (found != names.end()) return static_cast<Enum>(found - names.begin());
+  std::string choices;
+  for (const std::string_view choice : names) {
+    choices += fmt::format("{}{}", choices.empty() ? "" : ", ", choice);
+  }
+  fail(ErrorCode::invalid_argument, "{} is \"{}\". Use one of: {}", option, name, choices);
+}
+
+}  // namespace cudaring

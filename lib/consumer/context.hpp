@@ -1,0 +1,13 @@
+#pragma once
+
+#include "cudaring/consumer.hpp"
+#include "ring/messages.hpp"
+
+namespace cudaring::consumer {
+
+/// The CUDA context in which to map that producer's frames, or a null one for a ring in host
+/// memory. Throws if the producer is not where the options need it, or on a GPU that this process
+/// cannot see.
+Context context_for(const ring::Welcome& welcome, const ConsumerOptions& options);
+
+}  // namespace cudaring::consumer

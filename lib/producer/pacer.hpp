@@ -1,0 +1,23 @@
+// Waiting for lossless consumers, which is the only time that a consumer holds its producer up.
+#pragma once
+
+#include <functional>
+
+#include "producer/producer_state.hpp"
+
+namespace cudaring::producer {
+
+/// The slow part of pace(), after a first attempt has met that obstacle.
+Status wait_out(ProducerState& state, Obstacle obstacle, Deadline deadline,
+                const std::function<Obstacle()>& attempt);
+
+/// Calls `attempt` until it meets no Obstacle. It gives up with Status::timeout or
+/// Status::interrupted, and throws if the producer had stopped before the call. One thread at a
+/// time may be in here.
+template <class Attempt>
+Status pace(ProducerState& state, Deadline deadline, Attempt attempt) {
+  Obstacle obstacle = attempt();
+  return obstacle ? wait_out(state, std::move(obstacle), deadline, std::ref(attempt)) : Status::ok;
+}
+
+}  // namespace cudaring::producer

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "ring/control/wakeups.hpp"
+#include "ring/control/watched_connection.hpp"
+
+namespace cudaring::control {
+
+/// What a reader has to wait for before it tries again.
+enum class Need : uint8_t {
+  nothing,  ///< It has its result.
+  news,     ///< An offer, a release, or a change of producer. Each of those wakes it.
+  gpu,      ///< The producer's GPU to finish a write. That wakes nobody, so a timer does.
+};
+
+/// How the thread in next() waits, for a ring of any kind. It goes through three ways, each slower
+/// to wake from than the one before:
+///
+/// 1. It spins, if the consumer asked for `busy_poll`.
+/// 2. It naps on a futex in its page.
+/// 3. It sleeps on descriptors, which an application's event loop can wait for too.
+///
+/// One thread at a time may use it. Any thread may call fd().
+class ReaderWait {
+ public:
+  ReaderWait(const ReaderWakeup& wakeup, Timeout busy_poll);
+
+  /// Listens to this connection's doorbell from now on, or to none.
+  void listen_to(std::shared_ptr<WatchedConnection> connection);
+
+  /// Calls `attempt` until it needs nothing. False if the deadline passed first.
+  template <class Attempt>
+  bool until(Deadline deadline, Attempt attempt);
+
+  /// Readable whenever an attempt may succeed. Once this has been called, the reader no longer
+  /// naps.
+  [[nodiscard]] int fd();
+
+  /// Keeps fd() readable after a result, since more may be queued and no doorbell would ring for
+  /// it.
+  void note_result() const;
+
+ private:
+  [[nodiscard]] bool can_nap(Need need, Deadline nap_end) const;
+  void prepare_nap() const;
+  void nap(Deadline deadline) const;
+  void prepare_sleep(Need need);
+  bool sleep(Deadline deadline);
+  void clear_doorbell();
+
+  /// Naps end by themselves, since a producer that scribbles on the futex could hide an interrupt.
+  static constexpr std::chrono::milliseconds nap_time{200};
+
+  const ReaderWakeup& wakeup_;
+  const Timeout busy_poll_;
+  const os::ReadySet sources_;
+  const os::Timer gpu_timer_;
+  std::atomic<bool> polled_ = false;
+
+  std::shared_ptr<WatchedConnection> connection_;
+  uint64_t connection_changes_ = 0;
+  uint32_t ready_sources_ = 0;  // Those that ended the last sleep, and have not been cleared yet.
+};
+
+template <class Attempt>
+bool ReaderWait::until(Deadline deadline, Attempt attempt) {
+  Need need = Need::news;
+  const auto done = [&] { return (need = attempt()) == Need::nothing; };
+  if (spin_until(std::min(deadline, Deadline(busy_poll_)), done)) return true;
+
+  const Deadline nap_end = std::min(deadline, Deadline(nap_time));
+  for (bool out_of_time = false;;) {
+    // Ask to be woken, then look once more, so that nothing can come unseen in between.
+    const auto prepared_for = std::pair(need, connection_changes_);
+    const bool napping = can_nap(need, nap_end);
+    napping ? prepare_nap() : prepare_sleep(need);
+    if (done()) return true;
+    if (prepared_for != std::pair(need, connection_changes_)) continue;
+    if (out_of_time) return false;
+
+    if (napping) {
+      nap(nap_end);
+    } else {
+      const bool woken = sleep(deadline);
+      // What came at the last moment gets one more round, which also leaves fd() unreadable.
+      out_of_time = deadline.passed();
+      if (out_of_time && !woken) return false;
+    }
+    if (done()) return true;
+  }
+}
+
+}  // namespace cudaring::control

@@ -1,0 +1,21 @@
+// What callers pass in, by name. An option that is added from now on gets a row in options.cpp, and
+// a member in a struct here that derives from the released one, as RingReport does in stats.hpp.
+#pragma once
+
+#include "cudaring/consumer.hpp"
+#include "cudaring/producer.hpp"
+
+namespace cudaring::ring {
+
+/// The options with `more` applied and checked. They have a name, and no Reconnect::automatic.
+ConsumerOptions completed(ConsumerOptions options, const Fields& more);
+
+/// The options with `more` applied and checked.
+ProducerOptions completed(ProducerOptions options, const Fields& more);
+
+/// The description of a frame with `more` applied. Its caps and bytes may point into `more`.
+FrameInfo completed(FrameInfo info, const Fields& more);
+
+Fields all_fields(const FrameInfo& info);
+
+}  // namespace cudaring::ring
