@@ -126,6 +126,10 @@ int Frame::device() const {
   return impl().copier()->device();
 }
 
+const Context& Frame::context() const {
+  return impl().copier()->context();
+}
+
 uint64_t Frame::sequence() const {
   return impl().entry.sequence;
 }
@@ -150,6 +154,10 @@ const std::byte* Frame::read_on(Stream stream) {
   Impl& frame = with_pixels(impl());
   if (add_stream(frame, stream) || stream == CU_STREAM_PER_THREAD) wait_for_write(frame, stream);
   return frame.slot->block->data();
+}
+
+const std::byte* Frame::unordered_data() const {
+  return with_pixels(impl()).slot->block->data();
 }
 
 std::byte* Frame::write_on(Stream stream) {

@@ -52,7 +52,9 @@ class CUDARING_API Frame {
   /// A copy of all that the producer said, by name, as Producer::publish() takes it.
   [[nodiscard]] Fields all_info() const;
   [[nodiscard]] Memory memory() const;
-  [[nodiscard]] int device() const;          ///< The GPU's index here, or -1 on host memory.
+  [[nodiscard]] int device() const;  ///< The GPU's index here, or -1 on host memory.
+  /// The CUDA context in which the pixels are mapped. Its handle is null on host memory.
+  [[nodiscard]] const Context& context() const;
   [[nodiscard]] uint64_t sequence() const;   ///< Counts a producer's frames from 1.
   [[nodiscard]] uint64_t stream_id() const;  ///< New for each run of a producer.
   [[nodiscard]] int64_t publish_time_ns() const;
@@ -63,6 +65,10 @@ class CUDARING_API Frame {
   /// from now on runs after the producer's, and the frame's release waits for that work.
   /// The stream must exist until release(). It blocks only if the stream is under a graph capture.
   [[nodiscard]] const std::byte* read_on(Stream stream = nullptr);
+
+  /// The same address, for a caller that orders its own work: it starts to read once progress() is
+  /// Progress::finished, and keeps the frame until that work has ended.
+  [[nodiscard]] const std::byte* unordered_data() const;
 
   /// Copies the planes, in order on `stream`. A target in host memory is complete on return.
   void copy_to(std::span<const PlaneData> target, Memory target_memory, Stream stream = nullptr);

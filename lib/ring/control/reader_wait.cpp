@@ -10,6 +10,10 @@ constexpr std::chrono::microseconds gpu_poll_time{100};
 /// The descriptors that the reader sleeps on.
 enum Source : uint8_t { wakeup_source = 1, doorbell_source = 2, timer_source = 4 };
 
+void about_to_sleep() {
+  probe::step("consumer.sleeping");
+}
+
 }  // namespace
 
 ReaderWait::ReaderWait(const ReaderWakeup& wakeup, Timeout busy_poll)
@@ -43,7 +47,7 @@ void ReaderWait::prepare_nap() const {
 }
 
 void ReaderWait::nap(Deadline deadline) const {
-  probe::step("consumer.sleeping");
+  about_to_sleep();
   wakeup_.nap(connection_->doorbell().header(), deadline);
 }
 
@@ -72,7 +76,7 @@ void ReaderWait::clear_doorbell() {
 
 /// False if only the deadline or a signal ended the sleep.
 bool ReaderWait::sleep(Deadline deadline) {
-  probe::step("consumer.sleeping");
+  about_to_sleep();
   ready_sources_ = sources_.wait(deadline);
   return ready_sources_ != 0;
 }
