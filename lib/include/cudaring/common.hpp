@@ -73,23 +73,28 @@ struct Context {
 };
 
 using Bytes = std::span<const std::byte>;
+/// How long a call may wait. 0 or less polls, and `forever` has no limit.
 using Timeout = std::chrono::nanoseconds;
 inline constexpr Timeout forever = Timeout::max();
 
 /// The value of a time that is not known.
 inline constexpr int64_t no_time = -1;
 
-/// CLOCK_MONOTONIC, the clock of every `*_time_ns` field.
+/// The time on CLOCK_MONOTONIC, which is the clock of every `*_time_ns` field.
 CUDARING_API int64_t now_ns() noexcept;
 
+/// The release of the library that is loaded.
 CUDARING_API std::string_view version() noexcept;
 
-// The names that element properties use: "cuda", "timeline", "drop-oldest".
+// The enumerator's name, as element properties spell it: "cuda", "timeline", "drop-oldest". A value
+// that is no enumerator gives "unknown".
 CUDARING_API std::string_view to_string(Memory memory) noexcept;
 CUDARING_API std::string_view to_string(SyncMode mode) noexcept;
 CUDARING_API std::string_view to_string(Delivery delivery) noexcept;
 
-/// `text` with control characters and invalid UTF-8 spelled as \xNN, so that it is safe to print.
+/// Makes text from a peer safe to print.
+/// @param text Any bytes.
+/// @return `text` with control characters and invalid UTF-8 spelled as \xNN.
 CUDARING_API std::string printable(std::string_view text);
 
 }  // namespace cudaring

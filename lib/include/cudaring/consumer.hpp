@@ -59,46 +59,83 @@ struct ConsumerOptions {
 CUDARING_API Fields to_fields(const ConsumerOptions& options);
 
 /// The reading end of a ring. Any thread may call any member, and those in next() take turns.
+///
+/// A consumer does not survive fork(). In the child, interrupt(), resume(), close() and the
+/// destructor do nothing, final_stream_data() is empty, and the rest throw ErrorCode::closed.
 class CUDARING_API Consumer {
  public:
-  /// Never blocks: it connects in the background.
+  /// Starts to connect in the background, and never blocks. If that fails, next() throws.
+  /// @throws Error ErrorCode::invalid_argument if the address is empty, `buffer_size` or `max_held`
+  ///     is 0, or an enumeration has an unknown value.
+  /// @throws Error ErrorCode::limit if the address, `name`, `buffer_size` or `max_held` is over its
+  ///     limit.
+  /// @throws Error ErrorCode::address if the address names a folder.
   explicit Consumer(ConsumerOptions options);
-  /// The same, with `more` options by name, which override the struct's.
+
+  /// The same, with options by name.
+  /// @param more Overrides `options`. to_fields() gives the names.
+  /// @throws Error ErrorCode::incompatible for a name that this release lacks.
+  /// @throws Error ErrorCode::invalid_argument for a value of the wrong type, or out of its range.
   Consumer(ConsumerOptions options, const Fields& more);
   Consumer(const Consumer&) = delete;
   Consumer& operator=(const Consumer&) = delete;
   ~Consumer();
 
-  /// Releases what `frame` held, and waits for the next frame. That includes waiting for a
-  /// release while `max_held` frames are out. A timeout of 0 polls.
+  /// Waits for the next frame. While `max_held` frames are held, it also waits for a release.
+  ///
+  /// An Error ends the consumer: it leaves the ring, and every later call throws that Error again.
+  /// @param frame Is released first. It holds the new frame after Status::ok, and is empty
+  ///     otherwise.
+  /// @param timeout How long to wait. 0 polls.
+  /// @return Status::ok, Status::timeout, Status::interrupted after interrupt() or close(), or
+  ///     Status::ended after the stream's last frame or leave().
+  /// @throws Error ErrorCode::no_producer if none answers within `connection_timeout`.
+  /// @throws Error ErrorCode::address if this user may not connect to the address.
+  /// @throws Error ErrorCode::refused, ErrorCode::limit or ErrorCode::out_of_resources if the
+  ///     producer turns this consumer away.
+  /// @throws Error ErrorCode::incompatible if the other end speaks another protocol.
+  /// @throws Error ErrorCode::no_gpu if this process cannot see the producer's GPU, or the ring is
+  ///     not where `device` or `require_gpu` needs it.
+  /// @throws Error ErrorCode::invalid_argument if `context_for` gives no context on that GPU.
+  /// @throws Error ErrorCode::producer_lost if the producer dies or breaks the protocol, and
+  ///     `reconnect` forbids waiting for the next.
   Status next(Frame& frame, Timeout timeout = forever);
 
-  /// Readable whenever next() may have something to say. It stays the same across reconnects.
+  /// For an event loop, which calls next() with a timeout of 0.
+  /// @return A descriptor that is readable whenever next() may have a result. It belongs to the
+  ///     consumer, and stays the same across reconnects.
   [[nodiscard]] int fd();
 
   /// Makes next(), now and until resume(), return Status::interrupted.
   void interrupt();
+  /// Undoes interrupt().
   void resume();
 
-  /// Treats the producer of `frame` as lost, for a caller that finds its caps or metadata corrupt.
+  /// Treats a producer as lost, for a caller that finds its caps or metadata corrupt.
+  /// @param frame A frame of that producer. Nothing happens if the consumer has moved on from it.
+  /// @param reason Goes into the message of the loss.
+  /// @throws Error ErrorCode::closed if `frame` has been released.
   void drop_producer(const Frame& frame, const std::string& reason);
 
   /// Takes no more frames, and so stops pacing the producer: next() returns Status::ended from now
-  /// on. Unlike close() it does not wait, and a frame on loan has all the time to be written.
+  /// on. Unlike close(), it does not wait for the producer's GPU work on the frames that are held,
+  /// and does not give up on that work either.
   void leave();
 
-  /// Leaves the ring. Frames on loan stay valid, and no stream is left waiting for the producer.
-  /// The destructor calls it.
+  /// Leaves the ring. Frames that are held stay valid, and no stream is left waiting for the
+  /// producer: a frame that it has not written within 100 ms becomes Progress::unfinished. If every
+  /// frame has been released, it waits for those releases to complete. The destructor calls it.
   void close() noexcept;
 
-  /// Frames of the present producer on which release() has not been called.
+  /// How many frames of the present producer have been delivered and not had release() called.
   [[nodiscard]] uint32_t referenced() const;
 
-  /// What the producer passed to finish(), once next() has returned Status::ended.
+  /// What the producer passed to finish(). It is empty until next() has returned Status::ended.
   [[nodiscard]] Bytes final_stream_data() const;
 
+  /// The counters, which run on across reconnects.
   [[nodiscard]] ConsumerStats stats() const;
-  /// Every statistic by name, those that ConsumerStats lacks too.
+  /// Every statistic by name, including those that ConsumerStats lacks.
   [[nodiscard]] Fields all_stats() const;
 
  private:

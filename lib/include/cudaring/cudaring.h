@@ -1,7 +1,16 @@
 /* The C API, for C99 and later: a thin layer over the C++ one.
  *
  * Every struct that is passed by pointer starts with its own size, so that later releases can add
- * fields at its end. Start each from its _INIT macro. */
+ * fields at its end. Start each from its _INIT macro, even one that a call only fills.
+ *
+ * A `timeout_ns` of 0 polls, and a negative one, such as CUDARING_FOREVER, has no limit.
+ *
+ * Each call lists the statuses that are particular to it. Besides those, it may give:
+ * - CUDARING_ERROR_INVALID_ARGUMENT for a NULL that it does not allow, or a wrong `struct_size`.
+ * - CUDARING_ERROR_INCOMPATIBLE for a struct that sets a field which this release lacks.
+ * - CUDARING_ERROR_CLOSED in a forked child, for a handle that the parent made.
+ * - CUDARING_ERROR_CUDA, CUDARING_ERROR_SYSTEM or CUDARING_ERROR_OUT_OF_RESOURCES, if it uses the
+ *   GPU or the system. */
 #ifndef CUDARING_CUDARING_H
 #define CUDARING_CUDARING_H
 
@@ -67,9 +76,10 @@ enum {
 #define CUDARING_NO_TIME INT64_C(-1)
 #define CUDARING_MAX_PLANES 4
 
+/** The release of the library that is loaded, as a static string. */
 const char* cudaring_version(void);
 
-/** A few words on any status. */
+/** A few words on any status, as a static string. */
 const char* cudaring_status_string(cudaring_status status);
 
 /** The cause and the remedy of this thread's last failure. Valid until its next one. */
@@ -124,15 +134,24 @@ typedef struct cudaring_frame_info {
 
 /* One thread at a time may use a frame. It stays valid after its consumer is destroyed. */
 
+/** Fills `layout` with where the frame's planes lie.
+ * @return CUDARING_OK. */
 cudaring_status cudaring_frame_get_layout(const cudaring_frame* frame, cudaring_layout* layout);
+
+/** Fills `info` with what is known of the frame.
+ * @return CUDARING_OK. */
 cudaring_status cudaring_frame_get_info(const cudaring_frame* frame, cudaring_frame_info* info);
 
-/** Gives the start of the pixels, which are read-only. Work enqueued on `stream` from now on runs
- * after the producer's. It never blocks. The stream must exist until the frame is released. */
+/** Gives the pixels for reading on a stream. It blocks only if that is under a graph capture.
+ * @param stream Work enqueued on it from now on runs after the producer's. It must exist until the
+ *     frame is released.
+ * @param[out] pixels The start of the pixels, which are read-only. NULL after a failure.
+ * @return CUDARING_OK. */
 cudaring_status cudaring_frame_read_on(cudaring_frame* frame, cudaring_stream stream,
                                        const void** pixels);
 
-/** Frees the handle. The slot goes back once the work on those streams has ended. Takes NULL. */
+/** Frees the handle, which may be NULL, and never blocks. The slot goes back once the work enqueued
+ * so far has ended on the streams that were passed to cudaring_frame_read_on(). */
 void cudaring_frame_release(cudaring_frame* frame);
 
 /* Consumers */
@@ -167,30 +186,55 @@ typedef struct cudaring_consumer_stats {
 #define CUDARING_CONSUMER_STATS_INIT {sizeof(cudaring_consumer_stats), 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
-/** Never blocks: it connects in the background. `options` may be NULL. GPU frames are mapped in
- * the primary context, which is the CUDA runtime's. */
+/** Makes a consumer, which connects in the background. It never blocks, and a failure to connect
+ * comes from cudaring_consumer_next(). GPU frames are mapped in the primary context, which is the
+ * CUDA runtime's.
+ * @param address The producer's socket.
+ * @param options NULL for the defaults.
+ * @param[out] consumer The new handle. NULL after a failure.
+ * @retval CUDARING_OK
+ * @retval CUDARING_ERROR_INVALID_ARGUMENT The address is empty, `buffer_size` or `max_held` is 0,
+ *     or an option is none of its constants.
+ * @retval CUDARING_ERROR_LIMIT The address, `name`, `buffer_size` or `max_held` is over its limit.
+ * @retval CUDARING_ERROR_ADDRESS The address names a folder. */
 cudaring_status cudaring_consumer_create(const char* address,
                                          const cudaring_consumer_options* options,
                                          cudaring_consumer** consumer);
 
-/** Takes NULL. No other call on the consumer may be running. */
+/** Leaves the ring and frees the handle, which may be NULL. Frames that are held stay valid. No
+ * other call on the consumer may be running. */
 void cudaring_consumer_destroy(cudaring_consumer* consumer);
 
-/** Waits for the next frame, and for a release while `max_held` are out. `*frame` is NULL unless
- * the status is CUDARING_OK. */
+/** Waits for the next frame. While `max_held` frames are held, it also waits for a release. Any of
+ * the failures below ends the consumer, and every later call gives it again.
+ * @param[out] frame The frame, for cudaring_frame_release() to free. NULL unless CUDARING_OK.
+ * @retval CUDARING_OK, CUDARING_TIMEOUT, CUDARING_INTERRUPTED
+ * @retval CUDARING_ENDED After the stream's last frame, or cudaring_consumer_leave().
+ * @retval CUDARING_ERROR_NO_PRODUCER None answered within `connection_timeout_ns`.
+ * @retval CUDARING_ERROR_ADDRESS This user may not connect to the address.
+ * @retval CUDARING_ERROR_REFUSED, CUDARING_ERROR_LIMIT The producer turned this consumer away.
+ * @retval CUDARING_ERROR_INCOMPATIBLE The other end speaks another protocol.
+ * @retval CUDARING_ERROR_NO_GPU This process cannot see the producer's GPU, or the ring is not
+ *     where `device` or `require_gpu` needs it.
+ * @retval CUDARING_ERROR_PRODUCER_LOST The producer died or broke the protocol, and `reconnect`
+ *     forbids waiting for the next. */
 cudaring_status cudaring_consumer_next(cudaring_consumer* consumer, int64_t timeout_ns,
                                        cudaring_frame** frame);
 
-/** Readable whenever cudaring_consumer_next() may have something to say. It stays the same across
- * reconnects, and belongs to the consumer. -1 for NULL. */
+/** For an event loop, which calls cudaring_consumer_next() with a timeout of 0.
+ * @return A descriptor that is readable whenever that call may have a result. It belongs to the
+ *     consumer, and stays the same across reconnects. -1 for NULL, and in a forked child. */
 int cudaring_consumer_fd(cudaring_consumer* consumer);
 
-/** Takes no more frames, and so stops pacing the producer. Frames on loan stay valid. */
+/** Takes no more frames, and so stops pacing the producer. Frames that are held stay valid.
+ * @return CUDARING_OK. */
 cudaring_status cudaring_consumer_leave(cudaring_consumer* consumer);
 
 /** From any thread: while `interrupted` is not 0, waits return CUDARING_INTERRUPTED. */
 void cudaring_consumer_set_interrupted(cudaring_consumer* consumer, int interrupted);
 
+/** Fills `stats` with the counters, which run on across reconnects.
+ * @return CUDARING_OK. */
 cudaring_status cudaring_consumer_get_stats(const cudaring_consumer* consumer,
                                             cudaring_consumer_stats* stats);
 
@@ -212,45 +256,83 @@ typedef struct cudaring_producer_options {
   CUDARING_DEFAULT_ALLOW_LOSSLESS, CUDARING_DEFAULT_PERMISSIONS, 0}
 /* clang-format on */
 
-/** Starts to listen. `options` may be NULL. */
+/** Makes a producer, which starts to listen. It replaces a socket on which nobody listens.
+ * @param address The path of the socket. Missing folders are made.
+ * @param options NULL for the defaults.
+ * @param[out] producer The new handle. NULL after a failure.
+ * @retval CUDARING_OK
+ * @retval CUDARING_ERROR_ADDRESS The address is in use, is not a socket, or is in a folder that
+ *     this user cannot write.
+ * @retval CUDARING_ERROR_INVALID_ARGUMENT The address is empty, `max_slots` is under 10,
+ *     `permissions` is over 0777, or an option is none of its constants.
+ * @retval CUDARING_ERROR_LIMIT The address or `max_slots` is over its limit.
+ * @retval CUDARING_ERROR_NO_GPU The ring is to be in CUDA memory, and there is no such GPU or it
+ *     cannot share memory. */
 cudaring_status cudaring_producer_create(const char* address,
                                          const cudaring_producer_options* options,
                                          cudaring_producer** producer);
 
-/** Finishes its GPU work and waits for no consumer: they drain their queues, then see the end.
- * Takes NULL. No other call on the producer may be running. */
+/** Finishes its GPU work and frees the handle, which may be NULL. It waits for no consumer: they
+ * drain their queues, then see the end. No other call on the producer may be running. */
 void cudaring_producer_destroy(cudaring_producer* producer);
 
+/** Waits until at least `count` consumers are connected.
+ * @retval CUDARING_OK, CUDARING_TIMEOUT
+ * @retval CUDARING_INTERRUPTED Also once the producer has been aborted or has failed.
+ * @retval CUDARING_ERROR_LIMIT `count` is over 256. */
 cudaring_status cudaring_producer_wait_for_consumers(cudaring_producer* producer, uint32_t count,
                                                      int64_t timeout_ns);
 
-/** Lends a slot to be written on `stream`. It waits for no consumer. */
+/** Gets a slot to write a frame into. It waits for no consumer.
+ * @param format GStreamer's name for the pixel format, such as "NV12".
+ * @param width, height In pixels.
+ * @param stream The stream that will write the slot, and that it is published behind.
+ * @param[out] slot The slot, for cudaring_slot_release() to free. NULL unless CUDARING_OK.
+ * @retval CUDARING_OK, CUDARING_NO_SLOT
+ * @retval CUDARING_ERROR_INVALID_ARGUMENT The format is unknown, or the width or height is 0.
+ * @retval CUDARING_ERROR_LIMIT The width or height is over 16384.
+ * @retval CUDARING_ERROR_OUT_OF_RESOURCES Memory is short, and the ring has no slot at all.
+ * @retval CUDARING_ERROR_CLOSED The producer has been aborted. */
 cudaring_status cudaring_producer_acquire(cudaring_producer* producer, const char* format,
                                           uint32_t width, uint32_t height, cudaring_stream stream,
                                           cudaring_slot** slot);
 
-/** Offers the slot to every consumer, behind the work pending on its stream. It waits only for
- * lossless consumers. `info` may be NULL. The slot still has to be released. */
+/** Offers a slot to every consumer, behind the work pending on its stream. It waits until each
+ * lossless consumer has room, and with CUDARING_SYNC_STREAM for that stream too.
+ * @param slot It still has to be released afterwards.
+ * @param info Is copied, with what it points to. NULL for the defaults.
+ * @param timeout_ns How long to wait for lossless consumers.
+ * @retval CUDARING_OK Even with no consumer.
+ * @retval CUDARING_TIMEOUT, CUDARING_INTERRUPTED Nobody got the frame.
+ * @retval CUDARING_ERROR_INVALID_ARGUMENT The slot is another producer's.
+ * @retval CUDARING_ERROR_LIMIT The caps are over 64 KiB, or the metadata is over 1 MiB.
+ * @retval CUDARING_ERROR_CLOSED The producer has been aborted. */
 cudaring_status cudaring_producer_publish(cudaring_producer* producer, const cudaring_slot* slot,
                                           const cudaring_frame_info* info, int64_t timeout_ns);
 
-/** Ends the stream, and waits until each lossless consumer has taken its last frame. */
+/** Ends the stream, and waits until each lossless consumer has taken its last frame. Publishing
+ * again resumes the stream.
+ * @retval CUDARING_OK, CUDARING_TIMEOUT, CUDARING_INTERRUPTED The stream has ended in each case.
+ * @retval CUDARING_ERROR_CLOSED The producer has been aborted. */
 cudaring_status cudaring_producer_finish(cudaring_producer* producer, int64_t timeout_ns);
 
-/** Stops as a failure: consumers see a lost producer, with `reason` unless that is NULL. The handle
- * still has to be destroyed. */
+/** Stops as a failure: consumers see a lost producer. The handle still has to be destroyed.
+ * @param reason What consumers are told, or NULL.
+ * @return CUDARING_OK. */
 cudaring_status cudaring_producer_abort(cudaring_producer* producer, const char* reason);
 
 /** From any thread: while `interrupted` is not 0, waits return CUDARING_INTERRUPTED. */
 void cudaring_producer_set_interrupted(cudaring_producer* producer, int interrupted);
 
+/** Fills `layout` with where the slot's planes lie.
+ * @return CUDARING_OK. */
 cudaring_status cudaring_slot_get_layout(const cudaring_slot* slot, cudaring_layout* layout);
 
-/** The start of the pixels, which may be written until they are published. NULL for NULL. */
+/** The start of the pixels, which may be written until they are published. NULL for NULL, and in a
+ * forked child. */
 void* cudaring_slot_pixels(const cudaring_slot* slot);
 
-/** Frees the handle. If the slot was not published, it must have no GPU work pending. Takes NULL.
- */
+/** Frees the handle, which may be NULL. An unpublished slot must have no GPU work pending. */
 void cudaring_slot_release(cudaring_slot* slot);
 
 #pragma GCC visibility pop

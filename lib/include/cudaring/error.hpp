@@ -25,8 +25,12 @@ enum class ErrorCode : uint8_t {
 };
 
 /// Every failure of the library. The message is safe to print, whatever a peer sent.
+///
+/// Each call lists the codes that are particular to it. Besides those, a call that uses the GPU or
+/// the system may throw ErrorCode::cuda, ErrorCode::system or ErrorCode::out_of_resources.
 class CUDARING_API Error : public std::runtime_error {
  public:
+  /// what() gives `message` after printable().
   Error(ErrorCode code, const std::string& message);
   [[nodiscard]] ErrorCode code() const noexcept { return code_; }
 

@@ -28,17 +28,22 @@ class Fields {
   Fields();
   Fields(std::initializer_list<Field> fields);
 
-  /// Adds the field, or replaces its value.
+  /// Adds the field at the end, or replaces its value if there is one of that name.
   void set(std::string_view name, Value value);
 
-  /// Null if there is no such field, as with one that a later release added.
+  /// Looks for a field that may be missing, such as one that only a later release has.
+  /// @return Its value, valid until this object changes, or null if there is no such field.
   [[nodiscard]] const Value* find(std::string_view name) const;
 
-  /// The value of a field. Any integer can be had as any integer type that holds it.
-  /// @throws Error ErrorCode::invalid_argument if there is no such field, or it is no `T`.
+  /// Reads a field that has to be there.
+  /// @tparam T One of Value's types. An integer can be read as any integer type that holds it.
+  /// @return A copy of its value.
+  /// @throws Error ErrorCode::invalid_argument if the field is missing, has another type, or is out
+  ///     of the range of `T`.
   template <class T>
   [[nodiscard]] T get(std::string_view name) const;
 
+  /// With end(), iterates over the fields. set() invalidates both.
   [[nodiscard]] const Field* begin() const;
   [[nodiscard]] const Field* end() const;
 

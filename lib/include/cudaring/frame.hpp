@@ -32,66 +32,92 @@ enum class Progress : uint8_t {
   unfinished,  ///< The producer died, or the consumer closed, first. The pixels may be torn.
 };
 
-/// A frame on loan from a producer. It stays valid after its Consumer and its producer are gone.
-/// One thread at a time may use it. In a forked child its pixels throw ErrorCode::closed.
+/// A frame from Consumer::next(), or a clone of one. It stays valid after its Consumer and its
+/// producer are gone. One thread at a time may use it.
+///
+/// Once it is empty, every call but release() throws ErrorCode::closed. In a forked child so do
+/// progress(), slot_cache() and the calls that reach the pixels, except that a clone in host memory
+/// can still be read and written there.
 class CUDARING_API Frame {
  public:
   struct Impl;
 
+  /// An empty frame, for Consumer::next() to fill.
   Frame() noexcept;
   explicit Frame(std::unique_ptr<Impl> impl) noexcept;
   Frame(Frame&&) noexcept;
   Frame& operator=(Frame&&) noexcept;
   ~Frame();
 
-  /// False once released. Every other call but release() then throws ErrorCode::closed.
+  /// False while it is empty: newly made, moved from, or released.
   explicit operator bool() const noexcept { return impl_ != nullptr; }
 
+  /// Where the planes lie. Valid until release().
   [[nodiscard]] const Layout& layout() const;
+  /// What the producer said about the frame. It and its views are valid until release().
   [[nodiscard]] const FrameInfo& info() const;
   /// A copy of all that the producer said, by name, as Producer::publish() takes it.
   [[nodiscard]] Fields all_info() const;
+  /// Where the pixels are.
   [[nodiscard]] Memory memory() const;
   [[nodiscard]] int device() const;  ///< The GPU's index here, or -1 on host memory.
   /// The CUDA context in which the pixels are mapped. Its handle is null on host memory.
   [[nodiscard]] const Context& context() const;
   [[nodiscard]] uint64_t sequence() const;   ///< Counts a producer's frames from 1.
   [[nodiscard]] uint64_t stream_id() const;  ///< New for each run of a producer.
+  /// When it was published, on this process's CLOCK_MONOTONIC.
   [[nodiscard]] int64_t publish_time_ns() const;
   [[nodiscard]] uint64_t dropped_before() const;  ///< Frames missed since the last one.
+  /// How far the producer's GPU work on it has come. It does not wait.
   [[nodiscard]] Progress progress() const;
 
-  /// The start of the pixels, to which the planes' offsets are added. Work enqueued on `stream`
-  /// from now on runs after the producer's, and the frame's release waits for that work.
-  /// The stream must exist until release(). It blocks only if the stream is under a graph capture.
+  /// Gives the pixels for reading on a stream. It blocks only if that is under a graph capture.
+  /// @param stream Work enqueued on it from now on runs after the producer's, and the frame's
+  ///     release waits for that work. It must exist until release().
+  /// @return The start of the pixels, to which the planes' offsets are added.
   [[nodiscard]] const std::byte* read_on(Stream stream = nullptr);
 
-  /// The same address, for a caller that orders its own work: it starts to read once progress() is
-  /// Progress::finished, and keeps the frame until that work has ended.
+  /// The address that read_on() gives, for a caller that orders its own work. Start to read once
+  /// progress() is Progress::finished, and keep the frame until the reading has ended.
   [[nodiscard]] const std::byte* unordered_data() const;
 
-  /// Copies the planes, in order on `stream`. A target in host memory is complete on return.
+  /// Copies the pixels into the caller's memory.
+  /// @param target One address and stride for each plane of layout().
+  /// @param target_memory Where `target` is. A copy to host memory is complete on return.
+  /// @param stream The copy runs in order on it. It is used as by read_on().
+  /// @throws Error ErrorCode::invalid_argument if the number of planes is wrong, one has no address
+  ///     or a stride shorter than its rows, or a frame in host memory is copied to CUDA memory.
   void copy_to(std::span<const PlaneData> target, Memory target_memory, Stream stream = nullptr);
 
-  /// A private copy, made on `stream`. It may be written, and does not count against `max_held`.
+  /// Makes a private copy, in the same kind of memory.
+  /// @param stream The copy runs in order on it. It must exist until both frames are released.
+  /// @return A frame that may be written, and does not count against `max_held`.
+  /// @throws Error ErrorCode::out_of_resources if there is no memory for it.
   [[nodiscard]] Frame clone(Stream stream = nullptr);
 
-  /// The same with other offsets and strides, or in host memory.
+  /// Like clone(), but with other offsets and strides, or in host memory.
+  /// @param target The copy's layout. Only its offsets, strides and size may differ from layout().
+  /// @param target_memory Where the copy is made.
+  /// @throws Error ErrorCode::invalid_argument if `target` differs in more than that, or a frame in
+  ///     host memory is cloned to CUDA memory. Also what validate() throws.
   [[nodiscard]] Frame clone_as(const Layout& target, Memory target_memory, Stream stream = nullptr);
 
-  /// Like read_on(), for a clone only.
+  /// Like read_on(), but gives the pixels of a clone for writing.
+  /// @throws Error ErrorCode::invalid_argument if this frame is not a clone.
   [[nodiscard]] std::byte* write_on(Stream stream = nullptr);
 
-  /// Gives the slot back once the work enqueued so far has ended, on the streams that were named
-  /// to this frame and on `others`. It never blocks. The destructor calls it.
+  /// Empties the frame, and never blocks. The slot goes back once the work enqueued so far has
+  /// ended on every stream that was passed to this frame's calls. The destructor calls it.
+  /// @param others More streams whose work so far has to end first.
   void release(std::span<const Stream> others = {}) noexcept;
 
   /// Keeps `object` until the release has completed. A stream that is under a graph capture at
   /// release() is needed until that capture has ended, so pass its owner here.
   void keep_until_released(std::shared_ptr<void> object);
 
-  /// A place for what the caller builds on this frame's slot, such as a texture. Later frames in
-  /// the same slot find it again, and it is destroyed just before the slot is unmapped.
+  /// A place for what the caller builds on this frame's slot, such as a texture.
+  /// @return A pointer that is null until the caller sets it. Later frames in the same slot find it
+  ///     again, and it is dropped just before the slot is unmapped.
   [[nodiscard]] std::shared_ptr<void>& slot_cache();
 
  private:

@@ -19,7 +19,9 @@ struct GpuSurvey {
   std::string problem;  ///< Why there is no GPU, if there is none.
 };
 
-/// The GPUs that this process can use. It loads the driver, and creates no context.
+/// Lists the GPUs that this process can use. It loads the driver, and creates no context.
+/// @return The GPUs, or none and the reason. A missing driver or GPU is not an error.
+/// @throws Error ErrorCode::cuda if the driver starts, but fails to describe its devices.
 CUDARING_API GpuSurvey survey_gpus();
 
 }  // namespace cudaring

@@ -36,17 +36,32 @@ struct Samples {
   uint8_t y_shift = 0;   ///< and 2^y_shift pixels down.
 };
 
-/// One entry a plane, or none for a format that make_layout() does not know.
+/// Describes the planes of a pixel format.
+/// @param format GStreamer's name for it, such as "NV12".
+/// @return One entry for each plane, or none for a format that the library does not know.
 CUDARING_API std::vector<Samples> samples_of(std::string_view format);
 
-/// The layout that GStreamer itself gives such a frame in that memory.
+/// Computes the layout that GStreamer itself gives such a frame.
+/// @param format GStreamer's name for it, such as "NV12".
+/// @param width, height In pixels.
+/// @param memory Decides the strides: rows are padded to 4 bytes in host memory, and as by
+///     with_gpu_pitch() in CUDA memory.
+/// @throws Error ErrorCode::invalid_argument for an unknown format, or a width or height of 0.
+/// @throws Error ErrorCode::limit for a width or height over limits::dimension.
 CUDARING_API Layout make_layout(std::string_view format, uint32_t width, uint32_t height,
                                 Memory memory);
 
-/// The same planes end to end, all with the pitch that cuMemAllocPitch would pick.
+/// Lays the planes out for CUDA memory. It does not validate them.
+/// @return `layout` with its planes end to end, all with the pitch that cuMemAllocPitch would pick
+///     for the widest.
 CUDARING_API Layout with_gpu_pitch(Layout layout);
 
-/// Throws unless the layout is within the limits, and each plane within `size`.
+/// Checks a layout that the caller has built, as Producer::acquire() does.
+/// @throws Error ErrorCode::limit if the width, the height, the format's name, the number of planes
+///     or `size` is over its limit.
+/// @throws Error ErrorCode::invalid_argument if there are no pixels or no planes, `format` is not
+///     made of letters, digits and underscores, a plane lies outside `size`, or the planes do not
+///     hold the picture of a format that the library knows.
 CUDARING_API void validate(const Layout& layout);
 
 /// One plane in the caller's own memory, as the source or the target of a copy.

@@ -47,8 +47,11 @@ struct ProducerOptions {
 /// The options by name, as the constructor's `more` takes them. Handles and callbacks are left out.
 CUDARING_API Fields to_fields(const ProducerOptions& options);
 
-/// Room for one frame. It can be written until it is published, and is recycled once this object
-/// is gone and every consumer has released it. It may outlive its Producer.
+/// Room for one frame, from Producer::acquire(). It can be written until it is published. It is
+/// recycled once this object is gone and every consumer has released the frame, and it may outlive
+/// its Producer.
+///
+/// After release() or a move, and in a forked child, the accessors throw ErrorCode::closed.
 class CUDARING_API Slot {
  public:
   struct Impl;
@@ -60,10 +63,12 @@ class CUDARING_API Slot {
 
   /// The start of the pixels, to which the planes' offsets are added.
   [[nodiscard]] std::byte* data() const;
+  /// The layout that it was acquired with.
   [[nodiscard]] const Layout& layout() const;
 
-  /// Gives the slot up unpublished. It is lent again once the work enqueued so far on `stream` has
-  /// ended. It never blocks, and keeps `stream_owner` for as long as it needs the stream.
+  /// Gives the slot up unpublished, while GPU work may still write it. It never blocks.
+  /// @param stream The slot is not used again until the work enqueued on it so far has ended.
+  /// @param stream_owner Is kept for as long as the library needs `stream`.
   void release(Stream stream, std::shared_ptr<void> stream_owner = nullptr) noexcept;
 
   /// A place for what the caller builds on this slot. See Frame::slot_cache().
@@ -84,40 +89,91 @@ struct CopySource {
   std::string_view reason = "requested";  ///< The key in ProducerStats::copy_reasons.
 };
 
-/// The writing end of a ring. Any thread may call any member, and those that publish take turns.
+/// The writing end of a ring. Any thread may call any member. publish(), publish_copy(), skip() and
+/// finish() take turns, and a timeout does not cover the wait for that turn.
+///
+/// Once it is closed or aborted, acquire(), publish(), publish_copy() and finish() throw
+/// ErrorCode::closed. After a ProducerEvent::Kind::failed they throw that failure. While stream()
+/// is under a graph capture, publish(), publish_copy() and synchronize() throw
+/// ErrorCode::invalid_argument, and acquire() may.
+///
+/// A producer does not survive fork(). In the child, memory(), device() and stream() still answer,
+/// interrupt(), resume(), close(), abort() and the destructor do nothing, and the rest throw
+/// ErrorCode::closed.
 class CUDARING_API Producer {
  public:
-  /// Starts to listen. A stale socket is reclaimed, and a live producer's address refused.
+  /// Starts to listen. It makes missing folders, and replaces a socket on which nobody listens.
+  /// @throws Error ErrorCode::address if the address is in use, is not a socket, or is in a folder
+  ///     that this user cannot write.
+  /// @throws Error ErrorCode::invalid_argument if the address is empty, `max_slots` is under 10,
+  ///     `permissions` is over 0777, or an enumeration has an unknown value.
+  /// @throws Error ErrorCode::limit if the address or `max_slots` is over its limit.
+  /// @throws Error ErrorCode::no_gpu if the ring is to be in CUDA memory, and there is no such GPU
+  ///     or it cannot share memory.
   explicit Producer(ProducerOptions options);
-  /// The same, with `more` options by name, which override the struct's.
+
+  /// The same, with options by name.
+  /// @param more Overrides `options`. to_fields() gives the names.
+  /// @throws Error ErrorCode::incompatible for a name that this release lacks.
+  /// @throws Error ErrorCode::invalid_argument for a value of the wrong type, or out of its range.
   Producer(ProducerOptions options, const Fields& more);
   Producer(const Producer&) = delete;
   Producer& operator=(const Producer&) = delete;
   ~Producer();
 
+  /// Where the slots are.
   [[nodiscard]] Memory memory() const;
   [[nodiscard]] int device() const;  ///< The GPU's index, or -1 on host memory.
-  /// The stream on which frames are cheapest to publish.
+  /// The stream on which frames are cheapest to publish. Null on host memory.
   [[nodiscard]] Stream stream() const;
 
-  /// Lends a slot to be written on `stream`. It waits for no consumer, and gives nothing while the
-  /// caller holds its whole share of the slots or memory is short. A slot that is given up
-  /// unpublished with GPU work pending, other than on stream(), needs Slot::release().
+  /// Gets a slot to write a frame into. It waits for no consumer.
+  ///
+  /// To give a slot up unpublished while GPU work on it is pending, use Slot::release(). Work on
+  /// stream() does not need that.
+  /// @param layout The frame's layout, usually from make_layout().
+  /// @param stream The stream that will write it. Work enqueued on it from now on runs after the
+  ///     slot's previous write.
+  /// @return The slot, or nothing while memory is short or the caller holds its whole share of the
+  ///     slots. That share is half of the slots that no consumer is promised, and at least 7.
+  /// @throws Error ErrorCode::invalid_argument or ErrorCode::limit as validate() does.
+  /// @throws Error ErrorCode::out_of_resources if memory is short and the ring has no slot at all.
   [[nodiscard]] std::optional<Slot> acquire(const Layout& layout, Stream stream = nullptr);
 
-  /// Offers the slot to every consumer, behind the work pending on `stream`. It waits only for
-  /// lossless consumers; if it gives up, nobody got the frame. A slot may be published again.
+  /// Offers a slot to every consumer. It waits until each lossless consumer has room, and in
+  /// SyncMode::stream for `stream` too.
+  /// @param slot From this producer's acquire(). It may be published again, but not written again.
+  /// @param info Is copied, with what its views point to.
+  /// @param stream Consumers read the frame after the work that is now pending on it.
+  /// @param timeout How long to wait for lossless consumers.
+  /// @return Status::ok, even with no consumer. After Status::timeout or Status::interrupted,
+  ///     nobody got the frame.
+  /// @throws Error ErrorCode::limit if the caps, the metadata or the stream data is over its limit.
+  /// @throws Error ErrorCode::invalid_argument if the slot is another producer's.
+  /// @throws Error ErrorCode::closed if the slot has been given up.
   Status publish(const Slot& slot, const FrameInfo& info = {}, Stream stream = nullptr,
                  Timeout timeout = forever);
-  /// The same, with `more` to say about the frame by name, which overrides `info`.
+
+  /// The same, with a description of the frame by name.
+  /// @param more Overrides `info`. Frame::all_info() gives the names.
+  /// @throws Error ErrorCode::incompatible for a name that this release lacks.
+  /// @throws Error ErrorCode::invalid_argument for a value of the wrong type, or out of its range.
   Status publish(const Slot& slot, const FrameInfo& info, Stream stream, Timeout timeout,
                  const Fields& more);
 
-  /// Copies pixels into a slot of that layout, counts the copy, and publishes the slot. With no
-  /// slot to be had the frame is dropped, or waits if a consumer is lossless.
+  /// Copies pixels from outside the ring into a slot, publishes that, and counts the copy.
+  /// @param layout The layout that the frame gets in its slot.
+  /// @param source The pixels. On a GPU the copy may still be running on return: see
+  ///     CopySource::owner and synchronize().
+  /// @param info As for publish().
+  /// @param timeout How long to wait for lossless consumers, and for a slot on their behalf.
+  /// @return As for publish(), or Status::dropped if there is no slot and no consumer is lossless.
+  /// @throws Error ErrorCode::invalid_argument if `source` has the wrong number of planes, one has
+  ///     no address or a stride shorter than its rows, or it is in CUDA memory and the ring is not.
+  ///     Also what acquire() and publish() throw.
   Status publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info = {},
                       Timeout timeout = forever);
-  /// The same, with `more` to say about the frame by name, which overrides `info`.
+  /// The same, with `more` as for publish().
   Status publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info,
                       Timeout timeout, const Fields& more);
 
@@ -127,14 +183,25 @@ class CUDARING_API Producer {
   /// Counts a frame that the caller leaves out, so that consumers see the gap.
   void skip();
 
+  /// Waits until at least `count` consumers are connected.
+  /// @return Status::ok, Status::timeout, or Status::interrupted, which is also the result once the
+  ///     producer has closed or failed.
+  /// @throws Error ErrorCode::limit if `count` is over limits::consumers.
   Status wait_for_consumers(uint32_t count, Timeout timeout = forever);
 
   /// Ends the stream, and waits until each lossless consumer has taken its last frame. Publishing
-  /// again resumes it. `stream_data` reaches Consumer::final_stream_data().
+  /// again resumes the stream.
+  /// @param timeout How long to wait for those consumers.
+  /// @param stream_data Reaches Consumer::final_stream_data(). It is ignored if the stream is
+  ///     already at its end.
+  /// @return Status::ok, Status::timeout or Status::interrupted. The stream has ended in each case.
+  /// @throws Error ErrorCode::limit if `stream_data` is over limits::stream_data_bytes.
   Status finish(Timeout timeout = forever, Bytes stream_data = {});
 
-  /// Makes every wait, now and until resume(), return Status::interrupted.
+  /// Makes every call that has to wait for consumers, now and until resume(), return
+  /// Status::interrupted. A call that need not wait still succeeds.
   void interrupt();
+  /// Undoes interrupt().
   void resume();
 
   /// Finishes its own GPU work, marks the ring closed and frees the address. It waits for no
@@ -144,12 +211,14 @@ class CUDARING_API Producer {
   /// Like close(), but consumers see a lost producer and not an end.
   void abort() noexcept;
 
-  /// The same, and tells them why.
+  /// The same, and tells them why. Only the first 3000 bytes of `reason` are sent.
   void abort(std::string_view reason) noexcept;
 
+  /// How many consumers get new frames. One that has left and still holds frames does not count.
   [[nodiscard]] uint32_t num_consumers() const;
+  /// The ring's counters, and those of each consumer.
   [[nodiscard]] ProducerStats stats() const;
-  /// Every statistic by name, those that ProducerStats lacks too.
+  /// Every statistic by name, including those that ProducerStats lacks.
   [[nodiscard]] Fields all_stats() const;
 
  private:

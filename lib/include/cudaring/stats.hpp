@@ -47,16 +47,26 @@ struct ConsumerStats {
   int64_t latency_ns = no_time;  ///< From publication to delivery, of the last frame.
 };
 
-/// Asks the producer at `address` for its stats, without becoming its consumer.
+/// Asks a producer for its stats, without becoming its consumer. It tries to connect only once.
+/// @param address The producer's socket.
+/// @param timeout How long to wait for the answer.
+/// @throws Error ErrorCode::no_producer if nothing listens there, or no answer comes in time.
+/// @throws Error ErrorCode::address if `address` names a folder, or this user may not connect.
+/// @throws Error ErrorCode::invalid_argument or ErrorCode::limit if `address` is empty or too long.
+/// @throws Error ErrorCode::incompatible or ErrorCode::protocol if what listens there speaks
+///     another protocol, or answers with garbage.
+/// @throws Error ErrorCode::refused if the producer turns the query away.
 CUDARING_API ProducerStats query_stats(const std::string& address,
                                        Timeout timeout = std::chrono::seconds(2));
 
-/// The same with every statistic, those that the structs lack too. docs/command.md lists them.
+/// Like query_stats(), but gives every statistic by name, including those that the structs lack.
+/// docs/command.md lists them.
 CUDARING_API Fields query_all_stats(const std::string& address,
                                     Timeout timeout = std::chrono::seconds(2));
 
-/// The stats by name. Those that the struct lacks are 0.
+/// The stats by name. The statistics that the struct has no member for are 0 or false.
 CUDARING_API Fields to_fields(const ProducerStats& stats);
+/// The stats by name.
 CUDARING_API Fields to_fields(const ConsumerStats& stats);
 
 }  // namespace cudaring
