@@ -28,7 +28,23 @@ _NO_OFFSET = 2**64 - 1
 class Producer:
     """Listens at `address`, and publishes frames to whoever connects.
 
-    The options are those of the `cudaipcsink` element.
+    Any call that uses the GPU or the system may raise CudaError, SystemCallError or
+    OutOfResourcesError. A `timeout` is in seconds: 0 polls, and None is for ever. Leaving a `with`
+    block closes the producer, or aborts it after an exception that is not Ctrl-C or a clean exit.
+
+    Args:
+        address: The path of the socket. Missing folders are made.
+        memory: Where the slots are. "auto" is "cuda" where there is a GPU, else "host".
+        sync_mode: How consumers learn that the GPU has written a frame.
+        max_slots: The most frames alive at once, from 10 to 4096.
+        allow_lossless: Whether to admit lossless consumers, which can make `publish` wait.
+        permissions: The mode of the socket, such as 0o660.
+        device: The index of the GPU.
+
+    Raises:
+        AddressError: The address is in use, is not a socket, or cannot be written.
+        InvalidArgumentError, LimitError: An option is out of its range.
+        NoGpuError: The ring is to be on a GPU that is missing, or cannot share memory.
     """
 
     def __init__(
@@ -57,10 +73,22 @@ class Producer:
 
     @property
     def memory(self) -> Literal["cuda", "host"]:
+        """Where the slots are."""
         return "host" if self._device < 0 else "cuda"
 
     def acquire(self, format: str, width: int, height: int) -> Slot:
-        """Lends a slot to fill in place. `format` is GStreamer's name, such as NV12 or RGB."""
+        """Returns a slot to fill in place and then publish. It waits for no consumer.
+
+        Args:
+            format: GStreamer's name for the pixel format, such as NV12 or RGB.
+            width, height: In pixels.
+
+        Raises:
+            InvalidArgumentError: The format is unknown, or the width or height is under 1.
+            LimitError: The width or height is over 16384.
+            OutOfResourcesError: Memory is short, or too many slots are still referenced.
+            ClosedError: The producer is closed.
+        """
         layout = _native.Layout(
             text("format", format),
             whole("width", width),
@@ -84,12 +112,34 @@ class Producer:
     ) -> bool:
         """Publishes a slot as it is, or a copy of a frame, a tensor or a list of planes.
 
-        It waits only for lossless consumers. False means that the frame was not published:
-        `timeout` seconds passed, or there was no slot to copy into. Having no consumer is neither.
+        Of the consumers, it waits only for lossless ones.
+
+        Args:
+            pixels: A slot is released once it is published. Tensors have to be in host memory or
+                on the ring's GPU.
+            format: GStreamer's name for the pixel format. A list of planes needs it. A single
+                tensor's type and shape may imply it.
+            pts_ns, duration_ns: The frame's timestamp and length.
+            capture_time_ns: As `time.monotonic_ns` gives it. By default the time of publication.
+            offset: GstBuffer's offset, usually a frame number.
+            caps: GStreamer caps. By default a Frame's own, or else the format and the size.
+            metadata: Bytes that travel with this frame.
+            timeout: How long to wait for lossless consumers.
+
+        Returns:
+            True if the frame was published, even to no consumer. False if `timeout` passed, or
+            there was no slot to copy into.
+
+        Raises:
+            TypeError: `pixels` is none of the above.
+            InvalidArgumentError: The pixels do not fit the format, or are on another GPU. Or the
+                slot is another producer's.
+            LimitError: The frame's size, `caps` or `metadata` is over its limit.
+            ClosedError: The producer is closed, or the slot or frame has been released.
         """
         frame = pixels if isinstance(pixels, Frame) and format in (None, pixels.format) else None
         if frame is not None and caps is None:
-            caps = frame.caps  # They have the colorimetry.
+            caps = frame.caps  # The default caps would lose the colorimetry.
         description = _native.Description(
             _time("pts_ns", pts_ns),
             _time("duration_ns", duration_ns),
@@ -127,14 +177,27 @@ class Producer:
         )
 
     def wait_for_consumers(self, count: int = 1, timeout: float | None = None) -> bool:
-        """Waits until that many are connected. False means that `timeout` seconds passed."""
+        """Waits until at least `count` consumers are connected.
+
+        Returns:
+            False if `timeout` passed first.
+
+        Raises:
+            LimitError: `count` is over 256.
+            ClosedError: The producer is closed, or has failed.
+        """
         count = whole("count", count)
         return self._wait(lambda ns: self._core.wait_for_consumers(count, ns), timeout)
 
     def finish(self, timeout: float | None = None) -> bool:
         """Ends the stream, and waits until each lossless consumer has taken its last frame.
 
-        False means that `timeout` seconds passed.
+        Returns:
+            False if `timeout` passed first. The stream has ended either way, and publishing again
+            resumes it.
+
+        Raises:
+            ClosedError: The producer is closed.
         """
         return self._wait(self._core.finish, timeout)
 
@@ -153,10 +216,11 @@ class Producer:
         _waiting.log(self._core.messages())
 
     def stats(self) -> ProducerStats:
+        """The ring's counters, and those of each consumer."""
         return producer_stats(self._core.stats())
 
     def close(self) -> None:
-        """Frees the address, and waits for no consumer. They drain, then see the end."""
+        """Frees the address without waiting for consumers, which drain and then see the end."""
         self._core.close()
         _open.discard(self)
         self._tidy()
@@ -176,7 +240,7 @@ class Producer:
 
 
 def _is_failure(error: BaseException) -> bool:
-    """Whether it cut the stream short. Ctrl-C and an exit with status 0 are ways to end one."""
+    """Whether the exception is a failure. Ctrl-C and an exit with status 0 are clean ends."""
     if isinstance(error, SystemExit):
         return error.code not in (None, 0)
     return not isinstance(error, KeyboardInterrupt | GeneratorExit)

@@ -1,4 +1,4 @@
-"""Room for one frame, on loan from a Producer."""
+"""Room for one frame, which a Producer lends to be filled in place."""
 
 from typing import Self
 
@@ -55,7 +55,13 @@ class Slot(Pixels):
     """Room for a frame, from `Producer.acquire`. Pass it, or its `planes`, to a framework's
     `from_dlpack`, fill the tensors, and pass it to `Producer.publish`.
 
-    It starts out with the pixels of some earlier frame.
+    It is not cleared between uses, so it may start out with the pixels of an earlier frame.
+
+    Raises:
+        BufferError: From `from_dlpack`, if that asks for a copy or names a second stream, or if the
+            planes do not make one tensor.
+        ClosedError: From `from_dlpack`, once the slot has been published or released.
+        OutOfResourcesError: From the first `from_dlpack` on a GPU, if no slot is free any more.
     """
 
     __slots__ = ()
@@ -66,7 +72,10 @@ class Slot(Pixels):
         super().__init__(_Hold(producer, layout), layout)
 
     def release(self) -> None:
-        """Gives the slot up, unless it has been published."""
+        """Gives the slot up unpublished. It is used again once the tensors on it are gone.
+
+        Leaving a `with` block calls it. After `Producer.publish` has succeeded it does nothing.
+        """
         self._source.native = None
 
     def __enter__(self) -> Self:

@@ -15,6 +15,14 @@ from cudaring._errors import InvalidArgumentError
 
 @dataclass(frozen=True)
 class ConsumerStats:
+    """What `Consumer.stats` returns. The counters run on across reconnects.
+
+    Attributes:
+        copied: Copies that this consumer has made of frames.
+        held: Frames of the present producer whose release has not completed.
+        latency_ns: From publication to delivery, of the last frame. None before the first.
+    """
+
     connected: bool
     delivered: int
     dropped: int
@@ -26,7 +34,13 @@ class ConsumerStats:
 
 @dataclass(frozen=True)
 class PeerStats:
-    """A consumer, as its producer sees it."""
+    """A consumer, as its producer sees it.
+
+    Attributes:
+        held: Frames that it has taken and not released, at most `max_held`.
+        lag: Frames queued for it, at most `queue_length`.
+        leaving: It takes no more frames, but has not hung up yet.
+    """
 
     name: str
     delivery: str
@@ -41,6 +55,20 @@ class PeerStats:
 
 @dataclass(frozen=True)
 class ProducerStats:
+    """What `Producer.stats` and `query_stats` return.
+
+    Attributes:
+        stream_id: New for each run of a producer.
+        format, width, height: Of the last frame.
+        frames, dropped: Frames published, and frames left out, mostly for want of a slot.
+        last_frame_age_ns: None before the first frame.
+        copies, copy_reasons: Frames that were copied into the ring, and a count for each reason.
+        slots, bytes: The slots that exist, and their memory.
+        paced_ns: Time spent waiting for lossless consumers.
+        reserved_slots: How many of `max_slots` are promised to the consumers and the writer.
+        ring_bytes: Host memory for the frames' descriptions and the consumers' queues.
+    """
+
     stream_id: int
     memory: str
     sync_mode: str
@@ -69,7 +97,19 @@ def producer_stats(fields: dict[str, Any]) -> ProducerStats:
 def query_stats(
     address: Address = _native.consumer_defaults["address"], timeout: float = 2.0
 ) -> ProducerStats:
-    """Asks the producer at `address` for its stats, without becoming its consumer."""
+    """Returns the stats of a producer, without becoming its consumer.
+
+    Args:
+        address: The producer's socket.
+        timeout: Seconds to wait for the answer. It has to be finite.
+
+    Raises:
+        NoProducerError: Nothing listens there, or no answer came in time.
+        AddressError: The address names a folder, or this user may not connect.
+        IncompatibleError, ProtocolError: What listens there speaks another protocol.
+        RefusedError: The producer turned the query away.
+        InvalidArgumentError, LimitError: The timeout or the address cannot be used.
+    """
     timeout_ns = nanoseconds("timeout", timeout)
     if timeout_ns is None:
         raise InvalidArgumentError("query_stats needs a timeout, since it cannot be interrupted")
