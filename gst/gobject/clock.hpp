@@ -9,7 +9,7 @@
 
 namespace cudaring::gst {
 
-/// One moment, on both the pipeline's clock and the one that processes share.
+/// One moment, as the pipeline's running time and on CLOCK_MONOTONIC, which processes share.
 struct Moment {
   int64_t running_ns;
   int64_t monotonic_ns;
@@ -22,7 +22,7 @@ struct Moment {
   }
 };
 
-/// Nothing while the element has no clock.
+/// The present moment, or nothing while the element has no clock.
 inline std::optional<Moment> now_in(GstElement* element) {
   const Ref clock(gst_element_get_clock(element));
   if (!clock) return std::nullopt;

@@ -49,7 +49,7 @@ class Element {
     return settings_;
   }
 
-  /// A property that is stored in the settings. `spec` has the one default.
+  /// Adds a property that is stored in the settings. Its default comes from `spec` alone.
   template <class T>
   static void add_setting(gpointer klass, T Settings::* member, GParamSpec* spec,
                           void (Self::*on_change)() = nullptr) {
@@ -164,8 +164,9 @@ class Element {
   Settings settings_ GUARDED_BY(settings_mutex_){};
 };
 
-/// `klass->start = Virtual<&Sink::start>::call`. An exception becomes a bus error, and the
-/// method's way of failing.
+/// Adapts a member function to a GObject virtual method: `klass->start =
+/// Virtual<&Sink::start>::call`. An exception is posted as a bus error, and the method then returns
+/// GST_FLOW_ERROR, or else FALSE or null.
 template <auto Method>
 struct Virtual;
 

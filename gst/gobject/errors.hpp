@@ -30,7 +30,7 @@ class WarnOnce {
   explicit WarnOnce(GstElement* element) : element_(element) {}
 
   void operator()(const std::string& text) {
-    constexpr size_t most = 256;  // A peer can choose part of the text.
+    constexpr size_t most = 256;  // Bounded, since a peer can choose part of the text.
     if (posted_.size() < most && posted_.insert(text).second) post_warning(element_, text);
   }
 

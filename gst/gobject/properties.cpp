@@ -29,7 +29,7 @@ struct ToGValue {
   void operator()(const std::vector<std::byte>& bytes) const {
     g_value_take_boxed(g_value_init(to, G_TYPE_BYTES), g_bytes_new(bytes.data(), bytes.size()));
   }
-  // The stats have one structure in them, and one list of structures.
+  // The structures' names are fixed: the stats nest only `copy_reasons` and `consumers`.
   void operator()(const Fields& fields, const char* name = "reasons") const {
     g_value_take_boxed(g_value_init(to, GST_TYPE_STRUCTURE), to_structure(name, fields));
   }

@@ -1,4 +1,4 @@
-// Parts of the elements' descriptions that more than one has.
+// Properties, pad templates and GValue conversions that several elements share.
 #pragma once
 
 #include <gst/gst.h>
@@ -16,10 +16,10 @@ GParamSpec* address_spec();
 GParamSpec* device_spec(const char* blurb);
 GParamSpec* work_spec(const char* blurb);
 
-/// Adds the one pad, which has video in CUDA memory or in system memory.
+/// Adds the element's only pad template, for video in CUDA memory or in system memory.
 void add_video_pad(gpointer klass, GstPadDirection direction);
 
-/// A new structure of that name.
+/// The fields as a new GstStructure called `name`.
 GstStructure* to_structure(const char* name, const Fields& fields);
 
 }  // namespace cudaring::gst

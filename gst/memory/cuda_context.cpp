@@ -7,7 +7,7 @@
 namespace cudaring::gst {
 namespace {
 
-/// The search that this thread is in the middle of, and where its answer goes.
+/// Set while this thread is in ensure(): whose search it is, and where offer() puts the answer.
 thread_local std::pair<const SharedContext*, GstCudaContext**> searching;
 
 bool is_on(const Ref<GstCudaContext>& context, int device) {
@@ -97,8 +97,8 @@ Ref<GstCudaContext> SharedContext::ensure(int device) {
   if (!gst_cuda_load_library()) fail(ErrorCode::no_gpu, "GStreamer could not load CUDA");
   gst_cuda_memory_init_once();
 
-  // This asks the neighbours, then the application, then makes one. It expects set_context to fill
-  // in the pointer that it was given.
+  // GStreamer asks the neighbouring elements, then the application, and else makes a context. It
+  // expects the element's set_context, and so offer(), to fill in `found`.
   GstCudaContext* found = nullptr;
   searching = {this, &found};
   gst_cuda_ensure_element_context(element_, device, &found);
@@ -114,7 +114,7 @@ Ref<GstCudaContext> SharedContext::get() const {
 }
 
 void SharedContext::clear() {
-  std::pair<Ref<GstCudaContext>, Ref<GstCudaContext>> old;  // Goes after the lock.
+  std::pair<Ref<GstCudaContext>, Ref<GstCudaContext>> old;  // Dropped after the unlock.
   const Lock lock(mutex_);
   old = {std::move(context_), std::move(offered_)};
 }

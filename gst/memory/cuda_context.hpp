@@ -12,7 +12,7 @@ namespace cudaring::gst {
 /// Whether this process has a GPU.
 bool have_gpu();
 
-/// The handle, kept valid along with that of `stream`, if given.
+/// The context as the library takes it. Its owner keeps `context` and `stream` alive.
 Context context_of(const Ref<GstCudaContext>& context, const Ref<GstCudaStream>& stream = {});
 
 Ref<GstCudaStream> make_stream(const Ref<GstCudaContext>& context);
@@ -36,7 +36,7 @@ class SharedContext {
  public:
   explicit SharedContext(GstElement* element) : element_(element) {}
 
-  /// The pipeline's context if it is on that device, where -1 is any. Else a new one.
+  /// Gives the pipeline's context if that is on `device`, where -1 is any. Else it makes one.
   Ref<GstCudaContext> ensure(int device);
 
   [[nodiscard]] Ref<GstCudaContext> get() const;
@@ -45,7 +45,7 @@ class SharedContext {
   /// For GstElementClass::set_context.
   void offer(GstContext* context);
 
-  /// Answers a context query, if that is what this is.
+  /// Answers the query if it asks for a CUDA context, and says whether it did.
   bool answer(GstQuery* query) const;
 
  private:

@@ -28,7 +28,7 @@ Ref<GstMemory> wrap_for_cuda(const std::byte* data, const Layout& layout,
   GstVideoInfo wide = config.info;
   wide.width = static_cast<gint>(row_bytes / GST_VIDEO_INFO_COMP_PSTRIDE(&wide, 0));
 
-  // With no notify function it would free the address.
+  // The empty notify function keeps GStreamer from freeing the slot's address.
   Ref memory(gst_cuda_allocator_alloc_wrapped(nullptr, config.context.get(), config.stream.get(),
                                               &wide, reinterpret_cast<CUdeviceptr>(data), nullptr,
                                               [](gpointer) {}));

@@ -19,7 +19,7 @@ struct MemoryConfig {
   Ref<GstCudaStream> stream;
 };
 
-/// Our data on such a GstMemory. The sink's subclass holds a Slot, and the source's a Frame.
+/// The plugin's data on such a GstMemory. The sink's subclass holds a Slot, the source's a Frame.
 class SlotMemory {
  public:
   using Factory = std::unique_ptr<SlotMemory> (*)();
@@ -35,18 +35,17 @@ class SlotMemory {
   /// Null unless the buffer is one whole memory of ours, and nothing else.
   static SlotMemory* of(GstBuffer* buffer);
 
-  /// Gives a GstMemory for the slot at `data`. `idle` is one that was made for that slot earlier,
-  /// or null. It is used again if `config` allows, since freeing CUDA memory may wait for its
-  /// stream.
+  /// Gives a GstMemory for the slot at `data`. `idle` is null, or a GstMemory that was made for
+  /// that slot earlier. It is used again if `config` allows, because freeing a GstCudaMemory may
+  /// wait for the memory's stream.
   static Ref<GstMemory> wrap(Ref<GstMemory> idle, const std::byte* data, const Layout& layout,
                              const std::shared_ptr<const MemoryConfig>& config, Factory make);
 
   /// Undoes what its last user did to the memory's flags and size, and sets `flags`.
   static void reset(GstMemory* memory, guint flags);
 
-  /// Called when the memory's last reference goes. It moves the memory into its slot's
-  /// WrapperCache, and gives the slot back. False if the memory was idle already, and is to be
-  /// freed.
+  /// Called when the memory's last reference goes. Moves the memory into its slot's WrapperCache,
+  /// and gives the slot back. False if the memory was already idle, and is now to be freed.
   virtual bool recycle(GstMemory* memory) = 0;
 
   std::shared_ptr<const MemoryConfig> config;
@@ -72,8 +71,8 @@ class WrapperCache {
 
  private:
   Mutex mutex_;
-  std::vector<Ref<GstMemory>> memories_
-      GUARDED_BY(mutex_);                     // Several, if the slot was published more than once.
+  /// There are several if the slot was published more than once.
+  std::vector<Ref<GstMemory>> memories_ GUARDED_BY(mutex_);
   Ref<GstBuffer> buffer_ GUARDED_BY(mutex_);  // With its memory in it.
 };
 

@@ -22,7 +22,7 @@ bool has_layout(GstBuffer* buffer, const GstVideoInfo& info, const Layout& layou
 /// A buffer with a GstVideoMeta, and no memory yet.
 Ref<GstBuffer> empty_buffer(const GstVideoInfo& info);
 
-/// Puts the memory, which it takes over, in such a buffer.
+/// Puts `memory` in a buffer from empty_buffer().
 Ref<GstBuffer> with_memory(Ref<GstBuffer> buffer, Ref<GstMemory> memory);
 
 /// A buffer that is mapped for as long as this exists. It adds no reference, so the buffer stays

@@ -12,7 +12,7 @@ namespace cudaring::gst {
 Ref<GstCaps> all_caps(Memory preferred);
 Ref<GstCaps> all_caps_in(Memory memory);
 
-/// `caps` as far as `filter`, which may be null, allows, in the order of `caps`.
+/// The intersection of `caps` and `filter`, in the order of `caps`. `filter` may be null.
 GstCaps* filtered(Ref<GstCaps> caps, GstCaps* filter);
 
 /// Whether each buffer is one field, of half the height.

@@ -30,7 +30,7 @@ static_assert(sizeof(Segment) == 64 && sizeof(EventHead) == 24);
 constexpr size_t kept_events = 64;
 constexpr size_t kept_bytes = limits::stream_data_bytes / 4;
 
-/// What the records' magic number and the segment leave.
+/// The stream data's limit, less the records' magic number and the segment's record.
 constexpr size_t room_for_events =
     limits::stream_data_bytes - sizeof(uint32_t) - record_header_bytes - sizeof(Segment);
 
@@ -138,7 +138,7 @@ EventLogWriter::Result EventLogWriter::make_room(const Entry& added) {
   if (size > room_for_events) return Result::no_room;
   std::erase_if(entries_, is_replaced);
 
-  // Of the others, sticky events have the first call on the room, and the newest of each kind.
+  // The remaining room goes to sticky events first, then to the others, each time newest first.
   const auto keep_newest = [&](bool sticky_ones, size_t most, size_t room) {
     const size_t before = entries_.size();
     size_t count = 0;

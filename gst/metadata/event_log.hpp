@@ -19,7 +19,7 @@ class EventLogWriter {
     ok,
     unfit,             ///< It cannot be serialized, or is too large by itself.
     no_room,           ///< The log is full of events that no frame has carried yet.
-    displaced_sticky,  ///< It is in, and old sticky events have made room for it.
+    displaced_sticky,  ///< It was added, and old sticky events were removed to make room.
   };
 
   /// Takes note of an event that consumers should see, and ignores the rest.
@@ -58,13 +58,13 @@ class EventLogWriter {
 
 class EventLogReader {
  public:
-  /// For a producer whose frames after `last_sequence` this consumer gets.
+  /// `last_sequence` is the producer's last frame from before this consumer joined.
   explicit EventLogReader(uint64_t last_sequence = 0);
 
   /// The events that are new, in order. A corrupt log is thrown as ErrorCode::protocol.
   std::vector<Ref<GstEvent>> read(Bytes stream_data);
 
-  /// The producer's segment, or the default one if it has none in time.
+  /// The producer's segment, or the default one if it has none in GST_FORMAT_TIME.
   [[nodiscard]] const GstSegment& segment() const { return segment_; }
 
   /// Changes with each flush in the producer, after which its running time starts again.

@@ -51,7 +51,7 @@ GstCaps* caps_of(Reference reference) {
 bool is_reference(const GstMeta* meta, Reference reference) {
   if (meta->info->api != GST_REFERENCE_TIMESTAMP_META_API_TYPE) return false;
   const GstCaps* const caps = reinterpret_cast<const GstReferenceTimestampMeta*>(meta)->reference;
-  // Our own are told apart by address, which is far quicker.
+  // The plugin's own two caps are compared by address, which is far quicker than by content.
   const bool ours = caps == caps_of(Reference::original) || caps == caps_of(Reference::capture);
   return ours ? caps == caps_of(reference) : gst_caps_is_equal(caps, caps_of(reference));
 }
@@ -64,13 +64,13 @@ GstReferenceTimestampMeta* find_reference(GstBuffer* buffer, Reference reference
   return nullptr;
 }
 
-/// Such a meta tells where the pixels lie, which is the ring's business.
+/// Whether metas of this API say where the pixels lie, which the frame's Layout does instead.
 bool is_about_memory(GType api) {
   return api == GST_VIDEO_META_API_TYPE || api == GST_VIDEO_CROP_META_API_TYPE ||
          gst_meta_api_type_has_tag(api, g_quark_from_static_string(GST_META_TAG_MEMORY_STR));
 }
 
-/// Such a meta only keeps other memory alive.
+/// Whether metas of this API only keep other memory alive.
 bool is_memory_reference(GType api) {
   return gst_meta_api_type_has_tag(api,
                                    g_quark_from_static_string(GST_META_TAG_MEMORY_REFERENCE_STR));

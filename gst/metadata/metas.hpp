@@ -10,15 +10,15 @@
 
 namespace cudaring::gst {
 
-/// The custom meta that holds the metadata of a producer that is no element, as the GstBuffer in
-/// its field "bytes".
+/// The custom meta for the metadata of a producer that is not a GStreamer element. Its field
+/// "bytes" holds that metadata as a GstBuffer.
 inline constexpr const char* application_meta = "CudaRingMeta";
 
 /// Registers the metas that may arrive. Call it once, first.
 void register_metas();
 
-/// Replaces `out`, which stays empty if there is nothing to say. Metas about the memory stay
-/// behind. Gives the names of the others that had to be left out.
+/// Serializes the buffer's metas into `out`, which is left empty if there are none to send. Metas
+/// that describe memory are never sent. Gives the names of the others that could not be serialized.
 std::vector<std::string> write_metas(GstBuffer* buffer, bool with_crop,
                                      std::vector<std::byte>& out);
 

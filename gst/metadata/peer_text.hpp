@@ -10,17 +10,17 @@
 
 namespace cudaring::gst {
 
-/// Whether its brackets nest little enough for GStreamer's recursive parsers.
+/// Whether the text's brackets are nested shallowly enough for GStreamer's recursive parsers.
 bool is_shallow(Bytes bytes);
 
 /// The text, which has to be UTF-8.
 std::string checked_name(Bytes bytes);
 
-/// Serialized values, made fit to parse. One of a type that this process lacks becomes a string,
-/// where GStreamer would give up on all of them.
+/// Checks serialized values, and gives them ready to parse. A value of a type that this process
+/// lacks is turned into a string, since GStreamer would otherwise reject the whole text.
 std::string checked_text(Bytes bytes);
 
-/// Caps in system memory, which have to be fixed raw video of that layout.
+/// Parses caps that have to be fixed raw video of that layout. The result is in system memory.
 Ref<GstCaps> parse_caps(std::string_view text, const Layout& layout);
 
 }  // namespace cudaring::gst

@@ -8,7 +8,7 @@ namespace cudaring::gst {
 /// Appends a record, and before the first one "CRGS".
 void add_record(std::vector<std::byte>& out, uint32_t tag, Bytes head, Bytes tail = {});
 
-/// Whether the bytes start with "CRGS". A producer that is no element may send anything.
+/// Whether the bytes start with "CRGS". A producer other than the sink may send anything.
 bool are_records(Bytes bytes);
 
 /// Gives none unless are_records(). Records that are cut short are a violation.

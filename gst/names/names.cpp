@@ -14,7 +14,7 @@ struct SharedName {
   GType type;
 };
 
-/// Types of their own, since a type remembers one factory.
+/// The shared names, each with a subtype of its own, since a GType remembers only one factory.
 const std::array<SharedName, 2>& shared_names() {
   const auto derive = [](GType parent, const char* name) {
     GTypeQuery sizes;
@@ -38,7 +38,8 @@ bool is_from(const Ref<GstPluginFeature>& feature, const char* plugin) {
 
 // Deciding at scan time.
 
-/// For one in a folder that no variable names. It is marked as cached until this scan has seen it.
+/// Whether this scan has already found nvcodec, which covers one in a folder that no environment
+/// variable names. A plugin is marked as cached until the scan has seen it.
 bool has_live_nvcodec(const Ref<GstPluginFeature>& present) {
   const Ref owner(is_from(present, "nvcodec") ? gst_plugin_feature_get_plugin(present.get())
                                               : nullptr);
@@ -47,7 +48,7 @@ bool has_live_nvcodec(const Ref<GstPluginFeature>& present) {
 
 bool should_register(GstPlugin* plugin) {
   const Ref<GstPluginFeature> present = feature_named("cudaipcsink");
-  // Loaded for use, after an earlier scan: what the registry has stands.
+  // The plugin is being loaded for use, and not scanned, so the earlier scan's decision stands.
   if (gst_plugin_get_cache_data(plugin)) return is_from(present, "cudaring");
 
   gst_plugin_set_cache_data(plugin, gst_structure_new_empty("scanned"));
@@ -56,8 +57,8 @@ bool should_register(GstPlugin* plugin) {
 
 // Taking the names, for one process.
 
-/// Should this process write the registry's cache, that would lack nvcodec's two names. So the next
-/// process that has other tracers has to scan nvcodec again.
+/// Makes nvcodec's registry entry depend on GST_TRACERS. If this process writes the registry's
+/// cache, nvcodec's two names are missing from it, so a process with other tracers has to rescan.
 void tie_to_tracers(GstRegistry* /*registry*/, GstPlugin* plugin, gpointer /*data*/) {
   if (g_strcmp0(gst_plugin_get_name(plugin), "nvcodec") != 0) return;
   gst_plugin_add_dependency_simple(plugin, "GST_TRACERS", nullptr, nullptr,
@@ -73,7 +74,7 @@ void take_names() {
   static std::array<GstPluginFeature*, 2> ours;  // Kept for good, as the registry would.
   for (size_t i = 0; i < ours.size(); ++i) {
     const auto [name, type] = shared_names()[i];
-    // With no plugin, so that the registry's cache does not come to say that they are ours.
+    // Registered with no plugin, so that the registry's cache never gives the names to cudaring.
     if (!is_from(feature_named(name), "cudaring"))
       gst_element_register(nullptr, name, GST_RANK_NONE, type);
     ours[i] = feature_named(name).release();
@@ -91,7 +92,8 @@ void take_names() {
 }
 
 GType tracer_type() {
-  // It hooks nothing. GStreamer makes the tracers in GST_TRACERS as it starts, and that is the use.
+  // The tracer hooks nothing. It exists because GStreamer instantiates the tracers in GST_TRACERS
+  // at start-up, which is the moment to take the names.
   const auto init_instance = [](GTypeInstance* /*tracer*/, gpointer /*klass*/) noexcept {
     static std::once_flag once;
     std::call_once(once, take_names);

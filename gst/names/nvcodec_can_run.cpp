@@ -14,7 +14,7 @@ bool loads(const char* library) {
 
 bool nvcodec_can_run() {
   if (!loads("libcuda.so.1")) return false;
-#ifndef __aarch64__  // On Jetson it registers elements without these.
+#ifndef __aarch64__  // On Jetson, nvcodec registers elements without these libraries.
   if (!loads("libnvcuvid.so.1") && !loads("libnvidia-encode.so.1")) return false;
 #endif
   return have_gpu();

@@ -19,7 +19,7 @@ using namespace std::string_view_literals;
 
 constexpr const char* nvcodec_file = "libgstnvcodec.so";
 
-/// One of GStreamer's variables, in either spelling.
+/// One of GStreamer's environment variables. Its spelling with the suffix _1_0 comes first.
 const char* setting(const std::string& variable) {
   const char* const value = g_getenv((variable + "_1_0").c_str());
   return value ? value : g_getenv(variable.c_str());
@@ -36,7 +36,7 @@ std::vector<std::string> default_plugin_folders() {
   return folders;
 }
 
-/// The folders in that variable, if it is set.
+/// Appends the folders in that environment variable. False if it is not set.
 bool add_folders(const std::string& variable, std::vector<std::string>& folders) {
   const char* const value = setting(variable);
   if (!value) return false;
@@ -45,7 +45,7 @@ bool add_folders(const std::string& variable, std::vector<std::string>& folders)
   return true;
 }
 
-/// The first in the order of GStreamer's scan, which is the one that it keeps.
+/// The first nvcodec plugin in the order of GStreamer's scan, which is the one that it keeps.
 std::optional<fs::path> find_nvcodec() {
   std::vector<std::string> folders;
   add_folders("GST_PLUGIN_PATH", folders);
@@ -104,9 +104,9 @@ std::optional<Cached> cached_nvcodec() {
 bool nvcodec_will_offer_elements() {
   const std::optional<fs::path> found = find_nvcodec();
   const std::optional<Cached> cached = cached_nvcodec();
-  // Whatever is found, the cached one may come first: --gst-plugin-path cannot be seen from here.
+  // The cached nvcodec may be scanned first, through a --gst-plugin-path that cannot be seen here.
   if (cached && cached->offers_elements) return true;
-  // GStreamer goes by the path's spelling, and scans the same file again under another.
+  // Paths are compared as spelled, since GStreamer rescans a file that it finds under another path.
   if (cached && found == cached->file) return false;
   return found && nvcodec_can_run();
 }

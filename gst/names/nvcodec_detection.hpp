@@ -4,8 +4,8 @@
 
 namespace cudaring::gst {
 
-/// Whether nvcodec will have its elements in the registry, once the scan under way has ended. That
-/// may run in a helper process whose own registry is empty, so the files have to tell.
+/// Whether nvcodec will have its elements in the registry once the current scan has ended. A scan
+/// may run in a helper process whose own registry is empty, so this looks at the files instead.
 bool nvcodec_will_offer_elements();
 
 /// Has GStreamer scan `plugin` again when nvcodec comes, goes or changes.

@@ -36,7 +36,7 @@ class PatternFrame {
   MappedFrame mapped_;
 };
 
-/// The pattern for wherever the frames are.
+/// Keeps a Pattern for the frames' memory: on the CPU, or in their CUDA context.
 class Patterns {
  public:
   [[nodiscard]] bool fits(const PatternFrame& frame) const {

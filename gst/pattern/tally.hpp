@@ -32,7 +32,7 @@ class Tally {
   int64_t first_ns_ = 0;
   int64_t last_ns_ = 0;
 
-  std::map<int64_t, uint64_t> latencies_;  // Counts, of values cut to within 1%.
+  std::map<int64_t, uint64_t> latencies_;  // A histogram, with buckets under 1% wide.
   uint64_t timed_ = 0;
   double total_latency_ns_ = 0;
   int64_t max_latency_ns_ = 0;

@@ -124,7 +124,7 @@ class TestSink final : public Element<TestSink, Settings, GstBaseSink, GstBaseSi
     return settle(SlotMemory::of(buffer) ? given_.pending_checks : 0, buffer);
   }
 
-  /// Waits for all checks but the newest `keep`. `newest` is the buffer of the last.
+  /// Waits for all checks but the newest `keep`. `newest` is the buffer of the latest check.
   GstFlowReturn settle(size_t keep, GstBuffer* newest = nullptr) {
     for (; pending_.size() > keep; pending_.pop_front()) {
       const Check& check = pending_.front();

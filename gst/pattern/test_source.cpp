@@ -161,7 +161,7 @@ class TestSource final : public Element<TestSource, Settings, GstPushSrc, GstPus
     return GST_FLOW_OK;
   }
 
-  /// A live frame is made when it is due, where the base class would make it and then wait.
+  /// Waits until a live frame is due, before it is made. The base class would make it, then wait.
   bool wait_until_due() {
     const std::optional<Moment> now =
         gst_base_src_is_live(base()) ? now_in(element()) : std::nullopt;

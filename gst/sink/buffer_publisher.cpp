@@ -70,7 +70,8 @@ void BufferPublisher::handle_event(GstEvent* event) {
 }
 
 Status BufferPublisher::publish(GstBuffer* buffer, const FrameInfo& times) {
-  // A crop to the size in the caps says where the frame is. A smaller one is a hint for viewers.
+  // A crop that reaches past the size in the caps locates the frame in a larger buffer, and is
+  // applied by copying. One within that size is a hint for viewers, and is sent as a meta.
   const GstVideoCropMeta* crop = gst_buffer_get_video_crop_meta(buffer);
   const bool is_hint =
       crop && crop->x + crop->width <= layout_.width && crop->y + crop->height <= layout_.height;
@@ -115,7 +116,7 @@ Status BufferPublisher::publish_in_place(GstBuffer* buffer, const WritableSlotMe
                                          const FrameInfo& info) {
   GstMemory* const memory = gst_buffer_peek_memory(buffer, 0);
   if (context_ && GST_MEMORY_FLAG_IS_SET(memory, GST_CUDA_MEMORY_TRANSFER_NEED_UPLOAD)) {
-    // What was written through a CPU map lies in staging memory until a map like this one.
+    // Pixels written through a CPU map lie in staging memory. Mapping for CUDA uploads them.
     const MappedFrame upload(buffer, video_, GST_MAP_READ, Memory::cuda);
   }
   // Whoever else has this buffer and wants to write now gets a copy.
@@ -142,7 +143,7 @@ Status BufferPublisher::publish_copy(GstBuffer* buffer, const GstVideoCropMeta* 
   if (cuda) {
     source.context = static_cast<CUcontext>(gst_cuda_context_get_handle(cuda->context));
     source.stream = handle_of(gst_cuda_memory_get_stream(cuda));
-    // One copy can follow only one stream.
+    // The copy is ordered behind one stream only, so planes on other streams are waited for here.
     for (guint i = 1; i < gst_buffer_n_memory(buffer); ++i) {
       auto* const other = GST_CUDA_MEMORY_CAST(gst_buffer_peek_memory(buffer, i));
       if (handle_of(gst_cuda_memory_get_stream(other)) != source.stream)

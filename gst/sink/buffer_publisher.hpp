@@ -24,7 +24,7 @@ class BufferPublisher {
   void set_caps(GstCaps* caps);
   [[nodiscard]] bool has_caps() const { return !caps_.empty(); }
 
-  /// False if the query cannot be served, which is no error: its caps may never be set.
+  /// False if the query cannot be served. That is no error, since upstream may never use its caps.
   bool propose_allocation(GstQuery* query) const;
 
   void handle_event(GstEvent* event);

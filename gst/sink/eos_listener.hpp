@@ -8,9 +8,9 @@ namespace cudaring::gst {
 
 /// Tells a sink that the application has sent EOS to its pipeline, as `gst-launch-1.0 -e` does.
 ///
-/// A sink that waits cannot learn this from its pad: the source sends the EOS only once its thread
-/// is back from that very sink. A pipeline gives EOS to its source elements, the newest first, so
-/// this adds one that has no pads and only listens.
+/// A sink that is blocked cannot learn this from its pad: the source sends EOS only once its thread
+/// has returned from that sink. A pipeline gives EOS to its source elements, the newest first, so
+/// this class adds a source that has no pads and only listens.
 class EosListener {
  public:
   explicit EosListener(GstElement* sink);

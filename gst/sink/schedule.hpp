@@ -8,7 +8,7 @@
 
 namespace cudaring::gst {
 
-/// Relates a sink's buffers to the clock that processes share. For the streaming thread.
+/// Relates a sink's buffers to CLOCK_MONOTONIC, which processes share. For the streaming thread.
 class Schedule {
  public:
   explicit Schedule(GstBaseSink* sink) : sink_(sink) {}
@@ -16,9 +16,9 @@ class Schedule {
   /// When the buffer was captured and was due to be shown, where that is known.
   [[nodiscard]] FrameInfo times_of(GstBuffer* buffer);
 
-  /// After a wait for consumers with `buffer` in hand, keeps the frames that fell due meanwhile
-  /// from coming in a burst. A file is put back by that time, and a camera's backlog is left out,
-  /// unless a consumer is `lossless`.
+  /// Keeps the frames that fell due while `buffer` waited for consumers from coming in a burst. A
+  /// source that is not live is delayed by that time, through ts-offset. A live source's backlog is
+  /// skipped, unless a consumer is `lossless`.
   void make_up_for_wait(GstBuffer* buffer, bool lossless);
   [[nodiscard]] bool is_backlog(GstBuffer* buffer) const;
 

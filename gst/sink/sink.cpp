@@ -1,7 +1,7 @@
 // cudaipcsink and cudaringsink.
 //
-//   gst-launch-1.0 filesrc location=clip.h264 ! h264parse ! nvh264dec ! cudaipcsink
-//   address=/tmp/camera
+//   gst-launch-1.0 filesrc location=clip.h264 ! h264parse ! nvh264dec !
+//       cudaipcsink address=/tmp/camera
 #include <gst/base/gstbasesink.h>
 
 #include <algorithm>
@@ -73,7 +73,7 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
            "Sharing frames in host memory: " + survey_gpus().problem);
     }
     const Ref<GstCudaContext> cuda = on_gpu ? context_.ensure(given.device) : Ref<GstCudaContext>();
-    // Locked first: the producer's thread may report a consumer before `producer_` is assigned.
+    // Locked first: the control thread may report a consumer before `producer_` is assigned.
     Lock lock(mutex_);
     publisher_.emplace(element(),
                        ProducerOptions{.address = given.address,
@@ -108,8 +108,8 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
     schedule_.reset();
   }
 
-  /// The ring lasts from PAUSED up. The base class's start() would come before READY, in which
-  /// properties may still change.
+  /// The ring exists in PAUSED and PLAYING. The base class's start() is not used to open it,
+  /// because that runs before READY, in which properties may still change.
   GstStateChangeReturn change_state(GstStateChange transition) {
     const bool starting = transition == GST_STATE_CHANGE_READY_TO_PAUSED;
     if (starting) open();
@@ -182,7 +182,8 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
     });
   }
 
-  /// Upstream answers an error with EOS, which consumers must not take for a clean end.
+  /// Aborts the ring if `action` throws. Upstream answers an error with EOS, which consumers would
+  /// otherwise take for a clean end.
   template <class Action>
   std::invoke_result_t<Action> abort_on_error(Action action) {
     try {
@@ -218,18 +219,18 @@ class Sink final : public Element<Sink, Settings, GstBaseSink, GstBaseSinkClass>
     return GST_FLOW_OK;
   }
 
-  /// Tries again after a pause has interrupted the attempt, and gives up on a flush.
+  /// Repeats `attempt` when a pause has interrupted it, and gives up on a flush.
   template <class Attempt>
   GstFlowReturn persist(Attempt attempt) {
     while (attempt() == Status::interrupted) {
-      if (!unlocked_) return GST_FLOW_ERROR;  // The producer has failed, and says why itself.
+      if (!unlocked_) return GST_FLOW_ERROR;  // The producer failed, and report() posts why.
       const GstFlowReturn flow = gst_base_sink_wait_preroll(object());
       if (flow != GST_FLOW_OK) return flow;
     }
     return GST_FLOW_OK;
   }
 
-  /// On the producer's thread.
+  /// Turns a producer's event into signals and bus messages. Runs on the control thread.
   void report(const ProducerEvent& event) {
     const auto alive = Ref<GstElement>::share(element());
     switch (event.kind) {

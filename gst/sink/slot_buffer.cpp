@@ -38,7 +38,7 @@ bool is_kept_meta(const GstMeta* meta, const GstVideoInfo& info) {
          std::equal(info.stride, info.stride + planes, video.stride);
 }
 
-/// Takes off all that a frame has left on a buffer, and says whether it is then as it was made.
+/// Resets a used buffer's flags, times and metas. False if its original GstVideoMeta is gone.
 bool make_blank(GstBuffer* buffer, const GstVideoInfo& info) {
   GST_BUFFER_FLAGS(buffer) = 0;
   buffer->pts = buffer->dts = buffer->duration = GST_CLOCK_TIME_NONE;
@@ -74,7 +74,7 @@ Ref<GstBuffer> WritableSlotMemory::lend(Slot slot,
 
 template <class Wrapper>
 void WritableSlotMemory::give_back(GstMemory* memory, Ref<Wrapper> wrapper) {
-  // The ring cannot wait for a write that was never published, on a stream that is not its own.
+  // The ring does not order an unpublished write on another stream than its own, so wait for it.
   if (pool().on_foreign_stream && !GST_MEMORY_IS_READONLY(memory)) {
     gst_cuda_memory_sync(GST_CUDA_MEMORY_CAST(memory));
   }

@@ -16,7 +16,7 @@ struct PoolConfig : MemoryConfig {
 
 class WritableSlotMemory final : public SlotMemory {
  public:
-  /// Null unless the buffer is one whole slot of some sink's.
+  /// Null unless the buffer is one whole slot, of this sink or of another.
   static const WritableSlotMemory* of(GstBuffer* buffer);
 
   /// A buffer for upstream to write the slot through.

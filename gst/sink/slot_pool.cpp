@@ -28,7 +28,7 @@ struct State {
   std::shared_ptr<const PoolConfig> memory_config;
 };
 
-/// A pool of either type.
+/// The GObject instance of the CUDA pool and of the host pool.
 struct Instance {
   union {
     GstCudaBufferPool cuda;
@@ -45,7 +45,8 @@ GstBufferPoolClass* parent_of(GstBufferPool* pool) {
   return GST_BUFFER_POOL_CLASS(g_type_class_peek_parent(G_OBJECT_GET_CLASS(pool)));
 }
 
-/// Upstream answers the error with EOS, which consumers must not take for a clean end.
+/// Posts the current exception, and aborts the ring. Upstream answers the error with EOS, which
+/// consumers would otherwise take for a clean end.
 void report_exception(State& state, const char* reason) noexcept {
   if (const auto producer = state.producer.lock()) producer->abort(reason);
   if (const Ref sink(GST_ELEMENT_CAST(g_weak_ref_get(&state.sink))); sink) {
@@ -84,7 +85,8 @@ gboolean set_config(GstBufferPool* pool, GstStructure* config) noexcept {
 gboolean start(GstBufferPool* pool) noexcept {
   if (!state_of(pool)->context) return TRUE;  // The parent would allocate buffers ahead.
   if (!parent_of(pool)->start(pool)) return FALSE;
-  // The parent keeps this memory, so upstream has somewhere to write even when the GPU is full.
+  // The parent pool keeps a freed buffer's memory, so this sets a reserve aside: upstream then has
+  // somewhere to write even when the GPU is full.
   GstBuffer* reserve = nullptr;
   parent_of(pool)->alloc_buffer(pool, &reserve, nullptr);
   gst_clear_buffer(&reserve);
@@ -123,7 +125,7 @@ GstFlowReturn acquire_buffer(GstBufferPool* pool, GstBuffer** buffer,
   }
 }
 
-/// A buffer is kept with its slot, and not here.
+/// A returned buffer goes to its slot's WrapperCache. The pool itself keeps none.
 void release_buffer(GstBufferPool* /*pool*/, GstBuffer* buffer) noexcept {
   WritableSlotMemory::take_back(Ref(buffer));
 }

@@ -64,7 +64,7 @@ void BufferFactory::configure(GstQuery* allocation, const Ref<GstCudaContext>& c
 }
 
 bool BufferFactory::can_lend(const Frame& frame) const {
-  // GstCudaMemory takes its own layout for granted, whatever a meta says.
+  // GstCudaMemory assumes GStreamer's default layout, whatever a GstVideoMeta says.
   return frame.memory() == memory_ &&
          (has_default_layout_ || (memory_ == Memory::host && reads_video_meta_));
 }

@@ -9,8 +9,7 @@
 
 namespace cudaring::gst {
 
-/// Turns a producer's frames into the buffers that downstream has agreed to. For the streaming
-/// thread.
+/// Turns frames into the buffers that downstream has agreed to. For the streaming thread.
 class BufferFactory {
  public:
   BufferFactory() = default;
@@ -62,7 +61,7 @@ class BufferFactory {
   Ref<GstCudaStream> own_stream_;
   Ref<GstBufferPool> copies_;
 
-  std::shared_ptr<const MemoryConfig> memory_config_;  // Made from both, when first needed.
+  std::shared_ptr<const MemoryConfig> memory_config_;  // Made from both groups, on first use.
 };
 
 }  // namespace cudaring::gst

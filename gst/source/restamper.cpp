@@ -13,7 +13,7 @@ int64_t bounded(uint64_t time) {
                                        : 0;
 }
 
-/// The least step that containers can tell from none.
+/// The smallest timestamp step that container formats can tell from 0.
 constexpr int64_t least_step_ns = GST_MSECOND;
 
 /// A segment in which PTS is running time. It starts at its first frame, or a rate converter would
@@ -60,7 +60,8 @@ std::optional<GstSegment> Restamper::stamp(GstBuffer* buffer, const FrameInfo& i
   Arrival frame{info, theirs, std::max<int64_t>(now.running_ns, 0)};
   frame.info.present_time_ns = std::min(info.present_time_ns, now.monotonic_ns);
   frame.presented_ns = now.to_running(frame.info.present_time_ns);
-  // A frame that stays without a time cannot end a break. The first that has one does that.
+  // A frame that gets no timestamp cannot re-anchor the time line, so a break in continuity stays
+  // pending until a frame gets one.
   frame.follows_break =
       (mode_ != Mode::original || info.pts_ns != no_time) && broken_.exchange(false);
 
@@ -69,7 +70,7 @@ std::optional<GstSegment> Restamper::stamp(GstBuffer* buffer, const FrameInfo& i
   if (mode_ != Mode::original) {
     const int64_t previous_pts_ns = last_pts_ns_;
     frame.info.pts_ns = pts_or_made(frame);
-    // A muxer would give a recording's last frame no length, and players would leave it out.
+    // Make up a duration. Without one, a recording's last frame has no length and players skip it.
     if (info.duration_ns == no_time && (info.pts_ns == no_time || mode_ == Mode::continuous)) {
       const bool spaced = !frame.follows_break && last_pts_ns_ > previous_pts_ns;
       GST_BUFFER_DURATION(buffer) =
@@ -85,7 +86,8 @@ int64_t Restamper::duration_or(const FrameInfo& info, int64_t otherwise_ns) cons
   return period_ns_ > 0 ? period_ns_ : otherwise_ns;
 }
 
-/// A made PTS follows the time of presentation, but is at least a frame's length after the last.
+/// The frame's PTS. If it has none, one is made that follows the time of presentation, but is at
+/// least a frame's length after the last.
 int64_t Restamper::pts_or_made(const Arrival& frame) {
   const FrameInfo& info = frame.info;
   if (info.pts_ns != no_time || frame.follows_break) {
@@ -104,8 +106,9 @@ bool Restamper::is_stalled(const Arrival& frame, int64_t their_ns) const {
 }
 
 std::optional<GstSegment> Restamper::stamp_clock(GstBuffer* buffer, const Arrival& frame) {
-  // Frames that were presented while this pipeline did not run fall before the last stamp. They go
-  // after it, with a sixteenth less than their spacing, until the stamps are back on the clock.
+  // Frames that were presented while this pipeline did not run would be stamped before the last
+  // one. They are stamped after it instead, at 15/16 of their spacing, until the stamps have caught
+  // up with the clock.
   int64_t earliest_ns = 0;
   if (last_ns_ != no_time) {
     const int64_t interval_ns = std::max<int64_t>(frame.info.present_time_ns - last_present_ns_, 1);

@@ -10,8 +10,8 @@
 
 namespace cudaring::gst {
 
-/// Puts a producer's frames on this pipeline's time line, so that running time always rises.
-/// For the streaming thread, but where it says otherwise.
+/// Puts a producer's frames on this pipeline's time line, so that running time always rises. For
+/// the streaming thread, except where a member says otherwise.
 class Restamper {
  public:
   enum class Mode : uint8_t {
@@ -35,8 +35,8 @@ class Restamper {
   void break_continuity() { broken_ = true; }
 
   /// Downstream has sent a QoS event, and so drops frames that are later than `deadline_ns`. After
-  /// a stall in the producer, they are then put back. A muxer sends no QoS events, so a recording's
-  /// timestamps are never shifted. Any thread.
+  /// a stall in the producer, timestamps are then shifted so that frames are on time again. A muxer
+  /// sends no QoS events, so a recording's timestamps are never shifted. Any thread.
   void note_synchronizing(int64_t deadline_ns) { deadline_ns_ = deadline_ns; }
 
   /// The running time of the last buffer.
@@ -63,7 +63,7 @@ class Restamper {
   std::atomic<bool> broken_ = true;
   std::atomic<int64_t> deadline_ns_ = no_time;
   int64_t period_ns_ = no_time;
-  std::optional<GstSegment> theirs_;  // What the last segment that was sent came from.
+  std::optional<GstSegment> theirs_;  // The producer's segment behind the last one sent.
   int64_t offset_ns_ = 0;             // Our running time less theirs.
   int64_t last_ns_ = no_time;
   int64_t last_end_ns_ = 0;
@@ -72,7 +72,7 @@ class Restamper {
   int64_t last_present_ns_ = 0;
   int64_t last_interval_ns_ = 200 * GST_MSECOND;
 
-  // For frames with no PTS: the last PTS, and what PTS is ahead of the time of presentation.
+  // For frames with no PTS: the last PTS, and how far PTS is ahead of the time of presentation.
   int64_t last_pts_ns_ = no_time;
   int64_t pts_lead_ns_ = 0;
 };

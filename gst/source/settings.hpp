@@ -8,7 +8,7 @@
 
 namespace cudaring::gst {
 
-// The first two have the numbers of nvcodec's.
+// `copy` and `import` have the same numbers as in nvcodec's io-mode.
 enum class IoMode : uint8_t { copy, import, automatic };
 enum class TimestampMode : uint8_t { automatic, clock, original, continuous };
 

@@ -70,7 +70,7 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
   [[nodiscard]] GstBaseSrc* base() const { return GST_BASE_SRC_CAST(object()); }
   static GstBaseSrcClass* parent_base() { return GST_BASE_SRC_CLASS(parent()); }
 
-  /// Sees what the base class sends by itself, for which it has no virtual methods.
+  /// A pad probe for the queries and events of GstBaseSrc that have no virtual method.
   GstPadProbeReturn intercept(GstPadProbeInfo* info) {
     if (GST_IS_QUERY(info->data)) {
       // The base class asks for a pool as it starts, but our caps come only with the first frame.
@@ -80,7 +80,7 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
       gst_query_parse_allocation(query, &caps, nullptr);
       return caps ? GST_PAD_PROBE_OK : GST_PAD_PROBE_DROP;
     }
-    // However streaming ends, it ends with EOS. A source that stayed would pace its producer.
+    // Streaming always ends with EOS. Leave the ring then, or a lossless source would go on pacing.
     const auto running = stream();
     if (running && GST_EVENT_TYPE(GST_PAD_PROBE_INFO_EVENT(info)) == GST_EVENT_EOS) {
       running->leave();
@@ -95,7 +95,7 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
   gboolean start() {
     const SourceSettings given = settings();
     GST_INFO_OBJECT(object(), "Waiting for a producer at %s", printable(given.address).c_str());
-    // Locked first: the consumer's thread may report a connection before this is assigned.
+    // Locked first: the connection thread may report a producer before `stream_` is assigned.
     const Lock lock(mutex_);
     stream_ = std::make_shared<SourceStream>(base(), given, context_);
     return TRUE;
@@ -116,7 +116,8 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
   GstStateChangeReturn change_state(GstStateChange transition) {
     if (const auto running = stream()) {
       if (transition == GST_STATE_CHANGE_PAUSED_TO_PLAYING) running->note_resumed();
-      // Ahead of stop(), since the streaming thread may be behind a wait that only this ends.
+      // Closed ahead of stop(): the streaming thread may be stuck behind a GPU wait that only
+      // closing the consumer ends.
       if (transition == GST_STATE_CHANGE_PAUSED_TO_READY) running->consumer().close();
     }
     pausing = transition == GST_STATE_CHANGE_PLAYING_TO_PAUSED ? this : nullptr;
@@ -181,7 +182,7 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
   GstFlowReturn create(GstBuffer** buffer) {
     if (streaming().has_left()) {
       if (GST_PAD_IS_EOS(GST_BASE_SRC_PAD(base()))) return GST_FLOW_EOS;
-      // A flush has undone the EOS.
+      // A flush has undone the EOS at which the source left the ring, so join it again.
       stop();
       start();
       if (flushing_) return GST_FLOW_FLUSHING;
@@ -200,7 +201,8 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
     return flow;
   }
 
-  /// The base class asks this once it has accepted the buffer. There is no time to wait for.
+  /// The base class calls this once it has accepted the buffer. It gives no times, so the base
+  /// class does not wait for the clock.
   void get_times(GstBuffer* /*buffer*/, GstClockTime* /*start*/, GstClockTime* /*end*/) {
     unpushed_ = {};
   }
@@ -228,8 +230,8 @@ class Source final : public Element<Source, SourceSettings, GstPushSrc, GstPushS
   static inline thread_local const Source* pausing = nullptr;
   std::atomic<bool> flushing_ = false;
 
-  /// The base class discards a buffer if the pipeline pauses while it is made. So it is kept until
-  /// it is accepted, and given again otherwise.
+  /// The base class discards a buffer if the pipeline pauses during create(). So the buffer is kept
+  /// here until get_times() shows that it was accepted, and create() gives it again otherwise.
   Ref<GstBuffer> unpushed_;
 
   mutable Mutex mutex_;  // Taken before the consumer's own.

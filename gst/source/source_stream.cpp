@@ -12,7 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// The flags that are about the frame, and not about the GstBuffer that it once was in.
+/// The GstBufferFlags that describe the frame, and not the producer's GstBuffer object.
 constexpr guint frame_flags =
     ~((guint{GST_MINI_OBJECT_FLAG_LAST} - 1) | guint{GST_BUFFER_FLAG_TAG_MEMORY});
 
@@ -68,12 +68,12 @@ GstClockTime SourceStream::queue_time() const {
 }
 
 void SourceStream::note_resumed() {
-  // A lossless consumer's producer has waited for it.
+  // The producer ran on during the pause, unless this consumer is lossless and held it up.
   if (settings_.delivery != Delivery::lossless) restamper_.break_continuity();
 }
 
 void SourceStream::leave() {
-  // At the end of the ring, the consumer has left by itself.
+  // At the end of the producer's stream, the consumer has already left by itself.
   if (!ring_ended_ && !left_.exchange(true)) consumer_.leave();
 }
 
@@ -112,7 +112,7 @@ Status SourceStream::take(Frame& frame) {
   return consumer_.next(frame);
 }
 
-/// Reads all that a peer can get wrong, before anything goes downstream.
+/// Parses the frame's caps, metas and events, so that corrupt ones are found before any push.
 void SourceStream::read(Frame& frame) {
   const bool new_producer = frame.stream_id() != stream_id_;
   if (new_producer) log_ = EventLogReader(frame.sequence() - frame.dropped_before() - 1);
@@ -182,7 +182,8 @@ GstFlowReturn SourceStream::deliver(Ref<GstBuffer>& buffer) {
 
 bool SourceStream::should_copy(const Frame& frame) const {
   if (settings_.io_mode == IoMode::copy || !buffers_->can_lend(frame)) return true;
-  // This frame counts too. By keeping the last loan back, the source can always take the next.
+  // referenced() counts this frame too. Copying the one that reaches max-held releases it at once,
+  // so the source can always take the next.
   return settings_.io_mode == IoMode::automatic && consumer_.referenced() >= settings_.max_held;
 }
 
@@ -234,12 +235,12 @@ void SourceStream::decide_allocation(GstQuery* query) {
     }
     buffers_->configure(query, context);
   }
-  // Or the base class would activate a pool that is never used.
+  // Remove downstream's pools, or the base class would activate one that is never used.
   while (gst_query_get_n_allocation_pools(query) > 0)
     gst_query_remove_nth_allocation_pool(query, 0);
 }
 
-/// Those that a flush turns away are kept for the next frame.
+/// Pushes the producer's events. Those that a flush rejects are kept for the next frame.
 void SourceStream::push_events() {
   GstPad* const pad = GST_BASE_SRC_PAD(source_);
   auto event = unpushed_events_.begin();
@@ -258,7 +259,8 @@ void SourceStream::post_qos(GstBuffer* buffer) {
   gst_element_post_message(GST_ELEMENT_CAST(source_), message);
 }
 
-/// On the consumer's thread, so it gets through while the streaming thread is stuck.
+/// Turns a consumer's event into bus messages. Runs on the connection thread, so they are posted
+/// even while the streaming thread is stuck.
 void SourceStream::report(const ConsumerEvent& event) {
   const auto element = Ref<GstElement>::share(GST_ELEMENT_CAST(source_));
   const std::string address = printable(settings_.address);

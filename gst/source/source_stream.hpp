@@ -11,7 +11,8 @@
 
 namespace cudaring::gst {
 
-/// One run of a source, from start to stop: takes frames, and pushes what goes ahead of each.
+/// One run of a source, from start to stop. It turns the consumer's frames into buffers, and pushes
+/// the caps, segment and events that go ahead of each.
 class SourceStream {
  public:
   SourceStream(GstBaseSrc* source, SourceSettings settings, SharedContext& context);
@@ -25,7 +26,7 @@ class SourceStream {
   void note_qos(int64_t deadline_ns) { restamper_.note_synchronizing(deadline_ns); }
   void note_resumed();
 
-  /// Leaves the ring, once the source has stopped streaming. Nothing can be had from it after that.
+  /// Leaves the ring, once the source has stopped streaming. This object then gives no more frames.
   void leave();
   [[nodiscard]] bool has_left() const { return left_; }
 
@@ -35,7 +36,7 @@ class SourceStream {
   bool negotiate();
   void decide_allocation(GstQuery* query);
 
-  /// Gives back what the streaming thread held. It has stopped.
+  /// Releases the frame and the buffers that the streaming thread held, once that has stopped.
   void clear() {
     drop_frame();
     buffers_.reset();
@@ -81,10 +82,10 @@ class SourceStream {
   mutable Mutex mutex_;  // Innermost.
   Ref<GstCaps> offers_ GUARDED_BY(mutex_);
   GstClockTime frame_duration_ GUARDED_BY(mutex_) = GST_CLOCK_TIME_NONE;
-  std::pair<uint64_t, GstClockTime> last_delivered_
-      GUARDED_BY(mutex_);  // Its sequence number and its PTS.
+  /// The sequence number and the PTS of the last frame delivered.
+  std::pair<uint64_t, GstClockTime> last_delivered_ GUARDED_BY(mutex_);
 
-  Consumer consumer_;  // Last, since its thread uses the rest.
+  Consumer consumer_;  // Last, since its callbacks use the other members.
 };
 
 }  // namespace cudaring::gst

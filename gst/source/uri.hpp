@@ -4,7 +4,7 @@
 
 namespace cudaring::gst {
 
-/// Has the source take `cudaring:///path?property=value&...`.
+/// Makes the source a GstURIHandler for `cudaring:///path?property=value&...`.
 void add_uri_handler(GType source);
 
 }  // namespace cudaring::gst

@@ -8,7 +8,8 @@
 
 namespace cudaring::kernels {
 
-/// Not thread-safe. On a GPU nothing here waits but torn(), and on the CPU everything does.
+/// On a GPU the calls only enqueue work, and torn() waits for it. On the CPU each call does its
+/// work before it returns. Not thread-safe.
 class Pattern {
  public:
   /// How many checks can be in flight.
@@ -24,7 +25,7 @@ class Pattern {
 
   virtual void fill(std::byte* data, const Layout& layout, uint64_t frame, Stream stream) = 0;
 
-  /// Starts check number `check`, below `checks`, of every byte.
+  /// Starts to compare every byte with the pattern. `check`, below `checks`, names it for torn().
   virtual void verify(size_t check, const std::byte* data, const Layout& layout, uint64_t frame,
                       Stream stream) = 0;
 

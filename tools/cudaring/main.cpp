@@ -12,8 +12,8 @@ using Seconds = std::chrono::duration<double>;
 
 constexpr int misuse_status = 2;
 
-/// Adds an option that is a time above 0. `Target` is a Timeout, which has the default, or an
-/// optional one.
+/// Adds an option that takes seconds above 0. `Target` is a Timeout, whose value is shown as the
+/// default, or an optional Timeout.
 template <class Target>
 void add_seconds(CLI::App& command, const std::string& name, Target& target, std::string help) {
   if constexpr (std::is_same_v<Target, Timeout>) {

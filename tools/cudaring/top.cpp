@@ -42,7 +42,7 @@ Sample resample(const Sample& last, Timeout timeout) {
   return next;
 }
 
-/// All at once, so that frozen producers cost one timeout between them.
+/// Queries all producers in parallel, so that frozen ones cost one timeout between them.
 void resample_all(std::vector<Sample>& samples, Timeout timeout) {
   std::vector<std::future<Sample>> answers;
   answers.reserve(samples.size());
@@ -71,7 +71,7 @@ std::string mebibytes(const Fields& fields, std::string_view name) {
   return fmt::format("{:.1f} MiB", static_cast<double>(fields.get<uint64_t>(name)) / (1 << 20));
 }
 
-/// What a consumer has been promised. A producer of the first release does not tell.
+/// A consumer's max-held and queue length. A producer of the first release does not send them.
 std::string room_of(const Fields& peer) {
   if (peer.get<bool>("leaving")) return "left";
   if (peer.get<uint32_t>("max_held") == 0) return "?";

@@ -40,7 +40,7 @@ std::vector<std::byte> picture(int number) {
     producer.publish_copy(make_layout("GRAY8", side, side, memory),
                           {.planes = {&plane, 1}, .owner = pixels});
   }
-  while (true) pause();  // The consumer gives the verdict, and needs the events until then.
+  while (true) pause();  // Stay alive: the consumer needs this process's IPC events.
 }
 
 void consume(const std::string& address) {
@@ -81,10 +81,10 @@ class Child {
     if (pid_ > 0 && kill(pid_, SIGKILL) == 0) waitpid(pid_, nullptr, 0);
   }
 
-  /// Readable once it has something to say, or has ended.
+  /// Readable once the child has reported an error, or has ended.
   [[nodiscard]] int fd() const { return fd_; }
 
-  /// Waits for its end, and says what went wrong.
+  /// Waits for the child to end, and gives what went wrong. Empty if nothing did.
   std::string problem() {
     std::array<char, 2048> text{};
     const ssize_t length = read(fd_, text.data(), text.size());
