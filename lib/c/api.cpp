@@ -10,7 +10,7 @@ struct cudaring_consumer {
 
 struct cudaring_frame {
   Frame frame;
-  std::string caps;  // The frame's own need not end in a NUL.
+  std::string caps;  // A copy, since the frame's view need not end in a NUL.
 };
 
 struct cudaring_producer {

@@ -164,7 +164,7 @@ void Connection::read_messages() {
 }
 
 void Connection::receive_slots() {
-  // The limit is more than an honest producer can have in flight, and keeps a flood from going on.
+  // An honest producer never has this many messages in flight. The bound cuts a flood short.
   for (uint32_t count = 0; count < 2 * limits::slots && fault_.empty(); ++count) {
     std::optional<control::ProducerSocket::Received> received = socket_.receive();
     if (!received) return;
@@ -239,7 +239,7 @@ Connection::Outcome Connection::disconnect() {
   Outcome& outcome = outcome_.emplace();
   outcome.unfinished = timeline_->unwritten(queue_.held());
 
-  // A stream may have been marked as ended with GPU work still to run.
+  // The producer may have marked the end while its GPU was still writing the last frames.
   const bool complete = entries_.ended() && timeline_->all_offers_written();
   outcome.lost = !fault_.empty() || (!complete && socket_.hung_up());
   outcome.reason = fault_.empty() ? socket_.cause_of_loss() : fault_;

@@ -63,7 +63,7 @@ class Connection final : public control::WatchedConnection {
   /// A stream is about to wait for the timeline, so the watchdog has to see that it moves.
   void note_wait();
 
-  /// Unmaps the slots that will not be used again, but for those that frames still have.
+  /// Unmaps the slots that will not be used again, except those that a frame still refers to.
   void unmap_discarded_slots();
 
   /// Nothing until disconnect().
@@ -107,8 +107,8 @@ class Connection final : public control::WatchedConnection {
   bool left_ GUARDED_BY(mutex_) = false;
   std::string fault_ GUARDED_BY(mutex_);
   std::optional<Outcome> outcome_ GUARDED_BY(mutex_);
-  std::optional<StreamFreer> stream_freer_
-      GUARDED_BY(mutex_);  // Last, since its thread uses the rest.
+  /// Last, since its thread uses the other members.
+  std::optional<StreamFreer> stream_freer_ GUARDED_BY(mutex_);
 };
 
 }  // namespace cudaring::consumer

@@ -17,7 +17,7 @@ int find_device(const ConsumerOptions& options, const ring::Welcome& welcome) {
   const std::string theirs =
       fmt::format("The producer at {} is on {} ({})", options.address, welcome.gpu_name, uuid);
   const auto gpu = std::ranges::find_if(survey.gpus, [&](const Gpu& ours) {
-    // A producer of the first release sends one UUID, and does not say which.
+    // A producer of the first release sends one UUID, which under MIG may be the whole card's.
     return ours.uuid == uuid || (welcome.gpu_instance_uuid.empty() &&
                                  cuda::uuid_of(ours.index, cuda::UuidOf::card) == uuid);
   });

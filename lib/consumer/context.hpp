@@ -5,9 +5,8 @@
 
 namespace cudaring::consumer {
 
-/// The CUDA context in which to map that producer's frames, or a null one for a ring in host
-/// memory. Throws if the producer is not where the options need it, or on a GPU that this process
-/// cannot see.
+/// The CUDA context in which to map that producer's frames, or a null one for host memory. Throws
+/// if the ring is not where the options need it, or on a GPU that this process cannot see.
 Context context_for(const ring::Welcome& welcome, const ConsumerOptions& options);
 
 }  // namespace cudaring::consumer

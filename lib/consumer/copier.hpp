@@ -33,17 +33,17 @@ class Copier {
     return completions_;
   }
 
-  /// Its counterpart for clones in host memory. Null if that is what this is.
+  /// The Copier for clones in host memory. Null if this one is itself for host memory.
   [[nodiscard]] const std::shared_ptr<Copier>& on_host() const { return on_host_; }
 
-  /// Shares something whose destructor may wait for the GPU, so that no caller ever runs that.
+  /// Shares an object whose destructor may wait for the GPU. The Completions thread destroys it.
   template <class T>
   [[nodiscard]] std::shared_ptr<T> share(std::unique_ptr<T> object) const {
     return completions_ ? completions_->manage(std::move(object)) : std::move(object);
   }
 
-  /// `stream`, unless a graph capture has it. Then a stream of this object's, which the caller has
-  /// to wait for.
+  /// Gives `stream`, or this object's own stream if `stream` is under a graph capture. The caller
+  /// then has to synchronize() that one.
   [[nodiscard]] Stream outside_captures(Stream stream) const;
   void synchronize(Stream stream) const;
 

@@ -11,7 +11,7 @@
 namespace cudaring {
 namespace {
 
-/// Says whether the stream is new to the frame.
+/// Adds a stream for the release to wait for. False if the frame had it already.
 bool add_stream(Frame::Impl& frame, Stream stream) {
   if (std::ranges::find(frame.streams, stream) != frame.streams.end()) return false;
   frame.streams.push_back(stream);
@@ -34,7 +34,7 @@ Progress progress_of(const Frame::Impl& frame) {
                                frame.has_events ? &frame.slot->written : nullptr);
 }
 
-/// For a stream under a graph capture, where a wait would become part of the graph.
+/// Waits for the write on the CPU. On a stream under a capture, a wait would join the graph.
 void wait_on_host(const Frame::Impl& frame) {
   while (frame.is_clone() ? !cuda::has_happened(frame.slot->written)
                           : progress_of(frame) == Progress::pending) {

@@ -26,8 +26,8 @@ class FrameImporter : public std::enable_shared_from_this<FrameImporter> {
 
   // For the reader.
 
-  /// Whether the last frame's write is still running. The next frame has to wait for that: its own
-  /// wait would get onto the stream ahead of the work on the last one.
+  /// Whether the producer is still writing the last frame taken. The next is not taken until then,
+  /// since its stream wait would be enqueued ahead of the application's work on the last one.
   [[nodiscard]] bool last_frame_pending() const;
 
   /// Gives an empty frame if the producer took its offer back first.
@@ -55,7 +55,7 @@ class FrameImporter : public std::enable_shared_from_this<FrameImporter> {
   std::atomic<uint32_t> referenced_ = 0;
 };
 
-/// How far the producer's GPU has come with a frame. `event` is null but in SyncMode::event.
+/// How far the producer's GPU has come with a frame. `event` is null except in SyncMode::event.
 Progress progress_of(const TimelineReader& timeline, uint64_t sequence,
                      const cuda::OwnedEvent* event);
 

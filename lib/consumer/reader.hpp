@@ -68,8 +68,8 @@ class Reader {
   std::shared_ptr<FrameImporter> current_ GUARDED_BY(mutex_);  // The same as `importer_`.
   std::vector<std::byte> final_stream_data_ GUARDED_BY(mutex_);
 
-  const std::shared_ptr<control::ConnectionThread>
-      thread_;  // Last, so that nothing can fail after its start.
+  /// Last, so that nothing can fail after the thread has started.
+  const std::shared_ptr<control::ConnectionThread> thread_;
 };
 
 }  // namespace cudaring::consumer

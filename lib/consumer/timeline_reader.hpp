@@ -26,7 +26,7 @@ class TimelineReader {
   [[nodiscard]] bool all_offers_written() const;
   [[nodiscard]] Sequences unwritten(Sequences frames) const;
 
-  /// Keeps the answers as they are now, whatever is stored on the timeline later.
+  /// Freezes progress() at the timeline's present value, whatever is stored there later.
   void settle();
 
   /// Lets the streams that wait for frames up to `sequence` go on. Call settle() first.

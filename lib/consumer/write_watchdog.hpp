@@ -20,10 +20,11 @@ class WriteWatchdog {
     return true;
   }
 
-  /// When check() is due. That is never while the watchdog does not run.
+  /// When check() is due: never, while the watchdog is not running.
   [[nodiscard]] Deadline next_check() const { return next_check_; }
 
-  /// Takes the held frames that are not written yet. One that stays unwritten is a violation.
+  /// `unwritten` are the held frames that are still being written. Throws a violation if the oldest
+  /// has been so for `longest_write`.
   void check(const std::vector<uint64_t>& unwritten) {
     const bool runs_on = std::exchange(waited_since_check_, false) || !unwritten.empty();
     next_check_ = runs_on ? Deadline(check_period) : Deadline();

@@ -20,7 +20,7 @@ class Block {
   [[nodiscard]] virtual std::byte* data() const = 0;
   [[nodiscard]] virtual size_t size() const = 0;
 
-  /// What another process imports. An imported or private block has none.
+  /// The descriptor that another process imports. An imported or private block has none.
   [[nodiscard]] virtual int fd() const = 0;
 };
 

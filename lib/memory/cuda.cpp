@@ -27,7 +27,7 @@ class CudaBlock final : public Block {
   }
 
   void export_descriptor() {
-    // The driver reports a lack of descriptors as an unspecific error, so find out first.
+    // The driver reports a lack of descriptors as an unspecific error, so try opening one first.
     os::Fd::checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "exporting a slot");
     int fd = -1;
     CUDA_CALL(cuMemExportToShareableHandle, &fd, handle_, handle_type, 0);
@@ -88,7 +88,7 @@ class CudaAllocator final : public Allocator {
     block->create(properties_);
     block->export_descriptor();
     block->map(properties_.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
-    // Waited for, because the first writer may use any stream.
+    // The clearing is waited for, because the first writer may use any stream.
     CUDA_CALL(cuMemsetD8Async, cuda::address(block->data()), 0, block->size(), clearing_.get());
     CUDA_CALL(cuStreamSynchronize, clearing_.get());
     return block;

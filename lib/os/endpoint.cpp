@@ -5,7 +5,8 @@
 namespace cudaring::os {
 namespace {
 
-/// Also the wait before the first new try, in which `rm -r` can finish with the folder.
+/// How often the socket's file is checked where there is no watch, and listening is tried again.
+/// The first try waits this long too, so that an `rm -r` of the folder can finish.
 constexpr std::chrono::milliseconds look_period{500};
 
 }  // namespace

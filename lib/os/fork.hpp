@@ -15,8 +15,7 @@ class ForkWitness {
  public:
   [[nodiscard]] bool is_copy() const noexcept { return born_after_ != forks_; }
 
-  /// Throws in the copy. Call it before taking a lock, which another thread may have held at the
-  /// fork.
+  /// Throws in the copy. Call it before locking: another thread may have held the lock at the fork.
   void check_original(std::string_view what) const {
     if (is_copy()) {
       fail(ErrorCode::closed, "{} does not survive fork(). The child has to get its own", what);

@@ -9,7 +9,7 @@
 
 namespace cudaring::os {
 
-/// Which file a path names. That of a socket is not used again while the socket is open.
+/// Identifies the file at a path. A socket file's id is not reused while the socket is open.
 struct FileId {
   dev_t device = 0;
   ino_t inode = 0;
@@ -31,8 +31,8 @@ class Listener {
 
   struct Arrival {
     Socket socket;
-    /// The process is out of descriptors. This one was freed so that the peer can be told so, and
-    /// has to be closed before the next accept().
+    /// The process is out of descriptors. A spare one was closed so that the peer can be told so,
+    /// and `socket` has to be closed before the next accept().
     bool on_last_descriptor = false;
   };
   std::optional<Arrival> accept();

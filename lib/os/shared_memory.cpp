@@ -20,7 +20,7 @@ void add_seals(const Fd& fd, int seals) {
 }
 
 void check_memfd(const Fd& fd, size_t size) {
-  // The seal first: only then does the size stay what it is.
+  // The seal is checked first, since without it the size could shrink after its own check.
   const int seals = fcntl(fd.get(), F_GET_SEALS);
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0) violation("its shared memory is not sealed");
   // Whatever the seals, touching a huge page raises SIGBUS when the kernel has none left.

@@ -12,7 +12,8 @@ namespace cudaring::os {
 
 enum class Access : uint8_t { read, read_write };
 
-/// Owns an mmap(). Shared ones are left out of core dumps, which would hold up the peer.
+/// Owns an mmap(). Shared mappings are left out of core dumps: the peer sees no hang-up until the
+/// dump is written.
 class Mapping {
  public:
   Mapping() = default;

@@ -123,7 +123,7 @@ std::pair<Doorbell, Fd> Doorbell::make() {
 }
 
 void Doorbell::ring() const noexcept {
-  // If this fails, the peer is gone or has rings enough.
+  // If this fails, the peer is gone, or already has unread rings that will wake it.
   (void)send(fd(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 

@@ -47,7 +47,7 @@ class CallbackThread {
   CallbackThread(const CallbackThread&) = delete;
   CallbackThread& operator=(const CallbackThread&) = delete;
   ~CallbackThread() {
-    if (thread_.joinable()) thread_.detach();  // It is the thread itself that lets go last.
+    if (thread_.joinable()) thread_.detach();  // The thread itself is destroying this object.
   }
 
   template <class Body>
@@ -59,7 +59,7 @@ class CallbackThread {
     });
   }
 
-  /// Waits for it to end, unless this is that thread. Any number of threads may call it.
+  /// Waits for the thread to end, unless it is the caller. Any number of threads may call this.
   void join() noexcept {
     if (current == this) return;
     const Lock lock(mutex_);

@@ -29,7 +29,7 @@ void check_terms(const ProducerOptions& options, const ring::Hello& hello) {
   }
 }
 
-/// All of the Welcome but what has to be read at the moment of admission.
+/// The Welcome, except for the clocks and the first sequence number, which are read at admission.
 ring::Welcome make_welcome(const ProducerState& state, const ring::Hello& hello, uint32_t version) {
   ring::Welcome welcome{.version = version,
                         .features = hello.features & ring::known_features,

@@ -48,8 +48,7 @@ class ConsumerSet {
   /// Notes what each consumer has taken and released.
   void collect();
 
-  /// A lossless consumer that cannot take one more frame, or, if there is a `slot`, not one in
-  /// that.
+  /// A lossless consumer whose queue is full, or that cannot be sent `slot` yet, if there is one.
   [[nodiscard]] Obstacle find_lossless_without_room(const SlotRecord* slot);
 
   /// A lossless consumer that has not taken all of its frames.

@@ -13,11 +13,10 @@ using namespace std::chrono_literals;
 /// How often the GPU is checked and spare slots are looked for, while the producer is active.
 constexpr auto chores_period = 50ms;
 
-/// No event tells when a stalled consumer has read its socket, so this often the sending is tried.
+/// How often sending to a stalled consumer is retried. No event tells when it has read its socket.
 constexpr auto send_period = 10ms;
 
-/// An honest consumer sends one message, its Goodbye. One that sends many needs a feature bit
-/// first.
+/// An honest consumer sends only its Goodbye. A release that sends many needs a feature bit.
 constexpr uint32_t max_messages = 64;
 
 }  // namespace
@@ -100,7 +99,8 @@ void ControlThread::do_chores() {
   const ProducerState::Chores chores = state_->chores();
   const bool quiet = std::exchange(activity_seen_, chores.activity) == chores.activity;
 
-  // This throws if the context has failed, which would leave the consumers' streams waiting.
+  // idle() throws if the CUDA context has failed. The producer then shuts down, since the
+  // consumers' streams would otherwise wait for ever.
   const bool gpu_idle = !backend.signaller() || backend.signaller()->idle();
   if (quiet && gpu_idle) state_->rest(chores.activity);
 

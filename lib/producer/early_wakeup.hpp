@@ -8,8 +8,8 @@
 namespace cudaring::producer {
 
 /// Decides when to wake consumers ahead of an offer. Waking a thread takes about as long as
-/// enqueuing a frame's GPU work, so overlapping the two cuts the latency. docs/performance.md has
-/// the gain.
+/// enqueuing a frame's GPU work, so overlapping the two cuts the latency. For the measurements, see
+/// "The early wake-up" in docs/performance.md.
 class EarlyWakeup {
  public:
   /// Wakes those of the consumers that nap. Each then spins for the offer. Thread-safe.
@@ -39,8 +39,7 @@ class EarlyWakeup {
   /// A writer that only enqueues GPU work offers a slot within this time of getting it.
   static constexpr Timeout quick_write = std::chrono::microseconds(200);
 
-  /// With less time between frames, no core goes idle for long, and an alert costs more than it
-  /// saves.
+  /// With less time between frames no core idles for long, so an alert costs more than it saves.
   static constexpr Timeout least_pause = std::chrono::microseconds(200);
 
   bool last_write_was_quick_ = false;

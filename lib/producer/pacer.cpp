@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 /// A consumer that keeps up makes room sooner than the producer could fall asleep and be woken.
 constexpr auto spin_time = 50us;
 
-/// For the rare waits that no doorbell ends.
+/// How often to try again in the rare waits that no doorbell ends.
 constexpr auto retry_time = 5ms;
 
 /// Sleeps until the obstacle may have gone. The peer's doorbell has been armed.

@@ -11,9 +11,8 @@ namespace cudaring::producer {
 Status wait_out(ProducerState& state, Obstacle obstacle, Deadline deadline,
                 const std::function<Obstacle()>& attempt);
 
-/// Calls `attempt` until it meets no Obstacle. It gives up with Status::timeout or
-/// Status::interrupted, and throws if the producer had stopped before the call. One thread at a
-/// time may be in here.
+/// Calls `attempt` until it meets no Obstacle, or gives up with Status::timeout or
+/// Status::interrupted. Throws if the producer had already stopped. For one thread at a time.
 template <class Attempt>
 Status pace(ProducerState& state, Deadline deadline, Attempt attempt) {
   Obstacle obstacle = attempt();

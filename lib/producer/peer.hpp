@@ -29,7 +29,7 @@ class Peer {
   const control::ProducerDoorbell doorbell;
   os::Socket socket;
 
-  /// The word of its page to which the GPU writes frame numbers. Null but in SyncMode::timeline.
+  /// The word of its page to which the GPU writes frame numbers. Only SyncMode::timeline has one.
   std::shared_ptr<sync::TimelineWord> timeline;
   sync::Signaller* signaller = nullptr;  ///< The one that writes that word.
 
@@ -56,7 +56,7 @@ struct Obstacle {
     none,
     queue,        ///< The lossless `peer` has frames to take first, and rings when it takes one.
     socket,       ///< The lossless `peer` cannot be sent the slot yet. Nothing tells when it can.
-    interrupted,  ///< One of those two, and the application has interrupted all waits.
+    interrupted,  ///< `queue` or `socket`, while the application has interrupted all waits.
     stopped,      ///< The producer has been closed, or has failed.
   };
 

@@ -32,8 +32,7 @@ struct Producer::Impl {
     return written;
   }
 
-  /// With `clean`, consumers see an end. Otherwise they see a loss, with the `reason` if there is
-  /// one.
+  /// With `clean`, consumers see an end. Otherwise they see a loss, and `reason` if it is given.
   void stop(bool clean, std::string_view reason = {}) {
     if (fork.is_copy()) return;
     if (stopping.exchange(true)) return thread->join();
@@ -50,7 +49,7 @@ struct Producer::Impl {
       for (const auto& peer : state->consumers()) (void)peer->socket.send(message);
     }
     probe::step("producer.closing");
-    state->remove_consumers().clear();  // The hang-up is what wakes them.
+    state->remove_consumers().clear();  // Hanging up is what wakes the consumers.
     state->backend().dispose(state->remove_slots());
   }
 

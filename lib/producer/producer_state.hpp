@@ -14,8 +14,8 @@
 namespace cudaring::producer {
 
 /// What the application's threads and the control thread share: the slots, the consumers and the
-/// ring. Each operation is one atomic step. None calls CUDA or the application, and only the two
-/// that are named so wait. Thread-safe.
+/// ring. Each operation is one atomic step. None calls CUDA or the application, and only
+/// wait_for_slot() and wait_for_consumers() wait. Thread-safe.
 class ProducerState {
  public:
   /// `options` have been completed.
@@ -35,7 +35,7 @@ class ProducerState {
 
   // Slots.
 
-  /// Who wants a slot. The last of the writer's share is kept back for copies.
+  /// What a slot is wanted for. The last slot of the writer's share is kept back for copies.
   enum class Use : uint8_t { lend, copy };
 
   struct Lending {
@@ -79,7 +79,7 @@ class ProducerState {
   /// Marks the end of the stream, and wakes the consumers.
   void end_stream(Bytes stream_data);
 
-  /// What keeps that end from having reached every lossless consumer.
+  /// An obstacle while a lossless consumer has frames left to take.
   [[nodiscard]] Obstacle check_all_taken();
 
   /// These two enclose a wait for lossless consumers, for the stats.
@@ -111,10 +111,10 @@ class ProducerState {
   };
   [[nodiscard]] Chores chores() const;
 
-  /// Whether there has been activity since the last rest(). The first wakes the control thread.
+  /// Whether there has been activity since rest(). The first activity wakes the control thread.
   [[nodiscard]] bool is_active() const;
 
-  /// Lets the control thread sleep, unless Chores::activity has grown past that.
+  /// Lets the control thread sleep, unless Chores::activity has grown past `activity`.
   void rest(uint64_t activity);
 
   // Stopping.

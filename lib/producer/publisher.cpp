@@ -68,7 +68,8 @@ Status Publisher::publish(SlotRecord& slot, const FrameInfo& info, Stream stream
   const Status status = pace(state_, deadline, [&] { return state_.begin_frame(slot, frame); });
   if (status != Status::ok) return status;
 
-  // The signal is enqueued before the offer, since CUDA cannot see that a consumer's wait needs it.
+  // The signal is enqueued before the offer. CUDA cannot see that a consumer's wait depends on the
+  // signal, so the wait must never be enqueued first.
   if (gpu_) signal(slot, stream);
   probe::step("producer.signalled");
   state_.offer(frame, slot, info);

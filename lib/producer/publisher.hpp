@@ -8,9 +8,8 @@
 
 namespace cudaring::producer {
 
-/// A frame's way into the ring, on the application's threads. It makes the CUDA calls that go
-/// between the steps of the ProducerState. Its calls are those of Producer, which documents them.
-/// Thread-safe.
+/// Acquires and publishes slots on the application's threads, and makes the CUDA calls between the
+/// steps of the ProducerState. Its calls are those of Producer, which documents them. Thread-safe.
 class Publisher {
  public:
   explicit Publisher(ProducerState& state) : state_(state), gpu_(state.backend().signaller()) {}

@@ -8,7 +8,7 @@ namespace cudaring {
 namespace producer {
 namespace {
 
-/// Kept however long they lie idle, so that a slow stream allocates nothing per frame.
+/// This many slots are kept however long they idle, so that a slow stream allocates none per frame.
 constexpr uint32_t always_kept = 4;
 
 }  // namespace

@@ -41,8 +41,8 @@ class SlotPool {
 
   explicit SlotPool(const ring::Ledger& ledger) : ledger_(ledger) {}
 
-  /// Lends the first free slot of that size. Since it is always the first, spare ones go unused,
-  /// and can be freed.
+  /// Lends the first free slot of that size. Always taking the first leaves spare slots unused, so
+  /// that remove_spare() can free them.
   std::shared_ptr<SlotRecord> lend(size_t block_size, int64_t now_ns);
 
   /// Adds a new slot, already lent.

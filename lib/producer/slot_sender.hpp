@@ -10,8 +10,8 @@ namespace cudaring::producer {
 
 /// Sends one consumer the slots' descriptors, each once, and tells it when a slot is freed.
 ///
-/// Until a descriptor is read it counts against the `ulimit -n` of the sender, unless that is root.
-/// So that frozen consumers cannot use the limit up, each is sure of only one unread descriptor.
+/// Until a descriptor is read it counts against the sender's `ulimit -n`, unless that is root. So
+/// that frozen consumers cannot use the limit up, each is guaranteed only one unread descriptor.
 /// More come out of an allowance that the whole process shares. Not thread-safe.
 class SlotSender {
  public:
@@ -56,7 +56,7 @@ class SlotSender {
   const os::Socket& socket_;
   std::vector<uint64_t> slot_ids_;  // The slots that the consumer has, by index.
   std::deque<uint64_t> unsent_removals_;
-  size_t unread_ = 0;  // At most this many descriptors.
+  size_t unread_ = 0;  // An upper bound on the descriptors that the consumer has not read.
   int lasting_error_ = 0;
 };
 

@@ -13,7 +13,7 @@ namespace {
 constexpr size_t final_stream_data_at = 4096;
 constexpr size_t entries_at = final_stream_data_at + limits::stream_data_bytes;
 
-// An entry: the frame's descriptor, then these.
+// An entry: the FrameDescriptor, then the FormatDescriptor, caps, stream data and metadata.
 constexpr size_t format_at = sizeof(FrameDescriptor);
 constexpr size_t caps_at = 4096;
 constexpr size_t stream_data_at = caps_at + limits::caps_bytes;
@@ -28,7 +28,7 @@ int64_t time_or(int64_t time_ns, int64_t fallback) {
   return time_ns < 0 ? fallback : time_ns;
 }
 
-/// Also for comparing: a string_view uses memcmp, and ranges::equal on std::byte does not.
+/// Also used to compare bytes: a string_view uses memcmp, and ranges::equal on std::byte does not.
 std::string_view as_text(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }

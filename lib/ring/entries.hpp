@@ -48,7 +48,7 @@ class EntryWriter {
 
 /// A consumer's own copy of an entry. The views in `info` point into the other members.
 struct Entry {
-  /// For a copy of the frame whose planes lie elsewhere.
+  /// Replaces the layout, for a clone with other offsets and strides.
   void change_layout(const Layout& layout);
 
   uint64_t sequence = 0;
@@ -62,7 +62,7 @@ struct Entry {
 /// Reads each value once and checks it, since the producer could change it at any moment.
 class EntryReader {
  public:
-  /// `clock_offset_ns` is what this process's CLOCK_MONOTONIC is ahead of the producer's.
+  /// `clock_offset_ns` is how far this process's CLOCK_MONOTONIC is ahead of the producer's.
   EntryReader(os::Fd ring, uint32_t entry_count, int64_t clock_offset_ns = 0);
 
   Entry read(const Cell& cell);

@@ -40,8 +40,8 @@ void Ledger::remove(Account& account) {
 }
 
 void Ledger::collect(Account& account) {
-  // Takes first. A take that is seen here makes the releases before it visible to the second
-  // pass, so an honest consumer is never found over its limit.
+  // Offered cells are read before taken ones. Seeing a take makes the releases before it visible to
+  // the second pass, so an honest consumer is never found to hold too many frames.
   for (const State state : {State::offered, State::taken}) {
     for (size_t i = 0; i < account.cells.size(); ++i) {
       if (account.cells[i].state == state) observe(account, i);

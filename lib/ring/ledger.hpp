@@ -36,19 +36,19 @@ class Ledger {
   /// frames, so they overlap and only the longest counts.
   [[nodiscard]] uint32_t promised(const Terms& newcomer = {}) const;
 
-  /// The caller has checked that the promise can be kept.
+  /// Opens an account. The caller has checked that the ring has room for promised(terms).
   Account& admit(const Terms& terms, const Page& page);
 
   /// Forgets a consumer, with all that it queued and held.
   void remove(Account& account);
 
-  /// Takes back all offers, and the room that the consumer does not use.
+  /// Revokes all of the consumer's offers. From now on it is promised only the slots that it holds.
   void leave(Account& account);
 
   /// Notes what the consumer has taken and released.
   void collect(Account& account);
 
-  /// Takes back the offers of frames up to `sequence`, but for those that the consumer wins.
+  /// Takes back the offers of frames up to `sequence`, except those that the consumer takes first.
   void revoke_through(Account& account, uint64_t sequence);
 
   /// Takes back the offers that frame `sequence` pushes out of a lossy consumer's queue.

@@ -12,7 +12,7 @@ OfferQueue::OfferQueue(const Page& page, uint32_t max_held, uint64_t first_seque
     : page_(page), max_held_(max_held), last_taken_(first_sequence - 1) {}
 
 std::optional<OfferQueue::Ticket> OfferQueue::oldest_offer() const {
-  // These loads pair with the stores in Ledger::offer().
+  // These loads pair with the stores in Ledger::put_on_page().
   const uint64_t newest = page_.header->last_offered.load();
   std::optional<Ticket> oldest;
   if (newest <= last_taken_) return oldest;

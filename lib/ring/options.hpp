@@ -1,5 +1,5 @@
-// What callers pass in, by name. An option that is added from now on gets a row in options.cpp, and
-// a member in a struct here that derives from the released one, as RingReport does in stats.hpp.
+// Options and frame descriptions by name. A new option gets a row in options.cpp, and a member in a
+// struct here that derives from the released one, as RingReport does in stats.hpp.
 #pragma once
 
 #include "cudaring/consumer.hpp"

@@ -70,7 +70,7 @@ struct PageHeader {
   alignas(64) std::atomic<uint32_t> consumer_asleep;
   /// A Nap, for a consumer that waits on this word as a futex, which is quicker to wake.
   std::atomic<uint32_t> consumer_napping;
-  /// The CPU that the producer ran on as it last alerted.
+  /// The CPU on which the producer last alerted this consumer.
   std::atomic<uint32_t> producer_core;
   alignas(64) std::atomic<uint32_t> producer_asleep;
   alignas(64) std::byte reserved[256];
@@ -98,7 +98,7 @@ inline bool claim_wakeup(std::atomic<uint32_t>& asleep) {
   return asleep.load() != 0 && asleep.exchange(0) != 0;
 }
 
-/// What a consumer asks for.
+/// What a consumer asks for in its Hello.
 struct Terms {
   Delivery delivery = Delivery::drop_oldest;
   uint32_t buffer_size = 0;
@@ -113,8 +113,7 @@ struct Terms {
 
 /// The start of the ring, which only the producer can write.
 struct RingHeader {
-  /// Not 0 while the stream is at its end: stored after the last offer, and cleared before a new
-  /// one.
+  /// Not 0 while the stream is at its end. Set after the last offer, and cleared before a new one.
   std::atomic<uint32_t> ended;
   std::atomic<uint32_t> final_stream_data_bytes;
   std::byte reserved[248];
@@ -133,7 +132,8 @@ struct FrameDescriptor {
   uint64_t generation;
 };
 
-/// Follows it. With the caps and the stream data, it is the same in all entries of one generation.
+/// Follows the FrameDescriptor. Entries of one generation have the same one, and the same caps and
+/// stream data.
 struct FormatDescriptor {
   struct Plane {
     uint64_t offset, stride, row_bytes, rows;

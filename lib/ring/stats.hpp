@@ -8,14 +8,14 @@
 
 namespace cudaring::ring {
 
-/// PeerStats, and what has been added since.
+/// PeerStats, and the statistics that the frozen public struct lacks.
 struct PeerReport : PeerStats {
   uint32_t max_held = 0;
   uint32_t queue_length = 0;
   bool leaving = false;  ///< It takes no more frames, and has room only for those that it holds.
 };
 
-/// ProducerStats, and what has been added since. `peers` stands in for its `consumers`.
+/// ProducerStats, and the statistics that it lacks. `peers` stands in for its `consumers`.
 struct RingReport : ProducerStats {
   uint32_t max_slots = 0;
   uint32_t reserved_slots = 0;  ///< What the consumers and the writer have been promised.
@@ -58,7 +58,7 @@ void fields(auto& field, RingReport& ring) {
   field(18, "ring_bytes", ring.ring_bytes);
 }
 
-/// These do not cross the wire, so they have no tags.
+/// A consumer's stats do not cross the wire, so they have no tags.
 void fields(auto& field, ConsumerStats& consumer) {
   field(0, "connected", consumer.connected);
   field(0, "delivered", consumer.delivered);

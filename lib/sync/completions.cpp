@@ -35,8 +35,7 @@ void wait_for_detached_threads_at_exit() {
 
 }  // namespace
 
-/// What the thread shares with its owner. No CUDA call is made, and no action runs, under the
-/// mutex.
+/// What the thread shares with its owner. No CUDA call or action runs under the mutex.
 class Completions::Queue {
  public:
   explicit Queue(Context context) : fences_(std::move(context)) {}
@@ -55,7 +54,8 @@ class Completions::Queue {
     changed_.notify_all();
   }
 
-  /// Only the thread `may_block`.
+  /// Runs the actions that are due. Only the Completions thread passes `may_block`, with which this
+  /// also frees the garbage and waits for the context where a fence needs that.
   void poll(bool may_block) {
     std::list<Pending> items;
     std::vector<std::shared_ptr<void>> garbage;
@@ -102,7 +102,7 @@ class Completions::Queue {
     }
   }
 
-  /// Has run() return once all is done. Says whether that is now.
+  /// Makes run() return once all work is done. True if it is done already.
   bool stop() {
     const Lock lock(mutex_);
     stopping_ = true;
@@ -131,7 +131,7 @@ class Completions::Queue {
   ConditionVariable changed_;
   std::list<Pending> pending_ GUARDED_BY(mutex_);
   std::vector<std::shared_ptr<void>> garbage_ GUARDED_BY(mutex_);
-  int polling_ GUARDED_BY(mutex_) = 0;  // Calls of poll() that have taken items out of those two.
+  int polling_ GUARDED_BY(mutex_) = 0;  // Calls of poll() that are working on items.
   bool stopping_ GUARDED_BY(mutex_) = false;
 };
 

@@ -9,9 +9,9 @@
 
 namespace cudaring::sync {
 
-/// Runs actions once GPU work has ended, with nobody waiting for it and nothing added that could
-/// hold up a stream. It has a thread, which also does the freeing that may wait for the GPU.
-/// Thread-safe, and only drain() blocks.
+/// Runs actions once GPU work has ended, without blocking the caller or holding up a stream. Its
+/// thread also destroys the objects whose destructors may wait for the GPU. Thread-safe, and only
+/// drain() blocks.
 class Completions : public std::enable_shared_from_this<Completions> {
  public:
   using Action = std::function<void()>;
@@ -26,7 +26,7 @@ class Completions : public std::enable_shared_from_this<Completions> {
   /// under a graph capture has to exist until the action has run.
   void after(std::span<const Stream> streams, Action action) noexcept;
 
-  /// Drops the reference on the thread. It makes no CUDA call itself.
+  /// Has the thread drop this reference. The caller makes no CUDA call.
   void dispose(std::shared_ptr<void> object) noexcept;
 
   /// Shares an object, and has the thread destroy it in the end.
@@ -39,7 +39,8 @@ class Completions : public std::enable_shared_from_this<Completions> {
   /// Runs the actions that are due, without waiting for the thread to notice.
   void poll() noexcept;
 
-  /// Waits until all is done, but for what a graph capture holds up: that may be the caller's own.
+  /// Waits until all work is done, except actions that wait for a graph capture to end. The capture
+  /// may be the caller's own, and waiting for it would deadlock.
   void drain() noexcept;
 
  private:

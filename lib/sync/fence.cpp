@@ -30,7 +30,8 @@ void Fences::mark(Stream stream, Fence& fence) {
       return fence.events.push_back(std::move(event));
     }
   }
-  // On the thread that looks again, the per-thread stream is another. The default one covers all.
+  // update() may run on another thread, where CU_STREAM_PER_THREAD is another stream. So the legacy
+  // default stream, which waits for every thread's, stands in for it.
   fence.captured.push_back(stream == CU_STREAM_PER_THREAD ? nullptr : stream);
 }
 

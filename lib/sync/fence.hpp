@@ -10,8 +10,8 @@ namespace cudaring::sync {
 
 /// Marks points in streams, and tells when the GPU has passed them. Thread-safe.
 ///
-/// No error counts as passed. The one way past a point that was never reached is a context that has
-/// failed, since that runs no more work.
+/// A CUDA error does not count as having passed a point: the fence then waits for the whole
+/// context. The exception is a context that has failed, since that runs no more work.
 class Fences {
  public:
   /// The work that some streams had at one moment.
@@ -43,8 +43,8 @@ class Fences {
   void note_error(CUresult result, const char* call, Fence& fence);
 
   const Context context_;
-  const cuda::OwnedStream
-      idle_stream_;  // Never used, so a query of it fails only with the context.
+  /// Never given work, so querying it fails only if the context has failed.
+  const cuda::OwnedStream idle_stream_;
   Mutex mutex_;
   std::vector<cuda::OwnedEvent> spare_events_ GUARDED_BY(mutex_);
 };

@@ -33,15 +33,15 @@ class Signaller {
 
   [[nodiscard]] const std::shared_ptr<Completions>& completions() const { return completions_; }
 
-  /// Whether a graph capture has that stream, of this context or of `other`.
+  /// Whether `stream` is under a graph capture. `other` is its context, if that is not context().
   [[nodiscard]] bool is_captured(Stream stream, CUctx_st* other = nullptr) const;
 
-  /// Throws if a capture has stream(), on which every signal is enqueued.
+  /// Throws if stream(), on which every signal is enqueued, is under a graph capture.
   void check_not_captured() const;
 
   [[nodiscard]] SlotWrite prepare_slot() const;
 
-  /// Registers a consumer's page, where the mode has a use for it.
+  /// Lets the GPU write the timeline on a consumer's page. Null except in SyncMode::timeline.
   [[nodiscard]] std::shared_ptr<TimelineWord> attach(std::shared_ptr<const os::Mapping> page);
 
   /// Orders a recycled slot's next write behind its last, which nobody may have waited for.
@@ -63,7 +63,7 @@ class Signaller {
   /// Whether every signal has landed. It throws if the context has failed.
   [[nodiscard]] bool idle() const;
 
-  /// Waits until then.
+  /// Waits until every signal has landed.
   void drain() const;
 
  private:

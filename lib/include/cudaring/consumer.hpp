@@ -67,8 +67,8 @@ class CUDARING_API Consumer {
   /// Starts to connect in the background, and never blocks. If that fails, next() throws.
   /// @throws Error ErrorCode::invalid_argument if the address is empty, `buffer_size` or `max_held`
   ///     is 0, or an enumeration has an unknown value.
-  /// @throws Error ErrorCode::limit if the address, `name`, `buffer_size` or `max_held` is over its
-  ///     limit.
+  /// @throws Error ErrorCode::limit if the address or `name` is too long, or `buffer_size` or
+  ///     `max_held` is over limits::slots.
   /// @throws Error ErrorCode::address if the address names a folder.
   explicit Consumer(ConsumerOptions options);
 
@@ -84,8 +84,7 @@ class CUDARING_API Consumer {
   /// Waits for the next frame. While `max_held` frames are held, it also waits for a release.
   ///
   /// An Error ends the consumer: it leaves the ring, and every later call throws that Error again.
-  /// @param frame Is released first. It holds the new frame after Status::ok, and is empty
-  ///     otherwise.
+  /// @param frame Is released first, and stays empty unless the result is Status::ok.
   /// @param timeout How long to wait. 0 polls.
   /// @return Status::ok, Status::timeout, Status::interrupted after interrupt() or close(), or
   ///     Status::ended after the stream's last frame or leave().

@@ -39,8 +39,7 @@ struct ProducerOptions {
   /// as `context.owner`.
   std::optional<Stream> stream;
 
-  /// Runs on the producer's own thread, perhaps before the constructor returns. It should return
-  /// promptly.
+  /// Runs on the producer's own thread, even before the constructor returns. Keep it quick.
   std::function<void(const ProducerEvent&)> on_event;
 };
 
@@ -97,9 +96,9 @@ struct CopySource {
 /// is under a graph capture, publish(), publish_copy() and synchronize() throw
 /// ErrorCode::invalid_argument, and acquire() may.
 ///
-/// A producer does not survive fork(). In the child, memory(), device() and stream() still answer,
-/// interrupt(), resume(), close(), abort() and the destructor do nothing, and the rest throw
-/// ErrorCode::closed.
+/// A producer does not survive fork(). In the child, memory(), device() and stream() still answer.
+/// There interrupt(), resume(), close(), abort() and the destructor do nothing, and every other
+/// call throws ErrorCode::closed.
 class CUDARING_API Producer {
  public:
   /// Starts to listen. It makes missing folders, and replaces a socket on which nobody listens.

@@ -10,11 +10,11 @@ class InvalidArgumentError(Error, ValueError):
 
 
 class LimitError(Error, ValueError):
-    """One of the stated limits was passed."""
+    """A size, a count or a length is over one of the library's limits."""
 
 
 class AddressError(Error):
-    """The socket path is taken, forbidden or no socket."""
+    """The socket path is in use, is not a socket, or is forbidden to this user."""
 
 
 class NoProducerError(Error):

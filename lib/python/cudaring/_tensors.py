@@ -85,8 +85,8 @@ class CopySource:
         if len(on_gpu) > 1:
             raise InvalidArgumentError("Some planes are on the GPU and some in host memory")
 
-        # On the framework's own stream, the copy comes before whatever is done to the tensor next.
-        # Anywhere else, only waiting for the copy ensures that.
+        # On the framework's own stream, the copy runs before whatever is done to the tensor next.
+        # On any other stream, `publish` has to wait for the copy to ensure that.
         alike = len({type(tensor) for tensor in tensors}) == 1
         own_stream = _streams.current_for(tensors[0]) if True in on_gpu and alike else None
         self.needs_wait = own_stream is None
@@ -108,7 +108,7 @@ class CopySource:
 
     @property
     def planes(self) -> list[tuple[int, int]]:
-        """The address and the stride of each."""
+        """The address and the stride of each plane."""
         return [(array.address, max(array.strides[0], array.row_bytes)) for array in self._arrays]
 
     def _read(

@@ -7,7 +7,7 @@ namespace cudaring::python {
 
 void end_with_exit_status(std::shared_ptr<Producer> producer) {
   using Kept = std::shared_ptr<Producer>;
-  // Handlers run newest first, so this comes before the CUDA driver's own.
+  // Exit handlers run newest first, so this one runs before the CUDA driver shuts down.
   on_exit(
       [](int status, void* data) noexcept {
         const std::unique_ptr<Kept> kept(static_cast<Kept*>(data));

@@ -89,8 +89,8 @@ class NativeProducer {
     return static_cast<int>(status);
   }
 
-  /// `planes` are addresses and strides in `owner`. No stream means host memory. With `wait`, they
-  /// have been read on return.
+  /// `planes` are addresses and strides in the memory of `owner`. No `stream` means host memory.
+  /// With `wait`, the copy has read them on return. Otherwise `owner` is kept until it has.
   int publish_copy(const Layout& layout, const std::vector<std::pair<uintptr_t, size_t>>& planes,
                    const nb::object& owner, std::optional<uintptr_t> stream, bool wait,
                    const std::string& reason, const Description& description, int64_t timeout_ns) {

@@ -12,8 +12,7 @@ using namespace std::chrono_literals;
 
 constexpr auto retry_time = 20ms;
 
-/// A new socket gets its permissions a moment after it appears, so being denied is not final at
-/// once.
+/// How long "permission denied" is retried: a new socket gets its mode a moment after it appears.
 constexpr auto permission_grace = 200ms;
 
 }  // namespace

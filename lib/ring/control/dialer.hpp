@@ -16,7 +16,7 @@ struct Admission {
   os::Socket socket;
   ring::Welcome welcome;
   std::vector<os::Fd> fds;
-  int64_t clock_offset_ns = 0;  ///< What this process's CLOCK_MONOTONIC is ahead of the producer's.
+  int64_t clock_offset_ns = 0;  ///< How far our CLOCK_MONOTONIC is ahead of the producer's.
 };
 
 /// The consumer's half of the handshake, for a ring of any kind. It tries an address until a

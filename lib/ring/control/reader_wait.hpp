@@ -34,12 +34,10 @@ class ReaderWait {
   template <class Attempt>
   bool until(Deadline deadline, Attempt attempt);
 
-  /// Readable whenever an attempt may succeed. Once this has been called, the reader no longer
-  /// naps.
+  /// Readable whenever an attempt may succeed. After the first call, the reader no longer naps.
   [[nodiscard]] int fd();
 
-  /// Keeps fd() readable after a result, since more may be queued and no doorbell would ring for
-  /// it.
+  /// Keeps fd() readable after a result: more frames may be queued, and no doorbell rings for them.
   void note_result() const;
 
  private:

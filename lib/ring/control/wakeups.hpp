@@ -8,8 +8,7 @@
 
 namespace cudaring::control {
 
-/// Lets this process wake the thread in next(), whether that naps on its page or sleeps on
-/// descriptors.
+/// Wakes the thread in next() from within this process, whether that thread naps or sleeps.
 class ReaderWakeup {
  public:
   /// How long a reader that the producer has alerted spins for the offer.

@@ -24,8 +24,7 @@ class WatchedConnection {
   [[nodiscard]] virtual int socket_fd() const = 0;
   virtual void read_messages() = 0;
 
-  /// Called each time that the ConnectionThread wakes. Gives the time by which it wants the next
-  /// call.
+  /// Called each time that the ConnectionThread wakes. Gives the deadline for the next call.
   virtual Deadline do_chores() = 0;
 
   /// How many frames the reader could still take.
@@ -48,8 +47,8 @@ class WatchedConnection {
     std::string reason;                ///< Why the producer was lost.
     std::vector<uint64_t> unfinished;  ///< Frames that were taken, and may be torn.
   };
-  /// Stops relying on the producer, and frees every stream that waits for it. It may be called
-  /// again.
+  /// Stops relying on the producer, and frees every stream that waits for it. A second call only
+  /// gives the outcome again.
   virtual Outcome disconnect() = 0;
 };
 

@@ -25,7 +25,7 @@
 #define NAPPING 1
 #define ALERTED 2
 
-/* Shared. */
+/* What both sides can reach. */
 byte cell[CELLS];
 byte last_offered;
 byte pixels[SLOTS];       /* The frame that each slot holds. */
@@ -39,7 +39,7 @@ bool in_futex; /* The kernel has the consumer in its queue. */
 /* A hang-up, which the kernel makes after a process's last step. */
 bool consumer_dead, producer_dead;
 
-/* The producer's own. */
+/* The producer's private state. */
 byte ledger[CELLS];
 bool in_use[SLOTS];
 byte queued, held;
@@ -53,7 +53,7 @@ inline ring(asleep, bell) {
   fi
 }
 
-/* Peer::alert(), which a producer may leave out. */
+/* ProducerDoorbell::alert_consumer(), which a producer may leave out. */
 inline alert() {
 #ifdef NAP
   if
@@ -69,7 +69,7 @@ inline alert() {
 #endif
 }
 
-/* Peer::wake(). */
+/* ProducerDoorbell::wake_consumer(). */
 inline wake() {
 #ifdef NAP
   if
@@ -95,7 +95,7 @@ inline observe(index) {
   d_step {
     if
     :: cell[index] != ledger[index] ->
-      /* An honest consumer is never taken for a scribbler. */
+      /* An honest consumer is never accused of corrupting its page. */
       assert(SEQUENCE(cell[index]) == SEQUENCE(ledger[index]) && STATE(cell[index]) >= TAKEN);
       if
       :: STATE(ledger[index]) == OFFERED -> ledger[index]++; queued--; held++
@@ -123,7 +123,7 @@ inline observe_all(state) {
   }
 }
 
-/* Ledger::collect(), and ControlThread::remove() after a hang-up. */
+/* Ledger::collect(), and ConsumerSet::remove() after a hang-up. */
 inline collect() {
   if
   :: d_step {
@@ -147,7 +147,7 @@ inline collect() {
     observe_all(OFFERED);
     observe_all(TAKEN);
 #endif
-    assert(held <= MAX_HELD) /* Nor for one that holds too much. */
+    assert(held <= MAX_HELD) /* An honest consumer is never found to hold too many frames. */
   fi
 }
 
@@ -170,7 +170,7 @@ inline revoke_old_offers() {
   collect()
 }
 
-/* Publisher::wait_for_lossless(). */
+/* wait_out() in lib/producer/pacer.cpp. */
 inline wait_for_room() {
   do
   :: admitted && queued == QUEUE ->
@@ -309,7 +309,7 @@ active proctype consumer() provided (!consumer_dead) {
         assert(SEQUENCE(word) > last_taken);
         last_taken = SEQUENCE(word);
         ring(producer_asleep, producer_bell);
-        assert(pixels[slot_of[last_taken]] == last_taken); /* Whole, at any moment of the loan. */
+        assert(pixels[slot_of[last_taken]] == last_taken); /* Unchanged while it is held. */
         cell[index] = WORD(last_taken, RELEASED)
       :: else
       fi

@@ -8,7 +8,7 @@
 
 namespace cudaring {
 
-/// One moment, on both clocks of one process. All 0 from a peer that does not tell.
+/// One moment, on both clocks of one process. Both are 0 for a peer that does not send them.
 struct Clocks {
   static Clocks now() {
     const std::chrono::nanoseconds real = std::chrono::system_clock::now().time_since_epoch();
@@ -19,7 +19,8 @@ struct Clocks {
   int64_t realtime_ns = 0;
 };
 
-/// What our monotonic clock is ahead of a peer's, which it read between `asked` and `answered`.
+/// How far our monotonic clock is ahead of a peer's. The peer read `theirs` between our readings
+/// `asked` and `answered`.
 inline int64_t clock_offset_ns(Clocks asked, Clocks theirs, Clocks answered) {
   if (theirs.monotonic_ns <= 0 || theirs.realtime_ns <= 0) return 0;
   const int64_t least = asked.monotonic_ns - theirs.monotonic_ns;

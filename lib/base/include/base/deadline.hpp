@@ -37,7 +37,7 @@ class Deadline {
   int64_t at_ns_ = never;
 };
 
-/// Spins until `done()` or the deadline, and says which it was.
+/// Spins until `done()` is true. False if the deadline passed first.
 template <class Condition>
 bool spin_until(Deadline deadline, Condition&& done) {
   while (!done()) {

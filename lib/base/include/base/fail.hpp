@@ -34,7 +34,7 @@ template <class... Values>
 /// Throws ErrorCode::limit if `value` is over `limit`.
 void check_limit(std::string_view what, size_t value, size_t limit, std::string_view unit);
 
-/// Writes an error that has no caller to go to on standard error.
+/// Prints an error on standard error, for when there is no caller to throw it to.
 void log_unreported(const char* message) noexcept;
 
 /// Runs teardown or a user's callback, where nothing may be thrown.

@@ -23,7 +23,7 @@
 
 namespace cudaring {
 
-/// The standard library's timed waits overflow on a time as long as `forever`.
+/// The time left, but at most an hour: the standard library's timed waits overflow on `forever`.
 inline Timeout next_wait_until(Deadline deadline) {
   return std::min<Timeout>(deadline.remaining(), std::chrono::hours(1));
 }
@@ -56,7 +56,7 @@ class THREAD_SAFETY(capability("mutex")) TimedMutex {
   std::timed_mutex mutex_;
 };
 
-/// Holds a mutex until the end of the scope, but for any time between unlock() and lock().
+/// Holds a mutex until the end of the scope, except between unlock() and lock().
 template <class AnyMutex>
 class THREAD_SAFETY(scoped_lockable) Lock {
  public:
@@ -74,8 +74,7 @@ class THREAD_SAFETY(scoped_lockable) Lock {
 
 class ConditionVariable {
  public:
-  /// Lets go of the mutex until a notification or the deadline. It may return early, so call it in
-  /// a loop.
+  /// Unlocks the mutex until a notification or the deadline. It may return early, so loop on it.
   void wait(Mutex& mutex, Deadline deadline = {}) REQUIRES(mutex) {
     std::unique_lock lock(mutex.mutex_, std::adopt_lock);
     if (deadline == Deadline()) {

@@ -1,6 +1,5 @@
-// Tagged records: a 32-bit tag, a 32-bit length and that many bytes, all little-endian. The
-// socket's messages are made of them, and so are the metadata and the stream data that the elements
-// send.
+// Tagged records: a 32-bit tag, a 32-bit length and that many bytes, all little-endian. They make
+// up the socket's messages, and the metadata and stream data that the elements send.
 #pragma once
 
 #include <bit>
