@@ -164,9 +164,8 @@ class Element {
   Settings settings_ GUARDED_BY(settings_mutex_){};
 };
 
-/// Adapts a member function to a GObject virtual method: `klass->start =
-/// Virtual<&Sink::start>::call`. An exception is posted as a bus error, and the method then returns
-/// GST_FLOW_ERROR, or else FALSE or null.
+/// Makes a member function a GObject virtual method: `klass->start = Virtual<&Sink::start>::call`.
+/// An exception is posted as a bus error, and the method returns GST_FLOW_ERROR, FALSE or null.
 template <auto Method>
 struct Virtual;
 
