@@ -86,13 +86,15 @@ cuda_headers = declare_dependency(compile_args: cuda_include_args)
 product = []
 generated = []
 
-subdir('lib')
-if have_python
-  subdir('lib/python')
-endif
-if get_option('command')
-  subdir('tools/cudaring')
-endif
+project_include = include_directories('.')
+lib_public_include = include_directories('lib/include')
+lib_private_include = include_directories('lib')
+# For each part of the library.
+part_options = {
+  'gnu_symbol_visibility': 'inlineshidden',
+  'override_options': frame_path_options,
+  'pic': true,
+}
 
 gst_deps = []
 foreach name : ['gstreamer', 'gstreamer-base', 'gstreamer-video', 'gstreamer-cuda']
@@ -104,9 +106,21 @@ foreach name : ['gstreamer', 'gstreamer-base', 'gstreamer-video', 'gstreamer-cud
   )
 endforeach
 have_gstreamer = gst_deps[-1].found()
+needs_pattern = have_gstreamer or get_option('tests')
 
-if have_gstreamer or get_option('tests')
-  subdir('kernels')
+subdir('kernels')
+subdir('lib/base')
+subdir('lib/cuda')
+subdir('kernels/preprocess')
+subdir('lib')
+if have_python
+  subdir('lib/python')
+endif
+if get_option('command')
+  subdir('tools/cudaring')
+endif
+if needs_pattern
+  subdir('kernels/pattern')
 endif
 if have_gstreamer
   subdir('gst')

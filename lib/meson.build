@@ -1,21 +1,18 @@
-lib_public_include = include_directories('include')
-lib_private_include = include_directories('.')
-
-part_options = {
-  'gnu_symbol_visibility': 'inlineshidden',
-  'override_options': frame_path_options,
-  'pic': true,
-}
-
-subdir('base')
-subdir('cuda')
-
 # Everything but the probes, which the tests replace. See probe.hpp in base/.
 cudaring_core = static_library(
   'cudaring-core',
   'base/common.cpp',
   'base/layout.cpp',
+  'batch/batch.cpp',
+  'batch/batcher.cpp',
+  'batch/buffer_pool.cpp',
+  'batch/colorimetry.cpp',
+  'batch/converter.cpp',
+  'batch/followed_ring.cpp',
+  'batch/ring_set.cpp',
+  'batch/rows.cpp',
   'c/api.cpp',
+  'c/batch_api.cpp',
   'consumer/connection.cpp',
   'consumer/consumer.cpp',
   'consumer/context.cpp',
@@ -66,8 +63,8 @@ cudaring_core = static_library(
   'sync/signaller.cpp',
   'sync/timeline.cpp',
   'sync/waiter.cpp',
-  objects: [base_objects, driver_objects],
-  include_directories: lib_private_include,
+  objects: [base_objects, driver_objects, preprocess_objects],
+  include_directories: [lib_private_include, project_include],
   dependencies: driver_headers_dep,
   cpp_pch: standard_headers_unless_unity,
   cpp_args: '-DCUDARING_VERSION="@0@"'.format(meson.project_version()),

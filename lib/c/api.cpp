@@ -8,11 +8,6 @@ struct cudaring_consumer {
   Consumer consumer;
 };
 
-struct cudaring_frame {
-  Frame frame;
-  std::string caps;  // A copy, since the frame's view need not end in a NUL.
-};
-
 struct cudaring_producer {
   Producer producer;
 };
@@ -156,10 +151,7 @@ cudaring_status cudaring_consumer_next(cudaring_consumer* consumer, int64_t time
     Frame next;
     const Status status =
         required(consumer, "consumer").consumer.next(next, timeout_of(timeout_ns));
-    if (status == Status::ok) {
-      std::string caps(next.info().caps);
-      *frame = new cudaring_frame{std::move(next), std::move(caps)};
-    }
+    if (status == Status::ok) *frame = new cudaring_frame(std::make_shared<Frame>(std::move(next)));
     return status;
   });
 }

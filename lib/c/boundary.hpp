@@ -7,8 +7,18 @@
 #include <type_traits>
 
 #include "base/fail.hpp"
+#include "cudaring/batch.h"
 #include "cudaring/cudaring.h"
-#include "cudaring/error.hpp"
+#include "cudaring/frame.hpp"
+
+struct cudaring_frame {
+  explicit cudaring_frame(std::shared_ptr<cudaring::Frame> given)
+      : owner(std::move(given)), frame(*owner), caps(frame.info().caps) {}
+
+  std::shared_ptr<cudaring::Frame> owner;  // A batch may share it.
+  cudaring::Frame& frame;
+  std::string caps;  // The frame's own need not end in a NUL.
+};
 
 namespace cudaring::c {
 
@@ -70,10 +80,31 @@ template <>
 inline constexpr size_t first_size<cudaring_consumer_stats> = 48;
 template <>
 inline constexpr size_t first_size<cudaring_producer_options> = 28;
+template <>
+inline constexpr size_t first_size<cudaring_tensor_options> = 72;
+template <>
+inline constexpr size_t first_size<cudaring_out_tensor> = 32;
+template <>
+inline constexpr size_t first_size<cudaring_batch_info> = 48;
+template <>
+inline constexpr size_t first_size<cudaring_batcher_options> = 40;
+template <>
+inline constexpr size_t first_size<cudaring_ring_stats> = 560;
+
+/// The standard's trait is false for any struct with a float. Those have the sum of their fields
+/// here.
+template <class Struct>
+inline constexpr bool has_no_padding = std::has_unique_object_representations_v<Struct>;
+template <>
+inline constexpr bool has_no_padding<cudaring_tensor_options> =
+    sizeof(cudaring_tensor_options) == (16 * 4) + 8;
+template <>
+inline constexpr bool has_no_padding<cudaring_batcher_options> =
+    sizeof(cudaring_batcher_options) == (4 * 4) + (3 * 8);
 
 template <class Struct>
 size_t size_of(const Struct& theirs) {
-  static_assert(std::has_unique_object_representations_v<Struct>,
+  static_assert(has_no_padding<Struct>,
                 "a later field could land in padding, which callers do not clear");
   static_assert(first_size<Struct> > 0 && first_size<Struct> <= sizeof(Struct));
   constexpr size_t implausible = 4096;

@@ -213,7 +213,11 @@ Frame Frame::clone_as(const Layout& target, Memory target_memory, Stream stream)
 }
 
 void Frame::keep_until_released(std::shared_ptr<void> object) {
-  impl().kept.push_back(std::move(object));
+  std::vector<std::shared_ptr<void>>& kept = impl().kept;
+  const auto has_same_owner = [&](const auto& other) {
+    return !other.owner_before(object) && !object.owner_before(other);
+  };
+  if (std::ranges::none_of(kept, has_same_owner)) kept.push_back(std::move(object));
 }
 
 void Frame::release(std::span<const Stream> others) noexcept {

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <vector>
 
 #include "base/mutex.hpp"
@@ -13,16 +12,8 @@
 
 namespace cudaring::os {
 
+/// One for the whole process, since closing an inotify instance takes milliseconds.
 struct FileWatch::Shared {
-  /// Never destroyed: closing an inotify instance takes milliseconds. A forked child gets its own.
-  static Shared& of_this_process() {
-    static std::atomic<Shared*> current = nullptr;
-    Shared* seen = current;
-    if (seen && !seen->fork.is_copy()) return *seen;
-    auto made = std::make_unique<Shared>();
-    return current.compare_exchange_strong(seen, made.get()) ? *made.release() : *seen;
-  }
-
   const ForkWitness fork;
   Mutex mutex;
   Fd inotify GUARDED_BY(mutex);
@@ -30,7 +21,7 @@ struct FileWatch::Shared {
 };
 
 FileWatch::FileWatch(const std::filesystem::path& file, const Wakeup& wakeup)
-    : shared_(Shared::of_this_process()), wakeup_(wakeup) {
+    : shared_(of_this_process<Shared>()), wakeup_(wakeup) {
   const Lock lock(shared_.mutex);
   shared_.wakeups.push_back(&wakeup_);
   if (!shared_.inotify) shared_.inotify = Fd(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 
@@ -31,6 +32,17 @@ class ForkWitness {
   static inline uint32_t forks_ = 0;  // Changes only in a new child, which has one thread.
   uint32_t born_after_ = count_forks();
 };
+
+/// The one `State` of this process, which has a ForkWitness called `fork`. A forked child gets its
+/// own. It is never destroyed, so that any thread may use it during exit.
+template <class State>
+State& of_this_process() {
+  static std::atomic<State*> current = nullptr;
+  State* seen = current;
+  if (seen && !seen->fork.is_copy()) return *seen;
+  auto made = std::make_unique<State>();
+  return current.compare_exchange_strong(seen, made.get()) ? *made.release() : *seen;
+}
 
 /// Lets go of such a copy without destroying it.
 template <class Object>

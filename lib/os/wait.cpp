@@ -68,7 +68,7 @@ Timer::Timer()
                       "timerfd_create")) {}
 
 void Timer::start(Timeout delay) const {
-  const itimerspec when{.it_value = to_timespec(delay)};
+  const itimerspec when{.it_value = to_timespec(std::max(delay, Timeout(1)))};  // 0 would stop it.
   if (timerfd_settime(fd(), 0, &when, nullptr) != 0) fail_errno("timerfd_settime");
 }
 
@@ -94,6 +94,15 @@ uint32_t ReadySet::wait(Deadline deadline) const {
   uint32_t tags = 0;
   for (int i = 0; i < count; ++i) tags |= events[i].data.u32;
   return tags;
+}
+
+void ReadySet::list_readable(size_t most, std::vector<uint32_t>& tags) const {
+  std::vector<epoll_event> events(most);
+  const int count = epoll_wait(fd(), events.data(), static_cast<int>(most), 0);
+  if (count < 0 && errno != EINTR) fail_errno("epoll_wait");
+  tags.clear();
+  for (int i = 0; i < count; ++i) tags.push_back(uint32_t{events[i].data.u32});
+  std::ranges::sort(tags);
 }
 
 }  // namespace cudaring::os

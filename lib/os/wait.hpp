@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <span>
+#include <vector>
 
 #include "base/deadline.hpp"
 #include "os/fd.hpp"
@@ -37,7 +38,7 @@ class Wakeup {
   Fd fd_;
 };
 
-/// Becomes readable once, a given time from now.
+/// Becomes readable a given time from now, and stays so until it is cleared or started again.
 class Timer {
  public:
   Timer();
@@ -54,12 +55,17 @@ class ReadySet {
  public:
   ReadySet();
 
-  /// `tag` is one bit, by which wait() reports this descriptor.
+  /// `tag` is how a wait reports this descriptor.
   void add(int fd, uint32_t tag) const;
   void remove(int fd) const noexcept;
 
-  /// The tags of the readable descriptors, or 0 after a signal or at the deadline.
+  /// For up to four descriptors whose tags are bits. Gives those of the readable ones, or 0 after a
+  /// signal or at the deadline.
   [[nodiscard]] uint32_t wait(Deadline deadline) const;
+
+  /// For any number. Replaces `tags` with those of up to `most` readable descriptors, in rising
+  /// order.
+  void list_readable(size_t most, std::vector<uint32_t>& tags) const;
 
   [[nodiscard]] int fd() const noexcept { return fd_.get(); }
 

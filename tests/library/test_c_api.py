@@ -26,7 +26,11 @@ def test_only_the_public_api_is_exported():
     listing = output_of("nm", "-D", "--defined-only", "--demangle", LIBRARY)
     symbols = re.findall(r"^\w+ [^A] ([^@\n]+)", listing, re.M)  # Type A is a version node.
     c_functions = set(
-        re.findall(r"^\w.* (cudaring_\w+)\(", (HEADERS / "cudaring.h").read_text(), re.M)
+        re.findall(
+            r"^\w.* (cudaring_\w+)\(",
+            "".join(path.read_text() for path in HEADERS.glob("*.h")),
+            re.M,
+        )
     )
     assert {symbol for symbol in symbols if symbol.startswith("cudaring_")} == c_functions
 

@@ -1,6 +1,7 @@
 // The whole C++ API.
 #pragma once
 
+#include "cudaring/batcher.hpp"
 #include "cudaring/consumer.hpp"  // IWYU pragma: export
 #include "cudaring/fields.hpp"    // IWYU pragma: export
 #include "cudaring/gpu.hpp"       // IWYU pragma: export

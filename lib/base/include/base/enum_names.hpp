@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/fail.hpp"
+#include "cudaring/batcher.hpp"
 #include "cudaring/consumer.hpp"
 
 namespace cudaring {
@@ -24,6 +25,24 @@ constexpr auto names_of(Delivery) {
 }
 constexpr auto names_of(Reconnect) {
   return std::to_array<std::string_view>({"auto", "never", "on-loss", "always"});
+}
+constexpr auto names_of(Fit) {
+  return std::to_array<std::string_view>({"letterbox", "stretch", "crop"});
+}
+constexpr auto names_of(DataType) {
+  return std::to_array<std::string_view>({"float32", "float16", "bfloat16", "uint8"});
+}
+constexpr auto names_of(TensorLayout) {
+  return std::to_array<std::string_view>({"NCHW", "NHWC"});
+}
+constexpr auto names_of(Channels) {
+  return std::to_array<std::string_view>({"RGB", "BGR", "GRAY"});
+}
+constexpr auto names_of(Interpolation) {
+  return std::to_array<std::string_view>({"linear", "nearest", "antialias"});
+}
+constexpr auto names_of(RingState) {
+  return std::to_array<std::string_view>({"live", "absent", "stalled", "unusable", "held"});
 }
 
 template <class Enum>

@@ -19,8 +19,9 @@
   X(cuMemExportToShareableHandle) X(cuMemFree) X(cuMemFreeHost) X(cuMemGetAllocationGranularity) \
   X(cuMemGetInfo) X(cuMemHostGetDevicePointer) X(cuMemHostRegister) X(cuMemHostUnregister) \
   X(cuMemImportFromShareableHandle) X(cuMemMap) X(cuMemRelease) X(cuMemSetAccess) X(cuMemUnmap) \
-  X(cuMemcpy2DAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) X(cuMemsetD32Async) \
-  X(cuMemsetD8Async) X(cuModuleGetFunction) X(cuModuleLoadData) X(cuModuleUnload) \
+  X(cuMemcpy2DAsync) X(cuMemcpyAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) \
+  X(cuMemsetD32Async) X(cuMemsetD8Async) \
+  X(cuModuleGetFunction) X(cuModuleLoadData) X(cuModuleUnload) \
   X(cuStreamBatchMemOp) X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamIsCapturing) \
   X(cuStreamQuery) X(cuStreamSynchronize) X(cuStreamWaitEvent) X(cuStreamWaitValue32) \
   X(cuThreadExchangeStreamCaptureMode)

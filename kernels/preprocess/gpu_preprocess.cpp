@@ -1,0 +1,55 @@
+#include <algorithm>
+
+#include "base/arithmetic.hpp"
+#include "kernels/preprocess/preprocess.hpp"
+#include "preprocess_image.h"
+
+namespace cudaring::preprocess {
+namespace {
+
+/// CUDA does not wait for the stream in a copy from the host of at most this size.
+constexpr size_t longest_asynchronous_copy = size_t{64} << 10;
+
+unsigned blocks_for(int pixels, int block_pixels) {
+  return round_up(pixels, block_pixels) / block_pixels;
+}
+
+}  // namespace
+
+GpuKernel::GpuKernel(Context context) : context_(std::move(context)) {
+  const cuda::Scope scope(context_);
+  CUmodule module = nullptr;
+  CUDA_CALL(cuModuleLoadData, &module, preprocess_image);
+  module_ = {module, cuda::Destroy{context_}};
+  CUDA_CALL(cuModuleGetFunction, &linear_.with_inline_rows, module, "linear_inline");
+  CUDA_CALL(cuModuleGetFunction, &linear_.with_table, module, "linear_table");
+  CUDA_CALL(cuModuleGetFunction, &windowed_.with_inline_rows, module, "windowed_inline");
+  CUDA_CALL(cuModuleGetFunction, &windowed_.with_table, module, "windowed_table");
+}
+
+void GpuKernel::launch(const Output& output, std::span<const Row> rows, std::byte* table,
+                       Stream stream) const {
+  const cuda::Scope scope(context_);
+  const Functions& functions = output.filter == Filter::linear ? linear_ : windowed_;
+  const auto launch_with = [&](CUfunction function, void* second_argument) {
+    Output first_argument = output;
+    std::array<void*, 2> arguments{&first_argument, second_argument};
+    CUDA_CALL(cuLaunchKernel, function, blocks_for(output.width, block_width * tile_width),
+              blocks_for(output.height, block_height * tile_height), output.rows, block_width,
+              block_height, 1, 0, stream, arguments.data(), nullptr);
+  };
+
+  if (table_bytes(rows.size()) == 0) {
+    InlineRows inline_table{};
+    std::ranges::copy(rows, inline_table.rows);
+    return launch_with(functions.with_inline_rows, &inline_table);
+  }
+  const Bytes bytes = std::as_bytes(rows);
+  for (size_t done = 0; done < bytes.size(); done += longest_asynchronous_copy) {
+    CUDA_CALL(cuMemcpyHtoDAsync, cuda::address(table + done), &bytes[done],
+              std::min(bytes.size() - done, longest_asynchronous_copy), stream);
+  }
+  launch_with(functions.with_table, &table);
+}
+
+}  // namespace cudaring::preprocess

@@ -1,0 +1,297 @@
+// Converts, scales, borders and normalizes every row of a batch in one launch. It reads the frames
+// in place, and each pixel is converted to RGB and clamped before it is blended.
+#include "job.hpp"
+
+#define DEVICE __device__ __forceinline__
+
+namespace cudaring::preprocess {
+namespace {
+
+struct Colour {
+  float values[3];
+};
+using Tile = Colour[tile_height][tile_width];
+
+// Reading.
+
+/// A byte becomes a float by being put in the mantissa of this one, which is several times quicker
+/// than a conversion. The colour matrix takes it out again.
+constexpr float byte_bias = 32768;
+DEVICE float biased(unsigned bytes, int which) {
+  return __uint_as_float(__byte_perm(bytes, 0x47000000U, 0x7404U | (which << 4)));
+}
+
+/// Gives the colours of a frame's pixels.
+template <Fetch fetch>
+class Reader {
+ public:
+  /// Where a row of pixels starts, in each component.
+  struct Line {
+    const unsigned char* starts[3];
+  };
+
+  DEVICE explicit Reader(const Row& row) : row_(row) {
+    const float bias = fetch == Fetch::words ? 0 : byte_bias;
+    for (int c = 0; c < 3; ++c) {
+      const float* const factors = row.matrix[c];
+      offsets_[c] = factors[3] - bias * (factors[0] + factors[1] + factors[2]);
+    }
+  }
+
+  DEVICE Line line(int y) const {
+    Line line;
+    for (int c = 0; c < 3; ++c) {
+      const Component& component = row_.components[c];
+      const unsigned index = y >> (fetch == Fetch::chroma_pairs ? c > 0 : component.y_shift);
+      line.starts[c] = reinterpret_cast<const unsigned char*>(component.address +
+                                                              1ULL * index * component.pitch);
+    }
+    return line;
+  }
+
+  DEVICE Colour at(const Line& line, unsigned x) const {
+    float samples[3];
+    if constexpr (fetch == Fetch::chroma_pairs) {
+      const unsigned pair =
+          __ldg(reinterpret_cast<const unsigned short*>(line.starts[1] + (x & ~1U)));
+      samples[0] = biased(__ldg(line.starts[0] + x), 0);
+      samples[1] = biased(pair, 0);
+      samples[2] = biased(pair, 1);
+    } else {
+      for (int c = 0; c < 3; ++c) {
+        const Component& component = row_.components[c > 0];
+        const unsigned char* const sample =
+            line.starts[c] + (x >> component.x_shift) * component.step;
+        samples[c] = fetch == Fetch::bytes ? biased(__ldg(sample), 0)
+                                           : __ldg(reinterpret_cast<const unsigned short*>(sample));
+      }
+    }
+    Colour colour;
+    for (int c = 0; c < 3; ++c) {
+      float sum = offsets_[c];
+      for (int s = 0; s < 3; ++s) sum = fmaf(row_.matrix[c][s], samples[s], sum);
+      colour.values[c] = __saturatef(sum);
+    }
+    return colour;
+  }
+
+ private:
+  const Row& row_;
+  float offsets_[3];
+};
+
+// Scaling.
+
+/// The two pixels that linear interpolation blends, and the share of the second.
+struct Neighbours {
+  int first, second;
+  float share;
+};
+
+/// They lie within the axis's own pixels, whether or not the picture covers `pixel`.
+DEVICE Neighbours neighbours_of(const Axis& axis, int pixel) {
+  const float position = fminf(fmaxf(centre_of(axis, pixel) - 0.5F, 0), axis.count - 1);
+  // Adding 2^23 and rounding down leaves the whole part in the mantissa, with no slow conversion.
+  const float shifted = __fadd_rd(position, 8388608.0F);
+  const int whole = __float_as_int(shifted) & 0x7fffff;
+  return {axis.first + whole, axis.first + min(whole + 1, axis.count - 1),
+          position - (shifted - 8388608.0F)};
+}
+
+DEVICE Colour blend(const Colour& a, const Colour& b, float share) {
+  Colour colour;
+  for (int c = 0; c < 3; ++c)
+    colour.values[c] = fmaf(share, b.values[c] - a.values[c], a.values[c]);
+  return colour;
+}
+
+/// Filter::linear. Nothing branches between the loads, so that all of a tile's are in flight at
+/// once.
+struct Linear {
+  template <class Frame>
+  static DEVICE void sample(const Frame& frame, const Row& row, Filter, int x, int y, Tile& tile) {
+    Neighbours across[tile_width];
+#pragma unroll
+    for (int i = 0; i < tile_width; ++i) across[i] = neighbours_of(row.x, x + i);
+#pragma unroll
+    for (int j = 0; j < tile_height; ++j) {
+      const Neighbours down = neighbours_of(row.y, y + j);
+      const auto upper = frame.line(down.first);
+      const auto lower = frame.line(down.second);
+#pragma unroll
+      for (int i = 0; i < tile_width; ++i) {
+        const auto [left, right, share] = across[i];
+        const Colour colour =
+            blend(blend(frame.at(upper, left), frame.at(upper, right), share),
+                  blend(frame.at(lower, left), frame.at(lower, right), share), down.share);
+        if (covers(row.x, x + i) && covers(row.y, y + j)) tile[j][i] = colour;
+      }
+    }
+  }
+};
+
+/// Any filter, by a loop over each pixel's window.
+struct Windowed {
+  template <class Frame>
+  static DEVICE Colour average(const Frame& frame, const Window& across, const Window& down) {
+    Colour sum{};
+    float total = 0;
+    for (int j = 0; j < down.count; ++j) {
+      const auto line = frame.line(down.first + j);
+      for (int i = 0; i < across.count; ++i) {
+        const float weight = down.weight(j) * across.weight(i);
+        const Colour colour = frame.at(line, across.first + i);
+        for (int c = 0; c < 3; ++c) sum.values[c] += weight * colour.values[c];
+        total += weight;
+      }
+    }
+    for (float& value : sum.values) value /= total;
+    return sum;
+  }
+
+  template <class Frame>
+  static DEVICE void sample(const Frame& frame, const Row& row, Filter filter, int x, int y,
+                            Tile& tile) {
+#pragma unroll 1
+    for (int n = 0; n < tile_width * tile_height; ++n) {
+      const int i = n % tile_width;
+      const int j = n / tile_width;
+      if (!covers(row.x, x + i) || !covers(row.y, y + j)) continue;
+      tile[j][i] = average(frame, window_of(row.x, x + i, filter), window_of(row.y, y + j, filter));
+    }
+  }
+};
+
+// Writing.
+
+DEVICE unsigned short float16_of(float value) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+
+/// As many values as a tile is wide, which are stored with one instruction.
+template <class Stored>
+struct alignas(tile_width * sizeof(Stored)) Run {
+  Stored values[tile_width];
+};
+
+/// Writes the part of a tile that lies within the output. `encode` makes a stored value of a float.
+template <class Encode>
+DEVICE void store(const Output& out, int x, int y, const Tile& tile, Encode encode) {
+  using Stored = decltype(encode(0.0F));
+  const bool aligned = out.width % tile_width == 0 && out.address % sizeof(Run<Stored>) == 0;
+  const auto put = [&](Stored* target, const Run<Stored>& run, int count) {
+    if (aligned) {
+      *reinterpret_cast<Run<Stored>*>(target) = run;
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < tile_width; ++i) {
+      if (i < count) target[i] = run.values[i];
+    }
+  };
+  const auto normalized = [&](float value, int c) {
+    return encode(fmaf(value, out.gain[c], out.bias[c]));
+  };
+
+  // A tensor's row has under 2^32 values, so only its start needs 64 bits.
+  const unsigned plane = out.width * out.height;
+  Stored* const start =
+      reinterpret_cast<Stored*>(out.address) + 1ULL * blockIdx.z * (plane * out.channels);
+  const int columns = out.width - x;
+#pragma unroll
+  for (int j = 0; j < tile_height; ++j) {
+    if (y + j >= out.height) break;
+    const unsigned pixel = (y + j) * out.width + x;
+    const Colour* const line = tile[j];
+    Run<Stored> run;
+    if (out.channels == 1) {
+      for (int i = 0; i < tile_width; ++i) {
+        run.values[i] =
+            normalized(luma_of(line[i].values[0], line[i].values[1], line[i].values[2]), 0);
+      }
+      put(start + pixel, run, columns);
+    } else if (out.interleaved) {
+#pragma unroll
+      for (int first = 0; first < 3 * tile_width; first += tile_width) {
+#pragma unroll
+        for (int n = first; n < first + tile_width; ++n)
+          run.values[n - first] = normalized(line[n / 3].values[n % 3], n % 3);
+        put(start + (3 * pixel + first), run, 3 * columns - first);
+      }
+    } else {
+#pragma unroll
+      for (int c = 0; c < 3; ++c) {
+        for (int i = 0; i < tile_width; ++i) run.values[i] = normalized(line[i].values[c], c);
+        put(start + (c * plane + pixel), run, columns);
+      }
+    }
+  }
+}
+
+/// Whether any of `count` output pixels from `first` on shows the picture.
+DEVICE bool touches(const Axis& axis, int first, int count) {
+  return first + count > axis.offset && first < axis.offset + axis.resized;
+}
+
+/// Makes this thread's tile. All the threads of a block take the same way through each switch.
+template <class Sampler>
+DEVICE void make_tile(const Output& out, const Row* rows) {
+  const int x = (blockIdx.x * block_width + threadIdx.x) * tile_width;
+  const int y = (blockIdx.y * block_height + threadIdx.y) * tile_height;
+  if (x >= out.width || y >= out.height) return;
+
+  Tile tile;
+  for (auto& line : tile) {
+    for (Colour& colour : line) colour = {{out.border, out.border, out.border}};
+  }
+  if (static_cast<int>(blockIdx.z) < out.picture_rows) {
+    const Row row = rows[blockIdx.z];
+    if (touches(row.x, x, tile_width) && touches(row.y, y, tile_height)) {
+      const auto sample = [&](const auto& frame) {
+        Sampler::sample(frame, row, out.filter, x, y, tile);
+      };
+      switch (row.fetch) {
+        case Fetch::chroma_pairs: sample(Reader<Fetch::chroma_pairs>(row)); break;
+        case Fetch::bytes: sample(Reader<Fetch::bytes>(row)); break;
+        case Fetch::words: sample(Reader<Fetch::words>(row)); break;
+      }
+    }
+  }
+
+  switch (out.type) {
+    case Type::float32: store(out, x, y, tile, [](float value) { return value; }); break;
+    case Type::float16:
+      store(out, x, y, tile, [](float value) { return float16_of(value); });
+      break;
+    case Type::bfloat16:
+      store(out, x, y, tile, [](float value) { return bfloat16_of(__float_as_uint(value)); });
+      break;
+    case Type::uint8:
+      store(out, x, y, tile, [](float value) { return static_cast<unsigned char>(value + 0.5F); });
+      break;
+  }
+}
+
+}  // namespace
+
+#define KERNEL extern "C" __global__ __launch_bounds__(block_width* block_height) void
+
+KERNEL linear_inline(const Output out, const InlineRows table) {
+  make_tile<Linear>(out, table.rows);
+}
+
+KERNEL linear_table(const Output out, const Row* __restrict__ rows) {
+  make_tile<Linear>(out, rows);
+}
+
+KERNEL windowed_inline(const Output out, const InlineRows table) {
+  make_tile<Windowed>(out, table.rows);
+}
+
+KERNEL windowed_table(const Output out, const Row* __restrict__ rows) {
+  make_tile<Windowed>(out, rows);
+}
+
+}  // namespace cudaring::preprocess

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "batch/buffer_pool.hpp"
+#include "cudaring/batch.hpp"
+#include "kernels/preprocess/preprocess.hpp"
+#include "os/fork.hpp"
+
+namespace cudaring::batch {
+
+/// Makes batches on one GPU, or on the host, and has the memory for them. Thread-safe.
+class Converter : public std::enable_shared_from_this<Converter> {
+ public:
+  /// `context` is null for host memory.
+  explicit Converter(const Context& context);
+
+  /// The one that every to_tensor() in this process uses for that context.
+  static std::shared_ptr<Converter> shared(const Context& context);
+
+  [[nodiscard]] const Context& context() const { return context_; }
+  [[nodiscard]] int device() const { return device_; }
+  [[nodiscard]] BufferPool& tensors() const { return *tensors_; }
+  /// Null on host memory.
+  [[nodiscard]] const std::shared_ptr<sync::Completions>& completions() const {
+    return completions_;
+  }
+
+  /// Why this cannot convert that frame, to follow its name in a sentence. Empty if it can.
+  [[nodiscard]] std::string why_unusable(const Frame& frame) const;
+
+  struct Request {
+    std::span<Frame* const> frames;  ///< They have to be usable.
+    const TensorOptions& options;    ///< They have been checked.
+    std::span<const std::vector<Region>> regions;
+    const std::optional<OutTensor>& out;
+    size_t capacity =
+        0;  ///< The rows to allocate, if a new buffer is needed and the batch has no more.
+    /// Owns the frames, if they are all written. It is kept until the kernel has ended, which is
+    /// cheaper than ordering each frame's release. If it is null, that is done.
+    std::shared_ptr<void> finished_frames;
+  };
+  [[nodiscard]] std::unique_ptr<Batch::Impl> convert(const Request& request);
+
+  /// Whether a kernel still has its `finished_frames`.
+  [[nodiscard]] bool has_frames() const { return launches_pending_ > 0; }
+
+ private:
+  void run_on_gpu(const Request& request, const preprocess::Output& output,
+                  std::span<preprocess::Row> rows, const Batch::Impl& batch,
+                  const std::shared_ptr<Buffer>& buffer);
+
+  const Context context_;
+  const int device_;
+  const std::shared_ptr<sync::Completions> completions_;
+  const std::shared_ptr<BufferPool> tensors_;
+  const std::shared_ptr<BufferPool> scratch_;  // For long tables of rows, and for uploads.
+  std::optional<preprocess::GpuKernel> kernel_;
+  std::atomic<int> launches_pending_ = 0;
+};
+
+}  // namespace cudaring::batch
+
+struct cudaring::BatchTensor::Impl {
+  Impl(std::shared_ptr<batch::Converter> maker, std::shared_ptr<batch::Buffer> room,
+       std::byte* values, std::array<size_t, 4> sizes, DataType type)
+      : converter(std::move(maker)),
+        buffer(std::move(room)),
+        data(values),
+        shape(sizes),
+        dtype(type) {}
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  /// Gives the buffer back once the work on `streams` has ended.
+  ~Impl();
+
+  const os::ForkWitness fork;
+  std::shared_ptr<batch::Converter> converter;
+  std::shared_ptr<batch::Buffer> buffer;
+  std::byte* const data;  ///< The buffer's, or an OutTensor's.
+  const std::array<size_t, 4> shape;
+  const DataType dtype;
+
+  Mutex mutex;
+  std::vector<Stream> streams GUARDED_BY(mutex);
+  std::vector<std::shared_ptr<void>> stream_owners GUARDED_BY(mutex);
+};
+
+struct cudaring::Batch::Impl {
+  /// Where a row came from.
+  struct Origin {
+    size_t frame_index;
+    preprocess::Axis x, y;
+  };
+
+  std::vector<Origin> origins;
+  std::optional<BatchTensor> tensor;
+  std::vector<std::shared_ptr<Frame>> frames;
+  std::vector<std::string> addresses;
+};

@@ -1,0 +1,202 @@
+#include "batch/followed_ring.hpp"
+
+#include <algorithm>
+
+#include "base/enum_names.hpp"
+
+namespace cudaring::batch {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int64_t in_ns(Timeout time) {
+  return time.count();
+}
+
+/// How long after a refusal a ring is tried again, and how long a new one has to connect before it
+/// is reported as absent.
+constexpr int64_t retry_ns = in_ns(1s);
+
+/// A ring is overdue after three of its periods. Batches then stop waiting for it, but not before
+/// the first of these two times, and it is reported, but not before the second.
+constexpr int overdue_periods = 3;
+constexpr int64_t least_overdue_ns = in_ns(100ms);
+constexpr int64_t least_stalled_ns = in_ns(2s);
+
+/// No event tells when another process's GPU work ends, so it is polled, the more seldom the longer
+/// it takes.
+constexpr int64_t shortest_poll_ns = in_ns(50us);
+constexpr int64_t longest_poll_ns = in_ns(50ms);
+
+}  // namespace
+
+FollowedRing::FollowedRing(std::string address, ConsumerOptions options,
+                           const os::ReadySet& sources, int64_t now_ns)
+    : address_(std::move(address)),
+      options_(std::move(options)),
+      sources_(sources),
+      created_ns_(now_ns) {
+  options_.on_event = [&news = news_](const ConsumerEvent& event) {
+    const Lock lock(news.mutex);
+    news.last_message = event.message;
+    news.changed_ns = cudaring::now_ns();
+    news.connected = event.kind == ConsumerEvent::Kind::connected;
+  };
+  open(now_ns);
+}
+
+void FollowedRing::open(int64_t now_ns) {
+  tried_ns_ = now_ns;
+  try {
+    fd_ = consumer_.emplace(options_).fd();
+    listen(true);
+  } catch (const Error& error) {
+    give_up(error, now_ns);
+  }
+}
+
+void FollowedRing::give_up(const Error& error, int64_t now_ns) {
+  listen(false);
+  pending_.release();
+  consumer_.reset();
+  failure_ = error.what();
+  tried_ns_ = now_ns;
+}
+
+void FollowedRing::listen(bool wanted) {
+  if (wanted == listening_) return;
+  wanted ? sources_.add(fd_, fd_) : sources_.remove(fd_);
+  listening_ = wanted;
+}
+
+void FollowedRing::poll(std::span<const uint32_t> readable, const Judge& judge, int64_t now_ns) {
+  if (!consumer_) return;
+  try {
+    if (!pending_) {
+      if (!std::ranges::binary_search(readable, fd_) || consumer_->next(pending_, 0s) != Status::ok)
+        return;
+      pending_since_ns_ = now_ns;
+    }
+    const Progress progress = pending_.progress();
+    if (progress == Progress::finished) accept(judge, now_ns);
+    if (progress == Progress::unfinished) {
+      pending_.release();
+      ++dropped_;
+    }
+    // The consumer holds the next frame back while this one is pending, and its descriptor would
+    // spin.
+    listen(progress != Progress::pending);
+  } catch (const Error& error) {
+    give_up(error, now_ns);
+    if (error.code() == ErrorCode::cuda)
+      throw;  // That is this process's fault, and not the ring's.
+  }
+}
+
+/// Makes the pending frame, which is finished, the ready one.
+void FollowedRing::accept(const Judge& judge, int64_t now_ns) {
+  auto frame = std::make_shared<Frame>(std::move(pending_));
+  const int64_t published_ns = std::clamp<int64_t>(frame->publish_time_ns(), 0, now_ns);
+  if (frame->stream_id() != stream_id_) {
+    stream_id_ = frame->stream_id();
+    ++producers_;
+    period_ns_ = 0;
+  } else if (frame->sequence() > sequence_) {
+    const auto period_ns =
+        std::max<int64_t>(published_ns - published_ns_, 0) /
+        static_cast<int64_t>(std::min<uint64_t>(frame->sequence() - sequence_, INT32_MAX));
+    // An average, which one stall or one burst does not throw off.
+    period_ns_ =
+        period_ns_ == 0 ? period_ns : ((3 * period_ns_) + std::min(period_ns, 4 * period_ns_)) / 4;
+  }
+  sequence_ = frame->sequence();
+  published_ns_ = published_ns;
+  format_ = frame->layout().format;
+  width_ = frame->layout().width;
+  height_ = frame->layout().height;
+  dropped_ += frame->dropped_before();
+
+  failure_.clear();
+  rejection_ = judge(*frame);
+  if (!rejection_.empty() || ready_) ++dropped_;
+  if (!rejection_.empty()) return;
+  if (!ready_) waiting_since_ns_ = published_ns;
+  ready_ = std::move(frame);
+}
+
+int64_t FollowedRing::next_poll_ns(int64_t now_ns) const {
+  if (!pending_) return INT64_MAX;
+  return now_ns + std::clamp((now_ns - pending_since_ns_) / 4, shortest_poll_ns, longest_poll_ns);
+}
+
+bool FollowedRing::is_expected(int64_t now_ns) const {
+  if (!news_.connected || !rejection_.empty() || state_ == RingState::held) return false;
+  const int64_t silence_ns = now_ns - std::max(published_ns_, news_.changed_ns.load());
+  // Until its period is known, a ring has as long as it would have before being reported.
+  return silence_ns < (period_ns_ == 0 ? least_stalled_ns
+                                       : std::max(overdue_periods * period_ns_, least_overdue_ns));
+}
+
+std::shared_ptr<Frame> FollowedRing::take(uint64_t turn) {
+  last_turn_ = turn;
+  ++delivered_;
+  return std::move(ready_);
+}
+
+std::pair<RingState, std::string> FollowedRing::diagnose(int64_t now_ns,
+                                                         bool kernel_has_frames) const {
+  const std::string name = printable(address_);
+  if (!failure_.empty()) return {RingState::unusable, failure_};
+  if (!news_.connected) {
+    const Lock lock(news_.mutex);
+    return {RingState::absent,
+            news_.last_message.empty() ? "No producer at " + name : news_.last_message};
+  }
+  if (!rejection_.empty())
+    return {RingState::unusable, fmt::format("The ring at {} {}", name, rejection_)};
+  if (!ready_ && !pending_ && consumer_->referenced() >= options_.max_held) {
+    if (kernel_has_frames) return {RingState::live, ""};
+    return {RingState::held, fmt::format("max_held is {}, and that many frames from {} are still "
+                                         "referenced. Release their batches, or raise max_held",
+                                         options_.max_held, name)};
+  }
+  const int64_t silence_ns = now_ns - std::max(published_ns_, news_.changed_ns.load());
+  if (silence_ns > std::max(overdue_periods * period_ns_, least_stalled_ns)) {
+    return {RingState::stalled,
+            fmt::format("The producer at {} has stalled, and sends no frames", name)};
+  }
+  return {RingState::live, ""};
+}
+
+std::optional<BatcherEvent> FollowedRing::review(int64_t now_ns, bool kernel_has_frames) {
+  if (now_ns - tried_ns_ >= retry_ns) {
+    consumer_ ? failure_.clear() : open(now_ns);  // A refusal comes at once, so none is coming.
+  }
+  if (!news_.connected) rejection_.clear();
+  std::tie(state_, problem_) = diagnose(now_ns, kernel_has_frames);
+
+  if (!reported_ && state_ == RingState::absent && now_ns - created_ns_ < retry_ns)
+    return std::nullopt;
+  // A refusal's text may differ each time, so only a new reason for rejecting frames counts as a
+  // change.
+  const std::pair now(state_, rejection_);
+  if (std::exchange(reported_, now) == now) return std::nullopt;
+  return BatcherEvent{
+      address_, state_,
+      problem_.empty() ? fmt::format("The ring at {} is live", printable(address_)) : problem_};
+}
+
+Fields FollowedRing::stats(int64_t now_ns) const {
+  return {{"address", address_},
+          {"state", std::string(name_of(state_))},
+          {"problem", problem_},
+          {"delivered", delivered_},
+          {"dropped", dropped_},
+          {"reconnects", producers_ > 0 ? producers_ - 1 : 0},
+          {"format", format_},
+          {"width", width_},
+          {"height", height_},
+          {"last_frame_age_ns", published_ns_ == no_time ? no_time : now_ns - published_ns_}};
+}
+
+}  // namespace cudaring::batch

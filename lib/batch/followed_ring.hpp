@@ -1,0 +1,109 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/mutex.hpp"
+#include "cudaring/batcher.hpp"
+#include "cudaring/consumer.hpp"
+#include "os/wait.hpp"
+
+namespace cudaring::batch {
+
+/// One of a Batcher's rings. It has the newest finished frame ready, and keeps the ring's troubles
+/// to itself. It never waits, and is told the time. Not thread-safe.
+class FollowedRing {
+ public:
+  /// Says why a frame cannot go in a batch, or nothing if it can.
+  using Judge = std::function<std::string(const Frame&)>;
+
+  /// `address` is what the application calls the ring. While a new frame is welcome, the ring's
+  /// descriptor is in `sources`, with its own number as its tag.
+  FollowedRing(std::string address, ConsumerOptions options, const os::ReadySet& sources,
+               int64_t now_ns);
+  FollowedRing(const FollowedRing&) = delete;
+  FollowedRing& operator=(const FollowedRing&) = delete;
+  ~FollowedRing() { listen(false); }
+
+  [[nodiscard]] const std::string& address() const { return address_; }
+  [[nodiscard]] bool is_connected() const { return news_.connected; }
+
+  /// Takes what has come. `readable` has the tags of the readable sources, in rising order.
+  void poll(std::span<const uint32_t> readable, const Judge& judge, int64_t now_ns);
+
+  /// When to poll again, even if nothing is readable. It is INT64_MAX unless the GPU is writing a
+  /// frame.
+  [[nodiscard]] int64_t next_poll_ns(int64_t now_ns) const;
+
+  [[nodiscard]] bool has_frame() const { return ready_ != nullptr; }
+  /// When the oldest frame that no batch has had was published, if has_frame().
+  [[nodiscard]] int64_t waiting_since_ns() const { return waiting_since_ns_; }
+  /// Whether a batch should wait for this ring's next frame.
+  [[nodiscard]] bool is_expected(int64_t now_ns) const;
+
+  /// Hands the ready frame to batch number `turn`.
+  std::shared_ptr<Frame> take(uint64_t turn);
+  [[nodiscard]] uint64_t last_turn() const { return last_turn_; }
+
+  /// Tries a failed ring again when that is due, and works out its state. Gives an event if that
+  /// has changed. `kernel_has_frames` tells frames that are on their way back from those the
+  /// application keeps.
+  std::optional<BatcherEvent> review(int64_t now_ns, bool kernel_has_frames);
+
+  [[nodiscard]] Fields stats(int64_t now_ns) const;
+
+ private:
+  /// What the consumer's own thread has to say.
+  struct News {
+    std::atomic<bool> connected = false;
+    std::atomic<int64_t> changed_ns = 0;
+    mutable Mutex mutex;
+    std::string last_message GUARDED_BY(mutex);
+  };
+
+  void open(int64_t now_ns);
+  void give_up(const Error& error, int64_t now_ns);
+  void listen(bool wanted);
+  void accept(const Judge& judge, int64_t now_ns);
+  [[nodiscard]] std::pair<RingState, std::string> diagnose(int64_t now_ns,
+                                                           bool kernel_has_frames) const;
+
+  const std::string address_;
+  ConsumerOptions options_;
+  const os::ReadySet& sources_;
+  News news_;
+  std::optional<Consumer> consumer_;  // Empty from a failure until the next try.
+  int fd_ = -1;
+  bool listening_ = false;
+  int64_t tried_ns_ = 0;  // When the consumer was made, or failed.
+
+  Frame pending_;  // Taken, and still being written.
+  int64_t pending_since_ns_ = 0;
+  std::shared_ptr<Frame> ready_;
+  int64_t waiting_since_ns_ = 0;
+  uint64_t last_turn_ = 0;
+
+  // Of the last finished frame.
+  uint64_t stream_id_ = 0;
+  uint64_t sequence_ = 0;
+  int64_t published_ns_ = no_time;
+  int64_t period_ns_ = 0;  // Between the producer's frames, as far as it is known.
+  std::string format_;
+  uint32_t width_ = 0;
+  uint32_t height_ = 0;
+
+  std::string failure_;    // What ended the last consumer.
+  std::string rejection_;  // Why the last frame was of no use.
+  RingState state_ = RingState::absent;
+  std::string problem_;
+  std::optional<std::pair<RingState, std::string>> reported_;
+  uint64_t delivered_ = 0;
+  uint64_t dropped_ = 0;
+  uint64_t producers_ = 0;
+  const int64_t created_ns_;
+};
+
+}  // namespace cudaring::batch

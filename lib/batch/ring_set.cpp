@@ -1,0 +1,104 @@
+#include "batch/ring_set.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "base/fail.hpp"
+#include "os/address.hpp"
+#include "ring/options.hpp"
+
+namespace cudaring::batch {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// How long a folder may have no ring before that is reported.
+constexpr Timeout empty_folder_grace = std::chrono::seconds(1);
+
+ConsumerOptions options_for_each_ring(const BatcherOptions& options) {
+  if (options.max_held < 2) {
+    fail(ErrorCode::invalid_argument, "max_held is {}, and a Batcher needs at least 2",
+         options.max_held);
+  }
+  return ring::completed(ConsumerOptions{.name = options.name,
+                                         .delivery = Delivery::latest,
+                                         .max_held = options.max_held,
+                                         .connection_timeout = forever,
+                                         .reconnect = Reconnect::always},
+                         {});
+}
+
+}  // namespace
+
+RingSet::RingSet(const BatcherOptions& options, const os::ReadySet& sources, int64_t now_ns)
+    : folder_(options.folder),
+      consumer_options_(options_for_each_ring(options)),
+      sources_(sources),
+      created_ns_(now_ns) {
+  if (options.addresses.empty() == folder_.empty()) {
+    fail(ErrorCode::invalid_argument, "A Batcher needs either a list of addresses or a folder");
+  }
+  if (std::error_code ignored; fs::is_regular_file(folder_, ignored)) {
+    fail(ErrorCode::address, "{} is a file. Give a folder of rings, or a list of addresses",
+         folder_);
+  }
+  check_limit("the number of addresses", options.addresses.size(), limits::batch_rows, "rings");
+  std::set<fs::path> seen;
+  for (const std::string& address : options.addresses) {
+    if (!seen.insert(os::Address(address).path().lexically_normal()).second) {
+      fail(ErrorCode::invalid_argument, "The address {} is given twice", address);
+    }
+  }
+  for (const std::string& address : options.addresses) rings_.push_back(follow(address, now_ns));
+}
+
+std::unique_ptr<FollowedRing> RingSet::follow(const std::string& address, int64_t now_ns) const {
+  ConsumerOptions options = consumer_options_;
+  // A ring may be tried again after the application has changed its working folder.
+  const std::string absolute = start_folder_ / address;
+  options.address = absolute.size() <= limits::address_bytes ? absolute : address;
+  return std::make_unique<FollowedRing>(address, std::move(options), sources_, now_ns);
+}
+
+/// Their addresses, sorted.
+std::vector<std::string> RingSet::list_sockets(std::error_code& error) const {
+  std::error_code vanished;
+  if (fs::is_socket(start_folder_ / folder_, vanished)) return {folder_};
+  std::vector<std::string> addresses;
+  for (fs::directory_iterator entry(start_folder_ / folder_, error), end; entry != end;
+       entry.increment(error)) {
+    if (entry->is_socket(vanished)) addresses.push_back(folder_ / entry->path().filename());
+  }
+  std::ranges::sort(addresses);
+  return addresses;
+}
+
+void RingSet::rescan(int64_t now_ns, std::vector<BatcherEvent>& events) {
+  if (folder_.empty()) return;
+  std::error_code error;
+  const std::vector<std::string> addresses = list_sockets(error);
+
+  // A producer whose socket was deleted still serves the consumers that it has.
+  std::erase_if(rings_, [&](const auto& ring) {
+    if (ring->is_connected() || ring->has_frame() ||
+        std::ranges::binary_search(addresses, ring->address()))
+      return false;
+    if (auto event = ring->review(now_ns, false)) events.push_back(std::move(*event));
+    return true;
+  });
+  for (const std::string& address : addresses) {
+    const auto place = std::ranges::lower_bound(rings_, address, {}, &FollowedRing::address);
+    if (place == rings_.end() || (*place)->address() != address)
+      rings_.insert(place, follow(address, now_ns));
+  }
+
+  const bool empty = rings_.empty() && now_ns - created_ns_ > empty_folder_grace.count();
+  if (empty && !std::exchange(reported_empty_, true)) {
+    events.push_back({folder_, RingState::absent,
+                      fmt::format("No ring in {} yet{}", printable(folder_),
+                                  error ? ": " + error.message() : "")});
+  }
+  if (!rings_.empty()) reported_empty_ = true;  // Each ring is reported as it goes.
+}
+
+}  // namespace cudaring::batch

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "batch/followed_ring.hpp"
+
+namespace cudaring::batch {
+
+/// A Batcher's rings, in order: those of a list, or those that are in a folder now. Not
+/// thread-safe.
+class RingSet {
+ public:
+  /// Throws if the addresses cannot be used.
+  RingSet(const BatcherOptions& options, const os::ReadySet& sources, int64_t now_ns);
+
+  [[nodiscard]] const std::vector<std::unique_ptr<FollowedRing>>& all() const { return rings_; }
+
+  /// Looks at the folder, if there is one. Appends an event for each ring that has gone from it.
+  void rescan(int64_t now_ns, std::vector<BatcherEvent>& events);
+
+  void clear() { rings_.clear(); }
+
+ private:
+  std::unique_ptr<FollowedRing> follow(const std::string& address, int64_t now_ns) const;
+  [[nodiscard]] std::vector<std::string> list_sockets(std::error_code& error) const;
+
+  const std::string folder_;
+  const std::filesystem::path start_folder_ = std::filesystem::current_path();
+  const ConsumerOptions consumer_options_;
+  const os::ReadySet& sources_;
+  std::vector<std::unique_ptr<FollowedRing>> rings_;
+  const int64_t created_ns_;
+  bool reported_empty_ = false;
+};
+
+}  // namespace cudaring::batch

@@ -1,0 +1,170 @@
+// From frames to the tensor that a model takes, in one kernel launch.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cudaring/frame.hpp"
+
+namespace cudaring {
+
+namespace limits {
+inline constexpr size_t batch_rows = 1024;
+}  // namespace limits
+
+/// What is done with a picture whose shape is not the tensor's.
+enum class Fit : uint8_t {
+  letterbox,  ///< All of it, centred within a border, with Ultralytics' rounding.
+  stretch,    ///< All of it, out of proportion.
+  crop,       ///< As much of its middle as fills the tensor.
+};
+
+enum class DataType : uint8_t { float32, float16, bfloat16, uint8 };
+enum class TensorLayout : uint8_t { nchw, nhwc };
+enum class Channels : uint8_t { rgb, bgr, gray };
+
+/// All three have half-pixel centres.
+enum class Interpolation : uint8_t {
+  linear,     ///< As OpenCV's INTER_LINEAR.
+  nearest,    ///< As PyTorch's "nearest-exact".
+  antialias,  ///< As torchvision's bilinear, which averages when it scales down.
+};
+
+/// What each row of a batch looks like.
+struct TensorOptions {
+  uint32_t width = 0;
+  uint32_t height = 0;
+  Fit fit = Fit::letterbox;
+  float fill = CUDARING_DEFAULT_FILL;  ///< The border, from 0 to 255.
+  DataType dtype = DataType::float32;
+  TensorLayout layout = TensorLayout::nchw;
+  Channels channels = Channels::rgb;
+
+  /// A value from 0 to 255 is stored as (value * scale - mean) / std. The three are in the order of
+  /// `channels`, and gray takes the first. DataType::uint8 stores the value itself, and takes none.
+  float scale = CUDARING_DEFAULT_SCALE;
+  std::array<float, 3> mean{0, 0, 0};
+  std::array<float, 3> std{1, 1, 1};
+
+  Interpolation interpolation = Interpolation::linear;
+  /// For YUV frames, in the words of GStreamer's caps, such as "bt601". By default each frame's
+  /// own.
+  std::string colorimetry;
+};
+
+/// A rectangle of a frame, in its pixels. It takes in each pixel that it touches.
+struct Region {
+  std::string label;
+  double x = 0;
+  double y = 0;
+  double width = 0;
+  double height = 0;
+  std::optional<double> confidence;
+  std::optional<uint64_t> track_id;
+};
+
+/// A compact tensor of the caller's, with the type and the rows that the TensorOptions describe.
+struct OutTensor {
+  std::byte* data = nullptr;
+  size_t rows = 0;          ///< Those past the batch's length are filled with the border.
+  int device = -1;          ///< The GPU's index, or -1 for host memory.
+  Stream stream = nullptr;  ///< The one to write on. It must exist until the frames are released.
+};
+
+/// Two corners: (x1, y1, x2, y2).
+using Box = std::array<double, 4>;
+
+/// How a row of a batch lies in its frame: frame = row * scale + offset, for x and for y.
+struct SourceMap {
+  std::array<double, 2> scale;
+  std::array<double, 2> offset;
+  Box bounds;  ///< The frame, or the region of it that the row shows.
+};
+
+/// A batch's compact tensor. Copies of this object share it. It stays unchanged until the last of
+/// them is gone and the work on the streams named to it has ended, unless it is an OutTensor.
+/// Thread-safe.
+class CUDARING_API BatchTensor {
+ public:
+  struct Impl;
+  explicit BatchTensor(std::shared_ptr<Impl> impl) noexcept;
+
+  /// (N, C, H, W) or (N, H, W, C).
+  [[nodiscard]] std::array<size_t, 4> shape() const;
+  [[nodiscard]] DataType dtype() const;
+  [[nodiscard]] int device() const;  ///< The GPU's index, or -1 for host memory.
+
+  /// Makes later work on a stream wait for the kernel. It blocks only during a graph capture.
+  /// @param stream_owner Is kept for as long as the stream is needed: until the tensor is gone.
+  /// @return The tensor's values, which the caller may also write.
+  /// @throws Error ErrorCode::closed in a forked child, or ErrorCode::cuda.
+  [[nodiscard]] std::byte* read_on(Stream stream = nullptr,
+                                   std::shared_ptr<void> stream_owner = nullptr) const;
+
+  /// Copies the tensor, behind the work on `stream`, and waits for that.
+  /// @throws Error ErrorCode::invalid_argument for a copy from the host to a GPU.
+  [[nodiscard]] BatchTensor copy_to(Memory memory, Stream stream = nullptr) const;
+
+ private:
+  std::shared_ptr<Impl> impl_;
+};
+
+/// A tensor with a row for each frame or region, and where each row came from. Its calls throw
+/// ErrorCode::closed once it is released, and ErrorCode::invalid_argument for a row that it lacks.
+class CUDARING_API Batch {
+ public:
+  struct Impl;
+
+  Batch() noexcept;
+  explicit Batch(std::unique_ptr<Impl> impl) noexcept;
+  Batch(Batch&&) noexcept;
+  Batch& operator=(Batch&&) noexcept;
+  ~Batch();
+
+  /// False once released.
+  explicit operator bool() const noexcept { return impl_ != nullptr; }
+
+  [[nodiscard]] size_t size() const;  ///< The number of rows.
+  [[nodiscard]] const BatchTensor& tensor() const;
+
+  /// Which of the frames that were given to to_tensor() a row shows.
+  [[nodiscard]] size_t frame_index(size_t row) const;
+
+  /// A Batcher's frames and their rings' addresses, one for each row. Empty after to_tensor().
+  [[nodiscard]] const std::vector<std::shared_ptr<Frame>>& frames() const;
+  [[nodiscard]] const std::vector<std::string>& addresses() const;
+
+  /// Maps a box in a row's pixels back to its frame's, clipped to what the row was made from.
+  [[nodiscard]] Box to_source(size_t row, const Box& box) const;
+  [[nodiscard]] SourceMap source_map(size_t row) const;
+
+  /// Gives up the frames, and this reference to the tensor. It never blocks. The destructor calls
+  /// it.
+  void release() noexcept;
+
+ private:
+  [[nodiscard]] const Impl& impl() const;
+  std::unique_ptr<Impl> impl_;
+};
+
+/// Converts, scales and normalizes frames of any sizes and formats into one tensor. On a GPU it
+/// only enqueues that, and the frames may be released at once. Any thread may call it.
+///
+/// The batch is where `out` is, or else on the GPU if any frame is. Frames from the host are then
+/// uploaded.
+///
+/// @param regions None, or a list for each frame. The batch then has a row for each region, clipped
+/// to
+///   its frame.
+/// @param out Is written in place of a tensor of the library's.
+/// @throws Error ErrorCode::invalid_argument or ErrorCode::limit, which names the option, frame or
+///   region. Nothing has been written then. Also ErrorCode::out_of_resources and ErrorCode::cuda.
+CUDARING_API Batch to_tensor(std::span<Frame* const> frames, const TensorOptions& options,
+                             std::span<const std::vector<Region>> regions = {},
+                             const std::optional<OutTensor>& out = std::nullopt);
+
+}  // namespace cudaring

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cudaring/batch.hpp"
+#include "cudaring/fields.hpp"
+
+namespace cudaring {
+
+/// How one of a Batcher's rings fares.
+enum class RingState : uint8_t {
+  live,
+  absent,    ///< No producer has admitted the Batcher: it is not there yet, has ended or has died.
+  stalled,   ///< Its producer has finished no frame for 2 s, and for three of its usual periods.
+  unusable,  ///< It refuses the Batcher, or its frames cannot be converted. It is tried again.
+  held,      ///< The application keeps `max_held` of its frames, so no more can be taken.
+};
+
+/// A ring's state has changed.
+struct BatcherEvent {
+  std::string address;
+  RingState state = RingState::live;
+  std::string message;
+};
+
+struct BatcherOptions {
+  /// Give one of these two. The folder need not exist yet, and its rings are followed as they come
+  /// and go, in the order of their names. It may also be the address of a single ring.
+  std::vector<std::string> addresses;
+  std::string folder;
+
+  TensorOptions tensor;
+  Timeout wait{
+      CUDARING_DEFAULT_BATCH_WAIT_NS};  ///< How long a new frame waits for the other live rings.
+  double max_fps = 0;                   ///< The most batches a second. 0 is no limit.
+  uint32_t max_batch = CUDARING_DEFAULT_MAX_BATCH;  ///< The most rows. Rings take turns for them.
+
+  /// The GPU of the batches, or -1 for host memory. By default it is that of the first frame, or,
+  /// if that is in host memory, the first GPU if there is one. Frames from the host are uploaded.
+  std::optional<int> device;
+
+  std::string name;  ///< Shown in the producers' stats. By default the program and its PID.
+  /// Frames lent by each ring at once. The Batcher needs two, and each batch that lives has one.
+  uint32_t max_held = CUDARING_DEFAULT_MAX_HELD;
+
+  /// Runs inside next(), once for each change. It may call stats().
+  std::function<void(const BatcherEvent&)> on_event;
+};
+
+/// Makes batches of the newest frames of many rings. No ring's trouble holds up the others, or is
+/// thrown. Any thread may call any member, and those in next() take turns. In a forked child,
+/// next(), fd() and stats() throw ErrorCode::closed.
+class CUDARING_API Batcher {
+ public:
+  /// Never waits for a producer: it connects in the background.
+  /// @throws Error ErrorCode::invalid_argument or ErrorCode::limit for an option or an address, or
+  ///   ErrorCode::no_gpu if there is no such `device`.
+  explicit Batcher(BatcherOptions options);
+  Batcher(const Batcher&) = delete;
+  Batcher& operator=(const Batcher&) = delete;
+  ~Batcher();
+
+  /// Releases what `batch` held, and waits for the next one. That has the newest new frame of each
+  /// ring which has one, in the order of the addresses. A timeout of 0 polls.
+  /// @param out Is written in place of a tensor of the library's. Its rows limit the batch too, and
+  /// it
+  ///   has to be on the same device each time.
+  /// @return Status::ok, Status::timeout or Status::interrupted.
+  /// @throws Error ErrorCode::invalid_argument for `out`, ErrorCode::out_of_resources or
+  /// ErrorCode::cuda.
+  Status next(Batch& batch, Timeout timeout = forever,
+              const std::optional<OutTensor>& out = std::nullopt);
+
+  /// Readable whenever next() may have something to say.
+  [[nodiscard]] int fd();
+
+  /// Makes next(), now and until resume(), return Status::interrupted.
+  void interrupt();
+  void resume();
+
+  /// Leaves the rings, and interrupts next() for good. Batches stay valid. The destructor calls it.
+  void close() noexcept;
+
+  /// For each ring: `address`, `state`, `problem`, `delivered`, `dropped`, `reconnects`, and the
+  /// `format`, `width`, `height` and `last_frame_age_ns` of its last frame.
+  [[nodiscard]] std::vector<Fields> stats();
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace cudaring
