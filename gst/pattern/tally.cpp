@@ -53,9 +53,8 @@ GstStructure* Tally::to_structure() const {
 
 std::string Tally::summary() const {
   return fmt::format(
-      "frames {}, rate {:.1f}/s, skipped {}, torn {}, unfinished {}, latency in us: mean {}, p50 "
-      "{}, "
-      "p95 {}, p99 {}, max {}",
+      "frames {}, rate {:.1f}/s, skipped {}, torn {}, unfinished {}, "
+      "latency in us: mean {}, p50 {}, p95 {}, p99 {}, max {}",
       frames_, rate(), skipped_, torn_, unfinished_, mean_ns() / 1000, percentile_ns(0.5) / 1000,
       percentile_ns(0.95) / 1000, percentile_ns(0.99) / 1000, max_latency_ns_ / 1000);
 }

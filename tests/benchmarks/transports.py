@@ -86,7 +86,7 @@ TRANSPORTS = {
         # The one way for it to lose nothing, when it is unpaced.
         replace(_IMPORT, name="nvcodec-lockstep", window=1),
         _SHM,
-        # In some builds the allocator that it proposes cannot allocate. It sends any memfd in place.
+        # In some builds its own allocator cannot allocate, but it sends any memfd in place.
         Transport(
             "unixfdsink",
             "unixfdsink name=end socket-path={address} sync=false async=false",

@@ -12,8 +12,7 @@ import sys
 import numpy as np
 import pytest
 
-from support import built
-from support import machine
+from support import built, machine
 from support.processes import wait_until
 
 PICTURE = np.zeros((6, 8, 3), np.uint8)

@@ -1,4 +1,4 @@
-"""Prints, as a JSON list, each public name of the cudaring package, with parameters and defaults."""
+"""Prints a JSON list of the cudaring package's public names, with parameters and defaults."""
 
 import dataclasses
 import inspect

@@ -13,9 +13,9 @@ import pytest
 from compat import builds
 from support import built
 
-ELEMENTS = (
-    "cudaringsink cudaringsrc cudaipcsink cudaipcsrc cudaringtestsrc cudaringtestsink".split()
-)
+ELEMENTS = [
+    name + end for name in ("cudaring", "cudaipc", "cudaringtest") for end in ("sink", "src")
+]
 
 
 def element_facts(build, element):

@@ -5,9 +5,9 @@ import re
 import pytest
 
 from compat import builds
-from support.peers.programs import Consumer, Producer
 from support import launch as gst
 from support import machine
+from support.peers.programs import Consumer, Producer
 
 
 def on_current_library(release, program):

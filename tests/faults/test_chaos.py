@@ -8,8 +8,8 @@ import pytest
 
 from faults.chaos.cast import Broken, Cast
 from faults.chaos.gauges import Gauges
-from support.peers.promises import on_host_and_timeline
 from support import machine
+from support.peers.promises import on_host_and_timeline
 
 
 def chaos(spawn, backend, *options):

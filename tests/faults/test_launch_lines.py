@@ -134,4 +134,4 @@ def test_a_time_namespace_does_not_change_the_frames_spacing(launch, spawn, addr
     line = f"-v {gst.source(address, 'num-buffers=26')} ! fakesink silent=false"
     output = spawn([*unshare, *gst.command(line)], gst.environment()).succeeds()
     times = [float(seconds) for seconds in re.findall(r"pts: 0:00:([\d.]+)", output)]
-    assert len(times) == 26 and 0.25 < times[-1] - times[0] and times[0] < 30
+    assert len(times) == 26 and times[-1] - times[0] > 0.25 and times[0] < 30

@@ -6,12 +6,12 @@ import time
 
 import pytest
 
+from support import machine
 from support.peers import wire
 from support.peers.mocks import MockConsumer, hello
 from support.peers.programs import Consumer, Producer
 from support.peers.promises import on_host_and_timeline
 from support.peers.wire import Code
-from support import machine
 from support.processes import wait_until
 
 

@@ -5,10 +5,10 @@ import signal
 
 import pytest
 
+from support import machine
 from support.peers import wire
 from support.peers.programs import Consumer, Producer
 from support.peers.promises import on_host_and_timeline
-from support import machine
 from support.processes import wait_until
 
 STEPS = sorted(

@@ -8,9 +8,8 @@ import sys
 import numpy as np
 import pytest
 
-from support import built
+from support import built, machine
 from support import launch as gst
-from support import machine
 from support.processes import wait_until
 
 EXAMPLES = machine.ROOT / "examples"

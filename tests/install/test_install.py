@@ -14,8 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from support import built
-from support import machine
+from support import built, machine
 
 pytestmark = pytest.mark.toolchain
 

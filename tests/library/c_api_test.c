@@ -1,6 +1,7 @@
 /* The C API from C. Usage: c-api-test CASE ADDRESS. With no argument it lists the cases. */
 #define _POSIX_C_SOURCE 200809L
 
+#include <cudaring/batch.h>
 #include <cudaring/cudaring.h>
 #include <poll.h>
 #include <stdio.h>
@@ -198,6 +199,74 @@ static void structs_of_a_later_release_work_until_they_ask_for_more(void) {
   FAILS(cudaring_consumer_get_stats(consumer, &stats.known), INVALID_ARGUMENT, "_INIT macro");
 }
 
+/* A GRAY8 frame of 8x4, whose left half is 10 and whose right half is 200. */
+static void publish_halves(void) {
+  cudaring_slot* lent = NULL;
+  OK(cudaring_producer_acquire(producer, "GRAY8", 8, 4, NULL, &lent));
+  for (int i = 0; i < 32; ++i) ((uint8_t*)cudaring_slot_pixels(lent))[i] = i % 8 < 4 ? 10 : 200;
+  OK(cudaring_producer_publish(producer, lent, NULL, patience_ns));
+  cudaring_slot_release(lent);
+}
+
+static void a_batcher_feeds_a_second_stage(void) {
+  cudaring_tensor_options tensor = CUDARING_TENSOR_OPTIONS_INIT;
+  tensor.width = tensor.height = 4;
+  tensor.dtype = CUDARING_DTYPE_UINT8;
+  cudaring_batcher_options options = CUDARING_BATCHER_OPTIONS_INIT;
+  options.device = CUDARING_DEVICE_HOST;
+  cudaring_batcher* batcher = NULL;
+  cudaring_batch* batch = NULL;
+  start_producer();
+  OK(cudaring_batcher_create(&address, 1, &tensor, &options, &batcher));
+  OK(cudaring_producer_wait_for_consumers(producer, 1, patience_ns));
+  CHECK(cudaring_batcher_next(batcher, 0, NULL, &batch) == CUDARING_TIMEOUT && !batch);
+  publish_halves();
+  struct pollfd readable = {cudaring_batcher_fd(batcher), POLLIN, 0};
+  CHECK(poll(&readable, 1, 60000) == 1);
+  OK(cudaring_batcher_next(batcher, patience_ns, NULL, &batch));
+
+  cudaring_batch_info info = CUDARING_BATCH_INFO_INIT;
+  void* values = NULL;
+  OK(cudaring_batch_get_info(batch, &info));
+  OK(cudaring_batch_read_on(batch, NULL, &values));
+  CHECK(info.shape[0] == 1 && info.shape[1] == 3 && info.device == CUDARING_DEVICE_HOST);
+  CHECK(memcmp(values, (uint8_t[]){114, 114, 114, 114, 10, 10, 200, 200}, 8) == 0);
+  float box[] = {2, 1, 4, 3};
+  OK(cudaring_batch_to_source(batch, 0, box, 1));
+  CHECK(box[0] == 4 && box[1] == 0 && box[2] == 8 && box[3] == 4);
+
+  cudaring_frame* source = NULL;
+  const char* ring = NULL;
+  OK(cudaring_batch_get_frame(batch, 0, &source, &ring));
+  CHECK(strcmp(ring, address) == 0);
+  cudaring_region region = {0, box[0], box[1], box[2] - box[0], box[3] - box[1]};
+  uint8_t crops[2][3 * 4 * 4];
+  cudaring_out_tensor out = CUDARING_OUT_TENSOR_INIT;
+  out.data = crops;
+  out.rows = 2;
+  cudaring_batch* second = NULL;
+  OK(cudaring_to_tensor(&source, 1, &tensor, &region, 1, &out, &second));
+  CHECK(crops[0][0] == 200 && crops[0][47] == 200 && crops[1][0] == 114);
+  FAILS(cudaring_batch_get_frame(second, 0, NULL, &ring), INVALID_ARGUMENT, "no frame");
+  cudaring_batch_release(second);
+  region.frame_index = 1;
+  FAILS(cudaring_to_tensor(&source, 1, &tensor, &region, 1, NULL, &second), INVALID_ARGUMENT,
+        "names frame 1");
+  FAILS(cudaring_to_tensor(&source, 1, NULL, NULL, 0, NULL, &second), INVALID_ARGUMENT, "NULL");
+  cudaring_batch_release(batch);
+
+  cudaring_ring_stats stats = CUDARING_RING_STATS_INIT;
+  OK(cudaring_batcher_get_stats(batcher, 0, &stats));
+  CHECK(strcmp(stats.state, "live") == 0 && stats.delivered == 1 &&
+        strcmp(stats.address, address) == 0);
+  CHECK(cudaring_batcher_get_stats(batcher, 1, &stats) == CUDARING_ENDED);
+  cudaring_batcher_set_interrupted(batcher, 1);
+  CHECK(cudaring_batcher_next(batcher, CUDARING_FOREVER, NULL, &batch) == CUDARING_INTERRUPTED);
+  cudaring_batcher_destroy(batcher);
+  FAILS(cudaring_batcher_create_for_folder("", &tensor, NULL, &batcher), INVALID_ARGUMENT,
+        "folder");
+}
+
 #define CASE(function) {#function, function}
 static const struct {
   const char* name;
@@ -208,6 +277,7 @@ static const struct {
     CASE(waits_time_out_are_interrupted_and_end),
     CASE(a_consumer_that_leaves_paces_no_more),
     CASE(an_abort_is_a_loss_with_its_reason),
+    CASE(a_batcher_feeds_a_second_stage),
     CASE(hoarding_slots_gives_no_slot),
     CASE(failures_have_a_code_and_a_message),
     CASE(structs_of_a_later_release_work_until_they_ask_for_more),

@@ -2,6 +2,7 @@ executable(
   'library-tests',
   'accounting_test.cpp',
   'address_test.cpp',
+  'batch_test.cpp',
   'capture_test.cpp',
   'delivery_test.cpp',
   'fields_test.cpp',

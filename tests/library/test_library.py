@@ -32,3 +32,18 @@ def test(name, backend, spawn):
     if process.wait() == SKIPPED:
         pytest.skip(process.wait_for("skipped: "))
     assert " 1 passed" in process.succeeds()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("name", "protection"),
+    [
+        ("a batcher releases a slot only after the kernel has read it", "batch-release"),
+        ("to_tensor releases a slot only after the kernel has read it", "ordered-release"),
+        ("a batch is not written again while work on it is pending", "batch-reuse"),
+    ],
+)
+def test_a_batch_tears_once_its_protection_is_taken_out(name, protection, spawn):
+    settings = {"CUDARING_TEST_BACKEND": "timeline", "CUDARING_TEST_REMOVE": protection}
+    output = spawn([PROGRAM, "--test-case=" + name], machine.environment() | settings).fails()
+    assert "ERROR: CHECK" in output and "FATAL" not in output

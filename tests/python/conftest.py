@@ -2,8 +2,7 @@ import sys
 
 import pytest
 
-from support import built
-from support import machine
+from support import built, machine
 
 
 @pytest.fixture
@@ -49,3 +48,31 @@ def peer(spawn, address):
         return spawn([sys.executable, program, address, *words], env)
 
     return start
+
+
+@pytest.fixture(params=["host", pytest.param("cuda", marks=pytest.mark.gpu)])
+def memory(request):
+    return request.param
+
+
+@pytest.fixture
+def frame_of(folder):
+    """Sends a Picture through a ring in that memory, and gives the frame."""
+    cudaring, rings = built.package(), {}
+
+    def send(picture, memory):
+        if memory not in rings:
+            address = folder / f"frames-{memory}"
+            rings[memory] = (
+                cudaring.Producer(address, memory=memory),
+                cudaring.Consumer(address, max_held=100),
+            )
+            assert rings[memory][0].wait_for_consumers(timeout=60)
+        producer, consumer = rings[memory]
+        picture.publish(producer)
+        return consumer.receive(60)
+
+    yield send
+    for ends in rings.values():
+        for end in ends:
+            end.close()

@@ -2,8 +2,8 @@
 
 import pytest
 
-from support import built
 from python.reports import report
+from support import built
 
 cudaring = built.package()
 gpu = pytest.mark.gpu

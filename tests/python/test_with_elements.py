@@ -5,9 +5,9 @@ import zlib
 import numpy as np
 import pytest
 
-from support import built
 from python.peers import frameworks
 from python.reports import report
+from support import built
 from support import launch as gst
 
 cudaring = built.package()

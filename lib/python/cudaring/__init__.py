@@ -1,11 +1,13 @@
 """Share CUDA video frames between processes, with no copy.
 
-with cudaring.Consumer("/tmp/camera", delivery="latest") as ring:
-    for frame in ring:
-        luma = torch.from_dlpack(frame.planes[0])
+with cudaring.Batcher("/run/cameras", size=(640, 640), dtype="float16") as cameras:
+    for batch in cameras:
+        boxes = model(torch.from_dlpack(batch))
 """
 
 from cudaring import _native
+from cudaring._batch import Batch, Region, to_tensor
+from cudaring._batcher import Batcher
 from cudaring._consumer import Consumer
 from cudaring._errors import (
     AddressError,
@@ -29,12 +31,14 @@ from cudaring._frame import Frame
 from cudaring._pixels import Plane
 from cudaring._producer import Producer
 from cudaring._slot import Slot
-from cudaring._stats import ConsumerStats, PeerStats, ProducerStats, query_stats
+from cudaring._stats import ConsumerStats, PeerStats, ProducerStats, RingStats, query_stats
 
 __version__: str = _native.version
 
 __all__ = [
     "AddressError",
+    "Batch",
+    "Batcher",
     "ClosedError",
     "Consumer",
     "ConsumerStats",
@@ -56,9 +60,12 @@ __all__ = [
     "ProducerStats",
     "ProtocolError",
     "RefusedError",
+    "Region",
+    "RingStats",
     "Slot",
     "SystemCallError",
     "query_stats",
+    "to_tensor",
 ]
 
 # Tracebacks and help() should show the public names.

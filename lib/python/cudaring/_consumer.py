@@ -1,14 +1,14 @@
 """The reading end of a ring."""
 
-import asyncio
 import gc
 import os
-from typing import Literal, Self, get_args, overload
+from typing import Literal, get_args, overload
 
 from cudaring import _native, _streams, _waiting
 from cudaring._arguments import Address, choice, nanoseconds, text, whole
 from cudaring._errors import ClosedError, EndOfStream, MaxHeldError
 from cudaring._frame import Frame
+from cudaring._receiver import Receiver
 from cudaring._stats import ConsumerStats
 from cudaring._waiting import Status
 
@@ -19,11 +19,14 @@ IoMode = Literal["import", "copy", "auto"]
 _DEFAULTS = _native.consumer_defaults
 
 
-class Consumer:
+class Consumer(Receiver[Frame]):
     """Receives the frames of the producer at `address`. Iterate over it, or call `receive`.
 
     Making one never blocks: it connects in the background. The options are those of the
     `cudaipcsrc` element.
+
+    Raises:
+        InvalidArgumentError, LimitError: An option or the address cannot be used.
     """
 
     def __init__(
@@ -43,7 +46,7 @@ class Consumer:
     ) -> None:
         choice("io_mode", io_mode, get_args(IoMode))
         self._io_mode = io_mode
-        self._closed = False
+        self._layout: _native.Layout | None = None  # Of the last frame.
         self._address = os.fsdecode(address)
         self._max_held = whole("max_held", max_held)
         options: dict[str, object] = {
@@ -67,7 +70,12 @@ class Consumer:
     def receive(self, timeout: float | None = None) -> Frame | None:
         """The next frame, or None if `timeout` seconds pass first. None is for ever, and 0 polls.
 
-        Raises EndOfStream after the last frame, and MaxHeldError if `max_held` are referenced.
+        Raises:
+            EndOfStream: The last frame has been delivered.
+            MaxHeldError: `max_held` frames are still referenced.
+            ClosedError: The consumer is closed.
+            Error: Another subclass, such as NoProducerError or ProducerLostError, ends the
+                consumer.
         """
         for wait_ns in _waiting.slices(timeout):
             # At the limit there is still an end or a new producer to find out about.
@@ -94,20 +102,20 @@ class Consumer:
 
     def _next(self, wait_ns: int) -> Frame | None:
         result = self._core.next(wait_ns)
+        if messages := self._core.messages():
+            _waiting.log(messages)
         if isinstance(result, _native.NativeFrame):
+            self._layout = layout = result.layout(self._layout)
             copy = self._io_mode == "copy" or (self._io_mode == "auto" and self._at_limit())
             if copy:
-                result = result.clone(result.layout(), result.device() >= 0, *_streams.DEFAULT)
-            frame = Frame(result, private=copy)
-        else:
-            frame = None
-        _waiting.log(self._core.messages())
+                result = result.clone(layout, result.device() >= 0, *_streams.DEFAULT)
+            return Frame(result, layout, self._address, copy)
         if result == Status.ENDED:
             raise EndOfStream(f"The producer at {self._address} ended its stream")
         if result == Status.INTERRUPTED:
             self._closed = True
             raise ClosedError(f"The consumer of {self._address} is closed")
-        return frame
+        return None
 
     def fileno(self) -> int:
         """A descriptor that is readable whenever `receive(0)` may have something to say.
@@ -117,6 +125,7 @@ class Consumer:
         return self._core.fd()
 
     def stats(self) -> ConsumerStats:
+        """The counters, over all the producers that it has had."""
         return ConsumerStats(**self._core.stats())
 
     def leave(self) -> None:
@@ -126,48 +135,3 @@ class Consumer:
     def close(self) -> None:
         """Leaves the ring, and ends an iteration on any thread. Frames and tensors stay valid."""
         self._core.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Frame:
-        try:
-            return self.receive()
-        except (EndOfStream, ClosedError) as error:
-            raise self._end_or(error, StopIteration()) from None
-
-    def _end_or(self, error: Exception, end: Exception) -> Exception:
-        """What an iteration raises. A forked child's ClosedError must not pass for an end."""
-        return end if isinstance(error, EndOfStream) or self._closed else error
-
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> Frame:
-        # A ring that always has a frame must not starve other tasks. Yielding before the frame is
-        # taken means that a cancellation loses none.
-        await asyncio.sleep(0)
-        try:
-            while (frame := self.receive(0)) is None:
-                await _readable(self.fileno())
-        except (EndOfStream, ClosedError) as error:
-            raise self._end_or(error, StopAsyncIteration()) from None
-        return frame
-
-
-async def _readable(fd: int) -> None:
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    # A loop takes one reader for each descriptor, and several tasks may wait on one ring.
-    own = os.dup(fd)
-    try:
-        loop.add_reader(own, ready.set)
-        await ready.wait()
-    finally:
-        loop.remove_reader(own)
-        os.close(own)

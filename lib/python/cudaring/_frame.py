@@ -1,8 +1,9 @@
 """A frame on loan from a producer."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from cudaring import _native, _streams
+from cudaring._conversion import host_picture
 from cudaring._errors import ClosedError
 from cudaring._pixels import Access, Pixels
 
@@ -15,9 +16,9 @@ class _Hold:
 
     __slots__ = ("device", "native", "private")
 
-    def __init__(self, native: _native.NativeFrame, private: bool) -> None:
+    def __init__(self, native: _native.NativeFrame, device: int, private: bool) -> None:
         self.native: _native.NativeFrame | None = native
-        self.device = native.device()
+        self.device = device
         self.private = private
 
     def get(self) -> _native.NativeFrame:
@@ -27,14 +28,14 @@ class _Hold:
 
     def open(self, stream: _streams.Stream) -> Access:
         native = self.get()
-        return Access(native, _read_on(native, stream), self.private)
+        return native, _read_on(native, stream), self.private
 
     def copy(self, layout: _native.Layout, on_gpu: bool, stream: _streams.Stream) -> Access:
         native = self.get()
         if stream.handle == _streams.PER_THREAD_HANDLE:
             _read_on(native, stream)
         copy = native.clone(layout, on_gpu, *stream)
-        return Access(copy, _read_on(copy, stream), writable=True)
+        return copy, _read_on(copy, stream), True
 
 
 def _read_on(native: _native.NativeFrame, stream: _streams.Stream) -> int:
@@ -52,6 +53,7 @@ class Frame(Pixels):
     """
 
     __slots__ = (
+        "_address",
         "caps",
         "capture_time_ns",
         "dropped_before",
@@ -77,9 +79,14 @@ class Frame(Pixels):
     offset: int | None
     metadata: bytes
 
-    def __init__(self, native: _native.NativeFrame, private: bool) -> None:
-        super().__init__(_Hold(native, private), native.layout())
+    def __init__(
+        self, native: _native.NativeFrame, layout: _native.Layout, address: str, private: bool
+    ) -> None:
         (
+            device,
+            self.format,
+            self.width,
+            self.height,
             self.caps,
             self.sequence,
             self.stream_id,
@@ -91,6 +98,9 @@ class Frame(Pixels):
             self.offset,
             self.metadata,
         ) = native.describe()
+        self._source = _Hold(native, device, private)
+        self._layout = layout
+        self._address = address
 
     @property
     def writable(self) -> bool:
@@ -107,8 +117,26 @@ class Frame(Pixels):
 
         It waits for the producer's work, and the release waits for it. `from_dlpack` does this
         for the stream that is current.
+
+        Args:
+            stream: A PyTorch or CuPy stream, or a handle that stays valid until the slot goes back.
+
+        Raises:
+            ClosedError: The frame has been released.
         """
         self._source.open(_streams.named(stream))
+
+    def to_numpy(self, channels: Literal["RGB", "BGR", "GRAY"] = "RGB") -> Any:
+        """A converted copy in host memory, as OpenCV or Pillow take it. It waits for the GPU.
+
+        Returns:
+            A uint8 array of (height, width, 3), or of (height, width) for "GRAY".
+
+        Raises:
+            InvalidArgumentError: `to_tensor` cannot read the frame's format.
+            ClosedError: The frame has been released.
+        """
+        return host_picture(self._source.get(), self.width, self.height, channels)
 
     def release(self) -> None:
         """Gives up this reference to the slot. Tensors that were made from it stay valid."""

@@ -5,20 +5,21 @@ from typing import Any
 
 version: str
 implied_formats: list[str]
+batch_defaults: dict[str, Any]
 consumer_defaults: dict[str, Any]
 producer_defaults: dict[str, Any]
 
 def make_capsule(
     owner: object,
     address: int,
-    shape: Sequence[int],
-    strides: Sequence[int],
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
     sample_bytes: int,
     device: int,
-    /,
     writable: bool,
     copied: bool,
     max_version: tuple[int, int] | None,
+    /,
 ) -> object: ...
 def drop_unused_objects() -> None: ...
 def samples_of(format: str, /) -> list[tuple[int, int, int]]: ...
@@ -38,12 +39,14 @@ class Layout:
     def planes(self) -> list[tuple[int, int, int, int]]: ...
 
 class NativeFrame:
-    def layout(self) -> Layout: ...
+    def layout(self, last: Layout | None, /) -> Layout: ...
     def device(self) -> int: ...
     def progress(self) -> int: ...
     def describe(
         self,
-    ) -> tuple[str, int, int, int | None, int | None, int, int, int, int | None, bytes]: ...
+    ) -> tuple[
+        int, str, int, int, str, int, int, int | None, int | None, int, int, int, int | None, bytes
+    ]: ...
     def read_on(self, stream: int, stream_owner: object, /) -> int: ...
     def clone(
         self, layout: Layout, on_gpu: bool, stream: int, stream_owner: object, /
@@ -72,6 +75,10 @@ class Description:
     ) -> None: ...
 
 class Imported:
+    def __init__(self, capsule: object, /) -> None: ...
+    def describe(self) -> tuple[int, list[int], list[int], int, int]: ...
+
+class Writable:
     def __init__(self, capsule: object, /) -> None: ...
     def describe(self) -> tuple[int, list[int], list[int], int, int]: ...
 
@@ -104,3 +111,73 @@ class NativeProducer:
     def finish(self, timeout_ns: int, /) -> int: ...
     def close(self) -> None: ...
     def abort(self, reason: str, /) -> None: ...
+
+# The address, rows, device and stream of the caller's tensor.
+_Out = tuple[int, int, int, int]
+# The scale, offset, low bound and high bound of one direction.
+_AxisMap = tuple[float, float, float, float]
+
+class TensorOptions:
+    def __init__(
+        self,
+        width: int,
+        height: int,
+        fit: str,
+        fill: float,
+        dtype: str,
+        layout: str,
+        channels: str,
+        scale: float,
+        mean: Sequence[float],
+        std: Sequence[float],
+        interpolation: str,
+        colorimetry: str,
+        /,
+    ) -> None: ...
+
+class NativeTensor:
+    def describe(self) -> tuple[tuple[int, int, int, int], str, int]: ...
+    def export(
+        self,
+        stream: int,
+        stream_owner: object,
+        copied: bool,
+        max_version: tuple[int, int] | None,
+        /,
+    ) -> object: ...
+    def copy(self, on_gpu: bool, stream: int, /) -> NativeTensor: ...
+
+class NativeBatch:
+    def tensor(self, out: object, /) -> NativeTensor: ...
+    def frame_indices(self) -> list[int]: ...
+    def frames(self) -> list[NativeFrame]: ...
+    def addresses(self) -> list[str]: ...
+    def source_maps(self) -> list[tuple[_AxisMap, _AxisMap]]: ...
+
+def to_tensor(
+    frames: Sequence[NativeFrame],
+    options: TensorOptions,
+    regions: Sequence[Sequence[tuple[Any, ...]]],
+    out: _Out | None,
+    /,
+) -> NativeBatch: ...
+
+class NativeBatcher:
+    def __init__(
+        self,
+        addresses: Sequence[bytes],
+        folder: bytes,
+        tensor: TensorOptions,
+        wait_ns: int | None,
+        max_fps: float,
+        max_batch: int,
+        device: int | None,
+        name: str,
+        max_held: int,
+    ) -> None: ...
+    def next(self, timeout_ns: int, out: _Out | None, /) -> NativeBatch | int: ...
+    def stats(self) -> list[dict[str, Any]]: ...
+    def has_held_ring(self) -> bool: ...
+    def messages(self) -> list[tuple[bool, str]]: ...
+    def fd(self) -> int: ...
+    def close(self) -> None: ...

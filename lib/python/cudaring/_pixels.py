@@ -1,5 +1,6 @@
 """Shows the pixels of a frame or a slot as tensors, through DLPack."""
 
+import functools
 import itertools
 import math
 import sys
@@ -25,12 +26,9 @@ class Geometry(NamedTuple):
         return self.strides[0] * self.shape[0] == math.prod(self.shape)
 
 
-class Access(NamedTuple):
-    """Memory that is ready for use on some stream."""
-
-    owner: object  # The memory is valid for as long as this is.
-    address: int
-    writable: bool
+#: Memory that is ready for use on some stream: an owner that keeps it valid, its address, and
+#: whether it may be written. It is a plain tuple, which is much quicker to make than a named one.
+Access = tuple[object, int, bool]
 
 
 class Source(Protocol):
@@ -43,7 +41,10 @@ class Source(Protocol):
     def copy(self, layout: _native.Layout, on_gpu: bool, stream: _streams.Stream) -> Access: ...
 
 
-def plane_geometries(layout: _native.Layout) -> list[Geometry]:
+@functools.lru_cache(
+    maxsize=256
+)  # By identity. A consumer's frames share a layout until it changes.
+def plane_geometries(layout: _native.Layout) -> tuple[Geometry, ...]:
     planes = layout.planes
     samples = _native.samples_of(layout.format)
     if len(samples) != len(planes):
@@ -58,11 +59,13 @@ def plane_geometries(layout: _native.Layout) -> list[Geometry]:
         strides = stride // size, channels, 1
         rank = 2 if channels == 1 else 3
         result.append(Geometry(offset, shape[:rank], strides[:rank], size))
-    return result
+    return tuple(result)
 
 
-def whole_geometry(planes: list[Geometry]) -> Geometry | None:
+@functools.lru_cache(maxsize=256)
+def _whole_geometry(layout: _native.Layout) -> Geometry | None:
     """All planes as one tensor, if they are alike and evenly spaced."""
+    planes = plane_geometries(layout)
     first = planes[0]
     if len(planes) == 1:
         return first
@@ -75,6 +78,31 @@ def whole_geometry(planes: list[Geometry]) -> Geometry | None:
     return first._replace(
         shape=(len(planes), *first.shape), strides=(step // first.sample_bytes, *first.strides)
     )
+
+
+def is_export_to_host(device: int, dl_device: tuple[int, int], copy: bool | None) -> bool:
+    """Whether `__dlpack__` is asked for a move from a GPU to the host. It refuses any other."""
+    if tuple(dl_device) == ((CPU, 0) if device < 0 else (CUDA, device)):
+        return False
+    where = "in host memory" if device < 0 else f"on GPU {device}"
+    if tuple(dl_device) != (CPU, 0):
+        raise BufferError(f"The pixels are {where}. Import them there, then move the tensor")
+    if copy is False:
+        raise BufferError(f"The pixels are {where}, so host memory takes a copy")
+    return True
+
+
+def as_array(exporter: Any, device: int, dtype: Any, copy: bool | None) -> Any:
+    """The body of an `__array__`. Only NumPy calls that, so importing it here costs nothing."""
+    import numpy
+
+    if device >= 0:
+        raise TypeError(
+            f"The pixels are on GPU {device}, and NumPy would copy them unasked. "
+            'Use numpy.from_dlpack(pixels, device="cpu")'
+        )
+    pixels = numpy.from_dlpack(exporter)
+    return numpy.array(pixels, dtype, copy=True) if copy else numpy.asarray(pixels, dtype)
 
 
 def _is_jax(caller: FrameType) -> bool:
@@ -109,47 +137,32 @@ class _Exporter:
     ) -> object:
         device = self._source.device
         named = _streams.DEFAULT if device < 0 else _streams.named(stream)
-        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
-            where = "in host memory" if device < 0 else f"on GPU {device}"
-            if tuple(dl_device) != (CPU, 0):
-                raise BufferError(
-                    f"The pixels are {where}. Import them there, then move the tensor"
-                )
-            if copy is False:
-                raise BufferError(f"The pixels are {where}, so host memory takes a copy")
+        if dl_device is not None and is_export_to_host(device, dl_device, copy):
             device, copy = -1, True
         if copy is None and max_version is None and _is_jax(sys._getframe(1)):
             # JAX takes no padded rows, and does not pass its own `copy` argument on.
             copy = not self._geometry().is_compact()
         if copy:
             layout, geometry = self._compact()
-            access = self._source.copy(layout, device >= 0, named)
+            owner, address, writable = self._source.copy(layout, device >= 0, named)
         else:
             geometry = self._geometry()
-            access = self._source.open(named)
+            owner, address, writable = self._source.open(named)
+        offset, shape, strides, sample_bytes = geometry
         return _native.make_capsule(
-            access.owner,
-            access.address + geometry.offset,
-            geometry.shape,
-            geometry.strides,
-            geometry.sample_bytes,
+            owner,
+            address + offset,
+            shape,
+            strides,
+            sample_bytes,
             device,
-            writable=access.writable,
-            copied=bool(copy),
-            max_version=max_version,
+            writable,
+            bool(copy),
+            max_version,
         )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        """For `numpy.asarray`. Only NumPy calls this, so importing it here costs nothing."""
-        import numpy
-
-        if self._source.device >= 0:
-            raise TypeError(
-                f"The pixels are on GPU {self._source.device}, and NumPy would copy them unasked. "
-                'Use numpy.from_dlpack(frame, device="cpu")'
-            )
-        pixels = numpy.from_dlpack(self)
-        return numpy.array(pixels, dtype, copy=True) if copy else numpy.asarray(pixels, dtype)
+        return as_array(self, self._source.device, dtype, copy)
 
 
 class Plane(_Exporter):
@@ -192,33 +205,42 @@ class Plane(_Exporter):
 class Pixels(_Exporter):
     """What Frame and Slot have in common."""
 
-    __slots__ = ("device", "format", "height", "memory", "planes", "width")
+    __slots__ = ("_planes", "format", "height", "width")
 
-    def __init__(self, source: Source, layout: _native.Layout) -> None:
-        self._source = source
-        self._layout = layout
-        self.format: str = layout.format
-        self.width: int = layout.width
-        self.height: int = layout.height
-        self.memory: Literal["cuda", "host"] = "host" if source.device < 0 else "cuda"
-        self.device: int | None = None if source.device < 0 else source.device
-        self.planes: tuple[Plane, ...] = tuple(
-            Plane(source, layout, index, place)
-            for index, place in enumerate(plane_geometries(layout))
-        )
+    _planes: tuple[Plane, ...]  # Unset until they are asked for.
+    format: str
+    width: int
+    height: int
+
+    @property
+    def memory(self) -> Literal["cuda", "host"]:
+        return "host" if self._source.device < 0 else "cuda"
+
+    @property
+    def device(self) -> int | None:
+        """The GPU's index, or None for host memory."""
+        return None if self._source.device < 0 else self._source.device
+
+    @property
+    def planes(self) -> tuple[Plane, ...]:
+        if not hasattr(self, "_planes"):
+            source, layout = self._source, self._layout
+            places = enumerate(plane_geometries(layout))
+            self._planes = tuple([Plane(source, layout, index, place) for index, place in places])
+        return self._planes
 
     def _geometry(self) -> Geometry:
-        return self._whole([plane._geometry() for plane in self.planes])
+        return self._whole(self._layout)
 
     def _compact(self) -> tuple[_native.Layout, Geometry]:
         layout = self._layout.compact(1)
-        return layout, self._whole(plane_geometries(layout))
+        return layout, self._whole(layout)
 
-    def _whole(self, planes: list[Geometry]) -> Geometry:
-        geometry = whole_geometry(planes)
+    def _whole(self, layout: _native.Layout) -> Geometry:
+        geometry = _whole_geometry(layout)
         if geometry is None:
             raise BufferError(
                 f"The planes of this {self.format} frame do not make one tensor. Use .planes[0] "
-                "and so on, or have the producer convert to RGB or RGBP"
+                "and so on, or convert it with cudaring.to_tensor"
             )
         return geometry

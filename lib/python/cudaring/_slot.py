@@ -48,7 +48,7 @@ class _Hold:
         elif self.device >= 0 and self.stream != stream.handle:
             raise BufferError("A slot is written on one stream, and this is a second")
         native = self.get()
-        return Access(native, native.write(), writable=True)
+        return native, native.write(), True
 
 
 class Slot(Pixels):
@@ -69,7 +69,9 @@ class Slot(Pixels):
     _source: _Hold
 
     def __init__(self, producer: _native.NativeProducer, layout: _native.Layout) -> None:
-        super().__init__(_Hold(producer, layout), layout)
+        self._source = _Hold(producer, layout)
+        self._layout = layout
+        self.format, self.width, self.height = layout.format, layout.width, layout.height
 
     def release(self) -> None:
         """Gives the slot up unpublished. It is used again once the tensors on it are gone.

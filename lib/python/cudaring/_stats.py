@@ -6,7 +6,7 @@ compares these keeps working.
 
 import os
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from cudaring import _native
 from cudaring._arguments import Address, nanoseconds
@@ -87,6 +87,22 @@ class ProducerStats:
     max_slots: int = field(default=0, compare=False)
     reserved_slots: int = field(default=0, compare=False)
     ring_bytes: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True)
+class RingStats:
+    """One of a Batcher's rings. The format, the size and the age are those of its last frame."""
+
+    address: str
+    state: Literal["live", "absent", "stalled", "unusable", "held"]
+    problem: str
+    delivered: int
+    dropped: int
+    reconnects: int
+    format: str
+    width: int
+    height: int
+    last_frame_age_ns: int | None
 
 
 def producer_stats(fields: dict[str, Any]) -> ProducerStats:

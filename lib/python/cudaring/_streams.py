@@ -29,7 +29,7 @@ def named(stream: Any) -> Stream:
     if stream is not None and not isinstance(stream, int):
         owner, stream = stream, _handle_of(stream)
     # -1 asks for no wait. One on the default stream holds up nothing that the caller named.
-    if stream in (None, -1, 0, 1):
+    if stream in (1, None, -1, 0):
         return DEFAULT
     if not 0 < stream < 2**64:
         raise InvalidArgumentError(f"{stream} is not a CUDA stream")

@@ -6,12 +6,10 @@ from typing import Any, Protocol
 
 from cudaring import _native, _streams
 from cudaring._arguments import whole
+from cudaring._conversion import CUDA_HOST, CUDA_MANAGED, type_name
 from cudaring._errors import InvalidArgumentError
 from cudaring._frame import Frame
 from cudaring._pixels import CPU, CUDA, Geometry, plane_geometries
-
-_CUDA_HOST, _CUDA_MANAGED = 3, 13  # DLPack's device types
-_TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 
 #: The format that a tensor is taken to have, by its type, its planes and its channels.
 _IMPLIED_FORMATS = {
@@ -65,10 +63,8 @@ class FrameSource:
         self.stream = _streams.DEFAULT if _is_on_gpu(frame, ring_device) else None
         self.needs_wait = frame.writable  # The caller may change a private copy next.
         self.layout = frame._layout.in_memory(ring_device >= 0)
-        self._access = frame._source.open(_streams.DEFAULT)
-        self.planes = [
-            (self._access.address + offset, stride) for offset, stride, *_ in frame._layout.planes
-        ]
+        self._frame, address, _ = frame._source.open(_streams.DEFAULT)
+        self.planes = [(address + offset, stride) for offset, stride, *_ in frame._layout.planes]
 
 
 class CopySource:
@@ -131,9 +127,9 @@ class CopySource:
 
 def _is_on_gpu(tensor: Tensor, ring_device: int) -> bool:
     kind, device = tensor.__dlpack_device__()
-    if kind in (CPU, _CUDA_HOST):
+    if kind in (CPU, CUDA_HOST):
         return False
-    if kind not in (CUDA, _CUDA_MANAGED):
+    if kind not in (CUDA, CUDA_MANAGED):
         raise InvalidArgumentError(f"The tensor is on a DLPack device of type {kind}, not on CUDA")
     if ring_device < 0 or (kind == CUDA and device != ring_device):
         ring = "in host memory" if ring_device < 0 else f"on GPU {ring_device}"
@@ -146,7 +142,7 @@ def _import(tensor: Tensor, stream: _streams.Stream | None) -> _Array:
     address, shape, strides, type_code, bits = owner.describe()
     if len(shape) not in (2, 3):
         raise InvalidArgumentError(f"A tensor of shape {tuple(shape)} is not an image or a plane")
-    dtype = f"{_TYPE_NAMES.get(type_code, 'float')}{bits}"
+    dtype = type_name(type_code, bits)
     size = bits // 8
     return _Array(owner, address, tuple(shape), tuple(n * size for n in strides), dtype, size)
 

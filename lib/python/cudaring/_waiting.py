@@ -1,13 +1,15 @@
 """Waits in the native module, cut short so that Python can answer signals in between."""
 
 import enum
+import itertools
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from cudaring._arguments import nanoseconds
 
 _SLICE_NS = 100_000_000
+_FOREVER = itertools.repeat(_SLICE_NS)
 
 _log = logging.getLogger("cudaring")
 
@@ -22,15 +24,17 @@ class Status(enum.IntEnum):
     DROPPED = 4
 
 
-def slices(timeout: float | None) -> Iterator[int]:
+def slices(timeout: float | None) -> Iterable[int]:
     """Nanoseconds to wait, one or more times, until `timeout` seconds have passed."""
     left = nanoseconds("timeout", timeout)
     if left is None:
-        while True:
-            yield _SLICE_NS
-    deadline = time.monotonic_ns() + left
-    yield min(left, _SLICE_NS)
-    while (left := deadline - time.monotonic_ns()) > 0:
+        return _FOREVER
+    return (left,) if left <= _SLICE_NS else _slices_until(time.monotonic_ns() + left)
+
+
+def _slices_until(deadline_ns: int) -> Iterator[int]:
+    yield _SLICE_NS
+    while (left := deadline_ns - time.monotonic_ns()) > 0:
         yield min(left, _SLICE_NS)
 
 

@@ -22,7 +22,10 @@ namespace cudaring::python {
 
 namespace nb = nanobind;
 
+void bind_batch(nb::module_& module);
 void bind_consumer(nb::module_& module);
+void bind_dlpack(nb::module_& module);
+void bind_frame(nb::module_& module);
 void bind_producer(nb::module_& module);
 
 /// Fields as a dict. A time that is not known becomes None.
@@ -73,7 +76,7 @@ class Inbox {
   }
 
  private:
-  static constexpr size_t capacity = 64;
+  static constexpr size_t capacity = 1024;
   os::ForkWitness fork_;
   Mutex mutex_;
   Messages messages_ GUARDED_BY(mutex_);

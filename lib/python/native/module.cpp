@@ -1,4 +1,4 @@
-// The module itself: errors, layouts and DLPack views.
+// The module itself: errors, layouts, and conversions that its parts share.
 #include <nanobind/stl/variant.h>
 
 #include "base/arithmetic.hpp"
@@ -15,35 +15,6 @@ void translate_error(const std::exception_ptr& thrown, void* classes) {
     const nb::object type = nb::handle(static_cast<PyObject*>(classes))(+uint8_t(error.code()));
     PyErr_SetString(type.ptr(), error.what());
   }
-}
-
-/// The head of DLPack's DLManagedTensorVersioned, whose flags nanobind does not let us choose.
-struct VersionedTensor {
-  static constexpr uint64_t read_only = 1;
-  static constexpr uint64_t is_copied = 2;
-
-  uint32_t major, minor;
-  void* manager;
-  void (*deleter)(VersionedTensor*);
-  uint64_t flags;
-};
-
-/// A DLPack capsule for that memory. The tensor that is made from it keeps `owner`.
-nb::object make_capsule(nb::handle owner, uintptr_t address, const std::vector<size_t>& shape,
-                        const std::vector<int64_t>& strides, uint8_t sample_bytes, int device,
-                        bool writable, bool copied, nb::handle max_version) {
-  const nb::dlpack::dtype type{.code = static_cast<uint8_t>(nb::dlpack::dtype_code::UInt),
-                               .bits = static_cast<uint8_t>(8 * sample_bytes),
-                               .lanes = 1};
-  const nb::object view = nb::cast(nb::ndarray<nb::array_api>(
-      reinterpret_cast<void*>(address), shape.size(), shape.data(), owner, strides.data(), type,
-      device < 0 ? nb::device::cpu::value : nb::device::cuda::value, std::max(device, 0)));
-  nb::object capsule = view.attr("__dlpack__")(nb::arg("max_version") = max_version);
-  if (constexpr const char* name = "dltensor_versioned"; PyCapsule_IsValid(capsule.ptr(), name)) {
-    static_cast<VersionedTensor*>(PyCapsule_GetPointer(capsule.ptr(), name))->flags =
-        (writable ? 0 : VersionedTensor::read_only) | (copied ? VersionedTensor::is_copied : 0);
-  }
-  return capsule;
 }
 
 /// Never destroyed, since the interpreter is gone by then. Guarded by the GIL.
@@ -167,10 +138,11 @@ NB_MODULE(_native, module) {
   module.attr("version") = cudaring::version();
   module.attr("consumer_defaults") = to_dict(to_fields(cudaring::ConsumerOptions()));
   module.attr("producer_defaults") = to_dict(to_fields(cudaring::ProducerOptions()));
-  module.def("make_capsule", make_capsule, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg("writable"), nb::arg("copied"), nb::arg("max_version").none());
   module.def("drop_unused_objects", drop_unused_objects);
   bind_layout(module);
+  bind_dlpack(module);
+  bind_frame(module);
+  bind_batch(module);
   bind_consumer(module);
   bind_producer(module);
 }

@@ -4,8 +4,6 @@
 namespace cudaring::python {
 namespace {
 
-using Tensor = nb::ndarray<nb::ro>;
-
 /// FrameInfo, with what its views point to.
 struct Description {
   int64_t pts_ns;
@@ -126,21 +124,6 @@ nb::dict stats_from(const Query& query) {
   return to_dict(stats);
 }
 
-/// Takes over a DLPack capsule.
-struct Imported {
-  Tensor tensor;
-
-  [[nodiscard]] nb::tuple describe() const {
-    const auto dimensions = [&](const int64_t* first) {
-      return std::vector<int64_t>(first, first + tensor.ndim());
-    };
-    const nb::dlpack::dtype type = tensor.dtype();
-    return nb::make_tuple(reinterpret_cast<uintptr_t>(tensor.data()),
-                          dimensions(tensor.shape_ptr()), dimensions(tensor.stride_ptr()),
-                          type.code, type.bits * type.lanes);
-  }
-};
-
 }  // namespace
 
 void bind_producer(nb::module_& module) {
@@ -148,10 +131,6 @@ void bind_producer(nb::module_& module) {
 
   nb::class_<Description>(module, "Description")
       .def(nb::init<int64_t, int64_t, int64_t, uint64_t, std::string, nb::bytes>());
-
-  nb::class_<Imported>(module, "Imported")
-      .def(nb::init<Tensor>())
-      .def("describe", &Imported::describe);
 
   nb::class_<NativeSlot>(module, "NativeSlot").def("write", [](NativeSlot& native) {
     native.unpublished_work = true;

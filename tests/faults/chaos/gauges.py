@@ -1,9 +1,9 @@
 """Descriptors, resident memory and GPU memory, read while the ring is at rest."""
 
 from faults.chaos.cast import SURVIVORS, Broken, Cast
+from support import machine
 from support.peers import wire
 from support.peers.programs import Peer
-from support import machine
 from support.processes import wait_until
 
 MIB = 2**20

@@ -8,9 +8,9 @@ import subprocess
 import pytest
 
 from faults.fuzz.runner import BASE, fuzz
+from support import machine
 from support.peers import wire
 from support.peers.mocks import hello
-from support import machine
 
 pytestmark = pytest.mark.toolchain
 

@@ -141,7 +141,7 @@ def stats(address: str) -> Stats:
 
 
 def pattern(frame: int, row_bytes: int, rows: int) -> bytes:
-    """The test pattern's first plane, for rows of whole words. See kernels/pattern/pattern_word.hpp."""
+    """The test pattern's first plane, for rows of whole words. See pattern_word.hpp."""
     data = b""
     for row in range(rows):
         for column in range(row_bytes // 4):

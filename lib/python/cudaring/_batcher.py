@@ -1,0 +1,155 @@
+"""Batches from many rings."""
+
+import gc
+import os
+from collections.abc import Iterable
+from typing import Any, Literal, overload
+
+from cudaring import _native, _streams, _waiting
+from cudaring._arguments import Address, nanoseconds, text, whole
+from cudaring._batch import Batch
+from cudaring._conversion import (
+    DEFAULTS,
+    Channels,
+    Conversion,
+    DType,
+    Fit,
+    Interpolation,
+    OutTensor,
+    PerChannel,
+    TensorLayout,
+    number,
+)
+from cudaring._errors import ClosedError, InvalidArgumentError, MaxHeldError
+from cudaring._receiver import Receiver
+from cudaring._stats import RingStats
+from cudaring._waiting import Status
+
+
+class Batcher(Receiver[Batch]):
+    """Makes batches of the newest frames of many rings. Iterate over it, or call `receive`.
+
+    It never waits for a producer to appear. A ring that is absent, stalled or unusable costs the
+    others nothing, and is a warning on the `cudaring` logger. The options up to `out` are those of
+    `to_tensor`.
+
+    Args:
+        addresses: A list, or one folder. That need not exist yet, and its rings may come and go.
+        wait: Seconds that a new frame waits for the other live rings.
+        max_fps: The most batches a second.
+        max_batch: The most rows. Rings take turns for them.
+        device: A GPU's index, or "cpu". By default that of `out`, or else a GPU if there is one.
+        name: Shown in the producers' stats.
+        max_held: Frames lent by each ring at once. The Batcher needs two, and each batch has one.
+
+    Raises:
+        InvalidArgumentError, LimitError, AddressError: An option or an address cannot be used.
+        NoGpuError: There is no such `device`.
+    """
+
+    def __init__(
+        self,
+        addresses: Address | Iterable[Address],
+        size: tuple[int, int],
+        *,
+        fit: Fit = DEFAULTS["fit"],
+        fill: float = DEFAULTS["fill"],
+        dtype: DType = DEFAULTS["dtype"],
+        layout: TensorLayout = DEFAULTS["layout"],
+        channels: Channels = DEFAULTS["channels"],
+        scale: float = DEFAULTS["scale"],
+        mean: PerChannel = 0,
+        std: PerChannel = 1,
+        interpolation: Interpolation = DEFAULTS["interpolation"],
+        colorimetry: str | None = None,
+        out: Any = None,
+        wait: float = DEFAULTS["wait_ns"] / 1e9,
+        max_fps: float | None = None,
+        max_batch: int = DEFAULTS["max_batch"],
+        device: int | Literal["cpu"] | None = None,
+        name: str | None = None,
+        max_held: int = DEFAULTS["max_held"],
+    ) -> None:
+        conversion = Conversion(
+            size, fit, fill, dtype, layout, channels, scale, mean, std, interpolation, colorimetry
+        )
+        self._out = None if out is None else OutTensor(out, conversion)
+        if isinstance(addresses, str | bytes | os.PathLike):
+            folder, listed = os.fsencode(addresses), []
+        else:
+            folder, listed = b"", [os.fsencode(address) for address in addresses]
+        if max_fps is not None and not number("max_fps", max_fps) > 0:
+            raise InvalidArgumentError(f"max_fps is {max_fps}. Give a number above 0, or None")
+        self._core = _native.NativeBatcher(
+            addresses=listed,
+            folder=folder,
+            tensor=conversion.native,
+            wait_ns=nanoseconds("wait", wait),
+            max_fps=float(max_fps or 0),
+            max_batch=whole("max_batch", max_batch),
+            device=self._device_index(device),
+            name=text("name", name),
+            max_held=whole("max_held", max_held),
+        )
+
+    def _device_index(self, device: int | str | None) -> int | None:
+        if device is None:
+            return self._out.device if self._out else None
+        if isinstance(device, str) and device != "cpu":
+            raise InvalidArgumentError(f'device is {device!r}. Give the index of a GPU, or "cpu"')
+        index = -1 if isinstance(device, str) else whole("device", device)
+        if self._out and self._out.device != index:
+            raise InvalidArgumentError(f"`out` is not on device {device!r}. Leave device out")
+        return index
+
+    @overload
+    def receive(self, timeout: None = None) -> Batch: ...
+    @overload
+    def receive(self, timeout: float) -> Batch | None: ...
+    def receive(self, timeout: float | None = None) -> Batch | None:
+        """The next batch, or None if `timeout` seconds pass first. None is for ever, and 0 polls.
+
+        It has the newest new frame of each ring that has one, in the order of the addresses.
+
+        Raises:
+            MaxHeldError: `max_held` frames of every ring that is there are still referenced.
+            ClosedError: The Batcher is closed.
+        """
+        for wait_ns in _waiting.slices(timeout):
+            if (batch := self._next(wait_ns)) is not None:
+                return batch
+            if self._core.has_held_ring() and self._all_held():
+                gc.collect()  # A batch in a reference cycle is not the caller's doing.
+                if problem := self._all_held():
+                    raise MaxHeldError(problem)
+        return None
+
+    def _all_held(self) -> str:
+        """Why no frame can come, if that is because the caller keeps too many. Else empty."""
+        states = {ring.state: ring.problem for ring in self.stats().values()}
+        return "" if "live" in states else states.get("held", "")
+
+    def _next(self, wait_ns: int) -> Batch | None:
+        out = self._out
+        stream = out.stream() if out else _streams.DEFAULT
+        result = self._core.next(wait_ns, out.on(stream) if out else None)
+        if messages := self._core.messages():
+            _waiting.log(messages)
+        if isinstance(result, _native.NativeBatch):
+            return Batch(result, out.tensor_of(result, stream) if out else result.tensor(None))
+        if result == Status.INTERRUPTED:
+            self._closed = True
+            raise ClosedError("The Batcher is closed")
+        return None
+
+    def fileno(self) -> int:
+        """A descriptor that is readable whenever `receive(0)` may have something to say."""
+        return self._core.fd()
+
+    def stats(self) -> dict[str, RingStats]:
+        """How each ring fares, by its address."""
+        return {fields["address"]: RingStats(**fields) for fields in self._core.stats()}
+
+    def close(self) -> None:
+        """Leaves the rings, and ends an iteration on any thread. Batches and tensors stay valid."""
+        self._core.close()

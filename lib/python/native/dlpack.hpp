@@ -1,0 +1,24 @@
+// Exports memory as DLPack capsules.
+#pragma once
+
+#include "bindings.hpp"
+
+namespace cudaring::python {
+
+/// A tensor of up to four dimensions.
+struct View {
+  std::byte* data = nullptr;
+  int device = -1;  ///< The GPU's index, or -1 for host memory.
+  nb::dlpack::dtype type;
+  int32_t rank = 0;
+  std::array<int64_t, 4> shape{};
+  std::array<int64_t, 4> strides{};  ///< In elements.
+  bool writable = false;
+  bool copied = false;
+};
+
+/// The tensor that is made from the capsule keeps `owner`. `max_version` is the argument of
+/// `__dlpack__`.
+nb::object make_capsule(nb::handle owner, const View& view, nb::handle max_version);
+
+}  // namespace cudaring::python

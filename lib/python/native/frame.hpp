@@ -1,0 +1,35 @@
+#pragma once
+
+#include "bindings.hpp"
+
+namespace cudaring::python {
+
+/// A frame, which is released when the last Python object, tensor or batch that refers to it has
+/// gone.
+class NativeFrame {
+ public:
+  explicit NativeFrame(std::shared_ptr<Frame> frame) : frame_(std::move(frame)) {}
+  NativeFrame(const NativeFrame&) = delete;
+  NativeFrame& operator=(const NativeFrame&) = delete;
+  ~NativeFrame();
+
+  /// Calls that change the frame need take_turn() first.
+  [[nodiscard]] Frame& frame() const { return *frame_; }
+
+  /// Makes threads take turns at those calls. Call it without the GIL.
+  [[nodiscard]] std::unique_lock<Mutex> take_turn();
+
+  uintptr_t read_on(uintptr_t stream, nb::handle stream_owner);
+  NativeFrame* clone(const Layout& layout, bool on_gpu, uintptr_t stream, nb::handle stream_owner);
+
+ private:
+  template <class Use>
+  void use_on(nb::handle stream_owner, Use use);
+
+  os::ForkWitness fork_;
+  std::vector<const PyObject*> kept_owners_;  // Guarded by the GIL.
+  Mutex mutex_;
+  std::shared_ptr<Frame> frame_;
+};
+
+}  // namespace cudaring::python

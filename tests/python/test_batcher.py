@@ -1,0 +1,341 @@
+"""A Batcher over rings that come, go, stall and misbehave."""
+
+import asyncio
+import logging
+import re
+import select
+import socket
+import threading
+import time
+
+import numpy as np
+import pytest
+
+from python.pictures import values_of
+from support import built, machine
+from support.peers.programs import Producer
+from support.processes import wait_until
+
+cudaring = built.package()
+
+#: Seconds, for a wait that must not be waited out.
+FOREVER = 3600
+
+
+class Cameras:
+    """Producers in this process, in one folder, and a Batcher on them."""
+
+    def __init__(self, folder, memory):
+        self.folder, self.memory = folder, memory
+        self.producers, self.batchers = {}, []
+
+    def address(self, name):
+        return str(self.folder / name)
+
+    def add(self, name, memory=None, **options):
+        self.producers[name] = cudaring.Producer(
+            self.address(name), memory=memory or self.memory, **options
+        )
+
+    def batcher(self, addresses, **options):
+        defaults = {
+            "dtype": "uint8",
+            "fit": "stretch",
+            "device": "cpu" if self.memory == "host" else None,
+        }
+        self.batchers.append(cudaring.Batcher(addresses, (8, 8), **defaults | options))
+        return self.batchers[-1]
+
+    def start(self, names, **options):
+        """A Batcher on new producers, which have all admitted it."""
+        for name in names:
+            self.add(name)
+        batcher = self.batcher([self.address(name) for name in names], **options)
+        self.wait_for(**dict.fromkeys(names, "live"))
+        return batcher
+
+    def states(self):
+        return {
+            address.rpartition("/")[2]: ring.state
+            for address, ring in self.batchers[-1].stats().items()
+        }
+
+    def wait_for(self, **states):
+        wait_until(lambda: self.states() == states, f"the states {states}")
+
+    def publish(self, shape=(16, 16), **values):
+        for name, value in values.items():
+            assert self.producers[name].publish(np.full(shape, value, np.uint8))
+
+    def read(self, batch):
+        """Each row's ring and value."""
+        rows = values_of(batch).reshape(len(batch), -1)
+        assert (rows == rows[:, :1]).all()
+        return [
+            (address.rpartition("/")[2], row[0])
+            for address, row in zip(batch.addresses, rows, strict=True)
+        ]
+
+    def receive(self):
+        return self.read(self.batchers[-1].receive(60))
+
+
+@pytest.fixture
+def cameras(request, folder):
+    result = Cameras(
+        folder, request.getfixturevalue("memory") if "memory" in request.fixturenames else "host"
+    )
+    yield result
+    for end in (*result.batchers, *result.producers.values()):
+        end.close()
+
+
+def warnings_in(caplog):
+    return [record.message for record in caplog.records if record.levelno == logging.WARNING]
+
+
+def test_a_batch_has_each_rings_newest_frame_in_the_order_of_the_addresses(cameras, memory):
+    batcher = cameras.start("cab", wait=FOREVER)
+    cameras.publish(a=1, b=2)
+    cameras.publish(a=3)
+    assert batcher.receive(0.05) is None
+    cameras.publish(c=4, shape=(9, 5, 3))
+    batch = batcher.receive(60)
+    assert batch.memory == memory
+    assert cameras.read(batch) == [("c", 4), ("a", 3), ("b", 2)]
+    assert [(frame.format, frame.sequence) for frame in batch.frames] == [
+        ("RGB", 1),
+        ("GRAY8", 2),
+        ("GRAY8", 1),
+    ]
+    assert batcher.receive(0) is None
+    ring = batcher.stats()[cameras.address("a")]
+    assert (ring.delivered, ring.dropped, ring.format, ring.width, ring.problem) == (
+        1,
+        1,
+        "GRAY8",
+        16,
+        "",
+    )
+
+
+def test_a_frame_goes_alone_once_its_wait_is_over(cameras):
+    cameras.start("ab", wait=0.02)
+    start = time.monotonic()
+    cameras.publish(b=1)
+    assert cameras.receive() == [("b", 1)]
+    assert time.monotonic() - start >= 0.02
+
+
+def test_an_absent_ring_is_not_waited_for_and_is_reported_once(cameras, caplog):
+    cameras.add("a")
+    batcher = cameras.batcher([cameras.address(name) for name in "ab"], wait=FOREVER)
+    cameras.wait_for(a="live", b="absent")
+    cameras.publish(a=1)
+    assert cameras.receive() == [("a", 1)]
+    wait_until(lambda: batcher.receive(0.05) or warnings_in(caplog), "the warning")
+    assert batcher.receive(0.5) is None
+    assert [text for text in warnings_in(caplog) if cameras.address("b") in text] == [
+        f"No producer at {cameras.address('b')}"
+    ]
+
+    cameras.add("b")
+    wait_until(lambda: cameras.states()["b"] == "live", "the ring")
+    cameras.publish(b=2, a=3)
+    assert cameras.receive() == [("a", 3), ("b", 2)]
+
+
+def test_a_folder_is_followed_as_rings_come_and_go(cameras, folder, caplog):
+    cameras.folder = folder / "later"
+    batcher = cameras.batcher(cameras.folder, wait=FOREVER)
+    wait_until(lambda: batcher.receive(0.05) or warnings_in(caplog), "the warning")
+    assert warnings_in(caplog)[0].startswith(f"No ring in {cameras.folder}")
+    cameras.add("yard")
+    cameras.add("door")
+    (cameras.folder / "notes.txt").write_text("no ring")
+    cameras.wait_for(door="live", yard="live")
+    cameras.publish(yard=1, door=2)
+    assert cameras.receive() == [("door", 2), ("yard", 1)]
+
+    cameras.producers.pop("door").close()
+    cameras.wait_for(yard="live")
+    cameras.publish(yard=3)
+    assert cameras.receive() == [("yard", 3)]
+    assert sum("door ended" in text for text in warnings_in(caplog)) == 1
+
+
+def test_one_address_is_taken_for_its_ring(cameras):
+    cameras.add("a")
+    cameras.batcher(cameras.folder / "a")
+    cameras.wait_for(a="live")
+
+
+def test_a_ring_may_change_its_size_and_send_what_cannot_be_converted(cameras, memory, caplog):
+    batcher = cameras.start("ab", wait=FOREVER)
+    for value in 1, 2, 3:
+        cameras.producers["b"].publish(cameras.producers["b"].acquire("RGB10A2_LE", 8, 8))
+        cameras.publish(a=value, shape=(value * 100, value * 50))
+        assert cameras.receive() == [("a", value)]
+        cameras.wait_for(a="live", b="unusable")
+    assert batcher.receive(0) is None
+    [warning] = warnings_in(caplog)
+    assert f"{cameras.address('b')} is in RGB10A2_LE" in warning
+
+    cameras.publish(b=4)
+    cameras.wait_for(a="live", b="live")
+    cameras.publish(a=5)
+    assert cameras.receive() == [("a", 5), ("b", 4)]
+
+
+def test_a_ring_that_refuses_is_reported_once_and_tried_again(cameras, folder, caplog):
+    cameras.add("a", max_slots=10)
+    with socket.socket(socket.AF_UNIX) as stranger:
+        stranger.bind(cameras.address("b"))
+        stranger.listen()
+        batcher = cameras.batcher(folder)
+        assert batcher.receive(2.5) is None
+        assert cameras.states() == {"a": "unusable", "b": "unusable"}
+    first, second = warnings_in(caplog)
+    assert "Out of slots" in first and "Another program" in second
+    cameras.producers["a"].close()
+    cameras.add("a")
+    cameras.wait_for(a="live", b="absent")
+
+
+@pytest.mark.parametrize("fault", ["freeze", "kill"])
+def test_a_frozen_or_killed_producer_holds_up_no_other(cameras, backend, fault, request, caplog):
+    cameras.memory = "host" if backend == "host" else "cuda"
+    other = Producer(address=cameras.address("b"), backend=backend)
+    request.addfinalizer(other.kill)
+    other.expect("listening")
+    cameras.add("a")
+    batcher = cameras.batcher(cameras.folder, wait=FOREVER)
+    other.do("wait 1", "publish 1")
+    assert batcher.receive(60).addresses == (cameras.address("b"),)
+
+    if backend in ("timeline", "event"):
+        other.do("work 30000000", "publish 1")  # The GPU is still writing this frame at the fault.
+        assert batcher.receive(0.05) is None
+    getattr(other, fault)()
+    expected = "stalled" if fault == "freeze" else "absent"
+    for value in range(5):
+        cameras.publish(a=value)
+        assert cameras.receive() == [("a", value)]
+    wait_until(lambda: cameras.states()["b"] == expected, f"the ring to be {expected}")
+    assert batcher.receive(0) is None
+    assert sum(cameras.address("b") in text for text in warnings_in(caplog)) == 1
+
+
+@pytest.mark.gpu
+def test_a_ring_in_host_memory_is_uploaded_and_one_on_a_gpu_is_not_downloaded(cameras):
+    cameras.add("a", "host")
+    cameras.add("b", "cuda")
+    batcher = cameras.batcher(cameras.folder, wait=FOREVER, device=None)
+    cameras.wait_for(a="live", b="live")
+    cameras.publish(a=1, b=2)
+    batch = batcher.receive(60)
+    assert batch.device == 0 and cameras.read(batch) == [("a", 1), ("b", 2)]
+
+    batcher = cameras.batcher(cameras.folder, wait=FOREVER, device="cpu")
+    cameras.wait_for(a="live", b="live")
+    cameras.publish(a=3, b=4)
+    assert cameras.receive() == [("a", 3)]
+    assert (
+        "is on GPU 0, and the batch is in host memory"
+        in batcher.stats()[cameras.address("b")].problem
+    )
+
+
+def test_rings_take_turns_for_the_rows(cameras):
+    cameras.start("abcde", max_batch=2, wait=FOREVER)
+    served = []
+    for _ in range(10):
+        cameras.publish(**dict.fromkeys("abcde", 1))
+        names = [name for name, _ in cameras.receive()]
+        assert len(names) == 2 and names == sorted(names)
+        served += names
+    assert sorted(served) == sorted("abcde" * 4)
+
+
+def test_max_fps_spaces_the_batches_and_each_has_the_newest_frame(cameras):
+    cameras.start("a", max_fps=10)
+    start = time.monotonic()
+    for value in 1, 3, 5:
+        cameras.publish(a=value - 1)
+        cameras.publish(a=value)
+        assert cameras.receive() == [("a", value)]
+    assert time.monotonic() - start >= 0.2
+
+
+def test_out_is_written_again_for_each_batch_and_limits_its_rows(cameras):
+    out = np.zeros((2, 3, 8, 8), np.uint8)
+    batcher = cameras.start("abc", out=out, wait=0)
+    cameras.publish(a=1, b=2, c=3)
+    assert len(batcher.receive(60)) == 2
+    assert len(batcher.receive(60)) == 1 and out[0].max() in (1, 2, 3) and (out[1] == 114).all()
+
+
+def test_a_tensor_does_not_keep_the_frames_but_a_batch_does(cameras):
+    batcher = cameras.start("a")
+    tensors, batches = [], []
+    for value in range(10):
+        cameras.publish(a=value)
+        tensors.append(np.from_dlpack(batcher.receive(60)))
+    assert [tensor.max() for tensor in tensors] == list(range(10))
+
+    with pytest.raises(cudaring.MaxHeldError, match="max_held is 4"):
+        while True:
+            cameras.publish(a=len(batches))
+            batches.append(batcher.receive())
+    assert len(batches) == 4
+    batches.pop().release()
+    assert cameras.receive() == [("a", 4)]
+
+
+def test_the_descriptor_tells_of_each_batch(cameras):
+    batcher = cameras.start("ab", max_batch=1, wait=0)
+    for value in range(20):
+        assert batcher.receive(0) is None
+        cameras.publish(a=value, b=value)
+        for _ in "ab":
+            assert select.select([batcher], [], [], 0)[0]
+            assert len(batcher.receive(0)) == 1
+    wait_until(lambda: batcher.receive(0) or not select.select([batcher], [], [], 0)[0], "quiet")
+
+
+def test_close_ends_either_kind_of_iteration(cameras):
+    async def first(batcher):
+        asyncio.get_running_loop().call_later(0.02, lambda: cameras.publish(a=7))
+        async for batch in batcher:
+            asyncio.get_running_loop().call_later(0.02, batcher.close)
+            kept = batch
+        return kept
+
+    assert cameras.read(asyncio.run(first(cameras.start("a")))) == [("a", 7)]
+    batcher = cameras.start("b")
+    threading.Timer(0.02, batcher.close).start()
+    assert list(batcher) == []
+    wait_until(lambda: not cameras.producers["b"].stats().consumers, "it to leave")
+
+
+@pytest.mark.parametrize(
+    ("addresses", "options", "text"),
+    [
+        ([], {}, "either a list of addresses or a folder"),
+        (["a", "./a"], {}, "./a is given twice"),
+        (["x" * 108], {}, "107 bytes"),
+        ([str(n) for n in range(1025)], {}, "Over the limit of 1024 rings"),
+        (str(machine.ROOT / "README.md"), {}, "README.md is a file"),
+        (["a"], {"max_batch": 0}, "max_batch has to be at least 1"),
+        (["a"], {"max_batch": 1025}, "max_batch is 1025"),
+        (["a"], {"max_fps": 0}, "max_fps is 0"),
+        (["a"], {"wait": -1}, "wait is -1"),
+        (["a"], {"max_held": 1}, "at least 2"),
+        (["a"], {"device": "cuda"}, "device is 'cuda'"),
+        (["a"], {"std": 0}, "std is 0"),
+    ],
+    ids=lambda value: value[-30:] if isinstance(value, str) else "",
+)
+def test_bad_options_are_named(addresses, options, text):
+    with pytest.raises(cudaring.Error, match=re.escape(text)):
+        cudaring.Batcher(addresses, (8, 8), **options)
