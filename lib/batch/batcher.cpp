@@ -190,15 +190,20 @@ struct Batcher::Impl {
     return std::max(waits ? first_ns + options_.wait.count() : now, earliest_ns_);
   }
 
-  /// The rings that have a frame, in order. If there are too many, those that have had a row least
-  /// lately.
-  [[nodiscard]] std::vector<FollowedRing*> choose_rings(size_t most_rows) const REQUIRES(mutex_) {
+  /// The rings that have a frame, in order. If there are too many, they go round in turn.
+  [[nodiscard]] std::vector<FollowedRing*> choose_rings(size_t most_rows) REQUIRES(mutex_) {
     std::vector<FollowedRing*> chosen;
     for (const auto& ring : rings_.all()) {
       if (ring->has_frame()) chosen.push_back(ring.get());
     }
-    while (chosen.size() > most_rows)
-      chosen.erase(std::ranges::max_element(chosen, {}, &FollowedRing::last_turn));
+    if (chosen.size() <= most_rows) return chosen;
+
+    std::vector<FollowedRing*> queue = chosen;
+    std::ranges::stable_sort(queue, {}, &FollowedRing::last_turn);
+    const uint64_t earlier_turns = turns_;
+    for (FollowedRing* const ring : std::span(queue).first(most_rows)) ring->last_turn = ++turns_;
+    std::erase_if(chosen,
+                  [&](const FollowedRing* ring) { return ring->last_turn <= earlier_turns; });
     return chosen;
   }
 
@@ -208,7 +213,7 @@ struct Batcher::Impl {
     std::vector<Frame*> frames;
     std::vector<std::string> addresses;
     for (FollowedRing* const ring : chosen) {
-      frames.push_back(owners->emplace_back(ring->take(++turns_)).get());
+      frames.push_back(owners->emplace_back(ring->take()).get());
       addresses.push_back(ring->address());
     }
     std::unique_ptr<Batch::Impl> batch =

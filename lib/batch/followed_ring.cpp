@@ -137,8 +137,7 @@ bool FollowedRing::is_expected(int64_t now_ns) const {
                                        : std::max(overdue_periods * period_ns_, least_overdue_ns));
 }
 
-std::shared_ptr<Frame> FollowedRing::take(uint64_t turn) {
-  last_turn_ = turn;
+std::shared_ptr<Frame> FollowedRing::take() {
   ++delivered_;
   return std::move(ready_);
 }

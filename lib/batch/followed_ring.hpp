@@ -44,9 +44,8 @@ class FollowedRing {
   /// Whether a batch should wait for this ring's next frame.
   [[nodiscard]] bool is_expected(int64_t now_ns) const;
 
-  /// Hands the ready frame to batch number `turn`.
-  std::shared_ptr<Frame> take(uint64_t turn);
-  [[nodiscard]] uint64_t last_turn() const { return last_turn_; }
+  /// Hands the ready frame to a batch.
+  std::shared_ptr<Frame> take();
 
   /// Tries a failed ring again when that is due, and works out its state. Gives an event if that
   /// has changed. `kernel_has_frames` tells frames that are on their way back from those the
@@ -54,6 +53,8 @@ class FollowedRing {
   std::optional<BatcherEvent> review(int64_t now_ns, bool kernel_has_frames);
 
   [[nodiscard]] Fields stats(int64_t now_ns) const;
+
+  uint64_t last_turn = 0;  ///< The Batcher counts these, when there are more frames than rows.
 
  private:
   /// What the consumer's own thread has to say.
@@ -84,7 +85,6 @@ class FollowedRing {
   int64_t pending_since_ns_ = 0;
   std::shared_ptr<Frame> ready_;
   int64_t waiting_since_ns_ = 0;
-  uint64_t last_turn_ = 0;
 
   // Of the last finished frame.
   uint64_t stream_id_ = 0;

@@ -1,7 +1,9 @@
 """Compares cudaring with nvcodec's elements, a round trip through the host, and the floor.
 
 With no GPU it compares host memory with shmsink and unixfdsink. The exit status is 1 if a trial
-fails, as one with a torn frame does. A missed target is only reported.
+fails, as one with a torn frame does. A missed target is only reported. The batch suite compares
+Batcher and to_tensor with PyTorch and OpenCV. It ignores the filters, and so they leave it out by
+default.
 """
 
 import argparse
@@ -16,7 +18,7 @@ from benchmarks.measures import Options
 from benchmarks.results import Results
 from benchmarks.runner import Runner, in_turn
 from benchmarks.suites import CONSUMERS, MEASURES, READERS, SIZES, SUITES, Case, Group, groups_of
-from benchmarks.targets import P50
+from benchmarks.targets import P50, verdicts
 from benchmarks.transports import TRANSPORTS
 from support import machine
 
@@ -49,7 +51,9 @@ def parse() -> argparse.Namespace:
     add("--spoil", type=int, default=0, metavar="N", help="damage frame N, to see the check fail")
     arguments = parser.parse_args()
     if arguments.suite is None:
-        arguments.suite = ["targets"] if arguments.quick else SUITES
+        filtered = any(getattr(arguments, name) for name in FILTERS)
+        suites = [suite for suite in SUITES if suite != "batch" or not filtered]
+        arguments.suite = ["targets"] if arguments.quick else suites
     if arguments.repeats is None:
         arguments.repeats = 1 if arguments.quick else 3
     if arguments.seconds is None:
@@ -101,9 +105,16 @@ def measure(arguments: argparse.Namespace, path: Path) -> Results:
     return results
 
 
-def main() -> int:
-    arguments = parse()
-    arguments.out.mkdir(parents=True, exist_ok=True)
+def compare_batches(arguments: argparse.Namespace) -> None:
+    from benchmarks.batch import suite  # Only this suite needs the Python package.
+
+    path = arguments.out / "batch.csv"
+    with busy_processes(arguments.load):
+        found = suite.run(not arguments.host and machine.has_gpu(), arguments.repeats, path)
+    print(report.targets_table(found), f"Wrote {path}", sep="\n\n")
+
+
+def compare_transports(arguments: argparse.Namespace) -> int:
     if arguments.replot:
         results, files = Results.load(arguments.replot), []
     else:
@@ -111,7 +122,11 @@ def main() -> int:
         with busy_processes(arguments.load):
             results = measure(arguments, files[0])
     about = "; ".join(f"{name}: {value}" for name, value in results.about.items())
-    parts = report.cases_table(results), report.troubles(results), report.targets_table(results)
+    parts = (
+        report.cases_table(results),
+        report.troubles(results),
+        report.targets_table(verdicts(results)),
+    )
     print(about, *filter(None, parts), sep="\n\n", flush=True)
     if not arguments.no_plots:
         from benchmarks import plots  # matplotlib takes a second to load.
@@ -119,6 +134,17 @@ def main() -> int:
         files += plots.draw(results, arguments.out)
     print("\nWrote", *files)
     return int(any(trial.is_failure for trial in results.trials))
+
+
+def main() -> int:
+    arguments = parse()
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    status = 0
+    if arguments.replot or set(arguments.suite) != {"batch"}:
+        status = compare_transports(arguments)
+    if not arguments.replot and "batch" in arguments.suite:
+        compare_batches(arguments)
+    return status
 
 
 if __name__ == "__main__":

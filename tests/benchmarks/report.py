@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from benchmarks.results import Results
-from benchmarks.targets import P50, verdicts
+from benchmarks.targets import P50, Verdict
 
 _COLUMNS = {
     "p99": "latency_p99_us",
@@ -40,9 +40,9 @@ def cases_table(results: Results) -> str:
     ) + _table(rows)
 
 
-def targets_table(results: Results) -> str:
+def targets_table(verdicts: Sequence[Verdict]) -> str:
     words = {True: "met", False: "MISSED", None: "not measured"}
-    rows = [[v.title, v.target, words[v.met], v.measured] for v in verdicts(results)]
+    rows = [[v.title, v.target, words[v.met] if v.target else "", v.measured] for v in verdicts]
     return _table([["Measure", "Target", "Verdict", "Median (range of the repeats)"], *rows])
 
 

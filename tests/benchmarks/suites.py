@@ -9,7 +9,7 @@ SIZES = {"720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160), "8K": (
 CONSUMERS = (1, 2, 4, 8, 16, 32)
 READERS = ("words", "kernel")
 MEASURES = ("latency", "beside-model", "rate", "blocked", "cost", "memory", "steady", "rings")
-SUITES = ("targets", "sizes", "consumers", "rings")
+SUITES = ("targets", "sizes", "consumers", "rings", "batch")
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def groups_of(suite: str, gpu: bool) -> Iterator[Group]:
     elif suite == "rings":
         # A CPU cannot verify each byte of that many frames.
         yield [Case("rings", "cudaring", consumers=4, reader="kernel" if gpu else "words")]
-    else:
+    elif suite in ("sizes", "consumers"):
         for reader in READERS:
             case = Case("latency", "", reader=reader)
             if suite == "sizes":

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.load import busy_processes
 from benchmarks.results import Results
-from support import machine
+from support import built, machine
 from support.processes import Process, wait_until
 
 Bench = Callable[[str], Process]
@@ -20,7 +20,7 @@ def bench(spawn: Callable[..., Process], folder: Path) -> Bench:
     if not machine.has_plugin() or machine.sanitizer():
         pytest.skip("needs the plugin, built with no sanitizer")
     command = [sys.executable, "-m", "benchmarks", "--host", "--quick", "--out", folder]
-    env = os.environ | {"PYTHONPATH": str(machine.ROOT / "tests")}
+    env = os.environ | {"PYTHONPATH": f"{machine.ROOT / 'tests'}:{machine.BUILD / 'lib/python'}"}
     return lambda options: spawn([*command, "--seconds", "0.05", *options.split()], env)
 
 
@@ -49,6 +49,12 @@ def test_a_torn_frame_fails_its_trial_with_either_reader(bench: Bench, folder: P
     for trial in trials:
         assert "read 1 of" in trial.status and "torn" in trial.status
         assert not trial.metrics
+
+
+def test_the_batch_suite_runs_on_host_memory(bench: Bench, folder: Path) -> None:
+    built.package()
+    assert "64 rings" in bench("--suite batch").succeeds()
+    assert "Time for each ring" in (folder / "batch.csv").read_text()
 
 
 def test_the_load_uses_the_cpu_until_it_is_told_to_end() -> None:

@@ -123,27 +123,34 @@ def test_the_appsink_consumer_rides_out_restarts(spawn, publish, address, memory
 
 
 @each_memory
-def test_decoded_video_goes_into_a_pytorch_model(launch, python_example, address, request, memory):
-    if memory == "host" and not importlib.util.find_spec("torchvision"):
+def test_decoded_cameras_feed_two_pytorch_models(launch, python_example, address, request, memory):
+    if not importlib.util.find_spec("torchvision"):
         pytest.skip("needs PyTorch and torchvision")
     if memory == "host" and not gst.has_element("avdec_h264"):
         pytest.skip("needs avdec_h264")
-    # A CPU takes long over a frame, so it gets only the first few.
-    decode, backend, least = {
-        "host": ("avdec_h264 ! identity eos-after=6 ! videoconvert", "host", 5),
-        "cuda": ("nvh264dec ! cudaconvert", "timeline", 120),
-    }[memory]
-    model = python_example("torch_model.py", "--every-frame", "--untrained")
+    decoder, backend = ("avdec_h264", "host") if memory == "host" else ("nvh264dec", "timeline")
+    clip = request.getfixturevalue("h264_clip")
+    cameras = [f"{address}/{name}" for name in ("door", "gate", "yard")]
+    model = python_example("torch_model.py", "--untrained", "--threshold=0", "--batches=10")
     producer = launch(
-        f"filesrc location={request.getfixturevalue('h264_clip')} ! h264parse ! {decode} ! "
-        f"{gst.caps(backend, 'format=RGBP')} ! "
-        + gst.sink(address, backend, "wait-for-consumers=1 sync=false")
+        " ".join(
+            f"multifilesrc location={clip} loop=true ! h264parse ! {decoder} ! "
+            "identity sleep-time=30000 ! " + gst.sink(camera, backend, "sync=false")
+            for camera in cameras
+        )
     )
-    device = "cpu" if memory == "host" else "cuda:0"
-    numbers = re.findall(rf"^frame (\d+) on {device}: .+%\)$", model.succeeds(), re.M)
-    frames, copies = gst.published(producer.succeeds())
-    assert frames >= least and copies == 0
-    assert numbers == [str(number) for number in range(1, frames + 1)]
+
+    output = model.succeeds(120)
+    assert "a batch of 3 in" in output
+    found = re.findall(r"^(\S+) frame \d+: .+, (\d+)x(\d+) at (\d+),(\d+): .+$", output, re.M)
+    assert {camera for camera, *_ in found} == set(cameras)
+    for width, height, x, y in (map(int, numbers) for _, *numbers in found):
+        assert x + width <= 1281 and y + height <= 721
+    for camera in cameras:
+        stats = built.package().query_stats(camera)
+        assert (stats.memory, stats.width) == (memory, 1280)
+        assert memory == "host" or (stats.format, stats.copies) == ("NV12", 0)
+    assert not producer.ended
 
 
 @each_memory

@@ -26,7 +26,7 @@ with cudaring.Producer(sys.argv[1], memory="host") as producer:
     with cudaring.Consumer(sys.argv[1]) as ring:
         producer.wait_for_consumers()
         producer.publish(np.full((4, 4, 3), 7, np.uint8))
-        print(cudaring.__file__, np.from_dlpack(ring.receive()).sum())
+        print(cudaring.__file__, ring.receive().to_numpy().sum())
 """
 
 
@@ -156,8 +156,15 @@ def test_pip_installs_a_wheel_built_from_the_archive(archive, tmp_path, address)
     check_package(tmp_path / "site", address)
 
 
-def test_pip_installs_from_a_git_url(repository, tmp_path, address):
-    pip(tmp_path, "install", f"git+{repository.as_uri()}", "--target", tmp_path / "site")
+def test_pip_installs_from_a_git_url_with_no_cuda_toolkit(repository, tmp_path, address):
+    command = sys.executable, "-m", "pip"
+    asks = [*command, "index", "versions", "--retries=0", "--timeout=5", "nanobind"]
+    if subprocess.run(asks, capture_output=True).returncode != 0:
+        pytest.skip("pip cannot reach an index for its build tools")
+    settings = [
+        f"--config-settings=setup-args={option}" for option in (*QUICK, f"-Dtoolkit={tmp_path}")
+    ]
+    run(*command, "install", f"git+{repository.as_uri()}", "--target", tmp_path / "site", *settings)
     check_package(tmp_path / "site", address)
 
 

@@ -202,6 +202,7 @@ def test_a_ring_that_refuses_is_reported_once_and_tried_again(cameras, folder, c
     cameras.wait_for(a="live", b="absent")
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("fault", ["freeze", "kill"])
 def test_a_frozen_or_killed_producer_holds_up_no_other(cameras, backend, fault, request, caplog):
     cameras.memory = "host" if backend == "host" else "cuda"
@@ -211,10 +212,14 @@ def test_a_frozen_or_killed_producer_holds_up_no_other(cameras, backend, fault, 
     cameras.add("a")
     batcher = cameras.batcher(cameras.folder, wait=FOREVER)
     other.do("wait 1", "publish 1")
-    assert batcher.receive(60).addresses == (cameras.address("b"),)
+    cameras.producers["a"].wait_for_consumers()
+    cameras.publish(a=9)
+    seen = set()
+    while len(seen) < 2:
+        seen.update(batcher.receive(60).addresses)
 
     if backend in ("timeline", "event"):
-        other.do("work 30000000", "publish 1")  # The GPU is still writing this frame at the fault.
+        other.do("work 10000000", "publish 1")  # The GPU is still writing this frame at the fault.
         assert batcher.receive(0.05) is None
     getattr(other, fault)()
     expected = "stalled" if fault == "freeze" else "absent"
@@ -223,7 +228,8 @@ def test_a_frozen_or_killed_producer_holds_up_no_other(cameras, backend, fault, 
         assert cameras.receive() == [("a", value)]
     wait_until(lambda: cameras.states()["b"] == expected, f"the ring to be {expected}")
     assert batcher.receive(0) is None
-    assert sum(cameras.address("b") in text for text in warnings_in(caplog)) == 1
+    word = "has stalled" if fault == "freeze" else "it died"
+    assert sum(cameras.address("b") in text and word in text for text in warnings_in(caplog)) == 1
 
 
 @pytest.mark.gpu

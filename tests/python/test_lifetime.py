@@ -14,8 +14,9 @@ def test_a_forked_child_cannot_use_its_parents_objects_or_harm_them(script):
     import os, threading, warnings
     warnings.simplefilter("ignore", DeprecationWarning)
     producer = cudaring.Producer(address, memory="host")
-    ring, idle = cudaring.Consumer(address), cudaring.Consumer(address + "-absent",
-    connection_timeout=0) producer.wait_for_consumers()
+    ring = cudaring.Consumer(address)
+    idle = cudaring.Consumer(address + "-absent", connection_timeout=0)
+    producer.wait_for_consumers()
     producer.publish(np.full((4, 4), 7, np.uint8))
     frame, slot = ring.receive(), producer.acquire("GRAY8", 4, 4)
     threading.Thread(target=idle.receive, daemon=True).start()  # It holds that consumer's lock.

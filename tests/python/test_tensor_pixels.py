@@ -1,4 +1,4 @@
-"""That to_tensor makes the right pixels: against a reference in float64, and against others' code."""
+"""That to_tensor makes the right pixels: against float64, and against others' code."""
 
 import itertools
 import random
@@ -200,17 +200,18 @@ def test_a_named_colorimetry_overrides_only_yuv_frames(frame_of):
 )
 def test_colours_agree_with_videoconvert(launch, address, folder, colorimetry):
     field = f",colorimetry={colorimetry}" if colorimetry else ""
-    convert = "videoconvert chroma-mode=none dither=none ! video/x-raw,format=RGB"
+    convert = "videoconvert chroma-mode=none dither=none ! video/x-raw,format=ARGB64"
     pipeline = launch(
-        f"videotestsrc num-buffers=1 pattern=colors ! video/x-raw,format=Y444,width=64,height=600{field} ! tee name=t "
+        f"videotestsrc num-buffers=1 pattern=colors ! "
+        f"video/x-raw,format=Y444_16LE,width=64,height=600{field} ! tee name=t "
         f"t. ! queue ! {gst.sink(address, 'host', 'wait-for-consumers=1')} "
         f"t. ! queue ! {convert} ! filesink location={folder}/rgb"
     )
     with cudaring.Consumer(address, connection_timeout=None) as ring:
         ours = ring.receive().to_numpy()
     pipeline.succeeds()
-    # videoconvert's factors have only 8 bits.
-    assert error(ours, np.fromfile(folder / "rgb", np.uint8).reshape(600, 64, 3)) <= 3
+    theirs = np.fromfile(folder / "rgb", np.uint16).reshape(600, 64, 4)[..., 1:] / 257
+    assert error(ours, theirs) <= 2
 
 
 def test_every_format_is_laid_out_as_in_gstreamer(launch, folder):

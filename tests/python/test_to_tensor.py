@@ -227,13 +227,14 @@ def test_a_forked_child_makes_its_own_batches(script):
     output = script("""
         import os
         def batch_of(address):
-            with cudaring.Producer(address, memory="host") as producer, cudaring.Consumer(address) as ring:
-                producer.wait_for_consumers()
-                producer.publish(np.full((4, 4), 7, np.uint8))
-                return cudaring.to_tensor(ring.receive(), (2, 2), dtype="uint8")
+            producer, ring = cudaring.Producer(address, memory="host"), cudaring.Consumer(address)
+            producer.wait_for_consumers()
+            producer.publish(np.full((4, 4), 7, np.uint8))
+            return cudaring.to_tensor(ring.receive(), (2, 2), dtype="uint8")
         batch, batcher = batch_of(address), cudaring.Batcher([address], (2, 2))
         if os.fork() == 0:
-            for use in (lambda: np.from_dlpack(batch)), (lambda: cudaring.to_tensor(batch.frames, (2, 2))), batcher.__next__:
+            convert = lambda: cudaring.to_tensor(batch.frames, (2, 2))
+            for use in batch.__dlpack__, convert, batcher.__next__:
                 try:
                     use()
                 except cudaring.ClosedError as error:

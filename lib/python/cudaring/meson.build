@@ -8,7 +8,7 @@ product += python.extension_module(
   '../native/module.cpp',
   '../native/producer.cpp',
   include_directories: lib_private_include,
-  dependencies: [cudaring_dep, base_headers_dep, nanobind_dep, system_libraries],
+  dependencies: [cudaring_dep, driver_dep, nanobind_dep],
   link_args: [
     # A wheel links the library in. A plugin in the same process must not bind to that copy.
     '-Wl,--exclude-libs,ALL',
