@@ -14,15 +14,15 @@ _PROGRESS: tuple[Progress, ...] = ("pending", "finished", "unfinished")
 class _Hold:
     """The frame's own reference to the native frame. Each tensor has another."""
 
-    __slots__ = ("device", "native", "private")
+    __slots__ = ("device", "frame", "private")
 
     def __init__(self, native: _native.NativeFrame, device: int, private: bool) -> None:
-        self.native: _native.NativeFrame | None = native
+        self.frame: _native.NativeFrame | None = native
         self.device = device
         self.private = private
 
     def get(self) -> _native.NativeFrame:
-        if (native := self.native) is None:
+        if (native := self.frame) is None:
             raise ClosedError("The frame has been released")
         return native
 
@@ -100,6 +100,7 @@ class Frame(Pixels):
         ) = native.describe()
         self._source = _Hold(native, device, private)
         self._layout = layout
+        self._planes = None
         self._address = address
 
     @property
@@ -140,7 +141,7 @@ class Frame(Pixels):
 
     def release(self) -> None:
         """Gives up this reference to the slot. Tensors that were made from it stay valid."""
-        self._source.native = None
+        self._source.frame = None
 
     def __enter__(self) -> Self:
         return self

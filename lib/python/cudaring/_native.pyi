@@ -9,12 +9,13 @@ batch_defaults: dict[str, Any]
 consumer_defaults: dict[str, Any]
 producer_defaults: dict[str, Any]
 
+# A Geometry of _pixels.py.
+_Geometry = tuple[int, tuple[int, ...], tuple[int, ...], int]
+
 def make_capsule(
     owner: object,
     address: int,
-    shape: tuple[int, ...],
-    strides: tuple[int, ...],
-    sample_bytes: int,
+    geometry: _Geometry,
     device: int,
     writable: bool,
     copied: bool,
@@ -48,6 +49,9 @@ class NativeFrame:
         int, str, int, int, str, int, int, int | None, int | None, int, int, int, int | None, bytes
     ]: ...
     def read_on(self, stream: int, stream_owner: object, /) -> int: ...
+    def export(
+        self, geometry: _Geometry, writable: bool, max_version: tuple[int, int], /
+    ) -> object: ...
     def clone(
         self, layout: Layout, on_gpu: bool, stream: int, stream_owner: object, /
     ) -> NativeFrame: ...

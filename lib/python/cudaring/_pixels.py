@@ -36,6 +36,8 @@ class Source(Protocol):
     cycle, and the slot would stay taken until the next garbage collection."""
 
     device: int  # -1 for host memory.
+    frame: _native.NativeFrame | None  # None for a slot, and once it is released.
+    private: bool  # Whether that frame is a copy, which may be written.
 
     def open(self, stream: _streams.Stream) -> Access: ...
     def copy(self, layout: _native.Layout, on_gpu: bool, stream: _streams.Stream) -> Access: ...
@@ -135,7 +137,18 @@ class _Exporter:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        device = self._source.device
+        source = self._source
+        # The usual case has a short way: a frame, as it is, on the default stream.
+        if (
+            source.frame
+            and copy is None
+            and dl_device is None
+            and max_version
+            and (stream is None or stream == 1)
+        ):
+            return source.frame.export(self._geometry(), source.private, max_version)
+
+        device = source.device
         named = _streams.DEFAULT if device < 0 else _streams.named(stream)
         if dl_device is not None and is_export_to_host(device, dl_device, copy):
             device, copy = -1, True
@@ -144,21 +157,12 @@ class _Exporter:
             copy = not self._geometry().is_compact()
         if copy:
             layout, geometry = self._compact()
-            owner, address, writable = self._source.copy(layout, device >= 0, named)
+            owner, address, writable = source.copy(layout, device >= 0, named)
         else:
             geometry = self._geometry()
-            owner, address, writable = self._source.open(named)
-        offset, shape, strides, sample_bytes = geometry
+            owner, address, writable = source.open(named)
         return _native.make_capsule(
-            owner,
-            address + offset,
-            shape,
-            strides,
-            sample_bytes,
-            device,
-            writable,
-            bool(copy),
-            max_version,
+            owner, address, geometry, device, writable, bool(copy), max_version
         )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
@@ -168,17 +172,17 @@ class _Exporter:
 class Plane(_Exporter):
     """One plane of a Frame or a Slot. Pass it to a framework's `from_dlpack`."""
 
-    __slots__ = ("_index", "_place")
+    __slots__ = ("_place",)
 
-    def __init__(self, source: Source, layout: _native.Layout, index: int, place: Geometry) -> None:
+    def __init__(self, source: Source, layout: _native.Layout, place: Geometry) -> None:
         self._source = source
         self._layout = layout
-        self._index = index
         self._place = place
 
     def _compact(self) -> tuple[_native.Layout, Geometry]:
         layout = self._layout.compact(_DLPACK_ALIGNMENT)
-        return layout, plane_geometries(layout)[self._index]
+        index = plane_geometries(self._layout).index(self._place)
+        return layout, plane_geometries(layout)[index]
 
     def _geometry(self) -> Geometry:
         return self._place
@@ -207,7 +211,7 @@ class Pixels(_Exporter):
 
     __slots__ = ("_planes", "format", "height", "width")
 
-    _planes: tuple[Plane, ...]  # Unset until they are asked for.
+    _planes: tuple[Plane, ...] | None  # None until they are asked for.
     format: str
     width: int
     height: int
@@ -223,10 +227,9 @@ class Pixels(_Exporter):
 
     @property
     def planes(self) -> tuple[Plane, ...]:
-        if not hasattr(self, "_planes"):
-            source, layout = self._source, self._layout
-            places = enumerate(plane_geometries(layout))
-            self._planes = tuple([Plane(source, layout, index, place) for index, place in places])
+        if self._planes is None:
+            places = plane_geometries(self._layout)
+            self._planes = tuple([Plane(self._source, self._layout, place) for place in places])
         return self._planes
 
     def _geometry(self) -> Geometry:

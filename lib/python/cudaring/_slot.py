@@ -12,6 +12,9 @@ class _Hold:
 
     __slots__ = ("device", "layout", "native", "stream", "producer")
 
+    frame: _native.NativeFrame | None = None
+    private = False
+
     def __init__(self, producer: _native.NativeProducer, layout: _native.Layout) -> None:
         self.producer = producer
         self.layout = layout
@@ -71,6 +74,7 @@ class Slot(Pixels):
     def __init__(self, producer: _native.NativeProducer, layout: _native.Layout) -> None:
         self._source = _Hold(producer, layout)
         self._layout = layout
+        self._planes = None
         self.format, self.width, self.height = layout.format, layout.width, layout.height
 
     def release(self) -> None:

@@ -69,20 +69,11 @@ nb::object wrap(Managed managed, nb::handle owner, const View& view) {
   return nb::steal(capsule);
 }
 
-nb::object export_pixels(nb::handle owner, uintptr_t address, const nb::tuple& shape,
-                         const nb::tuple& strides, uint8_t sample_bytes, int device, bool writable,
-                         bool copied, nb::handle max_version) {
-  View view{.data = reinterpret_cast<std::byte*>(address),
-            .device = device,
-            .type = {static_cast<uint8_t>(nb::dlpack::dtype_code::UInt),
-                     static_cast<uint8_t>(8 * sample_bytes), 1},
-            .rank = static_cast<int32_t>(shape.size()),
-            .writable = writable,
-            .copied = copied};
-  for (size_t i = 0; i < shape.size(); ++i) {
-    view.shape.at(i) = nb::cast<int64_t>(shape[i]);
-    view.strides.at(i) = nb::cast<int64_t>(strides[i]);
-  }
+nb::object export_pixels(nb::handle owner, uintptr_t address, const nb::tuple& geometry, int device,
+                         bool writable, bool copied, nb::handle max_version) {
+  View view = view_of(address, geometry, device);
+  view.writable = writable;
+  view.copied = copied;
   return make_capsule(owner, view, max_version);
 }
 
@@ -106,6 +97,21 @@ using Writable = Import<nb::ndarray<>>;  // Refuses a read-only tensor.
 
 }  // namespace
 
+View view_of(uintptr_t address, const nb::tuple& geometry, int device) {
+  const auto shape = nb::cast<nb::tuple>(geometry[1]);
+  const auto strides = nb::cast<nb::tuple>(geometry[2]);
+  const auto bits = static_cast<uint8_t>(8 * nb::cast<int>(geometry[3]));
+  View view{.data = reinterpret_cast<std::byte*>(address + nb::cast<size_t>(geometry[0])),
+            .device = device,
+            .type = {static_cast<uint8_t>(nb::dlpack::dtype_code::UInt), bits, 1},
+            .rank = static_cast<int32_t>(shape.size())};
+  for (size_t i = 0; i < shape.size(); ++i) {
+    view.shape.at(i) = nb::cast<int64_t>(shape[i]);
+    view.strides.at(i) = nb::cast<int64_t>(strides[i]);
+  }
+  return view;
+}
+
 nb::object make_capsule(nb::handle owner, const View& view, nb::handle max_version) {
   if (max_version.is_none() || nb::cast<int>(max_version[0]) < 1)
     return wrap(LegacyTensor{}, owner, view);
@@ -124,7 +130,7 @@ void bind_dlpack(nb::module_& module) {
       .def("describe", &Writable::describe);
 
   module.def("make_capsule", export_pixels, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+             nb::arg(), nb::arg().none());
 }
 
 }  // namespace cudaring::python

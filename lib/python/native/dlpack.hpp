@@ -17,6 +17,9 @@ struct View {
   bool copied = false;
 };
 
+/// Of pixels that start at `address`. `geometry` is a Geometry of _pixels.py.
+View view_of(uintptr_t address, const nb::tuple& geometry, int device);
+
 /// The tensor that is made from the capsule keeps `owner`. `max_version` is the argument of
 /// `__dlpack__`.
 nb::object make_capsule(nb::handle owner, const View& view, nb::handle max_version);

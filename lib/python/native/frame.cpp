@@ -1,5 +1,7 @@
 #include "frame.hpp"
 
+#include "dlpack.hpp"
+
 namespace cudaring::python {
 namespace {
 
@@ -22,6 +24,15 @@ nb::object layout_of(const NativeFrame& native, nb::object last) {
   const Layout& layout = native.frame().layout();
   return !last.is_none() && nb::cast<const Layout&>(last) == layout ? std::move(last)
                                                                     : nb::cast(Layout(layout));
+}
+
+/// read_on() for the default stream and make_capsule() in one call, since that is the usual export.
+nb::object export_frame(nb::handle self, const nb::tuple& geometry, bool writable,
+                        nb::handle max_version) {
+  auto& native = nb::cast<NativeFrame&>(self);
+  View view = view_of(native.read_on(0, nb::none()), geometry, native.frame().device());
+  view.writable = writable;
+  return make_capsule(self, view, max_version);
 }
 
 }  // namespace
@@ -78,6 +89,7 @@ void bind_frame(nb::module_& module) {
            [](const NativeFrame& native) { return static_cast<int>(native.frame().progress()); })
       .def("describe", describe)
       .def("read_on", &NativeFrame::read_on, nb::arg(), nb::arg().none())
+      .def("export", export_frame)
       .def("clone", &NativeFrame::clone, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
            nb::rv_policy::take_ownership);
 }
