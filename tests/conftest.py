@@ -16,6 +16,7 @@ from support.turns import turn
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail the GPU tests, not skip them")
+    parser.addoption("--nested", action="store_true", help="run in the GPU turn of another test")
 
 
 def pytest_generate_tests(metafunc):
@@ -66,7 +67,7 @@ def pytest_unconfigure(config):
 @pytest.fixture(autouse=True)
 def gpu_turn(request):
     """Every test takes one, since some that need no GPU use it if it is there."""
-    if not machine.has_gpu():
+    if request.config.getoption("--nested") or not machine.has_gpu():
         yield
         return
     with turn(machine.BUILD, wants_gpu_alone(request.node)):

@@ -23,8 +23,11 @@ struct Component {
 enum class Fetch : unsigned {
   bytes,
   words,  ///< 16 bits each.
-  /// NV12 and NV21: the third component follows the second, so one aligned load gets both.
-  chroma_pairs,
+  /// NV12 and NV21, where one aligned load gets both chroma samples. The second component is the
+  /// one that the first colour depends on, so that the matrix is known to have a 0 at [0][2] and
+  /// [2][1].
+  pairs,
+  swapped_pairs,  ///< The same, with the third component before the second in memory.
 };
 
 /// How one direction of the frame maps to the output. `count` pixels from `first` on are scaled to

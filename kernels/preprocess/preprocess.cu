@@ -42,7 +42,7 @@ class Reader {
     Line line;
     for (int c = 0; c < 3; ++c) {
       const Component& component = row_.components[c];
-      const unsigned index = y >> (fetch == Fetch::chroma_pairs ? c > 0 : component.y_shift);
+      const unsigned index = y >> (has_pairs ? c > 0 : component.y_shift);
       line.starts[c] = reinterpret_cast<const unsigned char*>(component.address +
                                                               1ULL * index * component.pitch);
     }
@@ -51,12 +51,12 @@ class Reader {
 
   DEVICE Colour at(const Line& line, unsigned x) const {
     float samples[3];
-    if constexpr (fetch == Fetch::chroma_pairs) {
+    if constexpr (has_pairs) {
+      constexpr int first = fetch == Fetch::pairs ? 1 : 2;
       const unsigned pair =
-          __ldg(reinterpret_cast<const unsigned short*>(line.starts[1] + (x & ~1U)));
+          __ldg(reinterpret_cast<const unsigned short*>(line.starts[first] + (x & ~1U)));
       samples[0] = biased(__ldg(line.starts[0] + x), 0);
-      samples[1] = biased(pair, 0);
-      samples[2] = biased(pair, 1);
+      for (int c = 1; c < 3; ++c) samples[c] = biased(pair, c != first);
     } else {
       for (int c = 0; c < 3; ++c) {
         const Component& component = row_.components[c > 0];
@@ -69,13 +69,18 @@ class Reader {
     Colour colour;
     for (int c = 0; c < 3; ++c) {
       float sum = offsets_[c];
-      for (int s = 0; s < 3; ++s) sum = fmaf(row_.matrix[c][s], samples[s], sum);
+      for (int s = 0; s < 3; ++s) {
+        const bool is_zero = has_pairs && ((c == 0 && s == 2) || (c == 2 && s == 1));
+        if (!is_zero) sum = fmaf(row_.matrix[c][s], samples[s], sum);
+      }
       colour.values[c] = __saturatef(sum);
     }
     return colour;
   }
 
  private:
+  static constexpr bool has_pairs = fetch == Fetch::pairs || fetch == Fetch::swapped_pairs;
+
   const Row& row_;
   float offsets_[3];
 };
@@ -98,11 +103,8 @@ DEVICE Neighbours neighbours_of(const Axis& axis, int pixel) {
           position - (shifted - 8388608.0F)};
 }
 
-DEVICE Colour blend(const Colour& a, const Colour& b, float share) {
-  Colour colour;
-  for (int c = 0; c < 3; ++c)
-    colour.values[c] = fmaf(share, b.values[c] - a.values[c], a.values[c]);
-  return colour;
+DEVICE void add(Colour& sum, float weight, const Colour& colour) {
+  for (int c = 0; c < 3; ++c) sum.values[c] = fmaf(weight, colour.values[c], sum.values[c]);
 }
 
 /// Filter::linear. Nothing branches between the loads, so that all of a tile's are in flight at
@@ -121,9 +123,12 @@ struct Linear {
 #pragma unroll
       for (int i = 0; i < tile_width; ++i) {
         const auto [left, right, share] = across[i];
-        const Colour colour =
-            blend(blend(frame.at(upper, left), frame.at(upper, right), share),
-                  blend(frame.at(lower, left), frame.at(lower, right), share), down.share);
+        const float both = share * down.share;
+        Colour colour{};
+        add(colour, (1 - down.share) - (share - both), frame.at(upper, left));
+        add(colour, share - both, frame.at(upper, right));
+        add(colour, down.share - both, frame.at(lower, left));
+        add(colour, both, frame.at(lower, right));
         if (covers(row.x, x + i) && covers(row.y, y + j)) tile[j][i] = colour;
       }
     }
@@ -140,8 +145,7 @@ struct Windowed {
       const auto line = frame.line(down.first + j);
       for (int i = 0; i < across.count; ++i) {
         const float weight = down.weight(j) * across.weight(i);
-        const Colour colour = frame.at(line, across.first + i);
-        for (int c = 0; c < 3; ++c) sum.values[c] += weight * colour.values[c];
+        add(sum, weight, frame.at(line, across.first + i));
         total += weight;
       }
     }
@@ -253,7 +257,8 @@ DEVICE void make_tile(const Output& out, const Row* rows) {
         Sampler::sample(frame, row, out.filter, x, y, tile);
       };
       switch (row.fetch) {
-        case Fetch::chroma_pairs: sample(Reader<Fetch::chroma_pairs>(row)); break;
+        case Fetch::pairs: sample(Reader<Fetch::pairs>(row)); break;
+        case Fetch::swapped_pairs: sample(Reader<Fetch::swapped_pairs>(row)); break;
         case Fetch::bytes: sample(Reader<Fetch::bytes>(row)); break;
         case Fetch::words: sample(Reader<Fetch::words>(row)); break;
       }

@@ -7,7 +7,6 @@
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "base/probe.hpp"
-#include "base/scope_exit.hpp"
 #include "batch/rows.hpp"
 
 namespace cudaring::batch {
@@ -136,7 +135,7 @@ std::unique_ptr<Batch::Impl> Converter::convert(const Request& request) {
 }
 
 void Converter::run_on_gpu(const Request& request, const preprocess::Output& output,
-                           std::span<Row> rows, const Batch::Impl& batch,
+                           std::span<Row> rows, Batch::Impl& batch,
                            const std::shared_ptr<Buffer>& buffer) {
   const cuda::Scope scope(context_);
   Stream stream = request.out ? request.out->stream : buffer->stream.get();
@@ -156,18 +155,10 @@ void Converter::run_on_gpu(const Request& request, const preprocess::Output& out
   const std::shared_ptr<Buffer> scratch =
       scratch_bytes > 0 ? scratch_->take(1, std::bit_ceil(scratch_bytes)) : nullptr;
 
-  // Whatever has been enqueued by the end of this function keeps what it uses, even after a
-  // failure.
-  ++launches_pending_;
-  const ScopeExit keep_until_done([&] {
-    std::shared_ptr<void> frames =
-        probe::removed("batch-release") ? nullptr : request.finished_frames;
-    completions_->after({&stream, 1},
-                        [self = shared_from_this(), buffer, scratch, frames]() mutable {
-                          frames.reset();
-                          --self->launches_pending_;
-                        });
-  });
+  std::shared_ptr<void> frames =
+      probe::removed("batch-release") ? nullptr : request.finished_frames;
+  batch.launch.emplace(Launch::Resources{shared_from_this(), buffer, scratch, std::move(frames)},
+                       stream);
 
   locate_rows(rows, batch, [&](size_t index) -> const std::byte* {
     Frame& frame = *request.frames[index];
@@ -184,7 +175,35 @@ void Converter::run_on_gpu(const Request& request, const preprocess::Output& out
     return frame.read_on(stream);
   });
   kernel_->launch(output, rows, scratch ? scratch->data() : nullptr, stream);
-  CUDA_CALL(cuEventRecord, buffer->written.get(), stream);
+  batch.launch->mark_end();
+}
+
+void Launch::mark_end() {
+  CUDA_CALL(cuEventRecord, resources_->buffer->written.get(), stream_);
+  marked_ = true;
+  // The batch may be released on another thread. The default stream is behind every thread's own.
+  if (stream_ == CU_STREAM_PER_THREAD) stream_ = nullptr;
+}
+
+Launch::~Launch() {
+  if (fork_.is_copy()) {
+    os::abandon(resources_);
+    return;
+  }
+  const std::shared_ptr<Converter> converter = resources_->converter;
+  if (marked_) {
+    const cuda::Scope scope(converter->context());
+    if (cuda::invoke(cuda::load_driver().cuEventQuery, resources_->buffer->written.get()) ==
+        CUDA_SUCCESS)
+      return;
+  }
+  never_throw([&] {
+    ++converter->outlasting_launches_;
+    converter->completions()->after({&stream_, 1}, [resources = std::move(resources_)] {
+      resources->frames.reset();
+      --resources->converter->outlasting_launches_;
+    });
+  });
 }
 
 }  // namespace cudaring::batch

@@ -45,12 +45,14 @@ class Converter : public std::enable_shared_from_this<Converter> {
   };
   [[nodiscard]] std::unique_ptr<Batch::Impl> convert(const Request& request);
 
-  /// Whether a kernel still has its `finished_frames`.
-  [[nodiscard]] bool has_frames() const { return launches_pending_ > 0; }
+  /// Whether a kernel still has the `finished_frames` of a batch that has been released.
+  [[nodiscard]] bool has_frames() const { return outlasting_launches_ > 0; }
 
  private:
+  friend class Launch;
+
   void run_on_gpu(const Request& request, const preprocess::Output& output,
-                  std::span<preprocess::Row> rows, const Batch::Impl& batch,
+                  std::span<preprocess::Row> rows, Batch::Impl& batch,
                   const std::shared_ptr<Buffer>& buffer);
 
   const Context context_;
@@ -59,7 +61,34 @@ class Converter : public std::enable_shared_from_this<Converter> {
   const std::shared_ptr<BufferPool> tensors_;
   const std::shared_ptr<BufferPool> scratch_;  // For long tables of rows, and for uploads.
   std::optional<preprocess::GpuKernel> kernel_;
-  std::atomic<int> launches_pending_ = 0;
+  std::atomic<int> outlasting_launches_ = 0;
+};
+
+/// Keeps what a kernel uses. A batch is mostly released long after its kernel has ended, so only
+/// then is the GPU asked, and only if the kernel still runs does a thread have to watch it.
+class Launch {
+ public:
+  struct Resources {
+    std::shared_ptr<Converter> converter;
+    std::shared_ptr<Buffer> buffer;
+    std::shared_ptr<Buffer> scratch;
+    std::shared_ptr<void> frames;
+  };
+
+  Launch(Resources resources, Stream stream)
+      : resources_(std::make_shared<Resources>(std::move(resources))), stream_(stream) {}
+  Launch(const Launch&) = delete;
+  Launch& operator=(const Launch&) = delete;
+  ~Launch();
+
+  /// Records the buffer's event, after the last of the work. Call it in the converter's context.
+  void mark_end();
+
+ private:
+  const os::ForkWitness fork_;
+  std::shared_ptr<Resources> resources_;
+  Stream stream_;
+  bool marked_ = false;  // If not, a failure has left some unknown part of the work on the stream.
 };
 
 }  // namespace cudaring::batch
@@ -100,4 +129,5 @@ struct cudaring::Batch::Impl {
   std::optional<BatchTensor> tensor;
   std::vector<std::shared_ptr<Frame>> frames;
   std::vector<std::string> addresses;
+  std::optional<batch::Launch> launch;  ///< Last, since the tensor may be what keeps its stream.
 };

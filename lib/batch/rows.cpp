@@ -172,11 +172,12 @@ Row row_for(const Frame& frame, const TensorOptions& options) {
 
   if (row.fetch == Fetch::bytes && format.planes.count == 2 &&
       (layout.planes[1].offset | layout.planes[1].stride) % 2 == 0) {
-    row.fetch = Fetch::chroma_pairs;
-    if (row.components[2].address < row.components[1].address) {
+    if (options.channels != Channels::bgr) {  // Red depends on V alone, and blue on U.
       std::swap(row.components[1], row.components[2]);
       for (auto& factors : matrix) std::swap(factors[1], factors[2]);
     }
+    row.fetch =
+        row.components[1].address < row.components[2].address ? Fetch::pairs : Fetch::swapped_pairs;
   }
   for (int c = 0; c < 3; ++c) std::ranges::copy(matrix[c], row.matrix[c]);
   place(row, options);

@@ -268,7 +268,7 @@ def test_compute_sanitizer_finds_no_stray_access(spawn):
     ]
     options = "--error-exitcode=9", "--report-api-errors=no", "--target-processes=application-only"
     run = spawn(
-        ["compute-sanitizer", *options, sys.executable, "-m", "pytest", *cases],
+        ["compute-sanitizer", *options, sys.executable, "-m", "pytest", "--nested", *cases],
         machine.environment(),
     )
     output = run.succeeds(300)

@@ -55,7 +55,7 @@ typedef struct cudaring_out_tensor {
   int32_t device; /**< The GPU's index, or CUDARING_DEVICE_HOST. */
   void* data;
   uint64_t rows;          /**< Those past the batch's length are filled with the border. */
-  cudaring_stream stream; /**< The one to write on. It must exist until the frames are released. */
+  cudaring_stream stream; /**< The one to write on. It has to outlast the batch and its frames. */
 } cudaring_out_tensor;
 
 /** A rectangle of one frame, in its pixels. These come in arrays, so the struct never grows. */

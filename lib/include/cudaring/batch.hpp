@@ -72,7 +72,7 @@ struct OutTensor {
   std::byte* data = nullptr;
   size_t rows = 0;          ///< Those past the batch's length are filled with the border.
   int device = -1;          ///< The GPU's index, or -1 for host memory.
-  Stream stream = nullptr;  ///< The one to write on. It must exist until the frames are released.
+  Stream stream = nullptr;  ///< The one to write on. It has to outlast the batch and its frames.
 };
 
 /// Two corners: (x1, y1, x2, y2).

@@ -34,8 +34,8 @@ int ReaderWait::fd() {
   return sources_.fd();
 }
 
-void ReaderWait::note_result() const {
-  if (polled_) wakeup_.signal();
+void ReaderWait::note_result() {
+  if (polled_ && !std::exchange(kept_readable_, true)) wakeup_.signal();
 }
 
 bool ReaderWait::can_nap(Need need, Deadline nap_end) const {
@@ -54,7 +54,10 @@ void ReaderWait::nap(Deadline deadline) const {
 void ReaderWait::prepare_sleep(Need need) {
   // What ended the last sleep is cleared only now, where the system calls delay no frame.
   const uint32_t ready = std::exchange(ready_sources_, 0);
-  if ((ready & wakeup_source) != 0) wakeup_.clear();
+  if ((ready & wakeup_source) != 0) {
+    wakeup_.clear();
+    kept_readable_ = false;
+  }
   if ((ready & timer_source) != 0) gpu_timer_.clear();
   if ((ready & doorbell_source) != 0 && connection_) clear_doorbell();
 

@@ -38,7 +38,7 @@ class ReaderWait {
   [[nodiscard]] int fd();
 
   /// Keeps fd() readable after a result: more frames may be queued, and no doorbell rings for them.
-  void note_result() const;
+  void note_result();
 
  private:
   [[nodiscard]] bool can_nap(Need need, Deadline nap_end) const;
@@ -59,6 +59,7 @@ class ReaderWait {
 
   std::shared_ptr<WatchedConnection> connection_;
   uint64_t connection_changes_ = 0;
+  bool kept_readable_ = false;  // By note_result(), since the wakeup was last cleared.
   uint32_t ready_sources_ = 0;  // Those that ended the last sleep, and have not been cleared yet.
 };
 

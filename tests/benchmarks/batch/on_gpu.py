@@ -1,5 +1,6 @@
 """The measures on a GPU, against PyTorch."""
 
+import itertools
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -87,6 +88,23 @@ def _from_waiting_frames(cameras: Cameras, repeats: int) -> Iterator[Verdict]:
             times = in_turns({name: timed(job, before) for name, job in jobs.items()}, repeats, 20)
             best = min("PyTorch", "torch.compile", key=lambda name: median(times[name]))
             yield ratio(title, times, best, "ours", bound)
+        yield _steps(batcher, lambda: (publish(), _take_the_gpu()))
+
+
+def _steps(batcher: cudaring.Batcher, before: Callable[[], object]) -> Verdict:
+    def trial() -> list[float]:
+        before()
+        times = [time.perf_counter()]
+        batch = batcher.receive()
+        times.append(time.perf_counter())
+        tensor = torch.from_dlpack(batch)
+        times.append(time.perf_counter())
+        _done(tensor)
+        return [1e6 * (b - a) for a, b in itertools.pairwise([*times, time.perf_counter()])]
+
+    steps = map(median, zip(*(trial() for _ in range(50)), strict=True))
+    measured = "receive {:.0f} us, from_dlpack {:.0f} us, synchronize {:.0f} us".format(*steps)
+    return Verdict("Its steps", "", measured, None)
 
 
 def _back_to_back(enqueue: Callable[[], object]) -> float:
