@@ -1,6 +1,7 @@
 #include "gst/names/names.hpp"
 
 #include <array>
+#include <mutex>
 
 #include "gst/elements.hpp"
 #include "gst/gobject/ref.hpp"

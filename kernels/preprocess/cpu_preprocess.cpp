@@ -184,9 +184,7 @@ class RowWriter {
                 [](float value) { return bfloat16_of(std::bit_cast<uint32_t>(value)); });
           break;
         case Type::uint8:
-          // NOLINTNEXTLINE(bugprone-incorrect-roundings): the value is never negative
-          store(output, index, y,
-                [](float value) { return static_cast<uint8_t>(static_cast<int>(value + 0.5F)); });
+          store(output, index, y, [](float value) { return uint8_of(value); });
           break;
       }
     }

@@ -131,6 +131,12 @@ ON_BOTH float luma_of(float red, float green, float blue) {
   return (0.299F * red) + (0.587F * green) + (0.114F * blue);
 }
 
+/// Rounds a value from 0 to 255.
+ON_BOTH unsigned char uint8_of(float value) {
+  // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is never negative, and lround() is slow
+  return static_cast<unsigned char>(static_cast<int>(value + 0.5F));
+}
+
 /// Rounds the bits of a finite float to the nearest bfloat16, with ties to even.
 ON_BOTH unsigned short bfloat16_of(unsigned bits) {
   return static_cast<unsigned short>((bits + 0x7fffU + ((bits >> 16) & 1U)) >> 16);

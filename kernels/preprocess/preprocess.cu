@@ -273,9 +273,7 @@ DEVICE void make_tile(const Output& out, const Row* rows) {
     case Type::bfloat16:
       store(out, x, y, tile, [](float value) { return bfloat16_of(__float_as_uint(value)); });
       break;
-    case Type::uint8:
-      store(out, x, y, tile, [](float value) { return static_cast<unsigned char>(value + 0.5F); });
-      break;
+    case Type::uint8: store(out, x, y, tile, [](float value) { return uint8_of(value); }); break;
   }
 }
 

@@ -39,6 +39,7 @@ BatchTensor::Impl::~Impl() {
     os::abandon(converter);
   } else if (!streams.empty() && !probe::removed("batch-reuse")) {
     never_throw([&] {
+      const Lock lock(mutex);
       converter->completions()->after(
           streams, [used = std::move(buffer), owners = std::move(stream_owners)] {});
     });

@@ -144,7 +144,8 @@ struct Batcher::Impl {
   }
 
   void poll_rings(int64_t now) REQUIRES(mutex_) {
-    const FollowedRing::Judge judge = [this](const Frame& frame) REQUIRES(mutex_) {
+    const FollowedRing::Judge judge = [this](const Frame& frame) {
+      mutex_.assume_held();
       if (!converter_) {
         const bool has_gpu = frame.memory() == Memory::cuda || !survey_gpus().gpus.empty();
         converter_ = converter_on(has_gpu ? std::max(frame.device(), 0) : -1);

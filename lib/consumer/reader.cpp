@@ -41,7 +41,10 @@ Status Reader::next(Frame& frame, Deadline deadline) {
   if (failure_) throw Error(*failure_);
   try {
     Attempt last;
-    const auto attempt = [&]() REQUIRES(reading_) { return (last = try_next(frame)).need; };
+    const auto attempt = [&] {
+      reading_.assume_held();
+      return (last = try_next(frame)).need;
+    };
     if (wait_.until(deadline, attempt)) wait_.note_result();
     return last.status;
   } catch (const Error& error) {

@@ -62,19 +62,21 @@ Status Publisher::publish(SlotRecord& slot, const FrameInfo& info, Stream stream
   ring::check_limits(info);
   if (gpu_ && !can_follow(stream)) stream = gpu_->stream();
   const Lock lock(publishing_);
-  ProducerState::NewFrame& frame = frame_;
-  const ScopeExit forget_audience([&] { frame.audience.clear(); });
+  const ScopeExit forget_audience([&audience = frame_.audience] { audience.clear(); });
 
-  const Status status = pace(state_, deadline, [&] { return state_.begin_frame(slot, frame); });
+  const Status status = pace(state_, deadline, [&] {
+    publishing_.assume_held();
+    return state_.begin_frame(slot, frame_);
+  });
   if (status != Status::ok) return status;
 
   // The signal is enqueued before the offer. CUDA cannot see that a consumer's wait depends on the
   // signal, so the wait must never be enqueued first.
   if (gpu_) signal(slot, stream);
   probe::step("producer.signalled");
-  state_.offer(frame, slot, info);
+  state_.offer(frame_, slot, info);
   probe::step("producer.offered");
-  for (const auto& peer : frame.audience) peer->doorbell.wake_consumer();
+  for (const auto& peer : frame_.audience) peer->doorbell.wake_consumer();
   probe::step("producer.published");
   return Status::ok;
 }

@@ -121,7 +121,7 @@ TEST_SUITE_END();
 
 TEST_CASE_FIXTURE(GrayRig, "a format that is unknown, or misaligned, is refused by name") {
   const auto consumer = join(consumer_options());
-  const auto refusal = [&](Layout odd) {
+  const auto refusal = [&](const Layout& odd) {
     const std::optional<Slot> slot = producer->acquire(odd);
     producer->publish(*slot);
     return error_of([&] { (void)convert(take(*consumer)); });

@@ -1,5 +1,6 @@
 // The command line of `cudaring`.
 #include <CLI/CLI.hpp>
+#include <cmath>
 
 #include "commands.hpp"
 #include "cudaring/error.hpp"
@@ -21,13 +22,15 @@ void add_seconds(CLI::App& command, const std::string& name, Target& target, std
   }
   const auto store = [name, &target](double value) {
     constexpr double longest = 1e9;
-    if (!(value > 0 && value <= longest)) {
+    if (std::isnan(value) || value <= 0 || value > longest) {
       throw CLI::ValidationError(
           fmt::format("{} needs a number of seconds above 0, not {}", name, value));
     }
     target = std::chrono::ceil<Timeout>(Seconds(value));
   };
-  command.add_option_function<double>(name, store, help)->type_name("SECONDS")->take_last();
+  command.add_option_function<double>(name, store, std::move(help))
+      ->type_name("SECONDS")
+      ->take_last();
 }
 
 int run(int count, char** words) {

@@ -16,7 +16,7 @@
 
 /// On a member: only a thread that holds this mutex may use it.
 #define GUARDED_BY(mutex) THREAD_SAFETY(guarded_by(mutex))
-/// On a function or a lambda: its caller holds this mutex.
+/// On a function: its caller holds this mutex.
 #define REQUIRES(mutex) THREAD_SAFETY(requires_capability(mutex))
 /// On a function that locks in a way that the analysis cannot follow. Say why beside it.
 #define LOCKS_UNCHECKED THREAD_SAFETY(no_thread_safety_analysis)
@@ -33,6 +33,9 @@ class THREAD_SAFETY(capability("mutex")) Mutex {
   void lock() THREAD_SAFETY(acquire_capability()) { mutex_.lock(); }
   void unlock() THREAD_SAFETY(release_capability()) { mutex_.unlock(); }
 
+  /// For a callback that runs with this held. The analysis cannot follow the call to it.
+  void assume_held() const THREAD_SAFETY(assert_capability()) {}
+
  private:
   friend class ConditionVariable;
   std::mutex mutex_;
@@ -43,6 +46,9 @@ class THREAD_SAFETY(capability("mutex")) TimedMutex {
  public:
   void lock() THREAD_SAFETY(acquire_capability()) { mutex_.lock(); }
   void unlock() THREAD_SAFETY(release_capability()) { mutex_.unlock(); }
+
+  /// For a callback that runs with this held. The analysis cannot follow the call to it.
+  void assume_held() const THREAD_SAFETY(assert_capability()) {}
 
   /// False if the deadline passed first.
   bool lock_by(Deadline deadline) THREAD_SAFETY(try_acquire_capability(true)) {
