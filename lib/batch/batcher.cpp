@@ -153,7 +153,10 @@ struct Batcher::Impl {
       return converter_->why_unusable(frame);
     };
     sources_.list_readable(rings_.all().size() + 1, readable_);
-    for (const auto& ring : rings_.all()) ring->poll(readable_, judge, now);
+    for (const auto& ring : rings_.all()) {
+      // A ring's failure is its own, unless it has come of this process's GPU context failing.
+      if (!ring->poll(readable_, judge, now) && converter_) converter_->check_context();
+    }
   }
 
   void review(int64_t now) REQUIRES(mutex_) {
@@ -217,11 +220,12 @@ struct Batcher::Impl {
       frames.push_back(owners->emplace_back(ring->take()).get());
       addresses.push_back(ring->address());
     }
+    const size_t connected = std::ranges::count_if(rings_.all(), &FollowedRing::is_connected);
     std::unique_ptr<Batch::Impl> batch =
         converter_->convert({.frames = frames,
                              .options = options_.tensor,
                              .out = out,
-                             .capacity = std::min(most_rows, rings_.all().size()),
+                             .capacity = std::min(most_rows, connected),
                              .finished_frames = owners});
     batch->frames = *owners;
     batch->addresses = std::move(addresses);

@@ -19,7 +19,7 @@ struct Buffer {
   std::unique_ptr<memory::Block> block;  ///< Null if it has no bytes.
 
   // These two are null on host memory. With a stream for each batch, one that waits for a stalled
-  // camera holds up no other.
+  // camera holds up no other batch.
   std::shared_ptr<CUstream_st> stream;
   cuda::OwnedEvent written;
 };

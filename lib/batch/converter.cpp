@@ -94,6 +94,12 @@ std::shared_ptr<Converter> Converter::shared(const Context& context) {
   return converter;
 }
 
+void Converter::check_context() const {
+  if (!context_.handle) return;
+  const cuda::Scope scope(context_);
+  (void)CUDA_READY(cuStreamQuery, cuda::make_stream(context_).get());
+}
+
 std::string Converter::why_unusable(const Frame& frame) const {
   if (frame.memory() == Memory::cuda && frame.device() != device_) {
     return fmt::format("is on GPU {}, and the batch is {}. Make a batch for each device",
@@ -160,6 +166,9 @@ void Converter::run_on_gpu(const Request& request, const preprocess::Output& out
   batch.launch.emplace(Launch::Resources{shared_from_this(), buffer, scratch, std::move(frames)},
                        stream);
 
+  // A clone may be written, so the kernel goes between the earlier and the later work on its
+  // streams.
+  std::vector<Stream> writers;
   locate_rows(rows, batch, [&](size_t index) -> const std::byte* {
     Frame& frame = *request.frames[index];
     if (frame.memory() == Memory::host) {
@@ -171,18 +180,23 @@ void Converter::run_on_gpu(const Request& request, const preprocess::Output& out
       return target;
     }
     if (request.finished_frames) return frame.unordered_data();
+    for (Stream writer : frame.write_streams()) {
+      if (cuda::same_stream(writer, stream) || cuda::is_captured(writer)) continue;
+      CUDA_CALL(cuEventRecord, buffer->written.get(), writer);
+      CUDA_CALL(cuStreamWaitEvent, stream, buffer->written.get(), 0);
+      writers.push_back(writer);
+    }
     frame.keep_until_released(buffer->stream);
     return frame.read_on(stream);
   });
   kernel_->launch(output, rows, scratch ? scratch->data() : nullptr, stream);
   batch.launch->mark_end();
+  for (Stream writer : writers) CUDA_CALL(cuStreamWaitEvent, writer, buffer->written.get(), 0);
 }
 
 void Launch::mark_end() {
   CUDA_CALL(cuEventRecord, resources_->buffer->written.get(), stream_);
   marked_ = true;
-  // The batch may be released on another thread. The default stream is behind every thread's own.
-  if (stream_ == CU_STREAM_PER_THREAD) stream_ = nullptr;
 }
 
 Launch::~Launch() {
@@ -193,9 +207,15 @@ Launch::~Launch() {
   const std::shared_ptr<Converter> converter = resources_->converter;
   if (marked_) {
     const cuda::Scope scope(converter->context());
-    if (cuda::invoke(cuda::load_driver().cuEventQuery, resources_->buffer->written.get()) ==
-        CUDA_SUCCESS)
-      return;
+    const cuda::Driver& driver = cuda::load_driver();
+    const Buffer& buffer = *resources_->buffer;
+    if (cuda::invoke(driver.cuEventQuery, buffer.written.get()) == CUDA_SUCCESS) return;
+    // The caller's stream may have a whole model's work behind the kernel. The buffer's own has
+    // none.
+    if (cuda::invoke(driver.cuStreamWaitEvent, buffer.stream.get(), buffer.written.get(), 0U) ==
+        CUDA_SUCCESS) {
+      stream_ = buffer.stream.get();
+    }
   }
   never_throw([&] {
     ++converter->outlasting_launches_;

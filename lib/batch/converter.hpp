@@ -29,6 +29,9 @@ class Converter : public std::enable_shared_from_this<Converter> {
     return completions_;
   }
 
+  /// Throws if the CUDA context has failed.
+  void check_context() const;
+
   /// Why this cannot convert that frame, to follow its name in a sentence. Empty if it can.
   [[nodiscard]] std::string why_unusable(const Frame& frame) const;
 

@@ -1,8 +1,10 @@
 #include "batch/followed_ring.hpp"
 
 #include <algorithm>
+#include <cerrno>
 
 #include "base/enum_names.hpp"
+#include "os/address.hpp"
 
 namespace cudaring::batch {
 namespace {
@@ -30,9 +32,10 @@ constexpr int64_t longest_poll_ns = in_ns(50ms);
 
 }  // namespace
 
-FollowedRing::FollowedRing(std::string address, ConsumerOptions options,
+FollowedRing::FollowedRing(std::string address, bool in_folder, ConsumerOptions options,
                            const os::ReadySet& sources, int64_t now_ns)
     : address_(std::move(address)),
+      in_folder_(in_folder),
       options_(std::move(options)),
       sources_(sources),
       created_ns_(now_ns) {
@@ -48,6 +51,7 @@ FollowedRing::FollowedRing(std::string address, ConsumerOptions options,
 void FollowedRing::open(int64_t now_ns) {
   tried_ns_ = now_ns;
   try {
+    if (is_dead()) return failure_.clear();
     fd_ = consumer_.emplace(options_).fd();
     listen(true);
   } catch (const Error& error) {
@@ -55,10 +59,20 @@ void FollowedRing::open(int64_t now_ns) {
   }
 }
 
-void FollowedRing::give_up(const Error& error, int64_t now_ns) {
+/// Whether this is a folder's socket on which nobody listens. Killed producers leave those behind,
+/// so they must not cost a consumer's thread and descriptors each.
+bool FollowedRing::is_dead() const {
+  return in_folder_ && os::Address(options_.address).connect(os::Socket::open()) == ECONNREFUSED;
+}
+
+void FollowedRing::close() {
   listen(false);
   pending_.release();
   consumer_.reset();
+}
+
+void FollowedRing::give_up(const Error& error, int64_t now_ns) {
+  close();
   failure_ = error.what();
   tried_ns_ = now_ns;
 }
@@ -69,28 +83,34 @@ void FollowedRing::listen(bool wanted) {
   listening_ = wanted;
 }
 
-void FollowedRing::poll(std::span<const uint32_t> readable, const Judge& judge, int64_t now_ns) {
-  if (!consumer_) return;
+bool FollowedRing::poll(std::span<const uint32_t> readable, const Judge& judge, int64_t now_ns) {
+  if (!consumer_) return true;
   try {
-    if (!pending_) {
-      if (!std::ranges::binary_search(readable, fd_) || consumer_->next(pending_, 0s) != Status::ok)
-        return;
+    // Newer frames may have come while one was pending, and the descriptor was not listened to.
+    const bool may_have_more =
+        pending_ ? settle(judge, now_ns) : std::ranges::binary_search(readable, fd_);
+    if (may_have_more && consumer_->next(pending_, 0s) == Status::ok) {
       pending_since_ns_ = now_ns;
+      settle(judge, now_ns);
     }
-    const Progress progress = pending_.progress();
-    if (progress == Progress::finished) accept(judge, now_ns);
-    if (progress == Progress::unfinished) {
-      pending_.release();
-      ++dropped_;
-    }
-    // The consumer holds the next frame back while this one is pending, and its descriptor would
-    // spin.
-    listen(progress != Progress::pending);
+    // The consumer holds the next frame back while one is pending, and its descriptor would spin.
+    listen(!pending_);
+    return true;
   } catch (const Error& error) {
     give_up(error, now_ns);
-    if (error.code() == ErrorCode::cuda)
-      throw;  // That is this process's fault, and not the ring's.
+    return false;
   }
+}
+
+/// Deals with the pending frame. False if it is still being written.
+bool FollowedRing::settle(const Judge& judge, int64_t now_ns) {
+  const Progress progress = pending_.progress();
+  if (progress == Progress::finished) accept(judge, now_ns);
+  if (progress == Progress::unfinished) {
+    pending_.release();
+    ++dropped_;
+  }
+  return progress != Progress::pending;
 }
 
 /// Makes the pending frame, which is finished, the ready one.
@@ -168,8 +188,14 @@ std::pair<RingState, std::string> FollowedRing::diagnose(int64_t now_ns,
 }
 
 std::optional<BatcherEvent> FollowedRing::review(int64_t now_ns, bool kernel_has_frames) {
-  if (now_ns - tried_ns_ >= retry_ns) {
-    consumer_ ? failure_.clear() : open(now_ns);  // A refusal comes at once, so none is coming.
+  const bool tried_long_ago = now_ns - tried_ns_ >= retry_ns;
+  if (consumer_ && tried_long_ago) {
+    failure_.clear();  // A refusal comes at once, so none is coming.
+    // open() makes a new consumer once somebody listens again.
+    if (in_folder_ && !news_.connected && !pending_ && now_ns - news_.changed_ns >= retry_ns)
+      close();
+  } else if (!consumer_ && (tried_long_ago || failure_.empty())) {
+    open(now_ns);
   }
   if (!news_.connected) rejection_.clear();
   std::tie(state_, problem_) = diagnose(now_ns, kernel_has_frames);

@@ -22,8 +22,8 @@ class FollowedRing {
 
   /// `address` is what the application calls the ring. While a new frame is welcome, the ring's
   /// descriptor is in `sources`, with its own number as its tag.
-  FollowedRing(std::string address, ConsumerOptions options, const os::ReadySet& sources,
-               int64_t now_ns);
+  FollowedRing(std::string address, bool in_folder, ConsumerOptions options,
+               const os::ReadySet& sources, int64_t now_ns);
   FollowedRing(const FollowedRing&) = delete;
   FollowedRing& operator=(const FollowedRing&) = delete;
   ~FollowedRing() { listen(false); }
@@ -32,7 +32,8 @@ class FollowedRing {
   [[nodiscard]] bool is_connected() const { return news_.connected; }
 
   /// Takes what has come. `readable` has the tags of the readable sources, in rising order.
-  void poll(std::span<const uint32_t> readable, const Judge& judge, int64_t now_ns);
+  /// False if the ring has just failed.
+  bool poll(std::span<const uint32_t> readable, const Judge& judge, int64_t now_ns);
 
   /// When to poll again, even if nothing is readable. It is INT64_MAX unless the GPU is writing a
   /// frame.
@@ -66,6 +67,9 @@ class FollowedRing {
   };
 
   void open(int64_t now_ns);
+  [[nodiscard]] bool is_dead() const;
+  void close();
+  bool settle(const Judge& judge, int64_t now_ns);
   void give_up(const Error& error, int64_t now_ns);
   void listen(bool wanted);
   void accept(const Judge& judge, int64_t now_ns);
@@ -73,10 +77,11 @@ class FollowedRing {
                                                            bool kernel_has_frames) const;
 
   const std::string address_;
+  const bool in_folder_;
   ConsumerOptions options_;
   const os::ReadySet& sources_;
   News news_;
-  std::optional<Consumer> consumer_;  // Empty from a failure until the next try.
+  std::optional<Consumer> consumer_;  // Empty after a failure, and while the socket is dead.
   int fd_ = -1;
   bool listening_ = false;
   int64_t tried_ns_ = 0;  // When the consumer was made, or failed.

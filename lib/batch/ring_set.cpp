@@ -16,8 +16,9 @@ namespace fs = std::filesystem;
 constexpr Timeout empty_folder_grace = std::chrono::seconds(1);
 
 ConsumerOptions options_for_each_ring(const BatcherOptions& options) {
-  if (options.max_held < 2) {
-    fail(ErrorCode::invalid_argument, "max_held is {}, and a Batcher needs at least 2",
+  // One for the last batch, one for the newest frame, and one for the frame that replaces that.
+  if (options.max_held < 3) {
+    fail(ErrorCode::invalid_argument, "max_held is {}, and a Batcher needs at least 3",
          options.max_held);
   }
   return ring::completed(ConsumerOptions{.name = options.name,
@@ -57,7 +58,8 @@ std::unique_ptr<FollowedRing> RingSet::follow(const std::string& address, int64_
   // A ring may be tried again after the application has changed its working folder.
   const std::string absolute = start_folder_ / address;
   options.address = absolute.size() <= limits::address_bytes ? absolute : address;
-  return std::make_unique<FollowedRing>(address, std::move(options), sources_, now_ns);
+  return std::make_unique<FollowedRing>(address, !folder_.empty(), std::move(options), sources_,
+                                        now_ns);
 }
 
 /// Their addresses, sorted.

@@ -168,6 +168,10 @@ std::byte* Frame::write_on(Stream stream) {
   return impl().slot->block->data();
 }
 
+std::span<const Stream> Frame::write_streams() const {
+  return impl().is_clone() ? impl().streams : std::span<const Stream>();
+}
+
 void Frame::copy_to(std::span<const PlaneData> target, Memory target_memory, Stream stream) {
   const consumer::Copier& copier = *with_pixels(impl()).copier();
   if (target_memory == Memory::host) stream = copier.outside_captures(stream);

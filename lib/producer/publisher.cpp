@@ -62,7 +62,10 @@ Status Publisher::publish(SlotRecord& slot, const FrameInfo& info, Stream stream
   ring::check_limits(info);
   if (gpu_ && !can_follow(stream)) stream = gpu_->stream();
   const Lock lock(publishing_);
-  const ScopeExit forget_audience([&audience = frame_.audience] { audience.clear(); });
+  const ScopeExit forget_audience([this] {
+    publishing_.assume_held();
+    frame_.audience.clear();
+  });
 
   const Status status = pace(state_, deadline, [&] {
     publishing_.assume_held();

@@ -226,6 +226,34 @@ TEST_CASE_FIXTURE(
   CHECK(shows(next(batcher), 2));
 }
 
+TEST_CASE_FIXTURE(GrayRig, "a batcher looks past a frame that was pending when it last looked") {
+  Batcher batcher(batcher_options({address}));
+  REQUIRE(producer->wait_for_consumers(1, patience) == Status::ok);
+  publish(1);
+  REQUIRE(shows(next(batcher), 1));
+  work_before_write = long_work;
+  publish(2);
+  Batch none;
+  REQUIRE(batcher.next(none, 0s) == Status::timeout);
+  work_before_write = 0s;
+  publish(3);
+  producer->synchronize();
+  CHECK(shows(next(batcher), 3));
+}
+
+TEST_CASE_FIXTURE(GrayRig, "to_tensor reads a clone between the writes before and after it") {
+  const auto consumer = join(consumer_options());
+  publish(1);
+  Frame clone = take(*consumer).clone(reading.get());
+  REQUIRE(shows(to_tensor(std::array{&clone}, options), 1));
+
+  pattern->work(long_work, reading.get());
+  pattern->fill(clone.write_on(reading.get()), clone.layout(), 2, reading.get());
+  const Batch batch = to_tensor(std::array{&clone}, options);
+  pattern->fill(clone.write_on(reading.get()), clone.layout(), 3, reading.get());
+  CHECK(shows(batch, 2));
+}
+
 TEST_SUITE_END();
 
 }  // namespace cudaring::test

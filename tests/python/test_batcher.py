@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import re
 import select
 import socket
@@ -162,6 +163,39 @@ def test_a_folder_is_followed_as_rings_come_and_go(cameras, folder, caplog):
     cameras.publish(yard=3)
     assert cameras.receive() == [("yard", 3)]
     assert sum("door ended" in text for text in warnings_in(caplog)) == 1
+
+
+def test_dead_sockets_in_a_folder_cost_no_thread_and_may_come_back(cameras, folder):
+    def threads():
+        return len(os.listdir("/proc/self/task"))
+
+    for number in range(50):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as dead:
+            dead.bind(cameras.address(str(number)))
+    before = threads()
+    cameras.batcher(folder)
+    assert set(cameras.states().values()) == {"absent"} and threads() <= before
+
+    cameras.add("7")
+    wait_until(lambda: cameras.states()["7"] == "live", "the ring")
+    os.link(cameras.address("7"), folder / ".kept")
+    cameras.producers.pop("7").close()
+    os.rename(folder / ".kept", cameras.address("7"))  # As if the producer had been killed.
+    wait_until(
+        lambda: cameras.states()["7"] == "absent" and threads() <= before, "its thread to end"
+    )
+
+
+@pytest.mark.gpu
+def test_a_ring_whose_events_cannot_be_opened_harms_no_other(cameras):
+    cameras.memory = "cuda"
+    cameras.add("a")
+    cameras.add("b", sync_mode="event")  # That needs two processes.
+    cameras.batcher(cameras.folder, wait=FOREVER)
+    cameras.wait_for(a="live", b="live")
+    cameras.publish(a=1, b=2)
+    assert cameras.receive() == [("a", 1)]
+    assert cameras.states()["b"] == "unusable"
 
 
 def test_one_address_is_taken_for_its_ring(cameras):
@@ -336,8 +370,9 @@ def test_close_ends_either_kind_of_iteration(cameras):
         (["a"], {"max_batch": 1025}, "max_batch is 1025"),
         (["a"], {"max_fps": 0}, "max_fps is 0"),
         (["a"], {"wait": -1}, "wait is -1"),
-        (["a"], {"max_held": 1}, "at least 2"),
+        (["a"], {"max_held": 2}, "at least 3"),
         (["a"], {"device": "cuda"}, "device is 'cuda'"),
+        (["a"], {"out": np.zeros((0, 3, 8, 8), np.float32)}, "`out` has no rows"),
         (["a"], {"std": 0}, "std is 0"),
     ],
     ids=lambda value: value[-30:] if isinstance(value, str) else "",

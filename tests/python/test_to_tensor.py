@@ -63,7 +63,7 @@ def test_boxes_map_back_to_the_frame(frame):
         given = np.array(boxes, dtype)
         assert batch.to_source(0, given).tolist() == [[4, 0, 12, 8, 7], [0, 0, 64, 32, 8]]
         assert given.tolist() == boxes
-    assert batch.to_source(0, np.empty((0, 4))).shape == (0, 4)
+    assert batch.to_source(0, np.array([])).shape == (0, 4)
     for row, wrong, text in (
         (2, boxes, "no row 2"),
         (0, [1, 2, 3, 4], "A box is 1"),
@@ -204,6 +204,10 @@ def test_bad_input_is_named(frame, options, text):
     [
         ({"frames": [np.zeros((4, 4))]}, "takes Frames"),
         ({"regions": [Region("", 0, 0, 1, 1)]}, "a list of cudaring.Region for each frame"),
+        (
+            {"regions": [[Region("", None, 0, 1, 1)]]},
+            "Region 0 of frame 0 has to be made of numbers",
+        ),
         ({"out": [0]}, "`out` is a list"),
         ({"fill": "gray"}, "fill has to be a number"),
     ],

@@ -193,6 +193,8 @@ def _map_box(source_map: _SourceMap, box: Any) -> tuple[float, ...]:
 
 
 def _map_array(source_map: _SourceMap, boxes: Any) -> Any:
+    if tuple(boxes.shape) == (0,):  # What an array of an empty list looks like.
+        boxes = boxes.reshape(0, 4)
     if not boxes.shape or boxes.shape[-1] < 4:
         raise InvalidArgumentError(
             f"The boxes have the shape {tuple(boxes.shape)}. Give rows of (x1, y1, x2, y2)"

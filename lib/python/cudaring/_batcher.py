@@ -74,6 +74,8 @@ class Batcher(Receiver[Batch]):
             size, fit, fill, dtype, layout, channels, scale, mean, std, interpolation, colorimetry
         )
         self._out = None if out is None else OutTensor(out, conversion)
+        if self._out and self._out.rows == 0:
+            raise InvalidArgumentError("`out` has no rows")
         if isinstance(addresses, str | bytes | os.PathLike):
             folder, listed = os.fsencode(addresses), []
         else:

@@ -122,7 +122,7 @@ class OutTensor:
                     f"`out` is not contiguous: its strides are {tuple(strides)}"
                 )
             step *= size
-        self._rows = shape[0]
+        self.rows = shape[0]
 
     def stream(self) -> _streams.Stream:
         """The one that its framework is using now."""
@@ -130,7 +130,7 @@ class OutTensor:
 
     def on(self, stream: _streams.Stream) -> tuple[int, int, int, int]:
         """The native module's argument."""
-        return self._address, self._rows, self.device, stream.handle
+        return self._address, self.rows, self.device, stream.handle
 
     def tensor_of(
         self, batch: _native.NativeBatch, stream: _streams.Stream

@@ -127,7 +127,11 @@ std::vector<std::vector<Region>> regions_of(const std::vector<std::vector<nb::tu
     result[i].reserve(lists[i].size());
     for (const nb::tuple& region : lists[i]) {
       const auto number = [&](size_t index) {
-        return static_cast<double>(nb::float_(nb::handle(region[index])));
+        double value = 0;
+        if (nb::try_cast(region[index], value)) return value;
+        const std::string text =
+            fmt::format("Region {} of frame {} has to be made of numbers", result[i].size(), i);
+        throw nb::type_error(text.c_str());
       };
       result[i].push_back(
           {nb::str(nb::handle(region[0])).c_str(), number(1), number(2), number(3), number(4)});
@@ -184,6 +188,7 @@ void construct_batcher(NativeBatcher* self, const std::vector<nb::bytes>& addres
   BatcherOptions options{{},     to_text(folder), tensor,  to_timeout(wait_ns), max_fps, max_batch,
                          device, std::move(name), max_held};
   std::ranges::transform(addresses, std::back_inserter(options.addresses), to_text);
+  const WithoutGil unlocked;  // It may have to make a CUDA context.
   new (self) NativeBatcher(std::move(options));
 }
 
