@@ -189,6 +189,13 @@ bool has_pattern(const Ref<GstSample>& sample, bool use_meta) {
   return !pattern->torn(0);
 }
 
+void let_pass(const Pipeline& consumer, GstClockTime time) {
+  const auto now = [&] { return gst_element_get_current_running_time(consumer["source"]); };
+  EXPECT(eventually([&] { return GST_CLOCK_TIME_IS_VALID(now()); }));
+  const GstClockTime until = now() + time;
+  EXPECT(eventually([&] { return now() > until; }));
+}
+
 GstClockTime running_time(const Ref<GstSample>& sample) {
   return gst_segment_to_running_time(gst_sample_get_segment(sample.get()), GST_FORMAT_TIME,
                                      buffer_in(sample)->pts);

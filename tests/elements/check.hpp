@@ -100,6 +100,8 @@ std::string video(const std::string& fields);
 
 GstVideoInfo info_of(const std::string& fields);
 
+inline constexpr GstClockTime frame_ns = 20 * GST_MSECOND;
+
 /// Frame `number` of the pattern in system memory, laid out as `info` says, 20 ms long.
 Ref<GstBuffer> pattern_buffer(uint64_t number, const GstVideoInfo& info = info_of(Ring::small));
 
@@ -112,6 +114,9 @@ inline GstBuffer* buffer_in(const Ref<GstSample>& sample) {
 }
 
 GstClockTime running_time(const Ref<GstSample>& sample);
+
+/// Waits until the running time of the element "source" has gone on by that much.
+void let_pass(const Pipeline& consumer, GstClockTime time);
 
 /// Calls `visit` for what passes the pad, on the streaming thread.
 void watch(GstElement* element, const char* pad, int types,

@@ -4,8 +4,6 @@
 namespace cudaring::test {
 namespace {
 
-constexpr GstClockTime frame_ns = 20 * GST_MSECOND;
-
 std::string recorder(const Ring& ring, const std::string& options) {
   return ring.source(options) + " ! videoconvert ! x264enc speed-preset=superfast ! mp4mux ! " +
          "filesink location=" + ring.folder / "out.mp4";
@@ -20,13 +18,6 @@ void expect_recording(const Ring& ring, size_t frames) {
     EXPECT_EQ(buffer_in(packets[i])->dts - buffer_in(packets[i - 1])->dts, frame_ns);
   }
   EXPECT_EQ(Pipeline(demux + "avdec_h264 ! appsink name=out sync=false").pull_all().size(), frames);
-}
-
-void let_pass(const Pipeline& consumer, GstClockTime time) {
-  const auto now = [&] { return gst_element_get_current_running_time(consumer["source"]); };
-  EXPECT(eventually([&] { return GST_CLOCK_TIME_IS_VALID(now()); }));
-  const GstClockTime until = now() + time;
-  EXPECT(eventually([&] { return now() > until; }));
 }
 
 }  // namespace

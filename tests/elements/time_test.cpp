@@ -6,7 +6,6 @@
 namespace cudaring::test {
 namespace {
 
-constexpr GstClockTime frame_ns = 20 * GST_MSECOND;
 constexpr GstClockTime six_hours = 6 * 3600 * GST_SECOND;
 const std::string modes[] = {"timestamp-mode=clock", "timestamp-mode=original"};
 
@@ -49,11 +48,6 @@ class Follower {
 std::string player(const Ring& ring, const std::string& source = "", const std::string& sink = "") {
   return "videotestsrc " + source + " ! video/x-raw," + Ring::small + " !" +
          ring.sink("sync=true " + sink);
-}
-
-void let_pass(const Pipeline& consumer, GstClockTime time) {
-  const GstClockTime until = now_in(consumer) + time;
-  EXPECT(eventually([&] { return now_in(consumer) > until; }));
 }
 
 void let_it_wait(const Pipeline& producer) {

@@ -6,9 +6,6 @@
 namespace cudaring::test {
 namespace {
 
-/// Far longer than any call takes, so that "still running" is no race.
-constexpr auto long_work = 400ms;
-
 /// A ring of gray frames, whose batches are those frames byte for byte, so that the pattern checks
 /// them.
 struct GrayRig : Rig {

@@ -4,9 +4,6 @@
 namespace cudaring::test {
 namespace {
 
-/// Far longer than any call takes, so that "still running" is no race.
-constexpr auto long_work = 400ms;
-
 bool busy(const Context& context, Stream stream) {
   const cuda::Scope scope(context);
   return !CUDA_READY(cuStreamQuery, stream);

@@ -15,6 +15,9 @@
 
 namespace cudaring::test {
 
+/// Far longer than any call takes, so that "still running" is no race.
+inline constexpr auto long_work = 400ms;
+
 class Rig {
  public:
   Rig();
