@@ -53,17 +53,15 @@ class Reader {
     float samples[3];
     if constexpr (has_pairs) {
       constexpr int first = fetch == Fetch::pairs ? 1 : 2;
-      const unsigned pair =
-          __ldg(reinterpret_cast<const unsigned short*>(line.starts[first] + (x & ~1U)));
-      samples[0] = biased(__ldg(line.starts[0] + x), 0);
+      const unsigned pair = __ldg(address_of<unsigned short>(line, first, x / 2));
+      samples[0] = biased(__ldg(address_of<unsigned char>(line, 0, x)), 0);
       for (int c = 1; c < 3; ++c) samples[c] = biased(pair, c != first);
     } else {
       for (int c = 0; c < 3; ++c) {
-        const Component& component = row_.components[c > 0];
-        const unsigned char* const sample =
-            line.starts[c] + (x >> component.x_shift) * component.step;
-        samples[c] = fetch == Fetch::bytes ? biased(__ldg(sample), 0)
-                                           : __ldg(reinterpret_cast<const unsigned short*>(sample));
+        const unsigned index = x >> row_.components[c > 0].x_shift;
+        samples[c] = fetch == Fetch::bytes
+                         ? biased(__ldg(address_of<unsigned char>(line, c, index)), 0)
+                         : __ldg(address_of<unsigned short>(line, c, index));
       }
     }
     Colour colour;
@@ -80,6 +78,12 @@ class Reader {
 
  private:
   static constexpr bool has_pairs = fetch == Fetch::pairs || fetch == Fetch::swapped_pairs;
+
+  template <class Sample>
+  DEVICE const Sample* address_of(const Line& line, int c, unsigned index) const {
+    return reinterpret_cast<const Sample*>(line.starts[c] +
+                                           1ULL * index * row_.components[c > 0].step);
+  }
 
   const Row& row_;
   float offsets_[3];
@@ -279,21 +283,23 @@ DEVICE void make_tile(const Output& out, const Row* rows) {
 
 }  // namespace
 
-#define KERNEL extern "C" __global__ __launch_bounds__(block_width* block_height) void
+// `blocks` is how many have to fit on a multiprocessor at once, which caps the registers.
+#define KERNEL(blocks) \
+  extern "C" __global__ __launch_bounds__(block_width* block_height, blocks) void
 
-KERNEL linear_inline(const Output out, const InlineRows table) {
+KERNEL(8) linear_inline(const Output out, const InlineRows table) {
   make_tile<Linear>(out, table.rows);
 }
 
-KERNEL linear_table(const Output out, const Row* __restrict__ rows) {
+KERNEL(5) linear_table(const Output out, const Row* __restrict__ rows) {
   make_tile<Linear>(out, rows);
 }
 
-KERNEL windowed_inline(const Output out, const InlineRows table) {
+KERNEL(5) windowed_inline(const Output out, const InlineRows table) {
   make_tile<Windowed>(out, table.rows);
 }
 
-KERNEL windowed_table(const Output out, const Row* __restrict__ rows) {
+KERNEL(5) windowed_table(const Output out, const Row* __restrict__ rows) {
   make_tile<Windowed>(out, rows);
 }
 

@@ -53,7 +53,10 @@ def test_pixels_are_exact_on_busy_streams(peer, writer, way, sync_mode, readers)
 def test_frames_tear_once_a_safeguard_is_removed(peer, safeguard, slow_frames, slow_from):
     consumer = peer("consume", framework="cupy", slow_from=slow_from, remove=safeguard)
     peer("produce", framework="cupy", frames=FRAMES, slow_frames=slow_frames)
-    assert report(consumer)["torn"]
+    if consumer.wait() == 0:
+        assert report(consumer)["torn"]
+    else:  # A slot that is released too early may also be unmapped while it is read.
+        assert safeguard == "ordered-release" and "illegal memory access" in consumer.output
 
 
 @pytest.mark.parametrize("framework", ["numpy", pytest.param("torch", marks=gpu)])
