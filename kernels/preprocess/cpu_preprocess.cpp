@@ -1,6 +1,5 @@
 // The kernel's twin. It scales each needed row of the frame across, and then blends those rows.
-// Only fetching the samples is scalar: every other loop is written so that the compiler vectorizes
-// it.
+// Only fetching the samples is scalar: the compiler vectorizes every other loop.
 #include <algorithm>
 #include <bit>
 #include <utility>

@@ -24,8 +24,7 @@ enum class Fetch : unsigned {
   bytes,
   words,  ///< 16 bits each.
   /// NV12 and NV21, where one aligned load gets both chroma samples. The second component is the
-  /// one that the first colour depends on, so that the matrix is known to have a 0 at [0][2] and
-  /// [2][1].
+  /// one that the first colour depends on, so that the matrix has a 0 at [0][2] and [2][1].
   pairs,
   swapped_pairs,  ///< The same, with the third component before the second in memory.
 };
@@ -43,8 +42,7 @@ struct Axis {
 /// One row of the batch. The second and third components have the same step and shifts.
 struct Row {
   Component components[3];
-  /// From the three samples and a 1 to the output's three colours, which are then clamped to [0,
-  /// 1].
+  /// From the three samples and a 1 to the output's three colours, before they are clamped.
   float matrix[3][4];
   Axis x;
   Axis y;
@@ -94,8 +92,7 @@ ON_BOTH float centre_of(const Axis& axis, int pixel) {
   return (static_cast<float>(pixel - axis.offset) + 0.5F) * axis.scale;
 }
 
-/// The frame's pixels that make one output pixel, with the weights of a triangle. Those do not sum
-/// to 1.
+/// The frame's pixels that make one output pixel, with a triangle's weights, not normalized.
 struct Window {
   int first;
   int count;

@@ -111,8 +111,7 @@ DEVICE void add(Colour& sum, float weight, const Colour& colour) {
   for (int c = 0; c < 3; ++c) sum.values[c] = fmaf(weight, colour.values[c], sum.values[c]);
 }
 
-/// Filter::linear. Nothing branches between the loads, so that all of a tile's are in flight at
-/// once.
+/// Filter::linear. Nothing branches between the loads, so all of a tile's are in flight at once.
 struct Linear {
   template <class Frame>
   static DEVICE void sample(const Frame& frame, const Row& row, Filter, int x, int y, Tile& tile) {

@@ -94,8 +94,7 @@ struct Batcher::Impl {
     const Lock lock(mutex_);
     if (closed_) return {};
     const int64_t now = now_ns();
-    // Without this, a ring would look stalled only because the application has not asked for a
-    // batch.
+    // Or a ring would look stalled only because the application has not asked for a batch.
     poll_rings(now);
     review(now);
     if (!events_.empty() || count_ready() > 0 || next_poll_ns(now) != INT64_MAX) wake_reader();

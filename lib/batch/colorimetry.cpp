@@ -29,8 +29,7 @@ std::pair<double, double> luma_shares(Matrix matrix) {
   }
 }
 
-/// The value of the caps' colorimetry field, without its type and its quotes. Empty if there is
-/// none.
+/// The value of the caps' colorimetry field, without its type and quotes, or empty.
 std::string_view colorimetry_field(std::string_view caps) {
   constexpr std::string_view name = "colorimetry";
   const auto skip = [](std::string_view text, size_t count) {

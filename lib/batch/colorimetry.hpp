@@ -23,8 +23,7 @@ struct Colorimetry {
 /// Reads a name such as "bt709", or the numbers "range:matrix:transfer:primaries".
 std::optional<Colorimetry> parse_colorimetry(std::string_view text);
 
-/// What GStreamer would take from the caps. Where they name none that suits the format, that is its
-/// default.
+/// What GStreamer would take from the caps, or its default if theirs does not suit the format.
 Colorimetry colorimetry_of(const formats::Format& format, uint32_t height, std::string_view caps);
 
 bool is_yuv(const formats::Format& format);

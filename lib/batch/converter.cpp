@@ -20,8 +20,7 @@ std::string place_of(int device) {
   return device < 0 ? "in host memory" : fmt::format("on GPU {}", device);
 }
 
-/// The kernel's rows, with addresses that count from each frame's start. Fills in where they came
-/// from.
+/// The kernel's rows, with addresses relative to each frame's start. Fills in their sources.
 std::vector<Row> plan_rows(const Converter::Request& request,
                            std::vector<Batch::Impl::Origin>& origins) {
   size_t count = request.regions.empty() ? request.frames.size() : 0;
@@ -166,8 +165,7 @@ void Converter::run_on_gpu(const Request& request, const preprocess::Output& out
   batch.launch.emplace(Launch::Resources{shared_from_this(), buffer, scratch, std::move(frames)},
                        stream);
 
-  // A clone may be written, so the kernel goes between the earlier and the later work on its
-  // streams.
+  // A clone may be written, so the kernel goes between earlier and later work on its streams.
   std::vector<Stream> writers;
   locate_rows(rows, batch, [&](size_t index) -> const std::byte* {
     Frame& frame = *request.frames[index];
@@ -210,8 +208,7 @@ Launch::~Launch() {
     const cuda::Driver& driver = cuda::load_driver();
     const Buffer& buffer = *resources_->buffer;
     if (cuda::invoke(driver.cuEventQuery, buffer.written.get()) == CUDA_SUCCESS) return;
-    // The caller's stream may have a whole model's work behind the kernel. The buffer's own has
-    // none.
+    // The caller's stream may have a model's work behind the kernel. The buffer's own has none.
     if (cuda::invoke(driver.cuStreamWaitEvent, buffer.stream.get(), buffer.written.get(), 0U) ==
         CUDA_SUCCESS) {
       stream_ = buffer.stream.get();

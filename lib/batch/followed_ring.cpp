@@ -25,8 +25,7 @@ constexpr int overdue_periods = 3;
 constexpr int64_t least_overdue_ns = in_ns(100ms);
 constexpr int64_t least_stalled_ns = in_ns(2s);
 
-/// No event tells when another process's GPU work ends, so it is polled, the more seldom the longer
-/// it takes.
+/// No event tells when another process's GPU work ends, so it is polled, at growing intervals.
 constexpr int64_t shortest_poll_ns = in_ns(50us);
 constexpr int64_t longest_poll_ns = in_ns(50ms);
 
@@ -202,8 +201,7 @@ std::optional<BatcherEvent> FollowedRing::review(int64_t now_ns, bool kernel_has
 
   if (!reported_ && state_ == RingState::absent && now_ns - created_ns_ < retry_ns)
     return std::nullopt;
-  // A refusal's text may differ each time, so only a new reason for rejecting frames counts as a
-  // change.
+  // A refusal's text may differ each time, so only a new reason for rejecting frames is news.
   const std::pair now(state_, rejection_);
   if (std::exchange(reported_, now) == now) return std::nullopt;
   return BatcherEvent{

@@ -35,8 +35,7 @@ class FollowedRing {
   /// False if the ring has just failed.
   bool poll(std::span<const uint32_t> readable, const Judge& judge, int64_t now_ns);
 
-  /// When to poll again, even if nothing is readable. It is INT64_MAX unless the GPU is writing a
-  /// frame.
+  /// When to poll again, even if nothing is readable. INT64_MAX unless a frame is being written.
   [[nodiscard]] int64_t next_poll_ns(int64_t now_ns) const;
 
   [[nodiscard]] bool has_frame() const { return ready_ != nullptr; }

@@ -73,8 +73,7 @@ void place(Row& row, const TensorOptions& options) {
   const double ratio = options.fit == Fit::crop ? std::max(across, down) : std::min(across, down);
   const auto fit = [&](Axis& axis, int size) {
     axis.resized = options.fit == Fit::stretch ? size : std::max(rounded(axis.count * ratio), 1);
-    // An odd pixel of border goes to the right or the bottom, and so does an odd one that is cut
-    // off.
+    // An odd pixel, of border or cut off, is at the right or the bottom.
     axis.offset = (size - axis.resized) / 2;
     axis.scale = static_cast<float>(static_cast<double>(axis.count) / axis.resized);
   };
@@ -151,8 +150,7 @@ std::string why_unreadable(const Layout& layout) {
   return {};
 }
 
-// The library has checked that a known format's planes hold the whole picture, and lie within the
-// slot.
+// The library has checked that a known format's planes hold the picture, within the slot.
 Row row_for(const Frame& frame, const TensorOptions& options) {
   const Layout& layout = frame.layout();
   const formats::Format& format = *formats::find(layout.format);

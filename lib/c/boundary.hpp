@@ -91,8 +91,7 @@ inline constexpr size_t first_size<cudaring_batcher_options> = 40;
 template <>
 inline constexpr size_t first_size<cudaring_ring_stats> = 560;
 
-/// The standard's trait is false for any struct with a float. Those have the sum of their fields
-/// here.
+/// The standard's trait is false for any struct with a float. Their fields are summed here.
 template <class Struct>
 inline constexpr bool has_no_padding = std::has_unique_object_representations_v<Struct>;
 template <>

@@ -63,8 +63,7 @@ class ReadySet {
   /// signal or at the deadline.
   [[nodiscard]] uint32_t wait(Deadline deadline) const;
 
-  /// For any number. Replaces `tags` with those of up to `most` readable descriptors, in rising
-  /// order.
+  /// For any number. Replaces `tags` with those of up to `most` readable descriptors, sorted.
   void list_readable(size_t most, std::vector<uint32_t>& tags) const;
 
   [[nodiscard]] int fd() const noexcept { return fd_.get(); }

@@ -22,8 +22,7 @@ bool SlotSender::may_send(Urgency urgency) const {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   // Each consumer may always have one descriptor unread. Since each also keeps two open in this
-  // process, those guaranteed descriptors fit in half of the limit. The allowance is the other
-  // half.
+  // process, those guaranteed descriptors fit in half of the limit. The rest is the allowance.
   if (unread_ == 0) return true;
   if (urgency == Urgency::now) return unread_in_process < limit.rlim_cur / 2;
   return unread_ < most_unread_in_a_burst && unread_in_process < limit.rlim_cur / 4;

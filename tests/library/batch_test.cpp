@@ -6,8 +6,7 @@
 namespace cudaring::test {
 namespace {
 
-/// A ring of gray frames, whose batches are those frames byte for byte, so that the pattern checks
-/// them.
+/// A ring of gray frames, whose batches are those frames byte for byte, so the pattern checks them.
 struct GrayRig : Rig {
   GrayRig() { layout = make_layout("GRAY8", options.width, options.height, memory()); }
 

@@ -51,8 +51,7 @@ struct TensorOptions {
   std::array<float, 3> std{1, 1, 1};
 
   Interpolation interpolation = Interpolation::linear;
-  /// For YUV frames, in the words of GStreamer's caps, such as "bt601". By default each frame's
-  /// own.
+  /// For YUV frames, as in GStreamer's caps, such as "bt601". By default each frame's own.
   std::string colorimetry;
 };
 
@@ -142,8 +141,7 @@ class CUDARING_API Batch {
   [[nodiscard]] Box to_source(size_t row, const Box& box) const;
   [[nodiscard]] SourceMap source_map(size_t row) const;
 
-  /// Gives up the frames, and this reference to the tensor. It never blocks. The destructor calls
-  /// it.
+  /// Gives up the frames and this reference to the tensor, as the destructor does. It never blocks.
   void release() noexcept;
 
  private:
@@ -154,12 +152,10 @@ class CUDARING_API Batch {
 /// Converts, scales and normalizes frames of any sizes and formats into one tensor. On a GPU it
 /// only enqueues that, and the frames may be released at once. Any thread may call it.
 ///
-/// The batch is where `out` is, or else on the GPU if any frame is. Frames from the host are then
-/// uploaded.
+/// The batch is where `out` is, or else on the GPU if any frame is. Host frames are then uploaded.
 ///
-/// @param regions None, or a list for each frame. The batch then has a row for each region, clipped
-/// to
-///   its frame.
+/// @param regions None, or a list for each frame. The batch then has a row for each region,
+///     clipped to its frame.
 /// @param out Is written in place of a tensor of the library's.
 /// @throws Error ErrorCode::invalid_argument or ErrorCode::limit, which names the option, frame or
 ///   region. Nothing has been written then. Also ErrorCode::out_of_resources and ErrorCode::cuda.

@@ -34,8 +34,8 @@ struct BatcherOptions {
   std::string folder;
 
   TensorOptions tensor;
-  Timeout wait{
-      CUDARING_DEFAULT_BATCH_WAIT_NS};  ///< How long a new frame waits for the other live rings.
+  /// How long a new frame waits for the other live rings.
+  Timeout wait{CUDARING_DEFAULT_BATCH_WAIT_NS};
   double max_fps = 0;                   ///< The most batches a second. 0 is no limit.
   uint32_t max_batch = CUDARING_DEFAULT_MAX_BATCH;  ///< The most rows. Rings take turns for them.
 
@@ -66,12 +66,11 @@ class CUDARING_API Batcher {
 
   /// Releases what `batch` held, and waits for the next one. That has the newest new frame of each
   /// ring which has one, in the order of the addresses. A timeout of 0 polls.
-  /// @param out Is written in place of a tensor of the library's. Its rows limit the batch too, and
-  /// it
-  ///   has to be on the same device each time.
+  /// @param out Is written in place of a tensor of the library's. Its rows limit the batch too.
+  ///     It has to be on the same device each time.
   /// @return Status::ok, Status::timeout or Status::interrupted.
   /// @throws Error ErrorCode::invalid_argument for `out`, ErrorCode::out_of_resources or
-  /// ErrorCode::cuda.
+  ///     ErrorCode::cuda.
   Status next(Batch& batch, Timeout timeout = forever,
               const std::optional<OutTensor>& out = std::nullopt);
 

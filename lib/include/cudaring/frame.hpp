@@ -106,8 +106,7 @@ class CUDARING_API Frame {
   /// @throws Error ErrorCode::invalid_argument if this frame is not a clone.
   [[nodiscard]] std::byte* write_on(Stream stream = nullptr);
 
-  /// The streams that have been named to a clone, any of which may write it. None for a shared
-  /// frame.
+  /// The streams that have been named to a clone, and so may write it. None for a shared frame.
   [[nodiscard]] std::span<const Stream> write_streams() const;
 
   /// Empties the frame, and never blocks. The slot goes back once the work enqueued so far has

@@ -18,8 +18,7 @@ nb::tuple describe(const NativeFrame& native) {
                         nb::bytes(info.metadata.data(), info.metadata.size()));
 }
 
-/// The frame's layout, as the object `last` if that is equal. Python caches what it works out from
-/// one.
+/// The frame's layout, as the object `last` if that is equal. Python caches what follows from it.
 nb::object layout_of(const NativeFrame& native, nb::object last) {
   const Layout& layout = native.frame().layout();
   return !last.is_none() && nb::cast<const Layout&>(last) == layout ? std::move(last)

@@ -4,8 +4,7 @@
 
 namespace cudaring::python {
 
-/// A frame, which is released when the last Python object, tensor or batch that refers to it has
-/// gone.
+/// A frame, which is released once no Python object, tensor or batch refers to it.
 class NativeFrame {
  public:
   explicit NativeFrame(std::shared_ptr<Frame> frame) : frame_(std::move(frame)) {}

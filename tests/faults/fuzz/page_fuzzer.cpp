@@ -1,6 +1,5 @@
 // A page on which anything may be stored between the steps of an honest Ledger and an honest
-// OfferQueue. Each may cry violation, but neither leaves its bounds, and the ledger's counts stay
-// right.
+// OfferQueue. Each may cry violation, but neither leaves its bounds, and the counts stay right.
 #include "faults/fuzz/input.hpp"
 #include "ring/ledger.hpp"
 #include "ring/offer_queue.hpp"

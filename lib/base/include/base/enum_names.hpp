@@ -11,8 +11,7 @@
 
 namespace cudaring {
 
-// Each lists an enumeration's names in the order of their numbers. The argument only picks the
-// list.
+// Each lists an enumeration's names, in the order of their numbers. The argument picks the list.
 
 constexpr auto names_of(Memory) {
   return std::to_array<std::string_view>({"host", "cuda"});

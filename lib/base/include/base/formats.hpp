@@ -35,8 +35,7 @@ inline constexpr Planes planar_4x8{4, {1, 1}, {1, 1}};
 
 /// What a format's samples mean.
 struct Colours {
-  /// A letter for each sample of a group, with a space between planes. Empty where samples share a
-  /// word.
+  /// A letter for each sample of a group, a space between planes. Empty if samples share a word.
   std::string_view order;
   unsigned depth = 8;  ///< The bits of a sample that count.
   unsigned shift = 0;  ///< The unused bits below those.
@@ -46,8 +45,7 @@ struct Format {
   std::string_view name;  ///< GStreamer's.
   Planes planes;
   Colours colours;
-  /// The x of the first GStreamer 1.x whose CUDA memory can hold it. GStreamer has no call for
-  /// that.
+  /// The x of the first GStreamer 1.x whose CUDA memory can hold it. No call tells that.
   unsigned cuda_memory_since;
   /// Whether a tensor of this shape is taken to be in this format, if none is named.
   bool is_implied = false;
