@@ -60,23 +60,23 @@ bool Socket::send(Bytes bytes, std::span<const int> fds) const {
   return sendmsg(fd(), &header, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
 }
 
-std::optional<Packet> Socket::receive(size_t max_bytes, size_t max_fds) const {
-  Packet packet{.bytes = std::vector<std::byte>(max_bytes)};
-  iovec data{packet.bytes.data(), max_bytes};
+std::optional<Datagram> Socket::receive(size_t max_bytes, size_t max_fds) const {
+  Datagram datagram{.bytes = std::vector<std::byte>(max_bytes)};
+  iovec data{datagram.bytes.data(), max_bytes};
   Control control;
   msghdr header{
       .msg_iov = &data, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
   const auto read = [&] { return recvmsg(fd(), &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC); };
   ssize_t size = read();
-  // A peer that closes with packets unread causes one reset, ahead of what it had sent.
+  // A peer that closes with datagrams unread causes one reset, ahead of what it had sent.
   if (size < 0 && errno == ECONNRESET) size = read();
   if (size < 0) {
     if (errno == EAGAIN || errno == ECONNRESET) return std::nullopt;
     fail_errno("recvmsg");
   }
 
-  packet.fds = take_fds(header);
-  if (packet.fds.size() > max_fds) violation("it sent stray file descriptors");
+  datagram.fds = take_fds(header);
+  if (datagram.fds.size() > max_fds) violation("it sent stray file descriptors");
   if ((header.msg_flags & MSG_CTRUNC) != 0) {
     errno = EMFILE;  // There was room for more than `max_fds`, so the kernel could not add them.
     fail_errno("receiving a file descriptor");
@@ -86,8 +86,8 @@ std::optional<Packet> Socket::receive(size_t max_bytes, size_t max_fds) const {
     if (hung_up()) return std::nullopt;
     violation("it sent an empty message");
   }
-  packet.bytes.resize(static_cast<size_t>(size));
-  return packet;
+  datagram.bytes.resize(static_cast<size_t>(size));
+  return datagram;
 }
 
 bool Socket::hung_up() const {
@@ -101,7 +101,7 @@ bool Socket::all_read() const {
 }
 
 void Socket::deepen_send_queue() const {
-  const int bytes = 2 << 20;  // The kernel doubles this, and charges some 800 bytes a packet.
+  const int bytes = 2 << 20;  // The kernel doubles this, and charges some 800 bytes a datagram.
   if (setsockopt(fd(), SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes) != 0) fail_errno("setsockopt");
 }
 

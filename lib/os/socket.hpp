@@ -12,7 +12,7 @@
 
 namespace cudaring::os {
 
-struct Packet {
+struct Datagram {
   std::vector<std::byte> bytes;
   std::vector<Fd> fds;
 };
@@ -27,8 +27,8 @@ class Socket {
   /// False, with errno set, if the peer is gone or has too much unread.
   [[nodiscard]] bool send(Bytes bytes, std::span<const int> fds = {}) const;
 
-  /// The next packet, if one has come. More bytes or descriptors than allowed are a violation.
-  [[nodiscard]] std::optional<Packet> receive(size_t max_bytes, size_t max_fds) const;
+  /// The next datagram, if one has come. More bytes or descriptors than allowed are a violation.
+  [[nodiscard]] std::optional<Datagram> receive(size_t max_bytes, size_t max_fds) const;
 
   /// Whether the peer has closed its end. What it sent before may still be unread.
   [[nodiscard]] bool hung_up() const;
@@ -36,7 +36,7 @@ class Socket {
   /// Whether the peer has read all that was sent to it.
   [[nodiscard]] bool all_read() const;
 
-  /// Lets as many packets wait for the peer as the system allows: some hundreds, by default.
+  /// Lets as many datagrams wait for the peer as the system allows: some hundreds, by default.
   void deepen_send_queue() const;
 
   [[nodiscard]] int fd() const noexcept { return fd_.get(); }

@@ -1,9 +1,8 @@
 #include "producer/consumer_set.hpp"
 
 #include <algorithm>
-#include <cerrno>
 
-#include "ring/control/acceptor.hpp"
+#include "ring/control/departure.hpp"
 
 namespace cudaring::producer {
 namespace {
@@ -91,22 +90,12 @@ void ConsumerSet::mark_faulty(Peer& peer, const Error& error) {
 }
 
 void ConsumerSet::remove(Peer& peer) {
-  const std::string who = fmt::format("Consumer \"{}\" of {}", peer.name, printable_address_);
   if (is_faulty(peer)) {
     // It lives, and may go on reading these slots, so they are never written again.
     for (const uint32_t slot : ledger_.slots_of(*peer.account_)) pool_.abandon(slot);
-    control::send_refusal(
-        peer.socket,
-        Error(ErrorCode::protocol, fmt::format("it threw this consumer out, as {}", peer.fault_)));
-    events_.warn(fmt::format("{} was thrown out: {}", who, peer.fault_), peer.name);
-  } else if (peer.paces()) {
-    events_.warn(fmt::format("{} was lossless and died. The stream goes on without it", who),
-                 peer.name);
   }
-  if (!peer.account_->leaving) {
-    events_.post({ProducerEvent::Kind::consumer_disconnected, peer.name,
-                  is_faulty(peer) ? peer.fault_ : "it died"});
-  }
+  control::announce({peer, printable_address_, peer.fault_, peer.paces(), peer.account_->leaving},
+                    events_);
   ledger_.remove(*std::exchange(peer.account_, nullptr));
   std::erase_if(peers_, [&](const auto& other) { return other.get() == &peer; });
 }
@@ -200,24 +189,17 @@ void ConsumerSet::flush_backlogs() {
 
 /// Sends the consumer the slot, unless it has it. False if that has to be tried again later.
 bool ConsumerSet::send_slot(Peer& peer, const SlotRecord& slot, Urgency urgency) {
-  if (peer.slots_.send(slot, urgency)) return true;
+  if (peer.slots_.send_slot(slot, urgency)) return true;
   handle_send_error(peer);
   return false;
 }
 
 /// Deals with the last send, if it failed for another reason than a full socket.
 void ConsumerSet::handle_send_error(Peer& peer) {
-  errno = peer.slots_.lasting_error();
-  if (errno == 0) return;
-  if (errno == EPIPE || errno == ECONNRESET) {
-    if (!peer.socket.hung_up()) {
-      mark_faulty(peer, Error(ErrorCode::protocol, "it stopped reading its socket"));
-    }
-    return;
-  }
   try {
-    fail_errno("sending a slot");
+    peer.slots_.check_last_send();
   } catch (const Error& error) {
+    if (error.code() == ErrorCode::protocol) return mark_faulty(peer, error);
     if (std::exchange(warned_of_send_error_, true)) return;
     events_.warn(fmt::format("Frames for \"{}\" are held up: {}", peer.name, error.what()),
                  peer.name);

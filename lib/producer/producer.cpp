@@ -2,9 +2,10 @@
 
 #include "base/fail.hpp"
 #include "base/probe.hpp"
-#include "producer/control_thread.hpp"
+#include "producer/admission.hpp"
+#include "producer/housekeeper.hpp"
 #include "producer/publisher.hpp"
-#include "ring/messages.hpp"
+#include "ring/control/control_thread.hpp"
 #include "ring/options.hpp"
 
 namespace cudaring {
@@ -14,7 +15,12 @@ struct Producer::Impl {
       : address(options.address),
         state(std::make_shared<producer::ProducerState>(std::move(options))),
         publisher(*state),
-        thread(producer::ControlThread::start(state, address)) {}
+        thread(control::ControlThread::start(
+            state, {.address = address,
+                    .permissions = state->options().permissions,
+                    .on_event = state->options().on_event,
+                    .answer = std::bind_front(producer::answer_hello, std::ref(*state)),
+                    .do_chores = producer::Housekeeper(*state)})) {}
 
   /// Itself, unless this is a forked child.
   Impl& original() {
@@ -37,16 +43,13 @@ struct Producer::Impl {
     if (fork.is_copy()) return;
     if (stopping.exchange(true)) return thread->join();
     thread->stop();
-    const bool was_running = state->stop(
-        Error(ErrorCode::closed, fmt::format("The producer at {} is closed", address.text())));
+    const bool was_running = state->stop();
     publisher.wait_until_unused();
 
     if (clean && was_running && drain()) {
       state->mark_closed();
-    } else if (!reason.empty()) {
-      const auto message =
-          ring::encode(ring::Failure{std::string(reason.substr(0, ring::max_reason_bytes))});
-      for (const auto& peer : state->consumers()) (void)peer->socket.send(message);
+    } else {
+      state->send_failure(reason);
     }
     probe::step("producer.closing");
     state->remove_consumers().clear();  // Hanging up is what wakes the consumers.
@@ -57,7 +60,7 @@ struct Producer::Impl {
   const os::Address address;
   const std::shared_ptr<producer::ProducerState> state;
   producer::Publisher publisher;
-  const std::shared_ptr<producer::ControlThread> thread;
+  const std::shared_ptr<control::ControlThread> thread;
   std::atomic<bool> stopping = false;
 };
 
@@ -116,7 +119,6 @@ void Producer::skip() {
 }
 
 Status Producer::wait_for_consumers(uint32_t count, Timeout timeout) {
-  check_limit("the number of consumers to wait for", count, limits::consumers, "consumers");
   return impl_->original().state->wait_for_consumers(count, Deadline(timeout));
 }
 

@@ -1,7 +1,6 @@
 #include "producer/producer_state.hpp"
 
 #include <algorithm>
-#include <random>
 
 #include "base/fail.hpp"
 #include "base/probe.hpp"
@@ -13,11 +12,6 @@ namespace {
 constexpr std::chrono::milliseconds slot_poll_time{5};
 
 constexpr size_t max_copy_reasons = 32;
-
-uint64_t new_stream_id() {
-  std::random_device random;
-  return std::uniform_int_distribution<uint64_t>(1, INT64_MAX)(random);
-}
 
 os::SharedMemory make_ring(uint32_t max_slots) {
   try {
@@ -33,8 +27,8 @@ os::SharedMemory make_ring(uint32_t max_slots) {
 }  // namespace
 
 ProducerState::ProducerState(ProducerOptions options)
-    : options_(std::move(options)),
-      stream_id_(new_stream_id()),
+    : ProducerBase(options.address),
+      options_(std::move(options)),
       backend_(options_),
       ring_(make_ring(options_.max_slots)),
       ledger_(options_.max_slots),
@@ -42,8 +36,7 @@ ProducerState::ProducerState(ProducerOptions options)
       pool_(ledger_),
       consumers_(options_.address, ledger_, pool_, events_) {}
 
-uint32_t ProducerState::num_consumers() const {
-  const Lock lock(mutex_);
+uint32_t ProducerState::count_receiving() const {
   return consumers_.count_receiving();
 }
 
@@ -52,7 +45,7 @@ ring::RingReport ProducerState::stats() {
   consumers_.collect();
   const int64_t now = now_ns();
   ring::RingReport result = counters_;
-  result.stream_id = stream_id_;
+  result.stream_id = stream_id();
   result.memory = backend_.memory();
   result.sync_mode = options_.sync_mode;
   result.format = entries_.layout().format;
@@ -61,7 +54,7 @@ ring::RingReport ProducerState::stats() {
   result.slots = pool_.count();
   result.bytes = pool_.bytes();
   if (last_frame_ns_ != no_time) result.last_frame_age_ns = now - last_frame_ns_;
-  if (paced_since_ns_ != no_time) result.paced_ns += now - paced_since_ns_;
+  result.paced_ns = paced_ns();
   result.max_slots = options_.max_slots;
   result.reserved_slots = ledger_.promised() + ring::writer_share;
   result.ring_bytes = ring_.resident_bytes();
@@ -119,11 +112,6 @@ Status ProducerState::wait_for_slot() {
 }
 
 // Frames.
-
-Obstacle ProducerState::unless_interrupted(Obstacle obstacle) const {
-  if (obstacle && interrupted_) obstacle.kind = Obstacle::Kind::interrupted;
-  return obstacle;
-}
 
 Obstacle ProducerState::check_room() {
   const Lock lock(mutex_);
@@ -188,16 +176,6 @@ Obstacle ProducerState::check_all_taken() {
   return unless_interrupted(consumers_.find_lossless_with_frames());
 }
 
-void ProducerState::begin_pacing() {
-  const Lock lock(mutex_);
-  paced_since_ns_ = now_ns();
-}
-
-void ProducerState::end_pacing() {
-  const Lock lock(mutex_);
-  counters_.paced_ns += now_ns() - std::exchange(paced_since_ns_, no_time);
-}
-
 // Consumers.
 
 void ProducerState::admit(std::shared_ptr<Peer> peer, const ring::Terms& terms,
@@ -212,41 +190,38 @@ void ProducerState::admit(std::shared_ptr<Peer> peer, const ring::Terms& terms,
   notify_waiters();
 }
 
-Peers ProducerState::consumers() const {
+control::Peers ProducerState::peers() const {
   const Lock lock(mutex_);
-  return consumers_.all();
+  return {consumers_.all().begin(), consumers_.all().end()};
 }
 
-void ProducerState::let_leave(Peer& peer) {
+void ProducerState::let_leave(control::Peer& peer) {
   const Lock lock(mutex_);
-  consumers_.let_leave(peer);
+  consumers_.let_leave(static_cast<Peer&>(peer));
   note_activity();
   notify_waiters();
 }
 
-void ProducerState::mark_faulty(Peer& peer, const Error& error) {
+void ProducerState::mark_faulty(control::Peer& peer, const Error& error) {
   const Lock lock(mutex_);
-  consumers_.mark_faulty(peer, error);
+  consumers_.mark_faulty(static_cast<Peer&>(peer), error);
 }
 
-bool ProducerState::tend(Peer& peer, bool hung_up) {
+bool ProducerState::tend(control::Peer& peer, bool hung_up) {
+  auto& consumer = static_cast<Peer&>(peer);
   const Lock lock(mutex_);
-  const bool all_sent = consumers_.resume_sending(peer);
-  if (!hung_up && !ConsumerSet::is_faulty(peer)) return !all_sent;
-  consumers_.remove(peer);
+  const bool all_sent = consumers_.resume_sending(consumer);
+  if (!hung_up && !ConsumerSet::is_faulty(consumer)) return !all_sent;
+  consumers_.remove(consumer);
   note_activity();
   notify_waiters();
   return false;
 }
 
-Status ProducerState::wait_for_consumers(uint32_t count, Deadline deadline) {
+control::Peers ProducerState::remove_consumers() {
   const Lock lock(mutex_);
-  while (consumers_.count_receiving() < count) {
-    if (interrupted_ || stopped_) return Status::interrupted;
-    if (deadline.passed()) return Status::timeout;
-    changed_.wait(mutex_, deadline);
-  }
-  return Status::ok;
+  const Peers removed = consumers_.remove_all();
+  return {removed.begin(), removed.end()};
 }
 
 // The control thread's sleep.
@@ -273,43 +248,10 @@ void ProducerState::rest(uint64_t activity) {
 
 // Stopping.
 
-void ProducerState::notify_waiters() {
-  changed_.notify_all();
-  pacer_wakeup_.signal();
-}
-
-void ProducerState::set_interrupted(bool interrupted) {
-  const Lock lock(mutex_);
-  interrupted_ = interrupted;
-  notify_waiters();
-}
-
-bool ProducerState::stop(const Error& reason) {
-  const Lock lock(mutex_);
-  if (stopped_) return false;
-  stopped_ = reason;
-  notify_waiters();
-  return true;
-}
-
-void ProducerState::throw_if_stopped() const {
-  if (stopped_) throw Error(*stopped_);
-}
-
-void ProducerState::check_running() const {
-  const Lock lock(mutex_);
-  throw_if_stopped();
-}
-
 void ProducerState::mark_closed() {
   const Lock lock(mutex_);
   consumers_.flush_backlogs();
   entries_.mark_ended({});
-}
-
-Peers ProducerState::remove_consumers() {
-  const Lock lock(mutex_);
-  return consumers_.remove_all();
 }
 
 SlotRecords ProducerState::remove_slots() {

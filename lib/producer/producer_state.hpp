@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <vector>
 
 #include "base/mutex.hpp"
@@ -9,6 +8,7 @@
 #include "producer/backend.hpp"
 #include "producer/consumer_set.hpp"
 #include "producer/early_wakeup.hpp"
+#include "ring/control/producer_base.hpp"
 #include "ring/entries.hpp"
 
 namespace cudaring::producer {
@@ -16,21 +16,14 @@ namespace cudaring::producer {
 /// What the application's threads and the control thread share: the slots, the consumers and the
 /// ring. Each operation is one atomic step. None calls CUDA or the application, and only
 /// wait_for_slot() and wait_for_consumers() wait. Thread-safe.
-class ProducerState {
+class ProducerState final : public control::ProducerBase {
  public:
   /// `options` have been completed.
   explicit ProducerState(ProducerOptions options);
 
   [[nodiscard]] const ProducerOptions& options() const { return options_; }
-  [[nodiscard]] uint64_t stream_id() const { return stream_id_; }
   [[nodiscard]] const Backend& backend() const { return backend_; }
   [[nodiscard]] int ring_fd() const { return ring_.fd.get(); }
-  [[nodiscard]] control::EventQueue& events() { return events_; }
-
-  /// Signalled when an Obstacle may have gone in another way than by a consumer taking a frame.
-  [[nodiscard]] const os::Wakeup& pacer_wakeup() const { return pacer_wakeup_; }
-
-  [[nodiscard]] uint32_t num_consumers() const;
   [[nodiscard]] ring::RingReport stats();
 
   // Slots.
@@ -82,10 +75,6 @@ class ProducerState {
   /// An obstacle while a lossless consumer has frames left to take.
   [[nodiscard]] Obstacle check_all_taken();
 
-  /// These two enclose a wait for lossless consumers, for the stats.
-  void begin_pacing();
-  void end_pacing();
-
   // Consumers. Only the control thread admits and removes them.
 
   /// Adds the consumer, or throws its refusal. `send_welcome` is given the number of its first
@@ -93,15 +82,11 @@ class ProducerState {
   void admit(std::shared_ptr<Peer> peer, const ring::Terms& terms,
              const std::function<size_t(uint64_t)>& send_welcome);
 
-  [[nodiscard]] Peers consumers() const;
-  void let_leave(Peer& peer);
-  void mark_faulty(Peer& peer, const Error& error);
-
-  /// Removes the consumer if it has hung up or is faulty. Otherwise sends it what had to wait, and
-  /// says whether some of that has to wait longer.
-  [[nodiscard]] bool tend(Peer& peer, bool hung_up);
-
-  Status wait_for_consumers(uint32_t count, Deadline deadline);
+  [[nodiscard]] control::Peers peers() const override;
+  void let_leave(control::Peer& peer) override;
+  void mark_faulty(control::Peer& peer, const Error& error) override;
+  [[nodiscard]] bool tend(control::Peer& peer, bool hung_up) override;
+  [[nodiscard]] control::Peers remove_consumers() override;
 
   /// What the control thread has to come back for.
   struct Chores {
@@ -119,36 +104,19 @@ class ProducerState {
 
   // Stopping.
 
-  void set_interrupted(bool interrupted);
-
-  /// Makes every later call throw `reason`, and ends the waits. False if it had stopped before.
-  bool stop(const Error& reason);
-
-  /// Throws that reason, once there is one.
-  void check_running() const;
-
   /// Marks the end of the stream. Unlike end_stream(), it is for a producer that has stopped.
   void mark_closed();
 
-  /// The consumers are hung up on when the result is destroyed.
-  [[nodiscard]] Peers remove_consumers();
   [[nodiscard]] SlotRecords remove_slots();
 
  private:
-  void throw_if_stopped() const REQUIRES(mutex_);
-  [[nodiscard]] Obstacle unless_interrupted(Obstacle obstacle) const REQUIRES(mutex_);
+  [[nodiscard]] uint32_t count_receiving() const override REQUIRES(mutex_);
   void note_activity() REQUIRES(mutex_);
-  void notify_waiters();
 
   const ProducerOptions options_;
-  const uint64_t stream_id_;
   const Backend backend_;
   const os::SharedMemory ring_;
-  const os::Wakeup pacer_wakeup_;
-  control::EventQueue events_;
 
-  mutable Mutex mutex_;
-  ConditionVariable changed_;  // Of the consumers, `interrupted_` or `stopped_`.
   ring::Ledger ledger_ GUARDED_BY(mutex_);
   ring::EntryWriter entries_ GUARDED_BY(mutex_);
   SlotPool pool_ GUARDED_BY(mutex_);
@@ -157,11 +125,8 @@ class ProducerState {
   ring::RingReport counters_ GUARDED_BY(mutex_);
   uint64_t last_sequence_ GUARDED_BY(mutex_) = 0;
   int64_t last_frame_ns_ GUARDED_BY(mutex_) = no_time;
-  int64_t paced_since_ns_ GUARDED_BY(mutex_) = no_time;
   uint64_t activity_ GUARDED_BY(mutex_) = 0;
   bool active_ GUARDED_BY(mutex_) = false;
-  bool interrupted_ GUARDED_BY(mutex_) = false;
-  std::optional<Error> stopped_ GUARDED_BY(mutex_);
 };
 
 }  // namespace cudaring::producer

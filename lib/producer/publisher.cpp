@@ -3,7 +3,7 @@
 #include "base/fail.hpp"
 #include "base/probe.hpp"
 #include "base/scope_exit.hpp"
-#include "producer/pacer.hpp"
+#include "ring/control/pacer.hpp"
 
 namespace cudaring::producer {
 
@@ -67,7 +67,7 @@ Status Publisher::publish(SlotRecord& slot, const FrameInfo& info, Stream stream
     frame_.audience.clear();
   });
 
-  const Status status = pace(state_, deadline, [&] {
+  const Status status = control::pace(state_, deadline, [&] {
     publishing_.assume_held();
     return state_.begin_frame(slot, frame_);
   });
@@ -99,7 +99,7 @@ void Publisher::signal(SlotRecord& slot, Stream stream) {
 Status Publisher::acquire_for_copy(const Layout& layout, Stream stream, Deadline deadline,
                                    std::optional<Slot>& slot) {
   Lock lock(publishing_);
-  Status status = pace(state_, deadline, [&] { return state_.check_room(); });
+  Status status = control::pace(state_, deadline, [&] { return state_.check_room(); });
   lock.unlock();
   while (status == Status::ok) {
     slot = acquire(layout, stream, ProducerState::Use::copy);
@@ -153,7 +153,7 @@ Status Publisher::finish(Bytes stream_data, Deadline deadline) {
   ring::check_limits({.stream_data = stream_data});
   const Lock lock(publishing_);
   state_.end_stream(stream_data);
-  return pace(state_, deadline, [&] { return state_.check_all_taken(); });
+  return control::pace(state_, deadline, [&] { return state_.check_all_taken(); });
 }
 
 void Publisher::wait_until_unused() {

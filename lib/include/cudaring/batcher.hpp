@@ -36,7 +36,7 @@ struct BatcherOptions {
   TensorOptions tensor;
   /// How long a new frame waits for the other live rings.
   Timeout wait{CUDARING_DEFAULT_BATCH_WAIT_NS};
-  double max_fps = 0;                   ///< The most batches a second. 0 is no limit.
+  double max_fps = 0;                               ///< The most batches a second. 0 is no limit.
   uint32_t max_batch = CUDARING_DEFAULT_MAX_BATCH;  ///< The most rows. Rings take turns for them.
 
   /// The GPU of the batches, or -1 for host memory. By default it is that of the first frame, or,

@@ -79,9 +79,9 @@ void Acceptor::accept_newcomers() {
 /// Answers the newcomer's Hello. False if that has not come yet, and may still.
 bool Acceptor::greet(os::Socket& socket) {
   try {
-    const std::optional<os::Packet> packet = socket.receive(ring::max_message_bytes, 0);
-    if (!packet) return socket.hung_up();
-    const ring::Message message = ring::decode(packet->bytes);
+    const std::optional<os::Datagram> datagram = socket.receive(ring::max_message_bytes, 0);
+    if (!datagram) return socket.hung_up();
+    const ring::Message message = ring::decode(datagram->bytes);
     const auto* const hello = std::get_if<ring::Hello>(&message);
     if (!hello) violation("it did not start with a hello");
     probe::step("producer.read-hello");

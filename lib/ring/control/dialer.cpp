@@ -65,14 +65,15 @@ std::optional<Admission> Dialer::try_once(Deadline deadline, std::string& absenc
   std::optional<os::Socket> socket = say_hello(address_, hello_, absence);
   while (socket && wanted_()) {
     const short events = wakeup_.sleep(std::min(deadline, Deadline(retry_time)), socket->fd());
-    if (std::optional<os::Packet> packet = socket->receive(ring::max_message_bytes, 3)) {
-      ring::Message answer = ring::decode(packet->bytes);
+    if (std::optional<os::Datagram> datagram = socket->receive(ring::max_message_bytes, 3)) {
+      ring::Message answer = ring::decode(datagram->bytes);
       check_not_refused(address_.text(), answer);
       auto* const welcome = std::get_if<ring::Welcome>(&answer);
       if (!welcome) violation("it did not answer with a welcome");
       probe::step("consumer.welcomed");
       const int64_t offset_ns = clock_offset_ns(asked, welcome->clocks, Clocks::now());
-      return Admission{std::move(*socket), std::move(*welcome), std::move(packet->fds), offset_ns};
+      return Admission{std::move(*socket), std::move(*welcome), std::move(datagram->fds),
+                       offset_ns};
     }
     if ((events & POLLHUP) != 0 || deadline.passed()) break;
     // A frozen producer may answer yet, so it is given up only for another at its address.

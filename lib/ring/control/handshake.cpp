@@ -65,8 +65,8 @@ ring::RingReport query_report(const std::string& address, Timeout timeout) {
     while (socket) {
       std::array<pollfd, 1> fds{{{socket->fd(), POLLIN, 0}}};
       os::wait(fds, deadline);
-      if (const auto packet = socket->receive(ring::max_report_bytes, 0)) {
-        ring::Message answer = ring::decode(packet->bytes);
+      if (const auto datagram = socket->receive(ring::max_report_bytes, 0)) {
+        ring::Message answer = ring::decode(datagram->bytes);
         check_not_refused(address, answer);
         auto* const report = std::get_if<ring::Report>(&answer);
         if (!report) violation("it sent an unexpected message");

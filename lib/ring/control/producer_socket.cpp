@@ -11,14 +11,14 @@ constexpr uint32_t max_skipped_messages = 64;
 }  // namespace
 
 std::optional<ProducerSocket::Received> ProducerSocket::receive() {
-  while (std::optional<os::Packet> packet = socket_.receive(ring::max_message_bytes, 1)) {
-    ring::Message message = ring::decode(packet->bytes);
+  while (std::optional<os::Datagram> datagram = socket_.receive(ring::max_message_bytes, 1)) {
+    ring::Message message = ring::decode(datagram->bytes);
     const auto* const refusal = std::get_if<ring::Refusal>(&message);
     const auto* const failure = std::get_if<ring::Failure>(&message);
     if (!refusal && !failure && !std::holds_alternative<ring::Unknown>(message)) {
-      return Received{std::move(message), std::move(packet->fds)};
+      return Received{std::move(message), std::move(datagram->fds)};
     }
-    if (!packet->fds.empty()) violation("it sent the wrong number of file descriptors");
+    if (!datagram->fds.empty()) violation("it sent the wrong number of file descriptors");
     if (refusal) violation("{}", refusal->reason.empty() ? "it hung up" : refusal->reason);
     if (failure) cause_of_loss_ = "it failed: " + failure->reason;
     if (++skipped_messages_ > max_skipped_messages) violation("it sent an unexpected message");

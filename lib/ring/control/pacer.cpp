@@ -1,9 +1,9 @@
-#include "producer/pacer.hpp"
+#include "ring/control/pacer.hpp"
 
 #include "base/probe.hpp"
 #include "base/scope_exit.hpp"
 
-namespace cudaring::producer {
+namespace cudaring::control {
 namespace {
 
 using namespace std::chrono_literals;
@@ -16,7 +16,7 @@ constexpr auto retry_time = 5ms;
 
 /// Sleeps until the obstacle may have gone. The peer's doorbell has been armed.
 void sleep_on(const Obstacle& obstacle, const os::Wakeup& wakeup, Deadline deadline) {
-  const control::ProducerDoorbell& doorbell = obstacle.peer->doorbell;
+  const ProducerDoorbell& doorbell = obstacle.peer->doorbell;
   const Deadline soon = std::min(deadline, Deadline(retry_time));
   probe::step("producer.paced");
   const bool rang =
@@ -27,7 +27,7 @@ void sleep_on(const Obstacle& obstacle, const os::Wakeup& wakeup, Deadline deadl
 
 }  // namespace
 
-Status wait_out(ProducerState& state, Obstacle obstacle, Deadline deadline,
+Status wait_out(ProducerBase& state, Obstacle obstacle, Deadline deadline,
                 const std::function<Obstacle()>& attempt) {
   if (obstacle.kind == Obstacle::Kind::stopped) state.check_running();
   state.begin_pacing();
@@ -54,4 +54,4 @@ Status wait_out(ProducerState& state, Obstacle obstacle, Deadline deadline,
   return Status::ok;
 }
 
-}  // namespace cudaring::producer
+}  // namespace cudaring::control

@@ -1,0 +1,107 @@
+#include "ring/control/producer_base.hpp"
+
+#include <random>
+
+#include "base/fail.hpp"
+#include "ring/control/acceptor.hpp"
+
+namespace cudaring::control {
+namespace {
+
+uint64_t new_stream_id() {
+  std::random_device random;
+  return std::uniform_int_distribution<uint64_t>(1, INT64_MAX)(random);
+}
+
+}  // namespace
+
+ProducerBase::ProducerBase(std::string address)
+    : address_(std::move(address)), stream_id_(new_stream_id()) {}
+
+uint32_t ProducerBase::num_consumers() const {
+  const Lock lock(mutex_);
+  return count_receiving();
+}
+
+Status ProducerBase::wait_for_consumers(uint32_t count, Deadline deadline) {
+  check_limit("the number of consumers to wait for", count, limits::consumers, "consumers");
+  const Lock lock(mutex_);
+  while (count_receiving() < count) {
+    if (interrupted_ || stopped_) return Status::interrupted;
+    if (deadline.passed()) return Status::timeout;
+    changed_.wait(mutex_, deadline);
+  }
+  return Status::ok;
+}
+
+// Waiting for lossless consumers.
+
+void ProducerBase::begin_pacing() {
+  const Lock lock(mutex_);
+  paced_since_ns_ = now_ns();
+}
+
+void ProducerBase::end_pacing() {
+  const Lock lock(mutex_);
+  paced_ns_ += now_ns() - std::exchange(paced_since_ns_, no_time);
+}
+
+int64_t ProducerBase::paced_ns() const {
+  return paced_ns_ + (paced_since_ns_ == no_time ? 0 : now_ns() - paced_since_ns_);
+}
+
+Obstacle ProducerBase::unless_interrupted(Obstacle obstacle) const {
+  if (obstacle && interrupted_) obstacle.kind = Obstacle::Kind::interrupted;
+  return obstacle;
+}
+
+void ProducerBase::notify_waiters() {
+  changed_.notify_all();
+  pacer_wakeup_.signal();
+}
+
+// Stopping.
+
+void ProducerBase::set_interrupted(bool interrupted) {
+  const Lock lock(mutex_);
+  interrupted_ = interrupted;
+  notify_waiters();
+}
+
+bool ProducerBase::stop(const Error& reason) {
+  const Lock lock(mutex_);
+  if (stopped_) return false;
+  stopped_ = reason;
+  notify_waiters();
+  return true;
+}
+
+bool ProducerBase::stop() {
+  return stop(Error(ErrorCode::closed, fmt::format("The producer at {} is closed", address_)));
+}
+
+void ProducerBase::shut_down(const Error& error) {
+  const Error failure(error.code(),
+                      fmt::format("The producer at {} failed: {}", address_, error.what()));
+  stop(failure);
+  for (const auto& peer : remove_consumers()) send_refusal(peer->socket, error);
+  events_.post({ProducerEvent::Kind::failed, "", failure.what()});
+}
+
+void ProducerBase::throw_if_stopped() const {
+  if (stopped_) throw Error(*stopped_);
+}
+
+void ProducerBase::check_running() const {
+  const Lock lock(mutex_);
+  throw_if_stopped();
+}
+
+void ProducerBase::send_failure(std::string_view reason) const {
+  if (reason.empty()) return;
+  const auto message =
+      ring::encode(ring::Failure{std::string(reason.substr(0, ring::max_reason_bytes))});
+  for (const auto& peer : peers()) (void)peer->socket.send(message);
+}
+
+}  // namespace cudaring::control

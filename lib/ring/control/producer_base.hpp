@@ -1,0 +1,88 @@
+#pragma once
+
+#include <optional>
+
+#include "base/mutex.hpp"
+#include "ring/control/event_queue.hpp"
+#include "ring/control/peer.hpp"
+
+namespace cudaring::control {
+
+/// What the application's threads and the control thread share, for a ring of any kind: the mutex,
+/// the waits for consumers, and how the producer stops. Each kind has its own subclass.
+/// Thread-safe.
+class ProducerBase {
+ public:
+  explicit ProducerBase(std::string address);
+  ProducerBase(const ProducerBase&) = delete;
+  ProducerBase& operator=(const ProducerBase&) = delete;
+  virtual ~ProducerBase() = default;
+
+  [[nodiscard]] uint64_t stream_id() const { return stream_id_; }
+  [[nodiscard]] EventQueue& events() { return events_; }
+
+  // Consumers. Only the control thread admits and removes them.
+
+  [[nodiscard]] virtual Peers peers() const = 0;
+  /// The consumer has said goodbye.
+  virtual void let_leave(Peer& peer) = 0;
+  /// The consumer has broken the protocol, and tend() will throw it out.
+  virtual void mark_faulty(Peer& peer, const Error& error) = 0;
+  /// Removes the consumer if it has hung up or is faulty. Otherwise sends it what had to wait, and
+  /// says whether some of that has to wait longer.
+  [[nodiscard]] virtual bool tend(Peer& peer, bool hung_up) = 0;
+  /// The consumers are hung up on when the result is destroyed.
+  [[nodiscard]] virtual Peers remove_consumers() = 0;
+
+  [[nodiscard]] uint32_t num_consumers() const;
+  Status wait_for_consumers(uint32_t count, Deadline deadline);
+
+  // Waiting for lossless consumers. See pacer.hpp.
+
+  /// Signalled when an Obstacle may have gone in another way than by a consumer taking a frame.
+  [[nodiscard]] const os::Wakeup& pacer_wakeup() const { return pacer_wakeup_; }
+
+  /// These two enclose such a wait, for the stats.
+  void begin_pacing();
+  void end_pacing();
+
+  // Stopping.
+
+  void set_interrupted(bool interrupted);
+
+  /// Makes every later call throw `reason`, and ends the waits. False if it had stopped before.
+  bool stop(const Error& reason);
+  /// The same, for a producer that the application closes.
+  bool stop();
+  /// Stops, hangs up on the consumers and tells the application. For the control thread.
+  void shut_down(const Error& error);
+
+  /// Throws the reason for stopping, once there is one.
+  void check_running() const;
+
+  /// Tells the consumers why the producer is about to hang up, unless `reason` is empty.
+  void send_failure(std::string_view reason) const;
+
+ protected:
+  [[nodiscard]] virtual uint32_t count_receiving() const REQUIRES(mutex_) = 0;
+
+  void throw_if_stopped() const REQUIRES(mutex_);
+  [[nodiscard]] Obstacle unless_interrupted(Obstacle obstacle) const REQUIRES(mutex_);
+  [[nodiscard]] int64_t paced_ns() const REQUIRES(mutex_);
+  void notify_waiters();
+
+  EventQueue events_;
+  mutable Mutex mutex_;
+  ConditionVariable changed_;  // Of the consumers, `interrupted_` or `stopped_`.
+  bool interrupted_ GUARDED_BY(mutex_) = false;
+  std::optional<Error> stopped_ GUARDED_BY(mutex_);
+
+ private:
+  const std::string address_;
+  const uint64_t stream_id_;
+  const os::Wakeup pacer_wakeup_;
+  int64_t paced_ns_ GUARDED_BY(mutex_) = 0;
+  int64_t paced_since_ns_ GUARDED_BY(mutex_) = no_time;
+};
+
+}  // namespace cudaring::control
