@@ -17,9 +17,7 @@ namespace cudaring::producer {
 class Peer : public control::Peer {
  public:
   using control::Peer::Peer;
-  Peer(const Peer&) = delete;
-  Peer& operator=(const Peer&) = delete;
-  ~Peer() {
+  ~Peer() override {
     if (timeline) never_throw([&] { signaller->keep_until_written(std::move(timeline)); });
   }
 

@@ -14,6 +14,9 @@ namespace cudaring::control {
 struct Peer {
   Peer(std::string given_name, ProducerDoorbell its_doorbell)
       : name(std::move(given_name)), doorbell(std::move(its_doorbell)) {}
+  Peer(const Peer&) = delete;
+  Peer& operator=(const Peer&) = delete;
+  virtual ~Peer() = default;
 
   const std::string name;
   const ProducerDoorbell doorbell;
