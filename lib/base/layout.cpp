@@ -89,6 +89,12 @@ Layout with_gpu_pitch(Layout layout) {
   return layout;
 }
 
+Layout in_memory(const Layout& layout, Memory memory) {
+  if (formats::find(layout.format))
+    return make_layout(layout.format, layout.width, layout.height, memory);
+  return memory == Memory::cuda ? with_gpu_pitch(layout) : layout;
+}
+
 void validate(const Layout& layout) {
   check_size(layout.width, layout.height);
   check_limit("the format's name", layout.format.size(), limits::format_bytes, "bytes");

@@ -5,7 +5,7 @@ base_headers_dep = declare_dependency(
 )
 base_objects = static_library(
   'cudaring-base',
-  'fail.cpp',
+  'envelope.cpp', 'fail.cpp',
   dependencies: base_headers_dep,
   kwargs: part_options,
 ).extract_all_objects(recursive: false)

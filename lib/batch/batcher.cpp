@@ -99,7 +99,9 @@ struct Batcher::Impl {
     review(now);
     if (!events_.empty() || count_ready() > 0 || next_poll_ns(now) != INT64_MAX) wake_reader();
     std::vector<Fields> result;
-    for (const auto& ring : rings_.all()) result.push_back(ring->stats(now));
+    for (const auto& ring : rings_.all()) {
+      if (!ring->is_passed_over()) result.push_back(ring->stats(now));
+    }
     return result;
   }
 

@@ -3,6 +3,8 @@
 #include <cstdio>
 #include <string>
 
+#include "base/caps_text.hpp"
+
 namespace cudaring::batch {
 namespace {
 
@@ -29,25 +31,6 @@ std::pair<double, double> luma_shares(Matrix matrix) {
   }
 }
 
-/// The value of the caps' colorimetry field, without its type and quotes, or empty.
-std::string_view colorimetry_field(std::string_view caps) {
-  constexpr std::string_view name = "colorimetry";
-  const auto skip = [](std::string_view text, size_t count) {
-    return text.substr(std::min(count, text.size()));
-  };
-  for (std::string_view field = caps; !field.empty();) {
-    const size_t comma = field.find(',');
-    if (comma == std::string_view::npos) break;
-    field = skip(field, field.find_first_not_of(' ', comma + 1));
-    if (!field.starts_with(name) || field.find_first_of("= ") != name.size()) continue;
-    std::string_view value = skip(field, field.find_first_not_of("= ", name.size()));
-    if (value.starts_with('(')) value = skip(value, value.find(')'));
-    value = skip(value, value.find_first_not_of(") \""));
-    return value.substr(0, value.find_first_of(",; \""));
-  }
-  return {};
-}
-
 }  // namespace
 
 std::optional<Colorimetry> parse_colorimetry(std::string_view text) {
@@ -72,7 +55,7 @@ bool is_yuv(const formats::Format& format) {
 }
 
 Colorimetry colorimetry_of(const formats::Format& format, uint32_t height, std::string_view caps) {
-  const std::optional<Colorimetry> named = parse_colorimetry(colorimetry_field(caps));
+  const std::optional<Colorimetry> named = parse_colorimetry(caps_field(caps, "colorimetry"));
   if (!is_yuv(format)) return named.value_or(Colorimetry{});
   if (named && named->suits_yuv()) return *named;
   return {true, height > most_standard_definition_lines ? Matrix::bt709 : Matrix::bt601};

@@ -5,6 +5,7 @@
 
 #include "base/enum_names.hpp"
 #include "os/address.hpp"
+#include "ring/messages.hpp"
 
 namespace cudaring::batch {
 namespace {
@@ -74,6 +75,11 @@ void FollowedRing::give_up(const Error& error, int64_t now_ns) {
   close();
   failure_ = error.what();
   tried_ns_ = now_ns;
+  failed_socket_ = os::FileId::of(options_.address);
+}
+
+bool FollowedRing::is_passed_over() const {
+  return in_folder_ && failure_.ends_with(ring::reason_has_packets);
 }
 
 void FollowedRing::listen(bool wanted) {
@@ -187,6 +193,11 @@ std::pair<RingState, std::string> FollowedRing::diagnose(int64_t now_ns,
 }
 
 std::optional<BatcherEvent> FollowedRing::review(int64_t now_ns, bool kernel_has_frames) {
+  // A new socket may get the old one's id, so a ring of packets is still tried now and then.
+  if (is_passed_over() && !consumer_ && now_ns - tried_ns_ < 10 * retry_ns &&
+      failed_socket_ == os::FileId::of(options_.address)) {
+    return std::nullopt;
+  }
   const bool tried_long_ago = now_ns - tried_ns_ >= retry_ns;
   if (consumer_ && tried_long_ago) {
     failure_.clear();  // A refusal comes at once, so none is coming.
@@ -196,6 +207,7 @@ std::optional<BatcherEvent> FollowedRing::review(int64_t now_ns, bool kernel_has
   } else if (!consumer_ && (tried_long_ago || failure_.empty())) {
     open(now_ns);
   }
+  if (is_passed_over()) return std::nullopt;
   if (!news_.connected) rejection_.clear();
   std::tie(state_, problem_) = diagnose(now_ns, kernel_has_frames);
 

@@ -9,6 +9,7 @@
 #include "base/mutex.hpp"
 #include "cudaring/batcher.hpp"
 #include "cudaring/consumer.hpp"
+#include "os/listener.hpp"
 #include "os/wait.hpp"
 
 namespace cudaring::batch {
@@ -30,6 +31,9 @@ class FollowedRing {
 
   [[nodiscard]] const std::string& address() const { return address_; }
   [[nodiscard]] bool is_connected() const { return news_.connected; }
+
+  /// Whether this is a folder's ring of packets, which a Batcher keeps quiet about.
+  [[nodiscard]] bool is_passed_over() const;
 
   /// Takes what has come. `readable` has the tags of the readable sources, in rising order.
   /// False if the ring has just failed.
@@ -84,6 +88,7 @@ class FollowedRing {
   int fd_ = -1;
   bool listening_ = false;
   int64_t tried_ns_ = 0;  // When the consumer was made, or failed.
+  os::FileId failed_socket_;
 
   Frame pending_;  // Taken, and still being written.
   int64_t pending_since_ns_ = 0;

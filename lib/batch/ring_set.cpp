@@ -58,8 +58,8 @@ std::unique_ptr<FollowedRing> RingSet::follow(const std::string& address, int64_
   // A ring may be tried again after the application has changed its working folder.
   const std::string absolute = start_folder_ / address;
   options.address = absolute.size() <= limits::address_bytes ? absolute : address;
-  return std::make_unique<FollowedRing>(address, !folder_.empty(), std::move(options), sources_,
-                                        now_ns);
+  const bool in_folder = !folder_.empty() && address != folder_;
+  return std::make_unique<FollowedRing>(address, in_folder, std::move(options), sources_, now_ns);
 }
 
 /// Their addresses, sorted.

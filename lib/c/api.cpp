@@ -8,16 +8,6 @@ struct cudaring_consumer {
   Consumer consumer;
 };
 
-struct cudaring_producer {
-  Producer producer;
-};
-
-struct cudaring_slot {
-  Slot slot;
-  Stream stream;
-  int device;
-};
-
 namespace {
 
 // The constants are the C++ values, so that a cast converts them.
@@ -100,8 +90,11 @@ cudaring_status cudaring_frame_get_info(const cudaring_frame* frame, cudaring_fr
                                           .duration_ns = said.duration_ns,
                                           .capture_time_ns = said.capture_time_ns,
                                           .caps = frame->caps.c_str(),
-                                          .metadata = said.metadata.data(),
-                                          .metadata_size = said.metadata.size()});
+                                          .metadata = frame->metadata.data(),
+                                          .metadata_size = frame->metadata.size(),
+                                          .origin_stream_id = source.origin().stream_id,
+                                          .origin_sequence = source.origin().sequence,
+                                          .flags = said.flags});
   });
 }
 
@@ -167,23 +160,12 @@ cudaring_status cudaring_consumer_leave(cudaring_consumer* consumer) {
 }
 
 void cudaring_consumer_set_interrupted(cudaring_consumer* consumer, int interrupted) {
-  guarded([&] {
-    Consumer& target = required(consumer, "consumer").consumer;
-    interrupted != 0 ? target.interrupt() : target.resume();
-  });
+  guarded([&] { set_interrupted(required(consumer, "consumer").consumer, interrupted); });
 }
 
 cudaring_status cudaring_consumer_get_stats(const cudaring_consumer* consumer,
                                             cudaring_consumer_stats* stats) {
-  return guarded([&] {
-    const ConsumerStats now = required(consumer, "consumer").consumer.stats();
-    write_struct(required(stats, "stats"), {.connected = now.connected,
-                                            .delivered = now.delivered,
-                                            .dropped = now.dropped,
-                                            .reconnects = now.reconnects,
-                                            .held = now.held,
-                                            .latency_ns = now.latency_ns});
-  });
+  return guarded([&] { write_stats(stats, required(consumer, "consumer").consumer.stats()); });
 }
 
 // Producers.
@@ -238,16 +220,23 @@ cudaring_status cudaring_producer_publish(cudaring_producer* producer, const cud
                                           const cudaring_frame_info* info, int64_t timeout_ns) {
   return guarded([&] {
     const auto given = read_struct(info, CUDARING_FRAME_INFO_INIT);
-    const auto* const metadata = static_cast<const std::byte*>(given.metadata);
-    if (given.metadata_size > 0) required(metadata, "metadata");
-    const FrameInfo converted{.pts_ns = given.pts_ns,
-                              .duration_ns = given.duration_ns,
-                              .capture_time_ns = given.capture_time_ns,
-                              .caps = given.caps ? given.caps : "",
-                              .metadata = {metadata, given.metadata_size}};
+    FrameInfo converted{.pts_ns = given.pts_ns,
+                        .duration_ns = given.duration_ns,
+                        .capture_time_ns = given.capture_time_ns,
+                        .flags = static_cast<uint32_t>(given.flags),
+                        .caps = given.caps ? given.caps : "",
+                        .metadata = bytes_at(given.metadata, given.metadata_size, "metadata")};
     const cudaring_slot& written = required(slot, "slot");
+    std::vector<std::byte> metadata;
+    if (written.regions)
+      converted.metadata = metadata = with_regions(converted.metadata, *written.regions);
+    Fields origin;
+    if (given.origin_sequence != 0) {
+      origin = {{"origin_stream_id", given.origin_stream_id},
+                {"origin_sequence", given.origin_sequence}};
+    }
     return required(producer, "producer")
-        .producer.publish(written.slot, converted, written.stream, timeout_of(timeout_ns));
+        .producer.publish(written.slot, converted, written.stream, timeout_of(timeout_ns), origin);
   });
 }
 
@@ -261,10 +250,7 @@ cudaring_status cudaring_producer_abort(cudaring_producer* producer, const char*
 }
 
 void cudaring_producer_set_interrupted(cudaring_producer* producer, int interrupted) {
-  guarded([&] {
-    Producer& target = required(producer, "producer").producer;
-    interrupted != 0 ? target.interrupt() : target.resume();
-  });
+  guarded([&] { set_interrupted(required(producer, "producer").producer, interrupted); });
 }
 
 cudaring_status cudaring_slot_get_layout(const cudaring_slot* slot, cudaring_layout* layout) {

@@ -4,20 +4,43 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
+#include <optional>
 #include <type_traits>
 
 #include "base/fail.hpp"
 #include "cudaring/batch.h"
 #include "cudaring/cudaring.h"
 #include "cudaring/frame.hpp"
+#include "cudaring/packets.h"
+#include "cudaring/producer.hpp"
+#include "cudaring/results.h"
 
 struct cudaring_frame {
   explicit cudaring_frame(std::shared_ptr<cudaring::Frame> given)
-      : owner(std::move(given)), frame(*owner), caps(frame.info().caps) {}
+      : owner(std::move(given)),
+        frame(*owner),
+        caps(frame.info().caps),
+        metadata(frame.metadata()) {}
 
   std::shared_ptr<cudaring::Frame> owner;  // A batch may share it.
   cudaring::Frame& frame;
   std::string caps;  // The frame's own need not end in a NUL.
+  std::vector<std::byte> metadata;
+
+  // Each is read at the first call for it, and kept for the pointers that the call gives.
+  std::optional<std::vector<cudaring::Region>> regions;
+  std::optional<std::vector<cudaring::ReferenceTime>> reference_times;
+};
+
+struct cudaring_producer {
+  cudaring::Producer producer;
+};
+
+struct cudaring_slot {
+  cudaring::Slot slot;
+  cudaring::Stream stream;
+  int device;
+  std::optional<std::vector<cudaring::Region>> regions;
 };
 
 namespace cudaring::c {
@@ -63,6 +86,16 @@ Enum enumerated(int32_t value, Enum last, std::string_view name) {
   return static_cast<Enum>(value);
 }
 
+/// The pointer may be NULL if the size is 0.
+inline Bytes bytes_at(const void* pointer, size_t size, std::string_view name) {
+  return size == 0 ? Bytes() : Bytes(&required(static_cast<const std::byte*>(pointer), name), size);
+}
+
+template <class End>
+void set_interrupted(End& end, int interrupted) {
+  interrupted != 0 ? end.interrupt() : end.resume();
+}
+
 inline Timeout timeout_of(int64_t ns) {
   return ns < 0 ? forever : Timeout(ns);
 }
@@ -90,6 +123,12 @@ template <>
 inline constexpr size_t first_size<cudaring_batcher_options> = 40;
 template <>
 inline constexpr size_t first_size<cudaring_ring_stats> = 560;
+template <>
+inline constexpr size_t first_size<cudaring_packet_info> = 120;
+template <>
+inline constexpr size_t first_size<cudaring_packet_producer_options> = 40;
+template <>
+inline constexpr size_t first_size<cudaring_packet_consumer_options> = 48;
 
 /// The standard's trait is false for any struct with a float. Their fields are summed here.
 template <class Struct>
@@ -136,6 +175,15 @@ void write_struct(Struct& theirs, Struct ours) {
   ours.struct_size = size;
   std::memset(&theirs, 0, size);
   std::memcpy(&theirs, &ours, std::min(size, sizeof ours));
+}
+
+inline void write_stats(cudaring_consumer_stats* theirs, const ConsumerStats& ours) {
+  write_struct(required(theirs, "stats"), {.connected = ours.connected,
+                                           .delivered = ours.delivered,
+                                           .dropped = ours.dropped,
+                                           .reconnects = ours.reconnects,
+                                           .held = ours.held,
+                                           .latency_ns = ours.latency_ns});
 }
 
 }  // namespace cudaring::c

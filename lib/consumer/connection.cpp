@@ -9,13 +9,9 @@
 namespace cudaring::consumer {
 namespace {
 
-ring::Welcome checked(ring::Welcome welcome, const std::vector<os::Fd>& fds) {
-  if (welcome.version < ring::oldest_version || welcome.version > ring::newest_version) {
-    violation("it chose protocol version {}, which was not offered", welcome.version);
-  }
-  if (fds.size() != 3 || welcome.max_slots == 0 || welcome.max_slots > limits::slots ||
-      welcome.first_sequence == 0 || welcome.memory > Memory::cuda ||
-      welcome.sync_mode > SyncMode::stream) {
+ring::Welcome checked(ring::Welcome welcome) {
+  if (welcome.max_slots == 0 || welcome.max_slots > limits::slots ||
+      welcome.memory > Memory::cuda || welcome.sync_mode > SyncMode::stream) {
     violation("its welcome is malformed");
   }
   return welcome;
@@ -28,11 +24,10 @@ std::shared_ptr<const os::Mapping> map_page(const os::Fd& fd, const ring::Terms&
 
 }  // namespace
 
-// The Welcome's descriptors are the ring, the page and the doorbell, in that order.
 Connection::Connection(control::Admission admission, const ring::Terms& terms,
                        std::shared_ptr<const control::Wakeups> wakeups,
-                       std::shared_ptr<Counters> counters)
-    : welcome_(checked(std::move(admission.welcome), admission.fds)),
+                       std::shared_ptr<control::Counters> counters)
+    : welcome_(checked(std::move(admission.welcome))),
       terms_(terms),
       wakeups_(std::move(wakeups)),
       counters_(std::move(counters)),

@@ -4,11 +4,11 @@
 #include <optional>
 
 #include "base/mutex.hpp"
-#include "consumer/counters.hpp"
 #include "consumer/slot_inbox.hpp"
 #include "consumer/stream_freer.hpp"
 #include "consumer/timeline_reader.hpp"
 #include "consumer/write_watchdog.hpp"
+#include "ring/control/counters.hpp"
 #include "ring/control/dialer.hpp"
 #include "ring/control/producer_socket.hpp"
 #include "ring/control/wakeups.hpp"
@@ -24,7 +24,8 @@ class Connection final : public control::WatchedConnection {
  public:
   /// Throws a violation if the welcome makes no sense.
   Connection(control::Admission admission, const ring::Terms& terms,
-             std::shared_ptr<const control::Wakeups> wakeups, std::shared_ptr<Counters> counters);
+             std::shared_ptr<const control::Wakeups> wakeups,
+             std::shared_ptr<control::Counters> counters);
 
   [[nodiscard]] const ring::Welcome& welcome() const { return welcome_; }
   [[nodiscard]] const std::shared_ptr<const os::Mapping>& page() const { return doorbell_.page(); }
@@ -92,7 +93,7 @@ class Connection final : public control::WatchedConnection {
   const ring::Welcome welcome_;
   const ring::Terms terms_;
   const std::shared_ptr<const control::Wakeups> wakeups_;
-  const std::shared_ptr<Counters> counters_;
+  const std::shared_ptr<control::Counters> counters_;
   control::ConsumerDoorbell doorbell_;
   const std::shared_ptr<TimelineReader> timeline_;
 

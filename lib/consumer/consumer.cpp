@@ -7,7 +7,7 @@
 namespace cudaring {
 
 struct Consumer::Impl {
-  explicit Impl(ConsumerOptions options) : reader(std::move(options)) {}
+  explicit Impl(const ConsumerOptions& options) : reader(options) {}
 
   /// The reader, unless this is a forked child.
   consumer::Reader& original() {

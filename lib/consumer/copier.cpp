@@ -9,7 +9,7 @@ constexpr size_t max_spare_clones = 4;
 
 }  // namespace
 
-Copier::Copier(const Context& context, std::shared_ptr<Counters> counters)
+Copier::Copier(const Context& context, std::shared_ptr<control::Counters> counters)
     : context_(context),
       counters_(std::move(counters)),
       device_(context.handle ? cuda::device_of(context) : -1),

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "base/mutex.hpp"
-#include "consumer/counters.hpp"
 #include "cuda/handles.hpp"
 #include "memory/block.hpp"
+#include "ring/control/counters.hpp"
 #include "sync/completions.hpp"
 
 namespace cudaring::consumer {
@@ -23,7 +23,7 @@ struct MappedSlot {
 class Copier {
  public:
   /// `context` is null for host memory.
-  Copier(const Context& context, std::shared_ptr<Counters> counters);
+  Copier(const Context& context, std::shared_ptr<control::Counters> counters);
 
   [[nodiscard]] const Context& context() const { return context_; }
   [[nodiscard]] Memory memory() const { return context_.handle ? Memory::cuda : Memory::host; }
@@ -55,7 +55,7 @@ class Copier {
 
  private:
   const Context context_;
-  const std::shared_ptr<Counters> counters_;
+  const std::shared_ptr<control::Counters> counters_;
   const int device_;
   const std::unique_ptr<memory::Allocator> allocator_;
   // The next three are null on host memory.

@@ -115,7 +115,12 @@ const FrameInfo& Frame::info() const {
 }
 
 Fields Frame::all_info() const {
-  return ring::all_fields(info());
+  return ring::all_fields(ring::Description{info(), origin()});
+}
+
+Origin Frame::origin() const {
+  const Origin& passed_on = impl().entry.origin;
+  return passed_on.sequence != 0 ? passed_on : Origin{stream_id(), sequence()};
 }
 
 Memory Frame::memory() const {

@@ -6,7 +6,7 @@
 namespace cudaring::consumer {
 
 FrameImporter::FrameImporter(std::shared_ptr<Connection> connection, const Context& context,
-                             std::shared_ptr<Counters> counters)
+                             std::shared_ptr<control::Counters> counters)
     : connection_(std::move(connection)),
       counters_(std::move(counters)),
       copier_(std::make_shared<Copier>(context, counters_)),

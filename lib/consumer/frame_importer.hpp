@@ -18,7 +18,7 @@ class FrameImporter : public std::enable_shared_from_this<FrameImporter> {
  public:
   /// `context` is null for a ring in host memory.
   FrameImporter(std::shared_ptr<Connection> connection, const Context& context,
-                std::shared_ptr<Counters> counters);
+                std::shared_ptr<control::Counters> counters);
 
   [[nodiscard]] Connection& connection() const { return *connection_; }
   [[nodiscard]] const std::shared_ptr<Copier>& copier() const { return copier_; }
@@ -46,7 +46,7 @@ class FrameImporter : public std::enable_shared_from_this<FrameImporter> {
   std::shared_ptr<MappedSlot> map(Connection::Taken& taken);
 
   const std::shared_ptr<Connection> connection_;
-  const std::shared_ptr<Counters> counters_;
+  const std::shared_ptr<control::Counters> counters_;
   const std::shared_ptr<Copier> copier_;
   const std::shared_ptr<sync::Waiter> waiter_;  // Null on host memory.
 

@@ -75,6 +75,11 @@ Mapping::Mapping(size_t size)
     : data_(map_memory(size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
             Unmap{size}) {}
 
+void Mapping::populate(size_t offset, size_t size) const noexcept {
+  constexpr int populate_write = 23;  // MADV_POPULATE_WRITE, which older C libraries lack.
+  madvise(data() + offset, size, populate_write);
+}
+
 void Mapping::Unmap::operator()(std::byte* data) const noexcept {
   munmap(data, size);
 }

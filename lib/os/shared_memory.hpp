@@ -28,6 +28,10 @@ class Mapping {
   [[nodiscard]] std::byte* data() const noexcept { return data_.get(); }
   [[nodiscard]] size_t size() const noexcept { return data_.get_deleter().size; }
 
+  /// Makes those pages ready to be written, all at once. It is only a hint, which Linux takes from
+  /// 5.14 on. `offset` is a multiple of the page size.
+  void populate(size_t offset, size_t size) const noexcept;
+
  private:
   struct Unmap {
     size_t size;

@@ -1,31 +1,15 @@
 #include "producer/admission.hpp"
 
-#include <array>
-#include <cerrno>
-
-#include "base/arithmetic.hpp"
 #include "base/fail.hpp"
-#include "base/probe.hpp"
+#include "ring/control/invitation.hpp"
 
 namespace cudaring::producer {
 namespace {
 
-void check_terms(const ProducerOptions& options, const ring::Hello& hello) {
-  const ring::Terms& terms = hello.terms;
-  if (hello.role != ring::Role::consumer || terms.delivery > Delivery::lossless) {
-    fail(ErrorCode::incompatible,
-         "It asks for something that this producer's release lacks. Upgrade the producer");
-  }
+void check_terms(const ring::Terms& terms) {
   const auto in_range = [](uint32_t count) { return count > 0 && count <= limits::slots; };
   if (!in_range(terms.queue_length()) || !in_range(terms.max_held)) {
     violation("it asks for an impossible number of frames");
-  }
-  // Decoding escapes a byte as \xNN, so a legal name can be four times as long.
-  if (hello.name.size() > 4 * limits::name_bytes) violation("its name is too long");
-  if (terms.lossless() && !options.allow_lossless) {
-    fail(ErrorCode::refused,
-         "The producer allows no lossless consumer. Use another delivery, or set allow-lossless on "
-         "the producer");
   }
 }
 
@@ -48,30 +32,18 @@ ring::Welcome make_welcome(const ProducerState& state, const ring::Hello& hello,
 }
 
 void admit(ProducerState& state, os::Socket& socket, const ring::Hello& hello, uint32_t version) {
-  check_terms(state.options(), hello);
-  const size_t page_size = round_up(ring::Page::size(hello.terms.cell_count()), os::page_size());
-  os::SharedMemory page("cudaring-page", page_size, os::Access::read_write);
-  auto [doorbell, their_doorbell] = os::Doorbell::make();
-  socket.deepen_send_queue();
-
-  const auto mapping = std::make_shared<const os::Mapping>(std::move(page.mapping));
-  const auto peer =
-      std::make_shared<Peer>(hello.name, control::ProducerDoorbell(mapping, std::move(doorbell)));
+  control::check_hello(hello, ring::Role::consumer, state.options().allow_lossless);
+  check_terms(hello.terms);
+  control::Invitation invitation(ring::Page::size(hello.terms.cell_count()));
+  const auto peer = std::make_shared<Peer>(hello.name, invitation.take_doorbell());
   peer->signaller = state.backend().signaller();
-  if (peer->signaller) peer->timeline = peer->signaller->attach(mapping);
+  if (peer->signaller) peer->timeline = peer->signaller->attach(peer->doorbell.page());
 
   ring::Welcome welcome = make_welcome(state, hello, version);
-  const std::array fds{state.ring_fd(), page.fd.get(), their_doorbell.get()};
-  state.admit(peer, hello.terms, [&](uint64_t first_sequence) -> size_t {
-    welcome.clocks = Clocks::now();
+  peer->features = welcome.features;
+  state.admit(peer, hello.terms, [&](uint64_t first_sequence) {
     welcome.first_sequence = first_sequence;
-    if (const auto message = ring::encode(welcome); !socket.send(message, fds)) {
-      if (errno == EPIPE || errno == ECONNRESET) return 0;
-      fail_errno("sending file descriptors");
-    }
-    probe::step("producer.welcomed");
-    peer->socket = std::move(socket);
-    return fds.size();
+    return invitation.send(welcome, state.ring_fd(), socket, *peer);
   });
 }
 

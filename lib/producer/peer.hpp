@@ -21,6 +21,8 @@ class Peer : public control::Peer {
     if (timeline) never_throw([&] { signaller->keep_until_written(std::move(timeline)); });
   }
 
+  uint64_t features = 0;  ///< The ring::Feature bits that both sides have.
+
   /// The word of its page to which the GPU writes frame numbers. Only SyncMode::timeline has one.
   std::shared_ptr<sync::TimelineWord> timeline;
   sync::Signaller* signaller = nullptr;  ///< The one that writes that word.

@@ -91,27 +91,55 @@ std::optional<Slot> Producer::acquire(const Layout& layout, Stream stream) {
 }
 
 Status Producer::publish(const Slot& slot, const FrameInfo& info, Stream stream, Timeout timeout) {
-  return impl_->original().publisher.publish(Slot::Impl::of(slot), info, stream, Deadline(timeout));
+  return publish(slot, info, stream, timeout, {});
 }
 
 Status Producer::publish(const Slot& slot, const FrameInfo& info, Stream stream, Timeout timeout,
                          const Fields& more) {
-  return publish(slot, ring::completed(info, more), stream, timeout);
-}
-
-Status Producer::publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info,
-                              Timeout timeout, const Fields& more) {
-  return publish_copy(layout, source, ring::completed(info, more), timeout);
+  return impl_->original().publisher.publish(Slot::Impl::of(slot),
+                                             ring::completed(ring::Description{info}, more), stream,
+                                             Deadline(timeout));
 }
 
 Status Producer::publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info,
                               Timeout timeout) {
-  return impl_->original().publisher.publish_copy(layout, source, info, Deadline(timeout));
+  return publish_copy(layout, source, info, timeout, {});
+}
+
+Status Producer::publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info,
+                              Timeout timeout, const Fields& more) {
+  return impl_->original().publisher.publish_copy(
+      layout, source, ring::completed(ring::Description{info}, more), Deadline(timeout));
+}
+
+Status Producer::publish(Frame& frame, std::optional<std::span<const Region>> regions,
+                         Timeout timeout, const Fields& more) {
+  ring::Description description = ring::completed({frame.info(), frame.origin()}, more);
+  // Its segment and its events are numbered by the frames of the ring that it came from.
+  if (!more.find("stream_data")) description.stream_data = {};
+  std::vector<std::byte> metadata;
+  if (regions) description.metadata = metadata = with_regions(description.metadata, *regions);
+
+  const auto planes = memory::planes_at(frame.read_on(), frame.layout());
+  const CopySource source{.planes = planes,
+                          .memory = frame.memory(),
+                          .context = frame.context().handle,
+                          .reason = "frame"};
+  const Status status = impl_->original().publisher.publish_copy(
+      in_memory(frame.layout(), memory()), source, description, Deadline(timeout));
+  // Only a copy in the frame's own context runs on the stream that its release waits for.
+  const sync::Signaller* const gpu = impl_->state->backend().signaller();
+  if (gpu && gpu->context().handle != source.context) gpu->drain();
+  return status;
 }
 
 void Producer::synchronize() {
   if (const sync::Signaller* const gpu = impl_->original().state->backend().signaller())
     gpu->drain();
+}
+
+bool Producer::has_first_release_consumer() const {
+  return impl_->original().state->has_consumer_without(ring::Feature::results);
 }
 
 void Producer::skip() {

@@ -40,6 +40,12 @@ uint32_t ProducerState::count_receiving() const {
   return consumers_.count_receiving();
 }
 
+bool ProducerState::has_consumer_without(uint64_t feature) const {
+  const Lock lock(mutex_);
+  return std::ranges::any_of(consumers_.all(),
+                             [&](const auto& peer) { return (peer->features & feature) == 0; });
+}
+
 ring::RingReport ProducerState::stats() {
   const Lock lock(mutex_);
   consumers_.collect();
@@ -134,13 +140,14 @@ Obstacle ProducerState::begin_frame(const SlotRecord& slot, NewFrame& frame) {
   return {};
 }
 
-void ProducerState::offer(const NewFrame& frame, const SlotRecord& slot, const FrameInfo& info) {
+void ProducerState::offer(const NewFrame& frame, const SlotRecord& slot,
+                          const ring::Description& info) {
   const Lock lock(mutex_);
   throw_if_stopped();
   consumers_.make_room(frame.audience, frame.sequence);
   const uint32_t entry = ledger_.free_entry();
   last_frame_ns_ = now_ns();
-  entries_.write(entry, frame.sequence, slot.id, *slot.layout, info, last_frame_ns_);
+  entries_.write(entry, frame.sequence, slot.id, *slot.layout, info, last_frame_ns_, info.origin);
   ++counters_.frames;
   early_wakeup_.note_offer(slot.last_lent_ns, last_frame_ns_);
   probe::step("producer.described");

@@ -25,6 +25,7 @@ class ProducerState final : public control::ProducerBase {
   [[nodiscard]] const Backend& backend() const { return backend_; }
   [[nodiscard]] int ring_fd() const { return ring_.fd.get(); }
   [[nodiscard]] ring::RingReport stats();
+  [[nodiscard]] bool has_consumer_without(uint64_t feature) const;
 
   // Slots.
 
@@ -64,7 +65,7 @@ class ProducerState final : public control::ProducerBase {
   [[nodiscard]] Obstacle begin_frame(const SlotRecord& slot, NewFrame& frame);
 
   /// Describes the frame in the ring, and offers it. It does not wake the audience.
-  void offer(const NewFrame& frame, const SlotRecord& slot, const FrameInfo& info);
+  void offer(const NewFrame& frame, const SlotRecord& slot, const ring::Description& info);
 
   void skip_frame();
   void count_copy(std::string_view reason);

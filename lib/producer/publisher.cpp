@@ -57,7 +57,7 @@ bool Publisher::can_follow(Stream stream, CUctx_st* context) {
   return false;
 }
 
-Status Publisher::publish(SlotRecord& slot, const FrameInfo& info, Stream stream,
+Status Publisher::publish(SlotRecord& slot, const ring::Description& info, Stream stream,
                           Deadline deadline) {
   ring::check_limits(info);
   if (gpu_ && !can_follow(stream)) stream = gpu_->stream();
@@ -111,7 +111,7 @@ Status Publisher::acquire_for_copy(const Layout& layout, Stream stream, Deadline
 }
 
 Status Publisher::publish_copy(const Layout& layout, const CopySource& source,
-                               const FrameInfo& info, Deadline deadline) {
+                               const ring::Description& info, Deadline deadline) {
   ring::check_limits(info);
 
   // The copy goes on the source's own stream where it can, since it is then ordered against

@@ -15,8 +15,8 @@ class Publisher {
   explicit Publisher(ProducerState& state) : state_(state), gpu_(state.backend().signaller()) {}
 
   std::optional<Slot> acquire(const Layout& layout, Stream stream, ProducerState::Use use);
-  Status publish(SlotRecord& slot, const FrameInfo& info, Stream stream, Deadline deadline);
-  Status publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info,
+  Status publish(SlotRecord& slot, const ring::Description& info, Stream stream, Deadline deadline);
+  Status publish_copy(const Layout& layout, const CopySource& source, const ring::Description& info,
                       Deadline deadline);
   void skip();
   Status finish(Bytes stream_data, Deadline deadline);

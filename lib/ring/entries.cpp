@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "base/fail.hpp"
+#include "base/records.hpp"
 
 namespace cudaring::ring {
 namespace {
@@ -13,8 +13,9 @@ namespace {
 constexpr size_t final_stream_data_at = 4096;
 constexpr size_t entries_at = final_stream_data_at + limits::stream_data_bytes;
 
-// An entry: the FrameDescriptor, then the FormatDescriptor, caps, stream data and metadata.
+// An entry: the FrameDescriptor, then the FormatDescriptor, origin, caps, stream data and metadata.
 constexpr size_t format_at = sizeof(FrameDescriptor);
+constexpr size_t origin_at = format_at + sizeof(FormatDescriptor);
 constexpr size_t caps_at = 4096;
 constexpr size_t stream_data_at = caps_at + limits::caps_bytes;
 constexpr size_t metadata_at = stream_data_at + limits::stream_data_bytes;
@@ -26,11 +27,6 @@ size_t entry_at(uint32_t entry) {
 
 int64_t time_or(int64_t time_ns, int64_t fallback) {
   return time_ns < 0 ? fallback : time_ns;
-}
-
-/// Also used to compare bytes: a string_view uses memcmp, and ranges::equal on std::byte does not.
-std::string_view as_text(Bytes bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
 Format next_format(const Format& last, const Layout& layout, const FrameInfo& info) {
@@ -55,15 +51,6 @@ void write_format(const Format& format, std::byte* entry) {
   std::memcpy(entry + format_at, &descriptor, sizeof descriptor);
   std::ranges::copy(std::as_bytes(std::span(format.caps)), entry + caps_at);
   std::ranges::copy(format.stream_data, entry + stream_data_at);
-}
-
-template <class Descriptor>
-Descriptor read_once(const std::byte* data) {
-  Descriptor descriptor{};
-  std::memcpy(&descriptor, data, sizeof descriptor);
-  // The compiler must use the copy, and not load from the shared original again.
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  return descriptor;
 }
 
 std::vector<std::byte> read_bytes(const os::SparseReader& ring, size_t offset, size_t size,
@@ -126,7 +113,7 @@ EntryWriter::EntryWriter(std::byte* ring, uint32_t entry_count)
     : ring_(ring), generations_(entry_count) {}
 
 void EntryWriter::write(uint32_t entry, uint64_t sequence, uint64_t slot_id, const Layout& layout,
-                        const FrameInfo& info, int64_t publish_time_ns) {
+                        const FrameInfo& info, int64_t publish_time_ns, Origin origin) {
   if (std::exchange(ended_, false)) reinterpret_cast<RingHeader*>(ring_)->ended.store(0);
 
   if (layout != format_.layout || info.caps != format_.caps ||
@@ -155,6 +142,7 @@ void EntryWriter::write(uint32_t entry, uint64_t sequence, uint64_t slot_id, con
       .generation = format_.generation,
   };
   std::memcpy(data, &descriptor, sizeof descriptor);
+  std::memcpy(data + origin_at, &origin, sizeof origin);
 }
 
 void EntryWriter::mark_ended(Bytes final_stream_data) {
@@ -212,6 +200,7 @@ Entry EntryReader::read(const Cell& cell) {
                        .flags = descriptor.flags,
                        .caps = format_->caps,
                        .stream_data = format_->stream_data},
+              .origin = read_once<Origin>(data + origin_at),
               .format = format_};
   if (descriptor.metadata_bytes != 0) {
     entry.metadata = std::make_shared<const std::vector<std::byte>>(read_bytes(

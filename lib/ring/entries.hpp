@@ -23,6 +23,11 @@ struct Format {
   std::vector<std::byte> stream_data;
 };
 
+/// FrameInfo, and what that frozen struct lacks.
+struct Description : FrameInfo {
+  Origin origin;  ///< All zero for a frame that is made from no other.
+};
+
 /// Throws if `info` is past a limit.
 void check_limits(const FrameInfo& info);
 
@@ -31,7 +36,7 @@ class EntryWriter {
   EntryWriter(std::byte* ring, uint32_t entry_count);
 
   void write(uint32_t entry, uint64_t sequence, uint64_t slot_id, const Layout& layout,
-             const FrameInfo& info, int64_t publish_time_ns);
+             const FrameInfo& info, int64_t publish_time_ns, Origin origin = {});
 
   void mark_ended(Bytes final_stream_data);
   [[nodiscard]] bool ended() const { return ended_; }
@@ -55,6 +60,7 @@ struct Entry {
   uint64_t slot_id = 0;
   int64_t publish_time_ns = 0;
   FrameInfo info;
+  Origin origin;
   std::shared_ptr<const Format> format;
   std::shared_ptr<const std::vector<std::byte>> metadata;
 };

@@ -24,6 +24,7 @@ void fields(auto& field, Hello& hello) {
   field(6, hello.terms.delivery);
   field(7, hello.terms.buffer_size);
   field(8, hello.terms.max_held);
+  field(9, hello.rewind_ns);
 }
 
 void fields(auto& field, Welcome& welcome) {
@@ -39,6 +40,8 @@ void fields(auto& field, Welcome& welcome) {
   field(10, welcome.gpu_instance_uuid);
   field(11, welcome.clocks.monotonic_ns);
   field(12, welcome.clocks.realtime_ns);
+  field(13, welcome.position);
+  field(14, welcome.now_ns);
 }
 
 void fields(auto& field, Refusal& refusal) {
@@ -54,6 +57,11 @@ void fields(auto& field, AddSlot& slot) {
 
 void fields(auto& field, RemoveSlot& slot) {
   field(1, slot.id);
+}
+
+void fields(auto& field, AddSegment& segment) {
+  field(1, segment.start);
+  field(2, segment.size);
 }
 
 void fields(auto& field, CopyReason& reason) {
@@ -120,10 +128,7 @@ struct Reader {
     number = static_cast<T>(wide);
     if (static_cast<uint64_t>(number) != wide) violation("it sent a number out of range");
   }
-  void read(std::string& text) {
-    const Bytes bytes = value.rest();
-    text = printable({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
-  }
+  void read(std::string& text) { text = printable(as_text(value.rest())); }
   void read(Buffer& bytes) {
     bytes.clear();
     append_bytes(bytes, value.rest());

@@ -17,14 +17,27 @@ namespace cudaring::ring {
 inline constexpr uint32_t oldest_version = 1;
 inline constexpr uint32_t newest_version = 1;
 
-/// The optional features that this build has. A connection uses those that both sides name.
-inline constexpr uint64_t known_features = 0;
+/// The optional features, as bits. A connection uses those that both sides name.
+enum Feature : uint8_t {
+  results = 1,  ///< The consumer reads the metadata records from tag 7 on.
+};
+inline constexpr uint64_t known_features = Feature::results;
 
 inline constexpr size_t max_message_bytes = 4096;
 inline constexpr size_t max_reason_bytes = 3000;  ///< A longer reason is cut, so that it fits.
 inline constexpr size_t max_report_bytes = size_t{128} << 10;
 
-enum class Role : uint8_t { consumer = 0, observer = 1 };
+/// A producer refuses a consumer of the other kind of ring, and so does one of the first release.
+enum class Role : uint8_t { consumer = 0, observer = 1, packet_consumer = 2 };
+
+/// The reasons of those refusals.
+inline constexpr std::string_view reason_has_frames =
+    "It shares frames, and not packets. Read it with cudaringsrc or a Consumer, or share packets "
+    "with cudaringpacketsink";
+inline constexpr std::string_view reason_has_packets =
+    "It shares packets, and not frames. Read it with cudaringpacketsrc or a PacketConsumer";
+inline constexpr std::string_view reason_unknown_terms =
+    "It asks for something that this producer's release lacks. Upgrade the producer";
 
 /// The first message, from whoever connects.
 struct Hello {
@@ -34,6 +47,7 @@ struct Hello {
   Role role = Role::consumer;
   std::string name;
   Terms terms;
+  int64_t rewind_ns = 0;  ///< Of a packet consumer.
 };
 
 /// Admits a consumer. It comes with three descriptors: the ring, the page and the doorbell.
@@ -49,6 +63,10 @@ struct Welcome {
   std::string gpu_name;
   std::string gpu_instance_uuid;  ///< Under MIG, always the instance's.
   Clocks clocks;
+
+  // Of a ring of packets.
+  uint64_t position = 0;     ///< Where in the log packet `first_sequence` starts.
+  int64_t now_ns = no_time;  ///< The stream's present time, unless it has no packet yet.
 };
 
 /// Turns a peer away, or throws a consumer out.
@@ -82,12 +100,18 @@ struct Failure {
   std::string reason;
 };
 
+/// Comes with the descriptor of a segment of a ring of packets.
+struct AddSegment {
+  uint64_t start = 0;  ///< The position in the log of its first byte.
+  uint64_t size = 0;
+};
+
 /// A message from a later release.
 struct Unknown {};
 
 /// A message's type on the wire is its index here, so new ones go at the end.
-using Message =
-    std::variant<Unknown, Hello, Welcome, Refusal, AddSlot, RemoveSlot, Goodbye, Report, Failure>;
+using Message = std::variant<Unknown, Hello, Welcome, Refusal, AddSlot, RemoveSlot, Goodbye, Report,
+                             Failure, AddSegment>;
 
 std::vector<std::byte> encode(Message message);
 

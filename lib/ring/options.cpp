@@ -49,6 +49,12 @@ void fields(auto& field, FrameInfo& info) {
   field(0, "stream_data", info.stream_data);
 }
 
+void fields(auto& field, Description& description) {
+  fields(field, static_cast<FrameInfo&>(description));
+  field(0, "origin_stream_id", description.origin.stream_id);
+  field(0, "origin_sequence", description.origin.sequence);
+}
+
 ConsumerOptions completed(ConsumerOptions options, const Fields& more) {
   FieldAssigner::assign(options, more, "consumer option");
   check_limit("the length of the consumer's name", options.name.size(), limits::name_bytes,
@@ -72,6 +78,13 @@ ConsumerOptions completed(ConsumerOptions options, const Fields& more) {
   return options;
 }
 
+void check_permissions(uint32_t permissions) {
+  if (permissions > 0777) {
+    fail(ErrorCode::invalid_argument, "permissions is {}, over 0777. Write it in octal, as in 0660",
+         permissions);
+  }
+}
+
 ProducerOptions completed(ProducerOptions options, const Fields& more) {
   FieldAssigner::assign(options, more, "producer option");
   check_limit("max-slots", options.max_slots, limits::slots, "slots");
@@ -79,10 +92,7 @@ ProducerOptions completed(ProducerOptions options, const Fields& more) {
     fail(ErrorCode::invalid_argument, "max-slots is {}, and even one consumer needs {}",
          options.max_slots, least);
   }
-  if (options.permissions > 0777) {
-    fail(ErrorCode::invalid_argument, "permissions is {}, over 0777. Write it in octal, as in 0660",
-         options.permissions);
-  }
+  check_permissions(options.permissions);
   if (options.sync_mode > SyncMode::stream || options.memory > Memory::cuda) {
     fail(ErrorCode::invalid_argument, "Unknown memory or sync mode");
   }
@@ -92,6 +102,15 @@ ProducerOptions completed(ProducerOptions options, const Fields& more) {
 FrameInfo completed(FrameInfo info, const Fields& more) {
   FieldAssigner::assign(info, more, "frame field");
   return info;
+}
+
+Description completed(Description description, const Fields& more) {
+  FieldAssigner::assign(description, more, "frame field");
+  return description;
+}
+
+Fields all_fields(const Description& description) {
+  return FieldCollector::collect(description);
 }
 
 Fields all_fields(const FrameInfo& info) {

@@ -4,6 +4,7 @@
 
 #include "cudaring/consumer.hpp"
 #include "cudaring/producer.hpp"
+#include "ring/entries.hpp"
 
 namespace cudaring::ring {
 
@@ -13,9 +14,14 @@ ConsumerOptions completed(ConsumerOptions options, const Fields& more);
 /// The options with `more` applied and checked.
 ProducerOptions completed(ProducerOptions options, const Fields& more);
 
+/// Throws unless that is a socket's mode.
+void check_permissions(uint32_t permissions);
+
 /// The description of a frame with `more` applied. Its caps and bytes may point into `more`.
 FrameInfo completed(FrameInfo info, const Fields& more);
+Description completed(Description description, const Fields& more);
 
 Fields all_fields(const FrameInfo& info);
+Fields all_fields(const Description& description);
 
 }  // namespace cudaring::ring

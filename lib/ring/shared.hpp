@@ -16,6 +16,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <cstring>
 #include <span>
 
 #include "cudaring/common.hpp"
@@ -96,6 +97,16 @@ struct Page {
 /// the two sees the other.
 inline bool claim_wakeup(std::atomic<uint32_t>& asleep) {
   return asleep.load() != 0 && asleep.exchange(0) != 0;
+}
+
+/// Copies a struct out of memory that a peer could change at any moment.
+template <class Plain>
+Plain read_once(const std::byte* data) {
+  Plain value{};
+  std::memcpy(&value, data, sizeof value);
+  // The compiler must use the copy, and not load from the shared original again.
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  return value;
 }
 
 /// What a consumer asks for in its Hello.

@@ -2,11 +2,20 @@
 // from these tables, and so do the Fields that the elements, Python and the command show.
 #pragma once
 
+#include <array>
+#include <string_view>
 #include <vector>
 
 #include "cudaring/stats.hpp"
 
 namespace cudaring::ring {
+
+/// The numbers are part of the wire protocol.
+enum class Kind : uint8_t { frames = 0, packets = 1 };
+
+constexpr auto names_of(Kind) {
+  return std::to_array<std::string_view>({"frames", "packets"});
+}
 
 /// PeerStats, and the statistics that the frozen public struct lacks.
 struct PeerReport : PeerStats {
@@ -21,6 +30,15 @@ struct RingReport : ProducerStats {
   uint32_t reserved_slots = 0;  ///< What the consumers and the writer have been promised.
   uint64_t ring_bytes = 0;      ///< Host memory for frame descriptions and the consumers' pages.
   std::vector<PeerReport> peers;
+  Kind kind = Kind::frames;
+
+  // Of a ring of packets.
+  int64_t history_ns = 0;      ///< From the oldest keyframe to the newest packet.
+  uint64_t history_bytes = 0;  ///< Of those packets, with their descriptions.
+  uint64_t max_bytes = 0;
+  uint64_t keyframes = 0;  ///< In the history.
+  uint64_t overflows = 0;  ///< How often `max_bytes` has cut the history short.
+  uint32_t segments = 0;
 };
 
 // A tag or a name that has been released keeps its meaning for ever.
@@ -56,6 +74,13 @@ void fields(auto& field, RingReport& ring) {
   field(16, "max_slots", ring.max_slots);
   field(17, "reserved_slots", ring.reserved_slots);
   field(18, "ring_bytes", ring.ring_bytes);
+  field(19, "kind", ring.kind);
+  field(20, "history_ns", ring.history_ns);
+  field(21, "history_bytes", ring.history_bytes);
+  field(22, "max_bytes", ring.max_bytes);
+  field(23, "keyframes", ring.keyframes);
+  field(24, "overflows", ring.overflows);
+  field(25, "segments", ring.segments);
 }
 
 /// A consumer's stats do not cross the wire, so they have no tags.

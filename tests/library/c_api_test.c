@@ -3,6 +3,7 @@
 
 #include <cudaring/batch.h>
 #include <cudaring/cudaring.h>
+#include <cudaring/packets.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -267,6 +268,48 @@ static void a_batcher_feeds_a_second_stage(void) {
         "folder");
 }
 
+static void packets_cross_from_the_keyframe_rewound_to(void) {
+  cudaring_packet_producer_options options = CUDARING_PACKET_PRODUCER_OPTIONS_INIT;
+  options.caps = "audio/mpeg";
+  options.history_ns = INT64_C(100000000000);
+  cudaring_packet_producer* writer = NULL;
+  OK(cudaring_packet_producer_create(address, &options, &writer));
+  cudaring_packet_info info = CUDARING_PACKET_INFO_INIT;
+  info.size = 1;
+  FAILS(cudaring_packet_producer_publish(writer, &info, 0), INVALID_ARGUMENT, "data");
+  for (int n = 0; n < 6; ++n) {
+    info.data = &"abcdef"[n];
+    info.keyframe = n % 2 == 0;
+    info.pts_ns = n * INT64_C(10000000000);
+    OK(cudaring_packet_producer_publish(writer, &info, 0));
+  }
+  OK(cudaring_packet_producer_finish(writer, 0));
+
+  cudaring_packet_consumer_options asked = CUDARING_PACKET_CONSUMER_OPTIONS_INIT;
+  asked.rewind_ns = INT64_C(29000000000);
+  cudaring_packet_consumer* reader = NULL;
+  OK(cudaring_packet_consumer_create(address, &asked, &reader));
+  cudaring_packet* packet = NULL;
+  OK(cudaring_packet_consumer_next(reader, CUDARING_FOREVER, &packet));
+  OK(cudaring_packet_get_info(packet, &info));
+  CHECK(info.size == 1 && *(const char*)info.data == 'c' && info.keyframe && info.sequence == 3);
+  CHECK(info.pts_ns == INT64_C(20000000000) && strcmp(info.caps, "audio/mpeg") == 0);
+  cudaring_packet_release(packet);
+
+  OK(cudaring_packet_consumer_skip_to_keyframe(reader));
+  OK(cudaring_packet_consumer_next(reader, CUDARING_FOREVER, &packet));
+  cudaring_packet_release(packet);
+  OK(cudaring_packet_consumer_leave(reader));
+  CHECK(cudaring_packet_consumer_next(reader, 0, &packet) == CUDARING_ENDED && packet == NULL);
+  cudaring_consumer_stats stats = CUDARING_CONSUMER_STATS_INIT;
+  OK(cudaring_packet_consumer_get_stats(reader, &stats));
+  CHECK(stats.delivered == 2 && stats.dropped == 2 && cudaring_packet_consumer_fd(reader) >= 0);
+  cudaring_packet_consumer_destroy(reader);
+  OK(cudaring_packet_producer_abort(writer, "done"));
+  FAILS(cudaring_packet_producer_publish(writer, &info, 0), CLOSED, "closed");
+  cudaring_packet_producer_destroy(writer);
+}
+
 #define CASE(function) {#function, function}
 static const struct {
   const char* name;
@@ -278,6 +321,7 @@ static const struct {
     CASE(a_consumer_that_leaves_paces_no_more),
     CASE(an_abort_is_a_loss_with_its_reason),
     CASE(a_batcher_feeds_a_second_stage),
+    CASE(packets_cross_from_the_keyframe_rewound_to),
     CASE(hoarding_slots_gives_no_slot),
     CASE(failures_have_a_code_and_a_message),
     CASE(structs_of_a_later_release_work_until_they_ask_for_more),

@@ -46,16 +46,24 @@ TEST_CASE("version 1 of each message keeps its bytes") {
                        25,
                        26,
                        27,
-                       {{{"abcd", Delivery::latest, 33, 34, 35, 36}, 37, 38, true}}}};
+                       {{{"abcd", Delivery::latest, 33, 34, 35, 36}, 37, 38, true}},
+                       Kind::packets,
+                       40,
+                       41,
+                       42,
+                       43,
+                       44,
+                       45}};
   // clang-format off
   const std::pair<Message, std::vector<uint32_t>> examples[] = {
-      {Hello{1, 2, 3, Role::observer, "abcd", {Delivery::lossless, 70, 80}},
+      {Hello{1, 2, 3, Role::observer, "abcd", {Delivery::lossless, 70, 80}, 90},
        {crng, 1,  1, 8, 1, 0,  2, 8, 2, 0,  3, 8, 3, 0,  4, 8, 1, 0,  5, 4, abcd,  6, 8, 2, 0,
-        7, 8, 70, 0,  8, 8, 80, 0}},
+        7, 8, 70, 0,  8, 8, 80, 0,  9, 8, 90, 0}},
       {Welcome{1, 20, 0x300000004, 40, 50, Memory::cuda, SyncMode::stream, "abcd", "", "abcd",
-               {60, 70}},
+               {60, 70}, 80, 90},
        {crng, 2,  1, 8, 1, 0,  2, 8, 20, 0,  3, 8, 4, 3,  4, 8, 40, 0,  5, 8, 50, 0,  6, 8, 1, 0,
-        7, 8, 2, 0,  8, 4, abcd,  9, 0,  10, 4, abcd,  11, 8, 60, 0,  12, 8, 70, 0}},
+        7, 8, 2, 0,  8, 4, abcd,  9, 0,  10, 4, abcd,  11, 8, 60, 0,  12, 8, 70, 0,
+        13, 8, 80, 0,  14, 8, 90, 0}},
       {Refusal{ErrorCode::incompatible, "abcd"}, {crng, 3,  1, 8, 6, 0,  2, 4, abcd}},
       {AddSlot{10, 20, {4, std::byte{1}}},
        {crng, 4,  1, 8, 10, 0,  2, 8, 20, 0,  3, 4, 0x01010101}},
@@ -68,8 +76,10 @@ TEST_CASE("version 1 of each message keeps its bytes") {
         12, 8, 22, 0,  13, 8, 23, 0,  14, 8, 24, 0,
         15, 140,  1, 4, abcd,  2, 8, 1, 0,  3, 8, 33, 0,  4, 8, 34, 0,  5, 8, 35, 0,  6, 8, 36, 0,
                   7, 8, 37, 0,  8, 8, 38, 0,  9, 8, 1, 0,
-        16, 8, 25, 0,  17, 8, 26, 0,  18, 8, 27, 0}},
+        16, 8, 25, 0,  17, 8, 26, 0,  18, 8, 27, 0,  19, 8, 1, 0,  20, 8, 40, 0,  21, 8, 41, 0,
+        22, 8, 42, 0,  23, 8, 43, 0,  24, 8, 44, 0,  25, 8, 45, 0}},
       {Failure{"abcd"}, {crng, 8,  1, 4, abcd}},
+      {AddSegment{10, 20}, {crng, 9,  1, 8, 10, 0,  2, 8, 20, 0}},
   };
   // clang-format on
   for (const auto& [message, golden] : examples) {

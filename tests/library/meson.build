@@ -11,6 +11,8 @@ executable(
   'ledger_test.cpp',
   'limits_test.cpp',
   'nap_test.cpp',
+  'packet_parts_test.cpp',
+  'packets_test.cpp',
   'rig.cpp',
   'room_test.cpp',
   cpp_pch: standard_headers_unless_unity,

@@ -19,5 +19,6 @@ def test_the_stub_names_what_the_native_module_has():
     assert public(node.name for node in definitions) | constants == public(dir(native))
     for node in definitions:
         if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
-            members = public(member.name for member in node.body)
+            bases = [each for each in definitions if each.name in map(ast.unparse, node.bases)]
+            members = public(member.name for kind in [node, *bases] for member in kind.body)
             assert members == public(dir(getattr(native, node.name)))

@@ -55,17 +55,6 @@ struct TensorOptions {
   std::string colorimetry;
 };
 
-/// A rectangle of a frame, in its pixels. It takes in each pixel that it touches.
-struct Region {
-  std::string label;
-  double x = 0;
-  double y = 0;
-  double width = 0;
-  double height = 0;
-  std::optional<double> confidence;
-  std::optional<uint64_t> track_id;
-};
-
 /// A compact tensor of the caller's, with the type and the rows that the TensorOptions describe.
 struct OutTensor {
   std::byte* data = nullptr;

@@ -122,14 +122,17 @@ typedef struct cudaring_frame_info {
   int64_t duration_ns;
   int64_t capture_time_ns; /**< CLOCK_MONOTONIC. By default the time of publication. */
   const char* caps;        /**< GStreamer caps. By default the layout's format and size. */
-  const void* metadata;
+  const void* metadata;    /**< The application's bytes. results.hpp says more. */
   size_t metadata_size;
+  uint64_t origin_stream_id; /**< With the next, the frame that this one was made from. */
+  uint64_t origin_sequence;  /**< By default this frame itself. */
+  uint64_t flags;            /**< GstBufferFlags. */
 } cudaring_frame_info;
 
 /* clang-format off */
 #define CUDARING_LAYOUT_INIT {sizeof(cudaring_layout), 0, 0, 0, 0, 0, {0}, {{0, 0, 0, 0}}}
 #define CUDARING_FRAME_INFO_INIT {sizeof(cudaring_frame_info), 0, 0, 0, 0, 0, \
-  CUDARING_NO_TIME, CUDARING_NO_TIME, CUDARING_NO_TIME, NULL, NULL, 0}
+  CUDARING_NO_TIME, CUDARING_NO_TIME, CUDARING_NO_TIME, NULL, NULL, 0, 0, 0, 0}
 /* clang-format on */
 
 /* One thread at a time may use a frame. It stays valid after its consumer is destroyed. */

@@ -7,6 +7,7 @@
 #include "cudaring/common.hpp"
 #include "cudaring/fields.hpp"
 #include "cudaring/layout.hpp"
+#include "cudaring/results.hpp"
 
 namespace cudaring {
 
@@ -56,8 +57,21 @@ class CUDARING_API Frame {
   [[nodiscard]] const Layout& layout() const;
   /// What the producer said about the frame. It and its views are valid until release().
   [[nodiscard]] const FrameInfo& info() const;
-  /// A copy of all that the producer said, by name, as Producer::publish() takes it.
+  /// A copy of all that the producer said, by name, as Producer::publish() takes it. It also has
+  /// `origin_stream_id` and `origin_sequence`.
   [[nodiscard]] Fields all_info() const;
+  /// The frame that this one was made from, or else this one.
+  [[nodiscard]] Origin origin() const;
+
+  // What info().metadata holds. See results.hpp.
+  [[nodiscard]] std::vector<Region> regions() const { return regions_in(info().metadata); }
+  [[nodiscard]] std::vector<std::byte> metadata() const {
+    return application_bytes_in(info().metadata);
+  }
+  [[nodiscard]] std::vector<ReferenceTime> reference_times() const {
+    return reference_times_in(info().metadata);
+  }
+
   /// Where the pixels are.
   [[nodiscard]] Memory memory() const;
   [[nodiscard]] int device() const;  ///< The GPU's index here, or -1 on host memory.

@@ -56,6 +56,9 @@ CUDARING_API Layout make_layout(std::string_view format, uint32_t width, uint32_
 ///     for the widest.
 CUDARING_API Layout with_gpu_pitch(Layout layout);
 
+/// The layout that the same picture, of any format, would have in a slot in that memory.
+CUDARING_API Layout in_memory(const Layout& layout, Memory memory);
+
 /// Checks a layout that the caller has built, as Producer::acquire() does.
 /// @throws Error ErrorCode::limit if the width, the height, the format's name, the number of planes
 ///     or `size` is over its limit.

@@ -176,6 +176,15 @@ class CUDARING_API Producer {
   Status publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info,
                       Timeout timeout, const Fields& more);
 
+  /// Passes a received frame on with its format, caps, times, metadata and origin. It costs one
+  /// copy, and the frame may be released on return.
+  /// @param regions Replace those that the frame has.
+  /// @param more Overrides the rest of its description, as for publish().
+  /// @return As for publish_copy().
+  /// @throws Error What publish_copy() and with_regions() throw.
+  Status publish(Frame& frame, std::optional<std::span<const Region>> regions = std::nullopt,
+                 Timeout timeout = forever, const Fields& more = {});
+
   /// Waits until the GPU has written every frame so far, and so has read each copy's source.
   void synchronize();
 
@@ -215,6 +224,9 @@ class CUDARING_API Producer {
 
   /// How many consumers get new frames. One that has left and still holds frames does not count.
   [[nodiscard]] uint32_t num_consumers() const;
+  /// Whether one of those is of release 0.1, and so reads only the metadata records of that
+  /// release.
+  [[nodiscard]] bool has_first_release_consumer() const;
   /// The ring's counters, and those of each consumer.
   [[nodiscard]] ProducerStats stats() const;
   /// Every statistic by name, including those that ProducerStats lacks.

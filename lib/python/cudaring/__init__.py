@@ -6,7 +6,7 @@ with cudaring.Batcher("/run/cameras", size=(640, 640), dtype="float16") as camer
 """
 
 from cudaring import _native
-from cudaring._batch import Batch, Region, to_tensor
+from cudaring._batch import Batch, to_tensor
 from cudaring._batcher import Batcher
 from cudaring._consumer import Consumer
 from cudaring._errors import (
@@ -28,8 +28,10 @@ from cudaring._errors import (
     SystemCallError,
 )
 from cudaring._frame import Frame
+from cudaring._packets import Packet, PacketConsumer, PacketProducer
 from cudaring._pixels import Plane
 from cudaring._producer import Producer
+from cudaring._results import Region
 from cudaring._slot import Slot
 from cudaring._stats import ConsumerStats, PeerStats, ProducerStats, RingStats, query_stats
 
@@ -53,6 +55,9 @@ __all__ = [
     "NoGpuError",
     "NoProducerError",
     "OutOfResourcesError",
+    "Packet",
+    "PacketConsumer",
+    "PacketProducer",
     "PeerStats",
     "Plane",
     "Producer",

@@ -10,6 +10,8 @@ Address = str | os.PathLike[str]
 
 _INT32_MAX = 2**31 - 1
 INT64_MAX = 2**63 - 1
+_NO_TIME = -1
+_NO_OFFSET = 2**64 - 1
 
 
 def choice(name: str, value: str, choices: Sequence[str]) -> str:
@@ -41,3 +43,18 @@ def nanoseconds(name: str, seconds: float | None) -> int | None:
     if not seconds >= 0:
         raise InvalidArgumentError(f"{name} is {seconds}. Give seconds, or None to wait for ever")
     return round(seconds * 1e9) if seconds * 1e9 < INT64_MAX else None
+
+
+def length_ns(name: str, seconds: float) -> int:
+    """A length of time, which may be infinite."""
+    if not seconds >= 0:
+        raise InvalidArgumentError(f"{name} is {seconds}, and has to be 0 or more seconds")
+    return round(min(seconds * 1e9, 2**62))
+
+
+def time_or_unknown(name: str, ns: int | None) -> int:
+    return _NO_TIME if ns is None else whole(name, ns, INT64_MAX)
+
+
+def offset_or_unknown(offset: int | None) -> int:
+    return _NO_OFFSET if offset is None else whole("offset", offset, _NO_OFFSET - 1)

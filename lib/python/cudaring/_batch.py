@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from cudaring import _native, _streams
 from cudaring._conversion import (
@@ -19,21 +19,10 @@ from cudaring._conversion import (
 from cudaring._errors import ClosedError, InvalidArgumentError
 from cudaring._frame import Frame
 from cudaring._pixels import CPU, CUDA, as_array, is_export_to_host
+from cudaring._results import Region
 
 #: For x and for y: the scale and the offset from a row to its frame, and the bounds there.
 _SourceMap = tuple[tuple[float, float, float, float], tuple[float, float, float, float]]
-
-
-class Region(NamedTuple):
-    """A rectangle of a frame, in its pixels. It takes in each pixel that it touches."""
-
-    label: str
-    x: float
-    y: float
-    width: float
-    height: float
-    confidence: float | None = None
-    track_id: int | None = None
 
 
 class Batch:

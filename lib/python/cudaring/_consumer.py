@@ -5,21 +5,18 @@ import os
 from typing import Literal, get_args, overload
 
 from cudaring import _native, _streams, _waiting
-from cudaring._arguments import Address, choice, nanoseconds, text, whole
-from cudaring._errors import ClosedError, EndOfStream, MaxHeldError
+from cudaring._arguments import Address, choice, whole
+from cudaring._errors import MaxHeldError
 from cudaring._frame import Frame
-from cudaring._receiver import Receiver
-from cudaring._stats import ConsumerStats
-from cudaring._waiting import Status
+from cudaring._reading_end import ReadingEnd, Reconnect, connection_options
 
 Delivery = Literal["drop-oldest", "latest", "lossless"]
-Reconnect = Literal["auto", "never", "on-loss", "always"]
 IoMode = Literal["import", "copy", "auto"]
 
 _DEFAULTS = _native.consumer_defaults
 
 
-class Consumer(Receiver[Frame]):
+class Consumer(ReadingEnd[Frame]):
     """Receives the frames of the producer at `address`. Iterate over it, or call `receive`.
 
     Making one never blocks: it connects in the background. The options are those of the
@@ -28,6 +25,8 @@ class Consumer(Receiver[Frame]):
     Raises:
         InvalidArgumentError, LimitError: An option or the address cannot be used.
     """
+
+    _core: _native.NativeConsumer
 
     def __init__(
         self,
@@ -47,21 +46,16 @@ class Consumer(Receiver[Frame]):
         choice("io_mode", io_mode, get_args(IoMode))
         self._io_mode = io_mode
         self._layout: _native.Layout | None = None  # Of the last frame.
-        self._address = os.fsdecode(address)
         self._max_held = whole("max_held", max_held)
-        options: dict[str, object] = {
-            "name": text("name", name),
+        options = connection_options(name, connection_timeout, reconnect) | {
             "delivery": choice("delivery", delivery, get_args(Delivery)),
             "buffer_size": whole("buffer_size", buffer_size),
             "max_held": self._max_held,
-            # As on the element, 0 is for ever: no connection could be made in no time.
-            "connection_timeout_ns": nanoseconds("connection_timeout", connection_timeout) or None,
-            "reconnect": choice("reconnect", reconnect, get_args(Reconnect)),
             "busy_poll_us": whole("busy_poll_us", busy_poll_us),
             "require_gpu": bool(require_gpu),
             "device": -1 if device is None else whole("device", device),
         }
-        self._core = _native.NativeConsumer(os.fsencode(address), options)
+        super().__init__(address, _native.NativeConsumer(os.fsencode(address), options))
 
     @overload
     def receive(self, timeout: None = None) -> Frame: ...
@@ -102,36 +96,11 @@ class Consumer(Receiver[Frame]):
 
     def _next(self, wait_ns: int) -> Frame | None:
         result = self._core.next(wait_ns)
-        if messages := self._core.messages():
-            _waiting.log(messages)
-        if isinstance(result, _native.NativeFrame):
-            self._layout = layout = result.layout(self._layout)
-            copy = self._io_mode == "copy" or (self._io_mode == "auto" and self._at_limit())
-            if copy:
-                result = result.clone(layout, result.device() >= 0, *_streams.DEFAULT)
-            return Frame(result, layout, self._address, copy)
-        if result == Status.ENDED:
-            raise EndOfStream(f"The producer at {self._address} ended its stream")
-        if result == Status.INTERRUPTED:
-            self._closed = True
-            raise ClosedError(f"The consumer of {self._address} is closed")
-        return None
-
-    def fileno(self) -> int:
-        """A descriptor that is readable whenever `receive(0)` may have something to say.
-
-        It stays the same across reconnects.
-        """
-        return self._core.fd()
-
-    def stats(self) -> ConsumerStats:
-        """The counters, over all the producers that it has had."""
-        return ConsumerStats(**self._core.stats())
-
-    def leave(self) -> None:
-        """Takes no more frames, and so stops pacing the producer. `receive` then finds the end."""
-        self._core.leave()
-
-    def close(self) -> None:
-        """Leaves the ring, and ends an iteration on any thread. Frames and tensors stay valid."""
-        self._core.close()
+        self._check(result)
+        if not isinstance(result, _native.NativeFrame):
+            return None
+        self._layout = layout = result.layout(self._layout)
+        copy = self._io_mode == "copy" or (self._io_mode == "auto" and self._at_limit())
+        if copy:
+            result = result.clone(layout, result.device() >= 0, *_streams.DEFAULT)
+        return Frame(result, layout, self._address, copy)

@@ -6,6 +6,7 @@ from cudaring import _native, _streams
 from cudaring._conversion import host_picture
 from cudaring._errors import ClosedError
 from cudaring._pixels import Access, Pixels
+from cudaring._results import Carrier, application_bytes
 
 Progress = Literal["pending", "finished", "unfinished"]
 _PROGRESS: tuple[Progress, ...] = ("pending", "finished", "unfinished")
@@ -45,7 +46,7 @@ def _read_on(native: _native.NativeFrame, stream: _streams.Stream) -> int:
     return native.read_on(*stream)
 
 
-class Frame(Pixels):
+class Frame(Pixels, Carrier):
     """A frame from a Consumer. Pass it, or one of its `planes`, to a framework's `from_dlpack`.
 
     Its slot goes back to the producer once it has been released or is gone, every tensor on it is
@@ -54,12 +55,15 @@ class Frame(Pixels):
 
     __slots__ = (
         "_address",
+        "_carried",
         "caps",
         "capture_time_ns",
         "dropped_before",
         "duration_ns",
+        "flags",
         "metadata",
         "offset",
+        "origin",
         "pts_ns",
         "publish_time_ns",
         "sequence",
@@ -77,7 +81,9 @@ class Frame(Pixels):
     publish_time_ns: int
     dropped_before: int
     offset: int | None
-    metadata: bytes
+    flags: int  #: GstBufferFlags.
+    origin: tuple[int, int]  #: Its `stream_id` and `sequence` in the first ring of a chain.
+    metadata: bytes  #: The application's bytes.
 
     def __init__(
         self, native: _native.NativeFrame, layout: _native.Layout, address: str, private: bool
@@ -96,8 +102,11 @@ class Frame(Pixels):
             self.publish_time_ns,
             self.dropped_before,
             self.offset,
-            self.metadata,
+            self.flags,
+            self.origin,
+            self._carried,
         ) = native.describe()
+        self.metadata = application_bytes(self._carried)
         self._source = _Hold(native, device, private)
         self._layout = layout
         self._planes = None

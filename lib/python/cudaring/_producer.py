@@ -1,31 +1,25 @@
 """The writing end of a ring."""
 
-import atexit
 import os
-import sys
-import weakref
-from collections.abc import Callable, Sequence
-from traceback import format_exception_only
-from typing import Literal, Self, get_args
+from collections.abc import Iterable, Sequence
+from typing import Literal, get_args
 
-from cudaring import _native, _waiting
-from cudaring._arguments import INT64_MAX, Address, choice, text, whole
-from cudaring._errors import ClosedError, InvalidArgumentError
+from cudaring import _native
+from cudaring._arguments import Address, choice, offset_or_unknown, text, time_or_unknown, whole
+from cudaring._errors import InvalidArgumentError
 from cudaring._frame import Frame
+from cudaring._results import Region, with_regions
 from cudaring._slot import Slot
-from cudaring._stats import ProducerStats, producer_stats
 from cudaring._tensors import CopySource, FrameSource, Tensor
-from cudaring._waiting import Status
+from cudaring._writing_end import WritingEnd
 
 Memory = Literal["auto", "cuda", "host"]
 SyncMode = Literal["timeline", "event", "stream"]
 
 _DEFAULTS = _native.producer_defaults
-_NO_TIME = -1
-_NO_OFFSET = 2**64 - 1
 
 
-class Producer:
+class Producer(WritingEnd):
     """Listens at `address`, and publishes frames to whoever connects.
 
     Any call that uses the GPU or the system may raise CudaError, SystemCallError or
@@ -47,6 +41,8 @@ class Producer:
         NoGpuError: The ring is to be on a GPU that is missing, or cannot share memory.
     """
 
+    _core: _native.NativeProducer
+
     def __init__(
         self,
         address: Address = _DEFAULTS["address"],
@@ -58,7 +54,6 @@ class Producer:
         permissions: int = _DEFAULTS["permissions"],
         device: int = _DEFAULTS["device"],
     ) -> None:
-        self._address = os.fsdecode(address)
         options: dict[str, object] = {
             "memory": choice("memory", memory, get_args(Memory)),
             "sync_mode": choice("sync_mode", sync_mode, get_args(SyncMode)),
@@ -67,9 +62,8 @@ class Producer:
             "permissions": whole("permissions", permissions),
             "device": whole("device", device),
         }
-        self._core = _native.NativeProducer(os.fsencode(address), options)
+        super().__init__(address, _native.NativeProducer(os.fsencode(address), options))
         self._device = self._core.device()
-        _open.add(self)
 
     @property
     def memory(self) -> Literal["cuda", "host"]:
@@ -108,11 +102,14 @@ class Producer:
         offset: int | None = None,
         caps: str | None = None,
         metadata: bytes = b"",
+        regions: Iterable[Region] | None = None,
+        origin: tuple[int, int] | None = None,
         timeout: float | None = None,
     ) -> bool:
         """Publishes a slot as it is, or a copy of a frame, a tensor or a list of planes.
 
-        Of the consumers, it waits only for lossless ones.
+        A received frame is passed on with its format, caps, times, flags, metadata and origin,
+        except for those that are given. Of the consumers, it waits only for lossless ones.
 
         Args:
             pixels: A slot is released once it is published. Tensors have to be in host memory or
@@ -122,8 +119,11 @@ class Producer:
             pts_ns, duration_ns: The frame's timestamp and length.
             capture_time_ns: As `time.monotonic_ns` gives it. By default the time of publication.
             offset: GstBuffer's offset, usually a frame number.
-            caps: GStreamer caps. By default a Frame's own, or else the format and the size.
-            metadata: Bytes that travel with this frame.
+            caps: GStreamer caps. By default the format and the size.
+            metadata: Bytes that travel with this frame. They replace a received frame's own, with
+                its regions and GStreamer's metas.
+            regions: Up to 4096. They replace those of a received frame.
+            origin: The `origin` of the frame that this one was made from.
             timeout: How long to wait for lossless consumers.
 
         Returns:
@@ -134,19 +134,28 @@ class Producer:
             TypeError: `pixels` is none of the above.
             InvalidArgumentError: The pixels do not fit the format, or are on another GPU. Or the
                 slot is another producer's.
-            LimitError: The frame's size, `caps` or `metadata` is over its limit.
+            LimitError: The frame's size, `caps`, `metadata` or `regions` is over its limit.
             ClosedError: The producer is closed, or the slot or frame has been released.
         """
         frame = pixels if isinstance(pixels, Frame) and format in (None, pixels.format) else None
-        if frame is not None and caps is None:
-            caps = frame.caps  # The default caps would lose the colorimetry.
+        flags = 0
+        if frame is not None:
+            pts_ns = frame.pts_ns if pts_ns is None else pts_ns
+            duration_ns = frame.duration_ns if duration_ns is None else duration_ns
+            capture_time_ns = frame.capture_time_ns if capture_time_ns is None else capture_time_ns
+            offset = frame.offset if offset is None else offset
+            caps = frame.caps if caps is None else caps
+            metadata = bytes(memoryview(metadata)) or frame._carried
+            origin, flags = origin or frame.origin, frame.flags
         description = _native.Description(
-            _time("pts_ns", pts_ns),
-            _time("duration_ns", duration_ns),
-            _time("capture_time_ns", capture_time_ns),
-            _NO_OFFSET if offset is None else whole("offset", offset, _NO_OFFSET - 1),
+            time_or_unknown("pts_ns", pts_ns),
+            time_or_unknown("duration_ns", duration_ns),
+            time_or_unknown("capture_time_ns", capture_time_ns),
+            offset_or_unknown(offset),
+            flags,
+            None if origin is None else _origin(*origin),
             text("caps", caps),
-            bytes(memoryview(metadata)),
+            with_regions(metadata, regions),
         )
         if isinstance(pixels, Slot):
             if format not in (None, pixels.format):
@@ -176,86 +185,6 @@ class Producer:
             timeout,
         )
 
-    def wait_for_consumers(self, count: int = 1, timeout: float | None = None) -> bool:
-        """Waits until at least `count` consumers are connected.
 
-        Returns:
-            False if `timeout` passed first.
-
-        Raises:
-            LimitError: `count` is over 256.
-            ClosedError: The producer is closed, or has failed.
-        """
-        count = whole("count", count)
-        return self._wait(lambda ns: self._core.wait_for_consumers(count, ns), timeout)
-
-    def finish(self, timeout: float | None = None) -> bool:
-        """Ends the stream, and waits until each lossless consumer has taken its last frame.
-
-        Returns:
-            False if `timeout` passed first. The stream has ended either way, and publishing again
-            resumes it.
-
-        Raises:
-            ClosedError: The producer is closed.
-        """
-        return self._wait(self._core.finish, timeout)
-
-    def _wait(self, attempt: Callable[[int], int], timeout: float | None) -> bool:
-        for wait_ns in _waiting.slices(timeout):
-            status = attempt(wait_ns)
-            self._tidy()
-            if status == Status.INTERRUPTED:
-                raise ClosedError(f"The producer at {self._address} is closed")
-            if status != Status.TIMEOUT:
-                return status == Status.OK
-        return False
-
-    def _tidy(self) -> None:
-        _native.drop_unused_objects()
-        _waiting.log(self._core.messages())
-
-    def stats(self) -> ProducerStats:
-        """The ring's counters, and those of each consumer."""
-        return producer_stats(self._core.stats())
-
-    def close(self) -> None:
-        """Frees the address without waiting for consumers, which drain and then see the end."""
-        self._core.close()
-        _open.discard(self)
-        self._tidy()
-
-    def abort(self, reason: str = "") -> None:
-        """Like `close`, but consumers see a lost producer, with that reason, and not an end."""
-        self._core.abort(text("reason", reason).encode(errors="backslashreplace").decode())
-        self.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error is not None and _is_failure(error):
-            self.abort("".join(format_exception_only(error)).strip())
-        self.close()
-
-
-def _is_failure(error: BaseException) -> bool:
-    """Whether the exception is a failure. Ctrl-C and an exit with status 0 are clean ends."""
-    if isinstance(error, SystemExit):
-        return error.code not in (None, 0)
-    return not isinstance(error, KeyboardInterrupt | GeneratorExit)
-
-
-_open: weakref.WeakSet[Producer] = weakref.WeakSet()
-
-
-@atexit.register
-def _end_open_producers() -> None:
-    # After an uncaught Ctrl-C, Python ends by that signal and has no exit status.
-    if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
-        for producer in list(_open):
-            producer._core.end_with_exit_status()
-
-
-def _time(name: str, ns: int | None) -> int:
-    return _NO_TIME if ns is None else whole(name, ns, INT64_MAX)
+def _origin(stream_id: int, sequence: int) -> tuple[int, int]:
+    return whole("origin", stream_id, 2**64 - 1), whole("origin", sequence, 2**64 - 1)

@@ -10,7 +10,7 @@ Item = TypeVar("Item")
 
 
 class Receiver(Generic[Item]):
-    """What Consumer and Batcher have in common. Each implements the first three methods."""
+    """What the consumers and Batcher have in common. Each implements the first three methods."""
 
     #: Whether `receive` has found it closed. A forked child's copy raises ClosedError too, but
     #: leaves this unset, since that must not pass for the end of an iteration.

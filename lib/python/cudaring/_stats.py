@@ -67,6 +67,10 @@ class ProducerStats:
         paced_ns: Time spent waiting for lossless consumers.
         reserved_slots: How many of `max_slots` are promised to the consumers and the writer.
         ring_bytes: Host memory for the frames' descriptions and the consumers' queues.
+        kind: "frames" or "packets". In a ring of packets `frames` counts those, `format` is the
+            media type, and `bytes` is the memory of the `segments`.
+        history_ns, history_bytes, keyframes: What a ring of packets has to rewind into.
+        overflows: How often `max_bytes` has cut that short.
     """
 
     stream_id: int
@@ -87,6 +91,13 @@ class ProducerStats:
     max_slots: int = field(default=0, compare=False)
     reserved_slots: int = field(default=0, compare=False)
     ring_bytes: int = field(default=0, compare=False)
+    kind: str = field(default="frames", compare=False)
+    history_ns: int = field(default=0, compare=False)
+    history_bytes: int = field(default=0, compare=False)
+    max_bytes: int = field(default=0, compare=False)
+    keyframes: int = field(default=0, compare=False)
+    overflows: int = field(default=0, compare=False)
+    segments: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)

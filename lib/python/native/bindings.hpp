@@ -26,12 +26,14 @@ void bind_batch(nb::module_& module);
 void bind_consumer(nb::module_& module);
 void bind_dlpack(nb::module_& module);
 void bind_frame(nb::module_& module);
+void bind_packets(nb::module_& module);
 void bind_producer(nb::module_& module);
+void bind_results(nb::module_& module);
 
 /// Fields as a dict. A time that is not known becomes None.
 nb::dict to_dict(const Fields& fields);
 
-/// The other way round, for options: None, booleans, numbers and strings.
+/// The other way round, for options and descriptions: None, booleans, numbers, strings and bytes.
 Fields from_dict(const nb::dict& dict);
 
 /// A token that keeps `object` alive, and that the library may drop on any thread. The object
@@ -92,6 +94,18 @@ inline Timeout to_timeout(std::optional<int64_t> ns) {
 
 inline std::string to_text(const nb::bytes& bytes) {
   return {bytes.c_str(), bytes.size()};
+}
+
+inline Bytes view_of(const nb::bytes& bytes) {
+  return {static_cast<const std::byte*>(bytes.data()), bytes.size()};
+}
+
+inline nb::bytes to_bytes(Bytes bytes) {
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+inline nb::object offset_or_none(uint64_t offset) {
+  return offset == UINT64_MAX ? nb::none() : nb::cast(offset);
 }
 
 inline nb::object time_or_none(int64_t ns) {

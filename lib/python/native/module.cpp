@@ -32,11 +32,7 @@ void bind_layout(nb::module_& module) {
            })
       .def("in_memory",
            [](const Layout& layout, bool on_gpu) {
-             if (!samples_of(layout.format).empty()) {
-               return make_layout(layout.format, layout.width, layout.height,
-                                  on_gpu ? Memory::cuda : Memory::host);
-             }
-             return on_gpu ? with_gpu_pitch(layout) : layout;
+             return in_memory(layout, on_gpu ? Memory::cuda : Memory::host);
            })
       .def("compact",
            [](Layout layout, size_t plane_alignment) {
@@ -82,7 +78,7 @@ nb::dict to_dict(const Fields& fields) {
     } else if constexpr (std::is_same_v<T, std::string>) {
       return nb::cast(printable(value));
     } else if constexpr (std::is_same_v<T, std::vector<std::byte>>) {
-      return nb::bytes(value.data(), value.size());
+      return to_bytes(value);
     } else if constexpr (std::is_same_v<T, Fields>) {
       return to_dict(value);
     } else if constexpr (std::is_same_v<T, std::vector<Fields>>) {
@@ -101,7 +97,12 @@ nb::dict to_dict(const Fields& fields) {
 Fields from_dict(const nb::dict& dict) {
   Fields fields;
   for (const auto& [name, object] : dict) {
-    using Plain = std::variant<bool, int64_t, double, std::string>;
+    if (nb::bytes bytes; nb::try_cast(object, bytes)) {
+      const Bytes view = view_of(bytes);
+      fields.set(nb::cast<std::string_view>(name), std::vector(view.begin(), view.end()));
+      continue;
+    }
+    using Plain = std::variant<bool, int64_t, uint64_t, double, std::string>;
     const Plain plain = object.is_none() ? Plain(no_time) : nb::cast<Plain>(object);
     std::visit([&](const auto& value) { fields.set(nb::cast<std::string_view>(name), value); },
                plain);
@@ -145,4 +146,6 @@ NB_MODULE(_native, module) {
   bind_batch(module);
   bind_consumer(module);
   bind_producer(module);
+  bind_packets(module);
+  bind_results(module);
 }

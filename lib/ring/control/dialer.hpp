@@ -11,11 +11,12 @@
 
 namespace cudaring::control {
 
-/// What a consumer has once a producer has admitted it. The Welcome has not been checked yet.
+/// What a consumer has once a producer has admitted it. What is particular to its kind of ring has
+/// not been checked yet.
 struct Admission {
   os::Socket socket;
   ring::Welcome welcome;
-  std::vector<os::Fd> fds;
+  std::vector<os::Fd> fds;      ///< The ring, the page and the doorbell.
   int64_t clock_offset_ns = 0;  ///< How far our CLOCK_MONOTONIC is ahead of the producer's.
 };
 

@@ -12,17 +12,17 @@ using namespace std::chrono_literals;
 constexpr auto spin_time = 50us;
 
 /// How often to try again in the rare waits that no doorbell ends.
-constexpr auto retry_time = 5ms;
+constexpr auto poll_time = 5ms;
 
 /// Sleeps until the obstacle may have gone. The peer's doorbell has been armed.
 void sleep_on(const Obstacle& obstacle, const os::Wakeup& wakeup, Deadline deadline) {
   const ProducerDoorbell& doorbell = obstacle.peer->doorbell;
-  const Deadline soon = std::min(deadline, Deadline(retry_time));
+  const Deadline soon = std::min(deadline, Deadline(poll_time));
   probe::step("producer.paced");
   const bool rang =
       wakeup.sleep(obstacle.kind == Obstacle::Kind::socket ? soon : deadline, doorbell.fd()) != 0;
   // A closed doorbell stays readable. The consumer is dying, and the control thread will remove it.
-  if (rang && !doorbell.clear()) wakeup.sleep(std::min(deadline, Deadline(retry_time)));
+  if (rang && !doorbell.clear()) wakeup.sleep(std::min(deadline, Deadline(poll_time)));
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 namespace cudaring::control {
 namespace {
 
-constexpr std::chrono::microseconds gpu_poll_time{100};
+constexpr std::chrono::microseconds timer_period{100};
 
 /// The descriptors that the reader sleeps on.
 enum Source : uint8_t { wakeup_source = 1, doorbell_source = 2, timer_source = 4 };
@@ -19,7 +19,7 @@ void about_to_sleep() {
 ReaderWait::ReaderWait(const ReaderWakeup& wakeup, Timeout busy_poll)
     : wakeup_(wakeup), busy_poll_(busy_poll) {
   sources_.add(wakeup_.fd(), wakeup_source);
-  sources_.add(gpu_timer_.fd(), timer_source);
+  sources_.add(timer_.fd(), timer_source);
 }
 
 void ReaderWait::listen_to(std::shared_ptr<WatchedConnection> connection) {
@@ -58,11 +58,11 @@ void ReaderWait::prepare_sleep(Need need) {
     wakeup_.clear();
     kept_readable_ = false;
   }
-  if ((ready & timer_source) != 0) gpu_timer_.clear();
+  if ((ready & timer_source) != 0) timer_.clear();
   if ((ready & doorbell_source) != 0 && connection_) clear_doorbell();
 
-  if (need == Need::gpu) {
-    gpu_timer_.start(gpu_poll_time);
+  if (need == Need::time) {
+    timer_.start(timer_period);
   } else if (connection_) {
     connection_->doorbell().arm();
   }

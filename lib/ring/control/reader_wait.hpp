@@ -12,7 +12,7 @@ namespace cudaring::control {
 enum class Need : uint8_t {
   nothing,  ///< It has its result.
   news,     ///< An offer, a release, or a change of producer. Each of those wakes it.
-  gpu,      ///< The producer's GPU to finish a write. That wakes nobody, so a timer does.
+  time,     ///< Something that wakes nobody, such as the end of a GPU's write. A timer does.
 };
 
 /// How the thread in next() waits, for a ring of any kind. It goes through three ways, each slower
@@ -34,6 +34,9 @@ class ReaderWait {
   template <class Attempt>
   bool until(Deadline deadline, Attempt attempt);
 
+  /// Has the reader make another attempt by then, or within a nap of it, even if no news comes.
+  void set_alarm(Deadline deadline) const { timer_.start(deadline.remaining()); }
+
   /// Readable whenever an attempt may succeed. After the first call, the reader no longer naps.
   [[nodiscard]] int fd();
 
@@ -54,7 +57,7 @@ class ReaderWait {
   const ReaderWakeup& wakeup_;
   const Timeout busy_poll_;
   const os::ReadySet sources_;
-  const os::Timer gpu_timer_;
+  const os::Timer timer_;
   std::atomic<bool> polled_ = false;
 
   std::shared_ptr<WatchedConnection> connection_;

@@ -26,6 +26,11 @@ inline Bytes bytes_of(const std::string& text) {
   return std::as_bytes(std::span(text));
 }
 
+/// Also for comparing bytes: a string_view uses memcmp, and ranges::equal on std::byte does not.
+inline std::string_view as_text(Bytes bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
 inline void append_bytes(std::vector<std::byte>& out, Bytes bytes) {
   const size_t start = out.size();
   out.resize(start + bytes.size());

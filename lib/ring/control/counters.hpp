@@ -4,7 +4,7 @@
 
 #include "cudaring/common.hpp"
 
-namespace cudaring::consumer {
+namespace cudaring::control {
 
 /// What a consumer counts over all its producers. Each frame that was meant for it ends up in
 /// `delivered` or in `dropped`.
@@ -15,4 +15,4 @@ struct Counters {
   std::atomic<int64_t> latency_ns = no_time;
 };
 
-}  // namespace cudaring::consumer
+}  // namespace cudaring::control

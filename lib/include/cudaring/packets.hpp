@@ -1,0 +1,171 @@
+// Rings of packets: compressed video, audio, or any other stream of bytes, with a history.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "cudaring/consumer.hpp"
+#include "cudaring/producer.hpp"
+
+namespace cudaring {
+
+namespace limits {
+inline constexpr size_t packet_bytes = size_t{16} << 20;
+inline constexpr uint64_t history_bytes = uint64_t{2} << 30;
+}  // namespace limits
+
+struct PacketProducerOptions {
+  std::string address{default_address};
+  std::string caps;  ///< GStreamer caps, until a packet brings others. Empty for plain bytes.
+  /// How much is kept, back to the keyframe before that. 0 keeps from the newest keyframe on.
+  Timeout history{0};
+  /// Bounds the history, and how far a lossless consumer may fall behind before publish() waits.
+  uint64_t max_bytes = CUDARING_DEFAULT_MAX_BYTES;
+  bool allow_lossless = CUDARING_DEFAULT_ALLOW_LOSSLESS != 0;
+  uint32_t permissions = CUDARING_DEFAULT_PERMISSIONS;
+
+  /// As in ProducerOptions.
+  std::function<void(const ProducerEvent&)> on_event;
+};
+
+/// The writing end of a ring of packets. It needs no GPU. Any thread may call any member. The calls
+/// that have no comment here are as on a Producer, and so is a forked child's copy.
+class CUDARING_API PacketProducer {
+ public:
+  /// Starts to listen.
+  /// @param more Overrides `options` by name, as to_fields() gives them.
+  /// @throws Error As Producer's constructor does, and ErrorCode::invalid_argument or
+  ///     ErrorCode::limit if `history` is negative, or `max_bytes` is 0 or over its limit.
+  explicit PacketProducer(PacketProducerOptions options, const Fields& more = {});
+  PacketProducer(const PacketProducer&) = delete;
+  PacketProducer& operator=(const PacketProducer&) = delete;
+  ~PacketProducer();
+
+  /// Copies a packet into the ring. H.264 and H.265 have to come as whole pictures or NAL units.
+  /// @param keyframe Whether a consumer can start with it.
+  /// @param info Empty caps are the last ones. `present_time_ns` is when the PTS, or else the DTS,
+  ///     falls on CLOCK_MONOTONIC, and keeps several rings in step. By default the first timestamp
+  ///     falls on its packet's capture time.
+  /// @param timeout How long to wait for a lossless consumer that is `max_bytes` behind.
+  /// @param more Overrides `info` by name.
+  /// @return Status::ok, even with no consumer. After Status::timeout or Status::interrupted,
+  ///     nobody got the packet.
+  /// @throws Error ErrorCode::limit if the packet, its caps, metadata or stream data is over its
+  ///     limit. The ring is then as it was.
+  Status publish(Bytes data, bool keyframe = true, const FrameInfo& info = {},
+                 Timeout timeout = forever, const Fields& more = {});
+
+  Status wait_for_consumers(uint32_t count, Timeout timeout = forever);
+  Status finish(Timeout timeout = forever, Bytes stream_data = {});
+  void interrupt();
+  void resume();
+  void close() noexcept;
+  void abort(std::string_view reason = {}) noexcept;
+
+  [[nodiscard]] uint32_t num_consumers() const;
+  /// `frames` counts packets, `format` is the media type, and `bytes` is the ring's memory.
+  [[nodiscard]] ProducerStats stats() const;
+  /// Every statistic by name, those of the history among them.
+  [[nodiscard]] Fields all_stats() const;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+/// A packet from PacketConsumer::next(). It never changes, outlives both ends of its ring, and may
+/// be copied and used on any thread. It keeps some MiB of the ring's memory mapped, so copy the
+/// bytes of one that is kept for long. While it is empty, its calls throw ErrorCode::closed.
+class CUDARING_API Packet {
+ public:
+  struct Impl;
+
+  Packet() noexcept = default;
+  explicit Packet(std::shared_ptr<const Impl> impl) noexcept : impl_(std::move(impl)) {}
+
+  /// False while it is empty.
+  explicit operator bool() const noexcept { return impl_ != nullptr; }
+
+  /// The producer's bytes. After a late start or a gap, an H.264 or H.265 keyframe also has the
+  /// parameter sets that it needs.
+  [[nodiscard]] Bytes data() const;
+  [[nodiscard]] bool keyframe() const;
+
+  /// What the producer said. The times are shifted where the producer's went back or jumped away
+  /// from `present_time_ns`, as after its restart.
+  [[nodiscard]] const FrameInfo& info() const;
+  [[nodiscard]] Fields all_info() const;
+  [[nodiscard]] int64_t original_pts_ns() const;  ///< The PTS before that shift.
+
+  [[nodiscard]] uint64_t sequence() const;   ///< Counts a producer's packets from 1.
+  [[nodiscard]] uint64_t stream_id() const;  ///< New for each run of a producer.
+  [[nodiscard]] int64_t publish_time_ns() const;
+  [[nodiscard]] uint64_t dropped_before() const;  ///< Packets missed since the last one.
+
+ private:
+  [[nodiscard]] const Impl& impl() const;
+  std::shared_ptr<const Impl> impl_;
+};
+
+struct PacketConsumerOptions {
+  std::string address{default_address};
+  std::string name;  ///< Shown in the producer's stats. By default the program and its PID.
+  /// Starts at the last keyframe at or before so long ago, or else at the oldest.
+  Timeout rewind{0};
+  /// Ends the stream so long after the moment rewound to. 0 is never.
+  Timeout duration{0};
+  /// With Delivery::drop_oldest, one that falls out of what is kept resumes at the oldest keyframe.
+  Delivery delivery = Delivery::drop_oldest;
+
+  // As in ConsumerOptions.
+  Timeout connection_timeout{CUDARING_DEFAULT_CONNECTION_TIMEOUT_NS};
+  Reconnect reconnect = Reconnect::automatic;
+  std::function<void(const ConsumerEvent&)> on_event;
+};
+
+/// The reading end of a ring of packets. What it gives always decodes: it starts and resumes at a
+/// keyframe, and its times never go back. Any thread may call any member. The calls that have no
+/// comment here are as on a Consumer, and so is a forked child's copy.
+class CUDARING_API PacketConsumer {
+ public:
+  /// Starts to connect in the background, and never blocks.
+  /// @param more Overrides `options` by name, as to_fields() gives them.
+  /// @throws Error As Consumer's constructor does, and ErrorCode::invalid_argument for
+  ///     Delivery::latest, or a negative `rewind` or `duration`.
+  explicit PacketConsumer(PacketConsumerOptions options, const Fields& more = {});
+  PacketConsumer(const PacketConsumer&) = delete;
+  PacketConsumer& operator=(const PacketConsumer&) = delete;
+  ~PacketConsumer();
+
+  /// Waits for the next packet. What a dead producer had published is still delivered.
+  /// @param packet Stays empty unless the result is Status::ok.
+  /// @return As Consumer::next(). Status::ended also comes once `duration` is over, and 1 s later
+  ///     if the ring is silent then.
+  /// @throws Error As Consumer::next(). A ring of frames gives ErrorCode::incompatible.
+  Status next(Packet& packet, Timeout timeout = forever);
+
+  /// For a caller that has had to leave a packet out. The next one will be a keyframe.
+  void skip_to_keyframe();
+
+  [[nodiscard]] int fd();
+  void interrupt();
+  void resume();
+  void drop_producer(const Packet& packet, const std::string& reason);
+  void leave();
+  void close() noexcept;
+
+  [[nodiscard]] Bytes final_stream_data() const;
+  [[nodiscard]] ConsumerStats stats() const;
+  [[nodiscard]] Fields all_stats() const;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+/// The options by name, as the constructors' `more` takes them. The callbacks are left out.
+CUDARING_API Fields to_fields(const PacketProducerOptions& options);
+CUDARING_API Fields to_fields(const PacketConsumerOptions& options);
+
+}  // namespace cudaring

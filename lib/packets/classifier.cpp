@@ -1,0 +1,63 @@
+#include "packets/classifier.hpp"
+
+#include <set>
+
+#include "base/caps_text.hpp"
+#include "base/records.hpp"
+
+namespace cudaring::packets {
+namespace {
+
+/// Real ones have some tens of bytes. This bounds what a damaged stream can pile up.
+constexpr size_t max_set_bytes = 4096;
+
+}  // namespace
+
+void Classifier::set_caps(std::string_view caps) {
+  // A parser also sends caps when it has only learned more, such as the frame rate.
+  const std::optional<NalFormat> format = NalFormat::of(caps);
+  const std::string_view configuration = caps_field(caps, "codec_data");
+  if (format != format_ || configuration != configuration_) {
+    sets_.clear();
+    joined_sets_.clear();
+  }
+  format_ = format;
+  configuration_ = configuration;
+  unit_aligned_ = caps_field(caps, "alignment") == "nal";
+}
+
+void Classifier::remember(const NalUnit& unit) {
+  std::vector<std::byte>& set = sets_[unit.key];
+  if (as_text(set) == as_text(unit.framed)) return;
+  set.assign(unit.framed.begin(), unit.framed.end());
+  joined_sets_.clear();
+}
+
+Classifier::Verdict Classifier::classify(Bytes data, bool keyframe, bool flagged_as_header) {
+  Verdict verdict{keyframe ? Kind::keyframe : (flagged_as_header ? Kind::header : Kind::delta)};
+  if (!format_) return verdict;
+
+  std::set<uint32_t> own_sets;
+  NalUnit last;
+  for (Bytes rest = data; const std::optional<NalUnit> unit = take_nal_unit(rest, *format_);) {
+    last = *unit;
+    if (last.type == NalUnit::Type::delimiter && own_sets.empty()) {
+      verdict.parameter_sets_at = static_cast<uint32_t>(data.size() - rest.size());
+    } else if (last.type == NalUnit::Type::parameter_set && last.framed.size() <= max_set_bytes) {
+      remember(last);
+      own_sets.insert(last.key);
+    }
+  }
+
+  if (!last.is_slice() && (unit_aligned_ || !own_sets.empty())) return {Kind::header};
+  if (!keyframe || (unit_aligned_ && last.type == NalUnit::Type::later_slice)) return {Kind::delta};
+  if (own_sets.size() < sets_.size()) {
+    if (joined_sets_.empty()) {
+      for (const auto& [key, set] : sets_) append_bytes(joined_sets_, set);
+    }
+    verdict.parameter_sets = joined_sets_;
+  }
+  return verdict;
+}
+
+}  // namespace cudaring::packets

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "packets/nal_units.hpp"
+#include "packets/shared.hpp"
+
+namespace cudaring::packets {
+
+/// Finds out where in a stream a consumer can start, and what it then needs. Many cameras send
+/// their H.264 or H.265 parameter sets only once, so it remembers those.
+class Classifier {
+ public:
+  struct Verdict {
+    Kind kind = Kind::delta;
+    /// For a keyframe that lacks some of them. Valid until the next call.
+    Bytes parameter_sets;
+    uint32_t parameter_sets_at = 0;  ///< Behind the delimiter, which has to come first.
+  };
+
+  void set_caps(std::string_view caps);
+
+  /// `keyframe` and `flagged_as_header` are what the producer says of the packet.
+  [[nodiscard]] Verdict classify(Bytes data, bool keyframe, bool flagged_as_header);
+
+ private:
+  void remember(const NalUnit& unit);
+
+  std::optional<NalFormat> format_;
+  std::string configuration_;  // The caps' codec_data, which has parameter sets of its own.
+  bool unit_aligned_ = false;  // A packet is one NAL unit, and not a whole picture.
+  std::map<uint32_t, std::vector<std::byte>> sets_;
+  std::vector<std::byte> joined_sets_;  // Empty when out of date.
+};
+
+}  // namespace cudaring::packets

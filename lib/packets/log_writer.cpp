@@ -1,0 +1,101 @@
+#include "packets/log_writer.hpp"
+
+#include <algorithm>
+
+#include "base/arithmetic.hpp"
+#include "base/records.hpp"
+
+namespace cudaring::packets {
+namespace {
+
+// A segment is freed as a whole, so the log takes up to one segment more than is in use. Each is
+// closed at a quarter of that, which keeps both the waste and the number of descriptors small.
+// Since the log may grow by the segment's own size meanwhile, there is room for a third.
+constexpr size_t least_segment_bytes = size_t{3} << 20;
+
+size_t share_of(uint64_t kept_bytes, uint64_t parts) {
+  return std::max<uint64_t>(least_segment_bytes, kept_bytes / parts);
+}
+
+constexpr size_t most_prepared_bytes = size_t{256} << 10;
+
+}  // namespace
+
+size_t LogWriter::Repeated::bytes_to_add(Bytes wanted) const {
+  return as_text(wanted) == bytes ? 0 : wanted.size();
+}
+
+LogWriter::Written LogWriter::append(Bytes data, const FrameInfo& info,
+                                     const Classifier::Verdict& verdict, int64_t publish_time_ns,
+                                     uint64_t kept_bytes) {
+  const Bytes caps = std::as_bytes(std::span(info.caps));
+  const size_t own_bytes =
+      sizeof(RecordHeader) + data.size() + info.metadata.size() + record_alignment;
+  const size_t needed = own_bytes + caps_.bytes_to_add(caps) +
+                        stream_data_.bytes_to_add(info.stream_data) +
+                        parameter_sets_.bytes_to_add(verdict.parameter_sets);
+  Written written;
+  if (!segment_ || used_ >= share_of(kept_bytes, 4) ||
+      used_ + needed > segment_->memory.mapping.size()) {
+    start_segment(share_of(kept_bytes, 3) + own_bytes + caps.size() + info.stream_data.size() +
+                  verdict.parameter_sets.size());
+    written.new_segment = segment_;
+  }
+
+  const size_t start = std::exchange(used_, used_ + sizeof(RecordHeader));
+  RecordHeader header{.kind = static_cast<uint32_t>(verdict.kind),
+                      .sequence = ++sequence_,
+                      .pts_ns = info.pts_ns,
+                      .dts_ns = info.dts_ns,
+                      .duration_ns = info.duration_ns,
+                      .capture_time_ns = info.capture_time_ns,
+                      .present_time_ns = info.present_time_ns,
+                      .publish_time_ns = publish_time_ns,
+                      .offset = info.offset,
+                      .offset_end = info.offset_end,
+                      .flags = info.flags,
+                      .parameter_sets_at = verdict.parameter_sets_at,
+                      .data = put(data),
+                      .metadata = put(info.metadata),
+                      .caps = put(caps, caps_),
+                      .stream_data = put(info.stream_data, stream_data_),
+                      .parameter_sets = put(verdict.parameter_sets, parameter_sets_)};
+  used_ = round_up(used_, record_alignment);
+  header.size = static_cast<uint32_t>(used_ - start);
+  std::memcpy(segment_->memory.mapping.data() + start, &header, sizeof header);
+  written.bytes = last_record_bytes_ = header.size;
+  return written;
+}
+
+void LogWriter::start_segment(size_t size) {
+  const Position start = segment_ ? segment_->start + used_ : 0;
+  segment_ = std::make_shared<const Segment>(
+      Segment{start, {"cudaring-packets", round_up(size, os::page_size()), os::Access::read}});
+  used_ = prepared_ = 0;
+  caps_ = stream_data_ = parameter_sets_ = {};
+}
+
+Extent LogWriter::put(Bytes bytes) {
+  const Extent extent{static_cast<uint32_t>(used_), static_cast<uint32_t>(bytes.size())};
+  std::ranges::copy(bytes, segment_->memory.mapping.data() + used_);
+  used_ += bytes.size();
+  return extent;
+}
+
+Extent LogWriter::put(Bytes bytes, Repeated& last) {
+  if (bytes.empty()) return {};
+  if (as_text(bytes) != last.bytes) last = {std::string(as_text(bytes)), put(bytes)};
+  return last.extent;
+}
+
+void LogWriter::prepare_next() {
+  const os::Mapping& mapping = segment_->memory.mapping;
+  if (prepared_ >= used_ + last_record_bytes_) return;
+  const size_t from = std::max(prepared_, round_up(used_, os::page_size()));
+  const size_t ahead =
+      std::min(std::max(16 * last_record_bytes_, os::page_size()), most_prepared_bytes);
+  prepared_ = std::min(round_up(used_ + ahead, os::page_size()), mapping.size());
+  if (prepared_ > from) mapping.populate(from, prepared_ - from);
+}
+
+}  // namespace cudaring::packets

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "cudaring/frame.hpp"
+#include "os/shared_memory.hpp"
+#include "packets/classifier.hpp"
+
+namespace cudaring::packets {
+
+/// A part of the log, as its producer has it.
+struct Segment {
+  Position start;
+  os::SharedMemory memory;
+};
+
+/// Appends records to the log, and starts a new segment when one is full. Not thread-safe.
+class LogWriter {
+ public:
+  struct Written {
+    size_t bytes = 0;
+    std::shared_ptr<const Segment> new_segment;  ///< If the record is the first of one.
+  };
+
+  /// `kept_bytes` is how much of the log is in use, which decides the size of segments. If this
+  /// throws, the log is as it was.
+  Written append(Bytes data, const FrameInfo& info, const Classifier::Verdict& verdict,
+                 int64_t publish_time_ns, uint64_t kept_bytes);
+
+  /// Has the kernel provide the memory for the next records, which takes longer than writing them.
+  /// Call it once the consumers have been woken.
+  void prepare_next();
+
+ private:
+  /// Bytes that seldom change, and where the present segment has them.
+  struct Repeated {
+    [[nodiscard]] size_t bytes_to_add(Bytes wanted) const;
+
+    std::string bytes;
+    Extent extent;
+  };
+
+  void start_segment(size_t size);
+  Extent put(Bytes bytes);
+  Extent put(Bytes bytes, Repeated& last);
+
+  std::shared_ptr<const Segment> segment_;
+  size_t used_ = 0;
+  size_t prepared_ = 0;
+  size_t last_record_bytes_ = 0;
+  uint64_t sequence_ = 0;
+  Repeated caps_, stream_data_, parameter_sets_;
+};
+
+}  // namespace cudaring::packets

@@ -1,0 +1,160 @@
+#include "packets/nal_units.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/caps_text.hpp"
+#include "base/records.hpp"
+
+namespace cudaring::packets {
+namespace {
+
+using Type = NalUnit::Type;
+using namespace std::string_view_literals;
+
+constexpr std::string_view start_code = "\0\0\1"sv;
+
+/// Reads a unit's bits, less the bytes that only keep it from looking like a start code. Past the
+/// end it gives zeros.
+class BitReader {
+ public:
+  explicit BitReader(Bytes bytes) : bytes_(bytes) {}
+
+  uint32_t bits(unsigned count) {
+    uint32_t value = 0;
+    for (; count > 0; --count) {
+      if (bits_left_ == 0) load_byte();
+      value = (value << 1) | ((byte_ >> --bits_left_) & 1);
+    }
+    return value;
+  }
+
+  /// An Exp-Golomb code, which the standards call ue(v).
+  uint32_t number() {
+    unsigned zeros = 0;
+    while (zeros < 16 && bits(1) == 0) ++zeros;
+    return (1U << zeros) - 1 + bits(zeros);
+  }
+
+ private:
+  void load_byte() {
+    const auto next = [&] {
+      return at_ < bytes_.size() ? std::to_integer<uint32_t>(bytes_[at_++]) : 0;
+    };
+    byte_ = next();
+    if (zeros_ >= 2 && byte_ == 3) {
+      zeros_ = 0;
+      byte_ = next();
+    }
+    zeros_ = byte_ == 0 ? zeros_ + 1 : 0;
+    bits_left_ = 8;
+  }
+
+  Bytes bytes_;
+  size_t at_ = 0;
+  uint32_t byte_ = 0;
+  unsigned bits_left_ = 0;
+  unsigned zeros_ = 0;
+};
+
+NalUnit parameter_set(uint32_t type, uint32_t id) {
+  return id < 256 ? NalUnit{.type = Type::parameter_set, .key = (type << 8) | id} : NalUnit{};
+}
+
+/// In both codecs, a picture's first slice starts with a 1.
+NalUnit slice(BitReader& unit) {
+  return {.type = unit.bits(1) == 1 ? Type::first_slice : Type::later_slice};
+}
+
+NalUnit describe_h264(BitReader unit) {
+  enum : uint8_t { non_idr = 1, idr = 5, sps = 7, pps = 8, delimiter = 9 };
+  const uint32_t type = unit.bits(8) & 0x1f;
+  if (type >= non_idr && type <= idr) return slice(unit);
+  if (type == sps) unit.bits(24);  // The profile and the level.
+  if (type == sps || type == pps) return parameter_set(type, unit.number());
+  return {.type = type == delimiter ? Type::delimiter : Type::other};
+}
+
+/// Reads an H.265 SPS up to its id, past a profile and a level for each of its sub-layers.
+uint32_t h265_sps_id(BitReader& unit) {
+  constexpr unsigned profile_bits = 88;
+  constexpr unsigned level_bits = 8;
+  const uint32_t sub_layers = (unit.bits(8) >> 1) & 7;
+  unit.bits(profile_bits + level_bits);
+  unsigned more_bits = 0;
+  for (uint32_t layer = 0; sub_layers > 0 && layer < 8; ++layer) {
+    const uint32_t present = unit.bits(2);
+    if (layer < sub_layers)
+      more_bits += ((present >> 1) * profile_bits) + ((present & 1) * level_bits);
+  }
+  unit.bits(more_bits);
+  return unit.number();
+}
+
+NalUnit describe_h265(BitReader unit) {
+  enum : uint8_t { vps = 32, sps = 33, pps = 34, delimiter = 35 };
+  const uint32_t type = (unit.bits(16) >> 9) & 0x3f;
+  switch (type) {
+    case vps: return parameter_set(type, unit.bits(4));
+    case sps: return parameter_set(type, h265_sps_id(unit));
+    case pps: return parameter_set(type, unit.number());
+    case delimiter: return {.type = Type::delimiter};
+    default: return type < vps ? slice(unit) : NalUnit{};
+  }
+}
+
+/// Where the next start code begins, with the zero that may lead it, or else the end.
+size_t next_start_code(std::string_view text, size_t from) {
+  const size_t found = text.find(start_code, from);
+  if (found == std::string_view::npos) return text.size();
+  return found > from && text[found - 1] == '\0' ? found - 1 : found;
+}
+
+}  // namespace
+
+std::optional<NalFormat> NalFormat::of(std::string_view caps) {
+  const std::string_view media_type = media_type_of(caps);
+  const bool is_h265 = media_type == "video/x-h265";
+  if (!is_h265 && media_type != "video/x-h264") return std::nullopt;
+
+  const std::string_view stream_format = caps_field(caps, "stream-format");
+  const std::string_view configuration = caps_field(caps, "codec_data");  // In hexadecimal.
+  if (stream_format == "byte-stream" || (stream_format.empty() && configuration.empty())) {
+    return NalFormat{is_h265, 0};
+  }
+  // The low two bits of one of its bytes are the length's size, less 1.
+  const size_t digit = (2 * (is_h265 ? 21 : 4)) + 1;
+  unsigned bits = 3;
+  if (digit < configuration.size()) {
+    std::from_chars(configuration.data() + digit, configuration.data() + digit + 1, bits, 16);
+  }
+  return NalFormat{is_h265, (bits & 3) + 1};
+}
+
+std::optional<NalUnit> take_nal_unit(Bytes& rest, const NalFormat& format) {
+  size_t begin = 0;
+  size_t body = format.length_bytes;
+  if (format.length_bytes == 0) {
+    begin = next_start_code(as_text(rest), 0);
+    body = std::min(as_text(rest).find('\1', begin), rest.size()) + 1;
+  }
+  if (body >= rest.size()) return std::nullopt;
+
+  const BitReader bits(rest.subspan(body));
+  NalUnit unit = format.is_h265 ? describe_h265(bits) : describe_h264(bits);
+  size_t end = rest.size();
+  if (format.length_bytes > 0) {
+    size_t length = 0;
+    for (const std::byte byte : rest.first(body))
+      length = (length << 8) | std::to_integer<size_t>(byte);
+    if (length == 0 || length > rest.size() - body) return std::nullopt;
+    if (!unit.is_slice()) end = body + length;
+  } else if (!unit.is_slice()) {
+    end = next_start_code(as_text(rest), body);
+  }
+  unit.framed = rest.subspan(begin, end - begin);
+  rest = rest.subspan(end);
+  return unit;
+}
+
+}  // namespace cudaring::packets

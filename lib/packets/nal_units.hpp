@@ -1,0 +1,40 @@
+// The little that a ring has to know of H.264 and H.265: where a packet's NAL units lie, and which
+// of them are parameter sets.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "cudaring/common.hpp"
+
+namespace cudaring::packets {
+
+/// How the packets of a stream are made of NAL units.
+struct NalFormat {
+  /// Nothing unless the caps are those of H.264 or H.265.
+  static std::optional<NalFormat> of(std::string_view caps);
+
+  bool is_h265 = false;
+  size_t length_bytes = 0;  ///< Of the length ahead of each unit. 0 where start codes part them.
+
+  bool operator==(const NalFormat&) const = default;
+};
+
+struct NalUnit {
+  enum class Type : uint8_t { other, delimiter, first_slice, later_slice, parameter_set };
+
+  Bytes framed;  ///< With its start code or its length.
+  Type type = Type::other;
+  /// Of a parameter set. One replaces another with the same key, and needs only lower keys.
+  uint32_t key = 0;
+
+  [[nodiscard]] bool is_slice() const {
+    return type == Type::first_slice || type == Type::later_slice;
+  }
+};
+
+/// Takes the first unit off `rest`, or gives nothing if that has none. A slice is taken to fill the
+/// rest of the packet, so that the bulk of the stream is never searched.
+std::optional<NalUnit> take_nal_unit(Bytes& rest, const NalFormat& format);
+
+}  // namespace cudaring::packets

@@ -1,0 +1,57 @@
+#include "packets/peer.hpp"
+
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "base/probe.hpp"
+#include "ring/messages.hpp"
+
+namespace cudaring::packets {
+
+void Peer::start_at(const History::Place& start) {
+  page().position = position_ = start.position;
+  page().sequence = start.sequence - 1;
+}
+
+void Peer::update_position(Position end) {
+  const Position position = page().position;
+  if (position < position_ || position > end) violation("it scribbled on its page");
+  position_ = position;
+}
+
+bool Peer::send_segments(const Segments& segments, Position reach, Urgency urgency) {
+  for (size_t i = 0; i < segments.size(); ++i) {
+    const Segment& segment = *segments[i];
+    const bool is_passed = i + 1 < segments.size() && segments[i + 1]->start <= position_;
+    if (is_passed || segment.start < unsent_from_) continue;
+
+    // An unread descriptor keeps its segment in memory, so a frozen consumer gets no more.
+    const bool is_overrun = delivery_ != Delivery::lossless && position_ < reach;
+    if (is_overrun && urgency == Urgency::can_wait && !sender_.update_unread()) return false;
+    if (!sender_.may_send(urgency)) return false;
+    const int fd = segment.memory.fd.get();
+    const auto message =
+        ring::encode(ring::AddSegment{segment.start, segment.memory.mapping.size()});
+    if (!sender_.send(message, {&fd, 1})) {
+      sender_.check_last_send();
+      return false;
+    }
+    unsent_from_ = segment.start + 1;
+    probe::step("producer.packet-segment");
+  }
+  return true;
+}
+
+ring::PeerReport Peer::report(uint64_t last_sequence) const {
+  const uint64_t sequence = std::min(page().sequence.load(), last_sequence);
+  const uint64_t lag = leaving ? 0 : std::min<uint64_t>(last_sequence - sequence, UINT32_MAX);
+  ring::PeerReport report{{.name = name,
+                           .delivery = delivery_,
+                           .delivered = page().delivered,
+                           .dropped = page().dropped,
+                           .lag = static_cast<uint32_t>(lag)}};
+  report.leaving = leaving;
+  return report;
+}
+
+}  // namespace cudaring::packets

@@ -1,0 +1,80 @@
+#include "packets/publisher.hpp"
+
+#include "base/fail.hpp"
+#include "base/probe.hpp"
+#include "ring/control/pacer.hpp"
+#include "ring/entries.hpp"
+
+namespace cudaring::packets {
+namespace {
+
+// Of GstBufferFlags.
+constexpr uint32_t header_flag = 1U << 10;
+constexpr uint32_t delta_unit_flag = 1U << 13;
+
+}  // namespace
+
+Publisher::Publisher(ProducerState& state) : state_(state), caps_(state.options().caps) {
+  classifier_.set_caps(caps_);
+}
+
+Status Publisher::publish(Bytes data, bool keyframe, FrameInfo info, Deadline deadline) {
+  check_limit("the size of the packet", data.size(), limits::packet_bytes, "bytes");
+  ring::check_limits(info);
+  const Lock lock(mutex_);
+  uint64_t kept_bytes = 0;
+  const Status status =
+      control::pace(state_, deadline, [&] { return state_.check_room(kept_bytes); });
+  if (status != Status::ok) return status;
+
+  if (!info.caps.empty() && info.caps != caps_) {
+    caps_ = info.caps;
+    classifier_.set_caps(caps_);
+  }
+  info.caps = caps_;
+  const bool is_header = (info.flags & header_flag) != 0;
+  if (!is_header)
+    info.flags = keyframe ? info.flags & ~delta_unit_flag : info.flags | delta_unit_flag;
+  const Classifier::Verdict verdict = classifier_.classify(data, keyframe, is_header);
+  const int64_t now = now_ns();
+  complete_times(info, verdict.kind, now);
+
+  LogWriter::Written written = log_.append(data, info, verdict, now, kept_bytes);
+  probe::step("producer.packet-written");
+  state_.commit(std::move(written), verdict.kind, info);
+  log_.prepare_next();
+  return Status::ok;
+}
+
+void Publisher::complete_times(FrameInfo& info, Kind kind, int64_t now) {
+  for (int64_t* const time_ns : {&info.pts_ns, &info.dts_ns, &info.duration_ns,
+                                 &info.capture_time_ns, &info.present_time_ns}) {
+    *time_ns = within_horizon_or_none(*time_ns);
+  }
+  if (info.capture_time_ns == no_time) info.capture_time_ns = now;
+  const int64_t timestamp_ns = timestamp_of(info);
+  if (timestamp_ns == no_time) {
+    if (info.present_time_ns != no_time) return;
+    info.present_time_ns = last_present_ns_ != no_time ? last_present_ns_ : now;
+    return;
+  }
+  if (info.present_time_ns != no_time) base_ns_ = info.present_time_ns - timestamp_ns;
+  if (!base_ns_) base_ns_ = info.capture_time_ns - timestamp_ns;
+  info.present_time_ns = *base_ns_ + timestamp_ns;
+  times_.adjust(info, kind == Kind::keyframe);
+  last_present_ns_ = info.present_time_ns;
+}
+
+Status Publisher::finish(Bytes stream_data, Deadline deadline) {
+  ring::check_limits({.stream_data = stream_data});
+  const Lock lock(mutex_);
+  state_.end_stream(stream_data);
+  return control::pace(state_, deadline, [&] { return state_.check_all_taken(); });
+}
+
+void Publisher::close() {
+  const Lock lock(mutex_);
+  log_ = {};
+}
+
+}  // namespace cudaring::packets

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+
+#include "base/mutex.hpp"
+#include "packets/producer_state.hpp"
+#include "packets/rising_times.hpp"
+
+namespace cudaring::packets {
+
+/// Writes packets on the application's threads, between the steps of the ProducerState. Its calls
+/// are those of PacketProducer, which documents them. Thread-safe.
+class Publisher {
+ public:
+  explicit Publisher(ProducerState& state);
+
+  Status publish(Bytes data, bool keyframe, FrameInfo info, Deadline deadline);
+  Status finish(Bytes stream_data, Deadline deadline);
+
+  /// Waits for the call in progress, and lets go of the log. The state has been stopped.
+  void close();
+
+ private:
+  void complete_times(FrameInfo& info, Kind kind, int64_t now) REQUIRES(mutex_);
+
+  ProducerState& state_;
+
+  Mutex mutex_;  // Taken before the state's.
+  std::string caps_ GUARDED_BY(mutex_);
+  Classifier classifier_ GUARDED_BY(mutex_);
+  LogWriter log_ GUARDED_BY(mutex_);
+  RisingTimes times_ GUARDED_BY(mutex_);
+  /// When timestamp 0 falls, for packets that come with no `present_time_ns`.
+  std::optional<int64_t> base_ns_ GUARDED_BY(mutex_);
+  int64_t last_present_ns_ GUARDED_BY(mutex_) = no_time;  // Of the last packet with a timestamp.
+};
+
+}  // namespace cudaring::packets

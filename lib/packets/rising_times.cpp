@@ -1,0 +1,54 @@
+#include "packets/rising_times.hpp"
+
+#include <utility>
+
+namespace cudaring::packets {
+namespace {
+
+/// A step back up to this is a camera's jitter. Only that packet is moved, since moving all later
+/// ones would, in time, take the picture away from the sound.
+constexpr int64_t jitter_ns = 100'000'000;
+
+/// The smallest step that container formats can tell from 0, and the largest that passes for the
+/// length of a packet.
+constexpr int64_t least_step_ns = 1'000'000;
+constexpr int64_t most_step_ns = 1'000'000'000;
+
+}  // namespace
+
+void RisingTimes::start_over() {
+  shift_ns_ = 0;
+  starting_over_ = true;
+}
+
+void RisingTimes::adjust(FrameInfo& info, bool keyframe) {
+  const bool is_new = std::exchange(starting_over_, false);
+  const bool has_dts = info.dts_ns != no_time;
+  info.present_time_ns = std::clamp(info.present_time_ns + shift_ns_, -horizon_ns, horizon_ns);
+
+  int64_t behind_ns = has_dts ? last_decode_ns_ - decode_time_of(info) : -1;
+  if (is_new || behind_ns > 0 || (keyframe && !has_dts)) {
+    behind_ns = std::max(behind_ns, keyframe ? last_present_ns_ - info.present_time_ns : -1);
+  }
+  behind_ns = std::min(behind_ns, horizon_ns);
+  if (behind_ns > jitter_ns || (is_new && behind_ns >= 0)) {
+    const int64_t by_ns = behind_ns + std::clamp(step_ns_, least_step_ns, most_step_ns);
+    shift_ns_ = within_horizon(shift_ns_ + by_ns);
+    info.present_time_ns += by_ns;
+  } else if (behind_ns > 0) {
+    info.present_time_ns += behind_ns + least_step_ns;
+  }
+  info.present_time_ns = within_horizon(info.present_time_ns);
+
+  const int64_t spacing_ns =
+      has_dts ? decode_time_of(info) - last_decode_ns_ : info.present_time_ns - last_present_ns_;
+  if (info.duration_ns > 0) {
+    step_ns_ = info.duration_ns;
+  } else if (spacing_ns > 0 && spacing_ns <= most_step_ns) {
+    step_ns_ = spacing_ns;
+  }
+  if (has_dts) last_decode_ns_ = decode_time_of(info);
+  last_present_ns_ = std::max(last_present_ns_, info.present_time_ns);
+}
+
+}  // namespace cudaring::packets

@@ -1,0 +1,65 @@
+"""What a frame or a packet carries besides its contents."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from cudaring import _native
+from cudaring._arguments import text, whole
+
+
+class Region(NamedTuple):
+    """A rectangle of a frame, in its pixels. It takes in each pixel that it touches."""
+
+    label: str
+    x: float
+    y: float
+    width: float
+    height: float
+    confidence: float | None = None
+    track_id: int | None = None
+
+
+class Carrier:
+    """What Frame and Packet have in common. All of it can still be read after a release."""
+
+    __slots__ = ()
+
+    _carried: bytes  # The whole of the metadata, as it came.
+
+    @property
+    def regions(self) -> list[Region]:
+        """Those that were published, as such or as GStreamer's regions of interest or detections."""
+        return [Region(*fields) for fields in _native.regions_in(self._carried)]
+
+    @property
+    def reference_times(self) -> dict[str, int]:
+        """Its times on other clocks in nanoseconds, by caps such as "timestamp/x-ntp"."""
+        return _native.reference_times_in(self._carried)
+
+
+def application_bytes(carried: bytes) -> bytes:
+    return carried and _native.application_bytes_in(carried)
+
+
+def with_regions(metadata: bytes, regions: Iterable[Region] | None) -> bytes:
+    """The metadata to publish. None leaves it as it is."""
+    metadata = bytes(memoryview(metadata))
+    if regions is None:
+        return metadata
+    return _native.with_regions(metadata, [_plain(region) for region in regions])
+
+
+def _plain(region: Region) -> Region:
+    """The same in Python's own types, since a model gives its framework's scalars."""
+    if not isinstance(region, Region):
+        raise TypeError(f"regions has to be made of cudaring.Region, not {type(region).__name__}")
+    label, x, y, width, height, confidence, track_id = region
+    return Region(
+        text("A region's label", label).encode(errors="backslashreplace").decode(),
+        float(x),
+        float(y),
+        float(width),
+        float(height),
+        None if confidence is None else float(confidence),
+        None if track_id is None else whole("A region's track_id", track_id, 2**64 - 1),
+    )

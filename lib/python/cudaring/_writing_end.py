@@ -1,0 +1,104 @@
+"""What the producer of any kind of ring can do."""
+
+import atexit
+import os
+import sys
+import weakref
+from collections.abc import Callable
+from traceback import format_exception_only
+from typing import Self
+
+from cudaring import _native, _waiting
+from cudaring._arguments import Address, text, whole
+from cudaring._errors import ClosedError
+from cudaring._stats import ProducerStats, producer_stats
+from cudaring._waiting import Status
+
+
+class WritingEnd:
+    """What Producer and PacketProducer have in common."""
+
+    def __init__(self, address: Address, core: "_native._WritingEnd") -> None:
+        self._address = os.fsdecode(address)
+        self._core = core
+        _open.add(self)
+
+    def wait_for_consumers(self, count: int = 1, timeout: float | None = None) -> bool:
+        """Waits until at least `count` consumers are connected.
+
+        Returns:
+            False if `timeout` passed first.
+
+        Raises:
+            LimitError: `count` is over 256.
+            ClosedError: The producer is closed, or has failed.
+        """
+        count = whole("count", count)
+        return self._wait(lambda ns: self._core.wait_for_consumers(count, ns), timeout)
+
+    def finish(self, timeout: float | None = None) -> bool:
+        """Ends the stream, and waits until each lossless consumer has taken its last frame.
+
+        Returns:
+            False if `timeout` passed first. The stream has ended either way, and publishing again
+            resumes it.
+
+        Raises:
+            ClosedError: The producer is closed.
+        """
+        return self._wait(self._core.finish, timeout)
+
+    def _wait(self, attempt: Callable[[int], int], timeout: float | None) -> bool:
+        for wait_ns in _waiting.slices(timeout):
+            status = attempt(wait_ns)
+            self._tidy()
+            if status == Status.INTERRUPTED:
+                raise ClosedError(f"The producer at {self._address} is closed")
+            if status != Status.TIMEOUT:
+                return status == Status.OK
+        return False
+
+    def _tidy(self) -> None:
+        _native.drop_unused_objects()
+        _waiting.log(self._core.messages())
+
+    def stats(self) -> ProducerStats:
+        """The ring's counters, and those of each consumer."""
+        return producer_stats(self._core.stats())
+
+    def close(self) -> None:
+        """Frees the address without waiting for consumers, which drain and then see the end."""
+        self._core.close()
+        _open.discard(self)
+        self._tidy()
+
+    def abort(self, reason: str = "") -> None:
+        """Like `close`, but consumers see a lost producer, with that reason, and not an end."""
+        self._core.abort(text("reason", reason).encode(errors="backslashreplace").decode())
+        self.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None and _is_failure(error):
+            self.abort("".join(format_exception_only(error)).strip())
+        self.close()
+
+
+def _is_failure(error: BaseException) -> bool:
+    """Whether the exception is a failure. Ctrl-C and an exit with status 0 are clean ends."""
+    if isinstance(error, SystemExit):
+        return error.code not in (None, 0)
+    return not isinstance(error, KeyboardInterrupt | GeneratorExit)
+
+
+_open: weakref.WeakSet[WritingEnd] = weakref.WeakSet()
+
+
+@atexit.register
+def _end_open_producers() -> None:
+    # After an uncaught Ctrl-C, Python ends by that signal and has no exit status.
+    if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        for producer in list(_open):
+            producer._core.end_with_exit_status()
