@@ -97,7 +97,15 @@ part_options = {
 }
 
 gst_deps = []
-foreach name : ['gstreamer', 'gstreamer-base', 'gstreamer-video', 'gstreamer-cuda']
+foreach name : [
+  'gstreamer',
+  'gstreamer-audio',
+  'gstreamer-base',
+  'gstreamer-pbutils',
+  'gstreamer-video',
+  'gstreamer-analytics',
+  'gstreamer-cuda',
+]
   gst_deps += dependency(
     name + '-1.0',
     version: '>= 1.24',

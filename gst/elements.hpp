@@ -6,6 +6,8 @@ namespace cudaring::gst {
 
 GType sink_type();
 GType source_type();
+GType packet_sink_type();
+GType packet_source_type();
 GType test_source_type();
 GType test_sink_type();
 

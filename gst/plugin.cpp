@@ -12,6 +12,8 @@ gboolean init_plugin(GstPlugin* plugin) noexcept try {
   // The source needs a rank to be chosen for its URIs.
   return gst_element_register(plugin, "cudaringsink", GST_RANK_NONE, sink_type()) &&
          gst_element_register(plugin, "cudaringsrc", GST_RANK_PRIMARY, source_type()) &&
+         gst_element_register(plugin, "cudaringpacketsink", GST_RANK_NONE, packet_sink_type()) &&
+         gst_element_register(plugin, "cudaringpacketsrc", GST_RANK_NONE, packet_source_type()) &&
          gst_element_register(plugin, "cudaringtestsrc", GST_RANK_NONE, test_source_type()) &&
          gst_element_register(plugin, "cudaringtestsink", GST_RANK_NONE, test_sink_type()) &&
          register_shared_names(plugin);

@@ -50,8 +50,8 @@ class Element {
   }
 
   /// Adds a property that is stored in the settings. Its default comes from `spec` alone.
-  template <class T>
-  static void add_setting(gpointer klass, T Settings::* member, GParamSpec* spec,
+  template <class T, class Part>
+  static void add_setting(gpointer klass, T Part::* member, GParamSpec* spec,
                           void (Self::*on_change)() = nullptr) {
     const auto get = [member](Self& self, GValue* value) { write(value, self.settings().*member); };
     const auto set = [member](Element& self, const GValue* value) {
@@ -69,6 +69,10 @@ class Element {
 
  private:
   friend Self;
+  template <class, class, class>
+  friend class RingSink;
+  template <class, class, class>
+  friend class RingSource;
   explicit Element(Parent* object) : object_(object) {}
   Element(const Element&) = delete;
 
@@ -136,6 +140,8 @@ class Element {
       member = g_value_get_int(value);
     } else if constexpr (std::is_same_v<T, guint>) {
       member = g_value_get_uint(value);
+    } else if constexpr (std::is_same_v<T, gdouble>) {
+      member = g_value_get_double(value);
     } else {
       member = g_value_get_uint64(value);
     }
@@ -153,6 +159,8 @@ class Element {
       g_value_set_int(value, member);
     } else if constexpr (std::is_same_v<T, guint>) {
       g_value_set_uint(value, member);
+    } else if constexpr (std::is_same_v<T, gdouble>) {
+      g_value_set_double(value, member);
     } else {
       g_value_set_uint64(value, member);
     }

@@ -43,6 +43,13 @@ struct ToGValue {
   }
 };
 
+void add_pad(gpointer klass, GstPadDirection direction, const Ref<GstCaps>& caps) {
+  GST_MINI_OBJECT_FLAG_SET(caps.get(), GST_MINI_OBJECT_FLAG_MAY_BE_LEAKED);
+  gst_element_class_add_pad_template(GST_ELEMENT_CLASS(klass),
+                                     gst_pad_template_new(direction == GST_PAD_SRC ? "src" : "sink",
+                                                          direction, GST_PAD_ALWAYS, caps.get()));
+}
+
 }  // namespace
 
 GType enum_type(const char* name, const GEnumValue* values) {
@@ -66,12 +73,20 @@ GParamSpec* work_spec(const char* blurb) {
   return g_param_spec_uint("work", "Work", blurb, 0, 60'000'000, 0, set_when_stopped);
 }
 
+GParamSpec* seconds_spec(const char* name, const char* nick, const char* blurb) {
+  return g_param_spec_double(name, nick, blurb, 0, 1e9, 0, set_when_stopped);
+}
+
+Timeout from_seconds(double seconds) {
+  return std::chrono::round<Timeout>(std::chrono::duration<double>(seconds));
+}
+
 void add_video_pad(gpointer klass, GstPadDirection direction) {
-  const Ref<GstCaps> caps = all_caps(Memory::cuda);
-  GST_MINI_OBJECT_FLAG_SET(caps.get(), GST_MINI_OBJECT_FLAG_MAY_BE_LEAKED);
-  gst_element_class_add_pad_template(GST_ELEMENT_CLASS(klass),
-                                     gst_pad_template_new(direction == GST_PAD_SRC ? "src" : "sink",
-                                                          direction, GST_PAD_ALWAYS, caps.get()));
+  add_pad(klass, direction, all_caps(Memory::cuda));
+}
+
+void add_any_pad(gpointer klass, GstPadDirection direction) {
+  add_pad(klass, direction, Ref(gst_caps_new_any()));
 }
 
 GstStructure* to_structure(const char* name, const Fields& fields) {

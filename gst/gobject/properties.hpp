@@ -16,8 +16,15 @@ GParamSpec* address_spec();
 GParamSpec* device_spec(const char* blurb);
 GParamSpec* work_spec(const char* blurb);
 
+/// A length of time in seconds, by default 0, and its value.
+GParamSpec* seconds_spec(const char* name, const char* nick, const char* blurb);
+Timeout from_seconds(double seconds);
+
 /// Adds the element's only pad template, for video in CUDA memory or in system memory.
 void add_video_pad(gpointer klass, GstPadDirection direction);
+
+/// Adds the element's only pad template, for any caps.
+void add_any_pad(gpointer klass, GstPadDirection direction);
 
 /// The fields as a new GstStructure called `name`.
 GstStructure* to_structure(const char* name, const Fields& fields);

@@ -56,6 +56,13 @@ class Ref {
   T* pointer_ = nullptr;
 };
 
+/// The outermost bin that the element is in, which is usually its pipeline, or else the element.
+inline Ref<GstObject> top_level_of(GstElement* element) {
+  auto top = Ref<GstObject>::share(GST_OBJECT_CAST(element));
+  while (Ref parent{gst_object_get_parent(top.get())}) top = std::move(parent);
+  return top;
+}
+
 /// Takes over a string that GLib allocated. Null is the empty string.
 inline std::string take_string(gchar* owned) {
   std::string text = owned ? owned : "";

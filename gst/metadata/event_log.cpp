@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/envelope.hpp"
 #include "gst/metadata/peer_text.hpp"
-#include "gst/metadata/records.hpp"
 
 namespace cudaring::gst {
 namespace {
@@ -182,11 +182,12 @@ void EventLogWriter::encode() {
                          segment_.start,
                          open ? segment_.start + segment_.duration : segment_.stop,
                          segment_.time};
-    add_record(bytes_, Tag::segment_tag, bytes_of(record));
+    envelope::add_record(bytes_, Tag::segment_tag, bytes_of(record));
   }
   for (const Entry& entry : entries_) {
-    add_record(bytes_, Tag::event_tag, bytes_of(EventHead{entry.id, entry.after_frame, entry.kind}),
-               bytes_of(entry.text));
+    envelope::add_record(bytes_, Tag::event_tag,
+                         bytes_of(EventHead{entry.id, entry.after_frame, entry.kind}),
+                         bytes_of(entry.text));
   }
 }
 
@@ -195,9 +196,7 @@ EventLogReader::EventLogReader(uint64_t last_sequence) : joined_after_(last_sequ
 }
 
 std::vector<Ref<GstEvent>> EventLogReader::read(Bytes stream_data) {
-  // A string_view compares with memcmp, and ranges::equal on std::byte does not.
-  const std::string_view text(reinterpret_cast<const char*>(stream_data.data()),
-                              stream_data.size());
+  const std::string_view text = as_text(stream_data);
   if (text == last_read_) return {};
   last_read_ = text;
   return decode(stream_data);
@@ -205,7 +204,7 @@ std::vector<Ref<GstEvent>> EventLogReader::read(Bytes stream_data) {
 
 std::vector<Ref<GstEvent>> EventLogReader::decode(Bytes stream_data) {
   std::vector<Ref<GstEvent>> events;
-  for (auto& [tag, body] : read_records(stream_data)) {
+  for (auto& [tag, body] : envelope::read_records(stream_data)) {
     if (tag == Tag::segment_tag) {
       const auto record = body.take<Segment>();
       segment_ = to_segment(record);

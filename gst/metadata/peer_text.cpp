@@ -54,12 +54,16 @@ std::string checked_text(Bytes bytes) {
   return result + text.substr(done);
 }
 
+Ref<GstCaps> parse_fixed_caps(std::string_view text) {
+  Ref caps(gst_caps_from_string(checked_text(std::as_bytes(std::span(text))).c_str()));
+  if (!caps || !gst_caps_is_fixed(caps.get())) {
+    violation("its caps are not fixed caps: {}", text.substr(0, 200));
+  }
+  return caps;
+}
+
 Ref<GstCaps> parse_caps(std::string_view text, const Layout& layout) {
-  const Ref parsed(gst_caps_from_string(checked_text(std::as_bytes(std::span(text))).c_str()));
-  const std::string shown(text.substr(0, 200));
-  if (!parsed || !gst_caps_is_fixed(parsed.get()))
-    violation("its caps are not fixed caps: {}", shown);
-  Ref<GstCaps> caps = in_memory(parsed.get(), Memory::host);
+  Ref<GstCaps> caps = in_memory(parse_fixed_caps(text).get(), Memory::host);
 
   // The size is compared first, since GStreamer's arithmetic on it expects a sane one.
   const GstStructure* const fields = gst_caps_get_structure(caps.get(), 0);
@@ -76,7 +80,8 @@ Ref<GstCaps> parse_caps(std::string_view text, const Layout& layout) {
       !gst_caps_can_intersect(caps.get(), all_caps_in(Memory::host).get()) ||
       !gst_video_info_from_caps(&info, caps.get()) ||
       !std::ranges::equal(layout_of(info, Memory::host).planes, layout.planes, same_rows)) {
-    violation("its caps do not describe its frames as GStreamer knows them: {}", shown);
+    violation("its caps do not describe its frames as GStreamer knows them: {}",
+              text.substr(0, 200));
   }
   return caps;
 }

@@ -20,6 +20,8 @@ std::string checked_name(Bytes bytes);
 /// lacks is turned into a string, since GStreamer would otherwise reject the whole text.
 std::string checked_text(Bytes bytes);
 
+Ref<GstCaps> parse_fixed_caps(std::string_view text);
+
 /// Parses caps that have to be fixed raw video of that layout. The result is in system memory.
 Ref<GstCaps> parse_caps(std::string_view text, const Layout& layout);
 

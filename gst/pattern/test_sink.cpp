@@ -10,7 +10,7 @@
 #include "gst/gobject/element.hpp"
 #include "gst/gobject/properties.hpp"
 #include "gst/metadata/caps.hpp"
-#include "gst/metadata/metas.hpp"
+#include "gst/metadata/references.hpp"
 #include "gst/pattern/pattern_frame.hpp"
 #include "gst/pattern/tally.hpp"
 #include "gst/source/frame_memory.hpp"

@@ -2,16 +2,25 @@
 
 #include "gst/memory/video_layout.hpp"
 #include "gst/metadata/caps.hpp"
-#include "gst/metadata/metas.hpp"
+#include "gst/metadata/references.hpp"
 #include "gst/sink/slot_pool.hpp"
 
 #define GST_CAT_DEFAULT cudaring_debug
 
 namespace cudaring::gst {
+namespace {
+
+Fields origin_fields(GstBuffer* buffer) {
+  const std::optional<Origin> origin = origin_of(buffer);
+  if (!origin) return {};
+  return {{"origin_stream_id", origin->stream_id}, {"origin_sequence", origin->sequence}};
+}
+
+}  // namespace
 
 BufferPublisher::BufferPublisher(GstElement* sink, ProducerOptions options,
-                                 Ref<GstCudaContext> context)
-    : sink_(sink), context_(std::move(context)) {
+                                 Ref<GstCudaContext> context, BufferDescriber& describer)
+    : sink_(sink), context_(std::move(context)), describer_(describer) {
   options.memory = context_ ? Memory::cuda : Memory::host;
   if (context_) {
     stream_ = make_stream(context_);
@@ -53,22 +62,6 @@ bool BufferPublisher::propose_allocation(GstQuery* query) const try {
   return false;
 }
 
-void BufferPublisher::handle_event(GstEvent* event) {
-  using Result = EventLogWriter::Result;
-  const auto leave_out = [&](const char* why) {
-    GST_WARNING_OBJECT(sink_, "Cannot send %" GST_PTR_FORMAT, event);
-    warn_(std::string("Consumers do not get a ") + GST_EVENT_TYPE_NAME(event) + " event: " + why);
-  };
-  switch (events_.add(event)) {
-    case Result::ok: break;
-    case Result::unfit: leave_out("it cannot be serialized, or is over 256 KiB"); break;
-    case Result::no_room: leave_out("the events ahead of one frame are over 1 MiB together"); break;
-    case Result::displaced_sticky:
-      warn_("Late joiners do not get the oldest sticky events: they are over 1 MiB together");
-      break;
-  }
-}
-
 Status BufferPublisher::publish(GstBuffer* buffer, const FrameInfo& times) {
   // A crop that reaches past the size in the caps locates the frame in a larger buffer, and is
   // applied by copying. One within that size is a hint for viewers, and is sent as a meta.
@@ -76,26 +69,14 @@ Status BufferPublisher::publish(GstBuffer* buffer, const FrameInfo& times) {
   const bool is_hint =
       crop && crop->x + crop->width <= layout_.width && crop->y + crop->height <= layout_.height;
   if (is_hint) crop = nullptr;
-  for (const std::string& name : write_metas(buffer, is_hint, metadata_)) {
-    warn_("Consumers do not get the meta " + name + ": it cannot be serialized");
-  }
-
-  FrameInfo info = times;
-  info.pts_ns = static_cast<int64_t>(GST_BUFFER_PTS(buffer));
-  info.dts_ns = static_cast<int64_t>(GST_BUFFER_DTS(buffer));
-  info.duration_ns = static_cast<int64_t>(GST_BUFFER_DURATION(buffer));
-  info.offset = GST_BUFFER_OFFSET(buffer);
-  info.offset_end = GST_BUFFER_OFFSET_END(buffer);
-  info.flags = GST_BUFFER_FLAGS(buffer);
-  info.caps = caps_;
-  info.metadata = metadata_;
-  info.stream_data = events_.bytes();
+  const FrameInfo info = describer_.describe(
+      buffer, times, caps_, {is_hint, [this] { return producer_->has_first_release_consumer(); }});
 
   const WritableSlotMemory* const view = WritableSlotMemory::of(buffer);
   const char* const reason = crop ? "crop" : reason_to_copy(buffer, view);
   const Status status =
       reason ? publish_copy(buffer, crop, reason, info) : publish_in_place(buffer, *view, info);
-  if (status == Status::ok || status == Status::dropped) events_.count_frame();
+  if (status == Status::ok || status == Status::dropped) describer_.count_frame();
   return status;
 }
 
@@ -121,7 +102,8 @@ Status BufferPublisher::publish_in_place(GstBuffer* buffer, const WritableSlotMe
   }
   // Whoever else has this buffer and wants to write now gets a copy.
   GST_MINI_OBJECT_FLAG_SET(memory, GST_MEMORY_FLAG_READONLY);
-  return producer_->publish(view.slot(), info, handle_of(view.config->stream.get()));
+  return producer_->publish(view.slot(), info, handle_of(view.config->stream.get()), forever,
+                            origin_fields(buffer));
 }
 
 Status BufferPublisher::publish_copy(GstBuffer* buffer, const GstVideoCropMeta* crop,
@@ -150,19 +132,12 @@ Status BufferPublisher::publish_copy(GstBuffer* buffer, const GstVideoCropMeta* 
         gst_cuda_memory_sync(other);
     }
   }
-  return producer_->publish_copy(layout_, source, info);
+  return producer_->publish_copy(layout_, source, info, forever, origin_fields(buffer));
 }
 
 void BufferPublisher::skip() {
   producer_->skip();
-  events_.count_frame();
-}
-
-Status BufferPublisher::finish() try {
-  return producer_->finish(forever, events_.bytes());
-} catch (const Error& error) {
-  if (error.code() != ErrorCode::closed) throw;
-  return Status::ok;  // This EOS is upstream's answer to an error that aborted the ring.
+  describer_.count_frame();
 }
 
 }  // namespace cudaring::gst

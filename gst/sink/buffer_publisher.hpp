@@ -4,11 +4,9 @@
 
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "cudaring/producer.hpp"
-#include "gst/gobject/errors.hpp"
-#include "gst/metadata/event_log.hpp"
+#include "gst/sink/buffer_describer.hpp"
 #include "gst/sink/slot_buffer.hpp"
 
 namespace cudaring::gst {
@@ -17,7 +15,8 @@ namespace cudaring::gst {
 class BufferPublisher {
  public:
   /// With no `context` the ring is in host memory.
-  BufferPublisher(GstElement* sink, ProducerOptions options, Ref<GstCudaContext> context);
+  BufferPublisher(GstElement* sink, ProducerOptions options, Ref<GstCudaContext> context,
+                  BufferDescriber& describer);
 
   [[nodiscard]] const std::shared_ptr<Producer>& producer() const { return producer_; }
 
@@ -27,13 +26,10 @@ class BufferPublisher {
   /// False if the query cannot be served. That is no error, since upstream may never use its caps.
   bool propose_allocation(GstQuery* query) const;
 
-  void handle_event(GstEvent* event);
-
   /// Publishes the buffer where it lies if it is a slot of this ring, and else a copy.
   /// `times` has the capture and presentation times.
   Status publish(GstBuffer* buffer, const FrameInfo& times);
   void skip();
-  Status finish();
 
  private:
   [[nodiscard]] const char* reason_to_copy(GstBuffer* buffer, const WritableSlotMemory* view) const;
@@ -43,15 +39,13 @@ class BufferPublisher {
 
   GstElement* sink_;
   Ref<GstCudaContext> context_;
+  BufferDescriber& describer_;
   Ref<GstCudaStream> stream_;
   std::shared_ptr<Producer> producer_;
 
   std::string caps_;
   GstVideoInfo video_{};
   Layout layout_;
-  EventLogWriter events_;
-  std::vector<std::byte> metadata_;
-  WarnOnce warn_{sink_};
 };
 
 }  // namespace cudaring::gst

@@ -32,8 +32,7 @@ EosListener::EosListener(GstElement* sink)
     : element_(GST_ELEMENT_CAST(gst_object_ref_sink(g_object_new(listener_type(), nullptr)))) {
   GST_OBJECT_FLAG_SET(element_.get(), GST_ELEMENT_FLAG_SOURCE);
   gst_element_set_locked_state(element_.get(), TRUE);
-  auto top = Ref<GstObject>::share(GST_OBJECT_CAST(sink));
-  while (Ref parent{gst_object_get_parent(top.get())}) top = std::move(parent);
+  const Ref<GstObject> top = top_level_of(sink);
   if (GST_IS_BIN(top.get())) gst_bin_add(GST_BIN_CAST(top.get()), element_.get());
 }
 

@@ -1,7 +1,7 @@
 #include "gst/sink/schedule.hpp"
 
 #include "gst/gobject/clock.hpp"
-#include "gst/metadata/metas.hpp"
+#include "gst/metadata/references.hpp"
 
 namespace cudaring::gst {
 namespace {

@@ -4,8 +4,8 @@
 #include "gst/gobject/errors.hpp"
 #include "gst/memory/video_layout.hpp"
 #include "gst/metadata/caps.hpp"
-#include "gst/metadata/metas.hpp"
 #include "gst/metadata/peer_text.hpp"
+#include "gst/metadata/references.hpp"
 
 namespace cudaring::gst {
 
@@ -75,6 +75,7 @@ void BufferFactory::prepare() {
   for (const Reference time : {Reference::original, Reference::capture}) {
     set_reference_time(prepared_.get(), time, 0);
   }
+  set_origin(prepared_.get(), {});
 }
 
 Ref<GstBuffer> BufferFactory::lend(Frame frame) {

@@ -12,17 +12,25 @@ namespace cudaring::gst {
 enum class IoMode : uint8_t { copy, import, automatic };
 enum class TimestampMode : uint8_t { automatic, clock, original, continuous };
 
-/// The source's properties.
-struct SourceSettings {
+/// The properties that the source of any kind of ring has.
+struct RingSourceSettings {
+  [[nodiscard]] Timeout connection_timeout() const {
+    return connection_timeout_s == 0 ? forever : std::chrono::seconds(connection_timeout_s);
+  }
+
   std::string address;
-  gint device;
   std::string consumer_name;
   Delivery delivery;
+  guint connection_timeout_s;
+  Reconnect reconnect;
+};
+
+/// cudaringsrc's properties.
+struct SourceSettings : RingSourceSettings {
+  gint device;
   guint buffer_size;
   guint max_held;
   IoMode io_mode;
-  guint connection_timeout_s;
-  Reconnect reconnect;
   TimestampMode timestamp_mode;
   guint64 processing_deadline_ns;
   guint busy_poll_us;

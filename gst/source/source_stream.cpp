@@ -4,6 +4,7 @@
 
 #include "gst/metadata/caps.hpp"
 #include "gst/metadata/metas.hpp"
+#include "gst/metadata/references.hpp"
 
 #define GST_CAT_DEFAULT cudaring_debug
 
@@ -11,10 +12,6 @@ namespace cudaring::gst {
 namespace {
 
 using namespace std::chrono_literals;
-
-/// The GstBufferFlags that describe the frame, and not the producer's GstBuffer object.
-constexpr guint frame_flags =
-    ~((guint{GST_MINI_OBJECT_FLAG_LAST} - 1) | guint{GST_BUFFER_FLAG_TAG_MEMORY});
 
 Restamper::Mode stamp_mode(const SourceSettings& settings) {
   switch (settings.timestamp_mode) {
@@ -45,9 +42,7 @@ SourceStream::SourceStream(GstBaseSrc* source, SourceSettings settings, SharedCo
                  .delivery = settings_.delivery,
                  .buffer_size = settings_.buffer_size,
                  .max_held = settings_.max_held,
-                 .connection_timeout = settings_.connection_timeout_s == 0
-                                           ? forever
-                                           : std::chrono::seconds(settings_.connection_timeout_s),
+                 .connection_timeout = settings_.connection_timeout(),
                  .reconnect = settings_.reconnect,
                  .busy_poll = std::chrono::microseconds(settings_.busy_poll_us),
                  .device = settings_.device,
@@ -84,14 +79,14 @@ GstFlowReturn SourceStream::next(Ref<GstBuffer>& buffer) {
     const Status status = take(frame);
     if (status == Status::interrupted) return GST_FLOW_FLUSHING;
     try {
-      status == Status::ok ? read(frame) : read_events(consumer_.final_stream_data());
+      status == Status::ok ? read(frame) : events_.read(consumer_.final_stream_data());
     } catch (const Error& error) {
       if (error.code() != ErrorCode::protocol) throw;
       if (frame) consumer_.drop_producer(frame, error.what());
     }
     if (status == Status::ended) {
       ring_ended_ = true;
-      if (negotiated_) push_events();
+      if (negotiated_) events_.push();
       return GST_FLOW_EOS;
     }
   }
@@ -115,29 +110,22 @@ Status SourceStream::take(Frame& frame) {
 /// Parses the frame's caps, metas and events, so that corrupt ones are found before any push.
 void SourceStream::read(Frame& frame) {
   const bool new_producer = frame.stream_id() != stream_id_;
-  if (new_producer) log_ = EventLogReader(frame.sequence() - frame.dropped_before() - 1);
+  if (new_producer) events_.start_producer(frame.sequence() - frame.dropped_before() - 1);
   Ref<GstBuffer> metas;
   if (const Bytes metadata = frame.info().metadata; !metadata.empty()) {
     metas = Ref(gst_buffer_new());
-    for (const std::string& name :
-         read_metas(metadata, frame.layout().width, frame.layout().height, metas.get())) {
-      warn_("Downstream does not get the meta " + name +
-            ": this process cannot read it. Register it before the pipeline starts");
-    }
+    warn_of_metas(read_metas(metadata, frame.layout().width, frame.layout().height, metas.get()),
+                  warn_);
   }
   if (buffers_->note_format(frame) || new_producer) negotiated_ = false;
-  const uint64_t flushes = log_.flushes();
-  read_events(frame.info().stream_data);
+  const uint64_t flushes = events_.log().flushes();
+  events_.read(frame.info().stream_data);
 
   stream_id_ = frame.stream_id();
   ring_memory_ = frame.memory();
-  const bool jumped = new_producer || log_.flushes() != flushes;
+  const bool jumped = new_producer || events_.log().flushes() != flushes;
   if (jumped) restamper_.break_continuity();
   arrival_.emplace(Arrival{std::move(frame), std::move(metas), jumped});
-}
-
-void SourceStream::read_events(Bytes stream_data) {
-  std::ranges::move(log_.read(stream_data), std::back_inserter(unpushed_events_));
 }
 
 GstFlowReturn SourceStream::deliver(Ref<GstBuffer>& buffer) {
@@ -152,28 +140,27 @@ GstFlowReturn SourceStream::deliver(Ref<GstBuffer>& buffer) {
 
   const FrameInfo info = frame.info();
   const uint64_t sequence = frame.sequence();
+  const Origin origin = frame.origin();
   const bool dropped = frame.dropped_before() > 0;
-  guint flags = info.flags & frame_flags;
-  if (jumped || dropped) flags |= GST_BUFFER_FLAG_DISCONT;
+  guint flags = jumped || dropped ? GST_BUFFER_FLAG_DISCONT : 0;
   if (frame.progress() == Progress::unfinished) flags |= GST_BUFFER_FLAG_CORRUPTED;
 
   // From here on, the views in `info` are not used: the frame may be gone.
   buffer = should_copy(frame) ? buffers_->copy(std::move(frame)) : buffers_->lend(std::move(frame));
   GST_BUFFER_FLAG_SET(buffer.get(), flags);
-  GST_BUFFER_OFFSET(buffer.get()) = info.offset;
-  GST_BUFFER_OFFSET_END(buffer.get()) = info.offset_end;
   if (metas) gst_buffer_copy_into(buffer.get(), metas.get(), GST_BUFFER_COPY_META, 0, -1);
-  set_reference_time(buffer.get(), Reference::original, info.pts_ns, info.duration_ns);
-  set_reference_time(buffer.get(), Reference::capture, info.capture_time_ns);
+  describe_buffer(buffer.get(), info, info.pts_ns);
+  set_origin(buffer.get(), origin);
 
   const Moment now =
       now_in(GST_ELEMENT_CAST(source_)).value_or(Moment{now_ns() - started_ns_, now_ns()});
-  if (const auto segment = restamper_.stamp(buffer.get(), info, log_.segment(), now)) {
+  if (const auto segment = restamper_.stamp(buffer.get(), info, events_.log().segment(), now)) {
     GST_DEBUG_OBJECT(source_, "New %" GST_SEGMENT_FORMAT, &*segment);
     gst_base_src_push_segment(source_, &*segment);
   }
-  push_events();
-  if (dropped) post_qos(buffer.get());
+  events_.push();
+  if (dropped)
+    post_qos(GST_ELEMENT_CAST(source_), buffer.get(), restamper_.running_time(), consumer_.stats());
 
   const Lock lock(mutex_);
   last_delivered_ = {sequence, GST_BUFFER_PTS(buffer.get())};
@@ -235,54 +222,16 @@ void SourceStream::decide_allocation(GstQuery* query) {
     }
     buffers_->configure(query, context);
   }
-  // Remove downstream's pools, or the base class would activate one that is never used.
-  while (gst_query_get_n_allocation_pools(query) > 0)
-    gst_query_remove_nth_allocation_pool(query, 0);
 }
 
-/// Pushes the producer's events. Those that a flush rejects are kept for the next frame.
-void SourceStream::push_events() {
-  GstPad* const pad = GST_BASE_SRC_PAD(source_);
-  auto event = unpushed_events_.begin();
-  for (; event != unpushed_events_.end(); ++event) {
-    if (!gst_pad_push_event(pad, Ref(*event).release()) && GST_PAD_IS_FLUSHING(pad)) break;
-  }
-  unpushed_events_.erase(unpushed_events_.begin(), event);
-}
-
-void SourceStream::post_qos(GstBuffer* buffer) {
-  const ConsumerStats stats = consumer_.stats();
-  GstMessage* const message =
-      gst_message_new_qos(GST_OBJECT_CAST(source_), TRUE, restamper_.running_time(),
-                          GST_CLOCK_TIME_NONE, GST_BUFFER_PTS(buffer), GST_BUFFER_DURATION(buffer));
-  gst_message_set_qos_stats(message, GST_FORMAT_BUFFERS, stats.delivered, stats.dropped);
-  gst_element_post_message(GST_ELEMENT_CAST(source_), message);
-}
-
-/// Turns a consumer's event into bus messages. Runs on the connection thread, so they are posted
-/// even while the streaming thread is stuck.
-void SourceStream::report(const ConsumerEvent& event) {
-  const auto element = Ref<GstElement>::share(GST_ELEMENT_CAST(source_));
-  const std::string address = printable(settings_.address);
-  std::string text = event.message;
+/// Runs on the connection thread, so the messages are posted even while the streaming thread is
+/// stuck.
+void SourceStream::report(ConsumerEvent event) {
   if (const Lock lock(mutex_); std::ranges::count(event.unfinished, last_delivered_.first) > 0) {
-    text += take_string(
+    event.message += take_string(
         g_strdup_printf(" (PTS %" GST_TIME_FORMAT ")", GST_TIME_ARGS(last_delivered_.second)));
   }
-  GST_INFO_OBJECT(element.get(), "%s", text.c_str());
-
-  // A handler may stop the element, so no member is used below.
-  if (event.kind == ConsumerEvent::Kind::lost || !event.unfinished.empty()) {
-    post_warning(element.get(), text);
-  }
-  const bool connected = event.kind == ConsumerEvent::Kind::connected;
-  GstStructure* const structure = gst_structure_new(
-      connected ? "cudaring-connected" : "cudaring-disconnected", "address", G_TYPE_STRING,
-      address.c_str(), "stream_id", G_TYPE_UINT64, event.stream_id, "lost", G_TYPE_BOOLEAN,
-      gboolean{event.kind == ConsumerEvent::Kind::lost}, nullptr);
-  gst_element_post_message(element.get(),
-                           gst_message_new_element(GST_OBJECT_CAST(element.get()), structure));
-  g_object_notify(G_OBJECT(element.get()), "connected");
+  post_event(GST_ELEMENT_CAST(source_), settings_.address, event);
 }
 
 }  // namespace cudaring::gst

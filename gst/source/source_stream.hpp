@@ -4,8 +4,8 @@
 
 #include "base/mutex.hpp"
 #include "gst/gobject/errors.hpp"
-#include "gst/metadata/event_log.hpp"
 #include "gst/source/buffer_factory.hpp"
+#include "gst/source/delivery.hpp"
 #include "gst/source/restamper.hpp"
 #include "gst/source/settings.hpp"
 
@@ -38,10 +38,10 @@ class SourceStream {
 
   /// Releases the frame and the buffers that the streaming thread held, once that has stopped.
   void clear() {
-    drop_frame();
+    drop_unpushed();
     buffers_.reset();
   }
-  void drop_frame() { arrival_.reset(); }
+  void drop_unpushed() { arrival_.reset(); }
 
  private:
   /// A frame whose description has been read and checked. It outlasts a flush that interrupts the
@@ -54,12 +54,9 @@ class SourceStream {
 
   Status take(Frame& frame);
   void read(Frame& frame);
-  void read_events(Bytes stream_data);
   GstFlowReturn deliver(Ref<GstBuffer>& buffer);
   [[nodiscard]] bool should_copy(const Frame& frame) const;
-  void push_events();
-  void post_qos(GstBuffer* buffer);
-  void report(const ConsumerEvent& event);
+  void report(ConsumerEvent event);
 
   GstBaseSrc* const source_;
   const SourceSettings settings_;
@@ -70,8 +67,7 @@ class SourceStream {
 
   std::optional<BufferFactory> buffers_{std::in_place};
   std::optional<Arrival> arrival_;
-  EventLogReader log_;
-  std::vector<Ref<GstEvent>> unpushed_events_;
+  EventPusher events_{GST_BASE_SRC_PAD(source_)};
   WarnOnce warn_{GST_ELEMENT_CAST(source_)};
   uint64_t stream_id_ = 0;
   Memory ring_memory_ = Memory::host;

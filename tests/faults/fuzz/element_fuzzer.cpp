@@ -1,9 +1,9 @@
 // What the source reads of a peer beyond the library's own checks: caps, metas, events and times.
+#include "base/records.hpp"
 #include "faults/fuzz/input.hpp"
 #include "gst/metadata/event_log.hpp"
 #include "gst/metadata/metas.hpp"
 #include "gst/metadata/peer_text.hpp"
-#include "gst/metadata/records.hpp"
 #include "gst/source/restamper.hpp"
 
 GST_DEBUG_CATEGORY(cudaring_debug);

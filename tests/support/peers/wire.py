@@ -17,6 +17,7 @@ class Type(enum.IntEnum):
     REMOVE_SLOT = 5
     GOODBYE = 6
     REPORT = 7
+    ADD_SEGMENT = 9
     FROM_THE_FUTURE = 1000
 
 
@@ -130,14 +131,31 @@ class Stats:
     held: dict[str, int]  #: By each consumer's name.
 
 
-def stats(address: str) -> Stats:
+@dataclass
+class PeerStats:
+    delivered: int
+    dropped: int
+    lag: int
+
+
+def report(address: str) -> Fields:
     with connect(address) as connection:
         send(connection, encode(Type.HELLO, {1: 1, 2: 1, 4: 1}))
-        report = receive(connection)
-    assert report and report.kind == Type.REPORT
-    fields = report.fields
+        answer = receive(connection)
+    assert answer and answer.kind == Type.REPORT
+    return answer.fields
+
+
+def stats(address: str) -> Stats:
+    fields = report(address)
     held = {peer.text(1): peer.number(5) for peer in map(Fields, fields.values.get(15, ()))}
     return Stats(fields.number(7), fields.number(9), fields.number(12), held)
+
+
+def consumers(address: str) -> dict[str, PeerStats]:
+    """By name."""
+    peers = map(Fields, report(address).values.get(15, ()))
+    return {peer.text(1): PeerStats(*map(peer.number, (3, 4, 6))) for peer in peers}
 
 
 def pattern(frame: int, row_bytes: int, rows: int) -> bytes:

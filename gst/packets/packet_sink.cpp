@@ -1,0 +1,134 @@
+// cudaringpacketsink.
+//
+//   gst-launch-1.0 rtspsrc location=rtsp://... ! rtph264depay ! h264parse !
+//       cudaringpacketsink address=/tmp/door.video history=30
+#include "base/scope_exit.hpp"
+#include "cudaring/packets.hpp"
+#include "gst/elements.hpp"
+#include "gst/packets/packet_caps.hpp"
+#include "gst/packets/presentation_clock.hpp"
+#include "gst/sink/ring_sink.hpp"
+
+namespace cudaring::gst {
+namespace {
+
+struct Settings : RingSinkSettings {
+  gdouble history_s;
+  guint64 max_bytes;
+};
+
+class PacketSink final : public RingSink<PacketSink, Settings, PacketProducer> {
+ public:
+  explicit PacketSink(GstBaseSink* sink) : RingSink(sink) {
+    // After a seek, the keyframe that later packets need may lie before the segment.
+    gst_base_sink_set_drop_out_of_segment(sink, FALSE);
+  }
+
+  static void describe(GstBaseSinkClass* klass);
+
+ private:
+  friend RingSink;
+
+  /// What the streaming thread has, from open() to close().
+  struct Run {
+    std::shared_ptr<PacketProducer> producer;
+    PresentationClock clock;
+    std::string caps;
+    size_t stream_header_bytes = 0;
+  };
+
+  std::shared_ptr<PacketProducer> open(const Settings& given, OnEvent on_event) {
+    auto ring = std::make_shared<PacketProducer>(
+        PacketProducerOptions{.address = given.address,
+                              .history = from_seconds(given.history_s),
+                              .max_bytes = given.max_bytes,
+                              .allow_lossless = given.allow_lossless,
+                              .permissions = given.permissions,
+                              .on_event = std::move(on_event)});
+    run_ = {ring, PresentationClock(object())};
+    return ring;
+  }
+
+  void close(const ProducerStats& last) {
+    GST_CAT_INFO_OBJECT(cudaring_debug, object(), "Published %" G_GUINT64_FORMAT " packets",
+                        last.frames);
+    run_.reset();
+  }
+
+  gboolean set_caps(GstCaps* caps) {
+    abort_on_error([&] {
+      run_->caps = take_string(gst_caps_serialize(caps, GST_SERIALIZE_FLAG_NONE));
+      if (!is_in_system_memory(caps)) {
+        fail(
+            ErrorCode::invalid_argument,
+            "Packets have to be in system memory, and these are {}. Share frames with cudaringsink",
+            run_->caps);
+      }
+    });
+    run_->stream_header_bytes = gst_buffer_get_size(stream_header_of(caps).get());
+    return TRUE;
+  }
+
+  GstFlowReturn render(GstBuffer* buffer) {
+    if (awaits_consumers()) {
+      if (const GstFlowReturn flow = wait_for_consumers(); flow != GST_FLOW_OK) return flow;
+      schedule().make_up_for_wait(buffer, true);  // Later packets need those of a live backlog.
+    }
+    return abort_on_error([&] { return persist([&] { return publish(buffer); }); });
+  }
+
+  Status publish(GstBuffer* buffer) {
+    GstMapInfo mapped;
+    if (!gst_buffer_map(buffer, &mapped, GST_MAP_READ)) {
+      fail(ErrorCode::invalid_argument, "A buffer's memory cannot be read");
+    }
+    const ScopeExit unmap([&] { gst_buffer_unmap(buffer, &mapped); });
+    const FrameInfo times{.capture_time_ns = schedule().times_of(buffer).capture_time_ns,
+                          .present_time_ns = run_->clock.time_of(buffer)};
+    const Status status = run_->producer->publish(
+        std::as_bytes(std::span(mapped.data, mapped.size)), is_keyframe(buffer),
+        describer().describe(buffer, times, run_->caps, {}));
+    if (status == Status::ok) describer().count_frame();
+    return status;
+  }
+
+  /// A part of the stream header is no delta unit, but is no place to start either.
+  [[nodiscard]] bool is_keyframe(GstBuffer* buffer) const {
+    const bool is_header = GST_BUFFER_FLAG_IS_SET(buffer, GST_BUFFER_FLAG_HEADER) &&
+                           gst_buffer_get_size(buffer) <= run_->stream_header_bytes;
+    return !is_header && !GST_BUFFER_FLAG_IS_SET(buffer, GST_BUFFER_FLAG_DELTA_UNIT);
+  }
+
+  std::optional<Run> run_;
+};
+
+void PacketSink::describe(GstBaseSinkClass* klass) {
+  gst_element_class_set_static_metadata(
+      GST_ELEMENT_CLASS(klass), "cudaring packet sink", "Sink",
+      "Shares compressed video, audio or any other packets with other processes, with a history",
+      authors);
+  add_any_pad(klass, GST_PAD_SINK);
+  describe_ring(klass);
+  klass->set_caps = Virtual<&PacketSink::set_caps>::call;
+  klass->render = Virtual<&PacketSink::render>::call;
+
+  add_setting(klass, &Settings::history_s,
+              seconds_spec("history", "History",
+                           "Seconds kept, back to the keyframe before that (0 = from the newest "
+                           "keyframe on)"));
+  add_setting(klass, &Settings::max_bytes,
+              g_param_spec_uint64("max-bytes", "Most bytes",
+                                  "Bounds the history, and how far a lossless consumer may fall "
+                                  "behind before this pipeline waits",
+                                  1, limits::history_bytes, PacketProducerOptions().max_bytes,
+                                  set_when_stopped));
+}
+
+}  // namespace
+
+GType packet_sink_type() {
+  static const GType type = PacketSink::register_type(GST_TYPE_BASE_SINK, "GstCudaRingPacketSink");
+  return type;
+}
+
+}  // namespace cudaring::gst

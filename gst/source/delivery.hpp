@@ -1,0 +1,48 @@
+// What the source of any kind of ring gives besides a buffer's contents: its description, the
+// events ahead of it, and messages on the bus.
+#pragma once
+
+#include <vector>
+
+#include "cudaring/consumer.hpp"
+#include "gst/gobject/errors.hpp"
+#include "gst/metadata/event_log.hpp"
+
+namespace cudaring::gst {
+
+/// Sets all but the timestamps and the producer's metas.
+void describe_buffer(GstBuffer* buffer, const FrameInfo& info, int64_t original_pts_ns);
+
+/// Takes what read_metas() gives.
+void warn_of_metas(const std::vector<std::string>& left_out, WarnOnce& warn);
+
+/// Takes a producer's events out of its stream data, and pushes them. For the streaming thread.
+class EventPusher {
+ public:
+  explicit EventPusher(GstPad* pad) : pad_(pad) {}
+
+  /// `last_sequence` is that producer's last frame from before this consumer's first.
+  void start_producer(uint64_t last_sequence) { log_ = EventLogReader(last_sequence); }
+
+  /// Corrupt stream data is thrown as ErrorCode::protocol.
+  void read(Bytes stream_data);
+
+  /// Those that a flush rejects are kept for the next call.
+  void push();
+
+  [[nodiscard]] const EventLogReader& log() const { return log_; }
+
+ private:
+  GstPad* pad_;
+  EventLogReader log_;
+  std::vector<Ref<GstEvent>> unpushed_;
+};
+
+/// Says that frames were dropped ahead of `buffer`.
+void post_qos(GstElement* source, GstBuffer* buffer, GstClockTime running_time,
+              const ConsumerStats& stats);
+
+/// Turns a consumer's event into bus messages. A handler of those may stop the element.
+void post_event(GstElement* source, std::string_view address, const ConsumerEvent& event);
+
+}  // namespace cudaring::gst

@@ -1,0 +1,35 @@
+"""Generated clips, and what ffmpeg makes of a recording."""
+
+import json
+import shlex
+import shutil
+import subprocess
+
+import pytest
+
+
+def _run(program, *words):
+    if not shutil.which(program):
+        pytest.skip(f"needs {program}")
+    done = subprocess.run([program, "-v", "error", *words], capture_output=True, timeout=120)
+    assert done.returncode == 0, done.stderr.decode()
+    return done
+
+
+def make(path, options):
+    """`options` are ffmpeg's, for the inputs and the encoders."""
+    _run("ffmpeg", *shlex.split(options), path)
+    return path
+
+
+def decode(path, options="-f null"):
+    """What ffmpeg writes with those options, and the errors that it prints."""
+    done = _run("ffmpeg", "-i", path, *shlex.split(options), "-")
+    return done.stdout, done.stderr.decode()
+
+
+def probe(path, entries, *options):
+    """What ffprobe shows for -show_entries."""
+    return json.loads(
+        _run("ffprobe", "-of", "json", "-show_entries", entries, *options, path).stdout
+    )
