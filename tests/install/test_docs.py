@@ -8,7 +8,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_each_troubleshooting_heading_is_the_text_of_a_message():
-    sources = (path for folder in ("lib", "gst") for path in (ROOT / folder).rglob("*.cpp"))
+    sources = (path for folder in ("lib", "gst") for path in (ROOT / folder).rglob("*.[ch]pp"))
     code = re.sub(r'"\s+"', "", "".join(path.read_text() for path in sources))
     headings = re.findall(r"^### `(.*)`$", (ROOT / "docs/troubleshooting.md").read_text(), re.M)
     assert headings
