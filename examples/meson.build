@@ -35,6 +35,7 @@ executable(
 if have_gstreamer
   gst_app = [gst_deps, dependency('gstreamer-app-1.0', include_type: 'system')]
   executable('appsink_consumer', 'appsink_consumer.c', dependencies: gst_app)
+  executable('viewer', 'events/viewer.c', dependencies: gst_app)
   executable(
     'appsrc_producer',
     'appsrc_producer.cpp',

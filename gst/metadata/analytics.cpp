@@ -128,28 +128,7 @@ guint add_classification(GstAnalyticsRelationMeta* meta, Cursor classes) {
   return part.id;
 }
 
-/// Regions by their labels, to find one that is the same as another. A scaler rounds a detection
-/// and a region of interest each in its own way, so the edges may differ a little.
-class RegionIndex {
- public:
-  void add(const Region& region) { boxes_.emplace(region.label, envelope::covering(region)); }
-
-  [[nodiscard]] bool has(const Region& region) const {
-    const envelope::Rectangle wanted = envelope::covering(region);
-    const auto near = [](int64_t a, int64_t b) { return std::abs(a - b) <= 2; };
-    const auto [first, end] = boxes_.equal_range(region.label);
-    return std::any_of(first, end, [&](const auto& entry) {
-      const envelope::Rectangle& box = entry.second;
-      return near(box.x, wanted.x) && near(box.y, wanted.y) && near(box.width, wanted.width) &&
-             near(box.height, wanted.height);
-    });
-  }
-
- private:
-  std::multimap<std::string, envelope::Rectangle> boxes_;
-};
-
-Region region_of(GstAnalyticsMtd& part) {
+Region detected_region(GstAnalyticsMtd& part) {
   const Detection box = detection_of(part);
   Region region{label_of(gst_analytics_od_mtd_get_obj_type(&part)), double(box.x), double(box.y),
                 double(box.width), double(box.height)};
@@ -157,18 +136,105 @@ Region region_of(GstAnalyticsMtd& part) {
   return region;
 }
 
+/// Calls `visit(from, to)` for each pair of parts that are related.
+template <class Visit>
+void for_each_relation(GstAnalyticsRelationMeta* meta, Visit visit) {
+  for (GstAnalyticsMtd& from : parts_of(meta, GST_ANALYTICS_MTD_TYPE_ANY)) {
+    GstAnalyticsMtd to;
+    for (gpointer state = nullptr; gst_analytics_relation_meta_get_direct_related(
+             meta, from.id, GST_ANALYTICS_REL_TYPE_ANY, GST_ANALYTICS_MTD_TYPE_ANY, &state, &to);) {
+      visit(from, to);
+    }
+  }
+}
+
+/// By the detections' ids.
+std::map<guint, Region> detected_regions(GstAnalyticsRelationMeta* meta) {
+  std::map<guint, Region> regions;
+  for (GstAnalyticsMtd& part : parts_of(meta, gst_analytics_od_mtd_get_mtd_type())) {
+    regions[part.id] = detected_region(part);
+  }
+  for_each_relation(meta, [&](const GstAnalyticsMtd& from, const GstAnalyticsMtd& to) {
+    for (auto [box, other] : {std::pair(from, to), {to, from}}) {
+      if (regions.contains(box.id) && gst_analytics_mtd_get_mtd_type(&other) == gst_analytics_tracking_mtd_get_mtd_type()) {
+        regions[box.id].track_id = track_of(other).id;
+      }
+    }
+  });
+  return regions;
+}
+
 RegionIndex regions_of_interest_on(GstBuffer* buffer) {
   RegionIndex index;
   gpointer state = nullptr;
-  while (const GstMeta* const meta = gst_buffer_iterate_meta_filtered(
-             buffer, &state, GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE)) {
-    const auto& roi = *reinterpret_cast<const GstVideoRegionOfInterestMeta*>(meta);
-    index.add({label_of(roi.roi_type), double(roi.x), double(roi.y), double(roi.w), double(roi.h)});
+  while (const GstMeta* const meta =
+             gst_buffer_iterate_meta_filtered(buffer, &state, GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE)) {
+    index.add(region_of(*reinterpret_cast<const GstVideoRegionOfInterestMeta*>(meta)));
   }
   return index;
 }
 
+std::vector<std::byte> analytics_record(GstAnalyticsRelationMeta* meta, std::vector<std::string>& left_out) {
+  std::vector<GstAnalyticsMtd> parts = parts_of(meta, GST_ANALYTICS_MTD_TYPE_ANY);
+  check_limit("the number of detections, classifications and tracks", parts.size(), max_parts, "parts");
+
+  std::vector<std::byte> body;
+  std::map<guint, uint32_t> numbers;  // By the parts' ids.
+  for (GstAnalyticsMtd& part : parts) {
+    const GstAnalyticsMtdType type = gst_analytics_mtd_get_mtd_type(&part);
+    if (type == gst_analytics_od_mtd_get_mtd_type()) {
+      append_record(body, Part::detection, bytes_of(detection_of(part)), bytes_of(detected_region(part).label));
+    } else if (type == gst_analytics_cls_mtd_get_mtd_type()) {
+      if (gst_analytics_cls_mtd_get_length(&part) == 0) continue;
+      append_record(body, Part::classification, classes_of(part));
+    } else if (type == gst_analytics_tracking_mtd_get_mtd_type()) {
+      append_record(body, Part::track, bytes_of(track_of(part)));
+    } else {
+      // One of no type has been erased on the way.
+      if (type != GST_ANALYTICS_MTD_TYPE_ANY) left_out.push_back(std::string("analytics part ") + gst_analytics_mtd_type_get_name(type));
+      continue;
+    }
+    numbers.emplace(part.id, static_cast<uint32_t>(numbers.size()));
+  }
+  for_each_relation(meta, [&](const GstAnalyticsMtd& from, const GstAnalyticsMtd& to) {
+    if (!numbers.contains(from.id) || !numbers.contains(to.id)) return;
+    const uint32_t types = gst_analytics_relation_meta_get_relation(meta, from.id, to.id);
+    append_record(body, Part::relation, bytes_of(Relation{numbers.at(from.id), numbers.at(to.id), types}));
+  });
+  return body;
+}
+
 }  // namespace
+
+void RegionIndex::add(Region region) {
+  const int64_t left = envelope::covering(region).x;
+  by_left_edge_.emplace(left, std::move(region));
+}
+
+const Region* RegionIndex::find(const Region& region) const {
+  constexpr int64_t slack = 2;
+  const auto near = [](int64_t a, int64_t b) { return std::abs(a - b) <= slack; };
+  const envelope::Rectangle wanted = envelope::covering(region);
+  const auto end = by_left_edge_.upper_bound(wanted.x + slack);
+  const auto found = std::find_if(by_left_edge_.lower_bound(wanted.x - slack), end, [&](const auto& entry) {
+    const envelope::Rectangle box = envelope::covering(entry.second);
+    return near(box.y, wanted.y) && near(box.width, wanted.width) && near(box.height, wanted.height) &&
+           entry.second.label == region.label;
+  });
+  return found == end ? nullptr : &found->second;
+}
+
+Region region_of(const GstVideoRegionOfInterestMeta& meta) {
+  return {label_of(meta.roi_type), double(meta.x), double(meta.y), double(meta.w), double(meta.h)};
+}
+
+RegionIndex detections_on(GstBuffer* buffer) {
+  RegionIndex index;
+  if (GstAnalyticsRelationMeta* const meta = gst_buffer_get_analytics_relation_meta(buffer)) {
+    for (auto& [id, region] : detected_regions(meta)) index.add(std::move(region));
+  }
+  return index;
+}
 
 bool is_analytics_meta(const GstMeta* meta) {
   return meta->info->api == GST_ANALYTICS_RELATION_META_API_TYPE;
@@ -177,52 +243,19 @@ bool is_analytics_meta(const GstMeta* meta) {
 void write_analytics(GstMeta* meta, GstBuffer* buffer, std::vector<std::byte>& out,
                      std::vector<std::string>& left_out) {
   auto* const analytics = reinterpret_cast<GstAnalyticsRelationMeta*>(meta);
-  std::vector<GstAnalyticsMtd> parts = parts_of(analytics, GST_ANALYTICS_MTD_TYPE_ANY);
-  check_limit("the number of detections, classifications and tracks", parts.size(), max_parts,
-              "parts");
-
-  std::vector<std::byte> body;
-  std::map<guint, uint32_t> numbers;  // These three are by the parts' ids.
-  std::map<guint, Region> regions;
-  std::map<guint, uint64_t> tracks;
-  for (GstAnalyticsMtd& part : parts) {
-    const GstAnalyticsMtdType type = gst_analytics_mtd_get_mtd_type(&part);
-    if (type == gst_analytics_od_mtd_get_mtd_type()) {
-      const Region& region = regions[part.id] = region_of(part);
-      append_record(body, Part::detection, bytes_of(detection_of(part)), bytes_of(region.label));
-    } else if (type == gst_analytics_cls_mtd_get_mtd_type()) {
-      if (gst_analytics_cls_mtd_get_length(&part) == 0) continue;
-      append_record(body, Part::classification, classes_of(part));
-    } else if (type == gst_analytics_tracking_mtd_get_mtd_type()) {
-      tracks[part.id] = track_of(part).id;
-      append_record(body, Part::track, bytes_of(track_of(part)));
-    } else {
-      left_out.push_back(std::string("analytics part ") + gst_analytics_mtd_type_get_name(type));
-      continue;
-    }
-    numbers.emplace(part.id, static_cast<uint32_t>(numbers.size()));
-  }
-
-  for (const auto& [from, number] : numbers) {
-    GstAnalyticsMtd to;
-    for (gpointer state = nullptr;
-         gst_analytics_relation_meta_get_direct_related(analytics, from, GST_ANALYTICS_REL_TYPE_ANY,
-                                                        GST_ANALYTICS_MTD_TYPE_ANY, &state, &to);) {
-      if (!numbers.contains(to.id)) continue;
-      const uint32_t types = gst_analytics_relation_meta_get_relation(analytics, from, to.id);
-      append_record(body, Part::relation, bytes_of(Relation{number, numbers.at(to.id), types}));
-      for (const auto& [box, of_track] : {std::pair(from, to.id), {to.id, from}}) {
-        if (regions.contains(box) && tracks.contains(of_track))
-          regions[box].track_id = tracks[of_track];
-      }
-    }
-  }
-  envelope::add_record(out, envelope::Tag::analytics, body);
-
+  envelope::add_record(out, envelope::Tag::analytics, analytics_record(analytics, left_out));
   const RegionIndex present = regions_of_interest_on(buffer);
-  for (const auto& [id, region] : regions) {
-    if (!present.has(region)) envelope::add_region(out, region);
+  for (const auto& [id, region] : detected_regions(analytics)) {
+    if (!present.find(region)) envelope::add_region(out, region);
   }
+}
+
+void move_analytics(GstBuffer* from, GstBuffer* to) {
+  GstAnalyticsRelationMeta* const meta = gst_buffer_get_analytics_relation_meta(from);
+  if (!meta) return;
+  std::vector<std::string> none_left_out;
+  read_analytics({analytics_record(meta, none_left_out), "its analytics are cut short"}, to);
+  gst_buffer_remove_meta(from, reinterpret_cast<GstMeta*>(meta));
 }
 
 void read_analytics(Cursor body, GstBuffer* buffer) {
@@ -262,10 +295,10 @@ void add_detections(const std::vector<Region>& regions, GstBuffer* buffer) {
   }
   RegionIndex present;
   for (GstAnalyticsMtd& part : parts_of(meta, gst_analytics_od_mtd_get_mtd_type()))
-    present.add(region_of(part));
+    present.add(detected_region(part));
 
   for (const Region& region : regions) {
-    if (present.has(region)) continue;
+    if (present.find(region)) continue;
     const auto [x, y, width, height] = envelope::covering(region);
     const auto confidence = static_cast<float>(
         std::clamp<double>(region.confidence.value_or(no_confidence), -1e30, 1e30));

@@ -36,11 +36,18 @@ bool is_memory_reference(GType api) {
 
 using Names = std::vector<std::string>;
 
-void write_region(const GstVideoRegionOfInterestMeta& meta, std::vector<std::byte>& out,
+void write_region(GstVideoRegionOfInterestMeta& meta, const RegionIndex& detections, std::vector<std::byte>& out,
                   Names& left_out) {
   const envelope::RegionHead head{{meta.x, meta.y, meta.w, meta.h}, meta.id, meta.parent_id};
   const char* const type = g_quark_to_string(meta.roi_type);
   add_record(out, Tag::region, bytes_of(head), bytes_of(std::string(type ? type : "")));
+  // A scaler drops the parameters, and keeps the detection that says the same.
+  if (Region region = region_of(meta); const Region* const detected = detections.find(region)) {
+    std::tie(region.confidence, region.track_id) = std::tie(detected->confidence, detected->track_id);
+    if (!gst_video_region_of_interest_meta_get_param(&meta, envelope::detection_parameter)) {
+      envelope::add_detection_parameter(out, region);
+    }
+  }
   for (const GList* item = meta.params; item; item = item->next) {
     const std::string text = take_string(
         gst_structure_serialize_full(GST_STRUCTURE(item->data), GST_SERIALIZE_FLAG_STRICT));
@@ -84,9 +91,7 @@ bool is_sent(const GstMeta* meta, const MetaOptions& options) {
 void write_meta(GstMeta* meta, GstBuffer* buffer, const MetaOptions& options,
                 std::vector<std::byte>& out, Names& left_out) {
   const GType api = meta->info->api;
-  if (api == GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE) {
-    write_region(*reinterpret_cast<const GstVideoRegionOfInterestMeta*>(meta), out, left_out);
-  } else if (api == GST_VIDEO_CROP_META_API_TYPE) {
+  if (api == GST_VIDEO_CROP_META_API_TYPE) {
     const auto& place = *reinterpret_cast<const GstVideoCropMeta*>(meta);
     add_record(out, Tag::crop, bytes_of(Rectangle{place.x, place.y, place.width, place.height}));
   } else if (is_analytics_meta(meta)) {
@@ -170,7 +175,14 @@ Names write_metas(GstBuffer* buffer, const MetaOptions& options, std::vector<std
     }
   }
   Names left_out;
-  for (GstMeta* const meta : metas) write_meta(meta, buffer, options, out, left_out);
+  const RegionIndex detections = detections_on(buffer);
+  for (GstMeta* const meta : metas) {
+    if (meta->info->api == GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE) {
+      write_region(*reinterpret_cast<GstVideoRegionOfInterestMeta*>(meta), detections, out, left_out);
+    } else {
+      write_meta(meta, buffer, options, out, left_out);
+    }
+  }
   return left_out;
 }
 
@@ -198,6 +210,11 @@ Names read_metas(Bytes metadata, guint width, guint height, GstBuffer* buffer) {
   }
   if (last_region) add_detections(regions_in(metadata), buffer);
   return left_out;
+}
+
+void move_metas(GstBuffer* from, GstBuffer* to) {
+  move_analytics(from, to);
+  gst_buffer_copy_into(to, from, GST_BUFFER_COPY_META, 0, -1);
 }
 
 }  // namespace cudaring::gst

@@ -30,4 +30,7 @@ std::vector<std::string> write_metas(GstBuffer* buffer, const MetaOptions& optio
 /// process has not registered them or cannot read them.
 std::vector<std::string> read_metas(Bytes metadata, guint width, guint height, GstBuffer* buffer);
 
+/// From a buffer that read_metas() has filled, and that is of no more use.
+void move_metas(GstBuffer* from, GstBuffer* to);
+
 }  // namespace cudaring::gst

@@ -2,6 +2,7 @@
 //
 //   gst-launch-1.0 rtspsrc location=rtsp://... ! rtph264depay ! h264parse !
 //       cudaringpacketsink address=/tmp/door.video history=30
+#include "base/caps_text.hpp"
 #include "base/scope_exit.hpp"
 #include "cudaring/packets.hpp"
 #include "gst/elements.hpp"
@@ -65,7 +66,9 @@ class PacketSink final : public RingSink<PacketSink, Settings, PacketProducer> {
             run_->caps);
       }
     });
-    run_->stream_header_bytes = gst_buffer_get_size(stream_header_of(caps).get());
+    // A transport stream's header is its tables, which come again ahead of a keyframe.
+    const bool repeats_header = media_type_of(run_->caps) == "video/mpegts";
+    run_->stream_header_bytes = repeats_header ? 0 : gst_buffer_get_size(stream_header_of(caps).get());
     return TRUE;
   }
 

@@ -125,8 +125,8 @@ GstFlowReturn PacketStream::push_caps() {
   post(element(), GST_MESSAGE_ERROR, GST_CORE_ERROR, GST_CORE_ERROR_NEGOTIATION,
        printable(fmt::format(
            "Not negotiated: downstream cannot take the packets of {}, which are "
-           "{:.300}. Add a parser such as h264parse, or name the muxer's pad, as in mux.audio_0",
-           address_, caps_text_)));
+           "{:.300}. Add a parser such as h264parse, or name the muxer's pad, as in mux.{}_0",
+           address_, caps_text_, caps_text_.starts_with("audio/") ? "audio" : "video")));
   return GST_FLOW_NOT_NEGOTIATED;
 }
 

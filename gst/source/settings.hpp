@@ -28,6 +28,7 @@ struct RingSourceSettings {
 /// cudaringsrc's properties.
 struct SourceSettings : RingSourceSettings {
   gint device;
+  Join join;
   guint buffer_size;
   guint max_held;
   IoMode io_mode;

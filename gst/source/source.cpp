@@ -18,6 +18,9 @@ constexpr GEnumValue deliveries[] = {
     {1, "Queue only the newest frame", "latest"},
     {2, "Drop nothing: the producer waits", "lossless"},
     {}};
+constexpr GEnumValue joins[] = {{0, "The first frame that is published after it has connected", "next"},
+    {1, "The last frame that was published before, however old", "last"},
+    {}};
 constexpr GEnumValue io_modes[] = {
     {0, "Always copy", "copy"},
     {1, "Never copy, and wait while downstream has max-held frames", "import"},
@@ -125,6 +128,9 @@ void Source::add_properties(GstPushSrcClass* klass) {
       klass, &Settings::delivery,
       g_param_spec_enum("delivery", "Delivery", "What happens when this consumer falls behind",
                         enum_type("GstCudaRingDelivery", deliveries), 0, set_when_stopped));
+  add_setting(klass, &Settings::join,
+              g_param_spec_enum("join", "Join", "Which frame this consumer starts with",
+                                enum_type("GstCudaRingJoin", joins), 0, set_when_stopped));
   add_setting(klass, &Settings::buffer_size,
               g_param_spec_uint("buffer-size", "Buffer size",
                                 "Frames queued for this consumer, as far as the producer's "

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/enum_names.hpp"
 #include "gst/metadata/caps.hpp"
 #include "gst/metadata/metas.hpp"
 #include "gst/metadata/references.hpp"
@@ -47,7 +48,7 @@ SourceStream::SourceStream(GstBaseSrc* source, SourceSettings settings, SharedCo
                  .busy_poll = std::chrono::microseconds(settings_.busy_poll_us),
                  .device = settings_.device,
                  .context_for = [this](int device) { return context_of(context_.ensure(device)); },
-                 .on_event = [this](const ConsumerEvent& event) { report(event); }}) {}
+                 .on_event = [this](const ConsumerEvent& event) { report(event); }}, {{"join", std::string(name_of(settings_.join))}}) {}
 
 Ref<GstCaps> SourceStream::offers() const {
   const Lock lock(mutex_);
@@ -109,6 +110,9 @@ Status SourceStream::take(Frame& frame) {
 
 /// Parses the frame's caps, metas and events, so that corrupt ones are found before any push.
 void SourceStream::read(Frame& frame) {
+  if (frame.tensor()) {
+    fail(ErrorCode::incompatible, "The ring at {} shares tensors, and not pictures. Read it with a Consumer in Python, C++ or C", settings_.address);
+  }
   const bool new_producer = frame.stream_id() != stream_id_;
   if (new_producer) events_.start_producer(frame.sequence() - frame.dropped_before() - 1);
   Ref<GstBuffer> metas;
@@ -148,7 +152,7 @@ GstFlowReturn SourceStream::deliver(Ref<GstBuffer>& buffer) {
   // From here on, the views in `info` are not used: the frame may be gone.
   buffer = should_copy(frame) ? buffers_->copy(std::move(frame)) : buffers_->lend(std::move(frame));
   GST_BUFFER_FLAG_SET(buffer.get(), flags);
-  if (metas) gst_buffer_copy_into(buffer.get(), metas.get(), GST_BUFFER_COPY_META, 0, -1);
+  if (metas) move_metas(metas.get(), buffer.get());
   describe_buffer(buffer.get(), info, info.pts_ns);
   set_origin(buffer.get(), origin);
 

@@ -48,9 +48,12 @@ Rectangle covering(const Region& region) {
 }
 
 void add_region(std::vector<std::byte>& out, const Region& region) {
-  const Rectangle place = covering(region);
-  add_record(out, Tag::region, bytes_of(RegionHead{place}), bytes_of(region.label));
+  add_record(out, Tag::region, bytes_of(RegionHead{covering(region)}), bytes_of(region.label));
+  add_detection_parameter(out, region);
+}
 
+void add_detection_parameter(std::vector<std::byte>& out, const Region& region) {
+  const Rectangle place = covering(region);
   std::string fields;
   if (region.confidence) fields += fmt::format(", confidence=(double){}", *region.confidence);
   if (region.track_id) fields += fmt::format(", track_id=(guint64){}", *region.track_id);

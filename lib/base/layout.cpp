@@ -5,6 +5,7 @@
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "base/formats.hpp"
+#include "cudaring/tensor.hpp"
 
 namespace cudaring {
 namespace {
@@ -90,6 +91,11 @@ Layout with_gpu_pitch(Layout layout) {
 }
 
 Layout in_memory(const Layout& layout, Memory memory) {
+  if (layout.format == tensor_format && !layout.planes.empty()) {
+    Layout compact = layout;  // Its slot may have had room to spare.
+    compact.size = layout.planes.back().offset + (layout.planes.back().stride * layout.planes.back().rows);
+    return compact;
+  }
   if (formats::find(layout.format))
     return make_layout(layout.format, layout.width, layout.height, memory);
   return memory == Memory::cuda ? with_gpu_pitch(layout) : layout;

@@ -79,7 +79,7 @@ void FollowedRing::give_up(const Error& error, int64_t now_ns) {
 }
 
 bool FollowedRing::is_passed_over() const {
-  return in_folder_ && failure_.ends_with(ring::reason_has_packets);
+  return in_folder_ && (failure_.ends_with(ring::reason_has_packets) || failure_.ends_with(ring::reason_has_tensors));
 }
 
 void FollowedRing::listen(bool wanted) {
@@ -120,6 +120,9 @@ bool FollowedRing::settle(const Judge& judge, int64_t now_ns) {
 
 /// Makes the pending frame, which is finished, the ready one.
 void FollowedRing::accept(const Judge& judge, int64_t now_ns) {
+  if (pending_.tensor()) {
+    fail(ErrorCode::incompatible, "No pictures at {}: {}", address_, ring::reason_has_tensors);
+  }
   auto frame = std::make_shared<Frame>(std::move(pending_));
   const int64_t published_ns = std::clamp<int64_t>(frame->publish_time_ns(), 0, now_ns);
   if (frame->stream_id() != stream_id_) {
@@ -193,7 +196,7 @@ std::pair<RingState, std::string> FollowedRing::diagnose(int64_t now_ns,
 }
 
 std::optional<BatcherEvent> FollowedRing::review(int64_t now_ns, bool kernel_has_frames) {
-  // A new socket may get the old one's id, so a ring of packets is still tried now and then.
+  // A new socket may get the old one's id, so a ring of packets or tensors is still tried now and then.
   if (is_passed_over() && !consumer_ && now_ns - tried_ns_ < 10 * retry_ns &&
       failed_socket_ == os::FileId::of(options_.address)) {
     return std::nullopt;

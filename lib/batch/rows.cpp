@@ -134,6 +134,7 @@ std::array<size_t, 4> shape_of(const TensorOptions& options, size_t rows) {
 }
 
 std::string why_unreadable(const Layout& layout) {
+  if (layout.format == tensor_format) return "is a tensor already, and not a picture";
   const formats::Format* const format = formats::find(layout.format);
   if (!format || format->colours.order.empty()) {
     return fmt::format(

@@ -1,3 +1,4 @@
+#include "base/enum_names.hpp"
 #include "c/boundary.hpp"
 #include "cudaring/cudaring.hpp"
 
@@ -129,7 +130,8 @@ cudaring_status cudaring_consumer_create(const char* address,
     converted.busy_poll = std::chrono::microseconds(given.busy_poll_us);
     converted.require_gpu = given.require_gpu != 0;
     converted.device = given.device;
-    *consumer = new cudaring_consumer{Consumer(std::move(converted))};
+    const std::string join(name_of(enumerated(given.join, Join::last, "join")));
+    *consumer = new cudaring_consumer{Consumer(std::move(converted), {{"join", join}})};
   });
 }
 
@@ -219,22 +221,11 @@ cudaring_status cudaring_producer_acquire(cudaring_producer* producer, const cha
 cudaring_status cudaring_producer_publish(cudaring_producer* producer, const cudaring_slot* slot,
                                           const cudaring_frame_info* info, int64_t timeout_ns) {
   return guarded([&] {
-    const auto given = read_struct(info, CUDARING_FRAME_INFO_INIT);
-    FrameInfo converted{.pts_ns = given.pts_ns,
-                        .duration_ns = given.duration_ns,
-                        .capture_time_ns = given.capture_time_ns,
-                        .flags = static_cast<uint32_t>(given.flags),
-                        .caps = given.caps ? given.caps : "",
-                        .metadata = bytes_at(given.metadata, given.metadata_size, "metadata")};
+    auto [converted, origin] = read_description(info);
     const cudaring_slot& written = required(slot, "slot");
     std::vector<std::byte> metadata;
     if (written.regions)
       converted.metadata = metadata = with_regions(converted.metadata, *written.regions);
-    Fields origin;
-    if (given.origin_sequence != 0) {
-      origin = {{"origin_stream_id", given.origin_stream_id},
-                {"origin_sequence", given.origin_sequence}};
-    }
     return required(producer, "producer")
         .producer.publish(written.slot, converted, written.stream, timeout_of(timeout_ns), origin);
   });

@@ -14,6 +14,7 @@
 #include "cudaring/packets.h"
 #include "cudaring/producer.hpp"
 #include "cudaring/results.h"
+#include "cudaring/tensor.h"
 
 struct cudaring_frame {
   explicit cudaring_frame(std::shared_ptr<cudaring::Frame> given)
@@ -129,6 +130,8 @@ template <>
 inline constexpr size_t first_size<cudaring_packet_producer_options> = 40;
 template <>
 inline constexpr size_t first_size<cudaring_packet_consumer_options> = 48;
+template <>
+inline constexpr size_t first_size<cudaring_tensor_type> = 80;
 
 /// The standard's trait is false for any struct with a float. Their fields are summed here.
 template <class Struct>
@@ -175,6 +178,22 @@ void write_struct(Struct& theirs, Struct ours) {
   ours.struct_size = size;
   std::memset(&theirs, 0, size);
   std::memcpy(&theirs, &ours, std::min(size, sizeof ours));
+}
+
+/// What a C producer says of a frame, and its origin as the `more` of Producer::publish().
+inline std::pair<FrameInfo, Fields> read_description(const cudaring_frame_info* info) {
+  const auto given = read_struct(info, CUDARING_FRAME_INFO_INIT);
+  Fields origin;
+  if (given.origin_sequence != 0) {
+    origin = {{"origin_stream_id", given.origin_stream_id}, {"origin_sequence", given.origin_sequence}};
+  }
+  return {{.pts_ns = given.pts_ns,
+           .duration_ns = given.duration_ns,
+           .capture_time_ns = given.capture_time_ns,
+           .flags = static_cast<uint32_t>(given.flags),
+           .caps = given.caps ? given.caps : "",
+           .metadata = bytes_at(given.metadata, given.metadata_size, "metadata")},
+          std::move(origin)};
 }
 
 inline void write_stats(cudaring_consumer_stats* theirs, const ConsumerStats& ours) {

@@ -7,6 +7,7 @@ using namespace cudaring::c;
 struct cudaring_packet {
   Packet packet;
   std::string caps{packet.info().caps};  // The packet's own need not end in a NUL.
+  std::vector<std::byte> metadata = application_bytes_in(packet.info().metadata);
 };
 
 struct cudaring_packet_consumer : PacketConsumer {
@@ -33,8 +34,8 @@ cudaring_status cudaring_packet_get_info(const cudaring_packet* packet,
                                           .capture_time_ns = said.capture_time_ns,
                                           .present_time_ns = said.present_time_ns,
                                           .caps = packet->caps.c_str(),
-                                          .metadata = said.metadata.data(),
-                                          .metadata_size = said.metadata.size(),
+                                          .metadata = packet->metadata.data(),
+                                          .metadata_size = packet->metadata.size(),
                                           .sequence = source.sequence(),
                                           .stream_id = source.stream_id(),
                                           .dropped_before = source.dropped_before(),

@@ -7,7 +7,7 @@
 namespace cudaring {
 
 struct Consumer::Impl {
-  explicit Impl(const ConsumerOptions& options) : reader(options) {}
+  explicit Impl(const ring::ConsumerSettings& options) : reader(options) {}
 
   /// The reader, unless this is a forked child.
   consumer::Reader& original() {

@@ -4,6 +4,7 @@
 
 #include "consumer/frame_importer.hpp"
 #include "ring/control/reader_base.hpp"
+#include "ring/options.hpp"
 
 namespace cudaring::consumer {
 
@@ -12,7 +13,7 @@ namespace cudaring::consumer {
 class Reader final : public control::ReaderBase {
  public:
   /// `options` have been completed.
-  explicit Reader(const ConsumerOptions& options);
+  explicit Reader(const ring::ConsumerSettings& options);
 
   Status next(Frame& frame, Deadline deadline);
   void close() noexcept;

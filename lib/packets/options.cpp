@@ -50,7 +50,7 @@ PacketConsumerOptions completed(PacketConsumerOptions options, const Fields& mor
          "A packet needs those before it, so delivery cannot be latest. Use drop-oldest or "
          "lossless");
   }
-  ConsumerOptions common = ring::completed(common_part(options), {});
+  ring::ConsumerSettings common = ring::completed(common_part(options), {});
   options.name = std::move(common.name);
   options.reconnect = common.reconnect;
   return options;

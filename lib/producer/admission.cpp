@@ -41,10 +41,12 @@ void admit(ProducerState& state, os::Socket& socket, const ring::Hello& hello, u
 
   ring::Welcome welcome = make_welcome(state, hello, version);
   peer->features = welcome.features;
-  state.admit(peer, hello.terms, [&](uint64_t first_sequence) {
-    welcome.first_sequence = first_sequence;
+  const uint64_t queued = state.admit(peer, hello, [&](ProducerState::Start start) {
+    welcome.first_sequence = start.sequence;
+    welcome.starts_with_last_frame = start.is_last_frame;
     return invitation.send(welcome, state.ring_fd(), socket, *peer);
   });
+  if (queued != 0) peer->mark_written_later(queued);
 }
 
 }  // namespace

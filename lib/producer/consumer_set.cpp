@@ -172,6 +172,13 @@ void ConsumerSet::offer(const Peers& audience, uint64_t sequence, uint32_t entry
   }
 }
 
+void ConsumerSet::queue_last_frame(Peer& peer) {
+  if (const auto& last = ledger_.last()) {
+    ledger_.add_to_backlog(*peer.account_, last->sequence, last->entry, last->slot);
+    events_.wakeup().signal();
+  }
+}
+
 void ConsumerSet::skip(uint64_t sequence) {
   for (const auto& peer : peers_) {
     if (peer->gets_frames()) ring::Ledger::skip(*peer->account_, sequence);

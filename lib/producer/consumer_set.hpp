@@ -63,6 +63,9 @@ class ConsumerSet {
   /// Offers the frame that is described in `entry`. It does not wake the audience.
   void offer(const Peers& audience, uint64_t sequence, uint32_t entry, const SlotRecord& slot);
 
+  /// Queues the ledger's last frame for a newcomer. The control thread's next round offers it.
+  void queue_last_frame(Peer& peer);
+
   /// Counts a frame that was left out as dropped for everyone.
   void skip(uint64_t sequence);
 

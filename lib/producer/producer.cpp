@@ -1,5 +1,6 @@
 #include "cudaring/producer.hpp"
 
+#include "base/enum_names.hpp"
 #include "base/fail.hpp"
 #include "base/probe.hpp"
 #include "producer/admission.hpp"
@@ -96,9 +97,11 @@ Status Producer::publish(const Slot& slot, const FrameInfo& info, Stream stream,
 
 Status Producer::publish(const Slot& slot, const FrameInfo& info, Stream stream, Timeout timeout,
                          const Fields& more) {
-  return impl_->original().publisher.publish(Slot::Impl::of(slot),
-                                             ring::completed(ring::Description{info}, more), stream,
-                                             Deadline(timeout));
+  producer::Publisher& publisher = impl_->original().publisher;
+  producer::SlotRecord& record = Slot::Impl::of(slot);
+  ring::Description description = ring::completed(ring::Description{info}, more);
+  if (!record.tensor_caps.empty()) description.caps = record.tensor_caps;
+  return publisher.publish(record, description, stream, Deadline(timeout));
 }
 
 Status Producer::publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info,
@@ -131,6 +134,46 @@ Status Producer::publish(Frame& frame, std::optional<std::span<const Region>> re
   const sync::Signaller* const gpu = impl_->state->backend().signaller();
   if (gpu && gpu->context().handle != source.context) gpu->drain();
   return status;
+}
+
+std::optional<Slot> Producer::acquire_tensor(const TensorType& type, Stream stream) {
+  std::optional<Slot> slot = acquire(tensor_layout(type), stream);
+  if (slot) Slot::Impl::of(*slot).tensor_caps = tensor_caps(type);
+  return slot;
+}
+
+Status Producer::publish_tensor(const TensorType& type, const CopySource& source, const FrameInfo& info,
+                                Timeout timeout, const Fields& more) {
+  const Layout layout = tensor_layout(type);
+  CopySource bytes = source;
+  const std::byte* data = source.planes.size() == 1 ? source.planes[0].data : nullptr;
+  if (static constexpr std::byte nothing{}; tensor_bytes(type) == 0) {
+    bytes = {.reason = source.reason};
+    data = &nothing;
+  }
+  if (!data) fail(ErrorCode::invalid_argument, "A tensor's source needs one plane, with an address");
+  const auto planes = memory::planes_at(data, layout);
+  bytes.planes = planes;
+
+  ring::Description description = ring::completed(ring::Description{info}, more);
+  const std::string caps = tensor_caps(type);
+  description.caps = caps;
+  return impl_->original().publisher.publish_copy(layout, bytes, description, Deadline(timeout));
+}
+
+Status Producer::publish_tensor(const BatchTensor& tensor, const FrameInfo& info, Timeout timeout, const Fields& more) {
+  const bool on_gpu = tensor.device() >= 0;
+  if (on_gpu && tensor.device() != device()) {
+    fail(ErrorCode::invalid_argument, "The batch is on GPU {}, and the ring is not", tensor.device());
+  }
+  const auto shape = tensor.shape();
+  const ConstPlaneData values{on_gpu ? tensor.read_on(stream(), impl_->state) : tensor.read_on()};
+  return publish_tensor({{shape.begin(), shape.end()}, element_type_named(name_of(tensor.dtype()))},
+                        {.planes = {&values, 1},
+                         .memory = on_gpu ? Memory::cuda : Memory::host,
+                         .stream = stream(),
+                         .reason = "batch"},
+                        info, timeout, more);
 }
 
 void Producer::synchronize() {

@@ -100,6 +100,11 @@ uint32_t ProducerState::slot_count() const {
   return pool_.count();
 }
 
+bool ProducerState::forget_last_frame() {
+  const Lock lock(mutex_);
+  return ledger_.forget_last();
+}
+
 SlotRecords ProducerState::remove_spare_slots() {
   const Lock lock(mutex_);
   consumers_.collect();
@@ -136,14 +141,20 @@ Obstacle ProducerState::begin_frame(const SlotRecord& slot, NewFrame& frame) {
   }
   frame.sequence = ++last_sequence_;
   consumers_.list_receiving(frame.audience);
+  latecomers_.emplace();
   note_activity();
   return {};
 }
 
-void ProducerState::offer(const NewFrame& frame, const SlotRecord& slot,
+Peers ProducerState::offer(NewFrame& frame, const SlotRecord& slot,
                           const ring::Description& info) {
   const Lock lock(mutex_);
   throw_if_stopped();
+  if (latecomers_ && !latecomers_->empty()) {
+    frame.audience.insert(frame.audience.end(), latecomers_->begin(), latecomers_->end());
+    return std::exchange(*latecomers_, {});
+  }
+  latecomers_.reset();
   consumers_.make_room(frame.audience, frame.sequence);
   const uint32_t entry = ledger_.free_entry();
   last_frame_ns_ = now_ns();
@@ -151,7 +162,9 @@ void ProducerState::offer(const NewFrame& frame, const SlotRecord& slot,
   ++counters_.frames;
   early_wakeup_.note_offer(slot.last_lent_ns, last_frame_ns_);
   probe::step("producer.described");
+  ledger_.keep_as_last(frame.sequence, entry, slot.index);
   consumers_.offer(frame.audience, frame.sequence, entry, slot);
+  return {};
 }
 
 void ProducerState::skip_frame() {
@@ -185,16 +198,26 @@ Obstacle ProducerState::check_all_taken() {
 
 // Consumers.
 
-void ProducerState::admit(std::shared_ptr<Peer> peer, const ring::Terms& terms,
-                          const std::function<size_t(uint64_t)>& send_welcome) {
+uint64_t ProducerState::admit(const std::shared_ptr<Peer>& peer, const ring::Hello& hello,
+                          const std::function<size_t(Start)>& send_welcome) {
   const Lock lock(mutex_);
-  consumers_.check_room(terms, options_.max_slots);
-  peer->doorbell.header().timeline = static_cast<uint32_t>(last_sequence_);
-  peer->doorbell.header().last_offered = last_sequence_;
-  const size_t descriptors_sent = send_welcome(last_sequence_ + 1);
-  if (descriptors_sent == 0) return;
-  consumers_.add(std::move(peer), terms, descriptors_sent);
+  if (entries_.has_tensor() && (peer->features & ring::Feature::tensors) == 0) {
+    fail(ErrorCode::incompatible, "{}", ring::reason_has_tensors);
+  }
+  consumers_.check_room(hello.terms, options_.max_slots);
+  Start start{last_sequence_ + 1, false};
+  if (const auto& last = ledger_.last(); hello.wants_last_frame && (latecomers_ || last)) {
+    start = {latecomers_ ? last_sequence_ : last->sequence, true};
+  }
+  peer->doorbell.header().timeline = static_cast<uint32_t>(start.sequence - 1);
+  peer->doorbell.header().last_offered = start.sequence - 1;
+  const size_t descriptors_sent = send_welcome(start);
+  if (descriptors_sent == 0) return 0;
+  consumers_.add(peer, hello.terms, descriptors_sent);
   notify_waiters();
+  if (!start.is_last_frame) return 0;
+  latecomers_ ? latecomers_->push_back(peer) : consumers_.queue_last_frame(*peer);
+  return latecomers_ ? 0 : start.sequence;
 }
 
 control::Peers ProducerState::peers() const {
@@ -227,6 +250,7 @@ bool ProducerState::tend(control::Peer& peer, bool hung_up) {
 
 control::Peers ProducerState::remove_consumers() {
   const Lock lock(mutex_);
+  latecomers_.reset();
   const Peers removed = consumers_.remove_all();
   return {removed.begin(), removed.end()};
 }
@@ -257,6 +281,9 @@ void ProducerState::rest(uint64_t activity) {
 
 void ProducerState::mark_closed() {
   const Lock lock(mutex_);
+  if (const auto& last = ledger_.last()) {
+    for (const auto& peer : consumers_.all()) Peer::mark_written(*peer->doorbell.page(), last->sequence);
+  }
   consumers_.flush_backlogs();
   entries_.mark_ended({});
 }

@@ -10,6 +10,7 @@
 #include "producer/early_wakeup.hpp"
 #include "ring/control/producer_base.hpp"
 #include "ring/entries.hpp"
+#include "ring/messages.hpp"
 
 namespace cudaring::producer {
 
@@ -43,6 +44,9 @@ class ProducerState final : public control::ProducerBase {
   void add_slot(const std::shared_ptr<SlotRecord>& slot);
   [[nodiscard]] uint32_t slot_count() const;
 
+  /// Frees the slot of the last frame, unless a consumer has it. False if none was kept.
+  bool forget_last_frame();
+
   /// Takes spare slots out of the pool, for Backend::dispose().
   [[nodiscard]] SlotRecords remove_spare_slots();
 
@@ -55,7 +59,7 @@ class ProducerState final : public control::ProducerBase {
   /// A frame that has its number, and is yet to be offered.
   struct NewFrame {
     uint64_t sequence = 0;
-    Peers audience;  ///< A consumer that is admitted from now on starts after this frame.
+    Peers audience;  ///< A consumer that is admitted from now on starts after this frame, or is a latecomer.
   };
 
   /// What would keep a frame from being published now.
@@ -65,7 +69,9 @@ class ProducerState final : public control::ProducerBase {
   [[nodiscard]] Obstacle begin_frame(const SlotRecord& slot, NewFrame& frame);
 
   /// Describes the frame in the ring, and offers it. It does not wake the audience.
-  void offer(const NewFrame& frame, const SlotRecord& slot, const ring::Description& info);
+  /// @return Latecomers, which want the last frame and have joined since begin_frame(). If there are
+  ///     any, they have only been added to the audience. Prepare their timelines, and call it again.
+  [[nodiscard]] Peers offer(NewFrame& frame, const SlotRecord& slot, const ring::Description& info);
 
   void skip_frame();
   void count_copy(std::string_view reason);
@@ -78,10 +84,17 @@ class ProducerState final : public control::ProducerBase {
 
   // Consumers. Only the control thread admits and removes them.
 
-  /// Adds the consumer, or throws its refusal. `send_welcome` is given the number of its first
-  /// frame. It returns how many descriptors it has sent, which is 0 if the consumer has gone.
-  void admit(std::shared_ptr<Peer> peer, const ring::Terms& terms,
-             const std::function<size_t(uint64_t)>& send_welcome);
+  /// Where a new consumer starts.
+  struct Start {
+    uint64_t sequence;
+    bool is_last_frame;
+  };
+
+  /// Adds the consumer, or throws its refusal. `send_welcome` returns how many descriptors it has
+  /// sent, which is 0 if the consumer has gone.
+  /// @return The number of the earlier frame that has been queued for it, or 0.
+  uint64_t admit(const std::shared_ptr<Peer>& peer, const ring::Hello& hello,
+             const std::function<size_t(Start)>& send_welcome);
 
   [[nodiscard]] control::Peers peers() const override;
   void let_leave(control::Peer& peer) override;
@@ -105,7 +118,7 @@ class ProducerState final : public control::ProducerBase {
 
   // Stopping.
 
-  /// Marks the end of the stream. Unlike end_stream(), it is for a producer that has stopped.
+  /// Marks the end of the stream. Unlike end_stream(), it is for a producer that has stopped, and whose GPU work has ended.
   void mark_closed();
 
   [[nodiscard]] SlotRecords remove_slots();
@@ -125,6 +138,7 @@ class ProducerState final : public control::ProducerBase {
   EarlyWakeup early_wakeup_ GUARDED_BY(mutex_);
   ring::RingReport counters_ GUARDED_BY(mutex_);
   uint64_t last_sequence_ GUARDED_BY(mutex_) = 0;
+  std::optional<Peers> latecomers_ GUARDED_BY(mutex_);  // Set from begin_frame() until the offer.
   int64_t last_frame_ns_ GUARDED_BY(mutex_) = no_time;
   uint64_t activity_ GUARDED_BY(mutex_) = 0;
   bool active_ GUARDED_BY(mutex_) = false;

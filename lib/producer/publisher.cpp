@@ -12,14 +12,20 @@ std::optional<Slot> Publisher::acquire(const Layout& layout, Stream stream,
   const Lock lock(acquiring_);
   if (!layout_ || *layout_ != layout) {
     validate(layout);
-    layout_ = std::make_shared<const Layout>(layout);
-    block_size_ = state_.backend().allocator().block_size(layout.size);
+    layout_ = std::make_shared<const Layout>(layout.format == tensor_format ? tensor_room_.widened(layout, now_ns()) : layout);
+    block_size_ = state_.backend().allocator().block_size(layout_->size);
   }
-  auto [record, over_share] = state_.lend_slot(block_size_, use);
-  if (!record && !over_share) record = grow_pool(layout.size);
+  std::shared_ptr<SlotRecord> record;
+  // Keeping the last frame for newcomers is given up before a new frame is.
+  do {
+    auto [free_slot, over_share] = state_.lend_slot(block_size_, use);
+    if (over_share) return std::nullopt;
+    record = free_slot ? std::move(free_slot) : grow_pool(layout_->size);
+  } while (!record && state_.forget_last_frame());
   if (!record) return std::nullopt;
 
   record->layout = layout_;
+  record->tensor_caps.clear();
   Slot slot(std::move(record));
   if (gpu_) gpu_->begin_write(SlotRecord::of(slot).write, stream);
   return slot;
@@ -77,7 +83,9 @@ Status Publisher::publish(SlotRecord& slot, const ring::Description& info, Strea
   // signal, so the wait must never be enqueued first.
   if (gpu_) signal(slot, stream);
   probe::step("producer.signalled");
-  state_.offer(frame_, slot, info);
+  for (Peers late; !(late = state_.offer(frame_, slot, info)).empty();) {
+    for (const auto& peer : late) peer->mark_written_later(frame_.sequence);
+  }
   probe::step("producer.offered");
   for (const auto& peer : frame_.audience) peer->doorbell.wake_consumer();
   probe::step("producer.published");

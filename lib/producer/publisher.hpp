@@ -5,6 +5,7 @@
 
 #include "base/mutex.hpp"
 #include "producer/producer_state.hpp"
+#include "producer/tensor_room.hpp"
 
 namespace cudaring::producer {
 
@@ -43,6 +44,7 @@ class Publisher {
   /// The last layout that was asked for, which is known to be valid, and the size of a slot for it.
   std::shared_ptr<const Layout> layout_ GUARDED_BY(acquiring_);
   size_t block_size_ GUARDED_BY(acquiring_) = 0;
+  TensorRoom tensor_room_ GUARDED_BY(acquiring_);
   bool short_of_memory_ GUARDED_BY(acquiring_) = false;
 
   Mutex publishing_;

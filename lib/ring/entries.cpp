@@ -89,6 +89,7 @@ Format read_format(uint64_t generation, const FormatDescriptor& descriptor,
         format.layout.format, format.layout.width, format.layout.height);
   } else {
     format.caps = as_text(caps);
+    (void)tensor_in(format.layout, format.caps);
   }
   format.stream_data = read_bytes(ring, entry + stream_data_at, descriptor.stream_data_bytes,
                                   limits::stream_data_bytes, "stream data");

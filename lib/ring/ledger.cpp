@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "base/probe.hpp"
@@ -102,9 +103,29 @@ void Ledger::offer(Account& account, uint64_t sequence, uint32_t entry, uint32_t
 
 void Ledger::reserve(Account& account, uint32_t entry, uint32_t slot) {
   ++account.queued;
+  add_reference(entry, slot);
+}
+
+void Ledger::add_reference(uint32_t entry, uint32_t slot) {
   ++entries_[entry].references;
   entries_[entry].slot = slot;
   ++slot_references_[slot];
+}
+
+void Ledger::drop_reference(uint32_t entry) {
+  --entries_[entry].references;
+  --slot_references_[entries_[entry].slot];
+}
+
+void Ledger::keep_as_last(uint64_t sequence, uint32_t entry, uint32_t slot) {
+  forget_last();
+  add_reference(entry, slot);
+  last_ = {sequence, entry, slot};
+}
+
+bool Ledger::forget_last() {
+  if (last_) drop_reference(last_->entry);
+  return std::exchange(last_, std::nullopt).has_value();
 }
 
 void Ledger::put_on_page(Account& account, const Cell& offer) {
@@ -157,9 +178,7 @@ std::vector<uint32_t> Ledger::slots_of(const Account& account) const {
 
 void Ledger::forget(Account& account, Cell& cell) {
   --(cell.state == State::offered ? account.queued : account.held);
-  EntryUse& use = entries_[cell.entry];
-  --use.references;
-  --slot_references_[use.slot];
+  drop_reference(cell.entry);
   cell = {};
 }
 

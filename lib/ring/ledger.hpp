@@ -75,6 +75,19 @@ class Ledger {
   /// Counts a frame that was left out for everyone.
   static void skip(Account& account, uint64_t sequence);
 
+  /// Keeps the frame's entry and slot for consumers to come, in place of the one before. That takes
+  /// no slot of the writer's share: it is in every queue that has a frame, or else in the room of one.
+  void keep_as_last(uint64_t sequence, uint32_t entry, uint32_t slot);
+
+  /// False if none was kept.
+  bool forget_last();
+
+  struct LastFrame {
+    uint64_t sequence;
+    uint32_t entry, slot;
+  };
+  [[nodiscard]] const std::optional<LastFrame>& last() const { return last_; }
+
   /// Whether any consumer may read the slot, now or later.
   [[nodiscard]] bool in_use(uint32_t slot) const { return slot_references_[slot] != 0; }
 
@@ -87,6 +100,8 @@ class Ledger {
     uint32_t slot = 0;
   };
 
+  void add_reference(uint32_t entry, uint32_t slot);
+  void drop_reference(uint32_t entry);
   void reserve(Account& account, uint32_t entry, uint32_t slot);
   static void put_on_page(Account& account, const Cell& offer);
   void observe(Account& account, size_t index);
@@ -95,6 +110,7 @@ class Ledger {
   std::list<Account> accounts_;
   std::vector<EntryUse> entries_;
   std::vector<uint32_t> slot_references_;
+  std::optional<LastFrame> last_;
 };
 
 }  // namespace cudaring::ring

@@ -25,6 +25,7 @@ void fields(auto& field, Hello& hello) {
   field(7, hello.terms.buffer_size);
   field(8, hello.terms.max_held);
   field(9, hello.rewind_ns);
+  field(10, hello.wants_last_frame);
 }
 
 void fields(auto& field, Welcome& welcome) {
@@ -42,6 +43,7 @@ void fields(auto& field, Welcome& welcome) {
   field(12, welcome.clocks.realtime_ns);
   field(13, welcome.position);
   field(14, welcome.now_ns);
+  field(15, welcome.starts_with_last_frame);
 }
 
 void fields(auto& field, Refusal& refusal) {

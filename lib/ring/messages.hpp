@@ -20,8 +20,10 @@ inline constexpr uint32_t newest_version = 1;
 /// The optional features, as bits. A connection uses those that both sides name.
 enum Feature : uint8_t {
   results = 1,  ///< The consumer reads the metadata records from tag 7 on.
+  tensors = 2,  ///< The consumer tells a tensor from a picture.
+  last_frame = 4,  ///< The producer keeps its last frame for a consumer that wants it.
 };
-inline constexpr uint64_t known_features = Feature::results;
+inline constexpr uint64_t known_features = Feature::results | Feature::tensors | Feature::last_frame;
 
 inline constexpr size_t max_message_bytes = 4096;
 inline constexpr size_t max_reason_bytes = 3000;  ///< A longer reason is cut, so that it fits.
@@ -36,6 +38,9 @@ inline constexpr std::string_view reason_has_frames =
     "with cudaringpacketsink";
 inline constexpr std::string_view reason_has_packets =
     "It shares packets, and not frames. Read it with cudaringpacketsrc or a PacketConsumer";
+inline constexpr std::string_view reason_has_tensors =
+    "It shares tensors, and not pictures. Read it with a Consumer of cudaring 0.2 or later, in "
+    "Python, C++ or C";
 inline constexpr std::string_view reason_unknown_terms =
     "It asks for something that this producer's release lacks. Upgrade the producer";
 
@@ -48,6 +53,7 @@ struct Hello {
   std::string name;
   Terms terms;
   int64_t rewind_ns = 0;  ///< Of a packet consumer.
+  bool wants_last_frame = false;
 };
 
 /// Admits a consumer. It comes with three descriptors: the ring, the page and the doorbell.
@@ -63,6 +69,8 @@ struct Welcome {
   std::string gpu_name;
   std::string gpu_instance_uuid;  ///< Under MIG, always the instance's.
   Clocks clocks;
+  /// Frame `first_sequence` is an earlier one. It is offered even if the stream is at its end.
+  bool starts_with_last_frame = false;
 
   // Of a ring of packets.
   uint64_t position = 0;     ///< Where in the log packet `first_sequence` starts.

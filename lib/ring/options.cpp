@@ -12,7 +12,7 @@ namespace ring {
 
 // A name that has been released keeps its meaning for ever. None of these has a tag on the wire.
 
-void fields(auto& field, ConsumerOptions& options) {
+void fields(auto& field, ConsumerSettings& options) {
   field(0, "address", options.address);
   field(0, "name", options.name);
   field(0, "delivery", options.delivery);
@@ -23,6 +23,7 @@ void fields(auto& field, ConsumerOptions& options) {
   field(0, "busy_poll_us", options.busy_poll);
   field(0, "require_gpu", options.require_gpu);
   field(0, "device", options.device);
+  field(0, "join", options.join);
 }
 
 void fields(auto& field, ProducerOptions& options) {
@@ -55,7 +56,8 @@ void fields(auto& field, Description& description) {
   field(0, "origin_sequence", description.origin.sequence);
 }
 
-ConsumerOptions completed(ConsumerOptions options, const Fields& more) {
+ConsumerSettings completed(ConsumerOptions given, const Fields& more) {
+  ConsumerSettings options{std::move(given)};
   FieldAssigner::assign(options, more, "consumer option");
   check_limit("the length of the consumer's name", options.name.size(), limits::name_bytes,
               "bytes");
@@ -120,7 +122,7 @@ Fields all_fields(const FrameInfo& info) {
 }  // namespace ring
 
 Fields to_fields(const ConsumerOptions& options) {
-  return ring::FieldCollector::collect(options);
+  return ring::FieldCollector::collect(ring::ConsumerSettings{options});
 }
 
 Fields to_fields(const ProducerOptions& options) {

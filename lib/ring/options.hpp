@@ -8,8 +8,13 @@
 
 namespace cudaring::ring {
 
+/// ConsumerOptions, and what that frozen struct lacks.
+struct ConsumerSettings : ConsumerOptions {
+  Join join = Join::next;
+};
+
 /// The options with `more` applied and checked. They have a name, and no Reconnect::automatic.
-ConsumerOptions completed(ConsumerOptions options, const Fields& more);
+ConsumerSettings completed(ConsumerOptions given, const Fields& more);
 
 /// The options with `more` applied and checked.
 ProducerOptions completed(ProducerOptions options, const Fields& more);

@@ -4,6 +4,8 @@
 #include <cudaring/batch.h>
 #include <cudaring/cudaring.h>
 #include <cudaring/packets.h>
+#include <cudaring/results.h>
+#include <cudaring/tensor.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -310,6 +312,56 @@ static void packets_cross_from_the_keyframe_rewound_to(void) {
   cudaring_packet_producer_destroy(writer);
 }
 
+static void the_last_frame_is_passed_on_with_regions(void) {
+  cudaring_frame_info info = CUDARING_FRAME_INFO_INIT;
+  info.metadata = "mine";
+  info.metadata_size = 4;
+  start_producer();
+  OK(publish(&info, 0));
+  cudaring_consumer_options options = CUDARING_CONSUMER_OPTIONS_INIT;
+  options.join = CUDARING_JOIN_LAST;
+  OK(cudaring_consumer_create(address, &options, &consumer));
+  OK(cudaring_consumer_next(consumer, patience_ns, &frame));
+
+  cudaring_detection region = {"cat", 0.5, 1, 2, 3, 1, 0, 0.75, 0};
+  OK(cudaring_producer_publish_frame(producer, frame, &region, 1, 0));
+  region.width = -1;
+  FAILS(cudaring_producer_publish_frame(producer, frame, &region, 1, 0), INVALID_ARGUMENT, "Region 0");
+  cudaring_frame_release(frame);
+  OK(cudaring_consumer_next(consumer, patience_ns, &frame));
+  OK(cudaring_frame_get_region(frame, 0, &region));
+  CHECK(strcmp(region.label, "cat") == 0 && region.x == 0.5 && region.width == 2);
+  CHECK(region.has_confidence && region.confidence == 0.75 && !region.has_track_id);
+  CHECK(cudaring_frame_get_region(frame, 1, &region) == CUDARING_ENDED);
+  OK(cudaring_frame_get_info(frame, &info));
+  CHECK(info.sequence == 2 && info.origin_sequence == 1 && info.origin_stream_id == info.stream_id);
+  CHECK(info.metadata_size == 4 && memcmp(info.metadata, "mine", 4) == 0);
+  cudaring_tensor_type type = CUDARING_TENSOR_TYPE_INIT;
+  FAILS(cudaring_frame_get_tensor(frame, &type), INVALID_ARGUMENT, "picture");
+}
+
+static void a_tensor_crosses_as_a_copy_and_in_place(void) {
+  start_both(NULL);
+  const float values[] = {1, 2, 3, 4, 5, 6};
+  cudaring_tensor_type type = {sizeof type, 2, 32, 1, 2, {2, 3}};
+  OK(cudaring_producer_publish_tensor(producer, &type, values, CUDARING_MEMORY_HOST, NULL, NULL, 0));
+  OK(cudaring_producer_acquire_tensor(producer, &type, NULL, &slot));
+  for (int i = 0; i < 6; ++i) ((float*)cudaring_slot_pixels(slot))[i] = values[i];
+  OK(cudaring_producer_publish(producer, slot, NULL, 0));
+  cudaring_slot_release(slot);
+  for (int i = 0; i < 2; ++i) {
+    cudaring_frame_release(frame);
+    OK(cudaring_consumer_next(consumer, patience_ns, &frame));
+    cudaring_tensor_type got = CUDARING_TENSOR_TYPE_INIT;
+    const void* data = NULL;
+    OK(cudaring_frame_get_tensor(frame, &got));
+    OK(cudaring_frame_read_on(frame, NULL, &data));
+    CHECK(memcmp(&got, &type, sizeof type) == 0 && ((const float*)data)[5] == 6);
+  }
+  type.rank = 9;
+  FAILS(cudaring_producer_acquire_tensor(producer, &type, NULL, &slot), LIMIT, "rank");
+}
+
 #define CASE(function) {#function, function}
 static const struct {
   const char* name;
@@ -322,6 +374,8 @@ static const struct {
     CASE(an_abort_is_a_loss_with_its_reason),
     CASE(a_batcher_feeds_a_second_stage),
     CASE(packets_cross_from_the_keyframe_rewound_to),
+    CASE(the_last_frame_is_passed_on_with_regions),
+    CASE(a_tensor_crosses_as_a_copy_and_in_place),
     CASE(hoarding_slots_gives_no_slot),
     CASE(failures_have_a_code_and_a_message),
     CASE(structs_of_a_later_release_work_until_they_ask_for_more),

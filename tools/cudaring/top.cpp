@@ -8,6 +8,7 @@
 #include "commands.hpp"
 #include "cudaring/error.hpp"
 #include "cudaring/stats.hpp"
+#include "cudaring/tensor.hpp"
 #include "json.hpp"
 #include "text.hpp"
 
@@ -78,7 +79,7 @@ std::string room_of(const Fields& peer) {
   return count(peer, "max_held") + "+" + count(peer, "queue_length");
 }
 
-std::string consumers_as_text(const std::vector<Fields>& consumers) {
+std::string consumers_as_text(const std::vector<Fields>& consumers, bool has_packets) {
   if (consumers.empty()) return "  no consumers\n";
   std::vector<std::vector<std::string>> rows{
       {"ROOM", "DELIVERY", "DELIVERED", "DROPPED", "LAG", "HELD", "CONSUMER"}};
@@ -87,21 +88,36 @@ std::string consumers_as_text(const std::vector<Fields>& consumers) {
                     count(peer, "dropped"), count(peer, "lag"), count(peer, "held"),
                     peer.get<std::string>("name")});
   }
+  if (has_packets) {  // Such a consumer has no room and holds nothing.
+    for (auto& row : rows) row = {row[1], row[2], row[3], row[4], row[6]};
+  }
   return table(rows);
 }
 
-std::string as_text(const Sample& sample) {
-  const std::string heading = printable(sample.address) + "\n";
-  if (!sample.stats) return heading + "  " + sample.error + "\n";
-  const Fields& stats = *sample.stats;
+using Rows = std::vector<std::vector<std::string>>;
 
-  std::string video = "no frame yet";
-  if (const auto age_ns = stats.get<int64_t>("last_frame_age_ns"); age_ns != no_time) {
-    video = stats.get<std::string>("format") + " " + count(stats, "width") + "x" +
-            count(stats, "height");
-    if (sample.rate) video += fmt::format(", {:.1f} frames/s", *sample.rate);
-    video += ", the last " + seconds(age_ns) + " ago";
-  }
+/// `format`, the rate and the age of the last `unit`.
+std::string flow_of(const Sample& sample, std::string format, std::string_view unit) {
+  const auto age_ns = sample.stats->get<int64_t>("last_frame_age_ns");
+  if (age_ns == no_time) return fmt::format("no {} yet", unit);
+  if (sample.rate) format += fmt::format(", {:.1f} {}s/s", *sample.rate, unit);
+  return format + ", the last " + seconds(age_ns) + " ago";
+}
+
+Rows packet_rows(const Sample& sample, const Fields& stats) {
+  const auto format = stats.get<std::string>("format");
+  std::string history = seconds(stats.get<int64_t>("history_ns")) + ", " + count(stats, "keyframes") + " keyframes, " +
+                        mebibytes(stats, "history_bytes") + " of " + mebibytes(stats, "max_bytes");
+  if (stats.get<uint64_t>("overflows") > 0) history += ", cut short " + count(stats, "overflows") + " times";
+  return {{"stream", flow_of(sample, format.empty() ? "bytes" : format, "packet")},
+          {"packets", count(stats, "frames") + " published, paced for " + seconds(stats.get<int64_t>("paced_ns"))},
+          {"history", history},
+          {"memory", count(stats, "segments") + " segments, " + mebibytes(stats, "bytes")}};
+}
+
+Rows frame_rows(const Sample& sample, const Fields& stats) {
+  const auto format = stats.get<std::string>("format");
+  const std::string video = flow_of(sample, format == tensor_format ? "tensors" : format + " " + count(stats, "width") + "x" + count(stats, "height"), "frame");
   const auto place = stats.get<std::string>("memory");
   std::string memory =
       count(stats, "slots") + " slots, " + mebibytes(stats, "bytes") + ", " + place;
@@ -113,14 +129,23 @@ std::string as_text(const Sample& sample) {
   }
   const std::string frames = count(stats, "frames") + " published, " + count(stats, "dropped") +
                              " dropped, paced for " + seconds(stats.get<int64_t>("paced_ns"));
-  std::vector<std::vector<std::string>> rows{
+  Rows rows{
       {"video", video}, {"frames", frames}, {"memory", memory}, {"copies", copies}};
   if (stats.get<uint32_t>("max_slots") > 0) {
     rows.push_back({"ring", count(stats, "reserved_slots") + " of " + count(stats, "max_slots") +
                                 " slots reserved, " + mebibytes(stats, "ring_bytes") +
                                 " of its own"});
   }
-  return heading + table(rows) + consumers_as_text(stats.get<std::vector<Fields>>("consumers"));
+  return rows;
+}
+
+std::string as_text(const Sample& sample) {
+  const std::string heading = printable(sample.address) + "\n";
+  if (!sample.stats) return heading + "  " + sample.error + "\n";
+  const Fields& stats = *sample.stats;
+  const bool has_packets = stats.get<std::string>("kind") == "packets";
+  return heading + table(has_packets ? packet_rows(sample, stats) : frame_rows(sample, stats)) +
+         consumers_as_text(stats.get<std::vector<Fields>>("consumers"), has_packets);
 }
 
 std::string report(const std::vector<Sample>& samples, const Options& options) {

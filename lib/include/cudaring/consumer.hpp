@@ -20,6 +20,13 @@ enum class Reconnect : uint8_t {
   always,     ///< After a clean end too.
 };
 
+/// Which frame a consumer starts with, at each producer. It is the option "join" in the `more` of
+/// Consumer's constructor, as "next" or "last".
+enum class Join : uint8_t {
+  next,  ///< The first that is published after it has connected.
+  last,  ///< The last that was published before, however old. Release 0.1 keeps none to give.
+};
+
 struct ConsumerEvent {
   enum class Kind : uint8_t {
     connected,

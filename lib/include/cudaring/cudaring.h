@@ -67,6 +67,10 @@ enum {
   CUDARING_RECONNECT_ALWAYS
 };
 enum {
+  CUDARING_JOIN_NEXT,
+  CUDARING_JOIN_LAST /**< Start with the last frame that was published, however old. */
+};
+enum {
   CUDARING_PROGRESS_PENDING,
   CUDARING_PROGRESS_FINISHED,
   CUDARING_PROGRESS_UNFINISHED /**< The producer died first. The pixels may be torn. */
@@ -170,6 +174,8 @@ typedef struct cudaring_consumer_options {
   uint32_t busy_poll_us;         /**< How long to spin for a frame before sleeping. */
   int32_t require_gpu;           /**< Not 0 makes a ring in host memory an error. */
   int32_t device;                /**< The GPU that the producer has to be on. -1 follows it. */
+  int32_t join; /**< A CUDARING_JOIN_ value. */
+  int32_t reserved; /**< 0. */
 } cudaring_consumer_options;
 
 typedef struct cudaring_consumer_stats {
@@ -185,7 +191,8 @@ typedef struct cudaring_consumer_stats {
 /* clang-format off */
 #define CUDARING_CONSUMER_OPTIONS_INIT {sizeof(cudaring_consumer_options), \
   CUDARING_DELIVERY_DROP_OLDEST, NULL, CUDARING_DEFAULT_CONNECTION_TIMEOUT_NS, \
-  CUDARING_DEFAULT_BUFFER_SIZE, CUDARING_DEFAULT_MAX_HELD, CUDARING_RECONNECT_AUTO, 0, 0, -1}
+  CUDARING_DEFAULT_BUFFER_SIZE, CUDARING_DEFAULT_MAX_HELD, CUDARING_RECONNECT_AUTO, 0, 0, -1, \
+  CUDARING_JOIN_NEXT, 0}
 #define CUDARING_CONSUMER_STATS_INIT {sizeof(cudaring_consumer_stats), 0, 0, 0, 0, 0, 0}
 /* clang-format on */
 

@@ -8,6 +8,7 @@
 #include "cudaring/fields.hpp"
 #include "cudaring/layout.hpp"
 #include "cudaring/results.hpp"
+#include "cudaring/tensor.hpp"
 
 namespace cudaring {
 
@@ -71,6 +72,9 @@ class CUDARING_API Frame {
   [[nodiscard]] std::vector<ReferenceTime> reference_times() const {
     return reference_times_in(info().metadata);
   }
+
+  /// What the frame holds, if that is a tensor and not a picture. read_on() gives its first element.
+  [[nodiscard]] std::optional<TensorType> tensor() const { return tensor_in(layout(), info().caps); }
 
   /// Where the pixels are.
   [[nodiscard]] Memory memory() const;

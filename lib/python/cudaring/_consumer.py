@@ -11,6 +11,7 @@ from cudaring._frame import Frame
 from cudaring._reading_end import ReadingEnd, Reconnect, connection_options
 
 Delivery = Literal["drop-oldest", "latest", "lossless"]
+Join = Literal["next", "last"]
 IoMode = Literal["import", "copy", "auto"]
 
 _DEFAULTS = _native.consumer_defaults
@@ -34,6 +35,7 @@ class Consumer(ReadingEnd[Frame]):
         *,
         name: str | None = None,
         delivery: Delivery = _DEFAULTS["delivery"],
+        join: Join = _DEFAULTS["join"],
         buffer_size: int = _DEFAULTS["buffer_size"],
         max_held: int = _DEFAULTS["max_held"],
         io_mode: IoMode = "import",
@@ -49,6 +51,7 @@ class Consumer(ReadingEnd[Frame]):
         self._max_held = whole("max_held", max_held)
         options = connection_options(name, connection_timeout, reconnect) | {
             "delivery": choice("delivery", delivery, get_args(Delivery)),
+            "join": choice("join", join, get_args(Join)),
             "buffer_size": whole("buffer_size", buffer_size),
             "max_held": self._max_held,
             "busy_poll_us": whole("busy_poll_us", busy_poll_us),

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from cudaring import _native, _streams
 from cudaring._arguments import text, whole
 from cudaring._errors import InvalidArgumentError
-from cudaring._pixels import CPU, CUDA
+from cudaring._pixels import CPU, CUDA, is_compact
 
 Fit = Literal["letterbox", "stretch", "crop"]
 DType = Literal["float32", "float16", "bfloat16", "uint8"]
@@ -19,12 +19,11 @@ PerChannel = float | Sequence[float]
 DEFAULTS = _native.batch_defaults
 
 CUDA_HOST, CUDA_MANAGED = 3, 13  # DLPack's other device types that CUDA has
-_TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 
 
-def type_name(code: int, bits: int) -> str:
-    """A DLPack type, as NumPy would call it."""
-    return f"{_TYPE_NAMES.get(code, 'float')}{bits}"
+def dtype_name(dtype: object) -> str:
+    """Of a name, or of a framework's own type: str(torch.float16) is "torch.float16"."""
+    return getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
 
 
 class Conversion:
@@ -51,8 +50,7 @@ class Conversion:
         width, height = whole("size's width", width), whole("size's height", height)
         count = 1 if channels == "GRAY" else 3
         self.row_shape = (height, width, count) if layout == "NHWC" else (count, height, width)
-        # A framework's own type will do too: str(torch.float16) is "torch.float16".
-        self.dtype = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
+        self.dtype = dtype_name(dtype)
         self.native = _native.TensorOptions(
             width,
             height,
@@ -107,21 +105,15 @@ class OutTensor:
                 "`out` is read-only, or cannot be exported as it is"
             ) from error
 
-        self._address, shape, strides, type_code, bits = self._imported.describe()
-        dtype = type_name(type_code, bits)
+        self._address, shape, strides, dtype, _ = self._imported.describe()
         if tuple(shape[1:]) != conversion.row_shape or dtype != conversion.dtype:
             wanted = ", ".join(map(str, conversion.row_shape))
             raise InvalidArgumentError(
                 f"`out` is {dtype} {tuple(shape)}, "
                 f"and the batch is {conversion.dtype} (N, {wanted})"
             )
-        step = 1
-        for size, stride in zip(reversed(shape), reversed(strides), strict=True):
-            if size > 1 and stride != step and shape[0] > 0:
-                raise InvalidArgumentError(
-                    f"`out` is not contiguous: its strides are {tuple(strides)}"
-                )
-            step *= size
+        if not is_compact(shape, strides):
+            raise InvalidArgumentError(f"`out` is not contiguous: its strides are {tuple(strides)}")
         self.rows = shape[0]
 
     def stream(self) -> _streams.Stream:

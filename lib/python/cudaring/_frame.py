@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from cudaring import _native, _streams
 from cudaring._conversion import host_picture
 from cudaring._errors import ClosedError
-from cudaring._pixels import Access, Pixels
+from cudaring._pixels import Access, Pixels, tensor_geometry
 from cudaring._results import Carrier, application_bytes
 
 Progress = Literal["pending", "finished", "unfinished"]
@@ -110,6 +110,8 @@ class Frame(Pixels, Carrier):
         self._source = _Hold(native, device, private)
         self._layout = layout
         self._planes = None
+        is_tensor = self.format == _native.tensor_format
+        self._tensor = tensor_geometry(layout, self.caps) if is_tensor else None
         self._address = address
 
     @property
@@ -159,5 +161,4 @@ class Frame(Pixels, Carrier):
         self.release()
 
     def __repr__(self) -> str:
-        size = f"{self.width}x{self.height}"
-        return f"<cudaring.Frame {self.sequence}: {self.format} {size} in {self.memory} memory>"
+        return f"<cudaring.Frame {self.sequence}: {self._summary()}>"

@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import sys
+from collections.abc import Sequence
 from types import FrameType
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -21,9 +22,25 @@ class Geometry(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # In samples.
     sample_bytes: int
+    dtype: str | None = None  # Of a tensor. A picture's samples are unsigned.
 
-    def is_compact(self) -> bool:
-        return self.strides[0] * self.shape[0] == math.prod(self.shape)
+
+def _compact_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def is_compact(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """Whether the elements lie end to end in row-major order. `strides` are in elements."""
+    axes = zip(shape, strides, _compact_strides(shape), strict=True)
+    return 0 in shape or all(size == 1 or stride == wanted for size, stride, wanted in axes)
+
+
+def tensor_geometry(layout: _native.Layout, caps: str) -> Geometry | None:
+    """None for a picture."""
+    if (found := _native.tensor_in(layout, caps)) is None:
+        return None
+    shape, dtype = found
+    return Geometry(0, tuple(shape), _compact_strides(shape), 0, dtype)
 
 
 #: Memory that is ready for use on some stream: an owner that keeps it valid, its address, and
@@ -125,6 +142,17 @@ class _Exporter:
         """The layout of a copy with no padding, and where the tensor lies in that."""
         raise NotImplementedError
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of `from_dlpack`. A plane's is (rows, columns), and then any interleaved channels."""
+        return self._geometry().shape
+
+    @property
+    def dtype(self) -> str:
+        """The type of an element. A picture's is "uint8", "uint16" or "uint32"."""
+        geometry = self._geometry()
+        return geometry.dtype or f"uint{8 * geometry.sample_bytes}"
+
     def __dlpack_device__(self) -> tuple[int, int]:
         device = self._source.device
         return (CPU, 0) if device < 0 else (CUDA, device)
@@ -154,7 +182,7 @@ class _Exporter:
             device, copy = -1, True
         if copy is None and max_version is None and _is_jax(sys._getframe(1)):
             # JAX takes no padded rows, and does not pass its own `copy` argument on.
-            copy = not self._geometry().is_compact()
+            copy = not is_compact(self.shape, self._geometry().strides)
         if copy:
             layout, geometry = self._compact()
             owner, address, writable = source.copy(layout, device >= 0, named)
@@ -188,19 +216,9 @@ class Plane(_Exporter):
         return self._place
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        """(rows, columns), or (rows, columns, channels) where channels are interleaved."""
-        return self._place.shape
-
-    @property
     def strides(self) -> tuple[int, ...]:
         """In bytes."""
         return tuple(stride * self._place.sample_bytes for stride in self._place.strides)
-
-    @property
-    def dtype(self) -> str:
-        """The type of a sample: "uint8", "uint16" or "uint32"."""
-        return f"uint{8 * self._place.sample_bytes}"
 
     def __repr__(self) -> str:
         return f"<cudaring.Plane {self.shape} {self.dtype}>"
@@ -209,9 +227,10 @@ class Plane(_Exporter):
 class Pixels(_Exporter):
     """What Frame and Slot have in common."""
 
-    __slots__ = ("_planes", "format", "height", "width")
+    __slots__ = ("_planes", "_tensor", "format", "height", "width")
 
     _planes: tuple[Plane, ...] | None  # None until they are asked for.
+    _tensor: Geometry | None  # None for a picture.
     format: str
     width: int
     height: int
@@ -227,17 +246,23 @@ class Pixels(_Exporter):
 
     @property
     def planes(self) -> tuple[Plane, ...]:
+        """A tensor has none."""
         if self._planes is None:
-            places = plane_geometries(self._layout)
+            places = () if self._tensor else plane_geometries(self._layout)
             self._planes = tuple([Plane(self._source, self._layout, place) for place in places])
         return self._planes
 
     def _geometry(self) -> Geometry:
-        return self._whole(self._layout)
+        return self._tensor or self._whole(self._layout)
 
     def _compact(self) -> tuple[_native.Layout, Geometry]:
         layout = self._layout.compact(1)
-        return layout, self._whole(layout)
+        return layout, self._tensor or self._whole(layout)
+
+    def _summary(self) -> str:
+        if self._tensor:
+            return f"{self.dtype} {self.shape} in {self.memory} memory"
+        return f"{self.format} {self.width}x{self.height} in {self.memory} memory"
 
     def _whole(self, layout: _native.Layout) -> Geometry:
         geometry = _whole_geometry(layout)

@@ -6,11 +6,12 @@ from typing import Literal, get_args
 
 from cudaring import _native
 from cudaring._arguments import Address, choice, offset_or_unknown, text, time_or_unknown, whole
+from cudaring._conversion import dtype_name
 from cudaring._errors import InvalidArgumentError
 from cudaring._frame import Frame
 from cudaring._results import Region, with_regions
 from cudaring._slot import Slot
-from cudaring._tensors import CopySource, FrameSource, Tensor
+from cudaring._tensors import CopySource, FrameSource, Tensor, TensorSource
 from cudaring._writing_end import WritingEnd
 
 Memory = Literal["auto", "cuda", "host"]
@@ -91,6 +92,37 @@ class Producer(WritingEnd):
         )
         return Slot(self._core, layout)
 
+    def acquire_tensor(self, shape: Sequence[int], dtype: object) -> Slot:
+        """Like `acquire`, for a compact tensor of up to 8 dimensions and 4 GiB.
+
+        Args:
+            dtype: A name such as "float16" or "bool", or NumPy's or PyTorch's own type.
+        """
+        sizes = [whole("A dimension", size, 2**63 - 1) for size in shape]
+        return Slot(self._core, *_native.describe_tensor(sizes, dtype_name(dtype)))
+
+    def publish_tensor(
+        self,
+        tensor: Tensor,
+        *,
+        pts_ns: int | None = None,
+        duration_ns: int | None = None,
+        capture_time_ns: int | None = None,
+        offset: int | None = None,
+        metadata: bytes = b"",
+        regions: Iterable[Region] | None = None,
+        origin: tuple[int, int] | None = None,
+        timeout: float | None = None,
+    ) -> bool:
+        """Like `publish`, for a tensor of any type and shape, or a Batch. It costs one copy."""
+        source = TensorSource(tensor, self._device)
+        description = _describe(
+            pts_ns, duration_ns, capture_time_ns, offset, 0, origin, source.caps, metadata, regions
+        )
+        if source.is_empty:
+            return self._publish_slot(Slot(self._core, source.layout), description, timeout)
+        return self._publish_copy(source, description, timeout)
+
     def publish(
         self,
         pixels: Slot | Frame | Tensor | Sequence[Tensor],
@@ -101,7 +133,7 @@ class Producer(WritingEnd):
         capture_time_ns: int | None = None,
         offset: int | None = None,
         caps: str | None = None,
-        metadata: bytes = b"",
+        metadata: bytes | None = None,
         regions: Iterable[Region] | None = None,
         origin: tuple[int, int] | None = None,
         timeout: float | None = None,
@@ -145,32 +177,34 @@ class Producer(WritingEnd):
             capture_time_ns = frame.capture_time_ns if capture_time_ns is None else capture_time_ns
             offset = frame.offset if offset is None else offset
             caps = frame.caps if caps is None else caps
-            metadata = bytes(memoryview(metadata)) or frame._carried
+            metadata = frame._carried if metadata is None else metadata
             origin, flags = origin or frame.origin, frame.flags
-        description = _native.Description(
-            time_or_unknown("pts_ns", pts_ns),
-            time_or_unknown("duration_ns", duration_ns),
-            time_or_unknown("capture_time_ns", capture_time_ns),
-            offset_or_unknown(offset),
-            flags,
-            None if origin is None else _origin(*origin),
-            text("caps", caps),
-            with_regions(metadata, regions),
+        if isinstance(pixels, Slot) and format not in (None, pixels.format):
+            raise InvalidArgumentError(f"The slot is {pixels.format}, not {format}")
+        if isinstance(pixels, Slot | Frame) and pixels._tensor:
+            caps = pixels.caps if isinstance(pixels, Frame) else pixels._tensor_caps
+        description = _describe(
+            pts_ns, duration_ns, capture_time_ns, offset, flags, origin, caps, metadata, regions
         )
         if isinstance(pixels, Slot):
-            if format not in (None, pixels.format):
-                raise InvalidArgumentError(f"The slot is {pixels.format}, not {format}")
-            native = pixels._source.get()
-            published = self._wait(lambda ns: self._core.publish(native, description, ns), timeout)
-            if published:
-                pixels.release()
-            return published
-
+            return self._publish_slot(pixels, description, timeout)
         source = (
             CopySource(pixels, text("format", format), self._device)
             if frame is None
             else FrameSource(frame, self._device)
         )
+        return self._publish_copy(source, description, timeout)
+
+    def _publish_slot(self, slot: Slot, description: _native.Description, timeout: float | None) -> bool:
+        native = slot._source.get()
+        published = self._wait(lambda ns: self._core.publish(native, description, ns), timeout)
+        if published:
+            slot.release()
+        return published
+
+    def _publish_copy(
+        self, source: CopySource | FrameSource | TensorSource, description: _native.Description, timeout: float | None
+    ) -> bool:
         return self._wait(
             lambda ns: self._core.publish_copy(
                 source.layout,
@@ -184,6 +218,29 @@ class Producer(WritingEnd):
             ),
             timeout,
         )
+
+
+def _describe(
+    pts_ns: int | None,
+    duration_ns: int | None,
+    capture_time_ns: int | None,
+    offset: int | None,
+    flags: int,
+    origin: tuple[int, int] | None,
+    caps: str | None,
+    metadata: bytes | None,
+    regions: Iterable[Region] | None,
+) -> _native.Description:
+    return _native.Description(
+        time_or_unknown("pts_ns", pts_ns),
+        time_or_unknown("duration_ns", duration_ns),
+        time_or_unknown("capture_time_ns", capture_time_ns),
+        offset_or_unknown(offset),
+        flags,
+        None if origin is None else _origin(*origin),
+        text("caps", caps),
+        with_regions(b"" if metadata is None else metadata, regions),
+    )
 
 
 def _origin(stream_id: int, sequence: int) -> tuple[int, int]:

@@ -4,7 +4,7 @@ from typing import Self
 
 from cudaring import _native, _streams
 from cudaring._errors import ClosedError, OutOfResourcesError
-from cudaring._pixels import Access, Pixels
+from cudaring._pixels import Access, Pixels, tensor_geometry
 
 
 class _Hold:
@@ -67,11 +67,13 @@ class Slot(Pixels):
         OutOfResourcesError: From the first `from_dlpack` on a GPU, if no slot is free any more.
     """
 
-    __slots__ = ()
+    __slots__ = ("_tensor_caps",)
 
     _source: _Hold
 
-    def __init__(self, producer: _native.NativeProducer, layout: _native.Layout) -> None:
+    def __init__(self, producer: _native.NativeProducer, layout: _native.Layout, tensor_caps: str = "") -> None:
+        self._tensor_caps = tensor_caps
+        self._tensor = tensor_geometry(layout, tensor_caps) if tensor_caps else None
         self._source = _Hold(producer, layout)
         self._layout = layout
         self._planes = None
@@ -91,4 +93,4 @@ class Slot(Pixels):
         self.release()
 
     def __repr__(self) -> str:
-        return f"<cudaring.Slot {self.format} {self.width}x{self.height} in {self.memory} memory>"
+        return f"<cudaring.Slot {self._summary()}>"

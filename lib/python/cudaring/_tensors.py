@@ -1,4 +1,4 @@
-"""Reads a framework's tensors as the planes of a frame."""
+"""Reads a framework's tensors for a producer to copy: as the planes of a picture, or as they are."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,10 +6,11 @@ from typing import Any, Protocol
 
 from cudaring import _native, _streams
 from cudaring._arguments import whole
-from cudaring._conversion import CUDA_HOST, CUDA_MANAGED, type_name
+from cudaring._batch import Batch
+from cudaring._conversion import CUDA_HOST, CUDA_MANAGED
 from cudaring._errors import InvalidArgumentError
 from cudaring._frame import Frame
-from cudaring._pixels import CPU, CUDA, Geometry, plane_geometries
+from cudaring._pixels import CPU, CUDA, Geometry, is_compact, plane_geometries
 
 #: The format that a tensor is taken to have, by its type, its planes and its channels.
 _IMPLIED_FORMATS = {
@@ -65,6 +66,33 @@ class FrameSource:
         self.layout = frame._layout.in_memory(ring_device >= 0)
         self._frame, address, _ = frame._source.open(_streams.DEFAULT)
         self.planes = [(address + offset, stride) for offset, stride, *_ in frame._layout.planes]
+
+
+class TensorSource:
+    """A tensor of any type and shape, ready to be copied into a slot as it is."""
+
+    def __init__(self, tensor: Tensor, ring_device: int) -> None:
+        if not hasattr(tensor, "__dlpack_device__"):
+            raise TypeError(f"A {type(tensor).__name__} is not a tensor that supports DLPack")
+        on_gpu = _is_on_gpu(tensor, ring_device)
+        own_stream = _streams.current_for(tensor) if on_gpu else None
+        # See CopySource. A batch or a shared frame stays as it is until its streams are done.
+        is_ours = isinstance(tensor, Batch) or (isinstance(tensor, Frame) and not tensor.writable)
+        self.needs_wait = own_stream is None and not is_ours
+        self.stream = (own_stream or _streams.DEFAULT) if on_gpu else None
+
+        self.reason = "batch" if isinstance(tensor, Batch) else "tensor"
+        self.owner = _native.Imported(_streams.export(tensor, self.stream))
+        address, shape, strides, dtype, _ = self.owner.describe()
+        self.layout, self.caps = _native.describe_tensor(shape, dtype)
+        if not is_compact(shape, strides):
+            self.reason = "strided tensor"
+            self.owner = _native.Imported(_streams.export(_contiguous(tensor, on_gpu), self.stream))
+            address, shape, strides, *_ = self.owner.describe()
+        if not is_compact(shape, strides):
+            raise InvalidArgumentError("The tensor is not contiguous. Publish a copy")
+        self.is_empty = 0 in shape
+        self.planes = [(address + offset, stride) for offset, stride, *_ in self.layout.planes]
 
 
 class CopySource:
@@ -139,10 +167,9 @@ def _is_on_gpu(tensor: Tensor, ring_device: int) -> bool:
 
 def _import(tensor: Tensor, stream: _streams.Stream | None) -> _Array:
     owner = _native.Imported(_streams.export(tensor, stream))
-    address, shape, strides, type_code, bits = owner.describe()
+    address, shape, strides, dtype, bits = owner.describe()
     if len(shape) not in (2, 3):
         raise InvalidArgumentError(f"A tensor of shape {tuple(shape)} is not an image or a plane")
-    dtype = type_name(type_code, bits)
     size = bits // 8
     return _Array(owner, address, tuple(shape), tuple(n * size for n in strides), dtype, size)
 
@@ -169,7 +196,7 @@ def _guess_format(arrays: list[_Array]) -> str:
         return format
     raise InvalidArgumentError(
         f"No pixel format is implied by a {dtype} tensor of shape {shape}. Convert it to uint8 of "
-        "shape (H, W), (H, W, 3), (H, W, 4) or (3, H, W), or name its format"
+        "shape (H, W), (H, W, 3), (H, W, 4) or (3, H, W), or name its format. publish_tensor takes any tensor"
     )
 
 

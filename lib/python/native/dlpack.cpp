@@ -86,10 +86,10 @@ struct Import {
     const auto dimensions = [&](const int64_t* first) {
       return std::vector<int64_t>(first, first + tensor.ndim());
     };
-    const nb::dlpack::dtype type = tensor.dtype();
+    const auto [code, bits, lanes] = tensor.dtype();
     return nb::make_tuple(reinterpret_cast<uintptr_t>(tensor.data()),
                           dimensions(tensor.shape_ptr()), dimensions(tensor.stride_ptr()),
-                          type.code, type.bits * type.lanes);
+                          element_type_name({code, bits, lanes}), bits * lanes);
   }
 };
 using Imported = Import<nb::ndarray<nb::ro>>;
@@ -105,6 +105,10 @@ View view_of(uintptr_t address, const nb::tuple& geometry, int device) {
             .device = device,
             .type = {static_cast<uint8_t>(nb::dlpack::dtype_code::UInt), bits, 1},
             .rank = static_cast<int32_t>(shape.size())};
+  if (const nb::handle dtype = geometry[4]; !dtype.is_none()) {
+    const ElementType type = element_type_named(nb::cast<std::string_view>(dtype));
+    view.type = {type.code, type.bits, type.lanes};
+  }
   for (size_t i = 0; i < shape.size(); ++i) {
     view.shape.at(i) = nb::cast<int64_t>(shape[i]);
     view.strides.at(i) = nb::cast<int64_t>(strides[i]);

@@ -5,14 +5,14 @@
 
 namespace cudaring::python {
 
-/// A tensor of up to four dimensions.
+/// A tensor in memory.
 struct View {
   std::byte* data = nullptr;
   int device = -1;  ///< The GPU's index, or -1 for host memory.
   nb::dlpack::dtype type;
   int32_t rank = 0;
-  std::array<int64_t, 4> shape{};
-  std::array<int64_t, 4> strides{};  ///< In elements.
+  std::array<int64_t, limits::tensor_rank> shape{};
+  std::array<int64_t, limits::tensor_rank> strides{};  ///< In elements.
   bool writable = false;
   bool copied = false;
 };

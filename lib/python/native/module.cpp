@@ -55,6 +55,17 @@ void bind_layout(nb::module_& module) {
         return planes;
       });
 
+  module.attr("tensor_format") = tensor_format;
+  module.def("describe_tensor", [](std::vector<int64_t> shape, std::string_view dtype) {
+    const TensorType type{std::move(shape), element_type_named(dtype)};
+    return std::pair(tensor_layout(type), tensor_caps(type));
+  });
+  module.def("tensor_in", [](const Layout& layout, std::string_view caps) -> nb::object {
+    const std::optional<TensorType> type = tensor_in(layout, caps);
+    if (!type) return nb::none();
+    return nb::make_tuple(type->shape, element_type_name(type->dtype));
+  });
+
   nb::list implied;
   for (const formats::Format& format : formats::all) {
     if (format.is_implied) implied.append(format.name);

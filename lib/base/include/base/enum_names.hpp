@@ -25,6 +25,9 @@ constexpr auto names_of(Delivery) {
 constexpr auto names_of(Reconnect) {
   return std::to_array<std::string_view>({"auto", "never", "on-loss", "always"});
 }
+constexpr auto names_of(Join) {
+  return std::to_array<std::string_view>({"next", "last"});
+}
 constexpr auto names_of(Fit) {
   return std::to_array<std::string_view>({"letterbox", "stretch", "crop"});
 }

@@ -61,6 +61,9 @@ SerializedMeta read_serialized(Cursor record);
 /// The whole pixels that the region touches, less those left of the frame or above it.
 Rectangle covering(const Region& region);
 
+/// Appends only the region's parameter, if it needs one.
+void add_detection_parameter(std::vector<std::byte>& out, const Region& region);
+
 /// Appends the region's record, and its parameter if it needs one. Its numbers are finite.
 void add_region(std::vector<std::byte>& out, const Region& region);
 
