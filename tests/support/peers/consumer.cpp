@@ -1,5 +1,5 @@
-// A consumer that checks every byte, and the order of the frames. It exits with 1 after an error of
-// the library's, and with 3 after a broken promise. Beside the library's own options it has:
+// A consumer that checks every byte, and the order of the frames. Beside the library's own options
+// it has:
 //
 //   hold=N       keep the last N frames, and check them again before their release
 //   let_go=1     release those when no frame comes
@@ -15,7 +15,7 @@
 #include <mutex>
 #include <set>
 
-#include "support/peers/program.hpp"
+#include "support/peers/consuming.hpp"
 
 namespace cudaring::peers {
 namespace {
@@ -26,19 +26,11 @@ struct FrameName {
   auto operator<=>(const FrameName&) const = default;
 };
 
-template <class... Parts>
-[[noreturn]] void broken(const Parts&... parts) {
-  say("broken ", parts...);
-  _exit(3);
-}
-
 /// Prints the consumer's events, and remembers the frames that they call unfinished.
 class Events {
  public:
   void note(const ConsumerEvent& event) {
-    constexpr const char* kinds[] = {"connected", "disconnected", "lost"};
-    say(kinds[static_cast<int>(event.kind)], " stream=", event.stream_id,
-        " unfinished=", event.unfinished.size(), " message=", event.message);
+    say_event(event);
     const std::scoped_lock lock(mutex_);
     for (const uint64_t sequence : event.unfinished)
       unfinished_.insert({event.stream_id, sequence});
@@ -59,17 +51,12 @@ class Events {
 };
 
 ConsumerOptions consumer_options(Options& options, Events& events) {
-  const auto timeout = options.number("timeout_ms", 0) * 1ms;
-  return {
-      .address = options.text("address"),
-      .name = options.text("name"),
-      .delivery = options.choice<Delivery>("delivery", {"drop-oldest", "latest", "lossless"}),
-      .buffer_size = options.number("buffer_size", 3U),
-      .max_held = options.number("max_held", 4U),
-      .connection_timeout = timeout > 0ms ? Timeout(timeout) : forever,
-      .reconnect = options.choice<Reconnect>("reconnect", {"auto", "never", "on-loss", "always"}),
-      .device = options.number("device", -1),
-      .on_event = [&events](const ConsumerEvent& event) { events.note(event); }};
+  auto settings = common_settings<ConsumerOptions>(options);
+  settings.buffer_size = options.number("buffer_size", 3U);
+  settings.max_held = options.number("max_held", 4U);
+  settings.device = options.number("device", -1);
+  settings.on_event = [&events](const ConsumerEvent& event) { events.note(event); };
+  return settings;
 }
 
 class ConsumerProgram {
@@ -86,12 +73,13 @@ class ConsumerProgram {
         quiet_(options.number("quiet", false)),
         child_closes_(options.number("child_closes", false)),
         settings_(consumer_options(options, events_)),
+        order_(settings_.delivery),
         consumer_(settings_) {}
 
   int run() {
     say("started pid=", getpid());
     const SignalThread signals([&](int number) {
-      if (number == SIGTERM) close();
+      if (number == SIGTERM) close_once(consumer_, closing_);
       if (number == SIGUSR1) stall_ = UINT64_MAX;
       if (number == SIGUSR2) fork_wanted_ = true;
     });
@@ -102,7 +90,7 @@ class ConsumerProgram {
       say_error(error);
       status = 1;
     }
-    close();
+    close_once(consumer_, closing_);
     release_down_to(0);  // After the close, which they have to outlive.
     finish_checks(0);
     say_counts("summary");
@@ -142,7 +130,7 @@ class ConsumerProgram {
   }
 
   void use(Frame frame) {
-    check_order(frame);
+    order_.note(frame);
     ++taken_;
     (void)frame.read_on(stream_.get());
     device_.pattern->work(work_, stream_.get());
@@ -156,20 +144,6 @@ class ConsumerProgram {
     frame = {};
     release_down_to(hold_);
     finish_checks(depth_ - 1);
-  }
-
-  void check_order(const Frame& frame) {
-    const FrameName name{frame.stream_id(), frame.sequence()};
-    const bool lossless = settings_.delivery == Delivery::lossless;
-    if (lossless && frame.dropped_before() != 0) broken("what=loss sequence=", name.sequence);
-    if (name.stream != last_.stream) {
-      if (!streams_.insert(name.stream).second) broken("what=order stream=", name.stream);
-      say("joined stream=", name.stream, " left=", last_.stream, " after=", last_.sequence);
-    } else if (frame.info().offset != last_number_ + 1 + frame.dropped_before()) {
-      broken("what=", lossless ? "loss" : "order", " sequence=", name.sequence);
-    }
-    last_ = name;
-    last_number_ = frame.info().offset;
   }
 
   void release_down_to(size_t count) {
@@ -195,17 +169,10 @@ class ConsumerProgram {
     }
   }
 
-  void close() {
-    if (closing_.exchange(true)) return;
-    const int64_t start = now_ns();
-    consumer_.close();
-    say("closed took_ns=", now_ns() - start);
-  }
-
   void say_counts(const char* kind) {
     said_ = verified_;
     say(kind, " verified=", verified_, " unfinished=", unfinished_,
-        " dropped=", consumer_.stats().dropped, " last=", last_.sequence);
+        " dropped=", consumer_.stats().dropped, " last=", order_.last_sequence());
   }
 
   struct Check {
@@ -226,6 +193,7 @@ class ConsumerProgram {
   bool child_closes_;
   Events events_;
   ConsumerOptions settings_;
+  OrderCheck order_;
   Consumer consumer_;
 
   std::atomic<bool> closing_ = false;
@@ -233,9 +201,6 @@ class ConsumerProgram {
   std::deque<Frame> held_;
   std::deque<Check> checks_;
   size_t next_check_ = 0;
-  std::set<uint64_t> streams_;
-  FrameName last_;
-  uint64_t last_number_ = 0;
   uint64_t taken_ = 0;
   uint64_t verified_ = 0;
   uint64_t unfinished_ = 0;

@@ -1,23 +1,16 @@
-// A producer of the test pattern. It obeys the lines on its standard input, and prints "done" after
-// each. SIGTERM closes the ring from another thread.
+// A producer of the test pattern. Beside the commands in producing.hpp it has:
 //
-//   wait N      for N consumers          publish N   frames           stream, pause   without end
-//   size W H    of later frames          work US     before a write   period US       between
-//   frames finish      the stream               close       and exit         memory          in use
-//   on the GPU trap        publish a frame whose kernel faults                   hoard 1|0 all GPU
-//   memory fork 1|0    a child, which closes its copy of the producer or not
-#include <sstream>
+//   size W H    of later frames
+//   work US     before a write
+//   memory      in use on the GPU
+//   trap        publish a frame whose kernel faults
+//   hoard 1|0   all GPU memory
 #include <utility>
 
-#include "support/peers/program.hpp"
+#include "support/peers/producing.hpp"
 
 namespace cudaring::peers {
 namespace {
-
-void say_event(const ProducerEvent& event) {
-  constexpr const char* kinds[] = {"connected", "disconnected", "warning", "failed"};
-  say(kinds[static_cast<int>(event.kind)], " message=", event.consumer, ": ", event.message);
-}
 
 ProducerOptions producer_options(Options& options, const Device& device) {
   constexpr SyncMode modes[] = {SyncMode::timeline, SyncMode::timeline, SyncMode::event,
@@ -32,15 +25,6 @@ ProducerOptions producer_options(Options& options, const Device& device) {
           .on_event = say_event};
 }
 
-/// Unbuffered, so that poll() sees what is left. Gives "close" at the end of the input.
-std::string read_line() {
-  std::string line;
-  for (char letter = 0; read(STDIN_FILENO, &letter, 1) == 1; line += letter) {
-    if (letter == '\n') return line;
-  }
-  return "close";
-}
-
 class ProducerProgram {
  public:
   explicit ProducerProgram(Options& options)
@@ -49,55 +33,20 @@ class ProducerProgram {
         layout_(make_layout(options.text("format", "NV12"), 162, 122, producer_.memory())) {}
 
   int run() {
-    say("listening pid=", getpid(), " stream=", producer_.stats().stream_id);
-    const SignalThread signals([&](int /*number*/) { close(); });
-    bool failed = false;
-    while (!closing_) {
-      try {
-        pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
-        if (poll(&input, 1, streaming_ ? 0 : 50) > 0) {
-          obey(read_line());
-        } else if (streaming_) {
-          publish();
-        }
-      } catch (const Error& error) {
-        if (closing_) break;
-        say_error(error);  // It lives on, so that only the library can have told the consumers.
-        failed = true;
-        streaming_ = false;
-      }
-    }
-    return failed ? 1 : 0;
+    const Commands own{
+        {"size",
+         [&](uint32_t width, uint32_t height) {
+           layout_ = make_layout(layout_.format, width, height, producer_.memory());
+         }},
+        {"work", [&](uint32_t us, uint32_t) { work_ = us * 1us; }},
+        {"memory", [&](uint32_t, uint32_t) { say_gpu_memory(); }},
+        {"trap", [&](uint32_t, uint32_t) { publish(true); }},
+        {"hoard", [&](uint32_t all, uint32_t) { hoard(all != 0); }},
+    };
+    return CommandLoop(producer_, [&] { publish(); }, own).run();
   }
 
  private:
-  void obey(const std::string& line) {
-    std::string command;
-    uint32_t first = 0;
-    uint32_t second = 0;
-    std::istringstream(line) >> command >> first >> second;
-    const std::map<std::string, std::function<void()>> commands{
-        {"wait", [&] { producer_.wait_for_consumers(first); }},
-        {"publish",
-         [&] {
-           for (uint32_t i = 0; i < first; ++i) publish();
-         }},
-        {"stream", [&] { streaming_ = true; }},
-        {"pause", [&] { streaming_ = false; }},
-        {"size", [&] { layout_ = make_layout(layout_.format, first, second, producer_.memory()); }},
-        {"work", [&] { work_ = first * 1us; }},
-        {"period", [&] { period_ = first * 1us; }},
-        {"finish", [&] { producer_.finish(); }},
-        {"close", [&] { close(); }},
-        {"memory", [&] { say_gpu_memory(); }},
-        {"trap", [&] { publish(true); }},
-        {"hoard", [&] { hoard(first != 0); }},
-        {"fork", [&] { fork_child([&] { first != 0 ? producer_.close() : void(); }); }},
-    };
-    commands.at(command)();
-    say("done frames=", producer_.stats().frames, " message=", line);
-  }
-
   void publish(bool trap = false) {
     Stream stream = producer_.stream();
     const uint64_t number = ++number_;
@@ -108,15 +57,6 @@ class ProducerProgram {
     } else {
       producer_.skip();
     }
-    if (ticker_.due()) say("progress frames=", producer_.stats().frames);
-    std::this_thread::sleep_for(period_);
-  }
-
-  void close() {
-    if (closing_.exchange(true)) return;
-    const int64_t start = now_ns();
-    producer_.close();
-    say("closed frames=", producer_.stats().frames, " took_ns=", now_ns() - start);
   }
 
   void say_gpu_memory() const {
@@ -144,11 +84,7 @@ class ProducerProgram {
   Layout layout_;
   uint64_t number_ = now_ns();  // So that no frame of an earlier producer passes for one of these.
   std::chrono::microseconds work_{0};
-  std::chrono::microseconds period_{0};
-  bool streaming_ = false;
-  std::atomic<bool> closing_ = false;
   std::vector<CUdeviceptr> hoard_;
-  Ticker ticker_;
 };
 
 }  // namespace

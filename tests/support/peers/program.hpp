@@ -1,4 +1,4 @@
-// What the test producer and the test consumer share: options, output, signals and the back end.
+// What the test producers and the test consumers share: options, output, signals and the back end.
 #pragma once
 
 #include <grp.h>

@@ -1,4 +1,4 @@
-"""Drives the programs built from producer.cpp and consumer.cpp, and reads what they print."""
+"""Drives the programs built from this folder's C++, and reads what they print."""
 
 import os
 import signal
@@ -110,8 +110,17 @@ class Peer(Process):
     def descriptors(self) -> int:
         return len(os.listdir(self.proc / "fd"))
 
+    def segments(self) -> int:
+        """How many segments of a ring of packets it has mapped."""
+        return (self.proc / "maps").read_text().count("memfd:cudaring-packets")
+
     def resident_bytes(self) -> int:
         return int((self.proc / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+    def private_bytes(self) -> int:
+        """What is resident, less shared memory and files."""
+        resident, shared = map(int, (self.proc / "statm").read_text().split()[1:3])
+        return (resident - shared) * os.sysconf("SC_PAGESIZE")
 
 
 class Producer(Peer):
@@ -148,3 +157,11 @@ class Consumer(Peer):
         """Its counts, once it has exited with every promise kept."""
         self.succeeds()
         return self.expect("summary")
+
+
+class PacketProducer(Producer):
+    program = "packet_producer"
+
+
+class PacketConsumer(Consumer):
+    program = "packet_consumer"
