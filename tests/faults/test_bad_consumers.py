@@ -8,36 +8,12 @@ import struct
 
 import pytest
 
+from faults.scenes import SOCKET_MISDEEDS, Scene
 from support.peers import wire
 from support.peers.mocks import MockConsumer, hello
 from support.peers.promises import on_host_and_timeline
 from support.peers.wire import Code, Type
 from support.processes import wait_until
-
-
-class Scene:
-    """A producer with a lossless bystander, which has to get every frame."""
-
-    def __init__(self, ring):
-        self.address = ring.address
-        self.producer, self.bystander = ring.pair(name="bystander", delivery="lossless", quiet=1)
-        self.producer.do("publish 1")
-        self.sockets = self.count_sockets()
-
-    def count_sockets(self):
-        """Its sockets and pipes. The other descriptors are slots, which come and go."""
-        try:
-            targets = [os.readlink(path) for path in (self.producer.proc / "fd").iterdir()]
-        except FileNotFoundError:
-            return self.count_sockets()
-        return sum(target.startswith(("socket:", "pipe:")) for target in targets)
-
-    def check_unharmed(self):
-        wait_until(lambda: self.count_sockets() <= self.sockets, "its descriptors to be closed")
-        assert list(wire.stats(self.address).held) == ["bystander"]
-        frames = self.producer.do("pause", "publish 10", "finish")["frames"]
-        assert self.bystander.summary()["verified"] == frames
-        self.producer.stop()
 
 
 @pytest.fixture
@@ -128,16 +104,8 @@ def hold_too_many(mock):
         mock.take(cell)
 
 
-def flood(mock):
-    for _ in range(100):
-        mock.send(wire.encode(Type.FROM_THE_FUTURE))
-
-
 MISDEEDS = {
-    "sends noise": (lambda mock: mock.send(b"noise, at length"), "does not speak"),
-    "says hello again": (lambda mock: mock.send(hello()), "unexpected message"),
-    "floods": (flood, "floods"),
-    "half closes": (lambda mock: mock.socket.shutdown(socket.SHUT_WR), "empty message"),
+    **SOCKET_MISDEEDS,
     "scribbles": (scribble, "scribbled"),
     "clears an offer": (lambda mock: mock.store(wire.CELLS, 0), "scribbled"),
     "releases another frame": (

@@ -1,21 +1,15 @@
 """A real peer is killed, or frozen, at each step of the protocol that the library marks."""
 
-import re
 import signal
 
 import pytest
 
-from support import machine
+from faults.scenes import check_bystander_got_everything, let_frames_pass
+from faults.steps import FRAME_STEPS, STEPS
 from support.peers import wire
 from support.peers.programs import Consumer, Producer
 from support.peers.promises import on_host_and_timeline
 from support.processes import wait_until
-
-STEPS = sorted(
-    name
-    for source in (machine.ROOT / "lib").rglob("*.cpp")
-    for name in re.findall(r'probe::step\("([^"]+)"\)', source.read_text())
-)
 
 #: Steps that come with every frame are struck at a later visit, when frames are held and queued.
 EVERY_FRAME = {"signalled", "described", "half-offered", "offered", "published"}
@@ -25,7 +19,7 @@ EVERY_FRAME |= {"found-offer", "took", "releasing", "released"}
 def steps_of(side):
     # On a busy GPU each frame may be written before a consumer gets to it, and then none waits.
     marks = {"consumer.waiting": [pytest.mark.alone]}
-    names = [name for name in STEPS if name.startswith(side + ".")]
+    names = [name for name in FRAME_STEPS if name.startswith(side + ".")]
     return pytest.mark.parametrize("step", [pytest.param(n, marks=marks.get(n, [])) for n in names])
 
 
@@ -120,17 +114,6 @@ def start_consumer_scene(ring, action, step, delivery):
         wait_until(lambda: victim.ended or victim.frozen, step)
         producer.do(*stream)
     return producer, bystander, victim
-
-
-def let_frames_pass(ring, count):
-    goal = wire.stats(ring.address).frames + count
-    wait_until(lambda: wire.stats(ring.address).frames >= goal, "the stream to go on")
-
-
-def check_bystander_got_everything(producer, bystander):
-    frames = producer.do("pause", "finish")["frames"]
-    assert bystander.summary()["verified"] == frames
-    producer.stop()
 
 
 @on_host_and_timeline
