@@ -49,6 +49,21 @@ DESCRIPTOR = dict(
 )  # fmt: skip
 DESCRIPTOR_FORMAT = "<" + "".join(DESCRIPTOR.values())
 
+# Rings of packets: the consumer's role, and offsets in the ring and on a consumer's page.
+PACKET_CONSUMER = 2
+LOG_END = 256
+READ_POSITION, READ_SEQUENCE = 512, 520
+
+#: The members of a record's header, likewise.
+RECORD = dict(
+    size="I", kind="I", sequence="Q", pts="q", dts="q", duration="q", capture_time="q",
+    present_time="q", publish_time="q", offset="Q", offset_end="Q", flags="I", sets_go_at="I",
+    data_at="I", data_bytes="I", metadata_at="I", metadata_bytes="I", caps_at="I", caps_bytes="I",
+    stream_data_at="I", stream_data_bytes="I", sets_at="I", sets_bytes="I",
+)  # fmt: skip
+RECORD_FORMAT = "<" + "".join(RECORD.values())
+RECORD_HEADER_BYTES = struct.calcsize(RECORD_FORMAT)
+
 type Values = dict[int, int | bytes]
 
 
@@ -166,3 +181,11 @@ def pattern(frame: int, row_bytes: int, rows: int) -> bytes:
             place = (row * 0x85EBCA6B + column * 0xC2B2AE35) % 2**32
             data += struct.pack("<I", ((place ^ place >> 15) + frame * 0x9E3779B1) % 2**32)
     return data
+
+
+KEYFRAME_DISTANCE = 5
+
+
+def packet_pattern(number: int, size: int) -> bytes:
+    """See packet_pattern.hpp."""
+    return bytes((number + size + i) % 251 for i in range(size))
