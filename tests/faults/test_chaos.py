@@ -32,6 +32,14 @@ def test_every_promise_holds_under_random_faults(spawn, backend):
     assert "producer kills" in output and "consumer freezes" in output
 
 
+def test_every_promise_holds_for_packets(spawn):
+    run = chaos(spawn, "host", "--packets", "--seconds=1", "--min-faults=30", "--min-frames=2000")
+    output = run.succeeds(timeout=300)
+    assert int(re.search(r"frames verified: (\d+)", output)[1]) >= 2000
+    assert "producer kills" in output and "consumer freezes" in output
+    assert "producer, segments" in output
+
+
 @pytest.mark.alone
 @pytest.mark.parametrize("backend", ["timeline"])
 def test_the_run_finds_torn_frames_once_the_wait_is_taken_out(spawn, backend):

@@ -23,10 +23,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--min-faults", type=int, default=0, help="go on until this many faults are made")
     add("--seed", type=int, default=random.randrange(10**6), help="fixes the order of the faults")
     add("--backend", choices=("host", "timeline", "stream"), help="default: timeline on a GPU")
+    add("--packets", action="store_true", help="a ring of packets, with 5 consumers and no GPU")
     add("--gap-ms", type=float, help="mean time between faults (default 40, and 250 on a GPU)")
     add("--shared-gpu", action="store_true", help="others use the GPU: do not judge its memory")
     add("--remove", default="", help="take a protection out, such as `wait`, to see this fail")
     options = parser.parse_args()
+    if options.packets:
+        options.backend = "host"
     options.backend = options.backend or ("timeline" if machine.has_gpu() else "host")
     if options.gap_ms is None:
         options.gap_ms = 40 if options.backend == "host" else 250
@@ -63,7 +66,7 @@ def main() -> int:
     start = time.monotonic()
     problem = None
     with tempfile.TemporaryDirectory(prefix="cudaring-", dir="/tmp") as folder:
-        cast = Cast(folder + "/ring", options.backend, options.remove)
+        cast = Cast(folder + "/ring", options.backend, options.remove, options.packets)
         faults = Faults(cast, options.seed, options.gap_ms / 1000)
         gauges = Gauges(cast, judge_gpu=not options.shared_gpu)
         try:

@@ -4,7 +4,7 @@ import signal
 import time
 from dataclasses import dataclass, field
 
-from support.peers.programs import Consumer, Peer, Producer
+from support.peers.programs import Consumer, PacketConsumer, PacketProducer, Peer, Producer
 
 #: Seconds without a frame. No fault lasts a tenth as long.
 HANG_SECONDS = 30
@@ -19,6 +19,15 @@ ROLES: list[dict[str, object]] = [
     {"delivery": "drop-oldest", "buffer_size": 3, "max_held": 4, "hold": 3},
     {"delivery": "latest", "max_held": 2, "hold": 1},
     {"delivery": "latest", "max_held": 1},
+]
+
+#: The same for a ring of packets.
+PACKET_ROLES: list[dict[str, object]] = [
+    {"delivery": "lossless"},
+    {"delivery": "drop-oldest", "hold": 2},
+    {"delivery": "lossless", "hold": 3, "rewind_ms": 1000},
+    {"delivery": "drop-oldest"},
+    {"delivery": "drop-oldest", "hold": 3, "rewind_ms": 1000},
 ]
 
 #: So many of the first roles are never killed, since a leak shows only in a process that lasts.
@@ -50,7 +59,10 @@ class Member:
 
 
 class Cast:
-    def __init__(self, address: str, backend: str, remove: str) -> None:
+    def __init__(self, address: str, backend: str, remove: str, packets: bool = False) -> None:
+        self.packets = packets
+        self.roles = PACKET_ROLES if packets else ROLES
+        self.usual_size = "size 1001" if packets else "size 162 122"  #: A command.
         self.address = address
         self.backend = backend
         self.remove = remove
@@ -76,26 +88,29 @@ class Cast:
         return sum(last_count(consumer, "unfinished") for consumer in self._all_consumers)
 
     def start(self) -> None:
-        for role in range(len(ROLES)):
+        for role in range(len(self.roles)):
             self.start_consumer(role)
         self.start_producer()
 
     def start_producer(self) -> None:
-        self.producers.append(Producer(address=self.address, backend=self.backend))
+        if self.packets:
+            self.producers.append(PacketProducer(address=self.address, history_ms=400))
+            self.producer.tell("period 100")  # Or it would keep a core busy filling memory.
+        else:
+            self.producers.append(Producer(address=self.address, backend=self.backend))
         self._watched.append(Member(self.producer))
         self.producer.tell("stream")
 
     def start_consumer(self, role: int) -> None:
-        self.consumers[role] = Consumer(
+        options = {} if self.packets else {"backend": self.backend, "let_go": 1, "depth": 60}
+        self.consumers[role] = (PacketConsumer if self.packets else Consumer)(
             address=self.address,
-            backend=self.backend,
             remove=self.remove,
             name=f"role-{role}",
             reconnect="always",
             quiet=1,
-            let_go=1,
-            depth=60,
-            **ROLES[role],
+            **options,
+            **self.roles[role],
         )
         self._all_consumers.append(self.consumers[role])
         self._watched.append(Member(self.consumers[role]))
@@ -146,7 +161,7 @@ class Cast:
         """Ends the stream, and checks that lossless consumers saw the end of every clean one."""
         frames = self.producer.do("pause", "finish")["frames"]
         for role, consumer in self.consumers.items():
-            if ROLES[role]["delivery"] == "lossless":
+            if self.roles[role]["delivery"] == "lossless":
                 consumer.expect("progress", last=frames)
         for peer in [*self.consumers.values(), self.producer]:
             self.dismiss(peer, signal.SIGTERM)

@@ -5,13 +5,17 @@ import random
 import signal
 import time
 
-from faults.chaos.cast import ROLES, SURVIVORS, Cast
+from faults.chaos.cast import SURVIVORS, Cast
 from support.peers.programs import Peer
 
 SIZES = [(64, 48), (162, 122), (33, 17), (320, 180), (2, 2)]
 
 #: Needs larger slots than the others, even with a GPU's 2 MiB pages.
 LARGE_SIZE = (1920, 1080)
+
+#: In bytes. A burst of the large ones fills two segments, which overruns a frozen consumer.
+PACKET_SIZES = [1, 188, 1001, 20_000, 70_001]
+PACKET_BURST = ["size 262144", "publish 30"]
 
 #: Each fault, and how likely it is.
 WEIGHTS = {
@@ -43,7 +47,7 @@ class Faults:
         self.cast.wait_for_frames()
         self._replace_producer(signal.SIGTERM)
         self.cast.wait_for_frames()
-        self.cast.producer.tell(*self._large_burst(), "size 162 122", "publish 500")
+        self.cast.producer.tell(*self._large_burst(), self.cast.usual_size, "publish 500")
         self._pass(0.1)
 
     def strike(self, spare_producer: bool) -> None:
@@ -51,7 +55,7 @@ class Faults:
         start = time.monotonic()
         menu = [f for f in WEIGHTS if not spare_producer or f[0] == "freeze" or f[1] == "consumer"]
         ((action, target),) = self.random.choices(menu, [WEIGHTS[fault] for fault in menu])
-        role = self.random.randrange(0 if action == "freeze" else SURVIVORS, len(ROLES))
+        role = self.random.randrange(0 if action == "freeze" else SURVIVORS, len(self.cast.roles))
         peer = self.cast.producer if target == "producer" else self.cast.consumers[role]
         # A fault in a peer that has yet to join would prove nothing.
         while not peer.said("progress"):
@@ -79,12 +83,18 @@ class Faults:
 
     def _large_burst(self) -> list[str]:
         """On a GPU each write also outlasts a time slice, without which no frame could tear."""
+        if self.cast.packets:
+            return PACKET_BURST
         work_us = 0 if self.cast.backend == "host" else 5000
         return ["size {} {}".format(*LARGE_SIZE), f"work {work_us}", "publish 4", "work 0"]
 
     def _change_size(self) -> None:
         burst = self._large_burst() if self.random.random() < 0.3 else []
-        self.cast.producer.tell(*burst, "size {} {}".format(*self.random.choice(SIZES)))
+        if self.cast.packets:
+            size = f"size {self.random.choice(PACKET_SIZES)}"
+        else:
+            size = "size {} {}".format(*self.random.choice(SIZES))
+        self.cast.producer.tell(*burst, size)
         self.size_changes += 1
 
     def _end(self, peer: Peer, ending: signal.Signals) -> None:

@@ -11,8 +11,11 @@ MIB = 2**20
 #: What an idle producer keeps. A consumer has a descriptor for each that it has not read yet.
 IDLE_SLOTS = 4
 
+#: What a log of small packets can touch: its history, and 4 MiB before that.
+IDLE_SEGMENTS = 3
+
 #: How far each may rise. Memory has some slack for heaps and for ring entries first used late.
-SLACK = {"descriptors": IDLE_SLOTS, "resident MiB": 8, "GPU MiB": 16}
+SLACK = {"descriptors": IDLE_SLOTS, "segments": IDLE_SEGMENTS, "resident MiB": 8, "GPU MiB": 16}
 
 
 class Gauges:
@@ -35,7 +38,11 @@ class Gauges:
             peers["producer"] = cast.producer
         for who, peer in peers.items():
             note(who, "descriptors", peer.descriptors())
-            note(who, "resident MiB", peer.resident_bytes() / MIB)
+            if cast.packets:  # How full its segments are is chance, so they are counted apart.
+                note(who, "segments", peer.segments())
+                note(who, "resident MiB", peer.private_bytes() / MIB)
+            else:
+                note(who, "resident MiB", peer.resident_bytes() / MIB)
         if cast.backend != "host":
             cast.producer.do("memory")
             note("all", "GPU MiB", cast.producer.said("memory")[-1]["bytes"] / MIB)
@@ -45,13 +52,15 @@ class Gauges:
         cast = self.cast
         cast.wait_for_exits()
         cast.wait_for_frames()
-        cast.producer.do("pause", "size 162 122", "publish 100")
+        cast.producer.do("pause", cast.usual_size, "publish 100")
 
-        def spare_slots_are_gone() -> bool:
+        def spare_memory_is_gone() -> bool:
             cast.watch(0.05)
+            if cast.packets:
+                return cast.producer.segments() <= IDLE_SEGMENTS
             return wire.stats(cast.address).slots <= IDLE_SLOTS
 
-        wait_until(spare_slots_are_gone, "the spare slots to be given back")
+        wait_until(spare_memory_is_gone, "the spare memory to be given back")
         cast.watch(0.1 if cast.backend == "host" else 2)  # The peers free them in the background.
 
     def check_flat(self) -> None:
