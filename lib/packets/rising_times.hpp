@@ -38,7 +38,8 @@ class RisingTimes {
   void start_over();
 
  private:
-  static constexpr int64_t never = -2 * horizon_ns;
+  /// Before any time, and near enough to the latest for their difference not to overflow.
+  static constexpr int64_t never = -horizon_ns - 1;
 
   int64_t shift_ns_ = 0;
   int64_t last_decode_ns_ = never;
