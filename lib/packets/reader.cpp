@@ -67,9 +67,14 @@ Reader::Attempt Reader::try_connection(Packet& packet) {
 
 Reader::Attempt Reader::deliver(Connection::Taken taken, Packet& packet) {
   const std::pair name(log_->stream_id(), taken.record.sequence);
-  // A consumer that has joined the same producer again has had some of its history.
-  if (name.first == last_.first && name.second <= last_.second) return {Need::time};
-  if (name.first != last_.first) times_.start_over();
+  if (name.first == last_.first) {
+    // One that has joined the same producer again has had some of its history, or has missed
+    // packets of which the new connection knows nothing.
+    if (name.second <= last_.second) return {Need::time};
+    taken.dropped_before = name.second - last_.second - 1;
+  } else {
+    times_.start_over();
+  }
   last_ = name;
 
   const int64_t original_pts_ns = taken.record.info.pts_ns;

@@ -222,3 +222,21 @@ def test_a_consumer_goes_on_to_an_honest_producer_and_keeps_nothing_of_the_last(
         pass
     packet_ring.producer().do("wait 1", "publish 2", "close")
     assert consumer.summary()["verified"] == 3
+
+
+@pytest.mark.parametrize(("first", "expected"), [(1, [1, 2]), (6, [1, 6])], ids=["overlap", "gap"])
+def test_joining_the_same_producer_again_repeats_nothing_and_tells_of_a_gap(
+    packet_ring, mock, first, expected
+):
+    """The consumer's own check finds a gap that the next packet does not own up to."""
+    consumer = serve(packet_ring, mock)
+    mock.send(b"noise, at length")
+    mock.accept()
+    mock.welcome({3: consumer.expect("connected")["stream"], 4: first})
+    mock.position = 0
+    mock.add_segment(0)
+    for sequence in range(first, expected[-1] + 1):
+        skip_to(mock, sequence)
+    mock.end()
+    consumer.succeeds()
+    assert consumer.sequences() == expected
