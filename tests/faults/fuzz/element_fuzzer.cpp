@@ -1,4 +1,5 @@
 // What the source reads of a peer beyond the library's own checks: caps, metas, events and times.
+#include "base/envelope.hpp"
 #include "base/records.hpp"
 #include "faults/fuzz/input.hpp"
 #include "gst/metadata/event_log.hpp"
@@ -10,6 +11,30 @@ GST_DEBUG_CATEGORY(cudaring_debug);
 
 namespace cudaring::gst {
 namespace {
+
+/// GStreamer's parsers complain of each bad text, and then refuse it. Any other complaint means
+/// that a peer's value has reached GStreamer unchecked.
+bool may_complain = true;
+
+void log_message(const gchar* /*domain*/, GLogLevelFlags level, const gchar* text, gpointer) {
+  if (may_complain || (level & (G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING)) == 0) return;
+  g_printerr("%s\n", text);
+  std::abort();
+}
+
+bool has_text(const Record& record) {
+  using envelope::Tag;
+  return record.tag == Tag::serialized || record.tag == Tag::region_parameter ||
+         record.tag == Tag::custom;
+}
+
+/// The buffer is also copied, as an element downstream would.
+void read_and_copy_metas(Bytes metadata) {
+  may_complain = std::ranges::any_of(envelope::read_records(metadata), has_text);
+  const Ref buffer(gst_buffer_new());
+  read_metas(metadata, 64, 48, buffer.get());
+  const Ref copy(gst_buffer_copy(buffer.get()));
+}
 
 void read_stream(Cursor input) {
   FrameInfo info = {.pts_ns = std::max(input.take<int64_t>(), no_time),
@@ -31,13 +56,14 @@ void read_stream(Cursor input) {
 }
 
 void read_one(Cursor input) {
+  may_complain = true;
   const auto choice = input.take<char>();
   if (choice == 'c') {
     const Bytes text = input.rest();
     (void)parse_caps({reinterpret_cast<const char*>(text.data()), text.size()},
                      make_layout("NV12", 64, 48, Memory::host));
   } else if (choice == 'm') {
-    read_metas(input.rest(), 64, 48, Ref(gst_buffer_new()).get());
+    read_and_copy_metas(input.rest());
   } else {
     read_stream(input);
   }
@@ -49,8 +75,7 @@ void read_one(Cursor input) {
 extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
   g_setenv("GST_REGISTRY_DISABLE", "yes", TRUE);
   g_unsetenv("GST_TRACERS");
-  // GStreamer's parsers complain of each bad input, and then refuse it.
-  g_log_set_default_handler([](const gchar*, GLogLevelFlags, const gchar*, gpointer) {}, nullptr);
+  g_log_set_default_handler(cudaring::gst::log_message, nullptr);
   gst_init(nullptr, nullptr);
   GST_DEBUG_CATEGORY_INIT(cudaring_debug, "cudaring", 0, "cudaring");
   cudaring::gst::register_metas();

@@ -3,6 +3,7 @@ static_library(
   'fuzz-targets',
   'entry_fuzzer.cpp',
   'message_fuzzer.cpp',
+  'packet_fuzzer.cpp',
   'page_fuzzer.cpp',
   include_directories: [test_include, lib_private_include],
   dependencies: base_headers_dep,

@@ -48,7 +48,13 @@ def fuzz(
         pytest.skip("needs clang++ with libFuzzer: Debian's `clang` and `libclang-rt-dev`")
     program, corpus = folder / "fuzzer", folder / "corpus"
     fmt = subprocess.check_output(["pkg-config", "--cflags", "fmt"], text=True).split()
-    words = [*FLAGS, *fmt, "-DFMT_HEADER_ONLY", *sources, *flags]
+    # The library's files are compiled as one, since reading their headers takes most of the time.
+    library = folder / "library.cpp"
+    library.write_text(
+        "".join(f'#include "{name}"\n' for name in sources if name.startswith("lib/"))
+    )
+    others = [name for name in sources if not name.startswith("lib/")]
+    words = [*FLAGS, *fmt, "-DFMT_HEADER_ONLY", str(library), *others, *flags]
     subprocess.run([COMPILER, *words, "-o", program], cwd=ROOT, check=True)
     corpus.mkdir()
     for number, seed in enumerate(seeds):
