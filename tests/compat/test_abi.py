@@ -26,6 +26,24 @@ def abi_of(build):
     return re.sub(f"@@{FIRST_NODE}| version='{FIRST_NODE}' is-default-version='yes'", "", xml)
 
 
+def without_appended_members(current, released):
+    """Cuts each C struct that starts with its own size back to the size that it was released with.
+
+    Those may grow at their end. A suppression for that would hide their other changes too.
+    """
+    sized = r"<class-decl name='(\w+)' size-in-bits='(\d+)'.*\n.*\n *<var-decl name='struct_size'"
+    member = r" *<data-member [^>]*layout-offset-in-bits='(\d+)'>\n.*\n *</data-member>\n"
+    for name, bits in dict(re.findall(sized, released)).items():
+        start = f"<class-decl name='{name}' size-in-bits='"
+        for size, rest in set(re.findall(rf"{start}(\d+)(.*?</class-decl>)", current, re.S)):
+            if int(size) > int(bits):
+                kept = re.sub(
+                    member, lambda m, end=int(bits): m[0] if int(m[1]) < end else "", rest
+                )
+                current = current.replace(start + size + rest, start + bits + kept)
+    return current
+
+
 def abidiff(old, new, folder):
     """What changed for a user of the public headers, other than additions. Empty if nothing."""
     (folder / "old").write_text(old)
@@ -44,11 +62,14 @@ def nodes_by_symbol(build):
 
 def test_abidiff_finds_only_additions(release, folder):
     released, current = abi_of(release), abi_of(builds.current_with_types())
-    changes = abidiff(released, current, folder)
+    changes = abidiff(released, without_appended_members(current, released), folder)
     assert not changes, changes
 
     planted = re.sub(r"(name='ConsumerOptions' size-in-bits=')", r"\g<1>1", current)
-    assert "ConsumerOptions" in abidiff(released, planted, folder)
+    # A released member of a struct that may grow is moved, too.
+    planted = re.sub(r"(bits=')\d+('>\n *<var-decl name='metadata_size')", r"\g<1>8\2", planted)
+    changes = abidiff(released, without_appended_members(planted, released), folder)
+    assert "ConsumerOptions" in changes and "metadata_size" in changes
 
 
 def test_released_symbols_keep_their_node_and_new_ones_have_another(release):
