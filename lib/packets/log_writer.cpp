@@ -77,7 +77,9 @@ void LogWriter::start_segment(size_t size) {
 
 Extent LogWriter::put(Bytes bytes) {
   const Extent extent{static_cast<uint32_t>(used_), static_cast<uint32_t>(bytes.size())};
-  std::ranges::copy(bytes, segment_->memory.mapping.data() + used_);
+  // With GCC 12, std::ranges::copy() would go byte by byte.
+  if (!bytes.empty())
+    std::memcpy(segment_->memory.mapping.data() + used_, bytes.data(), bytes.size());
   used_ += bytes.size();
   return extent;
 }
