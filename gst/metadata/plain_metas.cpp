@@ -96,6 +96,10 @@ void read_caption(Cursor body, GstBuffer* buffer) {
 void read_sei(Cursor body, GstBuffer* buffer) {
   const Bytes uuid = body.take(uuid_bytes);
   const Bytes data = body.rest();
+#if !GST_CHECK_VERSION(1, 28, 0)
+  // GStreamer 1.24 takes the copying of an empty one for a programming error, and 1.28 does not.
+  if (data.empty()) return;
+#endif
   gst_buffer_add_video_sei_user_data_unregistered_meta(buffer, as_data(uuid), as_data(data),
                                                        data.size());
 }
