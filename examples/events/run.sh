@@ -33,8 +33,7 @@ start python3 "$here/cropper.py" "$folder/found"
 start "$CUDARING_BUILD/examples/viewer" "$folder/found"
 start python3 "$here/recorder.py" "$folder/found" "$folder/door" "$folder/event.mp4" "$seconds"
 
-# The clip plays once the detector is there. Its history need only reach back a little further than
-# the recorder rewinds.
+# The clip plays once the detector is there.
 gst-launch-1.0 -q filesrc location="$clip" ! qtdemux name=demux \
   demux.video_0 ! h264parse ! tee name=video \
   video. ! queue ! "$decoder" ! cudaringsink address="$folder/door" wait-for-consumers=1 \

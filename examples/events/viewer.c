@@ -7,10 +7,13 @@
 static void print_detections(GstBuffer* buffer) {
   GstAnalyticsRelationMeta* const meta = gst_buffer_get_analytics_relation_meta(buffer);
   guint64 frame = 0;
-  gst_structure_get_uint64(gst_buffer_get_custom_meta(buffer, "CudaRingOriginMeta")->structure, "sequence", &frame);
+  gst_structure_get_uint64(gst_buffer_get_custom_meta(buffer, "CudaRingOriginMeta")->structure,
+                           "sequence", &frame);
 
   GstAnalyticsODMtd detection;
-  for (gpointer state = NULL; meta && gst_analytics_relation_meta_iterate(meta, &state, gst_analytics_od_mtd_get_mtd_type(), &detection);) {
+  for (gpointer state = NULL;
+       meta && gst_analytics_relation_meta_iterate(
+                   meta, &state, gst_analytics_od_mtd_get_mtd_type(), &detection);) {
     gint x, y, width, height;
     gst_analytics_od_mtd_get_location(&detection, &x, &y, &width, &height, NULL);
     g_print("viewer: frame %" G_GUINT64_FORMAT " has %s at %d,%d, %dx%d\n", frame,
@@ -25,7 +28,8 @@ int main(int argc, char** argv) {
     return 2;
   }
   g_autoptr(GError) error = NULL;
-  g_autoptr(GstElement) pipeline = gst_parse_launch("cudaringsrc name=source connection-timeout=0 ! appsink name=sink sync=false", &error);
+  g_autoptr(GstElement) pipeline = gst_parse_launch(
+      "cudaringsrc name=source connection-timeout=0 ! appsink name=sink sync=false", &error);
   if (error) {
     g_printerr("%s\n", error->message);
     return 1;
@@ -39,7 +43,8 @@ int main(int argc, char** argv) {
     print_detections(gst_sample_get_buffer(sample));
     gst_sample_unref(sample);
   }
-  g_autoptr(GstMessage) failure = gst_bus_pop_filtered(GST_ELEMENT_BUS(pipeline), GST_MESSAGE_ERROR);
+  g_autoptr(GstMessage) failure =
+      gst_bus_pop_filtered(GST_ELEMENT_BUS(pipeline), GST_MESSAGE_ERROR);
   if (failure) gst_message_parse_error(failure, &error, NULL);
   if (error) g_printerr("%s\n", error->message);
   gst_element_set_state(pipeline, GST_STATE_NULL);

@@ -156,7 +156,8 @@ std::map<guint, Region> detected_regions(GstAnalyticsRelationMeta* meta) {
   }
   for_each_relation(meta, [&](const GstAnalyticsMtd& from, const GstAnalyticsMtd& to) {
     for (auto [box, other] : {std::pair(from, to), {to, from}}) {
-      if (regions.contains(box.id) && gst_analytics_mtd_get_mtd_type(&other) == gst_analytics_tracking_mtd_get_mtd_type()) {
+      if (regions.contains(box.id) &&
+          gst_analytics_mtd_get_mtd_type(&other) == gst_analytics_tracking_mtd_get_mtd_type()) {
         regions[box.id].track_id = track_of(other).id;
       }
     }
@@ -167,23 +168,26 @@ std::map<guint, Region> detected_regions(GstAnalyticsRelationMeta* meta) {
 RegionIndex regions_of_interest_on(GstBuffer* buffer) {
   RegionIndex index;
   gpointer state = nullptr;
-  while (const GstMeta* const meta =
-             gst_buffer_iterate_meta_filtered(buffer, &state, GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE)) {
+  while (const GstMeta* const meta = gst_buffer_iterate_meta_filtered(
+             buffer, &state, GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE)) {
     index.add(region_of(*reinterpret_cast<const GstVideoRegionOfInterestMeta*>(meta)));
   }
   return index;
 }
 
-std::vector<std::byte> analytics_record(GstAnalyticsRelationMeta* meta, std::vector<std::string>& left_out) {
+std::vector<std::byte> analytics_record(GstAnalyticsRelationMeta* meta,
+                                        std::vector<std::string>& left_out) {
   std::vector<GstAnalyticsMtd> parts = parts_of(meta, GST_ANALYTICS_MTD_TYPE_ANY);
-  check_limit("the number of detections, classifications and tracks", parts.size(), max_parts, "parts");
+  check_limit("the number of detections, classifications and tracks", parts.size(), max_parts,
+              "parts");
 
   std::vector<std::byte> body;
   std::map<guint, uint32_t> numbers;  // By the parts' ids.
   for (GstAnalyticsMtd& part : parts) {
     const GstAnalyticsMtdType type = gst_analytics_mtd_get_mtd_type(&part);
     if (type == gst_analytics_od_mtd_get_mtd_type()) {
-      append_record(body, Part::detection, bytes_of(detection_of(part)), bytes_of(detected_region(part).label));
+      append_record(body, Part::detection, bytes_of(detection_of(part)),
+                    bytes_of(detected_region(part).label));
     } else if (type == gst_analytics_cls_mtd_get_mtd_type()) {
       if (gst_analytics_cls_mtd_get_length(&part) == 0) continue;
       append_record(body, Part::classification, classes_of(part));
@@ -191,7 +195,8 @@ std::vector<std::byte> analytics_record(GstAnalyticsRelationMeta* meta, std::vec
       append_record(body, Part::track, bytes_of(track_of(part)));
     } else {
       // One of no type has been erased on the way.
-      if (type != GST_ANALYTICS_MTD_TYPE_ANY) left_out.push_back(std::string("analytics part ") + gst_analytics_mtd_type_get_name(type));
+      if (type != GST_ANALYTICS_MTD_TYPE_ANY)
+        left_out.push_back(std::string("analytics part ") + gst_analytics_mtd_type_get_name(type));
       continue;
     }
     numbers.emplace(part.id, static_cast<uint32_t>(numbers.size()));
@@ -199,7 +204,8 @@ std::vector<std::byte> analytics_record(GstAnalyticsRelationMeta* meta, std::vec
   for_each_relation(meta, [&](const GstAnalyticsMtd& from, const GstAnalyticsMtd& to) {
     if (!numbers.contains(from.id) || !numbers.contains(to.id)) return;
     const uint32_t types = gst_analytics_relation_meta_get_relation(meta, from.id, to.id);
-    append_record(body, Part::relation, bytes_of(Relation{numbers.at(from.id), numbers.at(to.id), types}));
+    append_record(body, Part::relation,
+                  bytes_of(Relation{numbers.at(from.id), numbers.at(to.id), types}));
   });
   return body;
 }
@@ -216,11 +222,12 @@ const Region* RegionIndex::find(const Region& region) const {
   const auto near = [](int64_t a, int64_t b) { return std::abs(a - b) <= slack; };
   const envelope::Rectangle wanted = envelope::covering(region);
   const auto end = by_left_edge_.upper_bound(wanted.x + slack);
-  const auto found = std::find_if(by_left_edge_.lower_bound(wanted.x - slack), end, [&](const auto& entry) {
-    const envelope::Rectangle box = envelope::covering(entry.second);
-    return near(box.y, wanted.y) && near(box.width, wanted.width) && near(box.height, wanted.height) &&
-           entry.second.label == region.label;
-  });
+  const auto found =
+      std::find_if(by_left_edge_.lower_bound(wanted.x - slack), end, [&](const auto& entry) {
+        const envelope::Rectangle box = envelope::covering(entry.second);
+        return near(box.y, wanted.y) && near(box.width, wanted.width) &&
+               near(box.height, wanted.height) && entry.second.label == region.label;
+      });
   return found == end ? nullptr : &found->second;
 }
 

@@ -15,8 +15,8 @@ namespace cudaring::gst {
 
 bool is_analytics_meta(const GstMeta* meta);
 
-/// Regions by their places, to find one that is the same as another. A scaler rounds a detection and
-/// a region of interest each in its own way, so the edges may differ a little.
+/// Regions by their places, to find one that is the same as another. A scaler rounds a detection
+/// and a region of interest each in its own way, so the edges may differ a little.
 class RegionIndex {
  public:
   void add(Region region);

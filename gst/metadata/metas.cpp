@@ -36,14 +36,15 @@ bool is_memory_reference(GType api) {
 
 using Names = std::vector<std::string>;
 
-void write_region(GstVideoRegionOfInterestMeta& meta, const RegionIndex& detections, std::vector<std::byte>& out,
-                  Names& left_out) {
+void write_region(GstVideoRegionOfInterestMeta& meta, const RegionIndex& detections,
+                  std::vector<std::byte>& out, Names& left_out) {
   const envelope::RegionHead head{{meta.x, meta.y, meta.w, meta.h}, meta.id, meta.parent_id};
   const char* const type = g_quark_to_string(meta.roi_type);
   add_record(out, Tag::region, bytes_of(head), bytes_of(std::string(type ? type : "")));
   // A scaler drops the parameters, and keeps the detection that says the same.
   if (Region region = region_of(meta); const Region* const detected = detections.find(region)) {
-    std::tie(region.confidence, region.track_id) = std::tie(detected->confidence, detected->track_id);
+    std::tie(region.confidence, region.track_id) =
+        std::tie(detected->confidence, detected->track_id);
     if (!gst_video_region_of_interest_meta_get_param(&meta, envelope::detection_parameter)) {
       envelope::add_detection_parameter(out, region);
     }
@@ -178,7 +179,8 @@ Names write_metas(GstBuffer* buffer, const MetaOptions& options, std::vector<std
   const RegionIndex detections = detections_on(buffer);
   for (GstMeta* const meta : metas) {
     if (meta->info->api == GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE) {
-      write_region(*reinterpret_cast<GstVideoRegionOfInterestMeta*>(meta), detections, out, left_out);
+      write_region(*reinterpret_cast<GstVideoRegionOfInterestMeta*>(meta), detections, out,
+                   left_out);
     } else {
       write_meta(meta, buffer, options, out, left_out);
     }

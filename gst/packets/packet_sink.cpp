@@ -68,7 +68,8 @@ class PacketSink final : public RingSink<PacketSink, Settings, PacketProducer> {
     });
     // A transport stream's header is its tables, which come again ahead of a keyframe.
     const bool repeats_header = media_type_of(run_->caps) == "video/mpegts";
-    run_->stream_header_bytes = repeats_header ? 0 : gst_buffer_get_size(stream_header_of(caps).get());
+    run_->stream_header_bytes =
+        repeats_header ? 0 : gst_buffer_get_size(stream_header_of(caps).get());
     return TRUE;
   }
 

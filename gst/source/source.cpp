@@ -18,7 +18,8 @@ constexpr GEnumValue deliveries[] = {
     {1, "Queue only the newest frame", "latest"},
     {2, "Drop nothing: the producer waits", "lossless"},
     {}};
-constexpr GEnumValue joins[] = {{0, "The first frame that is published after it has connected", "next"},
+constexpr GEnumValue joins[] = {
+    {0, "The first frame that is published after it has connected", "next"},
     {1, "The last frame that was published before, however old", "last"},
     {}};
 constexpr GEnumValue io_modes[] = {

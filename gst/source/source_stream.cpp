@@ -48,7 +48,8 @@ SourceStream::SourceStream(GstBaseSrc* source, SourceSettings settings, SharedCo
                  .busy_poll = std::chrono::microseconds(settings_.busy_poll_us),
                  .device = settings_.device,
                  .context_for = [this](int device) { return context_of(context_.ensure(device)); },
-                 .on_event = [this](const ConsumerEvent& event) { report(event); }}, {{"join", std::string(name_of(settings_.join))}}) {}
+                 .on_event = [this](const ConsumerEvent& event) { report(event); }},
+                {{"join", std::string(name_of(settings_.join))}}) {}
 
 Ref<GstCaps> SourceStream::offers() const {
   const Lock lock(mutex_);
@@ -111,7 +112,10 @@ Status SourceStream::take(Frame& frame) {
 /// Parses the frame's caps, metas and events, so that corrupt ones are found before any push.
 void SourceStream::read(Frame& frame) {
   if (frame.tensor()) {
-    fail(ErrorCode::incompatible, "The ring at {} shares tensors, and not pictures. Read it with a Consumer in Python, C++ or C", settings_.address);
+    fail(ErrorCode::incompatible,
+         "The ring at {} shares tensors, and not pictures. Read it with a Consumer in Python, C++ "
+         "or C",
+         settings_.address);
   }
   const bool new_producer = frame.stream_id() != stream_id_;
   if (new_producer) events_.start_producer(frame.sequence() - frame.dropped_before() - 1);

@@ -93,7 +93,8 @@ Layout with_gpu_pitch(Layout layout) {
 Layout in_memory(const Layout& layout, Memory memory) {
   if (layout.format == tensor_format && !layout.planes.empty()) {
     Layout compact = layout;  // Its slot may have had room to spare.
-    compact.size = layout.planes.back().offset + (layout.planes.back().stride * layout.planes.back().rows);
+    compact.size =
+        layout.planes.back().offset + (layout.planes.back().stride * layout.planes.back().rows);
     return compact;
   }
   if (formats::find(layout.format))

@@ -16,11 +16,24 @@ struct TypeName {
   std::string_view name;
   uint8_t bits = 0;
 };
-constexpr auto type_names = std::to_array<TypeName>({
-    {"int"}, {"uint"}, {"float"}, {"handle"}, {"bfloat"}, {"complex"}, {"bool", 8},
-    {"float8_e3m4", 8}, {"float8_e4m3", 8}, {"float8_e4m3b11fnuz", 8}, {"float8_e4m3fn", 8},
-    {"float8_e4m3fnuz", 8}, {"float8_e5m2", 8}, {"float8_e5m2fnuz", 8}, {"float8_e8m0fnu", 8},
-    {"float6_e2m3fn", 6}, {"float6_e3m2fn", 6}, {"float4_e2m1fn", 4}});
+constexpr auto type_names = std::to_array<TypeName>({{"int"},
+                                                     {"uint"},
+                                                     {"float"},
+                                                     {"handle"},
+                                                     {"bfloat"},
+                                                     {"complex"},
+                                                     {"bool", 8},
+                                                     {"float8_e3m4", 8},
+                                                     {"float8_e4m3", 8},
+                                                     {"float8_e4m3b11fnuz", 8},
+                                                     {"float8_e4m3fn", 8},
+                                                     {"float8_e4m3fnuz", 8},
+                                                     {"float8_e5m2", 8},
+                                                     {"float8_e5m2fnuz", 8},
+                                                     {"float8_e8m0fnu", 8},
+                                                     {"float6_e2m3fn", 6},
+                                                     {"float6_e3m2fn", 6},
+                                                     {"float4_e2m1fn", 4}});
 
 /// A row of a copy has to be under 2 GiB.
 constexpr size_t tensor_plane_bytes = limits::tensor_bytes / limits::planes;
@@ -29,7 +42,8 @@ constexpr size_t tensor_plane_bytes = limits::tensor_bytes / limits::planes;
 template <class Number>
 bool take_number(std::string_view& text, std::string_view prefix, Number& number) {
   if (!text.starts_with(prefix)) return false;
-  const auto [end, error] = std::from_chars(text.data() + prefix.size(), text.data() + text.size(), number);
+  const auto [end, error] =
+      std::from_chars(text.data() + prefix.size(), text.data() + text.size(), number);
   if (error == std::errc()) text.remove_prefix(end - text.data());
   return error == std::errc();
 }
@@ -62,18 +76,21 @@ ElementType element_type_named(std::string_view name) {
     take_number(rest, "_x", dtype.lanes);
     if (element_type_name(dtype) == name) return dtype;
   }
-  fail(ErrorCode::invalid_argument, "\"{}\" is not a dtype. Use a name such as float32, bfloat16, int64 or bool", name);
+  fail(ErrorCode::invalid_argument,
+       "\"{}\" is not a dtype. Use a name such as float32, bfloat16, int64 or bool", name);
 }
 
 size_t tensor_bytes(const TensorType& type) {
   check_limit("the tensor's rank", type.shape.size(), limits::tensor_rank, "dimensions");
-  if (type.dtype.bits == 0 || type.dtype.lanes == 0 || std::ranges::any_of(type.shape, [](int64_t size) { return size < 0; })) {
+  if (type.dtype.bits == 0 || type.dtype.lanes == 0 ||
+      std::ranges::any_of(type.shape, [](int64_t size) { return size < 0; })) {
     fail(ErrorCode::invalid_argument, "There is no tensor of {} with the shape ({})",
          element_type_name(type.dtype), fmt::join(type.shape, ", "));
   }
   // An empty tensor's other dimensions are bounded too, so that its strides cannot overflow.
   __uint128_t bits = __uint128_t{type.dtype.bits} * type.dtype.lanes;
-  for (const int64_t size : type.shape) bits = std::min<__uint128_t>(bits * std::max<int64_t>(size, 1), INT64_MAX);
+  for (const int64_t size : type.shape)
+    bits = std::min<__uint128_t>(bits * std::max<int64_t>(size, 1), INT64_MAX);
   const auto bytes = static_cast<uint64_t>((bits + 7) / 8);
   check_limit("the tensor's size", bytes, limits::tensor_bytes, "bytes");
   return std::ranges::count(type.shape, 0) > 0 ? 0 : bytes;
@@ -98,8 +115,10 @@ std::optional<TensorType> tensor_in(const Layout& layout, std::string_view caps)
   if (media_type_of(caps) != tensor_media_type) return std::nullopt;
   TensorType type{.dtype = element_type_named(caps_field(caps, "dtype"))};
   std::string_view shape = caps_field(caps, "shape");
-  for (int64_t size = 0; take_number(shape, type.shape.empty() ? "" : "x", size);) type.shape.push_back(size);
-  if (!shape.empty() || layout.format != tensor_format || layout.planes != tensor_layout(type).planes) {
+  for (int64_t size = 0; take_number(shape, type.shape.empty() ? "" : "x", size);)
+    type.shape.push_back(size);
+  if (!shape.empty() || layout.format != tensor_format ||
+      layout.planes != tensor_layout(type).planes) {
     fail(ErrorCode::invalid_argument, "Its shape is not that of its bytes");
   }
   return type;

@@ -79,7 +79,8 @@ void FollowedRing::give_up(const Error& error, int64_t now_ns) {
 }
 
 bool FollowedRing::is_passed_over() const {
-  return in_folder_ && (failure_.ends_with(ring::reason_has_packets) || failure_.ends_with(ring::reason_has_tensors));
+  return in_folder_ && (failure_.ends_with(ring::reason_has_packets) ||
+                        failure_.ends_with(ring::reason_has_tensors));
 }
 
 void FollowedRing::listen(bool wanted) {
@@ -196,7 +197,8 @@ std::pair<RingState, std::string> FollowedRing::diagnose(int64_t now_ns,
 }
 
 std::optional<BatcherEvent> FollowedRing::review(int64_t now_ns, bool kernel_has_frames) {
-  // A new socket may get the old one's id, so a ring of packets or tensors is still tried now and then.
+  // A new socket may get the old one's id, so a ring of packets or tensors is still tried now and
+  // then.
   if (is_passed_over() && !consumer_ && now_ns - tried_ns_ < 10 * retry_ns &&
       failed_socket_ == os::FileId::of(options_.address)) {
     return std::nullopt;

@@ -185,7 +185,8 @@ inline std::pair<FrameInfo, Fields> read_description(const cudaring_frame_info* 
   const auto given = read_struct(info, CUDARING_FRAME_INFO_INIT);
   Fields origin;
   if (given.origin_sequence != 0) {
-    origin = {{"origin_stream_id", given.origin_stream_id}, {"origin_sequence", given.origin_sequence}};
+    origin = {{"origin_stream_id", given.origin_stream_id},
+              {"origin_sequence", given.origin_sequence}};
   }
   return {{.pts_ns = given.pts_ns,
            .duration_ns = given.duration_ns,

@@ -20,13 +20,15 @@ cudaring_status cudaring_frame_get_tensor(const cudaring_frame* frame, cudaring_
     const std::optional<TensorType> found = required(frame, "frame").frame.tensor();
     if (!found) fail(ErrorCode::invalid_argument, "The frame holds a picture, and not a tensor");
     const auto [code, bits, lanes] = found->dtype;
-    cudaring_tensor_type result{.code = code, .bits = bits, .lanes = lanes, .rank = found->shape.size()};
+    cudaring_tensor_type result{
+        .code = code, .bits = bits, .lanes = lanes, .rank = found->shape.size()};
     std::ranges::copy(found->shape, result.shape);
     write_struct(required(type, "type"), result);
   });
 }
 
-cudaring_status cudaring_producer_acquire_tensor(cudaring_producer* producer, const cudaring_tensor_type* type,
+cudaring_status cudaring_producer_acquire_tensor(cudaring_producer* producer,
+                                                 const cudaring_tensor_type* type,
                                                  cudaring_stream stream, cudaring_slot** slot) {
   return guarded([&] {
     required(slot, "slot") = nullptr;
@@ -38,9 +40,11 @@ cudaring_status cudaring_producer_acquire_tensor(cudaring_producer* producer, co
   });
 }
 
-cudaring_status cudaring_producer_publish_tensor(cudaring_producer* producer, const cudaring_tensor_type* type,
-                                                 const void* data, int32_t memory, cudaring_stream stream,
-                                                 const cudaring_frame_info* info, int64_t timeout_ns) {
+cudaring_status cudaring_producer_publish_tensor(cudaring_producer* producer,
+                                                 const cudaring_tensor_type* type, const void* data,
+                                                 int32_t memory, cudaring_stream stream,
+                                                 const cudaring_frame_info* info,
+                                                 int64_t timeout_ns) {
   return guarded([&] {
     const auto [described, origin] = read_description(info);
     const ConstPlaneData values{static_cast<const std::byte*>(data)};
@@ -48,6 +52,8 @@ cudaring_status cudaring_producer_publish_tensor(cudaring_producer* producer, co
                             .memory = enumerated(memory, Memory::cuda, "memory"),
                             .stream = stream,
                             .reason = "tensor"};
-    return required(producer, "producer").producer.publish_tensor(tensor_type_from(type), source, described, timeout_of(timeout_ns), origin);
+    return required(producer, "producer")
+        .producer.publish_tensor(tensor_type_from(type), source, described, timeout_of(timeout_ns),
+                                 origin);
   });
 }

@@ -55,8 +55,9 @@ std::optional<ring::OfferQueue::Ticket> Connection::next_offer() const {
 Connection::State Connection::state() {
   const Lock lock(mutex_);
   // Read first: the end is marked after the last offer, except that of a last frame to a newcomer.
-  const bool ended = entries_.ended() && (!welcome_.starts_with_last_frame ||
-                                          doorbell_.header().last_offered >= welcome_.first_sequence);
+  const bool ended =
+      entries_.ended() && (!welcome_.starts_with_last_frame ||
+                           doorbell_.header().last_offered >= welcome_.first_sequence);
   if (next_offer()) {
     reader_wants_release_ = queue_.full();
     return reader_wants_release_ ? State::full : State::ready;

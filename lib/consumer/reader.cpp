@@ -20,7 +20,10 @@ ring::Terms terms_of(const ConsumerOptions& options) {
 
 Reader::Reader(const ring::ConsumerSettings& options)
     : ReaderBase(
-          options, {.name = options.name, .terms = terms_of(options), .wants_last_frame = options.join == Join::last},
+          options,
+          {.name = options.name,
+           .terms = terms_of(options),
+           .wants_last_frame = options.join == Join::last},
           [terms = terms_of(options)](control::Admission admission, auto wakeups, auto counters) {
             return std::make_shared<Connection>(std::move(admission), terms, std::move(wakeups),
                                                 std::move(counters));

@@ -25,14 +25,16 @@ class Peer : public control::Peer {
   /// The GPU says that only to those that were there when the frame was published.
   static void mark_written(const os::Mapping& page, uint64_t sequence) {
     auto before = static_cast<uint32_t>(sequence - 1);
-    reinterpret_cast<ring::PageHeader*>(page.data())->timeline.compare_exchange_strong(before, before + 1);
+    reinterpret_cast<ring::PageHeader*>(page.data())
+        ->timeline.compare_exchange_strong(before, before + 1);
   }
 
   /// Does that once the GPU has got so far. Call it before that frame is offered.
   void mark_written_later(uint64_t sequence) const {
     if (!timeline) return;
     Stream stream = signaller->stream();
-    signaller->completions()->after({&stream, 1}, [page = doorbell.page(), sequence] { mark_written(*page, sequence); });
+    signaller->completions()->after(
+        {&stream, 1}, [page = doorbell.page(), sequence] { mark_written(*page, sequence); });
   }
 
   uint64_t features = 0;  ///< The ring::Feature bits that both sides have.

@@ -142,8 +142,8 @@ std::optional<Slot> Producer::acquire_tensor(const TensorType& type, Stream stre
   return slot;
 }
 
-Status Producer::publish_tensor(const TensorType& type, const CopySource& source, const FrameInfo& info,
-                                Timeout timeout, const Fields& more) {
+Status Producer::publish_tensor(const TensorType& type, const CopySource& source,
+                                const FrameInfo& info, Timeout timeout, const Fields& more) {
   const Layout layout = tensor_layout(type);
   CopySource bytes = source;
   const std::byte* data = source.planes.size() == 1 ? source.planes[0].data : nullptr;
@@ -151,7 +151,8 @@ Status Producer::publish_tensor(const TensorType& type, const CopySource& source
     bytes = {.reason = source.reason};
     data = &nothing;
   }
-  if (!data) fail(ErrorCode::invalid_argument, "A tensor's source needs one plane, with an address");
+  if (!data)
+    fail(ErrorCode::invalid_argument, "A tensor's source needs one plane, with an address");
   const auto planes = memory::planes_at(data, layout);
   bytes.planes = planes;
 
@@ -161,10 +162,12 @@ Status Producer::publish_tensor(const TensorType& type, const CopySource& source
   return impl_->original().publisher.publish_copy(layout, bytes, description, Deadline(timeout));
 }
 
-Status Producer::publish_tensor(const BatchTensor& tensor, const FrameInfo& info, Timeout timeout, const Fields& more) {
+Status Producer::publish_tensor(const BatchTensor& tensor, const FrameInfo& info, Timeout timeout,
+                                const Fields& more) {
   const bool on_gpu = tensor.device() >= 0;
   if (on_gpu && tensor.device() != device()) {
-    fail(ErrorCode::invalid_argument, "The batch is on GPU {}, and the ring is not", tensor.device());
+    fail(ErrorCode::invalid_argument, "The batch is on GPU {}, and the ring is not",
+         tensor.device());
   }
   const auto shape = tensor.shape();
   const ConstPlaneData values{on_gpu ? tensor.read_on(stream(), impl_->state) : tensor.read_on()};

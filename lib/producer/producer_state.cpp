@@ -146,8 +146,7 @@ Obstacle ProducerState::begin_frame(const SlotRecord& slot, NewFrame& frame) {
   return {};
 }
 
-Peers ProducerState::offer(NewFrame& frame, const SlotRecord& slot,
-                          const ring::Description& info) {
+Peers ProducerState::offer(NewFrame& frame, const SlotRecord& slot, const ring::Description& info) {
   const Lock lock(mutex_);
   throw_if_stopped();
   if (latecomers_ && !latecomers_->empty()) {
@@ -199,7 +198,7 @@ Obstacle ProducerState::check_all_taken() {
 // Consumers.
 
 uint64_t ProducerState::admit(const std::shared_ptr<Peer>& peer, const ring::Hello& hello,
-                          const std::function<size_t(Start)>& send_welcome) {
+                              const std::function<size_t(Start)>& send_welcome) {
   const Lock lock(mutex_);
   if (entries_.has_tensor() && (peer->features & ring::Feature::tensors) == 0) {
     fail(ErrorCode::incompatible, "{}", ring::reason_has_tensors);
@@ -282,7 +281,8 @@ void ProducerState::rest(uint64_t activity) {
 void ProducerState::mark_closed() {
   const Lock lock(mutex_);
   if (const auto& last = ledger_.last()) {
-    for (const auto& peer : consumers_.all()) Peer::mark_written(*peer->doorbell.page(), last->sequence);
+    for (const auto& peer : consumers_.all())
+      Peer::mark_written(*peer->doorbell.page(), last->sequence);
   }
   consumers_.flush_backlogs();
   entries_.mark_ended({});

@@ -59,7 +59,8 @@ class ProducerState final : public control::ProducerBase {
   /// A frame that has its number, and is yet to be offered.
   struct NewFrame {
     uint64_t sequence = 0;
-    Peers audience;  ///< A consumer that is admitted from now on starts after this frame, or is a latecomer.
+    Peers audience;  ///< A consumer that is admitted from now on starts after this frame, or is a
+                     ///< latecomer.
   };
 
   /// What would keep a frame from being published now.
@@ -69,8 +70,10 @@ class ProducerState final : public control::ProducerBase {
   [[nodiscard]] Obstacle begin_frame(const SlotRecord& slot, NewFrame& frame);
 
   /// Describes the frame in the ring, and offers it. It does not wake the audience.
-  /// @return Latecomers, which want the last frame and have joined since begin_frame(). If there are
-  ///     any, they have only been added to the audience. Prepare their timelines, and call it again.
+  /// @return Latecomers, which want the last frame and have joined since begin_frame(). If there
+  /// are
+  ///     any, they have only been added to the audience. Prepare their timelines, and call it
+  ///     again.
   [[nodiscard]] Peers offer(NewFrame& frame, const SlotRecord& slot, const ring::Description& info);
 
   void skip_frame();
@@ -94,7 +97,7 @@ class ProducerState final : public control::ProducerBase {
   /// sent, which is 0 if the consumer has gone.
   /// @return The number of the earlier frame that has been queued for it, or 0.
   uint64_t admit(const std::shared_ptr<Peer>& peer, const ring::Hello& hello,
-             const std::function<size_t(Start)>& send_welcome);
+                 const std::function<size_t(Start)>& send_welcome);
 
   [[nodiscard]] control::Peers peers() const override;
   void let_leave(control::Peer& peer) override;
@@ -118,7 +121,8 @@ class ProducerState final : public control::ProducerBase {
 
   // Stopping.
 
-  /// Marks the end of the stream. Unlike end_stream(), it is for a producer that has stopped, and whose GPU work has ended.
+  /// Marks the end of the stream. Unlike end_stream(), it is for a producer that has stopped, and
+  /// whose GPU work has ended.
   void mark_closed();
 
   [[nodiscard]] SlotRecords remove_slots();

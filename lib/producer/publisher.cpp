@@ -12,7 +12,8 @@ std::optional<Slot> Publisher::acquire(const Layout& layout, Stream stream,
   const Lock lock(acquiring_);
   if (!layout_ || *layout_ != layout) {
     validate(layout);
-    layout_ = std::make_shared<const Layout>(layout.format == tensor_format ? tensor_room_.widened(layout, now_ns()) : layout);
+    layout_ = std::make_shared<const Layout>(
+        layout.format == tensor_format ? tensor_room_.widened(layout, now_ns()) : layout);
     block_size_ = state_.backend().allocator().block_size(layout_->size);
   }
   std::shared_ptr<SlotRecord> record;

@@ -23,7 +23,7 @@ struct cudaring::Slot::Impl {
   std::shared_ptr<sync::Completions> completions;  ///< Null on host memory.
   std::shared_ptr<void> cache;           ///< After `block`, so that it is destroyed first.
   std::shared_ptr<const Layout> layout;  ///< Of the frame that it was last lent for.
-  std::string tensor_caps;  ///< Of that frame, if it is from acquire_tensor().
+  std::string tensor_caps;               ///< Of that frame, if it is from acquire_tensor().
   std::atomic<bool> lent = true;         ///< While there is a Slot.
   bool abandoned = false;                ///< A consumer that was thrown out may still read it.
   int64_t last_lent_ns = 0;

@@ -76,7 +76,8 @@ class Ledger {
   static void skip(Account& account, uint64_t sequence);
 
   /// Keeps the frame's entry and slot for consumers to come, in place of the one before. That takes
-  /// no slot of the writer's share: it is in every queue that has a frame, or else in the room of one.
+  /// no slot of the writer's share: it is in every queue that has a frame, or else in the room of
+  /// one.
   void keep_as_last(uint64_t sequence, uint32_t entry, uint32_t slot);
 
   /// False if none was kept.

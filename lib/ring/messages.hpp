@@ -19,11 +19,12 @@ inline constexpr uint32_t newest_version = 1;
 
 /// The optional features, as bits. A connection uses those that both sides name.
 enum Feature : uint8_t {
-  results = 1,  ///< The consumer reads the metadata records from tag 7 on.
-  tensors = 2,  ///< The consumer tells a tensor from a picture.
+  results = 1,     ///< The consumer reads the metadata records from tag 7 on.
+  tensors = 2,     ///< The consumer tells a tensor from a picture.
   last_frame = 4,  ///< The producer keeps its last frame for a consumer that wants it.
 };
-inline constexpr uint64_t known_features = Feature::results | Feature::tensors | Feature::last_frame;
+inline constexpr uint64_t known_features =
+    Feature::results | Feature::tensors | Feature::last_frame;
 
 inline constexpr size_t max_message_bytes = 4096;
 inline constexpr size_t max_reason_bytes = 3000;  ///< A longer reason is cut, so that it fits.

@@ -6,11 +6,13 @@ namespace {
 
 std::string packet_producer(const Ring& ring) {
   return "appsrc name=in format=time caps=video/x-vp9 ! taginject tags=title=door ! "
-         "cudaringpacketsink name=sink sync=false history=100 address=" + ring.address;
+         "cudaringpacketsink name=sink sync=false history=100 address=" +
+         ring.address;
 }
 
 std::string packet_consumer(const Ring& ring) {
-  return "cudaringpacketsrc name=source rewind=100 address=" + ring.address + " ! appsink name=out sync=false";
+  return "cudaringpacketsrc name=source rewind=100 address=" + ring.address +
+         " ! appsink name=out sync=false";
 }
 
 /// Every third is a keyframe.
@@ -20,7 +22,8 @@ Ref<GstBuffer> numbered_packet(uint64_t number) {
   buffer->pts = buffer->dts + frame_ns;
   buffer->duration = frame_ns;
   buffer->offset = number;
-  GST_BUFFER_FLAG_SET(buffer.get(), number % 3 == 0 ? GST_BUFFER_FLAG_MARKER : GST_BUFFER_FLAG_DELTA_UNIT);
+  GST_BUFFER_FLAG_SET(buffer.get(),
+                      number % 3 == 0 ? GST_BUFFER_FLAG_MARKER : GST_BUFFER_FLAG_DELTA_UNIT);
   return buffer;
 }
 
@@ -43,7 +46,8 @@ ELEMENT_TEST(host_packets_arrive_with_their_times_flags_and_tags) {
     EXPECT(std::tie(got->pts, got->dts, got->duration, got->offset) ==
            std::tie(sent->pts, sent->dts, sent->duration, sent->offset));
     EXPECT_EQ(GST_BUFFER_FLAGS(got) & ~GST_BUFFER_FLAG_TAG_MEMORY,
-              (GST_BUFFER_FLAGS(sent.get()) & ~GST_BUFFER_FLAG_TAG_MEMORY) | (number == 3 ? GST_BUFFER_FLAG_DISCONT : 0));
+              (GST_BUFFER_FLAGS(sent.get()) & ~GST_BUFFER_FLAG_TAG_MEMORY) |
+                  (number == 3 ? GST_BUFFER_FLAG_DISCONT : 0));
     ++number;
   }
   consumer.wait_for(GST_MESSAGE_TAG, "door");

@@ -12,8 +12,13 @@ std::vector<Ref<GstSample>> through_both_kinds(const std::function<void(GstBuffe
   std::vector<Ref<GstSample>> samples;
   for (const bool packets : {false, true}) {
     const Ring ring;
-    const Pipeline consumer(packets ? "cudaringpacketsrc address=" + ring.address + " ! appsink name=out sync=false" : ring.to_app());
-    const Pipeline producer(packets ? "appsrc name=in format=time caps=video/x-vp9 ! cudaringpacketsink sync=false address=" + ring.address : ring.from_app());
+    const Pipeline consumer(packets ? "cudaringpacketsrc address=" + ring.address +
+                                          " ! appsink name=out sync=false"
+                                    : ring.to_app());
+    const Pipeline producer(packets ? "appsrc name=in format=time caps=video/x-vp9 ! "
+                                      "cudaringpacketsink sync=false address=" +
+                                          ring.address
+                                    : ring.from_app());
     Ref<GstBuffer> buffer = pattern_buffer(0);
     add_metas(buffer.get());
     producer.push(std::move(buffer));
@@ -29,19 +34,23 @@ void add_tracked_person(GstBuffer* buffer) {
   GstAnalyticsMtd track;
   gfloat levels[] = {0.5, 0.25};
   GQuark labels[] = {g_quark_from_string("adult"), g_quark_from_string("child")};
-  gst_analytics_relation_meta_add_od_mtd(meta, g_quark_from_string("person"), 1, 2, 30, 40, 0.75, &box);
+  gst_analytics_relation_meta_add_od_mtd(meta, g_quark_from_string("person"), 1, 2, 30, 40, 0.75,
+                                         &box);
   gst_analytics_relation_meta_add_cls_mtd(meta, 2, levels, labels, &classes);
   gst_analytics_relation_meta_add_tracking_mtd(meta, 7, 100, &track);
   gst_analytics_tracking_mtd_update_last_seen(&track, 200);
-  gst_analytics_relation_meta_set_relation(meta, GST_ANALYTICS_REL_TYPE_CONTAIN, box.id, classes.id);
-  gst_analytics_relation_meta_set_relation(meta, GST_ANALYTICS_REL_TYPE_RELATE_TO, box.id, track.id);
+  gst_analytics_relation_meta_set_relation(meta, GST_ANALYTICS_REL_TYPE_CONTAIN, box.id,
+                                           classes.id);
+  gst_analytics_relation_meta_set_relation(meta, GST_ANALYTICS_REL_TYPE_RELATE_TO, box.id,
+                                           track.id);
 }
 
 }  // namespace
 
 ELEMENT_TEST(analytics_arrive_with_their_relations_and_as_regions_of_interest) {
   for (const Ref<GstSample>& sample : through_both_kinds(add_tracked_person)) {
-    GstAnalyticsRelationMeta* const meta = gst_buffer_get_analytics_relation_meta(buffer_in(sample));
+    GstAnalyticsRelationMeta* const meta =
+        gst_buffer_get_analytics_relation_meta(buffer_in(sample));
     EXPECT(meta && gst_analytics_relation_get_length(meta) == 3);
     GstAnalyticsMtd part;
     EXPECT(gst_analytics_relation_meta_get_od_mtd(meta, 0, &part));
@@ -61,9 +70,11 @@ ELEMENT_TEST(analytics_arrive_with_their_relations_and_as_regions_of_interest) {
     gst_analytics_tracking_mtd_get_info(&part, track.data(), &track[1], &track[2], &lost);
     EXPECT((track == std::array<guint64, 3>{7, 100, 200} && !lost));
     EXPECT_EQ(gst_analytics_relation_meta_get_relation(meta, 0, 1), GST_ANALYTICS_REL_TYPE_CONTAIN);
-    EXPECT_EQ(gst_analytics_relation_meta_get_relation(meta, 0, 2), GST_ANALYTICS_REL_TYPE_RELATE_TO);
+    EXPECT_EQ(gst_analytics_relation_meta_get_relation(meta, 0, 2),
+              GST_ANALYTICS_REL_TYPE_RELATE_TO);
     EXPECT_EQ(gst_analytics_relation_meta_get_relation(meta, 1, 0), GST_ANALYTICS_REL_TYPE_NONE);
-    EXPECT_EQ(gst_buffer_get_n_meta(buffer_in(sample), GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE), 1);
+    EXPECT_EQ(gst_buffer_get_n_meta(buffer_in(sample), GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE),
+              1);
   }
 }
 
@@ -73,7 +84,8 @@ ELEMENT_TEST(a_library_consumer_reads_detections_as_regions_and_the_cameras_time
   const Pipeline producer(ring.from_app());
   Ref<GstBuffer> buffer = pattern_buffer(0);
   add_tracked_person(buffer.get());
-  gst_buffer_add_reference_timestamp_meta(buffer.get(), Ref(gst_caps_new_empty_simple("timestamp/x-ntp")).get(), 1234, 0);
+  gst_buffer_add_reference_timestamp_meta(
+      buffer.get(), Ref(gst_caps_new_empty_simple("timestamp/x-ntp")).get(), 1234, 0);
   producer.push(std::move(buffer));
   Frame frame;
   EXPECT(consumer.next(frame, patience) == Status::ok);
@@ -87,7 +99,8 @@ ELEMENT_TEST(sei_afd_bar_and_ancillary_metas_arrive) {
     guint8 uuid[16] = {9};
     guint8 text[] = "hi";
     gst_buffer_add_video_sei_user_data_unregistered_meta(buffer, uuid, text, sizeof text);
-    gst_buffer_add_video_afd_meta(buffer, 1, GST_VIDEO_AFD_SPEC_ATSC_A53, GST_VIDEO_AFD_14_9_TOP_ALIGNED);
+    gst_buffer_add_video_afd_meta(buffer, 1, GST_VIDEO_AFD_SPEC_ATSC_A53,
+                                  GST_VIDEO_AFD_14_9_TOP_ALIGNED);
     gst_buffer_add_video_bar_meta(buffer, 0, TRUE, 10, 20);
     GstAncillaryMeta* const packet = gst_buffer_add_ancillary_meta(buffer);
     const guint16 words[] = {0x101, 0x202};
@@ -102,7 +115,8 @@ ELEMENT_TEST(sei_afd_bar_and_ancillary_metas_arrive) {
     EXPECT(afd && afd->field == 1 && afd->afd == GST_VIDEO_AFD_14_9_TOP_ALIGNED);
     const auto* const bar = gst_buffer_get_video_bar_meta(got);
     EXPECT(bar && bar->is_letterbox && bar->bar_data1 == 10 && bar->bar_data2 == 20);
-    const auto* const packet = reinterpret_cast<GstAncillaryMeta*>(gst_buffer_get_meta(got, GST_ANCILLARY_META_API_TYPE));
+    const auto* const packet =
+        reinterpret_cast<GstAncillaryMeta*>(gst_buffer_get_meta(got, GST_ANCILLARY_META_API_TYPE));
     EXPECT(packet && packet->line == 9 && packet->DID == 0x161 && packet->data[1] == 0x202);
   }
 }
@@ -112,11 +126,12 @@ ELEMENT_TEST(a_million_bytes_in_a_custom_meta_fit) {
   const std::string mask(1'000'000, 'm');
   const auto add = [&](GstBuffer* buffer) {
     const Ref bytes(gst_buffer_new_memdup(mask.data(), mask.size()));
-    gst_structure_set(gst_buffer_add_custom_meta(buffer, "MaskMeta")->structure, "mask", GST_TYPE_BUFFER,
-                      bytes.get(), "count", G_TYPE_INT, 3, nullptr);
+    gst_structure_set(gst_buffer_add_custom_meta(buffer, "MaskMeta")->structure, "mask",
+                      GST_TYPE_BUFFER, bytes.get(), "count", G_TYPE_INT, 3, nullptr);
   };
   for (const Ref<GstSample>& sample : through_both_kinds(add)) {
-    const GstStructure* const fields = gst_buffer_get_custom_meta(buffer_in(sample), "MaskMeta")->structure;
+    const GstStructure* const fields =
+        gst_buffer_get_custom_meta(buffer_in(sample), "MaskMeta")->structure;
     GstBuffer* const bytes = gst_value_get_buffer(gst_structure_get_value(fields, "mask"));
     EXPECT_EQ(gst_buffer_memcmp(bytes, 0, mask.data(), mask.size()), 0);
     EXPECT_EQ(g_value_get_int(gst_structure_get_value(fields, "count")), 3);

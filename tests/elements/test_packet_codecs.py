@@ -38,7 +38,9 @@ CODECS = {
     "h264 byte-stream": h26x(X264, 264, "byte-stream", parser="config-interval=-1"),
     "h264 sets once": h26x(X264, 264, "byte-stream"),
     # One h264parse cannot read another's NAL units if an SEI comes ahead of the parameter sets.
-    "h264 slices": h26x(X264 + ":slices=3 -bsf:v filter_units=remove_types=6", 264, "byte-stream", "nal"),
+    "h264 slices": h26x(
+        X264 + ":slices=3 -bsf:v filter_units=remove_types=6", 264, "byte-stream", "nal"
+    ),
     "h265 hvc1": h26x(X265 + ":open-gop=0", 265, "hvc1"),
     "h265 open GOP, sets once": h26x(X265 + ":open-gop=1", 265, "byte-stream"),
     "vp9": Codec(f"{PICTURE} -c:v libvpx-vp9 -deadline realtime"),

@@ -326,7 +326,8 @@ static void the_last_frame_is_passed_on_with_regions(void) {
   cudaring_detection region = {"cat", 0.5, 1, 2, 3, 1, 0, 0.75, 0};
   OK(cudaring_producer_publish_frame(producer, frame, &region, 1, 0));
   region.width = -1;
-  FAILS(cudaring_producer_publish_frame(producer, frame, &region, 1, 0), INVALID_ARGUMENT, "Region 0");
+  FAILS(cudaring_producer_publish_frame(producer, frame, &region, 1, 0), INVALID_ARGUMENT,
+        "Region 0");
   cudaring_frame_release(frame);
   OK(cudaring_consumer_next(consumer, patience_ns, &frame));
   OK(cudaring_frame_get_region(frame, 0, &region));
@@ -344,7 +345,8 @@ static void a_tensor_crosses_as_a_copy_and_in_place(void) {
   start_both(NULL);
   const float values[] = {1, 2, 3, 4, 5, 6};
   cudaring_tensor_type type = {sizeof type, 2, 32, 1, 2, {2, 3}};
-  OK(cudaring_producer_publish_tensor(producer, &type, values, CUDARING_MEMORY_HOST, NULL, NULL, 0));
+  OK(cudaring_producer_publish_tensor(producer, &type, values, CUDARING_MEMORY_HOST, NULL, NULL,
+                                      0));
   OK(cudaring_producer_acquire_tensor(producer, &type, NULL, &slot));
   for (int i = 0; i < 6; ++i) ((float*)cudaring_slot_pixels(slot))[i] = values[i];
   OK(cudaring_producer_publish(producer, slot, NULL, 0));

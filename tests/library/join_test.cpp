@@ -39,7 +39,8 @@ TEST_CASE_FIXTURE(Rig, "a newcomer to a ring with no frame starts with the first
   CHECK(take(consumer).sequence() == 1);
 }
 
-TEST_CASE_FIXTURE(Rig, "a newcomer to a stream that has ended gets its last frame, and then the end") {
+TEST_CASE_FIXTURE(Rig,
+                  "a newcomer to a stream that has ended gets its last frame, and then the end") {
   publish(1);
   publish(2);
   producer->finish();
@@ -51,7 +52,8 @@ TEST_CASE_FIXTURE(Rig, "a newcomer to a stream that has ended gets its last fram
   }
 }
 
-TEST_CASE_FIXTURE(Rig, "a lossless newcomer to a running stream misses nothing from the last frame on") {
+TEST_CASE_FIXTURE(Rig,
+                  "a lossless newcomer to a running stream misses nothing from the last frame on") {
   publish(1);
   const std::jthread stream([&](const std::stop_token& stop) {
     for (uint64_t number = 2; !stop.stop_requested(); ++number) publish(number, forever);

@@ -126,7 +126,8 @@ TEST_CASE("lending a slot alerts a napper only after a quick write and a pause")
   producer::ProducerState state({.memory = Memory::host});
   producer::Publisher publisher(state);
   const auto peer = std::make_shared<producer::Peer>("napper", make_doorbell());
-  state.admit(peer, {.terms = {.delivery = Delivery::latest, .max_held = 1}}, [](auto /*start*/) { return 1; });
+  state.admit(peer, {.terms = {.delivery = Delivery::latest, .max_held = 1}},
+              [](auto /*start*/) { return 1; });
 
   std::optional<Slot> slot;
   const auto lending_alerts = [&] {

@@ -40,10 +40,12 @@ TEST_CASE("a tensor is compact, and bounded") {
   const TensorType largest{{1 << 15, 1 << 15}, {2, 32}};
   const Layout layout = tensor_layout(largest);
   validate(layout);
-  CHECK((layout.size == limits::tensor_bytes && tensor_in(layout, tensor_caps(largest)) == largest));
+  CHECK(
+      (layout.size == limits::tensor_bytes && tensor_in(layout, tensor_caps(largest)) == largest));
 
-  for (const TensorType& type : {TensorType{{(int64_t{4} << 30) + 1}}, TensorType{{INT64_MAX, INT64_MAX, 4}},
-                                 TensorType{std::vector<int64_t>(9, 1)}}) {
+  for (const TensorType& type :
+       {TensorType{{(int64_t{4} << 30) + 1}}, TensorType{{INT64_MAX, INT64_MAX, 4}},
+        TensorType{std::vector<int64_t>(9, 1)}}) {
     CHECK(error_of([&] { tensor_bytes(type); }).code() == ErrorCode::limit);
   }
   CHECK(mentions(error_of([] { tensor_bytes({{2, -1}}); }), "(2, -1)"));
@@ -54,7 +56,8 @@ TEST_CASE("caps that do not fit a tensor's bytes are a violation") {
   const std::string caps = tensor_caps(type);
   CHECK(caps == "application/x-cudaring-tensor, dtype=(string)float16, shape=(string)2x3");
   for (const char* const more : {"0", "x2", "x", "x-1", "y", "x1x1x1x1x1x1x1"}) {
-    CHECK(error_of([&] { (void)tensor_in(tensor_layout(type), caps + more); }).code() == ErrorCode::protocol);
+    CHECK(error_of([&] { (void)tensor_in(tensor_layout(type), caps + more); }).code() ==
+          ErrorCode::protocol);
   }
   CHECK(!tensor_in(tensor_layout(type), "video/x-raw"));
 }
@@ -69,9 +72,11 @@ TEST_CASE_FIXTURE(Rig, "tensors of changing sizes cross whole, in the same slots
   const ConstPlaneData plane{bytes.data()};
   for (const int64_t rows : {3, 1, 2, 0}) {
     const TensorType type{{rows, 1024, 1024}, element_type_named("int32")};
-    REQUIRE(producer->publish_tensor(type, {.planes = {&plane, 1}}, {.pts_ns = rows}) == Status::ok);
+    REQUIRE(producer->publish_tensor(type, {.planes = {&plane, 1}}, {.pts_ns = rows}) ==
+            Status::ok);
     Frame frame = take(*consumer);
-    CHECK((frame.tensor() == type && frame.clone().tensor() == type && frame.info().pts_ns == rows));
+    CHECK(
+        (frame.tensor() == type && frame.clone().tensor() == type && frame.info().pts_ns == rows));
     CHECK(frame.layout().size == bytes.size());
     if (rows > 0) CHECK(std::ranges::equal(contents_of(frame), bytes.first(tensor_bytes(type))));
   }
@@ -108,7 +113,8 @@ TEST_CASE_FIXTURE(Rig, "a frame is passed on with regions, and its batch as a te
   const std::vector<Region> regions{{"cat", 1.5, 2, 30, 40, 0.25, 9}, {"", -5, 0, 0, 0}};
   REQUIRE(producer->publish(first, regions) == Status::ok);
   Frame second = take(*consumer);
-  CHECK((second.regions() == regions && second.origin() == first.origin() && second.sequence() == 2));
+  CHECK(
+      (second.regions() == regions && second.origin() == first.origin() && second.sequence() == 2));
   CHECK((intact(second) && second.metadata().empty()));
 
   Frame* const frames[] = {&first, &second};

@@ -65,6 +65,12 @@ def test_an_end_of_the_wrong_kind_is_told_the_right_one(ten_seconds, address, fo
 
 
 def test_top_shows_the_history(ten_seconds, spawn, address):
-    command = [built.program("tools/cudaring/cudaring"), "top", "--once", "--interval=0.01", address]
+    command = [
+        built.program("tools/cudaring/cudaring"),
+        "top",
+        "--once",
+        "--interval=0.01",
+        address,
+    ]
     output = spawn(command).succeeds()
     assert "video/x-vp9, 0.0 packets/s" in output and "4 keyframes" in output

@@ -61,12 +61,16 @@ def test_a_frame_is_passed_on_with_all_but_what_is_given(producer, connect):
 
 
 @pytest.mark.parametrize("scale", [1, 0.5])
-@pytest.mark.parametrize("metadata", [b'{"boxes": []}', bytes(range(250)) * 4000], ids=["json", "MB"])
+@pytest.mark.parametrize(
+    "metadata", [b'{"boxes": []}', bytes(range(250)) * 4000], ids=["json", "MB"]
+)
 def test_results_survive_a_relay_of_elements(launch, producer, address, folder, scale, metadata):
     middle = "identity" if scale == 1 else "videoscale ! video/x-raw,width=160,height=120"
     sink = gst.sink(f"{folder}/relayed", "host", "sync=false wait-for-consumers=1")
     relay = launch(f"{gst.source(address, 'delivery=lossless')} ! {middle} ! {sink}")
-    with cudaring.Consumer(folder / "relayed", delivery="lossless", connection_timeout=None) as ring:
+    with cudaring.Consumer(
+        folder / "relayed", delivery="lossless", connection_timeout=None
+    ) as ring:
         assert producer.wait_for_consumers(timeout=60)
         for regions in None, REGIONS:
             producer.publish(PICTURE, metadata=metadata, regions=regions)

@@ -106,18 +106,25 @@ std::string flow_of(const Sample& sample, std::string format, std::string_view u
 
 Rows packet_rows(const Sample& sample, const Fields& stats) {
   const auto format = stats.get<std::string>("format");
-  std::string history = seconds(stats.get<int64_t>("history_ns")) + ", " + count(stats, "keyframes") + " keyframes, " +
+  std::string history = seconds(stats.get<int64_t>("history_ns")) + ", " +
+                        count(stats, "keyframes") + " keyframes, " +
                         mebibytes(stats, "history_bytes") + " of " + mebibytes(stats, "max_bytes");
-  if (stats.get<uint64_t>("overflows") > 0) history += ", cut short " + count(stats, "overflows") + " times";
+  if (stats.get<uint64_t>("overflows") > 0)
+    history += ", cut short " + count(stats, "overflows") + " times";
   return {{"stream", flow_of(sample, format.empty() ? "bytes" : format, "packet")},
-          {"packets", count(stats, "frames") + " published, paced for " + seconds(stats.get<int64_t>("paced_ns"))},
+          {"packets", count(stats, "frames") + " published, paced for " +
+                          seconds(stats.get<int64_t>("paced_ns"))},
           {"history", history},
           {"memory", count(stats, "segments") + " segments, " + mebibytes(stats, "bytes")}};
 }
 
 Rows frame_rows(const Sample& sample, const Fields& stats) {
   const auto format = stats.get<std::string>("format");
-  const std::string video = flow_of(sample, format == tensor_format ? "tensors" : format + " " + count(stats, "width") + "x" + count(stats, "height"), "frame");
+  const std::string video = flow_of(
+      sample,
+      format == tensor_format ? "tensors"
+                              : format + " " + count(stats, "width") + "x" + count(stats, "height"),
+      "frame");
   const auto place = stats.get<std::string>("memory");
   std::string memory =
       count(stats, "slots") + " slots, " + mebibytes(stats, "bytes") + ", " + place;
@@ -129,8 +136,7 @@ Rows frame_rows(const Sample& sample, const Fields& stats) {
   }
   const std::string frames = count(stats, "frames") + " published, " + count(stats, "dropped") +
                              " dropped, paced for " + seconds(stats.get<int64_t>("paced_ns"));
-  Rows rows{
-      {"video", video}, {"frames", frames}, {"memory", memory}, {"copies", copies}};
+  Rows rows{{"video", video}, {"frames", frames}, {"memory", memory}, {"copies", copies}};
   if (stats.get<uint32_t>("max_slots") > 0) {
     rows.push_back({"ring", count(stats, "reserved_slots") + " of " + count(stats, "max_slots") +
                                 " slots reserved, " + mebibytes(stats, "ring_bytes") +

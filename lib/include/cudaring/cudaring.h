@@ -174,8 +174,8 @@ typedef struct cudaring_consumer_options {
   uint32_t busy_poll_us;         /**< How long to spin for a frame before sleeping. */
   int32_t require_gpu;           /**< Not 0 makes a ring in host memory an error. */
   int32_t device;                /**< The GPU that the producer has to be on. -1 follows it. */
-  int32_t join; /**< A CUDARING_JOIN_ value. */
-  int32_t reserved; /**< 0. */
+  int32_t join;                  /**< A CUDARING_JOIN_ value. */
+  int32_t reserved;              /**< 0. */
 } cudaring_consumer_options;
 
 typedef struct cudaring_consumer_stats {

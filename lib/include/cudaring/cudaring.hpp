@@ -8,4 +8,4 @@
 #include "cudaring/packets.hpp"   // IWYU pragma: export
 #include "cudaring/producer.hpp"  // IWYU pragma: export
 #include "cudaring/results.hpp"   // IWYU pragma: export
-#include "cudaring/tensor.hpp"   // IWYU pragma: export
+#include "cudaring/tensor.hpp"    // IWYU pragma: export

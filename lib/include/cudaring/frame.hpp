@@ -73,8 +73,11 @@ class CUDARING_API Frame {
     return reference_times_in(info().metadata);
   }
 
-  /// What the frame holds, if that is a tensor and not a picture. read_on() gives its first element.
-  [[nodiscard]] std::optional<TensorType> tensor() const { return tensor_in(layout(), info().caps); }
+  /// What the frame holds, if that is a tensor and not a picture. read_on() gives its first
+  /// element.
+  [[nodiscard]] std::optional<TensorType> tensor() const {
+    return tensor_in(layout(), info().caps);
+  }
 
   /// Where the pixels are.
   [[nodiscard]] Memory memory() const;

@@ -187,18 +187,21 @@ class CUDARING_API Producer {
   Status publish(Frame& frame, std::optional<std::span<const Region>> regions = std::nullopt,
                  Timeout timeout = forever, const Fields& more = {});
 
-  /// Like acquire(), for a tensor. Slot::data() is its first element, and publish() gives it its caps.
+  /// Like acquire(), for a tensor. Slot::data() is its first element, and publish() gives it its
+  /// caps.
   /// @throws Error What tensor_bytes() and acquire() throw.
   [[nodiscard]] std::optional<Slot> acquire_tensor(const TensorType& type, Stream stream = nullptr);
 
   /// Like publish_copy(), for a compact tensor.
   /// @param source Has one plane, whose stride is not read.
   /// @throws Error What tensor_bytes() and publish_copy() throw.
-  Status publish_tensor(const TensorType& type, const CopySource& source, const FrameInfo& info = {},
-                        Timeout timeout = forever, const Fields& more = {});
+  Status publish_tensor(const TensorType& type, const CopySource& source,
+                        const FrameInfo& info = {}, Timeout timeout = forever,
+                        const Fields& more = {});
 
   /// The same for the tensor of a Batch. On a GPU, the copy runs on stream().
-  Status publish_tensor(const BatchTensor& tensor, const FrameInfo& info = {}, Timeout timeout = forever, const Fields& more = {});
+  Status publish_tensor(const BatchTensor& tensor, const FrameInfo& info = {},
+                        Timeout timeout = forever, const Fields& more = {});
 
   /// Waits until the GPU has written every frame so far, and so has read each copy's source.
   void synchronize();

@@ -37,15 +37,20 @@ cudaring_status cudaring_frame_get_tensor(const cudaring_frame* frame, cudaring_
  * cudaring_producer_publish() gives it its caps.
  * @retval CUDARING_ERROR_LIMIT The rank or the size is over its limit.
  * @retval CUDARING_ERROR_INVALID_ARGUMENT A dimension is negative, or `bits` or `lanes` is 0. */
-cudaring_status cudaring_producer_acquire_tensor(cudaring_producer* producer, const cudaring_tensor_type* type,
+cudaring_status cudaring_producer_acquire_tensor(cudaring_producer* producer,
+                                                 const cudaring_tensor_type* type,
                                                  cudaring_stream stream, cudaring_slot** slot);
 
-/** Copies a tensor into a slot, and publishes that. It has the statuses of acquiring and publishing.
+/** Copies a tensor into a slot, and publishes that. It has the statuses of acquiring and
+ * publishing.
  * @param memory Where `data` is: CUDARING_MEMORY_HOST or CUDARING_MEMORY_CUDA.
- * @param stream For CUDA memory. The copy runs in order on it, and `data` has to last until then. */
-cudaring_status cudaring_producer_publish_tensor(cudaring_producer* producer, const cudaring_tensor_type* type,
-                                                 const void* data, int32_t memory, cudaring_stream stream,
-                                                 const cudaring_frame_info* info, int64_t timeout_ns);
+ * @param stream For CUDA memory. The copy runs in order on it, and `data` has to last until then.
+ */
+cudaring_status cudaring_producer_publish_tensor(cudaring_producer* producer,
+                                                 const cudaring_tensor_type* type, const void* data,
+                                                 int32_t memory, cudaring_stream stream,
+                                                 const cudaring_frame_info* info,
+                                                 int64_t timeout_ns);
 
 #pragma GCC visibility pop
 

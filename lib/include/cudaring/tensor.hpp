@@ -1,5 +1,5 @@
-// Tensors. One crosses a ring as a frame does: its layout says where its bytes are, and its caps say
-// what they mean.
+// Tensors. One crosses a ring as a frame does: its layout says where its bytes are, and its caps
+// say what they mean.
 #pragma once
 
 #include <optional>

@@ -195,7 +195,9 @@ class Producer(WritingEnd):
         )
         return self._publish_copy(source, description, timeout)
 
-    def _publish_slot(self, slot: Slot, description: _native.Description, timeout: float | None) -> bool:
+    def _publish_slot(
+        self, slot: Slot, description: _native.Description, timeout: float | None
+    ) -> bool:
         native = slot._source.get()
         published = self._wait(lambda ns: self._core.publish(native, description, ns), timeout)
         if published:
@@ -203,7 +205,10 @@ class Producer(WritingEnd):
         return published
 
     def _publish_copy(
-        self, source: CopySource | FrameSource | TensorSource, description: _native.Description, timeout: float | None
+        self,
+        source: CopySource | FrameSource | TensorSource,
+        description: _native.Description,
+        timeout: float | None,
     ) -> bool:
         return self._wait(
             lambda ns: self._core.publish_copy(

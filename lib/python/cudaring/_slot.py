@@ -71,7 +71,9 @@ class Slot(Pixels):
 
     _source: _Hold
 
-    def __init__(self, producer: _native.NativeProducer, layout: _native.Layout, tensor_caps: str = "") -> None:
+    def __init__(
+        self, producer: _native.NativeProducer, layout: _native.Layout, tensor_caps: str = ""
+    ) -> None:
         self._tensor_caps = tensor_caps
         self._tensor = tensor_geometry(layout, tensor_caps) if tensor_caps else None
         self._source = _Hold(producer, layout)
