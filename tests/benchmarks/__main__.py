@@ -2,11 +2,12 @@
 
 With no GPU it compares host memory with shmsink and unixfdsink. The exit status is 1 if a trial
 fails, as one with a torn frame does. A missed target is only reported. The batch suite compares
-Batcher and to_tensor with PyTorch and OpenCV. It ignores the filters, and so they leave it out by
-default.
+Batcher and to_tensor with PyTorch and OpenCV, and the history suite measures what a history of
+packets costs. Those two ignore the filters, and so a filter leaves them out by default.
 """
 
 import argparse
+import importlib
 import shlex
 import sys
 import time
@@ -17,17 +18,30 @@ from benchmarks.load import busy_processes
 from benchmarks.measures import Options
 from benchmarks.results import Results
 from benchmarks.runner import Runner, in_turn
-from benchmarks.suites import CONSUMERS, MEASURES, READERS, SIZES, SUITES, Case, Group, groups_of
+from benchmarks.suites import (
+    CONSUMERS,
+    MEASURES,
+    PACKET_SIZES,
+    READERS,
+    SIZES,
+    SUITES,
+    Case,
+    Group,
+    groups_of,
+)
 from benchmarks.targets import P50, verdicts
 from benchmarks.transports import TRANSPORTS
 from support import machine
 
 MOST_LOAD = 256
 
+#: The suites that need the Python package, and their modules.
+PYTHON_SUITES = {"history": "benchmarks.history", "batch": "benchmarks.batch.suite"}
+
 FILTERS = {
     "measure": MEASURES,
     "transport": tuple(TRANSPORTS),
-    "size": tuple(SIZES),
+    "size": (*SIZES, *PACKET_SIZES),
     "consumers": tuple(map(str, CONSUMERS)),
     "reader": READERS,
 }
@@ -52,7 +66,7 @@ def parse() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.suite is None:
         filtered = any(getattr(arguments, name) for name in FILTERS)
-        suites = [suite for suite in SUITES if suite != "batch" or not filtered]
+        suites = [suite for suite in SUITES if suite not in PYTHON_SUITES or not filtered]
         arguments.suite = ["targets"] if arguments.quick else suites
     if arguments.repeats is None:
         arguments.repeats = 1 if arguments.quick else 3
@@ -105,12 +119,11 @@ def measure(arguments: argparse.Namespace, path: Path) -> Results:
     return results
 
 
-def compare_batches(arguments: argparse.Namespace) -> None:
-    from benchmarks.batch import suite  # Only this suite needs the Python package.
-
-    path = arguments.out / "batch.csv"
+def run_python_suite(suite: str, arguments: argparse.Namespace) -> None:
+    module, path = importlib.import_module(PYTHON_SUITES[suite]), arguments.out / f"{suite}.csv"
+    gpu = not arguments.host and machine.has_gpu()
     with busy_processes(arguments.load):
-        found = suite.run(not arguments.host and machine.has_gpu(), arguments.repeats, path)
+        found = report.recorded(module.measure(gpu, arguments.repeats), path)
     print(report.targets_table(found), f"Wrote {path}", sep="\n\n")
 
 
@@ -140,10 +153,11 @@ def main() -> int:
     arguments = parse()
     arguments.out.mkdir(parents=True, exist_ok=True)
     status = 0
-    if arguments.replot or set(arguments.suite) != {"batch"}:
+    if arguments.replot or set(arguments.suite) - PYTHON_SUITES.keys():
         status = compare_transports(arguments)
-    if not arguments.replot and "batch" in arguments.suite:
-        compare_batches(arguments)
+    for suite in PYTHON_SUITES:
+        if suite in arguments.suite and not arguments.replot:
+            run_python_suite(suite, arguments)
     return status
 
 

@@ -107,12 +107,17 @@ class Pipeline {
   std::atomic<bool> stopping_ = false;
 };
 
-/// Maps one NV12 buffer after another, where it lives.
+/// Maps one NV12 buffer or packet after another, where it lives.
 class Mapper {
  public:
   Mapper(const Context& context, const Fields& fields)
       : on_gpu_(context.handle != nullptr),
         caps_(gst_caps_from_string(fields.text("caps").c_str())) {
+    if ((info_.size = fields.number("packet_bytes")) > 0) {
+      info_.stride[0] = 32;  // The payload takes its words from the starts of rows.
+      layout_ = {.planes = {{}}, .size = info_.size};
+      return;
+    }
     require(caps_ && gst_video_info_from_caps(&info_, caps_.get()), "bad caps");
     const auto width = static_cast<uint32_t>(info_.width);
     const auto height = static_cast<uint32_t>(info_.height);
@@ -120,7 +125,8 @@ class Mapper {
         .format = "NV12",
         .width = width,
         .height = height,
-        .planes = {{.row_bytes = width, .rows = height}, {.row_bytes = width, .rows = height / 2}}};
+        .planes = {{.row_bytes = width, .rows = height}, {.row_bytes = width, .rows = height / 2}},
+        .size = info_.size};
   }
 
   [[nodiscard]] GstCaps* caps() const { return caps_.get(); }
@@ -174,7 +180,12 @@ class ElementSender final : public Sender {
     gst_pad_push_event(pad_.get(), gst_event_new_stream_start("benchmark"));
     gst_pad_push_event(pad_.get(), gst_event_new_caps(mapper_.caps()));
     gst_pad_push_event(pad_.get(), gst_event_new_segment(&segment));
-    if (fields.number("memfds") == 0) take_proposal();
+    if (fields.number("packet_bytes") > 0) {
+      // As a parser or a depayloader does, which asks no sink for memory.
+      allocator_ = Ref(gst_allocator_find(nullptr));
+    } else if (fields.number("memfds") == 0) {
+      take_proposal();
+    }
   }
 
   ~ElementSender() override {

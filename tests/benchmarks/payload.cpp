@@ -44,7 +44,8 @@ void Payload::write(const View& frame, uint32_t number, std::chrono::nanoseconds
   if (kind_ == Kind::kernel) {
     pattern().fill(frame.data, frame.layout, number, frame.stream);
   } else {
-    set_words(frame.data, written_words, number * step, frame.stream);
+    set_words(frame.data, std::min(written_words, frame.layout.size / 4), number * step,
+              frame.stream);
   }
 }
 

@@ -1,6 +1,10 @@
 """The tables that a run prints."""
 
-from collections.abc import Sequence
+import csv
+import dataclasses
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from benchmarks.results import Results
 from benchmarks.targets import P50, Verdict
@@ -49,3 +53,16 @@ def targets_table(verdicts: Sequence[Verdict]) -> str:
 def troubles(results: Results) -> str:
     lines = (f"{trial.case}: {trial.status}" for trial in results.trials if trial.status != "ok")
     return "\n".join(dict.fromkeys(lines))
+
+
+def recorded(verdicts: Iterable[Verdict], path: Path) -> list[Verdict]:
+    """Writes each to a CSV file as it comes, so that a run that is cut short keeps what it has."""
+    found = []
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(field.name for field in dataclasses.fields(Verdict))
+        for verdict in verdicts:
+            found.append(verdict)
+            writer.writerow(dataclasses.astuple(verdict))
+            print(f"{verdict.title}: {verdict.measured}", file=sys.stderr)
+    return found

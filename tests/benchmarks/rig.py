@@ -85,17 +85,19 @@ class Rig:
         return self._folder / f"{ring}.{end}.trace"
 
     def _fields(self, ring: int, line: str, type_name: str) -> dict[str, object]:
-        width, height = SIZES[self.case.size]
+        width, height = SIZES.get(self.case.size, (0, 0))
         shape = f"format=NV12,width={width},height={height},framerate=250/1"
+        host_caps = "application/octet-stream" if self.case.packet_bytes else f"video/x-raw,{shape}"
         address = self._folder / f"{ring}.socket"
         return {
             "line": line.format(
                 address=address,
-                shm_bytes=SHM_FRAMES * self.case.frame_bytes,
-                host_caps=f"video/x-raw,{shape}",
+                shm_bytes=SHM_FRAMES * max(self.case.frame_bytes, 4096),
+                host_caps=host_caps,
             ),
             "type": type_name,
-            "caps": f"{CUDA if self._gpu else 'video/x-raw'},{shape}",
+            "caps": f"{CUDA},{shape}" if self._gpu and not self.case.packet_bytes else host_caps,
+            "packet_bytes": self.case.packet_bytes,
             "address": address,
             "width": width,
             "height": height,

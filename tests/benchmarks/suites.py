@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from benchmarks.transports import ON_GPU, ON_HOST, TRANSPORTS
 
 SIZES = {"720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160), "8K": (7680, 4320)}
+PACKET_SIZES = {"200B": 200, "100KB": 100_000}
 CONSUMERS = (1, 2, 4, 8, 16, 32)
 READERS = ("words", "kernel")
 MEASURES = ("latency", "beside-model", "rate", "blocked", "cost", "memory", "steady", "rings")
-SUITES = ("targets", "sizes", "consumers", "rings", "batch")
+SUITES = ("targets", "sizes", "consumers", "rings", "packets", "history", "batch")
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,14 @@ class Case:
         return 16 if self.measure == "rings" else 1
 
     @property
+    def packet_bytes(self) -> int:
+        """0 for pictures."""
+        return PACKET_SIZES.get(self.size, 0)
+
+    @property
     def frame_bytes(self) -> int:
+        if self.packet_bytes:
+            return self.packet_bytes
         width, height = SIZES[self.size]
         return width * height * 3 // 2
 
@@ -80,6 +88,10 @@ def groups_of(suite: str, gpu: bool) -> Iterator[Group]:
     elif suite == "rings":
         # A CPU cannot verify each byte of that many frames.
         yield [Case("rings", "cudaring", consumers=4, reader="kernel" if gpu else "words")]
+    elif suite == "packets":
+        for size in PACKET_SIZES:
+            for measure in "latency", "rate":
+                yield _across(Case(measure, "", size), ("cudaring-packets", "shmsink"))
     elif suite in ("sizes", "consumers"):
         for reader in READERS:
             case = Case("latency", "", reader=reader)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from benchmarks.measures import KEPT_SLOTS
 from benchmarks.results import Results, Spread
-from benchmarks.suites import MEMORY, Case, rivals_in_rate
+from benchmarks.suites import MEMORY, PACKET_SIZES, Case, rivals_in_rate
 
 P50 = "latency_p50_us"
 
@@ -97,6 +97,13 @@ def _ratios(gpu: bool) -> Iterator[Ratio]:
         yield lower("CPU time a frame", "cpu_us", one, 2.5)
     large, small = (Case("cost", "cudaring", size) for size in ("8K", "720p"))
     yield Ratio("Cost of a frame: 8K / 720p", "cost_us", large, small, 1.1, at_most=True)
+    for size in PACKET_SIZES:
+        ours, theirs = Case("latency", "cudaring-packets", size), Case("latency", "shmsink", size)
+        yield Ratio(f"Latency p50 at {size} a packet: shmsink / ours", P50, theirs, ours, 1)
+        ours, theirs = (replace(case, measure="rate") for case in (ours, theirs))
+        yield Ratio(
+            f"Packets of {size} a second: ours / shmsink", "delivered_per_s", ours, theirs, 1
+        )
 
 
 #: What was measured, and whether that meets the target.

@@ -57,6 +57,14 @@ def test_the_batch_suite_runs_on_host_memory(bench: Bench, folder: Path) -> None
     assert "Time for each ring" in (folder / "batch.csv").read_text()
 
 
+def test_the_packet_suites_run(bench: Bench, folder: Path) -> None:
+    built.package()
+    assert "300 s of history" in bench("--suite packets history --size 200B --no-plots").succeeds()
+    trials = Results.load(folder / "results.csv").trials
+    assert {trial.case.transport for trial in trials} == {"cudaring-packets", "shmsink"}
+    assert all(trial.metrics["sent"] > 0 for trial in trials)
+
+
 def test_the_load_uses_the_cpu_until_it_is_told_to_end() -> None:
     def ticks(pid: int) -> int:
         return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11])

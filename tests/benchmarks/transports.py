@@ -81,6 +81,13 @@ TRANSPORTS = {
         ),
         replace(_OURS, name="cudaring-event", sink=f"{_OURS.sink} sync-mode=event"),
         replace(_OURS, name="cudaring-stream", sink=f"{_OURS.sink} sync-mode=stream"),
+        Transport(
+            "cudaring-packets",
+            "cudaringpacketsink name=end address={address} sync=false async=false",
+            "cudaringpacketsrc name=end address={address}",
+            ("GstCudaRingPacketSink", "GstCudaRingPacketSrc"),
+            lossless="delivery=lossless",
+        ),
         _NVCODEC,
         _IMPORT,
         # The one way for it to lose nothing, when it is unpaced.
@@ -109,7 +116,6 @@ TRANSPORTS = {
     )
 }
 
-ON_GPU = tuple(
-    name for name in TRANSPORTS if name not in ("shmsink", "unixfdsink", "nvcodec-lockstep")
-)
+_NOT_ON_GPU = "shmsink", "unixfdsink", "nvcodec-lockstep", "cudaring-packets"
+ON_GPU = tuple(name for name in TRANSPORTS if name not in _NOT_ON_GPU)
 ON_HOST = ("cudaring", "cudaring-busy-poll", "shmsink", "unixfdsink", "floor", "floor-spin")

@@ -18,9 +18,9 @@ class Worker {
     if (verb == "describe") return describe();
     if (verb == "usage") return usage();
     if (verb == "produce") {
-      sender_ = program_.make_sender(program_.context, fields);
+      sender_ = program_.make_sender(context_for(fields), fields);
     } else if (verb == "consume") {
-      receivers_.push_back(program_.make_receiver(program_.context, fields));
+      receivers_.push_back(program_.make_receiver(context_for(fields), fields));
     } else if (verb == "prime" && sender_) {
       sender_->prime();
     } else if (verb == "run" && sender_) {
@@ -46,6 +46,11 @@ class Worker {
   }
 
  private:
+  /// Packets are always in host memory.
+  [[nodiscard]] Context context_for(const Fields& fields) const {
+    return fields.number("packet_bytes") > 0 ? Context{} : program_.context;
+  }
+
   [[nodiscard]] std::string describe() const {
     if (!program_.context.handle) return program_.versions;
     const cuda::Scope scope(program_.context);
