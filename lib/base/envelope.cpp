@@ -36,7 +36,8 @@ std::vector<Record> read_records(Bytes bytes) {
 SerializedMeta read_serialized(Cursor record) {
   (void)record.take<uint32_t>();  // The total size.
   const Bytes name = record.take(record.take<uint32_t>());
-  (void)record.take<char>();  // The name's terminator.
+  (void)record.take<char>();     // The name's terminator.
+  (void)record.take<uint8_t>();  // The version of the body.
   return {as_text(name), record};
 }
 

@@ -35,9 +35,11 @@ void SlotPool::add(const std::shared_ptr<SlotRecord>& slot, int64_t now_ns) {
 
 SlotRecords SlotPool::remove_spare(int64_t now_ns) {
   SlotRecords removed;
-  uint32_t usable = 0;
+  // The last frame's slot is one of those that are kept, wherever it lies.
+  const SlotRecord* const last = last_frames_slot();
+  uint32_t usable = last && !is_useless(*last) ? 1 : 0;
   for (auto& slot : slots_) {
-    if (!slot) continue;
+    if (!slot || slot.get() == last) continue;
     const bool useless = is_useless(*slot);
     const bool spare = usable >= always_kept && now_ns - slot->last_lent_ns >= spare_time.count();
     if ((useless || spare) && is_free(*slot)) {
@@ -50,8 +52,9 @@ SlotRecords SlotPool::remove_spare(int64_t now_ns) {
 }
 
 bool SlotPool::may_have_spare() const {
-  return count() > always_kept ||
-         std::ranges::any_of(slots_, [&](const auto& slot) { return slot && is_useless(*slot); });
+  return count() > always_kept || std::ranges::any_of(slots_, [&](const auto& slot) {
+           return slot && slot.get() != last_frames_slot() && is_useless(*slot);
+         });
 }
 
 SlotRecords SlotPool::remove_all() {
@@ -75,6 +78,11 @@ uint64_t SlotPool::bytes() const {
   uint64_t total = 0;
   for (const auto& slot : slots_) total += slot ? slot->size : 0;
   return total;
+}
+
+const SlotRecord* SlotPool::last_frames_slot() const {
+  const auto& last = ledger_.last();
+  return last ? slots_[last->slot].get() : nullptr;
 }
 
 bool SlotPool::is_useless(const SlotRecord& slot) const {

@@ -65,6 +65,7 @@ class SlotPool {
   [[nodiscard]] uint64_t bytes() const;
 
  private:
+  [[nodiscard]] const SlotRecord* last_frames_slot() const;
   [[nodiscard]] bool is_useless(const SlotRecord& slot) const;
   [[nodiscard]] bool is_free(const SlotRecord& slot) const;
 

@@ -37,6 +37,7 @@ ELEMENT_TEST(host_packets_arrive_with_their_times_flags_and_tags) {
   producer.finish();
 
   const Pipeline consumer(packet_consumer(ring));
+  consumer.wait_for(GST_MESSAGE_TAG, "door");
   const std::vector<Ref<GstSample>> samples = consumer.pull_all();
   EXPECT_EQ(samples.size(), 5);
   for (uint64_t number = 3; const Ref<GstSample>& sample : samples) {
@@ -50,7 +51,6 @@ ELEMENT_TEST(host_packets_arrive_with_their_times_flags_and_tags) {
                   (number == 3 ? GST_BUFFER_FLAG_DISCONT : 0));
     ++number;
   }
-  consumer.wait_for(GST_MESSAGE_TAG, "door");
 }
 
 ELEMENT_TEST(host_a_packet_source_resumes_at_a_keyframe_after_a_flush) {

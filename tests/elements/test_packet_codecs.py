@@ -3,7 +3,7 @@
 import array
 import signal
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
@@ -37,10 +37,8 @@ CODECS = {
     "h264 avc": h26x(X264, 264, "avc"),
     "h264 byte-stream": h26x(X264, 264, "byte-stream", parser="config-interval=-1"),
     "h264 sets once": h26x(X264, 264, "byte-stream"),
-    # One h264parse cannot read another's NAL units if an SEI comes ahead of the parameter sets.
-    "h264 slices": h26x(
-        X264 + ":slices=3 -bsf:v filter_units=remove_types=6", 264, "byte-stream", "nal"
-    ),
+    # ffmpeg parses these itself. h264parse flags DISCONT within a picture, which misleads another.
+    "h264 slices": replace(h26x(X264 + ":slices=3", 264, "byte-stream", "nal"), to_file="queue"),
     "h265 hvc1": h26x(X265 + ":open-gop=0", 265, "hvc1"),
     "h265 open GOP, sets once": h26x(X265 + ":open-gop=1", 265, "byte-stream"),
     "vp9": Codec(f"{PICTURE} -c:v libvpx-vp9 -deadline realtime"),
@@ -124,7 +122,7 @@ def test_a_late_join_and_a_rewind_decode(rig):
     assert 5.8 < rig.seconds_recorded() < 6.5
     if rig.codec.to_file != SOUND_FILE:  # matroskamux garbles a file whose length is 0.
         rig.recorder("").succeeds()
-        assert 0 < rig.seconds_recorded() < 0.5
+        assert 0 < rig.seconds_recorded() < 0.9  # A cluster of Matroska has two GOPs.
 
 
 @codecs()

@@ -37,6 +37,7 @@ TOGETHER = ["Decode once for many consumers", "Record losslessly", "Reach anothe
 EVENT = "Save the seconds around an event"
 MOSAIC = "Show several rings as a mosaic"
 BRIDGE = "Bridge from nvcodec's sink"
+EXAMPLE = "From a camera to a model and a recording"  # In tests/install/test_examples.py.
 
 
 def recipes():
@@ -54,7 +55,7 @@ def lines_of(headings, folder, changes):
 
 
 def test_each_recipe_has_a_test():
-    assert set(recipes()) == {*TOGETHER, EVENT, MOSAIC, BRIDGE}
+    assert set(recipes()) == {*TOGETHER, EVENT, MOSAIC, BRIDGE, EXAMPLE}
 
 
 @each_memory

@@ -229,8 +229,8 @@ def test_a_ring_that_refuses_is_reported_once_and_tried_again(cameras, folder, c
         batcher = cameras.batcher(folder)
         assert batcher.receive(2.5) is None
         assert cameras.states() == {"a": "unusable", "b": "unusable"}
-    first, second = warnings_in(caplog)
-    assert "Out of slots" in first and "Another program" in second
+    first, second = sorted(warnings_in(caplog))
+    assert "Another program" in first and "Out of slots" in second
     cameras.producers["a"].close()
     cameras.add("a")
     cameras.wait_for(a="live", b="absent")

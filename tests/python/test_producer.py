@@ -114,7 +114,7 @@ def test_slots_are_reused_and_hoarding_them_is_an_error(address):
     with cudaring.Producer(address, memory="host", max_slots=16) as producer:
         for _ in range(50):
             producer.publish(producer.acquire("RGB", 4, 4))
-        assert producer.stats().slots == 1
+        assert producer.stats().slots == 2  # One has the last frame.
         with pytest.raises(cudaring.OutOfResourcesError, match="still referenced"):
             [np.from_dlpack(producer.acquire("RGB", 4, 4)) for _ in range(16)]
 

@@ -119,7 +119,7 @@ def test_a_batcher_passes_over_the_tensors_and_packets_in_its_folder(folder, pro
     with (
         cudaring.Producer(folder / "tensors", memory="host") as tensors,
         cudaring.PacketProducer(folder / "packets"),
-        cudaring.Batcher(folder, size=(8, 8), device="host") as batcher,
+        cudaring.Batcher(folder, size=(8, 8), device="cpu") as batcher,
     ):
         for _ in range(600):
             tensors.publish_tensor(np.zeros(3))
