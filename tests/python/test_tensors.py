@@ -127,6 +127,6 @@ def test_a_batcher_passes_over_the_tensors_and_packets_in_its_folder(folder, pro
             if (batch := batcher.receive(0.1)) is not None:
                 assert batch.addresses == (address,)
                 batch.release()
-                if [ring.address for ring in batcher.stats()] == [address]:
+                if list(batcher.stats()) == [address]:
                     return
         pytest.fail(str(batcher.stats()))
