@@ -4,6 +4,7 @@
 #include <gst/video/video.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 
@@ -136,14 +137,20 @@ Region detected_region(GstAnalyticsMtd& part) {
   return region;
 }
 
-/// Calls `visit(from, to)` for each pair of parts that are related.
+/// Calls `visit(from, to)` for each pair of related parts of the kinds that cross a ring.
 template <class Visit>
 void for_each_relation(GstAnalyticsRelationMeta* meta, Visit visit) {
+  // GStreamer 1.24 logs a critical error if it is asked for related parts of any type.
+  const std::array types = {gst_analytics_od_mtd_get_mtd_type(),
+                            gst_analytics_cls_mtd_get_mtd_type(),
+                            gst_analytics_tracking_mtd_get_mtd_type()};
   for (GstAnalyticsMtd& from : parts_of(meta, GST_ANALYTICS_MTD_TYPE_ANY)) {
-    GstAnalyticsMtd to;
-    for (gpointer state = nullptr; gst_analytics_relation_meta_get_direct_related(
-             meta, from.id, GST_ANALYTICS_REL_TYPE_ANY, GST_ANALYTICS_MTD_TYPE_ANY, &state, &to);) {
-      visit(from, to);
+    for (const GstAnalyticsMtdType type : types) {
+      GstAnalyticsMtd to;
+      for (gpointer state = nullptr; gst_analytics_relation_meta_get_direct_related(
+               meta, from.id, GST_ANALYTICS_REL_TYPE_ANY, type, &state, &to);) {
+        visit(from, to);
+      }
     }
   }
 }
