@@ -205,7 +205,8 @@ def test_an_event_is_detected_cropped_viewed_and_recorded(spawn, folder, memory)
         folder / "clip.mp4",
         f"-f lavfi -i color=size=640x360:duration={length} -f lavfi -i color=white:size=80x60 "
         f"-f lavfi -i sine=duration={length} -pix_fmt yuv420p -g 10 -preset superfast "
-        f"-filter_complex \"overlay=x='80*mod(round(t*25),7)':y=100:shortest=1:enable='gte(t,{event})'\"",
+        "-filter_complex "
+        f"\"overlay=x='80*mod(round(t*25),7)':y=100:shortest=1:enable='gte(t,{event})'\"",
     )
     env = built.python_environment() | (built.no_gpu(folder) if memory == "host" else {})
     output = spawn([EXAMPLES / "events/run.sh", clip, folder, around], env).succeeds(timeout=200)

@@ -10,7 +10,8 @@ from support.peers.mocks import MockConsumer, hello
 
 cudaring = built.package()
 
-DTYPES = "bool int8 uint16 int32 uint64 float16 float32 float64 complex64 complex128".split()
+DTYPES = ["bool", "int8", "uint16", "int32", "uint64"]
+DTYPES += ["float16", "float32", "float64", "complex64", "complex128"]
 SHAPES = [(), (0, 6), (5,), (3, 1, 7), (1, 2, 1, 2, 1, 2, 1, 3), (700, 1001)]
 
 

@@ -144,7 +144,7 @@ class _Exporter:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of `from_dlpack`. A plane's is (rows, columns), and then any interleaved channels."""
+        """That of `from_dlpack`. A plane's is (rows, columns), then any interleaved channels."""
         return self._geometry().shape
 
     @property

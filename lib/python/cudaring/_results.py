@@ -28,7 +28,7 @@ class Carrier:
 
     @property
     def regions(self) -> list[Region]:
-        """Those that were published, as such or as GStreamer's regions of interest or detections."""
+        """Those published as such, or as GStreamer's regions of interest or detections."""
         return [Region(*fields) for fields in _native.regions_in(self._carried)]
 
     @property

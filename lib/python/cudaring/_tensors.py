@@ -1,4 +1,4 @@
-"""Reads a framework's tensors for a producer to copy: as the planes of a picture, or as they are."""
+"""Reads a framework's tensors for a producer to copy: as a picture's planes, or as they are."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -196,7 +196,8 @@ def _guess_format(arrays: list[_Array]) -> str:
         return format
     raise InvalidArgumentError(
         f"No pixel format is implied by a {dtype} tensor of shape {shape}. Convert it to uint8 of "
-        "shape (H, W), (H, W, 3), (H, W, 4) or (3, H, W), or name its format. publish_tensor takes any tensor"
+        "shape (H, W), (H, W, 3), (H, W, 4) or (3, H, W), or name its format. "
+        "publish_tensor takes any tensor"
     )
 
 
