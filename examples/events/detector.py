@@ -50,7 +50,7 @@ def main() -> None:
         found.wait_for_consumers(options.consumers)
         with cudaring.Batcher([options.camera], (SIZE, SIZE), channels="GRAY", fill=0) as cameras:
             # A batcher waits out a camera's absence for ever. This example ends with its clip.
-            while (ring := cameras.stats()[0]).state != "absent" or ring.delivered == 0:
+            while (ring := cameras.stats()[options.camera]).state != "absent" or not ring.delivered:
                 if (batch := cameras.receive(timeout=0.5)) is not None:
                     with batch:
                         detect(batch, found)

@@ -128,7 +128,7 @@ class Batch:
         max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
-    ) -> object:
+    ) -> Any:
         tensor = _unless_released(self._tensor)
         handle, owner = _streams.DEFAULT if self._device < 0 else _streams.named(stream)
         to_host = dl_device is not None and is_export_to_host(self._device, dl_device, copy)

@@ -164,7 +164,7 @@ class _Exporter:
         max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
-    ) -> object:
+    ) -> Any:
         source = self._source
         # The usual case has a short way: a frame, as it is, on the default stream.
         if (
