@@ -4,9 +4,10 @@
 namespace cudaring::test {
 namespace {
 
-std::string recorder(const Ring& ring, const std::string& options) {
-  return ring.source(options) + " ! videoconvert ! x264enc speed-preset=superfast ! mp4mux ! " +
-         "filesink location=" + ring.folder / "out.mp4";
+std::string recorder(const Ring& ring, const std::string& options,
+                     const std::string& encoding = "") {
+  return ring.source(options) + " ! videoconvert ! x264enc speed-preset=superfast " + encoding +
+         " ! mp4mux ! filesink location=" + ring.folder / "out.mp4";
 }
 
 /// The file has that many frames, evenly spaced, and each decodes.
@@ -40,7 +41,9 @@ ELEMENT_TEST(h264_frames_with_no_timestamps_are_all_recorded) {
                                    {"continuous", "50/1"},
                                    {"continuous", "0/1"}}) {
     const Ring ring;
-    const Pipeline consumer(recorder(ring, std::string("timestamp-mode=") + mode));
+    // With B-frames at an uneven rate, mp4mux can end the track ahead of its last picture.
+    const Pipeline consumer(
+        recorder(ring, std::string("timestamp-mode=") + mode, "option-string=bframes=0"));
     const Pipeline producer(
         ring.from_app("", std::string("format=NV12,width=64,height=48,framerate=") + rate));
     for (int number = 0; number < 20; ++number) {

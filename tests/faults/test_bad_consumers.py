@@ -40,7 +40,7 @@ def test_a_later_releases_versions_features_tags_and_messages_are_skipped(ring, 
     producer = ring.producer()
     mock = keep(MockConsumer(ring.address))
     welcome = mock.join({2: 7, 3: 2**64 - 1, 99: b"new"})
-    assert (welcome.number(1), welcome.number(2)) == (1, 1)  # The one feature that there is.
+    assert (welcome.number(1), welcome.number(2)) == (1, 0b111)  # The features that there are.
     mock.send(wire.encode(Type.FROM_THE_FUTURE, {1: 1}))
     mock.send(wire.encode(Type.GOODBYE, {99: 1}))
     assert "it left" in producer.expect("disconnected").message

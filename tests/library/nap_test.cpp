@@ -149,10 +149,14 @@ TEST_CASE("lending a slot alerts a napper only after a quick write and a pause")
   CHECK(!alerts_after(1ms, 1ms));
   CHECK(eventually([&] { return alerts_after(0ms, 1ms); }));
   CHECK(!lending_alerts());  // The last slot was not published.
-  CHECK(eventually([&] {
-    const Deadline write_turns_slow(200us);
-    return !alerts_after(0ms, 0ms) && !write_turns_slow.passed();
-  }));
+}
+
+TEST_CASE("no alert is due for a frame that follows the last with no pause") {
+  for (const int64_t pause_ns : {100'000, 300'000}) {
+    producer::EarlyWakeup wakeup;
+    wakeup.note_offer(0, 1000);
+    CHECK(wakeup.is_due(1000 + pause_ns) == (pause_ns > 200'000));
+  }
 }
 
 }  // namespace
