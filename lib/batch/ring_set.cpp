@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/fail.hpp"
+#include "base/survey.hpp"
 #include "os/address.hpp"
 #include "ring/options.hpp"
 
@@ -66,12 +67,8 @@ std::unique_ptr<FollowedRing> RingSet::follow(const std::string& address, int64_
 std::vector<std::string> RingSet::list_sockets(std::error_code& error) const {
   std::error_code vanished;
   if (fs::is_socket(start_folder_ / folder_, vanished)) return {folder_};
-  std::vector<std::string> addresses;
-  for (fs::directory_iterator entry(start_folder_ / folder_, error), end; entry != end;
-       entry.increment(error)) {
-    if (entry->is_socket(vanished)) addresses.push_back(folder_ / entry->path().filename());
-  }
-  std::ranges::sort(addresses);
+  std::vector<std::string> addresses = sockets_in(start_folder_ / folder_, error);
+  for (std::string& name : addresses) name = fs::path(folder_) / name;
   return addresses;
 }
 

@@ -240,6 +240,14 @@ cudaring_status cudaring_producer_abort(cudaring_producer* producer, const char*
   return guarded([&] { required(producer, "producer").producer.abort(reason ? reason : ""); });
 }
 
+cudaring_status cudaring_producer_report_source(cudaring_producer* producer, const char* state,
+                                                const char* error) {
+  return guarded([&] {
+    required(producer, "producer")
+        .producer.report_source(&required(state, "state"), error ? error : "");
+  });
+}
+
 void cudaring_producer_set_interrupted(cudaring_producer* producer, int interrupted) {
   guarded([&] { set_interrupted(required(producer, "producer").producer, interrupted); });
 }

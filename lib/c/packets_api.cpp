@@ -161,6 +161,13 @@ cudaring_status cudaring_packet_producer_abort(cudaring_packet_producer* produce
   return guarded([&] { required(producer, "producer").abort(reason ? reason : ""); });
 }
 
+cudaring_status cudaring_packet_producer_report_source(cudaring_packet_producer* producer,
+                                                       const char* state, const char* error) {
+  return guarded([&] {
+    required(producer, "producer").report_source(&required(state, "state"), error ? error : "");
+  });
+}
+
 void cudaring_packet_producer_set_interrupted(cudaring_packet_producer* producer, int interrupted) {
   guarded([&] { set_interrupted(required(producer, "producer"), interrupted); });
 }

@@ -42,7 +42,8 @@ bool Peer::send_segments(const Segments& segments, Position reach, Urgency urgen
   return true;
 }
 
-ring::PeerReport Peer::report(uint64_t last_sequence) const {
+ring::PeerReport Peer::report(uint64_t last_sequence) {
+  note_activity();
   const uint64_t sequence = std::min(page().sequence.load(), last_sequence);
   const uint64_t lag = leaving ? 0 : std::min<uint64_t>(last_sequence - sequence, UINT32_MAX);
   ring::PeerReport report{{.name = name,
@@ -51,6 +52,8 @@ ring::PeerReport Peer::report(uint64_t last_sequence) const {
                            .dropped = page().dropped,
                            .lag = static_cast<uint32_t>(lag)}};
   report.leaving = leaving;
+  report.id = id;
+  report.idle_ns = activity.idle_ns();
   return report;
 }
 

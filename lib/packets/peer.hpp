@@ -19,8 +19,10 @@ class Peer : public control::Peer {
  public:
   using Urgency = control::DescriptorSender::Urgency;
 
-  Peer(std::string given_name, control::ProducerDoorbell its_doorbell, Delivery delivery)
-      : control::Peer(std::move(given_name), std::move(its_doorbell)), delivery_(delivery) {}
+  Peer(uint64_t its_id, std::string given_name, control::ProducerDoorbell its_doorbell,
+       Delivery delivery)
+      : control::Peer(its_id, std::move(given_name), std::move(its_doorbell)),
+        delivery_(delivery) {}
 
   /// Call it before the consumer gets its page.
   void start_at(const History::Place& start);
@@ -39,7 +41,9 @@ class Peer : public control::Peer {
   /// DescriptorSender::check_last_send() does.
   bool send_segments(const Segments& segments, Position reach, Urgency urgency);
 
-  [[nodiscard]] ring::PeerReport report(uint64_t last_sequence) const;
+  void note_activity() { activity.note(page().delivered.load(std::memory_order_relaxed)); }
+
+  [[nodiscard]] ring::PeerReport report(uint64_t last_sequence);
 
   bool leaving = false;
   std::string fault;  ///< Why it is about to be thrown out.

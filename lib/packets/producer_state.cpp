@@ -22,10 +22,8 @@ ProducerState::ProducerState(PacketProducerOptions options)
 
 ring::RingReport ProducerState::stats() const {
   const Lock lock(mutex_);
-  ring::RingReport report{{.stream_id = stream_id(),
-                           .format = printable(media_type_),
-                           .frames = history_.last_sequence(),
-                           .paced_ns = paced_ns()}};
+  ring::RingReport report{{.format = printable(media_type_), .frames = history_.last_sequence()}};
+  add_own_stats(report);
   if (report.frames > 0) report.last_frame_age_ns = now_ns() - history_.last_added_ns();
   for (const auto& segment : segments_) report.bytes += segment->memory.resident_bytes();
   report.ring_bytes = ring_.resident_bytes() + (peers_.size() * os::page_size());
@@ -96,6 +94,7 @@ void ProducerState::commit(LogWriter::Written written, Kind kind, const FrameInf
   probe::step("producer.packet-published");
   for (const auto& peer : peers_) {
     if (peer->gets_packets()) peer->doorbell.wake_consumer();
+    peer->note_activity();
   }
 
   if (const std::string_view type = media_type_of(info.caps).substr(0, limits::name_bytes);
@@ -158,7 +157,8 @@ void ProducerState::answer_hello(os::Socket& socket, const ring::Hello& hello, u
   }
   control::check_hello(hello, ring::Role::packet_consumer, options_.allow_lossless);
   control::Invitation invitation(sizeof(Page));
-  auto peer = std::make_shared<Peer>(hello.name, invitation.take_doorbell(), hello.terms.delivery);
+  auto peer = std::make_shared<Peer>(new_peer_id(), hello.name, invitation.take_doorbell(),
+                                     hello.terms.delivery);
 
   const Lock lock(mutex_);
   check_limit("the number of consumers", peers_.size() + 1, limits::consumers, "consumers");

@@ -35,7 +35,8 @@ void admit(ProducerState& state, os::Socket& socket, const ring::Hello& hello, u
   control::check_hello(hello, ring::Role::consumer, state.options().allow_lossless);
   check_terms(hello.terms);
   control::Invitation invitation(ring::Page::size(hello.terms.cell_count()));
-  const auto peer = std::make_shared<Peer>(hello.name, invitation.take_doorbell());
+  const auto peer =
+      std::make_shared<Peer>(state.new_peer_id(), hello.name, invitation.take_doorbell());
   peer->signaller = state.backend().signaller();
   if (peer->signaller) peer->timeline = peer->signaller->attach(peer->doorbell.page());
 

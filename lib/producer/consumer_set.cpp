@@ -44,11 +44,15 @@ std::vector<ring::PeerReport> ConsumerSet::reports() const {
   std::vector<ring::PeerReport> reports;
   for (const auto& peer : peers_) {
     const ring::Ledger::Account& account = *peer->account_;
+    const bool skips = account.terms.delivery == Delivery::latest;
     reports.push_back({{peer->name, account.terms.delivery, account.delivered, account.dropped,
                         account.held, account.queued},
                        account.terms.max_held,
                        account.terms.queue_length(),
-                       account.leaving});
+                       account.leaving,
+                       peer->id,
+                       peer->activity.idle_ns(),
+                       skips ? account.dropped - account.left_out : 0});
   }
   return reports;
 }
@@ -108,6 +112,7 @@ void ConsumerSet::with_account(Peer& peer, Update update) {
   if (!peer.account_ || is_faulty(peer)) return;
   try {
     update(*peer.account_);
+    peer.activity.note(peer.account_->delivered);
   } catch (const Error& error) {
     mark_faulty(peer, error);
   }

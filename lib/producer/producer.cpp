@@ -220,6 +220,10 @@ void Producer::abort(std::string_view reason) noexcept {
   never_throw([&] { impl_->stop(false, reason); });
 }
 
+void Producer::report_source(std::string_view state, std::string_view error) {
+  impl_->original().state->report_source(state, error);
+}
+
 uint32_t Producer::num_consumers() const {
   return impl_->original().state->num_consumers();
 }

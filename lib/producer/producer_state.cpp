@@ -51,7 +51,7 @@ ring::RingReport ProducerState::stats() {
   consumers_.collect();
   const int64_t now = now_ns();
   ring::RingReport result = counters_;
-  result.stream_id = stream_id();
+  add_own_stats(result);
   result.memory = backend_.memory();
   result.sync_mode = options_.sync_mode;
   result.format = entries_.layout().format;
@@ -60,7 +60,6 @@ ring::RingReport ProducerState::stats() {
   result.slots = pool_.count();
   result.bytes = pool_.bytes();
   if (last_frame_ns_ != no_time) result.last_frame_age_ns = now - last_frame_ns_;
-  result.paced_ns = paced_ns();
   result.max_slots = options_.max_slots;
   result.reserved_slots = ledger_.promised() + ring::writer_share;
   result.ring_bytes = ring_.resident_bytes();

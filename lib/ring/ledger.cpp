@@ -165,6 +165,7 @@ void Ledger::drop_backlog_through(Account& account, uint64_t sequence) {
 
 void Ledger::skip(Account& account, uint64_t sequence) {
   ++account.dropped;
+  ++account.left_out;
   account.page.header->last_withheld = sequence;
 }
 

@@ -26,6 +26,7 @@ class Ledger {
     uint32_t held = 0;
     uint64_t delivered = 0;
     uint64_t dropped = 0;
+    uint64_t left_out = 0;  ///< Those of `dropped` that the producer published to nobody.
 
     [[nodiscard]] bool has_room() const { return queued < terms.queue_length(); }
   };

@@ -22,6 +22,9 @@ struct PeerReport : PeerStats {
   uint32_t max_held = 0;
   uint32_t queue_length = 0;
   bool leaving = false;  ///< It takes no more frames, and has room only for those that it holds.
+  uint64_t id = 0;       ///< Counts this producer's consumers from 1, so names need not differ.
+  int64_t idle_ns = no_time;  ///< Since it last took a frame, or else since it joined.
+  uint64_t skipped = 0;       ///< Those of `dropped` that Delivery::latest passed over on purpose.
 };
 
 /// ProducerStats, and the statistics that it lacks. `peers` stands in for its `consumers`.
@@ -39,6 +42,11 @@ struct RingReport : ProducerStats {
   uint64_t keyframes = 0;  ///< In the history.
   uint64_t overflows = 0;  ///< How often `max_bytes` has cut the history short.
   uint32_t segments = 0;
+
+  // From Producer::report_source().
+  std::string source_state;
+  std::string source_error;  ///< The last one, which stays when the source recovers.
+  uint64_t source_errors = 0;
 };
 
 // A tag or a name that has been released keeps its meaning for ever.
@@ -53,6 +61,9 @@ void fields(auto& field, PeerReport& peer) {
   field(7, "max_held", peer.max_held);
   field(8, "queue_length", peer.queue_length);
   field(9, "leaving", peer.leaving);
+  field(10, "id", peer.id);
+  field(11, "idle_ns", peer.idle_ns);
+  field(12, "skipped", peer.skipped);
 }
 
 void fields(auto& field, RingReport& ring) {
@@ -81,6 +92,9 @@ void fields(auto& field, RingReport& ring) {
   field(23, "keyframes", ring.keyframes);
   field(24, "overflows", ring.overflows);
   field(25, "segments", ring.segments);
+  field(26, "source_state", ring.source_state);
+  field(27, "source_error", ring.source_error);
+  field(28, "source_errors", ring.source_errors);
 }
 
 /// A consumer's stats do not cross the wire, so they have no tags.

@@ -7,7 +7,6 @@ import re
 import shutil
 import signal
 import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -16,34 +15,6 @@ from support import built, machine
 from support.processes import wait_until
 
 PICTURE = np.zeros((6, 8, 3), np.uint8)
-
-
-@pytest.fixture
-def command(spawn):
-    program = built.program("tools/cudaring/cudaring")
-    return lambda *words, **env: spawn([program, *words], machine.environment() | env)
-
-
-@pytest.fixture
-def producer(address):
-    with built.package().Producer(address, memory="host") as result:
-        yield result
-
-
-@pytest.fixture
-def ticking(address, spawn):
-    """A producer in another process, at 50 frames a second."""
-    source = f"""if True:
-        import cudaring, itertools, time
-        ring, start = cudaring.Producer({address!r}, memory="host"), time.monotonic()
-        for count in itertools.count(1):
-            ring.publish(ring.acquire("NV12", 64, 48))
-            print("published")
-            time.sleep(max(0, start + count / 50 - time.monotonic()))
-    """
-    child = spawn([sys.executable, "-c", source], built.python_environment())
-    child.wait_for("published")
-    return child
 
 
 def rings(line):
@@ -62,9 +33,10 @@ def test_top_shows_the_ring_and_each_consumer(command, producer, address):
             )
             stats = producer.stats()
 
+    assert 0 <= ring["consumers"][0].pop("idle_ns") < 60e9
     assert ring["consumers"] == [
         dict(name="viewer", delivery="drop-oldest", delivered=1, dropped=3, held=1, lag=1)
-        | dict(max_held=4, queue_length=2, leaving=False)
+        | dict(max_held=4, queue_length=2, leaving=False, id=1, skipped=0)
     ]
     assert set(ring) == set(vars(stats)) | {"address", "rate"}
     for field in set(vars(stats)) - {"consumers", "last_frame_age_ns"}:
@@ -145,7 +117,13 @@ def test_check_fails_on_a_frozen_producer(command, ticking, address):
         ("top a --max-age 1", "not expected: --max-age"),
         ("top a --fast", "not expected: --fast"),
         ("top -xy a", "not expected: -xy"),
-        ("check a b", "ADDRESS"),
+        ("check a b", "not expected: b"),
+        ("check a --max-idle 1", "--max-idle requires --consumer"),
+        ("metrics a --listen 9464", "needs a host and a port"),
+        ("metrics a --listen :9464", "needs a host and a port"),
+        ("metrics a --listen 127.0.0.1:70000", "needs a host and a port"),
+        ("record a b --before -1", "seconds from 0 up, not -1"),
+        ("serve --history 5 a=b", "--history requires --dir"),
         ("check a --max-age", "--max-age"),
         ("check a --max-age 5s", "--max-age = 5s"),
         ("check a --max-age nan", "seconds above 0, not nan"),

@@ -125,7 +125,7 @@ TEST_CASE("lending a slot alerts a napper only after a quick write and a pause")
   if (std::thread::hardware_concurrency() < 2) skip("an alert needs a second core");
   producer::ProducerState state({.memory = Memory::host});
   producer::Publisher publisher(state);
-  const auto peer = std::make_shared<producer::Peer>("napper", make_doorbell());
+  const auto peer = std::make_shared<producer::Peer>(1, "napper", make_doorbell());
   state.admit(peer, {.terms = {.delivery = Delivery::latest, .max_held = 1}},
               [](auto /*start*/) { return 1; });
 

@@ -331,6 +331,13 @@ cudaring_status cudaring_producer_finish(cudaring_producer* producer, int64_t ti
  * @return CUDARING_OK. */
 cudaring_status cudaring_producer_abort(cudaring_producer* producer, const char* reason);
 
+/** Says in the stats how the source of the frames fares, such as a camera.
+ * @param state A word of up to 64 bytes. "live" means that all is well.
+ * @param error Is counted and replaces the last, unless it is NULL or empty.
+ * @retval CUDARING_OK, CUDARING_ERROR_LIMIT */
+cudaring_status cudaring_producer_report_source(cudaring_producer* producer, const char* state,
+                                                const char* error);
+
 /** From any thread: while `interrupted` is not 0, waits return CUDARING_INTERRUPTED. */
 void cudaring_producer_set_interrupted(cudaring_producer* producer, int interrupted);
 

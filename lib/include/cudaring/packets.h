@@ -127,6 +127,8 @@ cudaring_status cudaring_packet_producer_finish(cudaring_packet_producer* produc
                                                 int64_t timeout_ns);
 cudaring_status cudaring_packet_producer_abort(cudaring_packet_producer* producer,
                                                const char* reason);
+cudaring_status cudaring_packet_producer_report_source(cudaring_packet_producer* producer,
+                                                       const char* state, const char* error);
 void cudaring_packet_producer_set_interrupted(cudaring_packet_producer* producer, int interrupted);
 
 #pragma GCC visibility pop

@@ -62,6 +62,7 @@ class CUDARING_API PacketProducer {
   void resume();
   void close() noexcept;
   void abort(std::string_view reason = {}) noexcept;
+  void report_source(std::string_view state, std::string_view error = {});
 
   [[nodiscard]] uint32_t num_consumers() const;
   /// `frames` counts packets, `format` is the media type, and `bytes` is the ring's memory.

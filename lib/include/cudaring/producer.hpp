@@ -240,6 +240,13 @@ class CUDARING_API Producer {
   /// The same, and tells them why. Only the first 3000 bytes of `reason` are sent.
   void abort(std::string_view reason) noexcept;
 
+  /// Says in the stats how the source of the frames fares, such as a camera.
+  /// @param state A word of up to 64 bytes. "live" means that all is well.
+  /// @param error Unless it is empty, it is counted and replaces the last. Its first 1000 bytes are
+  ///     kept.
+  /// @throws Error ErrorCode::limit if `state` is too long.
+  void report_source(std::string_view state, std::string_view error = {});
+
   /// How many consumers get new frames. One that has left and still holds frames does not count.
   [[nodiscard]] uint32_t num_consumers() const;
   /// Whether one of those is of release 0.1, and so reads only the metadata records of that

@@ -40,6 +40,9 @@ class PeerStats:
         held: Frames that it has taken and not released, at most `max_held`.
         lag: Frames queued for it, at most `queue_length`.
         leaving: It takes no more frames, but has not hung up yet.
+        id: Counts this producer's consumers from 1, and so tells those of one name apart.
+        idle_ns: Since it last took a frame, or else since it joined.
+        skipped: Those of `dropped` that `delivery="latest"` passed over on purpose.
     """
 
     name: str
@@ -51,6 +54,9 @@ class PeerStats:
     max_held: int = field(default=0, compare=False)
     queue_length: int = field(default=0, compare=False)
     leaving: bool = field(default=False, compare=False)
+    id: int = field(default=0, compare=False)
+    idle_ns: int | None = field(default=None, compare=False)
+    skipped: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,8 @@ class ProducerStats:
             media type, and `bytes` is the memory of the `segments`.
         history_ns, history_bytes, keyframes: What a ring of packets has to rewind into.
         overflows: How often `max_bytes` has cut that short.
+        source_state, source_error, source_errors: What `report_source` was last told, and how
+            many errors.
     """
 
     stream_id: int
@@ -98,6 +106,9 @@ class ProducerStats:
     keyframes: int = field(default=0, compare=False)
     overflows: int = field(default=0, compare=False)
     segments: int = field(default=0, compare=False)
+    source_state: str = field(default="", compare=False)
+    source_error: str = field(default="", compare=False)
+    source_errors: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)

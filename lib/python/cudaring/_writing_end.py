@@ -66,6 +66,15 @@ class WritingEnd:
         """The ring's counters, and those of each consumer."""
         return producer_stats(self._core.stats())
 
+    def report_source(self, state: str, error: str = "") -> None:
+        """Says in the stats how the source of the frames fares, such as a camera.
+
+        Args:
+            state: A word of up to 64 bytes. "live" means that all is well.
+            error: Unless it is empty, it is counted and replaces the last.
+        """
+        self._core.report_source(_encodable("state", state), _encodable("error", error))
+
     def close(self) -> None:
         """Frees the address without waiting for consumers, which drain and then see the end."""
         self._core.close()
@@ -74,7 +83,7 @@ class WritingEnd:
 
     def abort(self, reason: str = "") -> None:
         """Like `close`, but consumers see a lost producer, with that reason, and not an end."""
-        self._core.abort(text("reason", reason).encode(errors="backslashreplace").decode())
+        self._core.abort(_encodable("reason", reason))
         self.close()
 
     def __enter__(self) -> Self:
@@ -84,6 +93,10 @@ class WritingEnd:
         if error is not None and _is_failure(error):
             self.abort("".join(format_exception_only(error)).strip())
         self.close()
+
+
+def _encodable(name: str, value: str) -> str:
+    return text(name, value).encode(errors="backslashreplace").decode()
 
 
 def _is_failure(error: BaseException) -> bool:

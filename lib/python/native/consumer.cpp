@@ -7,7 +7,7 @@ namespace {
 using NativeConsumer = ReadingEnd<Consumer, ConsumerOptions>;
 
 /// A NativeFrame, or the Status that says why there is none.
-nb::object next(NativeConsumer& self, int64_t timeout_ns) {
+nb::object next_frame(NativeConsumer& self, int64_t timeout_ns) {
   Frame frame;
   Status status{};
   {
@@ -23,7 +23,7 @@ nb::object next(NativeConsumer& self, int64_t timeout_ns) {
 
 void bind_consumer(nb::module_& module) {
   NativeConsumer::bind(module, "NativeConsumer")
-      .def("next", next)
+      .def("next", next_frame)
       .def("referenced", [](const NativeConsumer& self) { return self.consumer->referenced(); });
 }
 

@@ -77,6 +77,10 @@ struct WritingEnd {
       return static_cast<int>(self.producer->finish(Timeout(timeout_ns)));
     };
     const auto abort = [](WritingEnd& self, const std::string& why) { self.producer->abort(why); };
+    const auto report_source = [](WritingEnd& self, const std::string& state,
+                                  const std::string& error) {
+      self.producer->report_source(state, error);
+    };
     const auto stats = [](const WritingEnd& self) {
       return stats_from([&] { return self.producer->all_stats(); });
     };
@@ -86,6 +90,7 @@ struct WritingEnd {
         .def("messages", [](WritingEnd& self) { return self.inbox->take(); })
         .def("stats", stats)
         .def("wait_for_consumers", wait_for_consumers, Unlocked())
+        .def("report_source", report_source, Unlocked())
         .def("finish", finish, Unlocked())
         .def(
             "close", [](WritingEnd& self) { self.producer->close(); }, Unlocked())

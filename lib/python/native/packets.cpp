@@ -8,7 +8,7 @@ using NativePacketConsumer = ReadingEnd<PacketConsumer, PacketConsumerOptions>;
 using NativePacketProducer = WritingEnd<PacketProducer, PacketProducerOptions>;
 
 /// The fields of a Packet in their order, or the Status that says why there is none.
-nb::object next(NativePacketConsumer& self, int64_t timeout_ns) {
+nb::object next_packet(NativePacketConsumer& self, int64_t timeout_ns) {
   Packet packet;
   Status status{};
   {
@@ -25,8 +25,8 @@ nb::object next(NativePacketConsumer& self, int64_t timeout_ns) {
                         to_bytes(info.metadata));
 }
 
-int publish(NativePacketProducer& self, nb::handle data, bool keyframe, const nb::dict& described,
-            int64_t timeout_ns) {
+int publish_packet(NativePacketProducer& self, nb::handle data, bool keyframe,
+                   const nb::dict& described, int64_t timeout_ns) {
   Py_buffer view;
   if (PyObject_GetBuffer(data.ptr(), &view, PyBUF_SIMPLE) != 0) throw nb::python_error();
   const ScopeExit release([&] { PyBuffer_Release(&view); });
@@ -42,10 +42,10 @@ void bind_packets(nb::module_& module) {
   module.attr("packet_consumer_defaults") = to_dict(to_fields(PacketConsumerOptions()));
   module.attr("packet_producer_defaults") = to_dict(to_fields(PacketProducerOptions()));
   NativePacketConsumer::bind(module, "NativePacketConsumer")
-      .def("next", next)
+      .def("next", next_packet)
       .def("skip_to_keyframe",
            [](NativePacketConsumer& self) { self.consumer->skip_to_keyframe(); });
-  NativePacketProducer::bind(module, "NativePacketProducer").def("publish", publish);
+  NativePacketProducer::bind(module, "NativePacketProducer").def("publish", publish_packet);
 }
 
 }  // namespace cudaring::python

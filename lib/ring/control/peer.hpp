@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "os/socket.hpp"
@@ -9,19 +10,35 @@
 
 namespace cudaring::control {
 
+/// When a consumer last took something. It tells no time, so this is when the producer noticed.
+class Activity {
+ public:
+  /// `progress` is any number that changes with each take.
+  void note(uint64_t progress) {
+    if (std::exchange(progress_, progress) != progress) changed_ns_ = now_ns();
+  }
+  [[nodiscard]] int64_t idle_ns() const { return now_ns() - changed_ns_; }
+
+ private:
+  uint64_t progress_ = 0;
+  int64_t changed_ns_ = now_ns();
+};
+
 /// A consumer, as the producer of any kind of ring knows it. Each kind has its own subclass. Any
 /// thread may use these members, which do not change once it is admitted.
 struct Peer {
-  Peer(std::string given_name, ProducerDoorbell its_doorbell)
-      : name(std::move(given_name)), doorbell(std::move(its_doorbell)) {}
+  Peer(uint64_t its_id, std::string given_name, ProducerDoorbell its_doorbell)
+      : id(its_id), name(std::move(given_name)), doorbell(std::move(its_doorbell)) {}
   Peer(const Peer&) = delete;
   Peer& operator=(const Peer&) = delete;
   virtual ~Peer() = default;
 
+  const uint64_t id;
   const std::string name;
   const ProducerDoorbell doorbell;
   os::Socket socket;
   uint32_t messages_read = 0;  ///< For the control thread alone.
+  Activity activity;           ///< For whoever holds the producer's mutex.
 };
 
 using Peers = std::vector<std::shared_ptr<Peer>>;

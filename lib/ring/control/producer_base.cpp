@@ -18,6 +18,24 @@ uint64_t new_stream_id() {
 ProducerBase::ProducerBase(std::string address)
     : address_(std::move(address)), stream_id_(new_stream_id()) {}
 
+void ProducerBase::report_source(std::string_view state, std::string_view error) {
+  constexpr size_t error_bytes = 1000;  // So a report still fits with the most consumers.
+  check_limit("the length of the source's state", state.size(), limits::name_bytes, "bytes");
+  const Lock lock(mutex_);
+  source_state_ = printable(state);
+  if (error.empty()) return;
+  source_error_ = printable(error.substr(0, error_bytes));
+  ++source_errors_;
+}
+
+void ProducerBase::add_own_stats(ring::RingReport& report) const {
+  report.stream_id = stream_id_;
+  report.paced_ns = paced_ns_ + (paced_since_ns_ == no_time ? 0 : now_ns() - paced_since_ns_);
+  report.source_state = source_state_;
+  report.source_error = source_error_;
+  report.source_errors = source_errors_;
+}
+
 uint32_t ProducerBase::num_consumers() const {
   const Lock lock(mutex_);
   return count_receiving();
@@ -44,10 +62,6 @@ void ProducerBase::begin_pacing() {
 void ProducerBase::end_pacing() {
   const Lock lock(mutex_);
   paced_ns_ += now_ns() - std::exchange(paced_since_ns_, no_time);
-}
-
-int64_t ProducerBase::paced_ns() const {
-  return paced_ns_ + (paced_since_ns_ == no_time ? 0 : now_ns() - paced_since_ns_);
 }
 
 Obstacle ProducerBase::unless_interrupted(Obstacle obstacle) const {

@@ -5,6 +5,7 @@
 #include "base/mutex.hpp"
 #include "ring/control/event_queue.hpp"
 #include "ring/control/peer.hpp"
+#include "ring/stats.hpp"
 
 namespace cudaring::control {
 
@@ -21,8 +22,12 @@ class ProducerBase {
   [[nodiscard]] uint64_t stream_id() const { return stream_id_; }
   [[nodiscard]] EventQueue& events() { return events_; }
 
+  /// See Producer::report_source().
+  void report_source(std::string_view state, std::string_view error);
+
   // Consumers. Only the control thread admits and removes them.
 
+  [[nodiscard]] uint64_t new_peer_id() { return ++last_peer_id_; }
   [[nodiscard]] virtual Peers peers() const = 0;
   /// The consumer has said goodbye.
   virtual void let_leave(Peer& peer) = 0;
@@ -68,7 +73,8 @@ class ProducerBase {
 
   void throw_if_stopped() const REQUIRES(mutex_);
   [[nodiscard]] Obstacle unless_interrupted(Obstacle obstacle) const REQUIRES(mutex_);
-  [[nodiscard]] int64_t paced_ns() const REQUIRES(mutex_);
+  /// Fills in the statistics that this class keeps.
+  void add_own_stats(ring::RingReport& report) const REQUIRES(mutex_);
   void notify_waiters();
 
   EventQueue events_;
@@ -83,6 +89,10 @@ class ProducerBase {
   const os::Wakeup pacer_wakeup_;
   int64_t paced_ns_ GUARDED_BY(mutex_) = 0;
   int64_t paced_since_ns_ GUARDED_BY(mutex_) = no_time;
+  std::string source_state_ GUARDED_BY(mutex_);
+  std::string source_error_ GUARDED_BY(mutex_);
+  uint64_t source_errors_ GUARDED_BY(mutex_) = 0;
+  uint64_t last_peer_id_ = 0;
 };
 
 }  // namespace cudaring::control
