@@ -66,12 +66,12 @@ TEST_SUITE_BEGIN("backends");
 
 TEST_CASE_FIXTURE(Rig, "tensors of changing sizes cross whole, in the same slots") {
   const auto consumer = join(consumer_options());
-  std::vector<int32_t> values(size_t{3} << 20);
+  std::vector<int32_t> values(size_t{3} * 256 * 256);
   std::iota(values.begin(), values.end(), 0);
   const Bytes bytes = std::as_bytes(std::span(values));
   const ConstPlaneData plane{bytes.data()};
   for (const int64_t rows : {3, 1, 2, 0}) {
-    const TensorType type{{rows, 1024, 1024}, element_type_named("int32")};
+    const TensorType type{{rows, 256, 256}, element_type_named("int32")};
     REQUIRE(producer->publish_tensor(type, {.planes = {&plane, 1}}, {.pts_ns = rows}) ==
             Status::ok);
     Frame frame = take(*consumer);
