@@ -29,8 +29,8 @@ if (
   frame_path_options = ['b_lto=true']
 endif
 
-standard_headers = meson.project_source_root() / 'lib/precompiled/standard.hpp'
-standard_headers_unless_unity = get_option('unity') == 'on' ? [] : standard_headers
+# A unity build reads them only once anyway.
+standard_headers = get_option('unity') == 'on' ? [] : meson.project_source_root() / 'lib/precompiled/standard.hpp'
 system_libraries = [dependency('threads'), dependency('dl')]
 
 # Only fmt's headers are used, so that nothing depends on it at run time.

@@ -9,6 +9,12 @@ plugin_deps = declare_dependency(
 # All but the one function that the tests replace. See names/nvcodec_detection.hpp.
 plugin_core = static_library(
   'gstcudaring-core',
+  'camera/camera.cpp',
+  'camera/connection.cpp',
+  'camera/credentials.cpp',
+  'camera/decoders.cpp',
+  'camera/supervisor.cpp',
+  'devices/device_provider.cpp',
   'gobject/errors.cpp',
   'gobject/properties.cpp',
   'memory/cuda_context.cpp',
@@ -51,7 +57,7 @@ plugin_core = static_library(
   cpp_pch: standard_headers,
   dependencies: plugin_deps,
   gnu_symbol_visibility: 'inlineshidden',
-  override_options: frame_path_options + ['unity=off'],  # The elements' files share local names.
+  override_options: frame_path_options,
   pic: true,
 )
 

@@ -91,7 +91,7 @@ cudaring_core = static_library(
   objects: [base_objects, driver_objects, preprocess_objects],
   include_directories: [lib_private_include, project_include],
   dependencies: driver_headers_dep,
-  cpp_pch: standard_headers_unless_unity,
+  cpp_pch: standard_headers,
   cpp_args: '-DCUDARING_VERSION="@0@"'.format(meson.project_version()),
   kwargs: part_options,
 )

@@ -54,11 +54,25 @@ class Element {
   static void add_setting(gpointer klass, T Part::* member, GParamSpec* spec,
                           void (Self::*on_change)() = nullptr) {
     const auto get = [member](Self& self, GValue* value) { write(value, self.settings().*member); };
-    const auto set = [member](Element& self, const GValue* value) {
-      const Lock lock(self.settings_mutex_);
-      read(value, self.settings_.*member);
+    add(klass, {spec, get, setter_of(member), on_change});
+  }
+
+  /// The same for text of which a reader gets only what `show` makes of it.
+  template <class Part>
+  static void add_secret(gpointer klass, std::string Part::* member,
+                         std::string (*show)(const std::string&), GParamSpec* spec,
+                         void (Self::*on_change)()) {
+    const auto get = [member, show](Self& self, GValue* value) {
+      write(value, show(self.settings().*member));
     };
-    add(klass, {spec, get, set, on_change});
+    add(klass, {spec, get, setter_of(member), on_change});
+  }
+
+  /// A property that is stored elsewhere.
+  static void add_property(gpointer klass, GParamSpec* spec,
+                           std::function<void(Self&, GValue*)> get,
+                           std::function<void(Self&, const GValue*)> set) {
+    add(klass, {spec, std::move(get), std::move(set)});
   }
 
   /// A property that can only be read.
@@ -84,9 +98,16 @@ class Element {
   struct Property {
     GParamSpec* spec;
     std::function<void(Self&, GValue*)> get;
-    std::function<void(Element&, const GValue*)> set;
+    std::function<void(Self&, const GValue*)> set;
     void (Self::*on_change)() = nullptr;
   };
+
+  static auto setter_of(auto member) {
+    return [member](Element& self, const GValue* value) {
+      const Lock lock(self.settings_mutex_);
+      read(value, self.settings_.*member);
+    };
+  }
 
   static std::vector<Property>& properties() {
     static auto* const all = new std::vector<Property>;  // A class is never unloaded.

@@ -6,6 +6,8 @@
 
 #include "base/fail.hpp"
 #include "base/formats.hpp"
+#include "gst/memory/video_layout.hpp"
+#include "gst/metadata/peer_text.hpp"
 
 namespace cudaring::gst {
 namespace {
@@ -100,6 +102,30 @@ GstVideoInfo video_info_of(const GstCaps* caps) {
          take_string(gst_caps_to_string(caps)));
   }
   return info;
+}
+
+Ref<GstCaps> parse_caps(std::string_view text, const Layout& layout) {
+  Ref<GstCaps> caps = in_memory(parse_fixed_caps(text).get(), Memory::host);
+
+  // The size is compared first, since GStreamer's arithmetic on it expects a sane one.
+  const GstStructure* const fields = gst_caps_get_structure(caps.get(), 0);
+  gint width = 0;
+  gint height = 0;
+  gst_structure_get(fields, "width", G_TYPE_INT, &width, "height", G_TYPE_INT, &height, nullptr);
+  if (has_alternate_fields(caps.get())) height -= height / 2;
+  const auto same_rows = [](const Plane& a, const Plane& b) {
+    return a.rows == b.rows && a.row_bytes == b.row_bytes;
+  };
+  GstVideoInfo info;
+  if (width != static_cast<gint>(layout.width) || height != static_cast<gint>(layout.height) ||
+      g_strcmp0(gst_structure_get_string(fields, "format"), layout.format.c_str()) != 0 ||
+      !gst_caps_can_intersect(caps.get(), all_caps_in(Memory::host).get()) ||
+      !gst_video_info_from_caps(&info, caps.get()) ||
+      !std::ranges::equal(layout_of(info, Memory::host).planes, layout.planes, same_rows)) {
+    violation("its caps do not describe its frames as GStreamer knows them: {}",
+              text.substr(0, 200));
+  }
+  return caps;
 }
 
 }  // namespace cudaring::gst

@@ -3,7 +3,7 @@
 
 #include <gst/video/video.h>
 
-#include "cudaring/common.hpp"
+#include "cudaring/layout.hpp"
 #include "gst/gobject/ref.hpp"
 
 namespace cudaring::gst {
@@ -23,5 +23,9 @@ Ref<GstCaps> in_memory(const GstCaps* caps, Memory memory);
 
 /// Throws if the caps are not raw video.
 GstVideoInfo video_info_of(const GstCaps* caps);
+
+/// Parses a peer's caps, which have to be fixed raw video of that layout. The result is in system
+/// memory.
+Ref<GstCaps> parse_caps(std::string_view text, const Layout& layout);
 
 }  // namespace cudaring::gst

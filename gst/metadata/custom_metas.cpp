@@ -9,7 +9,7 @@ namespace {
 
 /// The records within a custom meta's. The text comes first, and each field's name before its
 /// bytes.
-enum Part : uint8_t { text = 1, field_name = 2, buffer_field = 3, bytes_field = 4 };
+enum CustomPart : uint8_t { text = 1, field_name = 2, buffer_field = 3, bytes_field = 4 };
 
 GstBuffer* buffer_in(const GValue* value) {
   return value && GST_VALUE_HOLDS_BUFFER(value) ? gst_value_get_buffer(value) : nullptr;
@@ -57,19 +57,19 @@ bool write_custom_meta(const GstCustomMeta& meta, std::vector<std::byte>& out) {
     GBytes* const bytes = bytes_in(value);
     if (!bytes && !buffer_in(value)) return;
     gst_structure_remove_field(rest, name);
-    append_record(fields, Part::field_name, bytes_of(std::string(name)));
+    append_record(fields, CustomPart::field_name, bytes_of(std::string(name)));
     if (bytes) {
       const auto* const data = static_cast<const std::byte*>(g_bytes_get_data(bytes, nullptr));
-      append_record(fields, Part::bytes_field, {data, g_bytes_get_size(bytes)});
+      append_record(fields, CustomPart::bytes_field, {data, g_bytes_get_size(bytes)});
     } else {
-      append_record(fields, Part::buffer_field, contents_of(buffer_in(value)));
+      append_record(fields, CustomPart::buffer_field, contents_of(buffer_in(value)));
     }
   });
   const std::string serialized =
       take_string(gst_structure_serialize_full(rest, GST_SERIALIZE_FLAG_STRICT));
   if (serialized.empty()) return false;
   std::vector<std::byte> head;
-  append_record(head, Part::text, bytes_of(serialized));
+  append_record(head, CustomPart::text, bytes_of(serialized));
   envelope::add_record(out, envelope::Tag::custom, head, fields);
   return true;
 }
@@ -89,11 +89,11 @@ std::optional<std::string> read_custom_meta(Cursor body, GstBuffer* buffer) {
   for (std::string name; !body.empty();) {
     auto [part, contents] = body.take_record();
     const Bytes data = contents.rest();
-    if (part == Part::field_name) {
+    if (part == CustomPart::field_name) {
       name = checked_name(data);
-    } else if (part == Part::buffer_field) {
+    } else if (part == CustomPart::buffer_field) {
       gst_structure_set(fields, name.c_str(), GST_TYPE_BUFFER, buffer_of(data).get(), nullptr);
-    } else if (part == Part::bytes_field) {
+    } else if (part == CustomPart::bytes_field) {
       g_autoptr(GBytes) bytes = g_bytes_new(data.data(), data.size());
       gst_structure_set(fields, name.c_str(), G_TYPE_BYTES, bytes, nullptr);
     }

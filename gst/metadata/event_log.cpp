@@ -10,7 +10,7 @@ namespace cudaring::gst {
 namespace {
 
 // Part of the wire protocol, with the structs below.
-enum Tag : uint8_t { segment_tag = 1, event_tag = 2 };
+enum EventTag : uint8_t { segment_tag = 1, event_tag = 2 };
 enum Kind : uint8_t { stream_tags = 1, global_tags = 2, sticky = 3, downstream = 4, both_ways = 5 };
 
 struct Segment {
@@ -182,10 +182,10 @@ void EventLogWriter::encode() {
                          segment_.start,
                          open ? segment_.start + segment_.duration : segment_.stop,
                          segment_.time};
-    envelope::add_record(bytes_, Tag::segment_tag, bytes_of(record));
+    envelope::add_record(bytes_, EventTag::segment_tag, bytes_of(record));
   }
   for (const Entry& entry : entries_) {
-    envelope::add_record(bytes_, Tag::event_tag,
+    envelope::add_record(bytes_, EventTag::event_tag,
                          bytes_of(EventHead{entry.id, entry.after_frame, entry.kind}),
                          bytes_of(entry.text));
   }
@@ -205,11 +205,11 @@ std::vector<Ref<GstEvent>> EventLogReader::read(Bytes stream_data) {
 std::vector<Ref<GstEvent>> EventLogReader::decode(Bytes stream_data) {
   std::vector<Ref<GstEvent>> events;
   for (auto& [tag, body] : envelope::read_records(stream_data)) {
-    if (tag == Tag::segment_tag) {
+    if (tag == EventTag::segment_tag) {
       const auto record = body.take<Segment>();
       segment_ = to_segment(record);
       flushes_ = record.flushes;
-    } else if (tag == Tag::event_tag) {
+    } else if (tag == EventTag::event_tag) {
       const auto head = body.take<EventHead>();
       if (head.id <= last_id_) continue;
       last_id_ = head.id;

@@ -1,10 +1,10 @@
 #include "gst/metadata/peer_text.hpp"
 
+#include <gst/video/video.h>
+
 #include <algorithm>
 
 #include "base/fail.hpp"
-#include "gst/memory/video_layout.hpp"
-#include "gst/metadata/caps.hpp"
 
 namespace cudaring::gst {
 namespace {
@@ -58,30 +58,6 @@ Ref<GstCaps> parse_fixed_caps(std::string_view text) {
   Ref caps(gst_caps_from_string(checked_text(std::as_bytes(std::span(text))).c_str()));
   if (!caps || !gst_caps_is_fixed(caps.get())) {
     violation("its caps are not fixed caps: {}", text.substr(0, 200));
-  }
-  return caps;
-}
-
-Ref<GstCaps> parse_caps(std::string_view text, const Layout& layout) {
-  Ref<GstCaps> caps = in_memory(parse_fixed_caps(text).get(), Memory::host);
-
-  // The size is compared first, since GStreamer's arithmetic on it expects a sane one.
-  const GstStructure* const fields = gst_caps_get_structure(caps.get(), 0);
-  gint width = 0;
-  gint height = 0;
-  gst_structure_get(fields, "width", G_TYPE_INT, &width, "height", G_TYPE_INT, &height, nullptr);
-  if (has_alternate_fields(caps.get())) height -= height / 2;
-  const auto same_rows = [](const Plane& a, const Plane& b) {
-    return a.rows == b.rows && a.row_bytes == b.row_bytes;
-  };
-  GstVideoInfo info;
-  if (width != static_cast<gint>(layout.width) || height != static_cast<gint>(layout.height) ||
-      g_strcmp0(gst_structure_get_string(fields, "format"), layout.format.c_str()) != 0 ||
-      !gst_caps_can_intersect(caps.get(), all_caps_in(Memory::host).get()) ||
-      !gst_video_info_from_caps(&info, caps.get()) ||
-      !std::ranges::equal(layout_of(info, Memory::host).planes, layout.planes, same_rows)) {
-    violation("its caps do not describe its frames as GStreamer knows them: {}",
-              text.substr(0, 200));
   }
   return caps;
 }

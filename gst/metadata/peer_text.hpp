@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "cudaring/layout.hpp"
+#include "cudaring/common.hpp"
 #include "gst/gobject/ref.hpp"
 
 namespace cudaring::gst {
@@ -21,8 +21,5 @@ std::string checked_name(Bytes bytes);
 std::string checked_text(Bytes bytes);
 
 Ref<GstCaps> parse_fixed_caps(std::string_view text);
-
-/// Parses caps that have to be fixed raw video of that layout. The result is in system memory.
-Ref<GstCaps> parse_caps(std::string_view text, const Layout& layout);
 
 }  // namespace cudaring::gst

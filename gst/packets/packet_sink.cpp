@@ -13,12 +13,12 @@
 namespace cudaring::gst {
 namespace {
 
-struct Settings : RingSinkSettings {
+struct PacketSinkSettings : RingSinkSettings {
   gdouble history_s;
   guint64 max_bytes;
 };
 
-class PacketSink final : public RingSink<PacketSink, Settings, PacketProducer> {
+class PacketSink final : public RingSink<PacketSink, PacketSinkSettings, PacketProducer> {
  public:
   explicit PacketSink(GstBaseSink* sink) : RingSink(sink) {
     // After a seek, the keyframe that later packets need may lie before the segment.
@@ -38,7 +38,7 @@ class PacketSink final : public RingSink<PacketSink, Settings, PacketProducer> {
     size_t stream_header_bytes = 0;
   };
 
-  std::shared_ptr<PacketProducer> open(const Settings& given, OnEvent on_event) {
+  std::shared_ptr<PacketProducer> open(const PacketSinkSettings& given, OnEvent on_event) {
     auto ring = std::make_shared<PacketProducer>(
         PacketProducerOptions{.address = given.address,
                               .history = from_seconds(given.history_s),
@@ -116,11 +116,11 @@ void PacketSink::describe(GstBaseSinkClass* klass) {
   klass->set_caps = Virtual<&PacketSink::set_caps>::call;
   klass->render = Virtual<&PacketSink::render>::call;
 
-  add_setting(klass, &Settings::history_s,
+  add_setting(klass, &PacketSinkSettings::history_s,
               seconds_spec("history", "History",
                            "Seconds kept, back to the keyframe before that (0 = from the newest "
                            "keyframe on)"));
-  add_setting(klass, &Settings::max_bytes,
+  add_setting(klass, &PacketSinkSettings::max_bytes,
               g_param_spec_uint64("max-bytes", "Most bytes",
                                   "Bounds the history, and how far a lossless consumer may fall "
                                   "behind before this pipeline waits",

@@ -13,7 +13,7 @@ namespace {
 /// Leaves a sink that synchronizes some time for a packet that is late.
 constexpr GstClockTime latency_ns = 20 * GST_MSECOND;
 
-constexpr GEnumValue deliveries[] = {
+constexpr GEnumValue packet_deliveries[] = {
     {int(Delivery::drop_oldest), "Resume at a keyframe after falling out of what is kept",
      "drop-oldest"},
     {int(Delivery::lossless), "Drop nothing: the producer waits once this is max-bytes behind",
@@ -63,10 +63,10 @@ void PacketSource::describe(GstPushSrcClass* klass) {
   add_setting(klass, &Settings::duration_s,
               seconds_spec("duration", "Duration",
                            "End so many seconds after the moment rewound to (0 = never)"));
-  add_setting(
-      klass, &Settings::delivery,
-      g_param_spec_enum("delivery", "Delivery", "What happens when this consumer falls behind",
-                        enum_type("GstCudaRingPacketDelivery", deliveries), 0, set_when_stopped));
+  add_setting(klass, &Settings::delivery,
+              g_param_spec_enum(
+                  "delivery", "Delivery", "What happens when this consumer falls behind",
+                  enum_type("GstCudaRingPacketDelivery", packet_deliveries), 0, set_when_stopped));
 }
 
 }  // namespace

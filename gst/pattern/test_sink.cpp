@@ -18,7 +18,7 @@
 namespace cudaring::gst {
 namespace {
 
-struct Settings {
+struct TestSinkSettings {
   guint work_us;
   guint pending_checks;
   bool silent;
@@ -29,7 +29,7 @@ bool is_unfinished(GstBuffer* buffer) {
   return frame && frame->progress() == Progress::unfinished;
 }
 
-class TestSink final : public Element<TestSink, Settings, GstBaseSink, GstBaseSinkClass> {
+class TestSink final : public Element<TestSink, TestSinkSettings, GstBaseSink, GstBaseSinkClass> {
  public:
   explicit TestSink(GstBaseSink* sink) : Element(sink) {
     gst_base_sink_set_sync(sink, FALSE);
@@ -41,14 +41,14 @@ class TestSink final : public Element<TestSink, Settings, GstBaseSink, GstBaseSi
         GST_ELEMENT_CLASS(klass), "cudaring test sink", "Sink/Video",
         "Checks each byte of cudaringtestsrc's frames, and fails on a torn one", authors);
     add_video_pad(klass, GST_PAD_SINK);
-    add_setting(klass, &Settings::work_us,
+    add_setting(klass, &TestSinkSettings::work_us,
                 work_spec("Microseconds of GPU work before each read, to widen a race"));
-    add_setting(klass, &Settings::pending_checks,
+    add_setting(klass, &TestSinkSettings::pending_checks,
                 g_param_spec_uint("pending-checks", "Pending checks",
                                   "Checks that may still run when their buffers are dropped. The "
                                   "latency then includes that lag",
                                   0, kernels::Pattern::checks - 1, 0, set_when_stopped));
-    add_setting(klass, &Settings::silent,
+    add_setting(klass, &TestSinkSettings::silent,
                 g_param_spec_boolean("silent", "Silent", "Print no summary at the end", FALSE,
                                      set_when_stopped));
     add_reading(
@@ -150,7 +150,7 @@ class TestSink final : public Element<TestSink, Settings, GstBaseSink, GstBaseSi
   }
 
   // For the streaming thread.
-  Settings given_{};
+  TestSinkSettings given_{};
   Patterns patterns_;
   GstVideoInfo video_{};
   Layout shape_;

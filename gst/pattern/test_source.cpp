@@ -15,13 +15,14 @@
 namespace cudaring::gst {
 namespace {
 
-struct Settings {
+struct TestSourceSettings {
   gint device;
   bool live;
   guint work_us;
 };
 
-class TestSource final : public Element<TestSource, Settings, GstPushSrc, GstPushSrcClass> {
+class TestSource final
+    : public Element<TestSource, TestSourceSettings, GstPushSrc, GstPushSrcClass> {
  public:
   explicit TestSource(GstPushSrc* source) : Element(source), context_(element()) {
     gst_base_src_set_format(base(), GST_FORMAT_TIME);
@@ -34,13 +35,14 @@ class TestSource final : public Element<TestSource, Settings, GstPushSrc, GstPus
                                           "cudaringtestsink can check each byte",
                                           authors);
     add_video_pad(klass, GST_PAD_SRC);
-    add_setting(klass, &Settings::device, device_spec("The GPU to use (-1 = the pipeline's)"));
+    add_setting(klass, &TestSourceSettings::device,
+                device_spec("The GPU to use (-1 = the pipeline's)"));
     add_setting(
-        klass, &Settings::live,
+        klass, &TestSourceSettings::live,
         g_param_spec_boolean("is-live", "Is live", "Make each frame at its time, like a camera",
                              FALSE, set_when_stopped),
         &TestSource::apply_live);
-    add_setting(klass, &Settings::work_us,
+    add_setting(klass, &TestSourceSettings::work_us,
                 work_spec("Microseconds of GPU work before each write, to widen a race"));
 
     element_class->set_context = Virtual<&TestSource::set_context>::call;

@@ -1,13 +1,11 @@
 #include "gst/sink/buffer_describer.hpp"
 
-#define GST_CAT_DEFAULT cudaring_debug
-
 namespace cudaring::gst {
 
 void BufferDescriber::handle_event(GstEvent* event) {
   using Result = EventLogWriter::Result;
   const auto leave_out = [&](const char* why) {
-    GST_WARNING_OBJECT(sink_, "Cannot send %" GST_PTR_FORMAT, event);
+    GST_CAT_WARNING_OBJECT(cudaring_debug, sink_, "Cannot send %" GST_PTR_FORMAT, event);
     warn_(std::string("Consumers do not get a ") + GST_EVENT_TYPE_NAME(event) + " event: " + why);
   };
   switch (events_.add(event)) {

@@ -5,8 +5,6 @@
 #include "gst/metadata/references.hpp"
 #include "gst/sink/slot_pool.hpp"
 
-#define GST_CAT_DEFAULT cudaring_debug
-
 namespace cudaring::gst {
 namespace {
 
@@ -58,7 +56,7 @@ bool BufferPublisher::propose_allocation(GstQuery* query) const try {
   return true;
 } catch (const Error& error) {
   if (error.code() == ErrorCode::out_of_resources) post_warning(sink_, error.what());
-  GST_WARNING_OBJECT(sink_, "Declining an allocation query: %s", error.what());
+  GST_CAT_WARNING_OBJECT(cudaring_debug, sink_, "Declining an allocation query: %s", error.what());
   return false;
 }
 
@@ -108,7 +106,7 @@ Status BufferPublisher::publish_in_place(GstBuffer* buffer, const WritableSlotMe
 
 Status BufferPublisher::publish_copy(GstBuffer* buffer, const GstVideoCropMeta* crop,
                                      const char* reason, const FrameInfo& info) {
-  GST_LOG_OBJECT(sink_, "Copying a frame: %s", reason);
+  GST_CAT_LOG_OBJECT(cudaring_debug, sink_, "Copying a frame: %s", reason);
   GstCudaMemory* const cuda = context_ ? cuda_memory_of(buffer) : nullptr;
   CopySource source{.memory = cuda ? Memory::cuda : Memory::host, .reason = reason};
   struct Input {

@@ -3,13 +3,13 @@
 namespace cudaring::gst {
 namespace {
 
-struct Instance {
+struct ListenerInstance {
   GstElement parent;
   gint heard;
 };
 
 gint* heard_by(GstElement* element) {
-  return &reinterpret_cast<Instance*>(element)->heard;
+  return &reinterpret_cast<ListenerInstance*>(element)->heard;
 }
 
 gboolean send_event(GstElement* element, GstEvent* event) noexcept {
@@ -22,7 +22,7 @@ GType listener_type() {
   static const GType type = g_type_register_static_simple(
       GST_TYPE_ELEMENT, "GstCudaRingEosListener", sizeof(GstElementClass),
       [](gpointer klass, gpointer) { GST_ELEMENT_CLASS(klass)->send_event = send_event; },
-      sizeof(Instance), nullptr, GTypeFlags{});
+      sizeof(ListenerInstance), nullptr, GTypeFlags{});
   return type;
 }
 

@@ -184,6 +184,10 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
     }
   }
 
+  void report_source(const gchar* state, const gchar* error) {
+    if (const auto ring = producer()) ring->report_source(state ? state : "", error ? error : "");
+  }
+
   [[nodiscard]] std::shared_ptr<Ring> producer() const {
     const Lock lock(mutex_);
     return producer_;
@@ -219,6 +223,10 @@ void RingSink<Self, Settings, Ring>::describe_ring(GstBaseSinkClass* klass) {
     g_signal_new(name, G_TYPE_FROM_CLASS(klass), G_SIGNAL_RUN_LAST, 0, nullptr, nullptr, nullptr,
                  G_TYPE_NONE, 1, G_TYPE_STRING);
   }
+  g_signal_new_class_handler(
+      "report-source", G_TYPE_FROM_CLASS(klass), GSignalFlags(G_SIGNAL_RUN_LAST | G_SIGNAL_ACTION),
+      G_CALLBACK(&Virtual<&RingSink::report_source>::template call<GstElement>), nullptr, nullptr,
+      nullptr, G_TYPE_NONE, 2, G_TYPE_STRING, G_TYPE_STRING);
 
   const ProducerOptions defaults;
   Base::add_setting(klass, &Settings::address, address_spec());

@@ -14,7 +14,6 @@ namespace cudaring::gst {
 namespace {
 
 GST_DEBUG_CATEGORY_STATIC(sink_debug);
-#define GST_CAT_DEFAULT sink_debug
 
 enum class IpcMode : uint8_t { legacy, mmap };
 enum class MemoryChoice : uint8_t { automatic, cuda, host };
@@ -31,7 +30,7 @@ constexpr GEnumValue sync_modes[] = {
     {2, "The producer waits for its stream before it publishes", "stream"},
     {}};
 
-struct Settings : RingSinkSettings {
+struct SinkSettings : RingSinkSettings {
   gint device;
   IpcMode ipc_mode;
   MemoryChoice memory;
@@ -39,7 +38,7 @@ struct Settings : RingSinkSettings {
   guint max_slots;
 };
 
-class Sink final : public RingSink<Sink, Settings, Producer> {
+class Sink final : public RingSink<Sink, SinkSettings, Producer> {
  public:
   explicit Sink(GstBaseSink* sink) : RingSink(sink), context_(element()) {}
 
@@ -49,7 +48,7 @@ class Sink final : public RingSink<Sink, Settings, Producer> {
   friend RingSink;
   static void add_properties(GstBaseSinkClass* klass);
 
-  std::shared_ptr<Producer> open(const Settings& given, OnEvent on_event) {
+  std::shared_ptr<Producer> open(const SinkSettings& given, OnEvent on_event) {
     const bool on_gpu =
         given.memory == MemoryChoice::automatic ? have_gpu() : given.memory == MemoryChoice::cuda;
     if (!on_gpu && given.memory == MemoryChoice::automatic) {
@@ -68,10 +67,10 @@ class Sink final : public RingSink<Sink, Settings, Producer> {
   }
 
   void close(const ProducerStats& last) {
-    GST_INFO_OBJECT(object(),
-                    "Published %" G_GUINT64_FORMAT " frames, with %" G_GUINT64_FORMAT
-                    " copies, in %s memory",
-                    last.frames, last.copies, std::string(to_string(last.memory)).c_str());
+    GST_CAT_INFO_OBJECT(sink_debug, object(),
+                        "Published %" G_GUINT64_FORMAT " frames, with %" G_GUINT64_FORMAT
+                        " copies, in %s memory",
+                        last.frames, last.copies, std::string(to_string(last.memory)).c_str());
     publisher_.reset();
   }
 
@@ -156,21 +155,21 @@ void Sink::describe(GstBaseSinkClass* klass) {
 void Sink::add_properties(GstBaseSinkClass* klass) {
   const ProducerOptions defaults;
   add_setting(
-      klass, &Settings::device,
+      klass, &SinkSettings::device,
       device_spec("The GPU that the ring is on (-1 = that of the pipeline's CUDA context)"));
-  add_setting(klass, &Settings::ipc_mode,
+  add_setting(klass, &SinkSettings::ipc_mode,
               g_param_spec_enum("ipc-mode", "IPC mode",
                                 "Has no effect. It lets launch lines for nvcodec's element run",
                                 enum_type("GstCudaRingIpcMode", ipc_modes), 1, set_when_stopped));
   add_setting(
-      klass, &Settings::memory,
+      klass, &SinkSettings::memory,
       g_param_spec_enum("memory", "Memory", "Where the ring's frames are kept",
                         enum_type("GstCudaRingMemory", memory_choices), 0, set_when_stopped));
-  add_setting(klass, &Settings::sync_mode,
+  add_setting(klass, &SinkSettings::sync_mode,
               g_param_spec_enum("sync-mode", "Sync mode",
                                 "How consumers learn that the GPU has finished writing a frame",
                                 enum_type("GstCudaRingSyncMode", sync_modes), 0, set_when_stopped));
-  add_setting(klass, &Settings::max_slots,
+  add_setting(klass, &SinkSettings::max_slots,
               g_param_spec_uint("max-slots", "Most slots",
                                 "Most frames alive at once. It has to cover every consumer's "
                                 "max-held, the largest buffer-size, and 8. Only those in use are "

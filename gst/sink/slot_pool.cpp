@@ -29,7 +29,7 @@ struct State {
 };
 
 /// The GObject instance of the CUDA pool and of the host pool.
-struct Instance {
+struct PoolInstance {
   union {
     GstCudaBufferPool cuda;
     GstVideoBufferPool host;
@@ -38,7 +38,7 @@ struct Instance {
 };
 
 State*& state_of(GstBufferPool* pool) {
-  return reinterpret_cast<Instance*>(pool)->state;
+  return reinterpret_cast<PoolInstance*>(pool)->state;
 }
 
 GstBufferPoolClass* parent_of(GstBufferPool* pool) {
@@ -146,8 +146,8 @@ GType register_pool(GType parent, const char* name) {
       G_OBJECT_CLASS(parent_of(GST_BUFFER_POOL_CAST(object)))->finalize(object);
     };
   };
-  return g_type_register_static_simple(parent, name, sizes.class_size, init_class, sizeof(Instance),
-                                       nullptr, GTypeFlags{});
+  return g_type_register_static_simple(parent, name, sizes.class_size, init_class,
+                                       sizeof(PoolInstance), nullptr, GTypeFlags{});
 }
 
 }  // namespace

@@ -11,7 +11,6 @@ namespace cudaring::gst {
 namespace {
 
 GST_DEBUG_CATEGORY_STATIC(source_debug);
-#define GST_CAT_DEFAULT source_debug
 
 constexpr GEnumValue deliveries[] = {
     {0, "Queue buffer-size frames, and drop the oldest for a new one", "drop-oldest"},
@@ -45,7 +44,8 @@ class Source final : public RingSource<Source, SourceSettings, SourceStream> {
   static void add_properties(GstPushSrcClass* klass);
 
   std::shared_ptr<SourceStream> make_stream(const SourceSettings& given) {
-    GST_INFO_OBJECT(object(), "Waiting for a producer at %s", printable(given.address).c_str());
+    GST_CAT_INFO_OBJECT(source_debug, object(), "Waiting for a producer at %s",
+                        printable(given.address).c_str());
     return std::make_shared<SourceStream>(base(), given, context_);
   }
 

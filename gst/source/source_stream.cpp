@@ -7,8 +7,6 @@
 #include "gst/metadata/metas.hpp"
 #include "gst/metadata/references.hpp"
 
-#define GST_CAT_DEFAULT cudaring_debug
-
 namespace cudaring::gst {
 namespace {
 
@@ -163,7 +161,7 @@ GstFlowReturn SourceStream::deliver(Ref<GstBuffer>& buffer) {
   const Moment now =
       now_in(GST_ELEMENT_CAST(source_)).value_or(Moment{now_ns() - started_ns_, now_ns()});
   if (const auto segment = restamper_.stamp(buffer.get(), info, events_.log().segment(), now)) {
-    GST_DEBUG_OBJECT(source_, "New %" GST_SEGMENT_FORMAT, &*segment);
+    GST_CAT_DEBUG_OBJECT(cudaring_debug, source_, "New %" GST_SEGMENT_FORMAT, &*segment);
     gst_base_src_push_segment(source_, &*segment);
   }
   events_.push();

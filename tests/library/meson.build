@@ -17,7 +17,7 @@ executable(
   'rig.cpp',
   'room_test.cpp',
   'tensor_test.cpp',
-  cpp_pch: standard_headers_unless_unity,
+  cpp_pch: standard_headers,
   link_with: probes,
   dependencies: [cudaring_internals_dep, doctest_main_dep, kernels_dep],
   override_options: test_options,

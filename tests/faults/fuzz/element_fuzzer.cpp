@@ -2,9 +2,9 @@
 #include "base/envelope.hpp"
 #include "base/records.hpp"
 #include "faults/fuzz/input.hpp"
+#include "gst/metadata/caps.hpp"
 #include "gst/metadata/event_log.hpp"
 #include "gst/metadata/metas.hpp"
-#include "gst/metadata/peer_text.hpp"
 #include "gst/source/restamper.hpp"
 
 GST_DEBUG_CATEGORY(cudaring_debug);

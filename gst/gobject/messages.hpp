@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+
+#include "gst/gobject/ref.hpp"
+
+namespace cudaring::gst {
+
+/// Gives each message of a pipeline to `handler`, on the thread that posts it. None is queued.
+inline void on_messages(GstElement* pipeline, std::function<void(GstMessage*)> handler) {
+  using Handler = decltype(handler);
+  const auto call = [](GstBus*, GstMessage* message, gpointer kept) {
+    (*static_cast<Handler*>(kept))(Ref(message).get());
+    return GST_BUS_DROP;
+  };
+  gst_bus_set_sync_handler(GST_ELEMENT_BUS(pipeline), call, new Handler(std::move(handler)),
+                           [](gpointer kept) { delete static_cast<Handler*>(kept); });
+}
+
+/// What an error or a warning on a bus says.
+struct Complaint {
+  explicit Complaint(GstMessage* message) {
+    g_autoptr(GError) error = nullptr;
+    gchar* debug = nullptr;
+    (message->type == GST_MESSAGE_ERROR ? gst_message_parse_error : gst_message_parse_warning)(
+        message, &error, &debug);
+    domain = error->domain;
+    code = error->code;
+    text = error->message;
+    // The first line of the details is a place in the source code.
+    const std::string details = take_string(debug);
+    if (const size_t end = details.find('\n'); end != std::string::npos)
+      text += " " + details.substr(end + 1);
+  }
+
+  GQuark domain;
+  int code;
+  std::string text;
+};
+
+}  // namespace cudaring::gst
