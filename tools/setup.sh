@@ -24,7 +24,8 @@ tools/dev: something is missing or too old here, and there is no micromamba, mam
 install it with. Install one of those, or these packages (Ubuntu 24.04, Debian 13 or later):
 
   sudo apt install g++ meson ninja-build pkg-config doctest-dev nvidia-cuda-toolkit \\
-    libfmt-dev libcli11-dev nlohmann-json3-dev \\
+    libfmt-dev libcli11-dev nlohmann-json3-dev libcpp-httplib-dev libtomlplusplus-dev \\
+    libpng-dev libturbojpeg0-dev ffmpeg \\
     libgstreamer-plugins-base1.0-dev libgstreamer-plugins-bad1.0-dev gstreamer1.0-tools \\
     gstreamer1.0-plugins-{base,good,bad,ugly} gstreamer1.0-libav python3-dev python3-venv
   python3 -m venv ~/cudaring-tools && . ~/cudaring-tools/bin/activate
@@ -61,13 +62,28 @@ system_has_gstreamer() {
 }
 
 system_has_tools() {
-  have meson && have ninja && pkg-config --exists doctest fmt CLI11 nlohmann_json 2>/dev/null &&
+  have meson && have ninja &&
+    pkg-config --exists doctest fmt CLI11 nlohmann_json cpp-httplib tomlplusplus libpng libturbojpeg 2>/dev/null &&
     python3 -c 'import matplotlib, mesonpy, nanobind, pytest, scipy, xdist, sys
 sys.exit(sys.version_info < (3, 12) or tuple(map(int, nanobind.__version__.split(".")[:2])) < (2, 12))' 2>/dev/null
 }
 
 system_has_cuda() {
   PATH=$PATH:/usr/local/cuda/bin nvcc --version 2>/dev/null | grep -Eq 'release (1[2-9]|[2-9][0-9])'
+}
+
+# Puts Prometheus's promtool on PATH, for the tests. conda-forge has none, and installing Debian's
+# package would start a server, so that is only unpacked. The tests that need it skip without it.
+use_promtool() {
+  local prefix=$prefixes/promtool
+  export PATH=$PATH:$prefix/usr/bin
+  if have promtool || ! have apt-get; then return; fi
+  mkdir -p "$prefix"
+  (
+    cd "$prefix" || exit
+    { apt-get download promtool || apt-get download prometheus; } >/dev/null 2>&1 &&
+      dpkg -x ./*.deb . && rm ./*.deb
+  ) || say "apt has no promtool here, so the tests that need it will skip."
 }
 
 # set_up PROFILE: puts that profile's tools on PATH, and sets $build to its build folder.
@@ -81,14 +97,16 @@ set_up() {
 
   build=$root/build/$1
   meson_options=(-Dtests=true -Db_pch=true)
-  # Nobody debugs CI's build, and a sanitizer's report needs only the line numbers.
-  [[ ${CI:-} != true ]] || meson_options+=(-Dwerror=true -Ddebug=false -Dcpp_args=-g1)
+  local unity=(-Dunity=on -Dunity_size=48)
+  # CI builds once, and nobody debugs the result. A sanitizer's report needs only the line numbers.
+  [[ ${CI:-} != true ]] || meson_options+=(-Dwerror=true -Ddebug=false -Dcpp_args=-g1 "${unity[@]}")
   # The other profiles are there to test the library and the plugin, and are built for a quick build.
   [[ $1 == default ]] ||
-    meson_options+=(-Dpython=disabled -Dexamples=disabled -Doptimization=0 -Dunity=on -Dunity_size=64)
+    meson_options+=(-Dpython=disabled -Dexamples=disabled -Doptimization=0 "${unity[@]}")
   case $1 in
     default) ;;
     gstreamer-1.24)
+      meson_options+=(-Dcommand=false)
       local python
       python=$(dirname "$(command -v python3)")
       use_prefix gstreamer-1.24 gstreamer-1.24 gstreamer-headers
@@ -98,7 +116,7 @@ set_up() {
       export PATH=$build.bin:$python:$PATH
       ;;
     asan) meson_options+=('-Db_sanitize=address,undefined' -Db_lundef=false) ;;
-    tsan) meson_options+=(-Db_sanitize=thread -Db_lundef=false -Dgstreamer=disabled) ;;
+    tsan) meson_options+=(-Db_sanitize=thread -Db_lundef=false -Dgstreamer=disabled -Dcommand=false) ;;
     *) die "there is no profile \"$1\". There are: default, gstreamer-1.24, asan, tsan." ;;
   esac
 }

@@ -104,6 +104,7 @@ def test_meson_installs_everything_from_the_archive(archive, tmp_path, address, 
     assert files == headers | {
         "bin/cudaring",
         "lib/gstreamer-1.0/libgstcudaring.so",
+        "lib/libcudaring-gstreamer-commands.so",
         "lib/libcudaring.so",
         "lib/libcudaring.so.1",
         "lib/libcudaring.so.1.0.0",
@@ -118,6 +119,10 @@ def test_meson_installs_everything_from_the_archive(archive, tmp_path, address, 
     assert run(prefix / "bin/cudaring", "check", address).startswith("healthy")
     assert re.findall(r"frame (\d):", run(consumer, address)) == list("12345")
     producer.succeeds()
+
+    assert "libgst" not in run("ldd", prefix / "bin/cudaring")
+    serve = prefix / "bin/cudaring", "serve", "--check", "--dir", "/run/cameras", "door=clip.mp4"
+    assert run(*serve, **plugins) == "/run/cameras/door\n"
 
 
 def test_meson_installs_the_library_alone_from_a_git_url(repository, tmp_path, address):

@@ -1,33 +1,66 @@
 // `cudaring check`: a container's health check.
 #include "commands.hpp"
-#include "cudaring/error.hpp"
 #include "cudaring/stats.hpp"
 #include "text.hpp"
 
 namespace cudaring::command {
 namespace {
 
-int verdict(bool healthy, const std::string& reason) {
-  print((healthy ? "healthy: " : "unhealthy: ") + printable(reason) + "\n");
-  return healthy ? 0 : 1;
+struct Verdict {
+  bool healthy;
+  std::string reason;
+};
+
+Verdict judge_producer(const Fields& stats, const CheckOptions& options) {
+  const auto age_ns = stats.get<int64_t>("last_frame_age_ns");
+  if (age_ns < 0)
+    return {!options.max_age, "The producer at " + options.address + " has published no frame"};
+  const std::string age =
+      "The last frame at " + options.address + " is " + seconds(age_ns) + " old";
+  if (!options.max_age || Timeout(age_ns) <= *options.max_age) return {true, age};
+  return {false, age + ", and --max-age is " + seconds(options.max_age->count())};
+}
+
+/// One that has nothing to take is not to blame for its camera's outage.
+Verdict judge_consumer(const Fields& consumer, const CheckOptions& options) {
+  const std::string who =
+      fmt::format("The consumer \"{}\" at {}", *options.consumer, options.address);
+  const auto idle_ns = consumer.get<int64_t>("idle_ns");
+  const auto lag = consumer.get<uint32_t>("lag");
+  if (idle_ns == no_time)
+    return {!options.max_idle,
+            who + " is there, but a producer of release 0.1 cannot tell its idle time"};
+  const std::string idle =
+      fmt::format("{} has been idle for {}, with {} waiting for it", who, seconds(idle_ns), lag);
+  if (!options.max_idle || lag == 0 || Timeout(idle_ns) <= *options.max_idle) return {true, idle};
+  return {false, idle + ", and --max-idle is " + seconds(options.max_idle->count())};
+}
+
+Verdict judge(const CheckOptions& options) try {
+  const Fields stats = query_all_stats(options.address, options.timeout);
+  Verdict verdict = judge_producer(stats, options);
+  if (!verdict.healthy || !options.consumer) return verdict;
+
+  verdict = {false,
+             fmt::format("There is no consumer \"{}\" at {}", *options.consumer, options.address)};
+  for (const Fields& consumer : stats.get<std::vector<Fields>>("consumers")) {
+    if (consumer.get<bool>("leaving") ||
+        printable(consumer.get<std::string>("name")) != printable(*options.consumer))
+      continue;
+    verdict = judge_consumer(consumer, options);
+    if (!verdict.healthy) break;
+  }
+  return verdict;
+} catch (const Error& error) {
+  return {false, error.what()};
 }
 
 }  // namespace
 
-int check(const Options& options) {
-  const std::string& address = options.addresses.at(0);
-  int64_t age_ns = no_time;
-  try {
-    age_ns = query_stats(address, options.timeout).last_frame_age_ns;
-  } catch (const Error& error) {
-    return verdict(false, error.what());
-  }
-  if (age_ns < 0) {
-    return verdict(!options.max_age, "The producer at " + address + " has published no frame");
-  }
-  const std::string age = "The last frame at " + address + " is " + seconds(age_ns) + " old";
-  if (!options.max_age || Timeout(age_ns) <= *options.max_age) return verdict(true, age);
-  return verdict(false, age + ", and --max-age is " + seconds(options.max_age->count()));
+int check(const CheckOptions& options) {
+  const auto [healthy, reason] = judge(options);
+  print((healthy ? "healthy: " : "unhealthy: ") + printable(reason) + "\n");
+  return healthy ? 0 : 1;
 }
 
 }  // namespace cudaring::command

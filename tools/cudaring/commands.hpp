@@ -9,17 +9,77 @@
 
 namespace cudaring::command {
 
-struct Options {
-  std::vector<std::string> addresses;
-  bool once = false;
+using namespace std::chrono_literals;
+
+/// For the commands that ask many rings for their stats.
+struct SurveyOptions {
+  std::vector<std::string> places;  ///< Sockets, and folders of them.
+  Timeout timeout = 500ms;
   bool json = false;
-  Timeout interval = std::chrono::seconds(1);
-  Timeout timeout = std::chrono::seconds(2);
-  std::optional<Timeout> max_age;
 };
 
-int top(const Options& options);
-int check(const Options& options);
+struct TopOptions : SurveyOptions {
+  TopOptions() { timeout = 2s; }
+  bool once = false;
+  Timeout interval = 1s;
+};
+
+struct MetricsOptions : SurveyOptions {
+  std::string host;  ///< Where to listen. Empty prints the metrics once.
+  uint16_t port = 0;
+};
+
+struct CheckOptions {
+  std::string address;
+  Timeout timeout = 2s;
+  std::optional<Timeout> max_age;
+  std::optional<std::string> consumer;
+  std::optional<Timeout> max_idle;
+};
+
+struct SnapshotOptions {
+  std::string address;
+  std::string file;
+  Timeout timeout = 5s;
+};
+
+struct CatOptions {
+  std::string address;
+  Timeout timeout = 5s;
+  Timeout rewind{0};
+  bool lossless = false;
+};
+
+struct ServeOptions {
+  std::vector<std::string> cameras;  ///< Each as NAME=URI. With no `folder`, one TOML file.
+  std::optional<std::string> folder;
+  std::optional<Timeout> history;
+  std::optional<std::string> password_env;
+  std::optional<std::string> password_file;
+  bool only_check = false;
+};
+
+struct RecordOptions {
+  std::string address;
+  std::string file;
+  Timeout before = 10s;
+  Timeout after = 10s;
+  bool overwrite = false;
+  int64_t asked_ns = now_ns();  ///< What `before` and `after` count from.
+};
+
+int list(const SurveyOptions& options);
+int top(const TopOptions& options);
+int metrics(const MetricsOptions& options);
+int check(const CheckOptions& options);
+int snapshot(const SnapshotOptions& options);
+int cat(const CatOptions& options);
 int doctor();
+
+// These are in a module that is loaded on demand, so that the others run without GStreamer.
+extern "C" {
+CUDARING_API int cudaring_serve(const ServeOptions& options);
+CUDARING_API int cudaring_record(const RecordOptions& options);
+}
 
 }  // namespace cudaring::command

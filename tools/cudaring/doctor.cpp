@@ -34,7 +34,7 @@ class Findings {
     if (!remedy.empty()) rows_.push_back({"", "", "Remedy: " + remedy});
   }
 
-  std::vector<std::vector<std::string>> rows_;
+  Rows rows_;
   bool healthy_ = true;
 };
 

@@ -1,9 +1,13 @@
 // The command line of `cudaring`.
+#include <dlfcn.h>
+#include <sys/resource.h>
+
 #include <CLI/CLI.hpp>
+#include <charconv>
 #include <cmath>
 
+#include "base/fail.hpp"
 #include "commands.hpp"
-#include "cudaring/error.hpp"
 #include "text.hpp"
 
 namespace cudaring::command {
@@ -13,54 +17,198 @@ using Seconds = std::chrono::duration<double>;
 
 constexpr int misuse_status = 2;
 
-/// Adds an option that takes seconds above 0. `Target` is a Timeout, whose value is shown as the
-/// default, or an optional Timeout.
+enum class Zero : uint8_t { refused, allowed };
+
+/// Adds an option that takes seconds. `Target` is a Timeout, whose value is shown as the default,
+/// or an optional Timeout.
 template <class Target>
-void add_seconds(CLI::App& command, const std::string& name, Target& target, std::string help) {
+CLI::Option* add_seconds(CLI::App& command, const std::string& name, Target& target,
+                         std::string help, Zero zero = Zero::refused) {
   if constexpr (std::is_same_v<Target, Timeout>) {
     help += fmt::format(" (default {})", Seconds(target).count());
   }
-  const auto store = [name, &target](double value) {
+  const auto store = [name, zero, &target](double value) {
     constexpr double longest = 1e9;
-    if (std::isnan(value) || value <= 0 || value > longest) {
-      throw CLI::ValidationError(
-          fmt::format("{} needs a number of seconds above 0, not {}", name, value));
+    if (std::isnan(value) || value < 0 || value > longest ||
+        (value == 0 && zero == Zero::refused)) {
+      throw CLI::ValidationError(fmt::format("{} needs a number of seconds {}, not {}", name,
+                                             zero == Zero::refused ? "above 0" : "from 0 up",
+                                             value));
     }
     target = std::chrono::ceil<Timeout>(Seconds(value));
   };
-  command.add_option_function<double>(name, store, std::move(help))
+  return command.add_option_function<double>(name, store, std::move(help))
       ->type_name("SECONDS")
       ->take_last();
 }
 
-int run(int count, char** words) {
-  CLI::App program("Looks at rings, and at this machine.", "cudaring");
-  program.require_subcommand(0, 1);
-  Options options;
+CLI::Option* add_text(CLI::App& command, const std::string& name, const char* type,
+                      std::optional<std::string>& target, const std::string& help) {
+  return command
+      .add_option_function<std::string>(
+          name, [&target](const std::string& text) { target = text; }, help)
+      ->type_name(type);
+}
 
-  CLI::App& top_command = *program.add_subcommand(
-      "top", "Show each ring and its consumers, live. It is not itself a consumer");
-  top_command.add_option("ADDRESS", options.addresses, "The producers' sockets")->required();
-  top_command.add_flag("--once", options.once, "Print one report and exit");
-  top_command.add_flag("--json", options.json, "Print each report as one line of JSON");
-  add_seconds(top_command, "--interval", options.interval,
-              "The time between reports, over which rates are measured");
-
-  CLI::App& check_command =
-      *program.add_subcommand("check", "Exit with 0 if the producer answers, and with 1 if not");
-  check_command.add_option("ADDRESS", options.addresses, "The producer's socket")
-      ->required()
-      ->expected(1);
-  add_seconds(check_command, "--max-age", options.max_age,
-              "Also require a frame that is no older than this");
-
-  for (CLI::App* const asking : {&top_command, &check_command}) {
-    add_seconds(*asking, "--timeout", options.timeout, "How long to wait for an answer");
+template <class Options>
+int call_in_gstreamer_module(const char* function, const Options& options) {
+  void* const module = dlopen("libcudaring-gstreamer-commands.so", RTLD_NOW);
+  if (!module) {
+    fail(ErrorCode::incompatible,
+         "This command needs GStreamer, and a cudaring that was built with it: {}", dlerror());
   }
-  CLI::App& doctor_command = *program.add_subcommand(
-      "doctor", "Try this machine's driver, GPU and GStreamer, and say how to mend what fails");
-  for (CLI::App* const each : {&program, &top_command, &check_command, &doctor_command}) {
-    each->set_version_flag("--version", fmt::format("cudaring {}", version()));
+  return reinterpret_cast<int (*)(const Options&)>(dlsym(module, function))(options);
+}
+
+/// Runs a command, once the parser has filled in its options.
+using Action = std::function<int()>;
+
+Action describe_serve(CLI::App& command) {
+  const auto options = std::make_shared<ServeOptions>();
+  command
+      .add_option("CAMERAS", options->cameras, "A TOML file, or with --dir any number of NAME=URI")
+      ->required();
+  CLI::Option* const folder =
+      add_text(command, "--dir", "FOLDER", options->folder, "Where the rings go");
+  add_seconds(command, "--history", options->history, "How much video and sound is kept",
+              Zero::allowed)
+      ->needs(folder);
+  CLI::Option* const variable = add_text(command, "--password-env", "NAME", options->password_env,
+                                         "The environment variable that has the cameras' password")
+                                    ->needs(folder);
+  add_text(command, "--password-file", "FILE", options->password_file, "The file that has it")
+      ->needs(folder)
+      ->excludes(variable);
+  command.add_flag("--check", options->only_check, "Only check the configuration");
+  return [options] { return call_in_gstreamer_module("cudaring_serve", *options); };
+}
+
+Action describe_record(CLI::App& command) {
+  const auto options = std::make_shared<RecordOptions>();
+  command.add_option("ADDRESS", options->address, "A camera, or any ring of video packets")
+      ->required();
+  command.add_option("FILE", options->file, "The MP4 file to write")->required();
+  add_seconds(command, "--before", options->before, "How far to reach into the history",
+              Zero::allowed);
+  add_seconds(command, "--after", options->after, "How long to go on", Zero::allowed);
+  command.add_flag("--force", options->overwrite, "Replace the file if it exists");
+  return [options] { return call_in_gstreamer_module("cudaring_record", *options); };
+}
+
+void add_survey(CLI::App& command, SurveyOptions& options, const char* places) {
+  command.add_option(places, options.places, "Folders of rings, or single rings")
+      ->envname("CUDARING_DIR")
+      ->required();
+  add_seconds(command, "--timeout", options.timeout, "How long to wait for an answer");
+}
+
+Action describe_list(CLI::App& command) {
+  const auto options = std::make_shared<SurveyOptions>();
+  add_survey(command, *options, "DIR");
+  command.add_flag("--json", options->json, "Print every statistic, as one line of JSON");
+  return [options] { return list(*options); };
+}
+
+Action describe_top(CLI::App& command) {
+  const auto options = std::make_shared<TopOptions>();
+  add_survey(command, *options, "ADDRESS");
+  command.add_flag("--once", options->once, "Print one report and exit");
+  command.add_flag("--json", options->json, "Print each report as one line of JSON");
+  add_seconds(command, "--interval", options->interval,
+              "The time between reports, over which rates are measured");
+  return [options] { return top(*options); };
+}
+
+Action describe_metrics(CLI::App& command) {
+  const auto options = std::make_shared<MetricsOptions>();
+  add_survey(command, *options, "DIR");
+  const auto listen = [options](const std::string& text) {
+    const size_t colon = text.rfind(':');
+    if (colon != std::string::npos) options->host = text.substr(0, colon);
+    std::erase_if(options->host, [](char sign) { return sign == '[' || sign == ']'; });  // IPv6's.
+    const char* const end = text.data() + text.size();
+    const auto [stop, error] = std::from_chars(text.data() + colon + 1, end, options->port);
+    if (options->host.empty() || error != std::errc() || stop != end) {
+      throw CLI::ValidationError("--listen needs a host and a port, such as 127.0.0.1:9464, not " +
+                                 text);
+    }
+  };
+  command.add_option_function<std::string>("--listen", listen, "Serve them over HTTP, at /metrics")
+      ->type_name("HOST:PORT");
+  return [options] { return metrics(*options); };
+}
+
+Action describe_check(CLI::App& command) {
+  const auto options = std::make_shared<CheckOptions>();
+  command.add_option("ADDRESS", options->address, "The producer's socket")->required();
+  add_seconds(command, "--max-age", options->max_age,
+              "Also require a frame that is no older than this");
+  CLI::Option* const consumer = add_text(command, "--consumer", "NAME", options->consumer,
+                                         "Also require a consumer of this name");
+  add_seconds(command, "--max-idle", options->max_idle,
+              "Fail if frames wait for that consumer, and it has taken none for this long")
+      ->needs(consumer);
+  add_seconds(command, "--timeout", options->timeout, "How long to wait for an answer");
+  return [options] { return check(*options); };
+}
+
+Action describe_snapshot(CLI::App& command) {
+  const auto options = std::make_shared<SnapshotOptions>();
+  command.add_option("ADDRESS", options->address, "A ring of frames")->required();
+  command.add_option("FILE", options->file, "The .png or .jpg file to write, or to replace")
+      ->required();
+  add_seconds(command, "--timeout", options->timeout, "How long to wait for a frame");
+  return [options] { return snapshot(*options); };
+}
+
+Action describe_cat(CLI::App& command) {
+  const auto options = std::make_shared<CatOptions>();
+  command.add_option("ADDRESS", options->address, "A ring of frames or of packets")->required();
+  add_seconds(command, "--rewind", options->rewind, "Start so far back in the history of packets",
+              Zero::allowed);
+  command.add_flag("--lossless", options->lossless,
+                   "Miss nothing: a slow reader holds the producer up");
+  add_seconds(command, "--timeout", options->timeout, "How long to wait for the producer");
+  return [options] { return cat(*options); };
+}
+
+struct Command {
+  const char* name;
+  const char* summary;
+  Action (*describe)(CLI::App&);
+};
+
+constexpr Command commands[] = {
+    {"serve", "Keep cameras connected, decode them once, and share them", describe_serve},
+    {"record", "Save the seconds before and after now, with no encoder", describe_record},
+    {"snapshot", "Save a ring's last frame as PNG or JPEG", describe_snapshot},
+    {"cat", "Write a ring to standard output, in a form that `ffmpeg -i -` reads", describe_cat},
+    {"ls", "List the rings in a folder, and how their cameras fare", describe_list},
+    {"top", "Show each ring and its consumers, live. It is not itself a consumer", describe_top},
+    {"metrics", "Give the rings' statistics in Prometheus's format", describe_metrics},
+    {"check", "Exit with 0 if the producer answers, and with 1 if not", describe_check},
+    {"doctor", "Try this machine's driver, GPU and GStreamer, and say how to mend what fails",
+     [](CLI::App&) -> Action { return doctor; }},
+};
+
+/// A server or a survey of many rings needs more than the usual 1024.
+void allow_many_descriptors() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+int run(int count, char** words) {
+  CLI::App program("Serves cameras, and looks at rings and at this machine.", "cudaring");
+  program.require_subcommand(0, 1);
+  const std::string release = fmt::format("cudaring {}", version());
+  program.set_version_flag("--version", release);
+  std::map<const CLI::App*, Action> actions;
+  for (const Command& command : commands) {
+    CLI::App* const parser = program.add_subcommand(command.name, command.summary);
+    parser->set_version_flag("--version", release);
+    actions[parser] = command.describe(*parser);
   }
 
   try {
@@ -69,11 +217,11 @@ int run(int count, char** words) {
   } catch (const CLI::Success& answered) {
     return program.exit(answered);
   } catch (const CLI::ParseError& misuse) {
-    fmt::print(stderr, "cudaring: {}\n\n{}", printable(misuse.what()), program.help());
+    fmt::print(stderr, "cudaring: {}\n\n{}", printable(without_uri(misuse.what())), program.help());
     return misuse_status;
   }
-  if (top_command.parsed()) return top(options);
-  return check_command.parsed() ? check(options) : doctor();
+  allow_many_descriptors();
+  return actions.at(program.get_subcommands().front())();
 }
 
 }  // namespace
@@ -83,7 +231,7 @@ int main(int count, char** words) {
   try {
     return cudaring::command::run(count, words);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "cudaring: %s\n", cudaring::printable(error.what()).c_str());
+    cudaring::command::say(std::string("cudaring: ") + error.what());
     return 1;
   }
 }

@@ -1,22 +1,91 @@
+# Sources include each other from this folder, and the plugin's helpers from the root.
+command_dep = declare_dependency(
+  dependencies: [cudaring_dep, base_headers_dep, system_libraries],
+  include_directories: [include_directories('.'), project_include],
+)
+cli11 = dependency('CLI11', version: '>= 2.1', include_type: 'system')
+picture_libraries = [
+  dependency('libpng', version: '>= 1.6.29', include_type: 'system'),
+  dependency('libturbojpeg', version: '>= 2', include_type: 'system'),
+]
+
+# Where one of these has no pkg-config file, it is a header beside CLI11's.
+header_libraries = {}
+foreach name, header : {'cpp-httplib': 'httplib.h'} + (have_gstreamer ? {'tomlplusplus': 'toml++/toml.h'} : {})
+  found = dependency(name, method: 'pkg-config', include_type: 'system', required: false)
+  if not found.found()
+    cpp.has_header(header, dependencies: cli11, required: true)
+    found = cli11
+  endif
+  header_libraries += {name: found}
+endforeach
+
+# Once installed, they have to find libraries that are not the system's.
+foreign_libdirs = []
+foreach library : picture_libraries + (have_gstreamer ? [gst_deps[0]] : [])
+  libdir = library.get_variable('libdir')
+  if not libdir.startswith('/usr/lib') and libdir not in foreign_libdirs
+    foreign_libdirs += libdir
+  endif
+endforeach
+
+# The commands that touch every pixel or byte.
+media_commands = static_library(
+  'cudaring-media-commands',
+  'cat/cat.cpp',
+  'cat/frame_format.cpp',
+  'cat/packet_format.cpp',
+  'snapshot.cpp',
+  dependencies: [command_dep, picture_libraries],
+)
+
 product += executable(
   'cudaring',
   'check.cpp',
   'doctor.cpp',
   'json.cpp',
+  'list.cpp',
   'main.cpp',
+  'metrics.cpp',
+  'prometheus.cpp',
+  'rings.cpp',
   'top.cpp',
   'trial.cpp',
+  objects: base_objects,
+  link_with: media_commands,
   dependencies: [
-    cudaring_dep,
-    dependency('CLI11', version: '>= 2.1', include_type: 'system'),
+    command_dep,
+    cli11,
+    header_libraries['cpp-httplib'],
     dependency('nlohmann_json', include_type: 'system'),
-    fmt_headers,
-    system_libraries,
   ],
-  override_options: ['optimization=0'],  # It has no hot path, and those two take long to optimize.
+  override_options: ['optimization=0'],  # There is no hot path, and those three are slow to optimize.
+  build_rpath: '$ORIGIN',
   install: true,
-  install_rpath: '$ORIGIN' / fs.relative_to(
-    get_option('prefix') / get_option('libdir'),
-    get_option('prefix') / get_option('bindir'),
+  install_rpath: ':'.join(
+    ['$ORIGIN' / fs.relative_to(
+      get_option('prefix') / get_option('libdir'),
+      get_option('prefix') / get_option('bindir'),
+    )] + foreign_libdirs,
   ),
 )
+
+if have_gstreamer
+  product += shared_module(
+    'cudaring-gstreamer-commands',
+    'record/mp4_file.cpp',
+    'record/record.cpp',
+    'serve/configuration.cpp',
+    'serve/configuration_file.cpp',
+    'serve/running_camera.cpp',
+    'serve/serve.cpp',
+    '../../gst/camera/credentials.cpp',
+    '../../gst/metadata/peer_text.cpp',
+    objects: base_objects,
+    dependencies: [command_dep, gst_deps, header_libraries['tomlplusplus']],
+    gnu_symbol_visibility: 'inlineshidden',
+    override_options: ['optimization=0'],
+    install: true,
+    install_rpath: ':'.join(['$ORIGIN'] + foreign_libdirs),
+  )
+endif

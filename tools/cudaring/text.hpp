@@ -16,22 +16,44 @@ inline std::string seconds(int64_t ns) {
   return fmt::format("{:.3f} s", static_cast<double>(ns) / 1e9);
 }
 
+inline std::string mebibytes(uint64_t bytes) {
+  return fmt::format("{:.1f} MiB", static_cast<double>(bytes) / (1 << 20));
+}
+
 /// Returns false if nobody reads the output any more.
 inline bool print(const std::string& text) {
   return std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0;
 }
 
-/// Indented rows whose columns line up. Only the last column may hold other than ASCII.
-inline std::string table(const std::vector<std::vector<std::string>>& rows) {
+/// Writes a line to standard error.
+inline void say(const std::string& text) {
+  std::fputs((printable(text) + "\n").c_str(), stderr);
+}
+
+/// For quoting what was typed in the wrong place, which may be a URI with a password.
+inline std::string without_uri(const std::string& text) {
+  const size_t scheme_end = text.find("://");
+  return scheme_end == std::string::npos ? text : text.substr(0, scheme_end) + "://...";
+}
+
+inline size_t characters_in(const std::string& utf8) {
+  return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; });
+}
+
+using Rows = std::vector<std::vector<std::string>>;
+
+/// Rows whose columns line up.
+inline std::string table(const Rows& rows, std::string_view indent = "  ") {
   std::vector<size_t> widths(rows.at(0).size());
   for (const auto& row : rows) {
-    for (size_t i = 0; i + 1 < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+    for (size_t i = 0; i + 1 < row.size(); ++i)
+      widths[i] = std::max(widths[i], characters_in(row[i]));
   }
   std::string text;
   for (const auto& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) {
-      text += "  " + row[i];
-      if (i + 1 < row.size()) text.append(widths[i] - row[i].size(), ' ');
+      text.append(i == 0 ? indent : "  ").append(row[i]);
+      if (i + 1 < row.size()) text.append(widths[i] - characters_in(row[i]), ' ');
     }
     text += '\n';
   }

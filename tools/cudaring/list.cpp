@@ -1,0 +1,50 @@
+// `cudaring ls`: a line for each ring.
+#include "json.hpp"
+#include "rings.hpp"
+#include "text.hpp"
+
+namespace cudaring::command {
+namespace {
+
+/// Why a socket gives no stats, in a word if there is one.
+std::string silence_of(const std::string& error) {
+  if (error.ends_with("nothing listens there")) return "dead: its producer is gone";
+  if (error.ends_with("does not answer") || error.ends_with("accepts no connection"))
+    return "frozen: its producer does not answer";
+  return error;
+}
+
+std::vector<std::string> row_of(const RingAnswer& ring) {
+  if (!ring.stats)
+    return {printable(ring.address), "-", "-", "-", "-", "-", silence_of(ring.error)};
+  const Fields& stats = *ring.stats;
+  const auto age_ns = stats.get<int64_t>("last_frame_age_ns");
+  const std::string source = source_of(stats);
+  return {printable(ring.address),
+          stats.get<std::string>("kind"),
+          age_ns == no_time ? "-" : content_of(stats),
+          age_ns == no_time ? "-" : seconds(age_ns),
+          has_packets(stats) ? seconds(stats.get<int64_t>("history_ns")) : "-",
+          std::to_string(stats.get<std::vector<Fields>>("consumers").size()),
+          source.empty() ? "-" : source};
+}
+
+}  // namespace
+
+int list(const SurveyOptions& options) {
+  for (const std::string& place : options.places) {
+    if (!std::filesystem::exists(place))
+      throw std::runtime_error("There is no " + without_uri(place));
+  }
+  const std::vector<RingAnswer> rings = survey(options);
+  if (options.json) {
+    std::vector<Fields> all(rings.size());
+    std::ranges::transform(rings, all.begin(), as_fields);
+    return print(to_json({{"rings", all}}) + "\n") ? 0 : 1;
+  }
+  Rows rows{{"RING", "KIND", "CONTENT", "AGE", "HISTORY", "CONSUMERS", "STATE"}};
+  std::ranges::transform(rings, std::back_inserter(rows), row_of);
+  return print(table(rows, "")) ? 0 : 1;
+}
+
+}  // namespace cudaring::command

@@ -1,0 +1,142 @@
+#include "prometheus.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "rings.hpp"
+
+namespace cudaring::command {
+namespace {
+
+/// One whose name ends in _total is a counter, and any other a gauge.
+struct Metric {
+  std::string_view name;
+  std::string_view field;  ///< The statistic that it shows, if it is just that.
+  std::string_view help;
+};
+
+constexpr Metric up{"up", "", "Whether the ring's producer answers"};
+constexpr Metric consumer_count{"consumers", "", "Consumers connected"};
+constexpr Metric source_live{"source_live", "", "Whether the camera delivers pictures"};
+constexpr Metric source_info{"source_info", "", "The camera's state and its last error, as labels"};
+constexpr Metric source_errors{"source_errors_total", "source_errors",
+                               "Attempts to read the camera that have failed"};
+constexpr Metric consumer_lost{"consumer_lost_total", "",
+                               "Frames or packets that it wanted and missed"};
+
+constexpr Metric of_any_ring[] = {
+    {"frames_total", "frames", "Frames or packets published"},
+    {"last_frame_age_seconds", "last_frame_age_ns", "Since the last was published"},
+    {"paced_seconds_total", "paced_ns", "Time spent waiting for lossless consumers"},
+    {"memory_bytes", "bytes", "Memory of the slots or the segments"},
+};
+
+constexpr Metric of_frames[] = {
+    {"dropped_total", "dropped", "Frames that were not published"},
+    {"copies_total", "copies", "Frames that were copied into the ring"},
+};
+
+constexpr Metric of_packets[] = {
+    {"history_seconds", "history_ns", "How far a consumer can rewind"},
+    {"history_bytes", "history_bytes", "The size of the history"},
+    {"history_overflows_total", "overflows", "How often max-bytes has cut the history short"},
+};
+
+constexpr Metric of_consumer[] = {
+    {"consumer_delivered_total", "delivered", "Frames or packets that it took"},
+    {"consumer_skipped_total", "skipped", "Frames that delivery=latest passed over on purpose"},
+    {"consumer_lag", "lag", "Frames or packets that wait for it"},
+    {"consumer_held", "held", "Frames that it has taken and not released"},
+    {"consumer_idle_seconds", "idle_ns", "Since it last took one, or else since it joined"},
+};
+
+/// After printable() there is no line break, and no invalid UTF-8.
+std::string label(std::string_view name, std::string_view value) {
+  std::string text = fmt::format("{}=\"", name);
+  for (const char sign : printable(value)) {
+    if (sign == '"' || sign == '\\') text += '\\';
+    text += sign;
+  }
+  return text + '"';
+}
+
+/// Collects samples, since the format wants those of one metric together.
+class Page {
+ public:
+  void add(const Metric& metric, const std::string& labels, auto value) {
+    std::string& text = families_[metric.name];
+    if (text.empty()) {
+      text = fmt::format("# HELP cudaring_{0} {1}.\n# TYPE cudaring_{0} {2}\n", metric.name,
+                         metric.help, metric.name.ends_with("_total") ? "counter" : "gauge");
+    }
+    text += fmt::format("cudaring_{}{{{}}} {}\n", metric.name, labels, value);
+  }
+
+  /// A time that is not known is left out.
+  void add_fields(std::span<const Metric> metrics, const std::string& labels, const Fields& stats) {
+    for (const Metric& metric : metrics) {
+      if (!metric.field.ends_with("_ns")) {
+        add(metric, labels, stats.get<uint64_t>(metric.field));
+      } else if (const auto ns = stats.get<int64_t>(metric.field); ns != no_time) {
+        add(metric, labels, static_cast<double>(ns) / 1e9);
+      }
+    }
+  }
+
+  [[nodiscard]] std::string text() const {
+    std::string all;
+    for (const auto& [name, family] : families_) all += family;
+    return all;
+  }
+
+ private:
+  std::map<std::string_view, std::string> families_;
+};
+
+void add_source(Page& page, const std::string& ring, const Fields& stats) {
+  const auto state = stats.get<std::string>("source_state");
+  if (state.empty()) return;
+  page.add(source_live, ring, int(state == "live"));
+  page.add(source_info,
+           ring + "," + label("state", state) + "," +
+               label("error", stats.get<std::string>("source_error")),
+           1);
+  page.add_fields({&source_errors, 1}, ring, stats);
+}
+
+void add_consumers(Page& page, const std::string& ring, const std::vector<Fields>& all) {
+  page.add(consumer_count, ring, all.size());
+  uint64_t place = 0;
+  for (const Fields& consumer : all) {
+    ++place;  // Stands in for the id, which a producer of release 0.1 does not send.
+    const auto id = consumer.get<uint64_t>("id");
+    const std::string labels = fmt::format(
+        "{},{},id=\"{}\",{}", ring, label("consumer", consumer.get<std::string>("name")),
+        id != 0 ? id : place, label("delivery", consumer.get<std::string>("delivery")));
+    page.add_fields(of_consumer, labels, consumer);
+    const auto dropped = consumer.get<uint64_t>("dropped");
+    page.add(consumer_lost, labels, dropped - std::min(dropped, consumer.get<uint64_t>("skipped")));
+  }
+}
+
+}  // namespace
+
+std::string to_prometheus(const std::vector<RingAnswer>& rings) {
+  Page page;
+  for (const RingAnswer& ring : rings) {
+    page.add(up, label("ring", ring.address), int(ring.stats.has_value()));
+    if (!ring.stats) continue;
+    const Fields& stats = *ring.stats;
+    const std::string labels =
+        label("ring", ring.address) + "," + label("kind", stats.get<std::string>("kind"));
+    page.add_fields(of_any_ring, labels, stats);
+    page.add_fields(has_packets(stats) ? std::span<const Metric>(of_packets) : of_frames, labels,
+                    stats);
+    add_source(page, labels, stats);
+    add_consumers(page, labels, stats.get<std::vector<Fields>>("consumers"));
+  }
+  return page.text();
+}
+
+}  // namespace cudaring::command

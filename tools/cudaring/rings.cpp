@@ -1,0 +1,59 @@
+#include "rings.hpp"
+
+#include <set>
+
+#include "base/fail.hpp"
+#include "cudaring/tensor.hpp"
+
+namespace cudaring::command {
+namespace {
+
+std::vector<std::string> addresses_at(const std::filesystem::path& place) {
+  std::error_code error;
+  if (!std::filesystem::is_directory(place, error)) return {place};
+  std::vector<std::string> addresses = sockets_in(place, error);
+  if (error) fail(ErrorCode::address, "Cannot list {}: {}", place.string(), error.message());
+  for (std::string& name : addresses) name = place / name;
+  return addresses;
+}
+
+}  // namespace
+
+std::vector<RingAnswer> survey(const SurveyOptions& options) {
+  std::vector<std::string> addresses;
+  std::set<std::string> seen;
+  for (const std::string& place : options.places) {
+    for (const std::string& address : addresses_at(place)) {
+      if (seen.insert(address).second) addresses.push_back(address);
+    }
+  }
+  return query_each(addresses, options.timeout);
+}
+
+Fields as_fields(const RingAnswer& ring) {
+  Fields fields{{"address", ring.address}};
+  for (const Field& field : ring.stats.value_or(Fields{{"error", ring.error}}))
+    fields.set(field.name, field.value);
+  return fields;
+}
+
+bool has_packets(const Fields& stats) {
+  return stats.get<std::string>("kind") == "packets";
+}
+
+std::string content_of(const Fields& stats) {
+  const auto format = stats.get<std::string>("format");
+  if (has_packets(stats)) return format.empty() ? "bytes" : format;
+  if (format == tensor_format) return "tensors";
+  return fmt::format("{} {}x{}", format, stats.get<uint32_t>("width"),
+                     stats.get<uint32_t>("height"));
+}
+
+std::string source_of(const Fields& stats) {
+  const auto state = stats.get<std::string>("source_state");
+  const auto error = stats.get<std::string>("source_error");
+  if (error.empty()) return state;
+  return state + (state == "live" ? ", after: " : ": ") + error;
+}
+
+}  // namespace cudaring::command

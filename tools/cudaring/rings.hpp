@@ -1,0 +1,23 @@
+// What the commands that look at many rings share.
+#pragma once
+
+#include "base/survey.hpp"
+#include "commands.hpp"
+
+namespace cudaring::command {
+
+/// Asks each ring that is named, and each one in a folder that is named, once.
+std::vector<RingAnswer> survey(const SurveyOptions& options);
+
+/// The address, and then the stats or the error.
+Fields as_fields(const RingAnswer& ring);
+
+bool has_packets(const Fields& stats);
+
+/// Such as "NV12 1280x720", "tensors" or "video/x-h264".
+std::string content_of(const Fields& stats);
+
+/// The source's state and its last error. Empty if the producer reports none.
+std::string source_of(const Fields& stats);
+
+}  // namespace cudaring::command

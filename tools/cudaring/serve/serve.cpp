@@ -1,0 +1,128 @@
+// `cudaring serve`: keeps the cameras that are running in line with the configuration.
+#include <csignal>
+#include <future>
+
+#include "base/fail.hpp"
+#include "serve/running_camera.hpp"
+#include "text.hpp"
+
+namespace cudaring::command {
+namespace {
+
+using Cameras = std::map<std::string, std::unique_ptr<RunningCamera>>;
+
+constexpr timespec time_between_repairs{.tv_sec = 1};
+constexpr unsigned most_seconds_to_stop = 2;
+
+/// Each may wait a moment for its camera's goodbye, so they do so together.
+void stop_together(Cameras cameras) {
+  std::vector<std::future<void>> stops;
+  for (auto& entry : cameras)
+    stops.push_back(std::async(std::launch::async, [&entry] { entry.second.reset(); }));
+}
+
+class Server {
+ public:
+  /// @throws Error If any camera's rings cannot start, as when another server has them.
+  explicit Server(Configuration configuration) : configuration_(std::move(configuration)) {
+    for (const auto& [name, properties] : configuration_.cameras) start(name, properties);
+  }
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+  ~Server() { stop_together(std::move(running_)); }
+
+  void change_to(Configuration configuration) {
+    configuration_ = std::move(configuration);
+    start_errors_.clear();
+    repair();
+  }
+
+  /// Stops the cameras that have failed, gone or changed too much, and starts those that are
+  /// missing.
+  void repair() {
+    Cameras ending;
+    for (auto& [name, camera] : running_) {
+      const auto wanted = configuration_.cameras.find(name);
+      if (wanted != configuration_.cameras.end() && !camera->has_failed() &&
+          camera->change_to(wanted->second))
+        continue;
+      ending[name] = std::move(camera);
+    }
+    std::erase_if(running_, [](const auto& entry) { return !entry.second; });
+    stop_together(std::move(ending));
+
+    for (const auto& [name, properties] : configuration_.cameras) {
+      try {
+        if (!running_.contains(name)) start(name, properties);
+      } catch (const Error& error) {
+        if (std::exchange(start_errors_[name], error.what()) != error.what()) say(error.what());
+      }
+    }
+  }
+
+  [[nodiscard]] std::string summary() const {
+    const size_t count = configuration_.cameras.size();
+    return fmt::format("{} camera{} in {}", count, count == 1 ? "" : "s",
+                       configuration_.folder.string());
+  }
+
+ private:
+  void start(const std::string& name, const Properties& properties) {
+    std::error_code error;
+    std::filesystem::create_directories(configuration_.folder, error);
+    if (error)
+      fail(ErrorCode::address, "Cannot make the folder {}: {}", configuration_.folder.string(),
+           error.message());
+    auto camera = std::make_unique<RunningCamera>(name, properties, contexts_);
+    running_[name] = std::move(camera);
+  }
+
+  Configuration configuration_;
+  CudaContexts contexts_;
+  Cameras running_;
+  std::map<std::string, std::string> start_errors_;  // So that each is logged once.
+};
+
+void reload(Server& server, const ServeOptions& options) try {
+  server.change_to(configuration_from(options));
+  say("Reloaded: " + server.summary());
+} catch (const std::exception& error) {
+  say(std::string("Not reloaded, so nothing changes. ") + error.what());
+}
+
+/// Call it before there are threads, which inherit the mask.
+sigset_t block_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&signals, number);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);  // The reader of the log may go away.
+  return signals;
+}
+
+}  // namespace
+
+int cudaring_serve(const ServeOptions& options) {
+  const sigset_t signals = block_signals();
+  gst_init(nullptr, nullptr);
+  Configuration configuration = configuration_from(options);
+  if (options.only_check) {
+    for (const auto& [name, properties] : configuration.cameras)
+      print(printable(std::get<std::string>(properties.at("address"))) + "\n");
+    return 0;
+  }
+
+  Server server(std::move(configuration));
+  say("Serving " + server.summary());
+  for (int number = 0; number != SIGINT && number != SIGTERM;) {
+    number = sigtimedwait(&signals, nullptr, &time_between_repairs);
+    if (number == SIGHUP) reload(server, options);
+    if (number < 0) server.repair();
+  }
+  // A source that is stuck, as in a file on a dead mount, does not keep the process.
+  std::signal(SIGALRM, [](int) { std::_Exit(1); });
+  alarm(most_seconds_to_stop);
+  return 0;
+}
+
+}  // namespace cudaring::command

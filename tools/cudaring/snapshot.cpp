@@ -1,0 +1,99 @@
+// `cudaring snapshot`: a ring's last frame as a picture file.
+#include <png.h>
+#include <turbojpeg.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "base/fail.hpp"
+#include "commands.hpp"
+#include "cudaring/batch.hpp"
+#include "cudaring/consumer.hpp"
+#include "rings.hpp"
+#include "text.hpp"
+
+namespace cudaring::command {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Each encodes rows of RGB.
+using Encoder = std::string (*)(const std::byte* pixels, uint32_t width, uint32_t height);
+
+std::string encode_png(const std::byte* pixels, uint32_t width, uint32_t height) {
+  png_image image{
+      .version = PNG_IMAGE_VERSION, .width = width, .height = height, .format = PNG_FORMAT_RGB};
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
+  std::string file(size, '\0');
+  if (png_image_write_to_memory(&image, file.data(), &size, 0, pixels, 0, nullptr) == 0) {
+    fail(ErrorCode::system, "Cannot encode the PNG: {}", image.message);
+  }
+  file.resize(size);
+  return file;
+}
+
+std::string encode_jpeg(const std::byte* pixels, uint32_t width, uint32_t height) {
+  constexpr int quality = 90;
+  const std::unique_ptr<void, int (*)(tjhandle)> encoder(tjInitCompress(), tjDestroy);
+  unsigned long size = tjBufSize(int(width), int(height), TJSAMP_420);
+  std::string file(size, '\0');
+  auto* out = reinterpret_cast<unsigned char*>(file.data());
+  if (tjCompress2(encoder.get(), reinterpret_cast<const unsigned char*>(pixels), int(width), 0,
+                  int(height), TJPF_RGB, &out, &size, TJSAMP_420, quality, TJFLAG_NOREALLOC) != 0) {
+    fail(ErrorCode::system, "Cannot encode the JPEG: {}", tjGetErrorStr2(encoder.get()));
+  }
+  file.resize(size);
+  return file;
+}
+
+Encoder encoder_for(const fs::path& file) {
+  const std::string ending = file.extension();
+  const auto is = [&](const char* wanted) { return strcasecmp(ending.c_str(), wanted) == 0; };
+  if (is(".png")) return encode_png;
+  if (is(".jpg") || is(".jpeg")) return encode_jpeg;
+  fail(ErrorCode::invalid_argument, "The file's name has to end in .png, .jpg or .jpeg, and is {}",
+       file.string());
+}
+
+/// Whoever reads the file meanwhile, such as a web server, gets the old picture or the new one.
+void replace_file(const fs::path& path, const std::string& contents) {
+  const fs::path draft = path.parent_path() / fmt::format(".cudaring-{}.part", getpid());
+  std::ofstream file(draft, std::ios::binary);
+  file << contents;
+  file.close();
+  if (file && std::rename(draft.c_str(), path.c_str()) == 0) return;
+  const std::error_code error(errno, std::generic_category());
+  std::remove(draft.c_str());
+  fail(ErrorCode::system, "Cannot write {}: {}", path.string(), error.message());
+}
+
+}  // namespace
+
+int snapshot(const SnapshotOptions& options) {
+  const Encoder encode = encoder_for(options.file);
+  Consumer consumer({.address = options.address,
+                     .delivery = Delivery::latest,
+                     .max_held = 1,
+                     .connection_timeout = options.timeout},
+                    {{"join", "last"}});
+  Frame frame;
+  if (consumer.next(frame, options.timeout) != Status::ok) {
+    const std::string source = source_of(query_all_stats(options.address, SurveyOptions().timeout));
+    fail(ErrorCode::no_producer, "{} has published no frame{}", options.address,
+         source.empty() ? "" : ". Its source is " + source);
+  }
+
+  const uint32_t width = frame.layout().width;
+  const uint32_t height = frame.layout().height;
+  const Batch batch = to_tensor(
+      std::array{&frame},
+      {.width = width, .height = height, .dtype = DataType::uint8, .layout = TensorLayout::nhwc});
+  const BatchTensor pixels = batch.tensor().copy_to(Memory::host);
+  replace_file(options.file, encode(pixels.read_on(), width, height));
+  say(fmt::format("Saved {}: {}x{}, {} old", options.file, width, height,
+                  seconds(now_ns() - frame.publish_time_ns())));
+  return 0;
+}
+
+}  // namespace cudaring::command
