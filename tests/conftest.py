@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from support import built, machine
 from support import launch as gst
-from support import machine
 from support.processes import Process
 from support.turns import turn
 
@@ -102,6 +102,18 @@ def spawn():
         print("$", *child.command, "\n" + "\n".join(child.lines[-60:]))
     for child in children:
         assert "Sanitizer:" not in child.output
+
+
+@pytest.fixture
+def command(spawn):
+    """Starts `cudaring` with those words, and those additions to the environment."""
+    program = built.program("tools/cudaring/cudaring")
+
+    def start(*words, **env):
+        uses_gstreamer = words[:1] in [("serve",), ("record",)]
+        return spawn([program, *words], machine.environment(foreign=uses_gstreamer) | env)
+
+    return start
 
 
 @pytest.fixture

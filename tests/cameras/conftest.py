@@ -1,0 +1,57 @@
+import functools
+
+import pytest
+
+from support import cameras, clips, machine
+from support import launch as gst
+
+_ENCODERS = {
+    "h264": "-c:v libx264 -preset superfast -bf 0 -pix_fmt yuv420p",
+    "h264-b": "-c:v libx264 -preset superfast -bf 2 -x264-params b-adapt=0 -pix_fmt yuv420p",
+    "h265": "-c:v libx265 -preset ultrafast -x265-params log-level=none -pix_fmt yuv420p",
+    "jpeg": "-c:v mjpeg -huffman default -force_duplicated_matrix 1 -pix_fmt yuvj420p",
+    "": "-an",
+    "aac": "-c:a aac -ar 16000",
+    "alaw": "-c:a pcm_alaw -ar 8000",
+    "mulaw": "-c:a pcm_mulaw -ar 8000",
+}
+
+
+@pytest.fixture(autouse=True)
+def needs_decoders():
+    if not machine.has_plugin() or not gst.has_element("avdec_h264"):
+        pytest.skip("needs the plugin and gst-libav")
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    """Makes a clip of 25 frames a second, with a keyframe every 0.4 s."""
+    folder = tmp_path_factory.mktemp("clips")
+
+    @functools.cache
+    def make(video="h264", sound="", size="320x240", seconds=8):
+        return clips.make(
+            folder / f"{video}-{sound}-{size}-{seconds}.mov",
+            f"-f lavfi -i testsrc2=size={size}:rate=25 -f lavfi -i sine -t {seconds} -g 10 "
+            f"{_ENCODERS[video]} {_ENCODERS[sound]}",
+        )
+
+    return make
+
+
+@pytest.fixture
+def rtsp(folder, spawn):
+    return cameras.RtspServer(folder, spawn).start()
+
+
+@pytest.fixture
+def serve(command, folder):
+    """Serves the cameras that are given as keywords, in `folder`."""
+
+    def start(*options, env=None, **uris):
+        named = [f"{name}={uri}" for name, uri in uris.items()]
+        server = command("serve", "--dir", folder, *options, *named, **(env or {}))
+        server.wait_for("Serving ")
+        return server
+
+    return start

@@ -1,0 +1,157 @@
+"""`cudaring record`, read back by ffmpeg and OpenCV."""
+
+import array
+import shlex
+import signal
+import subprocess
+
+import pytest
+
+from support import clips, machine
+from support.cameras import wait_for, wait_for_more
+
+
+def tracks(path):
+    """By their types. It also checks that all of the file decodes."""
+    assert clips.decode(path, "-fps_mode passthrough -enc_time_base:v demux -f null")[1] == ""
+    streams = clips.probe(path, "stream=codec_type,codec_name,duration,width,nb_frames")["streams"]
+    return {one["codec_type"]: one | {"duration": float(one["duration"])} for one in streams}
+
+
+def has_history(address, seconds):
+    wait_for(f"{address}.video", lambda ring: ring["history_ns"] >= seconds * 1e9)
+
+
+@pytest.mark.parametrize(
+    ("video", "sound", "codecs"),
+    [
+        ("h264", "mulaw", {"h264", "aac"}),
+        ("h264-b", "aac", {"h264", "aac"}),
+        ("h265", "alaw", {"hevc", "aac"}),
+        ("jpeg", "", {"mjpeg"}),
+    ],
+)
+def test_a_clip_has_the_past_the_future_and_the_sound(
+    serve, command, rtsp, clip, folder, video, sound, codecs
+):
+    source, path = clip(video, sound, seconds=20), folder / "event.mp4"
+    rtsp.publish("door", source)
+    serve("--history=10", door=rtsp.uri("door"))
+    has_history(folder / "door", 2.5)
+    output = command("record", folder / "door", "--before=2", "--after=1", path).succeeds()
+    assert "Recording: " in output and f"Saved {path}" in output
+
+    found = tracks(path)
+    assert {track["codec_name"] for track in found.values()} == codecs
+    assert 2.8 < found["video"]["duration"] < 3.8
+    assert not sound or abs(found["audio"]["duration"] - found["video"]["duration"]) < 0.4
+
+    def pictures(file):
+        lines = clips.decode(file, "-an -fps_mode passthrough -f framemd5")[0].decode().splitlines()
+        return " ".join(line.split()[-1] for line in lines[:-3] if not line.startswith("#"))
+
+    assert pictures(path) in pictures(source)  # Less the last, whose B-frames may be cut off.
+
+
+def test_the_sound_is_in_step_with_the_picture(serve, command, folder):
+    source = clips.make(
+        folder / "flash.mov",
+        "-f lavfi -i \"color=size=96x64:rate=25,drawbox=t=fill:c=white:enable='gte(t,2)'\" "
+        "-f lavfi -i \"aevalsrc='sin(3000*t)*gte(t,2)':s=8000\" -t 60 -g 10 -pix_fmt yuv420p "
+        "-preset superfast -c:a pcm_mulaw",
+    )
+    serve("--history=60", door=source)
+    has_history(folder / "door", 2.5)
+    path = folder / "event.mp4"
+    command("record", folder / "door", "--before=60", "--after=0", path).succeeds()
+    levels = clips.decode(path, "-fps_mode passthrough -s 1x1 -pix_fmt gray -f rawvideo")[0]
+    sound = clips.decode(path, "-af aresample=async=1:first_pts=0 -ar 8000 -f s16le")[0]
+    flash = next(number for number, level in enumerate(levels) if level > 128) / 25
+    beep = next(number for number, level in enumerate(array.array("h", sound)) if level > 9999)
+    assert flash == pytest.approx(2, abs=0.05)
+    assert beep / 8000 == pytest.approx(flash, abs=0.05)
+
+    cv2 = pytest.importorskip("cv2")
+    reader = cv2.VideoCapture(str(path))
+    assert sum(iter(reader.grab, False)) == len(levels)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_recording_that_is_ended_plays(serve, command, clip, folder, ending):
+    serve("--history=10", door=clip(sound="aac"))
+    has_history(folder / "door", 2.5)
+    recorder = command("record", folder / "door", "--after=600", path := folder / "event.mp4")
+    wait_for(folder / "door.audio", lambda ring: ring["consumers"])
+    wait_for_more(folder / "door.video", 25)
+    recorder.send(ending)
+    assert recorder.wait() == (-ending if ending == signal.SIGKILL else 0)
+    assert tracks(path)["video"]["duration"] > 1.5
+
+
+def test_an_outage_leaves_a_gap_and_another_format_starts_another_file(
+    serve, command, rtsp, clip, folder
+):
+    door = folder / "door"
+    sender = rtsp.publish("door", clip(sound="mulaw"))
+    server = serve("--history=10", door=rtsp.uri("door"))
+    has_history(door, 1)
+    recorder = command("record", door, "--after=600", folder / "event.mp4")
+    wait_for(folder / "door.audio", lambda ring: ring["consumers"])
+    for count, source in enumerate([clip(sound="mulaw"), clip("h265", size="160x120")], 2):
+        sender.kill()
+        wait_for(door, source_state="absent")
+        sender = rtsp.publish("door", source)
+        server.wait_for("door: live", count=count)
+        wait_for_more(door, 25)
+    published = wait_for(f"{door}.video")["frames"]
+    server.kill()
+    recorder.send(signal.SIGINT)
+    recorder.succeeds()
+
+    first, second = tracks(folder / "event.mp4"), tracks(folder / "event-2.mp4")
+    assert first["video"]["duration"] > int(first["video"]["nb_frames"]) / 25 + 0.3
+    assert first["audio"]["duration"] == pytest.approx(first["video"]["duration"], abs=0.5)
+    assert set(second) == {"video"} and second["video"]["width"] == 160
+    assert int(first["video"]["nb_frames"]) + int(second["video"]["nb_frames"]) > published - 10
+
+
+def test_it_ends_on_time_when_the_server_dies(serve, command, clip, folder):
+    server = serve("--history=10", door=clip(sound="aac"))
+    has_history(folder / "door", 1)
+    recorder = command("record", folder / "door", "--after=3", folder / "event.mp4")
+    wait_for(folder / "door.audio", lambda ring: ring["consumers"])
+    server.kill()
+    recorder.succeeds()
+    assert tracks(folder / "event.mp4")["video"]["duration"] >= 1
+
+
+def test_a_full_disk_leaves_a_file_that_plays(serve, spawn, clip, folder):
+    if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode != 0:
+        pytest.skip("needs a mount namespace")
+    source = clip(sound="aac", size="640x360")
+    serve("--history=10", door=source)
+    (disk := folder / "disk").mkdir()
+    room = source.stat().st_size * 3 // 8  # For about 3 s.
+    record = machine.BUILD / "tools/cudaring/cudaring", "record", folder / "door", "--after=60"
+    script = (
+        f"mount -t tmpfs -o size={room} none {disk} && "
+        f"! {shlex.join(map(str, record))} {disk}/event.mp4 && cp {disk}/event.mp4 {folder}"
+    )
+    env = machine.environment(foreign=True)
+    assert "No space left" in spawn(["unshare", "-rm", "sh", "-c", script], env).succeeds()
+    assert tracks(folder / "event.mp4")["video"]["duration"] > 0.9
+
+
+def test_a_file_is_replaced_only_when_asked_and_when_there_is_video(serve, command, clip, folder):
+    serve(door=clip(), absent=folder / "none.mp4")
+    (path := folder / "event.mp4").write_text("precious")
+    assert "add --force" in command("record", folder / "door", path).fails()
+    assert "No producer" in command("record", folder / "none", path, "--force").fails()
+    output = command("record", folder / "absent", path, "--force", "--after=0").fails()
+    assert "has had no video" in output and "none.mp4" in output
+    assert "at most 3600 s" in command("record", folder / "door", path, "--after=3600").fails()
+    assert "Cannot create" in command("record", folder / "door", folder / "no/a.mp4").fails()
+    assert path.read_text() == "precious"
+
+    command("record", folder / "door.video", path, "--force", "--after=0.3").succeeds()
+    assert tracks(path)["video"]["duration"] > 0.2
