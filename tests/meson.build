@@ -12,5 +12,7 @@ subdir('install')
 subdir('faults/fuzz')
 if have_gstreamer
   subdir('elements')
+endif
+if have_gstreamer and get_option('optimization') != '0'
   subdir('benchmarks')
 endif

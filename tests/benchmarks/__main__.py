@@ -2,8 +2,9 @@
 
 With no GPU it compares host memory with shmsink and unixfdsink. The exit status is 1 if a trial
 fails, as one with a torn frame does. A missed target is only reported. The batch suite compares
-Batcher and to_tensor with PyTorch and OpenCV, and the history suite measures what a history of
-packets costs. Those two ignore the filters, and so a filter leaves them out by default.
+Batcher and to_tensor with PyTorch and OpenCV, the history suite measures what a history of packets
+costs, and the server suite compares `cudaring serve` with decoding alone and cuts its cameras off
+1,000 times. Those three ignore the filters, and so a filter leaves them out by default.
 """
 
 import argparse
@@ -36,7 +37,11 @@ from support import machine
 MOST_LOAD = 256
 
 #: The suites that need the Python package, and their modules.
-PYTHON_SUITES = {"history": "benchmarks.history", "batch": "benchmarks.batch.suite"}
+PYTHON_SUITES = {
+    "history": "benchmarks.history",
+    "batch": "benchmarks.batch.suite",
+    "server": "benchmarks.server.suite",
+}
 
 FILTERS = {
     "measure": MEASURES,

@@ -24,6 +24,12 @@ alias_target(
     ],
   ),
   executable(
+    'decode',
+    'decode.cpp',
+    include_directories: project_include,
+    dependencies: [cudaring_dep, driver_dep, gst_deps],
+  ),
+  executable(
     'floor',
     'floor.cpp',
     link_with: probes,

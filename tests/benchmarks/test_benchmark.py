@@ -17,8 +17,7 @@ Bench = Callable[[str], Process]
 
 @pytest.fixture
 def bench(spawn: Callable[..., Process], folder: Path) -> Bench:
-    if not machine.has_plugin() or machine.sanitizer():
-        pytest.skip("needs the plugin, built with no sanitizer")
+    built.program("tests/benchmarks/driver")
     command = [sys.executable, "-m", "benchmarks", "--host", "--quick", "--out", folder]
     env = os.environ | {"PYTHONPATH": f"{machine.ROOT / 'tests'}:{machine.BUILD / 'lib/python'}"}
     return lambda options: spawn([*command, "--seconds", "0.05", *options.split()], env)

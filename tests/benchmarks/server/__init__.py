@@ -1,0 +1,1 @@
+"""`cudaring serve`: what its cameras cost, and how they come through outages."""
