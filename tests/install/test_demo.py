@@ -2,14 +2,20 @@ import re
 
 import pytest
 
+from support import built, clips, machine
 from support import launch as gst
-from support import machine
 
 
 @pytest.mark.skipif(not machine.has_plugin(), reason="the plugin is not built")
-def test_the_demo_says_which_memory_it_used_and_how_it_went(spawn):
-    output = spawn([machine.ROOT / "tools/demo"], gst.environment()).succeeds()
+def test_the_demo_says_which_memory_it_used_and_how_it_went(spawn, folder):
+    built.package()
+    output = spawn([machine.ROOT / "tools/demo", folder], gst.environment()).succeeds(120)
     assert ("on the GPU" if machine.has_gpu() else "in host memory") in output
     assert len(re.findall("^tools/dev run gst-launch-1.0 ", output, re.MULTILINE)) == 3
     assert re.search(r"^recorder: frames \d+, .* torn 0, .*latency", output, re.MULTILINE)
     assert gst.published(output)[1] == 0
+
+    assert re.search(r"^batch 75: \([12], 3, 640, 640\)", output, re.MULTILINE)
+    for name, codecs in ("event.mp4", {"h264", "aac"}), ("door.png", {"png"}):
+        streams = clips.probe(folder / name, "stream=codec_name")["streams"]
+        assert {stream["codec_name"] for stream in streams} == codecs
