@@ -38,6 +38,7 @@ EVENT = "Save the seconds around an event"
 MOSAIC = "Show several rings as a mosaic"
 BRIDGE = "Bridge from nvcodec's sink"
 EXAMPLE = "From a camera to a model and a recording"  # In tests/install/test_examples.py.
+RELAY = "Relay a camera to another host"  # In tests/cameras/test_relay.py.
 
 
 def recipes():
@@ -55,7 +56,7 @@ def lines_of(headings, folder, changes):
 
 
 def test_each_recipe_has_a_test():
-    assert set(recipes()) == {*TOGETHER, EVENT, MOSAIC, BRIDGE, EXAMPLE}
+    assert set(recipes()) == {*TOGETHER, EVENT, MOSAIC, BRIDGE, EXAMPLE, RELAY}
 
 
 @each_memory
