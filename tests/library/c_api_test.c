@@ -308,7 +308,7 @@ static void packets_cross_from_the_keyframe_rewound_to(void) {
   CHECK(stats.delivered == 2 && stats.dropped == 2 && cudaring_packet_consumer_fd(reader) >= 0);
   cudaring_packet_consumer_destroy(reader);
   OK(cudaring_packet_producer_abort(writer, "done"));
-  info = (cudaring_packet_info)CUDARING_PACKET_INFO_INIT;  /* It pointed into a released packet. */
+  info = (cudaring_packet_info)CUDARING_PACKET_INFO_INIT; /* It pointed into a released packet. */
   FAILS(cudaring_packet_producer_publish(writer, &info, 0), CLOSED, "closed");
   cudaring_packet_producer_destroy(writer);
 }
