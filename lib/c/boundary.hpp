@@ -194,7 +194,7 @@ inline std::pair<FrameInfo, Fields> read_description(const cudaring_frame_info* 
            .flags = static_cast<uint32_t>(given.flags),
            .caps = given.caps ? given.caps : "",
            .metadata = bytes_at(given.metadata, given.metadata_size, "metadata")},
-          std::move(origin)};
+          origin};
 }
 
 inline void write_stats(cudaring_consumer_stats* theirs, const ConsumerStats& ours) {

@@ -113,7 +113,8 @@ class Mapper {
   Mapper(const Context& context, const Fields& fields)
       : on_gpu_(context.handle != nullptr),
         caps_(gst_caps_from_string(fields.text("caps").c_str())) {
-    if ((info_.size = fields.number("packet_bytes")) > 0) {
+    info_.size = fields.number("packet_bytes");
+    if (info_.size > 0) {
       info_.stride[0] = 32;  // The payload takes its words from the starts of rows.
       layout_ = {.planes = {{}}, .size = info_.size};
       return;

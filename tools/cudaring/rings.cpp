@@ -50,7 +50,7 @@ std::string content_of(const Fields& stats) {
 }
 
 std::string source_of(const Fields& stats) {
-  const auto state = stats.get<std::string>("source_state");
+  auto state = stats.get<std::string>("source_state");
   const auto error = stats.get<std::string>("source_error");
   if (error.empty()) return state;
   return state + (state == "live" ? ", after: " : ": ") + error;
