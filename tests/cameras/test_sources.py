@@ -60,6 +60,8 @@ def test_a_file_plays_in_a_loop_with_every_picture_and_rising_times(serve, clip,
 
 
 def test_any_uri_of_gstreamers_is_a_camera(serve, clip, folder):
+    if not gst.has_element("souphttpsrc"):  # Under a sanitizer, its dlopen() can miss libsoup.
+        pytest.skip("needs souphttpsrc")
     path = clips.make(folder / "clip.ts", f"-i {clip()} -c copy")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as web:
