@@ -22,6 +22,8 @@ def test_the_released_tests_of_the_c_api_pass(release, spawn, folder):
     program = release.folder / "tests/embed/c-api-test"
     env = on_current_library(release, program)
     cases = builds.text_from(program).split()
+    # It poses as a program of a later release, with a made-up field where there now is a real one.
+    cases.remove("structs_of_a_later_release_work_until_they_ask_for_more")
     assert cases
     for case in cases:
         assert "passed" in spawn([program, case, folder / case[:60]], env).succeeds()

@@ -34,6 +34,7 @@ def test_no_entry_leads_its_reader_out_of_bounds(tmp_path):
         "tests/faults/fuzz/entry_fuzzer.cpp",
         "lib/ring/entries.cpp",
         "lib/base/layout.cpp",
+        "lib/base/tensor.cpp",
         *BASE,
     ]
     fuzz(tmp_path, [*sources, "lib/os/fd.cpp", "lib/os/shared_memory.cpp"], [seed, seed * 2])
@@ -147,7 +148,7 @@ def test_no_caps_meta_or_event_breaks_the_source(tmp_path):
     sources = [str(path) for path in sorted((machine.ROOT / "gst/metadata").glob("*.cpp"))]
     sources += ["gst/memory/video_layout.cpp", "gst/source/restamper.cpp"]
     commands = json.loads((machine.BUILD / "compile_commands.json").read_text())
-    command = next(entry["command"] for entry in commands if entry["file"].endswith("/caps.cpp"))
+    command = next(entry["command"] for entry in commands if "gstcudaring-core" in entry["output"])
     packages = [f"gstreamer-{name}-1.0" for name in ("analytics", "audio", "video")]
     libraries = subprocess.check_output(["pkg-config", "--libs", *packages], text=True)
     flags = [*re.findall(r"-isystem\S+|-DGST_\S+", command), *libraries.split()]
