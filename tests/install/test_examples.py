@@ -216,8 +216,9 @@ def test_an_event_is_detected_cropped_viewed_and_recorded(spawn, folder, memory)
     views = re.findall(r"viewer: frame (\d+) has light at (\d+),100, 80x60", output)
     assert len(views) > 10 and all(int(x) == 80 * ((int(n) - 1) % 7) for n, x in views)
 
-    levels, errors = clips.decode(folder / "event.mp4", "-s 1x1 -pix_fmt gray -f rawvideo")
-    before = sum(level < 3 for level in levels) / 25
+    pixels, errors = clips.decode(folder / "event.mp4", "-s 32x18 -pix_fmt gray -f rawvideo")
+    levels = np.frombuffer(pixels, np.uint8).reshape(-1, 32 * 18).max(axis=1)
+    before = sum(levels < 128) / 25
     assert errors == "" and before >= around - 1 and len(levels) / 25 - before >= around - 0.1
     assert len(levels) / 25 < 2 * around + 1
     streams = clips.probe(folder / "event.mp4", "stream=codec_name")["streams"]
