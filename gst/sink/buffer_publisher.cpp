@@ -50,6 +50,11 @@ bool BufferPublisher::propose_allocation(GstQuery* query) const try {
       const Ref<GstBufferPool> pool = make_slot_pool(sink_, producer_, context_);
       const guint size = configure_pool(pool.get(), caps, stream_);
       gst_query_add_allocation_pool(query, pool.get(), size, 0, 0);
+      // Told that any strides will do, gst-libav before 1.28 keeps a pool of its own. Each
+      // reference frame is then copied twice: by GstVideoDecoder, since it is still mapped, and
+      // into a slot. A pool that allows padding meets the same end. Untold, it copies once, into
+      // the slot.
+      if (!context_) return true;
     }
   }
   gst_query_add_allocation_meta(query, GST_VIDEO_META_API_TYPE, nullptr);

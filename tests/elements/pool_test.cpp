@@ -92,6 +92,19 @@ ELEMENT_TEST(a_slots_buffer_comes_back_with_nothing_of_the_last_frame) {
   EXPECT_EQ(upstream.slots(), 1);
 }
 
+ELEMENT_TEST(host_upstream_is_invited_to_use_its_own_strides_only_where_it_gets_no_pool) {
+  const Ring ring;
+  const Pipeline producer(ring.from_app(), GST_STATE_PAUSED);
+  const Ref caps(gst_caps_from_string(video(Ring::small).c_str()));
+  for (const bool wants_pool : {true, false}) {
+    const Ref query(gst_query_new_allocation(caps.get(), wants_pool));
+    EXPECT(gst_pad_query(GST_BASE_SINK_PAD(producer["sink"]), query.get()));
+    EXPECT_EQ(gst_query_get_n_allocation_pools(query.get()), wants_pool);
+    EXPECT_EQ(gst_query_find_allocation_meta(query.get(), GST_VIDEO_META_API_TYPE, nullptr),
+              !wants_pool);
+  }
+}
+
 ELEMENT_TEST(a_slot_stays_lent_while_its_memory_lives_outside_its_buffer) {
   const Upstream upstream;
   Ref<GstBuffer> buffer = upstream.acquire();
