@@ -8,6 +8,20 @@
 #include "gst/metadata/references.hpp"
 
 namespace cudaring::gst {
+namespace {
+
+/// Before 1.24.4, GStreamer's own CUDA memory has the third plane of I420 and its kin half a row
+/// later than a slot has. Its copy of a slot would keep our bytes, and describe them in its way.
+bool cuda_memory_lays_out_otherwise(const GstVideoInfo& info) {
+  guint major = 0;
+  guint minor = 0;
+  guint micro = 0;
+  guint nano = 0;
+  gst_version(&major, &minor, &micro, &nano);
+  return minor == 24 && micro < 4 && info.finfo->n_planes == 3 && info.finfo->h_sub[1] != 0;
+}
+
+}  // namespace
 
 bool BufferFactory::note_format(const Frame& frame) {
   if (frame.info().caps == caps_text_ && frame.layout() == layout_ &&
@@ -27,7 +41,8 @@ void BufferFactory::change_format(const Frame& frame) {
   video_in_slot_ = with_layout(video_, layout_);
   prepared_ = {};
   memory_config_.reset();
-  has_default_layout_ = layout_ == layout_of(video_, ring_memory_);
+  has_default_layout_ = layout_ == layout_of(video_, ring_memory_) &&
+                        !(ring_memory_ == Memory::cuda && cuda_memory_lays_out_otherwise(video_));
 
   // The memory that needs no copy comes first.
   Ref<GstCaps> cuda = in_memory(plain.get(), Memory::cuda);
