@@ -82,9 +82,9 @@ class Rig:
             **probes,
         )
 
-    def seconds_recorded(self):
-        """Of what decodes, which all of it has to."""
-        assert clips.decode(self.recording)[1] == ""
+    def seconds_recorded(self, whole=True):
+        """Of what decodes, which all of it has to if it is `whole`."""
+        assert not whole or clips.decode(self.recording)[1] == ""
         frames = clips.probe(self.recording, "frame=nb_samples")["frames"]
         return sum(frame.get("nb_samples", 48000 / 25) for frame in frames) / 48000
 
@@ -140,7 +140,8 @@ def test_an_overrun_and_a_restart_decode(rig):
     wait_until(lambda: peer().dropped > 0 and peer().lag == 0, "the overrun")
     if rig.codec.to_file == "identity":  # A container has times of its own, which a restart resets.
         recorder.succeeds()
-        assert 1 < rig.seconds_recorded() < SECONDS - 1
+        # A muxer spreads a picture over several buffers, and the gap may start between two of them.
+        assert 1 < rig.seconds_recorded(whole=False) < SECONDS - 1
         return
     first.kill()
     rig.producer("sync=false wait-for-consumers=1 history=100").succeeds()
