@@ -130,6 +130,9 @@ void FollowedRing::accept(const Judge& judge, int64_t now_ns) {
     stream_id_ = frame->stream_id();
     ++producers_;
     period_ns_ = 0;
+    // A producer's first frame can overtake the news that it is connected.
+    const Lock lock(news_.mutex);
+    if (!news_.connected && consumer_->stats().connected) news_.connected = true;
   } else if (frame->sequence() > sequence_) {
     const auto period_ns =
         std::max<int64_t>(published_ns - published_ns_, 0) /

@@ -66,6 +66,18 @@ TEST_CASE_FIXTURE(GrayRig, "a batch outlives its frames, its batcher and its pro
   CHECK_FALSE(pattern->torn(0));
 }
 
+TEST_CASE_FIXTURE(GrayRig, "a ring is live from its first batch on") {
+  for (uint64_t round = 0; round < 100; ++round) {
+    Batcher batcher(batcher_options({address}));
+    REQUIRE(producer->wait_for_consumers(1, patience) == Status::ok);
+    publish(round);
+    next(batcher).release();
+    REQUIRE(batcher.stats().at(0).get<std::string>("state") == "live");
+    batcher.close();
+    REQUIRE(eventually([&] { return producer->stats().consumers.empty(); }));
+  }
+}
+
 TEST_CASE_FIXTURE(GrayRig,
                   "batches stay whole while other threads publish, ask for stats and interrupt") {
   Batcher batcher(batcher_options({address, folder / "absent"}));
