@@ -1,7 +1,7 @@
 project(
   'cudaring',
   'cpp',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'MIT',
   meson_version: '>= 1.3',
   default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2', 'b_pch=false'],
@@ -27,6 +27,10 @@ if (
   and get_option('optimization') not in ['0', 'plain']
 )
   frame_path_options = ['b_lto=true']
+  # GCC links in parallel through make, and with none it warns unless there is only one job.
+  if not find_program('make', required: false).found()
+    add_project_link_arguments('-flto-partition=one', language: ['c', 'cpp'])
+  endif
 endif
 
 # A unity build reads them only once anyway.
@@ -50,37 +54,6 @@ have_examples = get_option('examples').enabled() or (get_option('examples').auto
 if have_python
   python = import('python').find_installation(pure: false)
 endif
-
-# Only the driver's header is needed: the driver itself is loaded at run time.
-toolkit = get_option('toolkit')
-nvcc = find_program(
-  toolkit != '' ? [toolkit / 'bin' / 'nvcc'] : ['nvcc', '/usr/local/cuda/bin/nvcc'],
-  required: false,
-)
-if toolkit == '' and nvcc.found()
-  toolkit = fs.parent(fs.parent(nvcc.full_path()))
-endif
-cuda_include_args = []
-cuda_target = 'targets' / host_machine.cpu_family() + '-linux'
-foreach folder : ['include', cuda_target / 'include']
-  if toolkit not in ['', '/usr'] and fs.exists(toolkit / folder / 'cuda.h')
-    cuda_include_args = ['-isystem' + toolkit / folder]
-  endif
-endforeach
-if have_python and not cpp.has_header('cuda.h', args: cuda_include_args)
-  # pip has installed NVIDIA's own wheel with that header. See pyproject.toml.
-  foreach folder : run_command(
-    python,
-    '-c', 'import nvidia.cuda_runtime as package; print(*package.__path__, sep="\\n")',
-    check: false,
-  ).stdout().splitlines()
-    cuda_include_args += '-isystem' + folder / 'include'
-  endforeach
-endif
-if not cpp.has_header('cuda.h', args: cuda_include_args)
-  error('cuda.h was not found. Install the CUDA Toolkit 12 or later, or set -Dtoolkit.')
-endif
-cuda_headers = declare_dependency(compile_args: cuda_include_args)
 
 # What `tools/dev run` needs, and what the linters need.
 product = []

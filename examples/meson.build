@@ -2,14 +2,20 @@ add_languages('c', native: false)
 
 executable('consumer', 'consumer.c', dependencies: cudaring_dep, override_options: ['c_std=c99'])
 
-if not nvcc.found()
-  error('The examples need nvcc. Install the CUDA Toolkit, or set -Dexamples=disabled.')
+if have_gstreamer
+  gst_app = [gst_deps, dependency('gstreamer-app-1.0', include_type: 'system')]
+  executable('appsink_consumer', 'appsink_consumer.c', dependencies: gst_app)
+  executable('viewer', 'events/viewer.c', dependencies: gst_app)
 endif
+
+# The rest have kernels of their own.
+if not nvcc.found()
+  subdir_done()
+endif
+
+cuda_target = toolkit / 'targets' / host_machine.cpu_family() + '-linux'
 cuda_runtime = [
-  cpp.find_library(
-    'cudart_static',
-    dirs: [toolkit / 'lib64', toolkit / 'lib', toolkit / cuda_target / 'lib'],
-  ),
+  cpp.find_library('cudart_static', dirs: [toolkit / 'lib64', toolkit / 'lib', cuda_target / 'lib']),
   cpp.find_library('rt', required: false),
   system_libraries,
 ]
@@ -33,9 +39,6 @@ executable(
 )
 
 if have_gstreamer
-  gst_app = [gst_deps, dependency('gstreamer-app-1.0', include_type: 'system')]
-  executable('appsink_consumer', 'appsink_consumer.c', dependencies: gst_app)
-  executable('viewer', 'events/viewer.c', dependencies: gst_app)
   executable(
     'appsrc_producer',
     'appsrc_producer.cpp',

@@ -1,20 +1,29 @@
-# How a kernel is compiled. It is embedded in the binary, and loaded through the driver.
+# Kernels are compiled by NVRTC, embedded in the binary, and loaded through the driver. That is loaded
+# at run time, so only its header is needed.
 
-# pip installs NVRTC for its build, which then needs no CUDA Toolkit. See pyproject.toml.
-have_nvrtc = (
-  have_python
-  and run_command(python, '-c', 'import nvidia.cuda_nvrtc', check: false).returncode() == 0
+# Only the examples need nvcc. It also shows where a CUDA Toolkit is.
+toolkit = get_option('toolkit')
+nvcc = find_program(
+  toolkit != '' ? [toolkit / 'bin' / 'nvcc'] : ['nvcc', '/usr/local/cuda/bin/nvcc'],
+  required: false,
 )
+if toolkit == '' and nvcc.found()
+  toolkit = fs.parent(fs.parent(nvcc.full_path()))
+endif
 
-if nvcc.found()
-  # Machine code for Turing to Hopper, and PTX that the driver compiles for anything later.
-  gencode = ['-gencode=arch=compute_75,code=[sm_75,compute_75]']
-  foreach arch : ['80', '90']
-    gencode += '-gencode=arch=compute_@0@,code=sm_@0@'.format(arch)
-  endforeach
-  make_fatbin = [nvcc, '-fatbin', '-std=c++17', gencode, '-o', '@OUTPUT@', '@INPUT@']
-  bin2c = find_program(fs.parent(nvcc.full_path()) / 'bin2c', 'bin2c')
-  embed_fatbin = [bin2c, '--const', '--static', '--type', 'longlong', '--name']
-elif not have_nvrtc or needs_pattern
-  error('nvcc was not found. Install the CUDA Toolkit 12 or later, or set -Dtoolkit.')
+build_python = have_python ? python : find_program('python3')
+search = run_command(build_python, '-B', files('find_cuda.py'), toolkit != '' ? toolkit : [], check: false)
+if search.returncode() != 0
+  error(search.stderr())
+endif
+cuda_found = search.stdout().splitlines()
+cuda_headers = declare_dependency(compile_args: cuda_found[0] == '/usr/include' ? [] : '-isystem' + cuda_found[0])
+compile_kernel = [build_python, files('compile_kernel.py'), cuda_found[1], '@INPUT@', '@OUTPUT@']
+
+summary({'cuda.h': cuda_found[0], 'NVRTC': cuda_found[1]}, section: 'CUDA')
+if cuda_found[2] != '12'
+  message(
+    'The kernels will need a driver for CUDA @0@, and a GPU newer than Volta.'.format(cuda_found[2]),
+    'To serve older ones, run `pip install nvidia-cuda-nvrtc-cu12==12.0.140` and set up again.',
+  )
 endif

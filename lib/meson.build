@@ -134,3 +134,6 @@ import('pkgconfig').generate(
   cudaring_library,
   description: 'Shares CUDA video frames between processes',
 )
+if get_option('default_library') != 'static'
+  subdir('cmake')
+endif

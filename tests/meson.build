@@ -1,4 +1,6 @@
-doctest = dependency('doctest', include_type: 'system')
+# Debian's has no pkg-config file.
+doctest = dependency('doctest', method: 'pkg-config', include_type: 'system', required: false)
+cpp.has_header('doctest/doctest.h', dependencies: doctest, required: true)
 test_include = include_directories('.')
 
 # Test code gains nothing from optimization, and builds several times faster without.

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <array>
 
-#include "cuda/handles.hpp"
+#include "cuda/kernel_code.hpp"
 #include "pattern.hpp"
-#include "pattern_fatbin.h"
+#include "pattern_code.h"
 #include "pattern_word.hpp"
 
 namespace cudaring::kernels {
@@ -22,11 +22,10 @@ Planes describe(const std::byte* data, const Layout& layout) {
 
 class GpuPattern final : public Pattern {
  public:
-  explicit GpuPattern(Context context) : context_(std::move(context)) {
+  explicit GpuPattern(Context context)
+      : context_(std::move(context)), module_(cuda::load_module(context_, pattern_code)) {
     const cuda::Scope scope(context_);
-    CUmodule module = nullptr;
-    CUDA_CALL(cuModuleLoadData, &module, pattern_fatbin);
-    module_ = {module, cuda::Destroy{context_}};
+    CUmodule module = module_.get();
     CUDA_CALL(cuModuleGetFunction, &fill_, module, "fill");
     CUDA_CALL(cuModuleGetFunction, &verify_, module, "verify");
     CUDA_CALL(cuModuleGetFunction, &work_, module, "work");

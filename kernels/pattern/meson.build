@@ -1,16 +1,11 @@
 # The test pattern, for the test elements and the tests.
-pattern_header = custom_target(
-  input: custom_target(
-    input: 'pattern.cu',
-    output: 'pattern.fatbin',
-    depend_files: 'pattern_word.hpp',
-    command: make_fatbin,
-  ),
-  output: 'pattern_fatbin.h',
-  capture: true,
-  command: [embed_fatbin, 'pattern_fatbin', '@INPUT@'],
+pattern_code = custom_target(
+  input: 'pattern.cu',
+  output: 'pattern_code.h',
+  depend_files: 'pattern_word.hpp',
+  command: compile_kernel,
 )
-generated += pattern_header
+generated += pattern_code
 
 kernels_dep = declare_dependency(
   include_directories: project_include,
@@ -19,7 +14,7 @@ kernels_dep = declare_dependency(
     'cudaring-kernels',
     'cpu_pattern.cpp',
     'gpu_pattern.cpp',
-    pattern_header,
+    pattern_code,
     cpp_args: '-ftree-vectorize',
     dependencies: driver_dep,
     gnu_symbol_visibility: 'inlineshidden',

@@ -21,7 +21,7 @@ __device__ void for_each_word(const Planes& planes, uint32_t frame, Visit visit)
 }
 
 __device__ bool is_whole_word(const uint8_t* at, uint32_t bytes) {
-  return bytes == 4 && reinterpret_cast<uintptr_t>(at) % 4 == 0;
+  return bytes == 4 && reinterpret_cast<uint64_t>(at) % 4 == 0;
 }
 
 __device__ uint64_t clock_ns() {

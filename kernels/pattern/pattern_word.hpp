@@ -1,11 +1,13 @@
 // The test pattern, shared by the kernels and by their twins on the CPU.
 #pragma once
 
-#include <cstdint>
-
-#ifdef __CUDACC__
-#define CUDARING_BOTH __host__ __device__
+#ifdef __CUDACC_RTC__  // NVRTC has no standard headers.
+using uint8_t = unsigned char;
+using uint32_t = unsigned;
+using uint64_t = unsigned long long;
+#define CUDARING_BOTH __device__
 #else
+#include <cstdint>
 #define CUDARING_BOTH
 #endif
 

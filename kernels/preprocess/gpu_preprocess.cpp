@@ -1,8 +1,9 @@
 #include <algorithm>
 
 #include "base/arithmetic.hpp"
+#include "cuda/kernel_code.hpp"
 #include "kernels/preprocess/preprocess.hpp"
-#include "preprocess_image.h"
+#include "preprocess_code.h"
 
 namespace cudaring::preprocess {
 namespace {
@@ -16,11 +17,10 @@ unsigned blocks_for(int pixels, int block_pixels) {
 
 }  // namespace
 
-GpuKernel::GpuKernel(Context context) : context_(std::move(context)) {
+GpuKernel::GpuKernel(Context context)
+    : context_(std::move(context)), module_(cuda::load_module(context_, preprocess_code)) {
   const cuda::Scope scope(context_);
-  CUmodule module = nullptr;
-  CUDA_CALL(cuModuleLoadData, &module, preprocess_image);
-  module_ = {module, cuda::Destroy{context_}};
+  CUmodule module = module_.get();
   CUDA_CALL(cuModuleGetFunction, &linear_.with_inline_rows, module, "linear_inline");
   CUDA_CALL(cuModuleGetFunction, &linear_.with_table, module, "linear_table");
   CUDA_CALL(cuModuleGetFunction, &windowed_.with_inline_rows, module, "windowed_inline");

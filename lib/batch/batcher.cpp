@@ -128,7 +128,7 @@ struct Batcher::Impl {
 
     batch = make_batch(most_rows, out);
     if (options_.max_fps > 0)
-      earliest_ns_ = now + std::llround(std::min<double>(1e9 / options_.max_fps, longest_ns));
+      earliest_ns_ = now + std::llround(std::min(1e9 / options_.max_fps, double(longest_ns)));
     // No ring's descriptor tells of a frame that has been taken already.
     if (count_ready() > 0 || next_poll_ns(now) != INT64_MAX) wake_reader();
     return Status::ok;

@@ -7,6 +7,7 @@ driver_objects = static_library(
   'cudaring-driver',
   'driver.cpp',
   'handles.cpp',
+  'kernel_code.cpp',
   dependencies: driver_headers_dep,
   kwargs: part_options,
 ).extract_all_objects(recursive: false)

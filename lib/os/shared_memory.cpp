@@ -93,7 +93,8 @@ SharedMemory::SharedMemory(const char* name, size_t size, Access peers_may)
 
   // This seal leaves the mapping above as the only way to write. Linux has it since 5.1; without
   // it, only a peer's own read-only mapping keeps it from writing.
-  if (peers_may == Access::read && fcntl(fd.get(), F_ADD_SEALS, F_SEAL_FUTURE_WRITE) != 0 &&
+  constexpr int future_write = 0x10;  // F_SEAL_FUTURE_WRITE, which older C libraries lack.
+  if (peers_may == Access::read && fcntl(fd.get(), F_ADD_SEALS, future_write) != 0 &&
       errno != EINVAL) {
     fail_errno("sealing shared memory");
   }

@@ -10,6 +10,9 @@ if nanobind_version.version_compare('< 2.12') or nanobind_version.version_compar
 endif
 nanobind_root = fs.parent(nanobind_found[1])
 
+# With Python's stable ABI, one module serves every later version. nanobind has it from 3.12.
+stable_abi = get_option('python.allow_limited_api') and python.language_version().version_compare('>= 3.12')
+
 nanobind_headers = declare_dependency(
   compile_args: [
     '-isystem' + nanobind_root / 'include',
@@ -22,7 +25,7 @@ nanobind_dep = declare_dependency(
   link_with: static_library(
     'nanobind',
     nanobind_root / 'src/nb_combined.cpp',
-    cpp_args: ['-fno-strict-aliasing', '-w'],
+    cpp_args: ['-fno-strict-aliasing', '-w'] + (stable_abi ? ['-DPy_LIMITED_API=0x030C0000'] : []),
     dependencies: nanobind_headers,
     override_options: ['debug=false'],
     gnu_symbol_visibility: 'hidden',

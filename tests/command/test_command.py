@@ -157,6 +157,7 @@ def test_doctor_with_no_gpu_and_no_gstreamer_still_moves_frames(command, folder)
     found = findings(command("doctor", CUDA_VISIBLE_DEVICES="", PATH=folder, TMPDIR=folder))
     assert found.get("GPU", found["driver"])[0] == "PROBLEM"
     assert (found["memory=host"][0], found["GStreamer"][0]) == ("ok", "note")
+    assert found["batches"][0] == "ok" and "kernels" not in found
     assert not any(folder.iterdir())
 
 
@@ -192,5 +193,6 @@ def test_doctor_tries_every_mode_and_sees_nvcodec_own_the_names(command, inspect
     found = findings(command("doctor", GST_TRACERS="", **built.own_registry(folder)))
     for mode in "timeline", "event", "stream":
         assert found[f"memory=cuda sync-mode={mode}"][0] == "ok"
+    assert found["kernels"][0] == "ok"
     assert "(GPU-" in found["GPU 0"][1]
     assert found["cudaipcsink"] == ("note", "is nvcodec's, with another protocol")

@@ -29,6 +29,18 @@ with cudaring.Producer(sys.argv[1], memory="host") as producer:
         print(cudaring.__file__, ring.receive().to_numpy().sum())
 """
 
+C_PROJECT = f"""
+cmake_minimum_required(VERSION 3.22)
+project(consumer C)
+find_package(cudaring 99 QUIET)
+if(cudaring_FOUND)
+  message(FATAL_ERROR "It passes for a later version")
+endif()
+find_package(cudaring REQUIRED)
+add_executable(consumer "{machine.ROOT}/examples/consumer.c")
+target_link_libraries(consumer cudaring::cudaring)
+"""
+
 
 def users_environment():
     """With nothing that leads to the checkout."""
@@ -92,19 +104,21 @@ def compile_against(prefix, compiler, source, *options):
     return program
 
 
-def test_meson_installs_everything_from_the_archive(archive, tmp_path, address, spawn):
+def test_meson_installs_everything_from_the_archive_with_no_nvcc(archive, tmp_path, address, spawn):
     if not machine.has_plugin():
         pytest.skip("needs GStreamer")
     prefix = tmp_path / "prefix"
     run("tar", "-xf", archive, cwd=tmp_path)
-    meson_install(next(tmp_path.glob("cudaring-*")), prefix)
+    meson_install(next(tmp_path.glob("cudaring-*")), prefix, f"-Dtoolkit={tmp_path}")
 
     files = {str(path.relative_to(prefix)) for path in prefix.rglob("*") if not path.is_dir()}
     headers = {f"include/cudaring/{path.name}" for path in machine.ROOT.glob("lib/include/*/*")}
     assert files == headers | {
         "bin/cudaring",
+        "lib/cmake/cudaring/cudaring-config-version.cmake",
+        "lib/cmake/cudaring/cudaring-config.cmake",
+        "lib/cudaring/libcudaring-gstreamer-commands.so",
         "lib/gstreamer-1.0/libgstcudaring.so",
-        "lib/libcudaring-gstreamer-commands.so",
         "lib/libcudaring.so",
         "lib/libcudaring.so.1",
         "lib/libcudaring.so.1.0.0",
@@ -133,6 +147,17 @@ def test_meson_installs_the_library_alone_from_a_git_url(repository, tmp_path, a
         prefix, "c++", Path(__file__).with_name("installed.cpp"), "-std=c++20"
     )
     assert run(program, address) == "received 7\n"
+
+    if not shutil.which("cmake"):
+        pytest.skip("the rest needs cmake")
+    moved = prefix.rename(tmp_path / "moved")
+    run("cmake", "-S", Path(__file__).parent, "-B", "c++", cwd=tmp_path, CMAKE_PREFIX_PATH=moved)
+    run("cmake", "--build", "c++", cwd=tmp_path)
+    assert run(tmp_path / "c++/installed", address) == "received 7\n"
+
+    (tmp_path / "CMakeLists.txt").write_text(C_PROJECT)
+    run("cmake", "-S", ".", "-B", "c", cwd=tmp_path, CMAKE_PREFIX_PATH=moved)
+    run("cmake", "--build", "c", cwd=tmp_path)
 
 
 def pip(tmp_path, *words):

@@ -9,6 +9,7 @@ executable(
   'format_test.cpp',
   'gpu_order_test.cpp',
   'join_test.cpp',
+  'kernel_code_test.cpp',
   'ledger_test.cpp',
   'limits_test.cpp',
   'nap_test.cpp',

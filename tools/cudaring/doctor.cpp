@@ -89,6 +89,20 @@ void report_gpu_mode(const Mode& mode, const std::string& problem, Findings& fin
   }
 }
 
+void report_batches(Memory memory, const std::string& problem, Findings& findings) {
+  const bool on_gpu = memory == Memory::cuda;
+  const char* const subject = on_gpu ? "kernels" : "batches";
+  if (problem.empty()) {
+    findings.ok(subject, on_gpu ? "they loaded and made batches, and every byte matched"
+                                : "the CPU made batches, and every byte matched");
+  } else {
+    findings.problem(
+        subject, problem,
+        "Mend any problem above. If the kernels do not load, update the driver, or "
+        "install the wheel or the Debian packages, which serve drivers for CUDA 12.0.");
+  }
+}
+
 enum class Owner : uint8_t { no_gstreamer, nobody, cudaring, nvcodec, another };
 
 /// Asks gst-inspect-1.0, since only it sees the registry and the tracers as a pipeline would.
@@ -146,6 +160,8 @@ int doctor() {
   std::array<std::string, gpu_modes.size()> gpu_problems;
   std::ranges::transform(gpu_modes, gpu_problems.begin(),
                          [](const Mode& mode) { return try_ring(Memory::cuda, mode.sync_mode); });
+  const Memory best = gpu_problems.back().empty() ? Memory::cuda : Memory::host;
+  const std::string batch_problem = try_ring(best, gpu_modes.back().sync_mode, Reading::batch);
 
   Findings findings;
   findings.ok("cudaring", std::string(version()));
@@ -161,6 +177,7 @@ int doctor() {
   for (size_t i = 0; i < gpu_modes.size() && !survey.gpus.empty(); ++i) {
     report_gpu_mode(gpu_modes[i], gpu_problems[i], findings);
   }
+  report_batches(best, batch_problem, findings);
   report_elements(findings);
   return findings.report();
 }

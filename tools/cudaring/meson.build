@@ -28,6 +28,11 @@ foreach library : picture_libraries + (have_gstreamer ? [gst_deps[0]] : [])
     foreign_libdirs += libdir
   endif
 endforeach
+to_libdir = '$ORIGIN' / fs.relative_to(
+  get_option('prefix') / get_option('libdir'),
+  get_option('prefix') / get_option('bindir'),
+)
+command_rpath = [to_libdir / 'cudaring', to_libdir] + foreign_libdirs
 
 # The commands that touch every pixel or byte.
 media_commands = static_library(
@@ -62,12 +67,8 @@ product += executable(
   override_options: ['optimization=0'],  # There is no hot path, and those three are slow to optimize.
   build_rpath: '$ORIGIN',
   install: true,
-  install_rpath: ':'.join(
-    ['$ORIGIN' / fs.relative_to(
-      get_option('prefix') / get_option('libdir'),
-      get_option('prefix') / get_option('bindir'),
-    )] + foreign_libdirs,
-  ),
+  install_rpath: ':'.join(command_rpath),
+  install_tag: 'bin',
 )
 
 if have_gstreamer
@@ -86,6 +87,7 @@ if have_gstreamer
     gnu_symbol_visibility: 'inlineshidden',
     override_options: ['optimization=0'],
     install: true,
-    install_rpath: ':'.join(['$ORIGIN'] + foreign_libdirs),
+    install_dir: get_option('libdir') / 'cudaring',
+    install_rpath: ':'.join(['$ORIGIN/..'] + foreign_libdirs),
   )
 endif

@@ -43,18 +43,34 @@ std::vector<std::byte> picture(int number) {
   while (true) pause();  // Stay alive: the consumer needs this process's IPC events.
 }
 
-void consume(const std::string& address) {
+std::vector<std::byte> read_by_copy(Frame& frame) {
+  std::vector<std::byte> pixels(size_t{side} * side);
+  const PlaneData plane{pixels.data(), side};
+  frame.copy_to({&plane, 1}, Memory::host);
+  return pixels;
+}
+
+std::vector<std::byte> read_as_batch(Frame& frame) {
+  const std::array frames{&frame};
+  const Batch batch = to_tensor(
+      frames,
+      {.width = side, .height = side, .dtype = DataType::uint8, .channels = Channels::gray});
+  const BatchTensor tensor = batch.tensor().copy_to(Memory::host);
+  const std::byte* const pixels = tensor.read_on();
+  return {pixels, pixels + (size_t{side} * side)};
+}
+
+void consume(const std::string& address, Reading reading) {
   Consumer consumer({.address = address,
                      .delivery = Delivery::lossless,
                      .buffer_size = 1,
                      .connection_timeout = forever});
+  const auto read = reading == Reading::copy ? read_by_copy : read_as_batch;
   Frame frame;
   for (int number = 0; number < frame_count; ++number) {
     if (consumer.next(frame) != Status::ok) throw std::runtime_error("the stream ended early");
-    std::vector<std::byte> pixels(size_t{side} * side);
-    const PlaneData plane{pixels.data(), side};
-    frame.copy_to({&plane, 1}, Memory::host);
-    if (pixels != picture(number)) throw std::runtime_error("a frame arrived with wrong pixels");
+    if (read(frame) != picture(number))
+      throw std::runtime_error("a frame arrived with wrong pixels");
   }
 }
 
@@ -135,11 +151,11 @@ class TemporaryAddress {
 
 }  // namespace
 
-std::string try_ring(Memory memory, SyncMode sync_mode) try {
+std::string try_ring(Memory memory, SyncMode sync_mode, Reading reading) try {
   std::signal(SIGCHLD, SIG_DFL);  // If it was inherited as ignored, waitpid() would fail.
   const TemporaryAddress address;
   Child producer([&] { produce(address.path(), memory, sync_mode); });
-  Child consumer([&] { consume(address.path()); });
+  Child consumer([&] { consume(address.path(), reading); });
   std::array<pollfd, 2> ends{{{producer.fd(), POLLIN, 0}, {consumer.fd(), POLLIN, 0}}};
   while (poll(ends.data(), ends.size(), -1) < 0) {
     if (errno != EINTR) throw_errno("poll");

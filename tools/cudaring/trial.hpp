@@ -6,8 +6,11 @@
 
 namespace cudaring::command {
 
+/// How the consumer gets at the pixels. On a GPU, a batch loads and runs the kernels.
+enum class Reading : uint8_t { copy, batch };
+
 /// Moves frames between two child processes and compares every byte. Returns what went wrong, or
 /// nothing. It forks, so this process must have no other thread and must not have used CUDA.
-std::string try_ring(Memory memory, SyncMode sync_mode);
+std::string try_ring(Memory memory, SyncMode sync_mode, Reading reading = Reading::copy);
 
 }  // namespace cudaring::command

@@ -10,6 +10,7 @@ product += python.extension_module(
   '../native/results.cpp',
   include_directories: lib_private_include,
   dependencies: [cudaring_dep, driver_dep, nanobind_dep],
+  limited_api: stable_abi ? '3.12' : '',
   link_args: [
     # A wheel links the library in. A plugin in the same process must not bind to that copy.
     '-Wl,--exclude-libs,ALL',
