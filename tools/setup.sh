@@ -3,10 +3,11 @@
 
 : "${root:?}"
 prefixes=${CUDARING_PREFIXES:-$root/.prefix}
+# shellcheck source=tools/needs.sh
+source "$root/tools/needs.sh"
 
 say() { printf '%s\n' "$*" >&2; }
 die() { say "tools/dev: $*"; exit 1; }
-have() { command -v "$1" >/dev/null; }
 
 # packages LIST...: the pinned packages of those lists in tools/env.
 packages() {
@@ -14,62 +15,68 @@ packages() {
   for list in "$@"; do grep -v '^#' "$root/tools/env/$list.txt"; done
 }
 
-package_manager() {
-  local name
-  for name in micromamba mamba conda; do
-    if have "$name"; then echo "$name"; return; fi
-  done
-  cat >&2 <<TEXT
-tools/dev: something is missing or too old here, and there is no micromamba, mamba or conda to
-install it with. Install one of those, or these packages (Ubuntu 24.04, Debian 13 or later):
-
-  sudo apt install g++ meson ninja-build pkg-config doctest-dev nvidia-cuda-toolkit \\
-    libfmt-dev libcli11-dev nlohmann-json3-dev libcpp-httplib-dev libtomlplusplus-dev \\
-    libpng-dev libturbojpeg0-dev ffmpeg \\
-    libgstreamer-plugins-base1.0-dev libgstreamer-plugins-bad1.0-dev gstreamer1.0-tools \\
-    gstreamer1.0-plugins-{base,good,bad,ugly} gstreamer1.0-libav python3-dev python3-venv
-  python3 -m venv ~/cudaring-tools && . ~/cudaring-tools/bin/activate
-  pip install matplotlib meson-python mypy 'nanobind>=2.12,<3' pytest pytest-xdist scipy
-
-From conda-forge, this step would have installed: $(packages "$@" | xargs)
-TEXT
-  return 1
+# has_packages PREFIX LIST...: whether all of those were installed there.
+has_packages() {
+  [[ -f $1/.packages ]] && ! grep -qvxFf "$1/.packages" <(packages "${@:2}")
 }
 
-# use_prefix NAME LIST...: makes that environment unless it is up to date, and puts it on PATH.
+conda_manager() {
+  command -v micromamba || command -v mamba || command -v conda
+}
+
+# use_prefix NAME LIST...: makes that conda environment unless it is up to date, and puts it on PATH.
 use_prefix() {
-  local prefix=$prefixes/$1 manager specs loose=$1-no-deps
+  local prefix=$prefixes/$1 manager loose=$1-no-deps
   shift
-  mapfile -t specs < <(packages "$@")
-  if [[ ! -f $prefix/.packages || $(<"$prefix/.packages") != "${specs[*]}" ]]; then
-    manager=$(package_manager "$@") || exit 1
+  if ! has_packages "$prefix" "$@"; then
+    manager=$(conda_manager) ||
+      die "this needs micromamba, mamba or conda, to install: $(packages "$@" | xargs)"
     say "Installing $* from conda-forge into $prefix"
     rm -rf "$prefix"
     local options=(--yes --quiet --prefix "$prefix" --override-channels --channel conda-forge)
-    "$manager" create "${options[@]}" "${specs[@]}" >&2
+    packages "$@" | xargs "$manager" create "${options[@]}" >&2
     if [[ -f $root/tools/env/$loose.txt ]]; then
       packages "$loose" | xargs "$manager" install "${options[@]}" --no-deps >&2
     fi
-    echo "${specs[*]}" >"$prefix/.packages"
+    packages "$@" >"$prefix/.packages"
   fi
   export PATH=$prefix/bin:$PATH
   export PKG_CONFIG_PATH=$prefix/lib/pkgconfig:$prefix/share/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
 }
 
-system_has_gstreamer() {
-  have gst-launch-1.0 &&
-    pkg-config --exists 'gstreamer-cuda-1.0 >= 1.24' gstreamer-check-1.0 gstreamer-app-1.0 2>/dev/null
+# use_venv LIST...: the same with pip. It also sees the packages of the Python that it was made from.
+use_venv() {
+  local prefix=$prefixes/venv
+  if [[ ! -f $prefix/.packages ]]; then
+    python3 -m venv --clear "$prefix"
+    python3 -c 'import site; print(*site.getsitepackages(), sep="\n")' \
+      >"$(echo "$prefix"/lib/python3*/site-packages)/outer.pth"
+  fi
+  if ! has_packages "$prefix" "$@"; then
+    say "Installing $* into $prefix"
+    packages "$@" | xargs "$prefix/bin/pip" install --quiet >&2
+    packages "$@" >>"$prefix/.packages"
+  fi
+  export PATH=$prefix/bin:$PATH
 }
 
-system_has_tools() {
-  have meson && have ninja &&
-    pkg-config --exists doctest fmt CLI11 nlohmann_json cpp-httplib tomlplusplus libpng libturbojpeg 2>/dev/null &&
-    python3 -c 'import matplotlib, mesonpy, nanobind, pytest, scipy, xdist, sys
-sys.exit(sys.version_info < (3, 12) or tuple(map(int, nanobind.__version__.split(".")[:2])) < (2, 12))' 2>/dev/null
-}
+# use_tools PURPOSE: puts on PATH what the product, the demo or the tests need.
+use_tools() {
+  local missing lists=(tools) from_system=:
+  [[ $1 == product ]] || from_system=missing_for_$1
+  [[ $1 != tests ]] || lists+=(test-tools)
+  missing=$(missing_tools; missing_gstreamer)
 
-system_has_cuda() {
-  PATH=$PATH:/usr/local/cuda/bin nvcc --version 2>/dev/null | grep -Eq 'release (1[2-9]|[2-9][0-9])'
+  if [[ -z $missing ]] || ! conda_manager >/dev/null; then
+    refuse_if_missing "$(missing_tools; missing_gstreamer; "$from_system")"
+    use_venv "${lists[@]/#/pypi-}"
+    return
+  fi
+  refuse_if_missing "$(program g++ "${CXX:-c++}")"
+  if [[ -n $(missing_gstreamer) ]]; then lists+=(gstreamer-1.28 gstreamer-headers); fi
+  if [[ $1 == tests ]] && ! PATH=$PATH:/usr/local/cuda/bin have nvcc; then use_prefix nvcc nvcc; fi
+  use_prefix main "${lists[@]}"
+  [[ $1 != demo ]] || refuse_if_missing "$(missing_for_demo)"
 }
 
 # Puts Prometheus's promtool on PATH, for the tests. conda-forge has none, and installing Debian's
@@ -86,17 +93,12 @@ use_promtool() {
   ) || say "apt has no promtool here, so the tests that need it will skip."
 }
 
-# set_up PROFILE: puts that profile's tools on PATH, and sets $build to its build folder.
+# set_up PROFILE PURPOSE: puts that profile's tools on PATH, and sets $build to its build folder.
 set_up() {
-  have "${CXX:-c++}" || die "there is no C++ compiler. Install g++ 12 or later."
-  local lists=()
-  system_has_tools || lists+=(tools)
-  system_has_gstreamer || lists+=(gstreamer-1.28 gstreamer-headers)
-  system_has_cuda || lists+=(cuda)
-  if ((${#lists[@]})); then use_prefix main "${lists[@]}"; fi
-
+  use_tools "$2"
   build=$root/build/$1
-  meson_options=(-Dtests=true -Db_pch=true)
+  meson_options=(-Db_pch=true -Dpython=enabled)
+  [[ $2 != tests ]] || meson_options+=(-Dtests=true)
   local unity=(-Dunity=on -Dunity_size=48)
   # CI builds once, and nobody debugs the result. A sanitizer's report needs only the line numbers.
   [[ ${CI:-} != true ]] || meson_options+=(-Dwerror=true -Ddebug=false -Dcpp_args=-g1 "${unity[@]}")
@@ -121,10 +123,15 @@ set_up() {
   esac
 }
 
+# Sets the build folder up, or adds the tests to one that was set up without them.
 configure() {
-  [[ ! -f $build/build.ninja ]] || return 0
+  local again=()
+  if [[ -f $build/build.ninja ]]; then
+    [[ ${meson_options[*]} == *-Dtests=true* && ! -d $build/tests ]] || return 0
+    again=(--reconfigure --clearcache)
+  fi
   mkdir -p "$build"
-  meson setup "$build" "$root" "${meson_options[@]}" >"$build/setup.log" 2>&1 ||
+  meson setup "${again[@]}" "$build" "$root" "${meson_options[@]}" >"$build/setup.log" 2>&1 ||
     { cat "$build/setup.log" >&2; exit 1; }
 }
 
