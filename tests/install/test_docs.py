@@ -4,7 +4,7 @@ import re
 
 from support.machine import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_each_troubleshooting_heading_is_the_text_of_a_message():
