@@ -11,7 +11,7 @@ namespace cudaring::gst {
 namespace {
 
 /// Leaves a sink that synchronizes some time for a packet that is late.
-constexpr GstClockTime latency_ns = 20 * GST_MSECOND;
+constexpr GstClockTime reported_latency = 20 * GST_MSECOND;
 
 constexpr GEnumValue packet_deliveries[] = {
     {int(Delivery::drop_oldest), "Resume at a keyframe after falling out of what is kept",
@@ -35,7 +35,7 @@ class PacketSource final : public RingSource<PacketSource, PacketSourceSettings,
 
   gboolean query(GstQuery* query) {
     if (GST_QUERY_TYPE(query) != GST_QUERY_LATENCY) return parent_base()->query(base(), query);
-    gst_query_set_latency(query, TRUE, latency_ns, GST_CLOCK_TIME_NONE);
+    gst_query_set_latency(query, TRUE, reported_latency, GST_CLOCK_TIME_NONE);
     return TRUE;
   }
 

@@ -147,7 +147,9 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
 
   gboolean event(GstEvent* event) {
     Ref owned(event);
-    if (GST_EVENT_IS_SERIALIZED(event) && describer_) describer_->handle_event(event);
+    const bool serialized =
+        (gst_event_type_get_flags(GST_EVENT_TYPE(event)) & GST_EVENT_TYPE_SERIALIZED) != 0;
+    if (serialized && describer_) describer_->handle_event(event);
     if (GST_EVENT_TYPE(event) == GST_EVENT_FLUSH_STOP) schedule_.reset();
     return Base::parent()->event(this->object(), owned.release());
   }
