@@ -63,11 +63,12 @@ def header_for(compiler: Compiler, source: Path, name: str) -> str:
     ptx = compiled[min(compiled)][1]
     images = ", ".join(f"{{{number}, {name}_sm{number}}}" for number in compiled)
     major, minor = compiler.version()
+    members = f'{name}_images, {name}_ptx, "{major}.{minor}"'
     lines = [
         *(array(f"{name}_sm{number}", code) for number, (code, _) in compiled.items()),
         array(f"{name}_ptx", ptx),
         f"constexpr cudaring::cuda::MachineCode {name}_images[] = {{{images}}};",
-        f'constexpr cudaring::cuda::KernelCode {name}{{{name}_images, {name}_ptx, "{major}.{minor}"}};',
+        f"constexpr cudaring::cuda::KernelCode {name}{{{members}}};",
     ]
     return "\n".join(lines) + "\n"
 

@@ -13,7 +13,7 @@ SHELL_TOOLS = "bash", "cat", "cut", "dirname", "echo", "readlink", "sed", "xargs
 
 
 def refusal(folder, command, *present):
-    """Runs it where the programs that are `present` succeed at anything, and there are no others."""
+    """Runs it where the only programs are those `present`, which succeed at anything."""
     for name in SHELL_TOOLS:
         (folder / name).symlink_to(shutil.which(name))
     for name in present:
