@@ -41,8 +41,8 @@ void BufferFactory::change_format(const Frame& frame) {
   video_in_slot_ = with_layout(video_, layout_);
   prepared_ = {};
   memory_config_.reset();
-  has_default_layout_ = layout_ == layout_of(video_, ring_memory_) &&
-                        !(ring_memory_ == Memory::cuda && cuda_memory_lays_out_otherwise(video_));
+  const bool differs = ring_memory_ == Memory::cuda && cuda_memory_lays_out_otherwise(video_);
+  has_default_layout_ = !differs && layout_ == layout_of(video_, ring_memory_);
 
   // The memory that needs no copy comes first.
   Ref<GstCaps> cuda = in_memory(plain.get(), Memory::cuda);
