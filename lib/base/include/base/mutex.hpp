@@ -52,13 +52,20 @@ class THREAD_SAFETY(capability("mutex")) TimedMutex {
 
   /// False if the deadline passed first.
   bool lock_by(Deadline deadline) THREAD_SAFETY(try_acquire_capability(true)) {
-    while (!mutex_.try_lock() && !mutex_.try_lock_for(next_wait_until(deadline))) {
+    while (!mutex_.try_lock() && !mutex_.try_lock_until(Clock::now() + next_wait_until(deadline))) {
       if (deadline.passed()) return false;
     }
     return true;
   }
 
  private:
+#ifdef __SANITIZE_THREAD__
+  // GCC 12's ThreadSanitizer misses a lock that was waited for by the steady clock.
+  using Clock = std::chrono::system_clock;
+#else
+  using Clock = std::chrono::steady_clock;
+#endif
+
   std::timed_mutex mutex_;
 };
 
