@@ -21,7 +21,8 @@ from support.processes import PATIENCE
 UNTOUCHED, TROUBLED = 4, 12
 
 #: How far each may rise. An idle ring keeps a few slots and segments, and GLib some threads.
-SLACK = {"descriptors": 32, "threads": 4, "resident MiB": 16}
+#: GStreamer's urisourcebin leaks about 3 KB a connection.
+SLACK = {"descriptors": 32, "threads": 4, "resident MiB": 8}
 
 #: A picture's brightness is its number.
 _PICTURES = 100

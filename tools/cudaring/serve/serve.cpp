@@ -1,4 +1,6 @@
 // `cudaring serve`: keeps the cameras that are running in line with the configuration.
+#include <malloc.h>
+
 #include <csignal>
 #include <future>
 
@@ -13,6 +15,10 @@ using Cameras = std::map<std::string, std::unique_ptr<RunningCamera>>;
 
 constexpr timespec time_between_repairs{.tv_sec = 1};
 constexpr unsigned most_seconds_to_stop = 2;
+
+/// Each connection has new threads, and each of malloc's arenas keeps the most that its threads
+/// ever needed. With the default of eight arenas a core, memory grows over hundreds of outages.
+constexpr int malloc_arenas = 2;
 
 /// Each may wait a moment for its camera's goodbye, so they do so together.
 void stop_together(Cameras cameras) {
@@ -104,6 +110,7 @@ sigset_t block_signals() {
 
 int cudaring_serve(const ServeOptions& options) {
   const sigset_t signals = block_signals();
+  mallopt(M_ARENA_MAX, malloc_arenas);
   gst_init(nullptr, nullptr);
   Configuration configuration = configuration_from(options);
   if (options.only_check) {
