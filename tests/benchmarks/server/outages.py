@@ -21,8 +21,7 @@ from support.processes import PATIENCE
 UNTOUCHED, TROUBLED = 4, 12
 
 #: How far each may rise. An idle ring keeps a few slots and segments, and GLib some threads.
-#: GStreamer's urisourcebin leaks about 3 KB a connection.
-SLACK = {"descriptors": 32, "threads": 4, "resident MiB": 8}
+SLACK = {"descriptors": 32, "threads": 4, "resident MiB": 2}
 
 #: A picture's brightness is its number.
 _PICTURES = 100
