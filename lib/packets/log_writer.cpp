@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.hpp"
+#include "base/probe.hpp"
 #include "base/records.hpp"
 
 namespace cudaring::packets {
@@ -37,8 +38,8 @@ LogWriter::Written LogWriter::append(Bytes data, const FrameInfo& info,
   Written written;
   if (!segment_ || used_ >= share_of(kept_bytes, 4) ||
       used_ + needed > segment_->memory.mapping.size()) {
-    start_segment(share_of(kept_bytes, 3) + own_bytes + caps.size() + info.stream_data.size() +
-                  verdict.parameter_sets.size());
+    start_segment(own_bytes + caps.size() + info.stream_data.size() + verdict.parameter_sets.size(),
+                  kept_bytes);
     written.new_segment = segment_;
   }
 
@@ -67,11 +68,18 @@ LogWriter::Written LogWriter::append(Bytes data, const FrameInfo& info,
   return written;
 }
 
-void LogWriter::start_segment(size_t size) {
-  const Position start = segment_ ? segment_->start + used_ : 0;
-  segment_ = std::make_shared<const Segment>(
-      Segment{start, {"cudaring-packets", round_up(size, os::page_size()), os::Access::read}});
-  used_ = prepared_ = 0;
+void LogWriter::start_segment(size_t record_bytes, uint64_t kept_bytes) {
+  std::shared_ptr<Segment> next = pool_.take(std::max(share_of(kept_bytes, 4), record_bytes),
+                                             share_of(kept_bytes, 3) + record_bytes);
+  if (segment_) {
+    next->start = segment_->start + used_;
+    // What an earlier use has left behind the last record would pass for more records.
+    const size_t old_end = std::exchange(segment_->written_bytes, used_);
+    if (old_end > used_ && !probe::removed("segment-end"))
+      std::memset(segment_->memory.mapping.data() + used_, 0, old_end - used_);
+  }
+  segment_ = std::move(next);
+  used_ = 0;
   caps_ = stream_data_ = parameter_sets_ = {};
 }
 
@@ -92,12 +100,13 @@ Extent LogWriter::put(Bytes bytes, Repeated& last) {
 
 void LogWriter::prepare_next() {
   const os::Mapping& mapping = segment_->memory.mapping;
-  if (prepared_ >= used_ + last_record_bytes_) return;
-  const size_t from = std::max(prepared_, round_up(used_, os::page_size()));
+  size_t& prepared = segment_->prepared_bytes;
+  if (prepared >= std::min(used_ + last_record_bytes_, mapping.size())) return;
+  const size_t from = std::max(prepared, round_up(used_, os::page_size()));
   const size_t ahead =
       std::min(std::max(16 * last_record_bytes_, os::page_size()), most_prepared_bytes);
-  prepared_ = std::min(round_up(used_ + ahead, os::page_size()), mapping.size());
-  if (prepared_ > from) mapping.populate(from, prepared_ - from);
+  prepared = std::min(round_up(used_ + ahead, os::page_size()), mapping.size());
+  if (prepared > from) mapping.populate(from, prepared - from);
 }
 
 }  // namespace cudaring::packets

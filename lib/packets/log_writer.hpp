@@ -4,24 +4,20 @@
 #include <string>
 
 #include "cudaring/frame.hpp"
-#include "os/shared_memory.hpp"
 #include "packets/classifier.hpp"
+#include "packets/segment_pool.hpp"
 
 namespace cudaring::packets {
-
-/// A part of the log, as its producer has it.
-struct Segment {
-  Position start;
-  os::SharedMemory memory;
-};
 
 /// Appends records to the log, and starts a new segment when one is full. Not thread-safe.
 class LogWriter {
  public:
   struct Written {
     size_t bytes = 0;
-    std::shared_ptr<const Segment> new_segment;  ///< If the record is the first of one.
+    std::shared_ptr<Segment> new_segment;  ///< If the record is the first of one.
   };
+
+  explicit LogWriter(SegmentPool& pool) : pool_(pool) {}
 
   /// `kept_bytes` is how much of the log is in use, which decides the size of segments. If this
   /// throws, the log is as it was.
@@ -32,6 +28,9 @@ class LogWriter {
   /// Call it once the consumers have been woken.
   void prepare_next();
 
+  /// Lets go of the newest segment. Nothing may be appended after it.
+  void close() { segment_.reset(); }
+
  private:
   /// Bytes that seldom change, and where the present segment has them.
   struct Repeated {
@@ -41,13 +40,13 @@ class LogWriter {
     Extent extent;
   };
 
-  void start_segment(size_t size);
+  void start_segment(size_t record_bytes, uint64_t kept_bytes);
   Extent put(Bytes bytes);
   Extent put(Bytes bytes, Repeated& last);
 
-  std::shared_ptr<const Segment> segment_;
+  SegmentPool& pool_;
+  std::shared_ptr<Segment> segment_;
   size_t used_ = 0;
-  size_t prepared_ = 0;
   size_t last_record_bytes_ = 0;
   uint64_t sequence_ = 0;
   Repeated caps_, stream_data_, parameter_sets_;

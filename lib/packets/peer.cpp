@@ -21,7 +21,7 @@ void Peer::update_position(Position end) {
 
 bool Peer::send_segments(const Segments& segments, Position reach, Urgency urgency) {
   for (size_t i = 0; i < segments.size(); ++i) {
-    const Segment& segment = *segments[i];
+    Segment& segment = *segments[i];
     const bool is_passed = i + 1 < segments.size() && segments[i + 1]->start <= position_;
     if (is_passed || segment.start < unsent_from_) continue;
 
@@ -29,7 +29,8 @@ bool Peer::send_segments(const Segments& segments, Position reach, Urgency urgen
     const bool is_overrun = delivery_ != Delivery::lossless && position_ < reach;
     if (is_overrun && urgency == Urgency::can_wait && !sender_.update_unread()) return false;
     if (!sender_.may_send(urgency)) return false;
-    const int fd = segment.memory.fd.get();
+    const os::Fd tracked = segment.memory.open_for_reader();
+    const int fd = (tracked ? tracked : segment.memory.fd).get();
     const auto message =
         ring::encode(ring::AddSegment{segment.start, segment.memory.mapping.size()});
     if (!sender_.send(message, {&fd, 1})) {

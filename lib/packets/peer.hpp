@@ -12,7 +12,7 @@
 namespace cudaring::packets {
 
 /// The segments that a producer keeps, oldest first.
-using Segments = std::deque<std::shared_ptr<const Segment>>;
+using Segments = std::deque<std::shared_ptr<Segment>>;
 
 /// A consumer of a ring of packets. What this class adds is for whoever holds the producer's mutex.
 class Peer : public control::Peer {

@@ -17,10 +17,7 @@ struct PacketProducer::Impl {
                     .permissions = state->options().permissions,
                     .on_event = state->options().on_event,
                     .answer = std::bind_front(&packets::ProducerState::answer_hello, state.get()),
-                    .do_chores = [&log = *state] {
-                      log.free_segments();
-                      return Deadline();
-                    }})) {}
+                    .do_chores = [&pool = state->pool()] { return pool.free_unused(); }})) {}
 
   /// Itself, unless this is a forked child.
   Impl& original() {

@@ -102,7 +102,7 @@ void ProducerState::commit(LogWriter::Written written, Kind kind, const FrameInf
     media_type_ = type;
   }
   for (; segments_.size() > 1 && segments_[1]->start <= needed_from(); segments_.pop_front()) {
-    unneeded_.push_back(std::move(segments_.front()));
+    pool_.give_back(std::move(segments_.front()));
     events_.wakeup().signal();
   }
   warn_of_short_history();
@@ -121,12 +121,6 @@ void ProducerState::warn_of_short_history() {
         "encoder send them more often, or raise max-bytes",
         printable_address_));
   }
-}
-
-void ProducerState::free_segments() {
-  Segments segments;  // Destroyed after the lock.
-  const Lock lock(mutex_);
-  segments.swap(unneeded_);
 }
 
 void ProducerState::end_stream(Bytes stream_data) {
@@ -259,7 +253,7 @@ void ProducerState::flush(bool clean) {
 void ProducerState::remove_segments() {
   const Lock lock(mutex_);
   segments_.clear();
-  unneeded_.clear();
+  pool_.clear();
 }
 
 }  // namespace cudaring::packets

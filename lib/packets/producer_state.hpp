@@ -17,6 +17,7 @@ class ProducerState final : public control::ProducerBase {
   explicit ProducerState(PacketProducerOptions options);
 
   [[nodiscard]] const PacketProducerOptions& options() const { return options_; }
+  [[nodiscard]] SegmentPool& pool() { return pool_; }
   [[nodiscard]] ring::RingReport stats() const;
 
   // Packets. Only one thread at a time may publish.
@@ -38,9 +39,6 @@ class ProducerState final : public control::ProducerBase {
 
   /// Answers an observer with a Report, and a consumer with a Welcome. A refusal is thrown.
   void answer_hello(os::Socket& socket, const ring::Hello& hello, uint32_t version);
-
-  /// Frees the segments that nobody needs any more. That takes too long for publish().
-  void free_segments();
 
   [[nodiscard]] control::Peers peers() const override;
   void let_leave(control::Peer& peer) override;
@@ -70,10 +68,10 @@ class ProducerState final : public control::ProducerBase {
   const PacketProducerOptions options_;
   const std::string printable_address_;
   const os::SharedMemory ring_{"cudaring-ring", ring_bytes, os::Access::read};
+  SegmentPool pool_;
 
   History history_ GUARDED_BY(mutex_);
   Segments segments_ GUARDED_BY(mutex_);
-  Segments unneeded_ GUARDED_BY(mutex_);
   std::vector<std::shared_ptr<Peer>> peers_ GUARDED_BY(mutex_);
   std::string media_type_ GUARDED_BY(mutex_);
   bool ended_ GUARDED_BY(mutex_) = false;

@@ -14,7 +14,8 @@ constexpr uint32_t delta_unit_flag = 1U << 13;
 
 }  // namespace
 
-Publisher::Publisher(ProducerState& state) : state_(state), caps_(state.options().caps) {
+Publisher::Publisher(ProducerState& state)
+    : state_(state), caps_(state.options().caps), log_(state.pool()) {
   classifier_.set_caps(caps_);
 }
 
@@ -74,7 +75,7 @@ Status Publisher::finish(Bytes stream_data, Deadline deadline) {
 
 void Publisher::close() {
   const Lock lock(mutex_);
-  log_ = {};
+  log_.close();
 }
 
 }  // namespace cudaring::packets

@@ -2,8 +2,8 @@
 // account.
 //
 // The packets are records in an endless log, which is cut into segments. A segment is a memfd that
-// only the producer can write, and that it never writes twice. So a packet stays whole for as long
-// as anybody maps it, and the producer need not know who does.
+// only the producer can write, and that it does not write again while any consumer has it. So a
+// packet stays whole for as long as anybody maps it, and nobody has to release it.
 #pragma once
 
 #include "ring/shared.hpp"

@@ -120,7 +120,8 @@ def test_a_consumer_that_shuts_its_socket_for_reading_is_thrown_out(scene, keep)
 def test_what_is_shared_cannot_be_resized_and_only_the_page_written(scene, keep):
     mock = keep(MockPacketConsumer(scene.address))
     mock.join()
-    segment_fd = mock.next_segment()
+    # It comes read-only, but whoever has a memfd can open it anew.
+    segment_fd = keep(open(f"/proc/self/fd/{mock.next_segment()}", "r+b")).fileno()  # noqa: SIM115
     for fd in mock.ring_fd, mock.page_fd, segment_fd:
         for size in 0, 2**40:
             with pytest.raises(PermissionError):

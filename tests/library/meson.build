@@ -17,6 +17,7 @@ executable(
   'packets_test.cpp',
   'rig.cpp',
   'room_test.cpp',
+  'segments_test.cpp',
   'tensor_test.cpp',
   cpp_pch: standard_headers,
   link_with: probes,

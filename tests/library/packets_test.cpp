@@ -136,6 +136,20 @@ TEST_CASE("a packet crosses with its description, and outlives both ends") {
   CHECK(as_text(got.stream_data) == stream_data);
 }
 
+TEST_CASE("packets that are kept stay whole while a fast stream goes on") {
+  PacketRig rig;
+  rig.packet_bytes = 1 << 20;
+  rig.gop = 1;
+  const auto consumer = rig.join({.delivery = Delivery::lossless});
+  std::vector<Packet> kept;
+  for (int n = 0; n < 150; ++n) {
+    rig.publish(1);
+    Packet packet = take(*consumer);
+    if (n % 10 == 0) kept.push_back(std::move(packet));
+  }
+  CHECK(std::ranges::all_of(kept, [&](const Packet& packet) { return rig.intact(packet); }));
+}
+
 TEST_CASE("a joiner starts at the keyframe that it rewinds to") {
   PacketRig rig({.history = 60s});
   rig.gop = 100;  // Ten seconds, so that the time which this test takes does not count.

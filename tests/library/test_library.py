@@ -34,6 +34,12 @@ def test(name, backend, spawn):
     assert " 1 passed" in process.succeeds()
 
 
+def check_that_it_fails_without(protection, name, backend, spawn):
+    settings = {"CUDARING_TEST_BACKEND": backend, "CUDARING_TEST_REMOVE": protection}
+    output = spawn([PROGRAM, "--test-case=" + name], machine.environment() | settings).fails()
+    assert "ERROR: CHECK" in output and "FATAL" not in output
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     ("name", "protection"),
@@ -44,6 +50,15 @@ def test(name, backend, spawn):
     ],
 )
 def test_a_batch_tears_once_its_protection_is_taken_out(name, protection, spawn):
-    settings = {"CUDARING_TEST_BACKEND": "timeline", "CUDARING_TEST_REMOVE": protection}
-    output = spawn([PROGRAM, "--test-case=" + name], machine.environment() | settings).fails()
-    assert "ERROR: CHECK" in output and "FATAL" not in output
+    check_that_it_fails_without(protection, name, "timeline", spawn)
+
+
+@pytest.mark.parametrize(
+    ("name", "protection"),
+    [
+        ("packets that are kept stay whole while a fast stream goes on", "segment-readers"),
+        ("a segment's old records do not pass for new ones", "segment-end"),
+    ],
+)
+def test_a_packet_tears_once_its_protection_is_taken_out(name, protection, spawn):
+    check_that_it_fails_without(protection, name, "host", spawn)
