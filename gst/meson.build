@@ -13,6 +13,7 @@ plugin_core = static_library(
   'camera/connection.cpp',
   'camera/credentials.cpp',
   'camera/decoders.cpp',
+  'camera/streams.cpp',
   'camera/supervisor.cpp',
   'devices/device_provider.cpp',
   'gobject/errors.cpp',

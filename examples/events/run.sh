@@ -19,7 +19,7 @@ here=$(dirname "$0")
 
 # With no GPU, everything runs in host memory.
 decoder=avdec_h264
-if gst-inspect-1.0 --exists nvh264dec; then decoder=nvh264dec; fi
+if gst-inspect-1.0 nvh264dec >/dev/null 2>&1; then decoder=nvh264dec; fi
 
 parts=()
 start() {

@@ -1,7 +1,6 @@
 #include "gst/camera/connection.hpp"
 
-#include <gst/base/gstbasesrc.h>
-
+#include "base/scope_exit.hpp"
 #include "cudaring/packets.hpp"
 #include "gst/camera/decoders.hpp"
 #include "gst/gobject/clock.hpp"
@@ -10,21 +9,14 @@
 namespace cudaring::gst {
 namespace {
 
-/// How long a lost UDP packet is waited for. Packets that come in order are not held up.
-constexpr guint reorder_ms = 200;
-
-CameraConnection& connection_at(gpointer self) {
-  return *static_cast<CameraConnection*>(self);
-}
-
 template <auto Check>
-void add_probe(const Ref<GstPad>& pad, CameraConnection* connection) {
+void add_probe(GstPad* pad, CameraConnection* connection) {
   const auto call = [](GstPad* probed, GstPadProbeInfo* info, gpointer self) {
-    return (connection_at(self).*Check)(probed, info);
+    return (static_cast<CameraConnection*>(self)->*Check)(probed, info);
   };
   gst_pad_add_probe(
-      pad.get(), GstPadProbeType(GST_PAD_PROBE_TYPE_BUFFER | GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM),
-      call, connection, nullptr);
+      pad, GstPadProbeType(GST_PAD_PROBE_TYPE_BUFFER | GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM), call,
+      connection, nullptr);
 }
 
 void discard(GstPad* pad) {
@@ -59,21 +51,17 @@ bool is_too_large(GstEvent* caps_event) {
   });
 }
 
-CameraLocation location_of(const CameraSource& source) {
-  CameraLocation location = parse_location(source.uri);
-  if (!source.password.empty()) location.password = source.password;
-  return location;
-}
-
 }  // namespace
 
 CameraConnection::CameraConnection(GstElement* camera, CameraSinks sinks,
                                    const CameraSource& source, int64_t start_ns,
                                    std::function<void()> on_news)
     : sinks_(std::move(sinks)),
-      location_(location_of(source)),
-      transport_(source.transport),
       on_news_(std::move(on_news)),
+      streams_(source,
+               {.on_answer = [this] { note_data(); },
+                .on_stream = [this](GstPad* pad) { add_stream(pad); },
+                .on_failure = [this](const Error& error) { give_up("broken", error.what()); }}),
       pipeline_(GST_ELEMENT_CAST(gst_object_ref_sink(gst_pipeline_new(GST_OBJECT_NAME(camera))))),
       start_ns_(start_ns) {
   try {
@@ -89,18 +77,7 @@ void CameraConnection::start(GstElement* camera) {
   gst_element_set_start_time(pipeline_.get(), GST_CLOCK_TIME_NONE);
   gst_element_set_base_time(pipeline_.get(), gst_element_get_base_time(camera));
   on_messages(pipeline_.get(), [this](GstMessage* message) { handle(message); });
-
-  const auto on_source = +[](GstElement*, GstElement* source, gpointer self) {
-    connection_at(self).set_up_source(source);
-  };
-  const auto on_pad =
-      +[](GstElement*, GstPad* pad, gpointer self) { connection_at(self).add_stream(pad); };
-  const Ref<GstElement> streams = make_element("urisourcebin");
-  g_object_set(streams.get(), "uri", location_.uri.c_str(), "parse-streams", TRUE, "use-buffering",
-               FALSE, nullptr);
-  g_signal_connect(streams.get(), "source-setup", G_CALLBACK(on_source), this);
-  g_signal_connect(streams.get(), "pad-added", G_CALLBACK(on_pad), this);
-  add_chain(pipeline_.get(), {streams});
+  streams_.add_to(pipeline_.get());
   if (gst_element_set_state(pipeline_.get(), GST_STATE_PLAYING) == GST_STATE_CHANGE_FAILURE)
     give_up("broken", "Its source does not start");
 }
@@ -109,6 +86,8 @@ CameraConnection::~CameraConnection() {
   {
     const Lock lock(building_);
     closing_ = true;
+    // After damaged data, NVDEC's decoders can wait for a free surface until they are flushed.
+    if (decoder_) gst_pad_send_event(pad_of(decoder_, "sink").get(), gst_event_new_flush_start());
   }
   // The flush frees a thread that waits in a sink for a lossless consumer.
   const std::array pads{pad_of(sinks_.pictures, "sink"), pad_of(sinks_.video, "sink"),
@@ -124,58 +103,19 @@ CameraConnection::~CameraConnection() {
 
 // Building.
 
-void CameraConnection::set_up_source(GstElement* source) {
-  if (!location_.user.empty() && has_property(source, "user-pw")) {
-    g_object_set(source, "user-id", location_.user.c_str(), "user-pw", location_.password.c_str(),
-                 nullptr);
-  }
-  const bool is_rtsp = g_str_equal(GST_OBJECT_NAME(gst_element_get_factory(source)), "rtspsrc");
-  if (is_rtsp) {
-    g_object_set(source, "latency", reorder_ms, "add-reference-timestamp-meta", TRUE, nullptr);
-    // Schemes such as rtspu:// name the transport themselves.
-    if (location_.uri.starts_with("rtsp://"))
-      gst_util_set_object_arg(G_OBJECT(source), "protocols",
-                              transport_ == Transport::tcp ? "tcp" : "udp");
-    const auto on_stream = +[](GstElement*, guint, GstCaps* caps, gpointer self) -> gboolean {
-      return connection_at(self).wants_rtsp_stream(caps);
-    };
-    g_signal_connect(source, "select-stream", G_CALLBACK(on_stream), this);
-  }
-  const Lock lock(mutex_);
-  progress_.is_live =
-      is_rtsp || (GST_IS_BASE_SRC(source) && gst_base_src_is_live(GST_BASE_SRC_CAST(source)));
-}
-
-/// A stream that nothing can unpack, such as a maker's own, would fail all the others.
-bool CameraConnection::wants_rtsp_stream(const GstCaps* caps) {
-  note_data();
-  const Ref rtp(gst_caps_copy(caps));
-  GstStructure* const fields = gst_caps_get_structure(rtp.get(), 0);
-  gst_structure_set_name(fields, "application/x-rtp");
-  const char* const media = gst_structure_get_string(fields, "media");
-  return (g_strcmp0(media, "video") == 0 || g_strcmp0(media, "audio") == 0) &&
-         !factories_for(GST_ELEMENT_FACTORY_TYPE_DEPAYLOADER, rtp.get()).empty();
-}
-
 /// Takes the first video stream and the first audio stream.
-void CameraConnection::add_stream(GstPad* pad) try {
-  note_data();
-  Ref caps(gst_pad_get_current_caps(pad));
-  if (!caps) caps = Ref(gst_pad_query_caps(pad, nullptr));
-  const std::string_view type = gst_caps_get_size(caps.get()) > 0
-                                    ? gst_structure_get_name(gst_caps_get_structure(caps.get(), 0))
-                                    : "";
-
+void CameraConnection::add_stream(GstPad* pad) {
+  const std::string type = media_type_on(pad);
   const Lock lock(building_);
   if (closing_) return discard(pad);
-  if (!progress().is_live) {
+  if (!streams_.is_live()) {
     const std::optional<Moment> now = now_in(pipeline_.get());
     if (now && !has_video_ && !has_audio_) start_ns_ = std::max(start_ns_, now->running_ns);
     gst_pad_set_offset(pad, start_ns_);
   }
   if ((type.starts_with("video/") || type.starts_with("image/")) &&
       !std::exchange(has_video_, true)) {
-    add_video(pad, caps.get());
+    add_probe<&CameraConnection::await_video>(pad, this);
   } else if (type.starts_with("audio/") && !std::exchange(has_audio_, true)) {
     const Ref<GstElement> pacer = make_pacer();
     add_chain(pipeline_.get(), {pacer});
@@ -184,13 +124,27 @@ void CameraConnection::add_stream(GstPad* pad) try {
   } else {
     discard(pad);
   }
+}
+
+/// Adds the video's elements at its first packet. Only then do the caps have the size and the
+/// profile, which decide whether the GPU can decode it.
+GstPadProbeReturn CameraConnection::await_video(GstPad* pad, GstPadProbeInfo* info) try {
+  if (!probed_buffer(info) && GST_EVENT_TYPE(GST_PAD_PROBE_INFO_EVENT(info)) != GST_EVENT_EOS)
+    return GST_PAD_PROBE_OK;
+  const Lock lock(building_);
+  if (closing_ || progress().trouble) return GST_PAD_PROBE_DROP;
+  set_building(true);
+  const ScopeExit done([&] { set_building(false); });
+  add_video(pad, caps_on(pad).get());
+  return GST_PAD_PROBE_REMOVE;
 } catch (const Error& error) {
   give_up("broken", error.what());
+  return GST_PAD_PROBE_DROP;
 }
 
 Ref<GstElement> CameraConnection::make_pacer() const {
   Ref<GstElement> pacer = make_element("clocksync");
-  g_object_set(pacer.get(), "sync", gboolean(!progress().is_live), nullptr);
+  g_object_set(pacer.get(), "sync", gboolean(!streams_.is_live()), nullptr);
   return pacer;
 }
 
@@ -199,15 +153,16 @@ void CameraConnection::add_video(GstPad* pad, const GstCaps* caps) {
   const bool is_raw = gst_structure_has_name(gst_caps_get_structure(caps, 0), "video/x-raw");
   if (!is_raw) append_best(chain, factories_for(GST_ELEMENT_FACTORY_TYPE_PARSER, caps));
   chain.push_back(make_pacer());
-  add_probe<&CameraConnection::check_video>(pad_of(chain.back(), "src"), this);
+  add_probe<&CameraConnection::check_video>(pad_of(chain.back(), "src").get(), this);
   if (!is_raw) chain.push_back(make_element("tee"));
   add_chain(pipeline_.get(), chain);
   if (!is_raw) {
     // The first branch gets each packet first, so the packets' ring does not wait for the decoder.
     const Ref<GstElement> tee = chain.back();
     feed(Ref(gst_element_request_pad_simple(tee.get(), "src_%u")), sinks_.video);
-    add_chain(pipeline_.get(), {chain.emplace_back(make_decoder(caps, sinks_.pictures))});
-    link(tee, chain.back());
+    decoder_ = chain.emplace_back(make_decoder(caps, sinks_.pictures));
+    add_chain(pipeline_.get(), {decoder_});
+    link(tee, decoder_);
   }
   feed(pad_of(chain.back(), "src"), sinks_.pictures);
   play(pad, chain);
@@ -215,7 +170,7 @@ void CameraConnection::add_video(GstPad* pad, const GstCaps* caps) {
 
 /// The sink is in another pipeline, which only the check of a link minds.
 void CameraConnection::feed(const Ref<GstPad>& pad, const Ref<GstElement>& sink) {
-  add_probe<&CameraConnection::check_output>(pad, this);
+  add_probe<&CameraConnection::check_output>(pad.get(), this);
   gst_pad_link_full(pad.get(), pad_of(sink, "sink").get(), GST_PAD_LINK_CHECK_NOTHING);
 }
 
@@ -286,6 +241,12 @@ void CameraConnection::handle(GstMessage* message) {
 
 void CameraConnection::note_data() {
   const Lock lock(mutex_);
+  progress_.data_ns = now_ns();
+}
+
+void CameraConnection::set_building(bool is_building) {
+  const Lock lock(mutex_);
+  progress_.is_building = is_building;
   progress_.data_ns = now_ns();
 }
 

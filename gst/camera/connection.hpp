@@ -4,17 +4,15 @@
 #include <optional>
 
 #include "base/mutex.hpp"
-#include "gst/camera/credentials.hpp"
-#include "gst/camera/settings.hpp"
-#include "gst/gobject/factories.hpp"
+#include "gst/camera/streams.hpp"
 
 namespace cudaring::gst {
 
 /// One attempt to read a camera, or one pass through a file:
 ///
-///   urisourcebin --+-- parser -- tee --+-- the video sink
-///                  |                   +-- decoder -- the pictures' sink
-///                  +-- the audio sink
+///   CameraStreams --+-- parser -- tee --+-- the video sink
+///                   |                   +-- decoder -- the pictures' sink
+///                   +-- the audio sink
 ///
 /// All but the sinks are in a pipeline of its own, whose errors and EOS go no further than here.
 class CameraConnection {
@@ -22,7 +20,7 @@ class CameraConnection {
   struct Progress {
     std::optional<Trouble> trouble;
     bool ended = false;            ///< The last picture has been published.
-    bool is_live = false;          ///< Otherwise it is played at its own rate.
+    bool is_building = false;      ///< The decoder is being loaded, which can take seconds.
     int64_t data_ns = now_ns();    ///< When the camera last sent something.
     int64_t video_ns = no_time;    ///< When its video began.
     int64_t picture_ns = no_time;  ///< When the last picture was decoded.
@@ -40,13 +38,15 @@ class CameraConnection {
 
   [[nodiscard]] Progress progress() const;
 
+  /// Otherwise it is played at its own rate.
+  [[nodiscard]] bool is_live() const { return streams_.is_live(); }
+
  private:
   void start(GstElement* camera);
-  void set_up_source(GstElement* source);
-  bool wants_rtsp_stream(const GstCaps* caps);
   void add_stream(GstPad* pad);
+  GstPadProbeReturn await_video(GstPad* pad, GstPadProbeInfo* info);
   [[nodiscard]] Ref<GstElement> make_pacer() const;
-  void add_video(GstPad* pad, const GstCaps* caps);
+  void add_video(GstPad* pad, const GstCaps* caps) REQUIRES(building_);
   void feed(const Ref<GstPad>& pad, const Ref<GstElement>& sink);
   static void play(GstPad* pad, const Elements& chain);
 
@@ -54,12 +54,12 @@ class CameraConnection {
   GstPadProbeReturn check_output(GstPad* pad, GstPadProbeInfo* info);
   void handle(GstMessage* message);
   void note_data();
+  void set_building(bool is_building);
   void give_up(std::string_view state, const std::string& error);
 
   const CameraSinks sinks_;
-  const CameraLocation location_;
-  const Transport transport_;
   const std::function<void()> on_news_;
+  CameraStreams streams_;
   const Ref<GstElement> pipeline_;
 
   Mutex building_;  // Taken before `mutex_`.
@@ -67,6 +67,7 @@ class CameraConnection {
   bool has_video_ GUARDED_BY(building_) = false;
   bool has_audio_ GUARDED_BY(building_) = false;
   int64_t start_ns_ GUARDED_BY(building_);
+  Ref<GstElement> decoder_ GUARDED_BY(building_);
 
   // For the video's thread.
   bool needs_keyframe_ = true;

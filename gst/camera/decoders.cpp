@@ -2,6 +2,10 @@
 
 #include <gst/cuda/gstcuda.h>
 
+#include <algorithm>
+
+#include "gst/gobject/errors.hpp"
+
 namespace cudaring::gst {
 namespace {
 
@@ -26,9 +30,40 @@ bool runs_on(const Ref<GstElement>& decoder, int device) {
   return int(its_device) == device;
 }
 
-}  // namespace
+bool can_write_to_gpu(const Ref<GstElementFactory>& factory) {
+  const Ref on_gpu(gst_caps_from_string("video/x-raw(memory:CUDAMemory)"));
+  return gst_element_factory_can_src_any_caps(factory.get(), on_gpu.get()) != FALSE;
+}
 
-Ref<GstElement> make_decoder(const GstCaps* caps, const Ref<GstElement>& sink) {
+bool is_jpeg(const GstCaps* caps) {
+  return gst_structure_has_name(gst_caps_get_structure(caps, 0), "image/jpeg") != FALSE;
+}
+
+/// nvjpegdec's caps take any JPEG, and it then fails on 4:2:2, which many cameras send.
+bool is_jpeg_for_the_cpu(const GstCaps* caps) {
+  const Ref usual(gst_caps_from_string("image/jpeg, sampling=YCbCr-4:2:0, sof-marker=0"));
+  return is_jpeg(caps) && !gst_caps_is_subset(caps, usual.get());
+}
+
+/// nvjpegdec takes its pictures for video's limited range, unless its input's caps say otherwise.
+void tell_jpegs_colorimetry(const Ref<GstElement>& decoder) {
+  const auto amend = [](GstPad*, GstPadProbeInfo* info, gpointer) {
+    GstEvent* const event = GST_PAD_PROBE_INFO_EVENT(info);
+    if (GST_EVENT_TYPE(event) != GST_EVENT_CAPS) return GST_PAD_PROBE_OK;
+    GstCaps* given = nullptr;
+    gst_event_parse_caps(event, &given);
+    const Ref caps(gst_caps_copy(given));
+    constexpr const char* full_range_bt601 = "1:4:0:0";
+    gst_caps_set_simple(caps.get(), "colorimetry", G_TYPE_STRING, full_range_bt601, nullptr);
+    info->data = gst_event_new_caps(caps.get());
+    gst_event_unref(event);
+    return GST_PAD_PROBE_OK;
+  };
+  gst_pad_add_probe(pad_of(decoder, "sink").get(), GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, amend,
+                    nullptr, nullptr);
+}
+
+Ref<GstElement> choose_decoder(const GstCaps* caps, int device) {
   // A parser frames the stream as the decoder likes. The profile and the size do count.
   const Ref wanted(gst_caps_copy(caps));
   GstStructure* const fields = gst_caps_get_structure(wanted.get(), 0);
@@ -36,19 +71,30 @@ Ref<GstElement> make_decoder(const GstCaps* caps, const Ref<GstElement>& sink) {
   gst_structure_set(fields, "codec-alpha", G_TYPE_BOOLEAN, FALSE, nullptr);
   const auto factories = factories_for(GST_ELEMENT_FACTORY_TYPE_DECODER, wanted.get());
 
-  if (const int device = device_of(sink); device >= 0) {
-    const Ref on_gpu(gst_caps_from_string("video/x-raw(memory:CUDAMemory)"));
+  if (device >= 0 && !is_jpeg_for_the_cpu(caps)) {
     for (const auto& factory : factories) {
-      if (!gst_element_factory_can_src_any_caps(factory.get(), on_gpu.get())) continue;
+      if (!can_write_to_gpu(factory)) continue;
       Ref<GstElement> decoder = make_element(GST_OBJECT_NAME(factory.get()));
       if (runs_on(decoder, device)) return decoder;
     }
   }
-  if (factories.empty()) {
+  // With no ring on its GPU, a decoder of nvcodec's would make a CUDA context for each connection.
+  const auto other = std::ranges::find_if_not(factories, can_write_to_gpu);
+  if (other == factories.end()) {
     fail(ErrorCode::incompatible, "GStreamer has no decoder for this {}. Install gst-libav",
          gst_structure_get_name(fields));
   }
-  return make_element(GST_OBJECT_NAME(factories.front().get()));
+  return make_element(GST_OBJECT_NAME(other->get()));
+}
+
+}  // namespace
+
+Ref<GstElement> make_decoder(const GstCaps* caps, const Ref<GstElement>& sink) {
+  Ref<GstElement> decoder = choose_decoder(caps, device_of(sink));
+  GST_CAT_INFO_OBJECT(cudaring_debug, GST_OBJECT_PARENT(sink.get()), "%s decodes %" GST_PTR_FORMAT,
+                      GST_OBJECT_NAME(gst_element_get_factory(decoder.get())), caps);
+  if (is_jpeg(caps)) tell_jpegs_colorimetry(decoder);
+  return decoder;
 }
 
 }  // namespace cudaring::gst

@@ -75,14 +75,14 @@ std::optional<Trouble> CameraSupervisor::attend(const CameraSource& source) {
   const CameraConnection connection(camera_, sinks_, source, std::exchange(file_end_ns_, 0),
                                     [this] { wake(); });
   const Timeout timeout = from_seconds(source.timeout_s);
-  int64_t excused_ns = no_time;  // When a lossless consumer was last seen to hold the camera up.
+  int64_t excused_ns = no_time;  // When this end was last seen to hold the camera up.
   for (Timeout left = timeout; wait(source, Deadline(left));) {
     const CameraConnection::Progress progress = connection.progress();
     const bool has_pictures = progress.picture_ns != no_time;
     if (progress.trouble) return progress.trouble;
     if (has_pictures && !std::exchange(is_live_, true)) report_("live", "");
     if (progress.ended) {
-      if (progress.is_live) return Trouble{"absent", "It has ended its stream"};
+      if (connection.is_live()) return Trouble{"absent", "It has ended its stream"};
       if (!has_pictures) return Trouble{"broken", "It has no picture that can be decoded"};
       // A still picture lasts no time, and would be decoded flat out.
       for (const Deadline rest(100ms - age_of(progress.video_ns));
@@ -96,7 +96,7 @@ std::optional<Trouble> CameraSupervisor::attend(const CameraSource& source) {
     const bool is_blind = progress.video_ns != no_time &&
                           age_of(std::max({progress.video_ns, progress.picture_ns, excused_ns})) >=
                               std::max(timeout, picture_patience);
-    if ((is_silent || is_blind) && is_paced()) {
+    if ((is_silent || is_blind) && (progress.is_building || is_paced())) {
       excused_ns = now_ns();
     } else if (is_silent) {
       return Trouble{"silent", fmt::format("It has sent no video for {} s", source.timeout_s)};

@@ -49,6 +49,19 @@ inline Ref<GstPad> pad_of(const Ref<GstElement>& element, const char* name) {
   return Ref(gst_element_get_static_pad(element.get(), name));
 }
 
+/// The pad's caps, or until it has some, those that it may get.
+inline Ref<GstCaps> caps_on(GstPad* pad) {
+  Ref caps(gst_pad_get_current_caps(pad));
+  return caps ? std::move(caps) : Ref(gst_pad_query_caps(pad, nullptr));
+}
+
+/// Such as "video/x-h264". It is empty if the pad may get any.
+inline std::string media_type_on(GstPad* pad) {
+  const Ref<GstCaps> caps = caps_on(pad);
+  if (gst_caps_get_size(caps.get()) == 0) return "";
+  return gst_structure_get_name(gst_caps_get_structure(caps.get(), 0));
+}
+
 inline void link(const Ref<GstElement>& from, const Ref<GstElement>& to,
                  const char* to_pad = nullptr) {
   if (!gst_element_link_pads(from.get(), nullptr, to.get(), to_pad)) {

@@ -2,7 +2,6 @@
 
 import functools
 import http.server
-import itertools
 import signal
 import threading
 import urllib.parse
@@ -13,6 +12,7 @@ import pytest
 from support import built, cameras, clips, machine
 from support import launch as gst
 from support.cameras import PASSWORD, USER, wait_for, wait_for_more
+from support.processes import PATIENCE
 
 
 @pytest.mark.parametrize(
@@ -51,12 +51,48 @@ def test_a_file_plays_in_a_loop_with_every_picture_and_rising_times(serve, clip,
     serve(door=path, env=built.no_gpu(folder))
     numbers, times = [], []
     with built.package().Consumer(f"{folder}/door", delivery="lossless") as ring:
-        for frame in itertools.islice(ring, 60):
+        for frame in (ring.receive(PATIENCE) for _ in range(60)):
             numbers.append(lumas.index(np.asarray(frame.planes[0]).tobytes()))
             times.append(frame.capture_time_ns)
     assert numbers == [(numbers[0] + step) % 25 for step in range(60)]
     assert times == sorted(set(times)) and times[-1] - times[0] > 2.2e9
     assert wait_for(f"{folder}/door", source_state="live")["source_errors"] == 0
+
+
+@pytest.mark.parametrize(
+    ("video", "size"),
+    [("h264-444", "320x240"), ("h264-10", "320x240"), ("h265", "64x64"), ("jpeg-422", "320x240")],
+)
+def test_a_file_that_a_gpu_cannot_decode_plays_all_the_same(serve, clip, folder, video, size):
+    serve(door=clip(video, size=size, seconds=1))
+    pictures = wait_for_more(f"{folder}/door")
+    assert (pictures["source_state"], pictures["source_errors"]) == ("live", 0)
+    assert f"{pictures['width']}x{pictures['height']}" == size
+
+
+def test_a_jpeg_camera_has_the_right_colours(serve, rtsp, folder):
+    """At this size, a decoder that took it for video would get both range and matrix wrong."""
+    colour = "-f lavfi -i color=0xe03010:size=1280x720:rate=5 -t 4"
+    coding = "-c:v mjpeg -huffman default -force_duplicated_matrix 1 -pix_fmt yuvj420p"
+    rtsp.publish("door", clips.make(folder / "red.mov", f"{colour} {coding}"))
+    serve(door=rtsp.uri("door"))
+    with built.package().Consumer(f"{folder}/door") as ring:
+        pixel = ring.receive(PATIENCE).to_numpy("RGB")[360, 640]
+    assert np.abs(pixel - np.array([0xE0, 0x30, 0x10])).max() <= 4
+
+
+@pytest.mark.parametrize("memory", ["host", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("container", ["mp4", "ts", "mkv"])
+def test_the_decoder_suits_the_ring_the_size_and_the_profile(
+    launch, clip, folder, address, container, memory
+):
+    path = clips.make(folder / f"clip.{container}", f"-i {clip()} -c copy")
+    choice = launch(f"cudaringcamera uri={path} address={address} memory={memory}").wait_for(
+        " decodes "
+    )
+    assert f"{'avdec_h264' if memory == 'host' else 'nvh264dec'} decodes video/x-h264" in choice
+    assert "width=(int)320" in choice and "profile=(string)high" in choice
+    assert wait_for_more(address)["memory"] == memory
 
 
 def test_any_uri_of_gstreamers_is_a_camera(serve, clip, folder):

@@ -41,4 +41,5 @@ def own_registry(folder):
 
 
 def no_gpu(folder):
+    """Its registry may go on listing nvcodec's elements, as after a driver is removed."""
     return own_registry(folder) | {"CUDA_VISIBLE_DEVICES": ""}

@@ -2,6 +2,7 @@
 
 import math
 import os
+import resource
 import subprocess
 import time
 from collections.abc import Iterator
@@ -48,11 +49,11 @@ class Comparison:
 
     def _batches(self, batcher: cudaring.Batcher) -> Iterator[cudaring.Batch]:
         """Those of a trial, after a warm-up. Each is finished."""
+        if self._gpu:
+            import cupy
         start = time.monotonic() + self._seconds / 4
         for batch in batcher:
             if self._gpu:
-                import cupy
-
                 cupy.from_dlpack(batch)
                 cupy.cuda.get_current_stream().synchronize()
             if time.monotonic() >= start + self._seconds:
@@ -64,7 +65,8 @@ class Comparison:
         """How many the decoders reach alone, and how many of those a server makes tensors of."""
         source = f"multifilesrc location={self._part} loop=true ! h264parse"
         reach = self._alone(source, GPU_DECODERS if self._gpu else os.cpu_count() or 1)[0] / FPS
-        uris = [self._clip] * min(math.ceil(reach), MOST_CAMERAS)
+        reach = min(reach, MOST_CAMERAS)
+        uris = [self._clip] * math.ceil(reach)
         with self._site.serving(uris, self._memory), self._batcher(max_batch=len(uris)) as batcher:
             return reach, sum(map(len, self._batches(batcher))) / self._seconds / FPS
 
@@ -105,6 +107,8 @@ def _gpu_bytes_used() -> int:
 def measure(site: Site, gpu: bool, repeats: int, seconds: float = 4) -> Iterator[Verdict]:
     """The targets are for a GPU. On host memory the figures are only reported."""
     comparison = Comparison(site, gpu, seconds)
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # For a Batcher of so many rings.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
     def verdict(title: str, target: str, measured: str, met: bool) -> Verdict:
         return Verdict(title, target, measured, met) if gpu else Verdict(title, "", measured, None)
