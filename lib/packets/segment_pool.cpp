@@ -12,12 +12,20 @@ namespace {
 constexpr std::chrono::milliseconds spare_time{100};
 constexpr size_t most_spares = 3;
 
+/// A segment that is used again has all its pages from the start. Those of a long history are
+/// larger than this, and would take too much memory that way.
+constexpr size_t most_reused_bytes = size_t{5} << 20;
+
+bool is_small(const Segment& segment) {
+  return segment.memory.mapping.size() <= most_reused_bytes;
+}
+
 }  // namespace
 
 std::shared_ptr<Segment> SegmentPool::take(size_t least_bytes, size_t wanted_bytes) {
   const auto is_usable = [&](const Spare& spare) {
     const os::TrackedMemory& memory = spare.segment->memory;
-    return memory.mapping.size() >= least_bytes && memory.mapping.size() <= 2 * wanted_bytes &&
+    return is_small(*spare.segment) && memory.mapping.size() >= least_bytes &&
            (!memory.has_readers() || probe::removed("segment-readers"));
   };
   {
@@ -34,7 +42,11 @@ std::shared_ptr<Segment> SegmentPool::take(size_t least_bytes, size_t wanted_byt
 
 void SegmentPool::give_back(std::shared_ptr<Segment> segment) {
   const Lock lock(mutex_);
-  spares_.push_back({std::move(segment), Deadline(spare_time)});
+  if (is_small(*segment)) {
+    spares_.push_back({std::move(segment), Deadline(spare_time)});
+  } else {
+    spares_.push_front({std::move(segment), Deadline(Timeout::zero())});
+  }
 }
 
 Deadline SegmentPool::free_unused() {

@@ -17,7 +17,7 @@ struct Segment {
 
   // For the LogWriter alone. Both count from the front.
   size_t prepared_bytes = 0;  ///< These have their pages.
-  size_t written_bytes = 0;   ///< When it was last full. The rest were zeros.
+  size_t written_bytes = 0;   ///< Where its records ended in its previous use. The rest is zeros.
 };
 
 /// Makes a producer's segments, and frees them. New pages cost several times as much as writing
@@ -25,7 +25,8 @@ struct Segment {
 /// if no consumer has it any more. Thread-safe.
 class SegmentPool {
  public:
-  /// A segment of about `wanted_bytes`, and at least `least_bytes`. It may have old records.
+  /// A spare segment of at least `least_bytes`, with its old records, or a new one of
+  /// `wanted_bytes`.
   [[nodiscard]] std::shared_ptr<Segment> take(size_t least_bytes, size_t wanted_bytes);
 
   /// Takes a segment that has left the log. It frees nothing, which takes too long for publish().
@@ -43,7 +44,7 @@ class SegmentPool {
   };
 
   Mutex mutex_;
-  std::deque<Spare> spares_ GUARDED_BY(mutex_);  // Oldest first.
+  std::deque<Spare> spares_ GUARDED_BY(mutex_);  // By expiry.
 };
 
 }  // namespace cudaring::packets

@@ -81,10 +81,15 @@ TEST_CASE_FIXTURE(SpareRig, "a segment whose reader cannot be tracked is never u
   CHECK(!is_reused());
 }
 
-TEST_CASE_FIXTURE(SpareRig, "a spare segment of the wrong size is passed over") {
+TEST_CASE_FIXTURE(SpareRig, "a spare segment that is too small or too large is passed over") {
   CHECK(!is_reused(bytes + 1, 2 * bytes));
-  CHECK(!is_reused(1, bytes / 3));
   CHECK(is_reused(bytes, 2 * bytes));
+
+  spare = pool.take(6 * bytes, 6 * bytes);
+  pool.give_back(spare);
+  CHECK(!is_reused(6 * bytes, 6 * bytes));
+  pool.free_unused();
+  CHECK(spare.use_count() == 1);
 }
 
 TEST_CASE_FIXTURE(SpareRig, "spare segments are few, and are soon freed") {
