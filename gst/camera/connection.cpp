@@ -133,8 +133,8 @@ GstPadProbeReturn CameraConnection::await_video(GstPad* pad, GstPadProbeInfo* in
     return GST_PAD_PROBE_OK;
   const Lock lock(building_);
   if (closing_ || progress().trouble) return GST_PAD_PROBE_DROP;
-  set_building(true);
-  const ScopeExit done([&] { set_building(false); });
+  set_loading(true);
+  const ScopeExit done([&] { set_loading(false); });
   add_video(pad, caps_on(pad).get());
   return GST_PAD_PROBE_REMOVE;
 } catch (const Error& error) {
@@ -244,9 +244,9 @@ void CameraConnection::note_data() {
   progress_.data_ns = now_ns();
 }
 
-void CameraConnection::set_building(bool is_building) {
+void CameraConnection::set_loading(bool is_loading) {
   const Lock lock(mutex_);
-  progress_.is_building = is_building;
+  progress_.is_loading = is_loading;
   progress_.data_ns = now_ns();
 }
 

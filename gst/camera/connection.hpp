@@ -20,7 +20,7 @@ class CameraConnection {
   struct Progress {
     std::optional<Trouble> trouble;
     bool ended = false;            ///< The last picture has been published.
-    bool is_building = false;      ///< The decoder is being loaded, which can take seconds.
+    bool is_loading = false;       ///< The decoder is being loaded, which can take seconds.
     int64_t data_ns = now_ns();    ///< When the camera last sent something.
     int64_t video_ns = no_time;    ///< When its video began.
     int64_t picture_ns = no_time;  ///< When the last picture was decoded.
@@ -38,7 +38,7 @@ class CameraConnection {
 
   [[nodiscard]] Progress progress() const;
 
-  /// Otherwise it is played at its own rate.
+  /// False for a recording, which is played at its own rate.
   [[nodiscard]] bool is_live() const { return streams_.is_live(); }
 
  private:
@@ -54,7 +54,7 @@ class CameraConnection {
   GstPadProbeReturn check_output(GstPad* pad, GstPadProbeInfo* info);
   void handle(GstMessage* message);
   void note_data();
-  void set_building(bool is_building);
+  void set_loading(bool is_loading);
   void give_up(std::string_view state, const std::string& error);
 
   const CameraSinks sinks_;

@@ -45,8 +45,9 @@ bool is_jpeg_for_the_cpu(const GstCaps* caps) {
   return is_jpeg(caps) && !gst_caps_is_subset(caps, usual.get());
 }
 
-/// nvjpegdec takes its pictures for video's limited range, unless its input's caps say otherwise.
-void tell_jpegs_colorimetry(const Ref<GstElement>& decoder) {
+/// Puts JPEG's colorimetry into the caps that a decoder gets. Without it, nvjpegdec marks its
+/// pictures as having video's limited range.
+void mark_input_full_range(const Ref<GstElement>& decoder) {
   const auto amend = [](GstPad*, GstPadProbeInfo* info, gpointer) {
     GstEvent* const event = GST_PAD_PROBE_INFO_EVENT(info);
     if (GST_EVENT_TYPE(event) != GST_EVENT_CAPS) return GST_PAD_PROBE_OK;
@@ -79,12 +80,12 @@ Ref<GstElement> choose_decoder(const GstCaps* caps, int device) {
     }
   }
   // With no ring on its GPU, a decoder of nvcodec's would make a CUDA context for each connection.
-  const auto other = std::ranges::find_if_not(factories, can_write_to_gpu);
-  if (other == factories.end()) {
+  const auto without_cuda = std::ranges::find_if_not(factories, can_write_to_gpu);
+  if (without_cuda == factories.end()) {
     fail(ErrorCode::incompatible, "GStreamer has no decoder for this {}. Install gst-libav",
          gst_structure_get_name(fields));
   }
-  return make_element(GST_OBJECT_NAME(other->get()));
+  return make_element(GST_OBJECT_NAME(without_cuda->get()));
 }
 
 }  // namespace
@@ -93,7 +94,7 @@ Ref<GstElement> make_decoder(const GstCaps* caps, const Ref<GstElement>& sink) {
   Ref<GstElement> decoder = choose_decoder(caps, device_of(sink));
   GST_CAT_INFO_OBJECT(cudaring_debug, GST_OBJECT_PARENT(sink.get()), "%s decodes %" GST_PTR_FORMAT,
                       GST_OBJECT_NAME(gst_element_get_factory(decoder.get())), caps);
-  if (is_jpeg(caps)) tell_jpegs_colorimetry(decoder);
+  if (is_jpeg(caps)) mark_input_full_range(decoder);
   return decoder;
 }
 

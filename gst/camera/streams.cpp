@@ -36,13 +36,21 @@ void CameraStreams::add_to(GstElement* pipeline) {
     streams_at(self).set_up_source(source);
   };
   g_signal_connect(bin.get(), "source-setup", G_CALLBACK(on_source), this);
-  watch_pads_of(bin);
+  on_each_pad<&CameraStreams::unpack_if_rtp>(bin);
   add_chain(pipeline, {bin});
 }
 
-void CameraStreams::watch_pads_of(const Ref<GstElement>& element) {
-  const auto on_pad =
-      +[](GstElement*, GstPad* pad, gpointer self) { streams_at(self).add_pad(pad); };
+template <auto Add>
+void CameraStreams::on_each_pad(const Ref<GstElement>& element) {
+  const auto on_pad = +[](GstElement*, GstPad* pad, gpointer data) {
+    CameraStreams& self = streams_at(data);
+    self.handlers_.on_answer();
+    try {
+      (self.*Add)(pad);
+    } catch (const Error& error) {
+      self.handlers_.on_failure(error);
+    }
+  };
   g_signal_connect(element.get(), "pad-added", G_CALLBACK(on_pad), this);
 }
 
@@ -78,16 +86,13 @@ bool CameraStreams::wants_rtsp_stream(const GstCaps* caps) const {
          !factories_for(GST_ELEMENT_FACTORY_TYPE_DEPAYLOADER, rtp.get()).empty();
 }
 
-void CameraStreams::add_pad(GstPad* pad) try {
-  handlers_.on_answer();
-  if (media_type_on(pad) != "application/x-rtp") return handlers_.on_stream(pad);
+void CameraStreams::unpack_if_rtp(GstPad* pad) {
+  if (media_type_on(pad) != "application/x-rtp") return hand_over(pad);
   const Ref<GstElement> parser = make_element("parsebin");
-  watch_pads_of(parser);
+  on_each_pad<&CameraStreams::hand_over>(parser);  // What it cannot unpack is still RTP.
   add_chain(pipeline_, {parser});
   gst_element_sync_state_with_parent(parser.get());
   gst_pad_link_full(pad, pad_of(parser, "sink").get(), GST_PAD_LINK_CHECK_NOTHING);
-} catch (const Error& error) {
-  handlers_.on_failure(error);
 }
 
 }  // namespace cudaring::gst

@@ -27,14 +27,16 @@ class CameraStreams {
   /// @throws Error if GStreamer lacks an element.
   void add_to(GstElement* pipeline);
 
-  /// Otherwise it is a recording, which comes as fast as it is read.
+  /// False for a recording, which comes as fast as it is read.
   [[nodiscard]] bool is_live() const { return is_live_; }
 
  private:
   void set_up_source(GstElement* source);
   bool wants_rtsp_stream(const GstCaps* caps) const;
-  void add_pad(GstPad* pad);
-  void watch_pads_of(const Ref<GstElement>& element);
+  template <auto Add>
+  void on_each_pad(const Ref<GstElement>& element);
+  void unpack_if_rtp(GstPad* pad);
+  void hand_over(GstPad* pad) const { handlers_.on_stream(pad); }
 
   const CameraLocation location_;
   const Transport transport_;

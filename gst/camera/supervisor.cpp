@@ -96,7 +96,7 @@ std::optional<Trouble> CameraSupervisor::attend(const CameraSource& source) {
     const bool is_blind = progress.video_ns != no_time &&
                           age_of(std::max({progress.video_ns, progress.picture_ns, excused_ns})) >=
                               std::max(timeout, picture_patience);
-    if ((is_silent || is_blind) && (progress.is_building || is_paced())) {
+    if ((is_silent || is_blind) && (progress.is_loading || is_paced())) {
       excused_ns = now_ns();
     } else if (is_silent) {
       return Trouble{"silent", fmt::format("It has sent no video for {} s", source.timeout_s)};

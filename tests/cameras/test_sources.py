@@ -44,6 +44,19 @@ def test_the_element_shares_pictures_video_and_sound(
     assert "state=(string)live" in camera.succeeds()
 
 
+def test_sound_that_cannot_be_unpacked_costs_the_video_nothing(serve, rtsp, clip, folder):
+    rtsp.publish("door", clip(sound="aac"))
+    # The depayloader for AAC seems to fit, until it finds that the description has no mode.
+    with cameras.relabelling(rtsp.port, b"mode=", b"node=") as port:
+        server = serve(
+            door=f"rtsp://127.0.0.1:{port}/door", env={"GST_DEBUG": "GST_ELEMENT_FACTORY:4"}
+        )
+        assert wait_for_more(f"{folder}/door", 25)["source_errors"] == 0
+        assert wait_for(f"{folder}/door.audio")["frames"] == 0
+        assert server.output.count('creating element "parsebin"') == 2
+        server.kill()
+
+
 def test_a_file_plays_in_a_loop_with_every_picture_and_rising_times(serve, clip, folder):
     path = clip("h264-b", "aac", seconds=1)
     raw = clips.decode(path, "-f rawvideo -pix_fmt yuv420p")[0]

@@ -1,10 +1,14 @@
 """Real RTSP cameras on loopback: MediaMTX is the server, and ffmpeg sends it clips."""
 
+import contextlib
 import json
+import select
 import shlex
 import shutil
 import socket
+import socketserver
 import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -81,6 +85,26 @@ class RtspServer:
         sender = self._spawn([*shlex.split(words), "-rtsp_transport", "tcp", self.uri(name)])
         self.process.wait_for(online, count=before + 1)
         return sender
+
+
+@contextlib.contextmanager
+def relabelling(port, old, new):
+    """Gives the port of a relay, which puts `new` for `old` in what the server sends."""
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", port)) as far, contextlib.suppress(OSError):
+                other = {far: self.request, self.request: far}
+                while data := (sender := select.select(other, [], [])[0][0]).recv(2**16):
+                    other[sender].sendall(data.replace(old, new))
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
+        relay.daemon_threads = True
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        try:
+            yield relay.server_address[1]
+        finally:
+            relay.shutdown()
 
 
 def stats(address):
