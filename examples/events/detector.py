@@ -19,18 +19,20 @@ def find_bright_box(picture: Any) -> list[float] | None:
     return [left, top, SIZE - columns[::-1].index(True), SIZE - rows[::-1].index(True)]
 
 
-def as_tensor(batch: cudaring.Batch) -> Any:
-    if batch.memory == "cuda":
+def load_framework(memory: str) -> Any:
+    """PyTorch takes seconds to start, so that is done before the first frame."""
+    if memory == "cuda":
         import torch
 
-        return torch.from_dlpack(batch)
+        find_bright_box(torch.zeros(SIZE, SIZE, device="cuda"))
+        return torch
     import numpy
 
-    return numpy.from_dlpack(batch)
+    return numpy
 
 
-def detect(batch: cudaring.Batch, found: cudaring.Producer) -> None:
-    for row, picture in enumerate(as_tensor(batch)):
+def detect(batch: cudaring.Batch, framework: Any, found: cudaring.Producer) -> None:
+    for row, picture in enumerate(framework.from_dlpack(batch)):
         box = find_bright_box(picture[0])
         regions = [
             cudaring.Region("light", x1, y1, x2 - x1, y2 - y1, confidence=1)
@@ -47,13 +49,14 @@ def main() -> None:
     options = parser.parse_args()
 
     with cudaring.Producer(options.found) as found:
+        framework = load_framework(found.memory)
         found.wait_for_consumers(options.consumers)
         with cudaring.Batcher([options.camera], (SIZE, SIZE), channels="GRAY", fill=0) as cameras:
             # A batcher waits out a camera's absence for ever. This example ends with its clip.
             while (ring := cameras.stats()[options.camera]).state != "absent" or not ring.delivered:
                 if (batch := cameras.receive(timeout=0.5)) is not None:
                     with batch:
-                        detect(batch, found)
+                        detect(batch, framework, found)
 
 
 if __name__ == "__main__":
