@@ -60,6 +60,10 @@ int BatchTensor::device() const {
   return impl_->converter->device();
 }
 
+bool BatchTensor::is_out() const {
+  return impl_->data != impl_->buffer->data();
+}
+
 std::byte* BatchTensor::read_on(Stream stream, std::shared_ptr<void> stream_owner) const {
   impl_->fork.check_original("A batch");
   if (device() < 0) return impl_->data;

@@ -177,6 +177,14 @@ std::span<const Stream> Frame::write_streams() const {
   return impl().is_clone() ? impl().streams : std::span<const Stream>();
 }
 
+void Frame::finish_writes() const {
+  if (memory() == Memory::host || write_streams().empty() || probe::removed("clone-writes")) return;
+  const cuda::Scope scope(with_pixels(impl()).copier()->context());
+  for (Stream stream : write_streams()) {
+    if (!cuda::is_captured(stream)) CUDA_CALL(cuStreamSynchronize, stream);
+  }
+}
+
 void Frame::copy_to(std::span<const PlaneData> target, Memory target_memory, Stream stream) {
   const consumer::Copier& copier = *with_pixels(impl()).copier();
   if (target_memory == Memory::host) stream = copier.outside_captures(stream);

@@ -123,6 +123,11 @@ Status Producer::publish(Frame& frame, std::optional<std::span<const Region>> re
   std::vector<std::byte> metadata;
   if (regions) description.metadata = metadata = with_regions(description.metadata, *regions);
 
+  if (frame.progress() == Progress::unfinished) {
+    skip();  // The next ring could not say that it may be torn.
+    return Status::dropped;
+  }
+  frame.finish_writes();
   const auto planes = memory::planes_at(frame.read_on(), frame.layout());
   const CopySource source{.planes = planes,
                           .memory = frame.memory(),
@@ -130,9 +135,11 @@ Status Producer::publish(Frame& frame, std::optional<std::span<const Region>> re
                           .reason = "frame"};
   const Status status = impl_->original().publisher.publish_copy(
       in_memory(frame.layout(), memory()), source, description, Deadline(timeout));
-  // Only a copy in the frame's own context runs on the stream that its release waits for.
+  // Only a copy in the frame's own context runs on the stream that its release waits for. And a
+  // clone may be written next.
   const sync::Signaller* const gpu = impl_->state->backend().signaller();
-  if (gpu && gpu->context().handle != source.context) gpu->drain();
+  if (gpu && (gpu->context().handle != source.context || !frame.write_streams().empty()))
+    gpu->drain();
   return status;
 }
 
@@ -171,12 +178,16 @@ Status Producer::publish_tensor(const BatchTensor& tensor, const FrameInfo& info
   }
   const auto shape = tensor.shape();
   const ConstPlaneData values{on_gpu ? tensor.read_on(stream(), impl_->state) : tensor.read_on()};
-  return publish_tensor({{shape.begin(), shape.end()}, element_type_named(name_of(tensor.dtype()))},
-                        {.planes = {&values, 1},
-                         .memory = on_gpu ? Memory::cuda : Memory::host,
-                         .stream = stream(),
-                         .reason = "batch"},
-                        info, timeout, more);
+  const Status status =
+      publish_tensor({{shape.begin(), shape.end()}, element_type_named(name_of(tensor.dtype()))},
+                     {.planes = {&values, 1},
+                      .memory = on_gpu ? Memory::cuda : Memory::host,
+                      .stream = stream(),
+                      .reason = "batch"},
+                     info, timeout, more);
+  // Nothing keeps the caller from writing its own tensor next.
+  if (tensor.is_out() && !probe::removed("out-copy")) synchronize();
+  return status;
 }
 
 void Producer::synchronize() {

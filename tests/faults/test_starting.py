@@ -14,6 +14,18 @@ from support.peers.wire import Code
 from support.processes import wait_until
 
 
+@pytest.mark.alone
+def test_a_newcomer_waits_for_a_last_frame_that_is_still_being_written(ring, backend):
+    producer = ring.producer()
+    asynchronous = backend in ("timeline", "event")
+    # The write outlasts the making of the consumer's CUDA context.
+    producer.do("publish 2", f"work {6_000_000 if asynchronous else 1000}", "publish 1")
+    consumer = ring.consumer(join="last")
+    assert consumer.expect("took", sequence=3)["pending"] == asynchronous
+    producer.do("close")
+    assert consumer.summary()["verified"] == 1
+
+
 def test_a_consumer_that_starts_first_connects_within_100_ms(ring, backend):
     def trial():
         consumer = ring.start(Consumer)

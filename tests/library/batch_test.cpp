@@ -187,6 +187,29 @@ TEST_CASE_FIXTURE(GrayRig, "to_tensor releases a slot only after the kernel has 
   CHECK(shows(memory, 2));
 }
 
+TEST_CASE_FIXTURE(GrayRig, "a batch in the caller's tensor is published before the next is made") {
+  const auto consumer = join(consumer_options());
+  publish(1);
+  publish(2);
+  Frame first = take(*consumer);
+  Frame second = take(*consumer);
+  const Batch memory = to_tensor(std::array{&second}, options);
+  const OutTensor out{memory.tensor().read_on(reading.get()), 1, 0, reading.get()};
+  REQUIRE(shows(memory, 2));
+  const Batch batch = convert(std::move(first), out);
+  for (int slot = 0; slot < 2; ++slot) {  // So that nothing is allocated or imported later.
+    producer->publish_tensor(memory.tensor());
+    take(*consumer).release();
+  }
+
+  pattern->work(long_work, producer->stream());
+  producer->publish_tensor(batch.tensor());
+  convert(std::move(second), out).release();
+  Frame published = take(*consumer);
+  start_check(published.read_on(reading.get()), 1);
+  CHECK_FALSE(pattern->torn(0));
+}
+
 TEST_CASE_FIXTURE(GrayRig, "a batch is not written again while work on it is pending") {
   const auto consumer = join(consumer_options());
   const auto batch_of = [&](uint64_t number) {

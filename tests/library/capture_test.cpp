@@ -87,11 +87,12 @@ TEST_CASE_FIXTURE(Rig, "a frame dropped during a capture stays whole until it ha
       [&](Stream /*captured*/) {
         frame.release();
         CHECK(held(*this) == 1);
-        publish(++number);  // Into the same slot, if that was given back.
+        publish(++number);
+        publish(++number);  // Into the first one's slot, if that was given back.
       },
       [&] {
         CHECK_FALSE(pattern->torn(0));
-        CHECK(drain(*consumer).size() == 1);
+        CHECK(drain(*consumer).size() == 2);
         REQUIRE(eventually([&] { return held(*this) == 0; }));
       });
 }

@@ -71,10 +71,12 @@ TEST_CASE_FIXTURE(Rig, "a frame counts as held until the work on it has ended") 
 }
 
 TEST_CASE_FIXTURE(Rig, "a slot's next write runs after its last, on whatever stream") {
+  for (int slot = 0; slot < 2; ++slot) publish(0);
   work_before_write = long_work;
   publish(1);  // Nobody waits for this one.
+  publish(1);  // The ring keeps its last frame, so the one before has the free slot.
   const auto slot = producer->acquire(layout, reading.get());
-  REQUIRE(producer->stats().slots == 1);
+  REQUIRE(producer->stats().slots == 2);
   pattern->fill(slot->data(), layout, 2, reading.get());
   REQUIRE(eventually([&] { return !busy(context, producer->stream()); }));
   pattern->verify(0, slot->data(), layout, 2, reading.get());
@@ -98,6 +100,7 @@ TEST_CASE_FIXTURE(Rig, "closing frees a stream that waits, and names the unfinis
   CHECK(busy(context, producer->stream()));
   CHECK(frame.progress() == Progress::unfinished);
   CHECK(unfinished == std::vector{frame.sequence()});
+  CHECK(producer->publish(frame) == Status::dropped);
 }
 
 TEST_CASE_FIXTURE(Rig, "a context_for that throws its own exception is asked again") {

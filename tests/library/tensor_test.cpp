@@ -126,6 +126,22 @@ TEST_CASE_FIXTURE(Rig, "a frame is passed on with regions, and its batch as a te
   CHECK(std::ranges::equal(contents_of(third), std::span(expected.read_on(), 384)));
 }
 
+TEST_CASE_FIXTURE(Rig, "a clone is passed on with what has been drawn on it so far") {
+  const auto consumer = join(consumer_options());
+  publish(1);
+  Frame clone = take(*consumer).clone();
+  REQUIRE(producer->publish(clone) == Status::ok);  // Nothing is allocated or imported after it.
+  REQUIRE(drain(*consumer).size() == 1);
+
+  std::byte* const pixels = clone.write_on(reading.get());
+  pattern->work(long_work, reading.get());
+  pattern->fill(pixels, clone.layout(), 2, reading.get());
+  REQUIRE(producer->publish(clone, {}, patience, {{"offset", uint64_t{2}}}) == Status::ok);
+  pattern->fill(pixels, clone.layout(), 3, reading.get());
+  Frame passed = take(*consumer);
+  CHECK(intact(passed));
+}
+
 TEST_SUITE_END();
 
 }  // namespace cudaring::test

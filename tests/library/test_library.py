@@ -47,9 +47,11 @@ def check_that_it_fails_without(protection, name, backend, spawn):
         ("a batcher releases a slot only after the kernel has read it", "batch-release"),
         ("to_tensor releases a slot only after the kernel has read it", "ordered-release"),
         ("a batch is not written again while work on it is pending", "batch-reuse"),
+        ("a batch in the caller's tensor is published before the next is made", "out-copy"),
+        ("a clone is passed on with what has been drawn on it so far", "clone-writes"),
     ],
 )
-def test_a_batch_tears_once_its_protection_is_taken_out(name, protection, spawn):
+def test_a_frame_or_batch_tears_once_its_protection_is_taken_out(name, protection, spawn):
     check_that_it_fails_without(protection, name, "timeline", spawn)
 
 

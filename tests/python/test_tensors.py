@@ -80,12 +80,22 @@ def test_pytorchs_types_cross_behind_pending_work(address, dtype):
     with cudaring.Producer(address, memory="cuda") as producer, cudaring.Consumer(address) as ring:
         assert producer.wait_for_consumers(timeout=60)
         with torch.cuda.stream(torch.cuda.Stream()):
-            torch.cuda._sleep(100_000_000)
-            sent = (torch.rand(3, 1001, device="cuda") + 1).to(getattr(torch, dtype))
+            for cycles in 1, 100_000_000:  # Loading the kernels would wait the first sleep out.
+                torch.cuda._sleep(cycles)
+                sent = (torch.rand(3, 1001, device="cuda") + 1).to(getattr(torch, dtype))
             producer.publish_tensor(sent)
         got = torch.from_dlpack(ring.receive(60)).clone()
         torch.cuda.synchronize()
         assert got.dtype == sent.dtype and got.view(torch.uint8).equal(sent.view(torch.uint8))
+
+
+@pytest.mark.gpu
+def test_a_lazily_conjugated_tensor_crosses_with_its_values(address):
+    torch = pytest.importorskip("torch")
+    with cudaring.Producer(address, memory="cuda") as producer, cudaring.Consumer(address) as ring:
+        assert producer.wait_for_consumers(timeout=60)
+        producer.publish_tensor(torch.tensor([1 + 2j, 3 - 4j], device="cuda").conj())
+        assert on_host(ring.receive(60)).tolist() == [1 - 2j, 3 + 4j]
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,8 @@ class CUDARING_API BatchTensor {
   /// (N, C, H, W) or (N, H, W, C).
   [[nodiscard]] std::array<size_t, 4> shape() const;
   [[nodiscard]] DataType dtype() const;
-  [[nodiscard]] int device() const;  ///< The GPU's index, or -1 for host memory.
+  [[nodiscard]] int device() const;   ///< The GPU's index, or -1 for host memory.
+  [[nodiscard]] bool is_out() const;  ///< Whether its memory is the caller's OutTensor.
 
   /// Makes later work on a stream wait for the kernel. It blocks only during a graph capture.
   /// @param stream_owner Is kept for as long as the stream is needed: until the tensor is gone.

@@ -130,6 +130,9 @@ class CUDARING_API Frame {
   /// The streams that have been named to a clone, and so may write it. None for a shared frame.
   [[nodiscard]] std::span<const Stream> write_streams() const;
 
+  /// Waits for the work so far on write_streams(), but for those that are under a graph capture.
+  void finish_writes() const;
+
   /// Empties the frame, and never blocks. The slot goes back once the work enqueued so far has
   /// ended on every stream that was passed to this frame's calls. The destructor calls it.
   /// @param others More streams whose work so far has to end first.

@@ -179,10 +179,11 @@ class CUDARING_API Producer {
                       Timeout timeout, const Fields& more);
 
   /// Passes a received frame on with its format, caps, times, metadata and origin. It costs one
-  /// copy, and the frame may be released on return.
+  /// copy, and the frame may be released on return. For a clone it waits: first for the work on
+  /// the clone's streams, and then for the copy.
   /// @param regions Replace those that the frame has.
   /// @param more Overrides the rest of its description, as for publish().
-  /// @return As for publish_copy().
+  /// @return As for publish_copy(). Status::dropped also if the frame is unfinished.
   /// @throws Error What publish_copy() and with_regions() throw.
   Status publish(Frame& frame, std::optional<std::span<const Region>> regions = std::nullopt,
                  Timeout timeout = forever, const Fields& more = {});
@@ -199,7 +200,8 @@ class CUDARING_API Producer {
                         const FrameInfo& info = {}, Timeout timeout = forever,
                         const Fields& more = {});
 
-  /// The same for the tensor of a Batch. On a GPU, the copy runs on stream().
+  /// The same for the tensor of a Batch. On a GPU, the copy runs on stream(). If the tensor is an
+  /// OutTensor, this waits for it.
   Status publish_tensor(const BatchTensor& tensor, const FrameInfo& info = {},
                         Timeout timeout = forever, const Fields& more = {});
 

@@ -159,8 +159,8 @@ class Producer(WritingEnd):
             timeout: How long to wait for lossless consumers.
 
         Returns:
-            True if the frame was published, even to no consumer. False if `timeout` passed, or
-            there was no slot to copy into.
+            True if the frame was published, even to no consumer. False if `timeout` passed,
+            there was no slot to copy into, or a received frame is unfinished.
 
         Raises:
             TypeError: `pixels` is none of the above.
@@ -188,6 +188,9 @@ class Producer(WritingEnd):
         )
         if isinstance(pixels, Slot):
             return self._publish_slot(pixels, description, timeout)
+        if frame is not None and frame.progress == "unfinished":
+            self._core.skip()  # The next ring could not say that it may be torn.
+            return False
         source = (
             CopySource(pixels, text("format", format), self._device)
             if frame is None

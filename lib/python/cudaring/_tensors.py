@@ -63,6 +63,7 @@ class FrameSource:
     def __init__(self, frame: Frame, ring_device: int) -> None:
         self.stream = _streams.DEFAULT if _is_on_gpu(frame, ring_device) else None
         self.needs_wait = frame.writable  # The caller may change a private copy next.
+        frame._source.get().finish_writes()
         self.layout = frame._layout.in_memory(ring_device >= 0)
         self._frame, address, _ = frame._source.open(_streams.DEFAULT)
         self.planes = [(address + offset, stride) for offset, stride, *_ in frame._layout.planes]
@@ -74,11 +75,14 @@ class TensorSource:
     def __init__(self, tensor: Tensor, ring_device: int) -> None:
         if not hasattr(tensor, "__dlpack_device__"):
             raise TypeError(f"A {type(tensor).__name__} is not a tensor that supports DLPack")
+        if isinstance(tensor, Frame):
+            tensor._source.get().finish_writes()
+        # PyTorch conjugates and negates lazily, by a flag that DLPack does not carry.
+        for resolve in "resolve_conj", "resolve_neg":
+            tensor = getattr(tensor, resolve)() if hasattr(tensor, resolve) else tensor
         on_gpu = _is_on_gpu(tensor, ring_device)
         own_stream = _streams.current_for(tensor) if on_gpu else None
-        # See CopySource. A batch or a shared frame stays as it is until its streams are done.
-        is_ours = isinstance(tensor, Batch) or (isinstance(tensor, Frame) and not tensor.writable)
-        self.needs_wait = own_stream is None and not is_ours
+        self.needs_wait = own_stream is None and not _stays_unchanged(tensor)  # See CopySource.
         self.stream = (own_stream or _streams.DEFAULT) if on_gpu else None
 
         self.reason = "batch" if isinstance(tensor, Batch) else "tensor"
@@ -151,6 +155,13 @@ class CopySource:
         )
         _check_planes(layout, arrays)
         return layout, arrays
+
+
+def _stays_unchanged(tensor: Tensor) -> bool:
+    """Whether it is one of ours that nothing writes until the streams that read it are done."""
+    if isinstance(tensor, Batch):
+        return tensor._tensor is not None and not tensor._tensor.is_out()
+    return isinstance(tensor, Frame) and not tensor.writable
 
 
 def _is_on_gpu(tensor: Tensor, ring_device: int) -> bool:

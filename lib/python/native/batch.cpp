@@ -242,6 +242,7 @@ void bind_batch(nb::module_& module) {
              return nb::make_tuple(nb::make_tuple(a, b, c, d), name_of(self.object->dtype()),
                                    self.object->device());
            })
+      .def("is_out", [](const NativeTensor& self) { return self.object->is_out(); })
       .def("export", export_tensor, nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none())
       .def("copy", copy_tensor, owned);
 

@@ -70,6 +70,10 @@ uintptr_t NativeFrame::read_on(uintptr_t stream, nb::handle stream_owner) {
   return reinterpret_cast<uintptr_t>(pixels);
 }
 
+void NativeFrame::finish_writes() {
+  use_on(nb::none(), [&] { frame_->finish_writes(); });
+}
+
 NativeFrame* NativeFrame::clone(const Layout& layout, bool on_gpu, uintptr_t stream,
                                 nb::handle stream_owner) {
   const auto copy = std::make_shared<Frame>();
@@ -89,6 +93,7 @@ void bind_frame(nb::module_& module) {
            [](const NativeFrame& native) { return static_cast<int>(native.frame().progress()); })
       .def("describe", describe)
       .def("read_on", &NativeFrame::read_on, nb::arg(), nb::arg().none())
+      .def("finish_writes", &NativeFrame::finish_writes)
       .def("export", export_frame)
       .def("clone", &NativeFrame::clone, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
            nb::rv_policy::take_ownership);

@@ -19,6 +19,7 @@ class NativeFrame {
   [[nodiscard]] std::unique_lock<Mutex> take_turn();
 
   uintptr_t read_on(uintptr_t stream, nb::handle stream_owner);
+  void finish_writes();
   NativeFrame* clone(const Layout& layout, bool on_gpu, uintptr_t stream, nb::handle stream_owner);
 
  private:

@@ -121,6 +121,11 @@ void bind_producer(nb::module_& module) {
 
   NativeProducer::bind(module, "NativeProducer")
       .def("device", [](const NativeProducer& self) { return self.producer->device(); })
+      .def("skip",
+           [](NativeProducer& self) {
+             const WithoutGil unlocked;
+             self.producer->skip();
+           })
       .def("acquire", acquire, nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::rv_policy::take_ownership)
       .def("publish", publish)

@@ -74,7 +74,7 @@ class ConsumerProgram {
         child_closes_(options.number("child_closes", false)),
         settings_(consumer_options(options, events_)),
         order_(settings_.delivery),
-        consumer_(settings_) {}
+        consumer_(settings_, {{"join", options.text("join", "next")}}) {}
 
   int run() {
     say("started pid=", getpid());
