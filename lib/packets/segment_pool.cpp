@@ -30,6 +30,7 @@ std::shared_ptr<Segment> SegmentPool::take(size_t least_bytes, size_t wanted_byt
   };
   {
     const Lock lock(mutex_);
+    wants_small_ = wanted_bytes <= most_reused_bytes;
     if (const auto spare = std::ranges::find_if(spares_, is_usable); spare != spares_.end()) {
       std::shared_ptr<Segment> segment = std::move(spare->segment);
       spares_.erase(spare);
@@ -42,7 +43,7 @@ std::shared_ptr<Segment> SegmentPool::take(size_t least_bytes, size_t wanted_byt
 
 void SegmentPool::give_back(std::shared_ptr<Segment> segment) {
   const Lock lock(mutex_);
-  if (is_small(*segment)) {
+  if (wants_small_ && is_small(*segment)) {
     spares_.push_back({std::move(segment), Deadline(spare_time)});
   } else {
     spares_.push_front({std::move(segment), Deadline(Timeout::zero())});

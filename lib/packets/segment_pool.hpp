@@ -45,6 +45,7 @@ class SegmentPool {
 
   Mutex mutex_;
   std::deque<Spare> spares_ GUARDED_BY(mutex_);  // By expiry.
+  bool wants_small_ GUARDED_BY(mutex_) = true;   // Whether the last take() could have used a spare.
 };
 
 }  // namespace cudaring::packets

@@ -92,6 +92,14 @@ TEST_CASE_FIXTURE(SpareRig, "a spare segment that is too small or too large is p
   CHECK(spare.use_count() == 1);
 }
 
+TEST_CASE_FIXTURE(SpareRig, "a log that has outgrown small segments keeps none spare") {
+  const auto small = pool.take(2 * bytes, 2 * bytes);
+  CHECK(!is_reused(6 * bytes, 6 * bytes));
+  pool.give_back(small);
+  pool.free_unused();
+  CHECK(small.use_count() == 1);
+}
+
 TEST_CASE_FIXTURE(SpareRig, "spare segments are few, and are soon freed") {
   std::vector<std::shared_ptr<Segment>> segments(10);
   pool.clear();
