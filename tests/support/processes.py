@@ -29,7 +29,9 @@ class Process:
         self.lines: list[str] = []
         self.popen = subprocess.Popen(
             self.command,
-            env=env,
+            # On the unbuffered stderr itself, GStreamer's log lines come in pieces, which other
+            # output can get between.
+            env={"GST_DEBUG_FILE": "/dev/stderr"} | env,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

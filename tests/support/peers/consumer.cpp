@@ -80,7 +80,7 @@ class ConsumerProgram {
     say("started pid=", getpid());
     const SignalThread signals([&](int number) {
       if (number == SIGTERM) close_once(consumer_, closing_);
-      if (number == SIGUSR1) stall_ = UINT64_MAX;
+      if (number == SIGTERM || number == SIGUSR1) stall_ = UINT64_MAX;
       if (number == SIGUSR2) fork_wanted_ = true;
     });
     int status = 0;
@@ -119,7 +119,7 @@ class ConsumerProgram {
 
   void stall() {
     say("stalled");
-    for (; taken_ == stall_ && !closing_; std::this_thread::sleep_for(2ms)) {
+    for (; taken_ == stall_; std::this_thread::sleep_for(2ms)) {
       if (!fork_wanted_.exchange(false)) continue;
       fork_child([&] {
         if (!child_closes_) return;

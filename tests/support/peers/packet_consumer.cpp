@@ -40,7 +40,7 @@ class PacketConsumerProgram {
     say("started pid=", getpid());
     const SignalThread signals([&](int number) {
       if (number == SIGTERM) close_once(consumer_, closing_);
-      if (number == SIGUSR1) stall_ = UINT64_MAX;
+      if (number == SIGTERM || number == SIGUSR1) stall_ = UINT64_MAX;
     });
     int status = 0;
     try {
@@ -59,7 +59,7 @@ class PacketConsumerProgram {
   void consume() {
     while (verified_ < packets_) {
       if (verified_ == stall_) say("stalled");
-      while (verified_ == stall_ && !closing_) std::this_thread::sleep_for(2ms);
+      while (verified_ == stall_) std::this_thread::sleep_for(2ms);
       Packet packet;
       const Status status = consumer_.next(packet, said_ != verified_ ? Timeout(100ms) : forever);
       if (status == Status::ok) {
