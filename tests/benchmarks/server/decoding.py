@@ -65,8 +65,7 @@ class Comparison:
         """How many the decoders reach alone, and how many of those a server makes tensors of."""
         source = f"multifilesrc location={self._part} loop=true ! h264parse"
         reach = self._alone(source, GPU_DECODERS if self._gpu else os.cpu_count() or 1)[0] / FPS
-        reach = min(reach, MOST_CAMERAS)
-        uris = [self._clip] * math.ceil(reach)
+        uris = [self._clip] * min(math.ceil(reach), MOST_CAMERAS)
         with self._site.serving(uris, self._memory), self._batcher(max_batch=len(uris)) as batcher:
             return reach, sum(map(len, self._batches(batcher))) / self._seconds / FPS
 
