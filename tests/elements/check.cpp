@@ -69,6 +69,11 @@ void Pipeline::play_with(const Ref<GstContext>& context) const {
   set_state(GST_STATE_PLAYING);
 }
 
+void Pipeline::flush(const char* source) const {
+  EXPECT(gst_element_send_event((*this)[source], gst_event_new_flush_start()));
+  EXPECT(gst_element_send_event((*this)[source], gst_event_new_flush_stop(FALSE)));
+}
+
 Ref<GstMessage> Pipeline::wait_for(GstMessageType type, const std::string& text) const {
   const auto types = static_cast<GstMessageType>(type | GST_MESSAGE_ERROR);
   while (true) {

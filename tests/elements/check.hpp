@@ -50,6 +50,10 @@ class Pipeline {
   void set_state(GstState state) const;
   void play_with(const Ref<GstContext>& context) const;
 
+  /// Flushes from that source downstream. It does not reset the running time: GStreamer would then
+  /// change a live pipeline's state from inside the flush, which can deadlock with any source.
+  void flush(const char* source) const;
+
   /// The first message of that type whose text or structure has `text`. Any other error fails.
   Ref<GstMessage> wait_for(GstMessageType type, const std::string& text = "") const;
   void finish() const { wait_for(GST_MESSAGE_EOS); }

@@ -293,8 +293,7 @@ ELEMENT_TEST(host_a_flush_during_negotiation_loses_no_sticky_event) {
   script.title("film", GST_TAG_SCOPE_GLOBAL);
   script.frame(0);
   EXPECT(eventually([&] { return negotiating.load(); }));
-  EXPECT(gst_element_send_event(consumer["source"], gst_event_new_flush_start()));
-  EXPECT(gst_element_send_event(consumer["source"], gst_event_new_flush_stop(FALSE)));
+  consumer.flush("source");
   script.frame(1);
   script.send(gst_event_new_eos());
   (void)consumer.pull_all();

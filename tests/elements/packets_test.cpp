@@ -59,8 +59,7 @@ ELEMENT_TEST(host_a_packet_source_resumes_at_a_keyframe_after_a_flush) {
   const Pipeline consumer(packet_consumer(ring));
   producer.push(numbered_packet(0));
   EXPECT_EQ(buffer_in(consumer.pull())->offset, 0);
-  gst_element_send_event(consumer["source"], gst_event_new_flush_start());
-  gst_element_send_event(consumer["source"], gst_event_new_flush_stop(TRUE));
+  consumer.flush("source");
   for (uint64_t number = 1; number <= 3; ++number) producer.push(numbered_packet(number));
   EXPECT_EQ(buffer_in(consumer.pull())->offset, 3);
 }

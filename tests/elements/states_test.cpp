@@ -35,11 +35,6 @@ void wait_until_paced(const Pipeline& producer) {
   EXPECT(eventually([&] { return producer.stat("sink", "paced_ns") > 50 * GST_MSECOND; }));
 }
 
-void flush(GstElement* source) {
-  EXPECT(gst_element_send_event(source, gst_event_new_flush_start()));
-  EXPECT(gst_element_send_event(source, gst_event_new_flush_stop(FALSE)));
-}
-
 std::string default_of(GstElement* element, const char* property) {
   g_auto(GValue) value = G_VALUE_INIT;
   g_object_get_property(G_OBJECT(element), property, &value);
@@ -129,7 +124,7 @@ ELEMENT_TEST(a_sink_that_is_paced_can_flush_and_stop) {
   const Pipeline consumer(ring.to_app(), GST_STATE_PAUSED);
   const Pipeline producer(ring.from_pattern("name=in"));
   wait_until_paced(producer);
-  flush(producer["in"]);
+  producer.flush("in");
   producer.set_state(GST_STATE_NULL);
 
   consumer.set_state(GST_STATE_PLAYING);
@@ -142,7 +137,7 @@ ELEMENT_TEST(a_source_that_waits_can_flush_and_go_on) {
   const Pipeline producer(ring.from_app());
   producer.push(pattern_buffer(0));
   EXPECT(has_pattern(consumer.pull()));
-  flush(consumer["source"]);
+  consumer.flush("source");
   producer.push(pattern_buffer(1));
   EXPECT_EQ(buffer_in(consumer.pull())->offset, 1);
 }

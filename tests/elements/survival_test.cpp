@@ -35,8 +35,7 @@ ELEMENT_TEST(a_source_that_is_sent_eos_leaves_and_joins_again_after_a_flush) {
   (void)consumer.pull_all();
   EXPECT(eventually([&] { return num_consumers(producer["sink"]) == 0; }));
 
-  EXPECT(gst_element_send_event(consumer["source"], gst_event_new_flush_start()));
-  EXPECT(gst_element_send_event(consumer["source"], gst_event_new_flush_stop(FALSE)));
+  consumer.flush("source");
   EXPECT(eventually([&] { return num_consumers(producer["sink"]) == 1; }));
   EXPECT(has_pattern(consumer.pull()));
 }
