@@ -69,7 +69,12 @@ void Pipeline::play_with(const Ref<GstContext>& context) const {
   set_state(GST_STATE_PLAYING);
 }
 
+void Pipeline::settle() const {
+  EXPECT_EQ(gst_element_get_state(get(), nullptr, nullptr, patience_ns), GST_STATE_CHANGE_SUCCESS);
+}
+
 void Pipeline::flush(const char* source) const {
+  settle();
   EXPECT(gst_element_send_event((*this)[source], gst_event_new_flush_start()));
   EXPECT(gst_element_send_event((*this)[source], gst_event_new_flush_stop(FALSE)));
 }

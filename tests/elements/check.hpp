@@ -50,8 +50,12 @@ class Pipeline {
   void set_state(GstState state) const;
   void play_with(const Ref<GstContext>& context) const;
 
-  /// Flushes from that source downstream. It does not reset the running time: GStreamer would then
-  /// change a live pipeline's state from inside the flush, which can deadlock with any source.
+  /// Waits until the last state change is complete. A first buffer can come out before that, and
+  /// GStreamer can leave a pipeline stuck if it is flushed then, whatever its elements.
+  void settle() const;
+
+  /// Settles, then flushes from that source downstream. It keeps the running time, since a reset
+  /// makes a live pipeline change state from inside the flush, which can deadlock.
   void flush(const char* source) const;
 
   /// The first message of that type whose text or structure has `text`. Any other error fails.

@@ -280,7 +280,7 @@ ELEMENT_TEST(host_each_type_of_meta_that_cannot_cross_is_warned_of_once) {
 
 ELEMENT_TEST(host_a_flush_during_negotiation_loses_no_sticky_event) {
   const Ring ring;
-  const Pipeline consumer(ring.to_app(), GST_STATE_NULL);
+  const Pipeline consumer(ring.to_app() + " async=false", GST_STATE_NULL);
   Diary diary(consumer);
   const Ref pad(gst_element_get_static_pad(consumer["source"], "src"));
   std::atomic<bool> negotiating = false;

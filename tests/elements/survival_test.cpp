@@ -92,8 +92,7 @@ ELEMENT_TEST(eos_from_the_application_ends_the_wait_for_consumers) {
   for (const char* const upstream : {"videotestsrc", "videotestsrc is-live=true ! queue"}) {
     const Ring ring;
     const Pipeline producer(std::string(upstream) + " !" + ring.sink("wait-for-consumers=3"));
-    EXPECT_EQ(gst_element_get_state(producer.get(), nullptr, nullptr, patience_ns),
-              GST_STATE_CHANGE_SUCCESS);
+    producer.settle();
     EXPECT(gst_element_send_event(producer.get(), gst_event_new_eos()));
     producer.finish();
   }

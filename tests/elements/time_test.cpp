@@ -51,8 +51,7 @@ std::string player(const Ring& ring, const std::string& source = "", const std::
 }
 
 void let_it_wait(const Pipeline& producer) {
-  EXPECT_EQ(gst_element_get_state(producer.get(), nullptr, nullptr, patience_ns),
-            GST_STATE_CHANGE_SUCCESS);
+  producer.settle();
   EXPECT(eventually(
       [&] { return gst_element_get_current_running_time(producer["sink"]) > 400 * GST_MSECOND; }));
 }
@@ -192,6 +191,7 @@ ELEMENT_TEST(a_flushing_seek_in_the_producer_is_a_discont_with_rising_running_ti
     Follower follower(consumer);
     follower.skip(3);
     for (const GstClockTime place : {100 * GST_SECOND, 0 * GST_SECOND}) {
+      producer.settle();
       EXPECT(gst_element_seek_simple(producer.get(), GST_FORMAT_TIME, GST_SEEK_FLAG_FLUSH, place));
       Ref<GstSample> sample = follower.pull();
       while (original_time(sample) != place) sample = follower.pull();
