@@ -88,6 +88,33 @@ Ref<GstSample> send_across(Ref<GstBuffer> buffer) {
   return consumer.pull();
 }
 
+/// Sends two events and two frames. It flushes the consumer while its source pushes the first query
+/// or event that `is_moment` picks.
+void flush_while_starting(bool (*is_moment)(gpointer), const char* expected_diary) {
+  const Ring ring;
+  const Pipeline consumer(ring.to_app() + " async=false", GST_STATE_NULL);
+  Diary diary(consumer);
+  const Ref pad(gst_element_get_static_pad(consumer["source"], "src"));
+  std::atomic<bool> reached = false;
+  watch(consumer["out"], "sink",
+        GstPadProbeType(GST_PAD_PROBE_TYPE_QUERY_DOWNSTREAM | GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM),
+        [&](GstPadProbeInfo* info) {
+          if (!is_moment(info->data) || reached.exchange(true)) return;
+          EXPECT(eventually([&] { return GST_PAD_IS_FLUSHING(pad.get()); }));
+        });
+  consumer.set_state(GST_STATE_PLAYING);
+  const Script script(ring);
+  script.title("film", GST_TAG_SCOPE_GLOBAL);
+  script.say("hello");
+  script.frame(0);
+  EXPECT(eventually([&] { return reached.load(); }));
+  consumer.flush("source");
+  script.frame(1);
+  script.send(gst_event_new_eos());
+  (void)consumer.pull_all();
+  diary.expect(expected_diary);
+}
+
 }  // namespace
 
 ELEMENT_TEST(duration_offsets_and_flags_arrive) {
@@ -278,26 +305,18 @@ ELEMENT_TEST(host_each_type_of_meta_that_cannot_cross_is_warned_of_once) {
   EXPECT(!Ref(gst_bus_pop_filtered(GST_ELEMENT_BUS(producer.get()), GST_MESSAGE_WARNING)));
 }
 
-ELEMENT_TEST(host_a_flush_during_negotiation_loses_no_sticky_event) {
-  const Ring ring;
-  const Pipeline consumer(ring.to_app() + " async=false", GST_STATE_NULL);
-  Diary diary(consumer);
-  const Ref pad(gst_element_get_static_pad(consumer["source"], "src"));
-  std::atomic<bool> negotiating = false;
-  watch(consumer["out"], "sink", GST_PAD_PROBE_TYPE_QUERY_DOWNSTREAM, [&](GstPadProbeInfo* info) {
-    if (GST_QUERY_TYPE(info->data) != GST_QUERY_ACCEPT_CAPS || negotiating.exchange(true)) return;
-    EXPECT(eventually([&] { return GST_PAD_IS_FLUSHING(pad.get()); }));
-  });
-  consumer.set_state(GST_STATE_PLAYING);
-  const Script script(ring);
-  script.title("film", GST_TAG_SCOPE_GLOBAL);
-  script.frame(0);
-  EXPECT(eventually([&] { return negotiating.load(); }));
-  consumer.flush("source");
-  script.frame(1);
-  script.send(gst_event_new_eos());
-  (void)consumer.pull_all();
-  diary.expect("film! 0 1 ");
+ELEMENT_TEST(host_a_flush_during_negotiation_loses_no_event) {
+  const auto is_accept_caps = [](gpointer item) {
+    return GST_IS_QUERY(item) && GST_QUERY_TYPE(item) == GST_QUERY_ACCEPT_CAPS;
+  };
+  flush_while_starting(is_accept_caps, "film! hello 0 1 ");
+}
+
+ELEMENT_TEST(host_a_flush_that_takes_the_first_frame_leaves_its_events_to_the_next) {
+  const auto is_segment = [](gpointer item) {
+    return GST_IS_EVENT(item) && GST_EVENT_TYPE(item) == GST_EVENT_SEGMENT;
+  };
+  flush_while_starting(is_segment, "film! hello 1 ");
 }
 
 }  // namespace cudaring::test
