@@ -40,13 +40,8 @@ void PacketStream::leave() {
   if (!ring_ended_ && !left_.exchange(true)) consumer_.leave();
 }
 
-bool PacketStream::has_segment() const {
-  return static_cast<bool>(
-      Ref(gst_pad_get_sticky_event(GST_BASE_SRC_PAD(source_), GST_EVENT_SEGMENT, 0)));
-}
-
 GstFlowReturn PacketStream::next(Ref<GstBuffer>& buffer) {
-  if (segment_ != Segment::none && !has_segment()) {
+  if (segment_ != Segment::none && !has_segment(source_)) {
     // A flush has removed it, and has made the decoders downstream forget what they had.
     segment_ = Segment::none;
     offset_ns_.reset();

@@ -44,7 +44,6 @@ class PacketStream {
   void read(const Packet& packet);
   GstFlowReturn push_caps();
   [[nodiscard]] bool push_segment(const FrameInfo& info);
-  [[nodiscard]] bool has_segment() const;
   [[nodiscard]] GstElement* element() const { return GST_ELEMENT_CAST(source_); }
 
   GstBaseSrc* const source_;
@@ -53,7 +52,7 @@ class PacketStream {
   std::atomic<bool> left_ = false;
 
   std::optional<Arrival> arrival_;
-  EventPusher events_{GST_BASE_SRC_PAD(source_)};
+  EventPusher events_{source_};
   WarnOnce warn_{element()};
   uint64_t stream_id_ = 0;
   std::string caps_text_;

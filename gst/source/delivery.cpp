@@ -24,14 +24,26 @@ void warn_of_metas(const std::vector<std::string>& left_out, WarnOnce& warn) {
   }
 }
 
+bool has_segment(GstBaseSrc* source) {
+  return static_cast<bool>(
+      Ref(gst_pad_get_sticky_event(GST_BASE_SRC_PAD(source), GST_EVENT_SEGMENT, 0)));
+}
+
 void EventPusher::read(Bytes stream_data) {
   std::ranges::move(log_.read(stream_data), std::back_inserter(unpushed_));
 }
 
 void EventPusher::push() {
+  if (unpushed_.empty()) return;
+  // After a flush, the base class repeats the segment only with the next buffer, behind the events.
+  if (!has_segment(source_)) {
+    const GstSegment segment = source_->segment;
+    gst_base_src_push_segment(source_, &segment);
+  }
+  GstPad* const pad = GST_BASE_SRC_PAD(source_);
   auto event = unpushed_.begin();
   for (; event != unpushed_.end(); ++event) {
-    if (!gst_pad_push_event(pad_, Ref(*event).release()) && GST_PAD_IS_FLUSHING(pad_)) break;
+    if (!gst_pad_push_event(pad, Ref(*event).release()) && GST_PAD_IS_FLUSHING(pad)) break;
   }
   unpushed_.erase(unpushed_.begin(), event);
 }

@@ -2,6 +2,8 @@
 // events ahead of it, and messages on the bus.
 #pragma once
 
+#include <gst/base/gstbasesrc.h>
+
 #include <vector>
 
 #include "cudaring/consumer.hpp"
@@ -16,10 +18,13 @@ void describe_buffer(GstBuffer* buffer, const FrameInfo& info, int64_t original_
 /// Takes what read_metas() gives.
 void warn_of_metas(const std::vector<std::string>& left_out, WarnOnce& warn);
 
+/// False before the source's first segment, and after a flush until the next.
+bool has_segment(GstBaseSrc* source);
+
 /// Takes a producer's events out of its stream data, and pushes them. For the streaming thread.
 class EventPusher {
  public:
-  explicit EventPusher(GstPad* pad) : pad_(pad) {}
+  explicit EventPusher(GstBaseSrc* source) : source_(source) {}
 
   /// `last_sequence` is that producer's last frame from before this consumer's first.
   void start_producer(uint64_t last_sequence) { log_ = EventLogReader(last_sequence); }
@@ -33,7 +38,7 @@ class EventPusher {
   [[nodiscard]] const EventLogReader& log() const { return log_; }
 
  private:
-  GstPad* pad_;
+  GstBaseSrc* source_;
   EventLogReader log_;
   std::vector<Ref<GstEvent>> unpushed_;
 };

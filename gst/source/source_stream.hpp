@@ -67,7 +67,7 @@ class SourceStream {
 
   std::optional<BufferFactory> buffers_{std::in_place};
   std::optional<Arrival> arrival_;
-  EventPusher events_{GST_BASE_SRC_PAD(source_)};
+  EventPusher events_{source_};
   WarnOnce warn_{GST_ELEMENT_CAST(source_)};
   uint64_t stream_id_ = 0;
   Memory ring_memory_ = Memory::host;

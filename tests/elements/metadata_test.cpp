@@ -89,7 +89,7 @@ Ref<GstSample> send_across(Ref<GstBuffer> buffer) {
 }
 
 /// Sends two events and two frames. It flushes the consumer while its source pushes the first query
-/// or event that `is_moment` picks.
+/// or event that `is_moment` picks. The events must follow a segment all the same.
 void flush_while_starting(bool (*is_moment)(gpointer), const char* expected_diary) {
   const Ring ring;
   const Pipeline consumer(ring.to_app() + " async=false", GST_STATE_NULL);
@@ -99,6 +99,8 @@ void flush_while_starting(bool (*is_moment)(gpointer), const char* expected_diar
   watch(consumer["out"], "sink",
         GstPadProbeType(GST_PAD_PROBE_TYPE_QUERY_DOWNSTREAM | GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM),
         [&](GstPadProbeInfo* info) {
+          if (GST_IS_EVENT(info->data) && GST_EVENT_TYPE(info->data) == GST_EVENT_CUSTOM_DOWNSTREAM)
+            EXPECT(Ref(gst_pad_get_sticky_event(pad.get(), GST_EVENT_SEGMENT, 0)));
           if (!is_moment(info->data) || reached.exchange(true)) return;
           EXPECT(eventually([&] { return GST_PAD_IS_FLUSHING(pad.get()); }));
         });
