@@ -12,7 +12,9 @@ from support.peers.programs import Consumer, Producer
 
 def on_current_library(release, program):
     """The environment in which that program of the release loads the current library."""
-    env = release.environment() | {"LD_LIBRARY_PATH": str(builds.CURRENT.library.parent)}
+    env = release.environment()
+    folders = str(builds.CURRENT.library.parent), env.get("LD_LIBRARY_PATH")
+    env["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
     loaded = builds.text_from("ldd", program, env=env)
     assert f"libcudaring.so.1 => {builds.CURRENT.library} " in loaded
     return env
