@@ -9,8 +9,11 @@ library() { pkg-config --exists "$2" 2>/dev/null || echo "$1 the library $2"; }
 element() { gst-inspect-1.0 --exists "$2" 2>/dev/null || echo "$1 the element $2"; }
 python_passes() { python3 -c "$3" 2>/dev/null || echo "$1 $2"; }
 header() {
-  printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$2" | "${CXX:-c++}" -E -x c++ - &>/dev/null ||
-    echo "$1 the header $2"
+  "${CXX:-c++}" -E -x c++ - &>/dev/null <<CODE || echo "$1 the header $2"
+#if !__has_include(<$2>)
+#error
+#endif
+CODE
 }
 
 missing_tools() {

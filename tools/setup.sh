@@ -139,7 +139,7 @@ configure() {
 compile() {
   configure
   ninja -C "$build" build.ninja >"$build/setup.log" 2>&1 || { cat "$build/setup.log" >&2; exit 1; }
-  if ! ninja -C "$build" -n "$@" 2>/dev/null | grep -q 'no work to do'; then
+  if [[ $(ninja -C "$build" -n "$@" 2>/dev/null) != *'no work to do'* ]]; then
     say "Building in $build"
     if [[ -t 2 ]]; then ninja -C "$build" "$@" >&2; else ninja --quiet -C "$build" "$@" >&2; fi
   fi
