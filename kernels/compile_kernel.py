@@ -1,6 +1,6 @@
 """Compiles a kernel with NVRTC, into a header that defines a cuda::KernelCode.
 
-Usage: compile_kernel.py LIBNVRTC SOURCE HEADER. The code is named after the header.
+Usage: compile_kernel.py LIBNVRTC SOURCE HEADER [--ptx-only]. The code is named after the header.
 """
 
 import ctypes
@@ -32,14 +32,14 @@ class Compiler:
         firsts = {number // 10: number for number in sorted(supported, reverse=True)}
         return [firsts[generation] for generation in GENERATIONS if generation in firsts]
 
-    def compile(self, source: Path, architecture: int) -> tuple[bytes, bytes]:
-        """Gives the machine code and the PTX."""
+    def compile(self, source: Path, target: str) -> tuple[bytes, bytes]:
+        """Gives the machine code and the PTX. For a target such as compute_70, only the PTX."""
         program = ctypes.c_void_p()
         self._nvrtc.nvrtcCreateProgram(
             ctypes.byref(program), source.read_bytes(), bytes(source), 0, None, None
         )
         options = ["--std=c++17", "--device-as-default-execution-space"]
-        options += [f"--gpu-architecture=sm_{architecture}", f"--include-path={source.parent}"]
+        options += [f"--gpu-architecture={target}", f"--include-path={source.parent}"]
         words = (ctypes.c_char_p * len(options))(*map(str.encode, options))
         if self._nvrtc.nvrtcCompileProgram(program, len(options), words) != 0:
             sys.exit(self._read(program, "ProgramLog").decode())
@@ -58,21 +58,25 @@ def array(name: str, data: bytes) -> str:
     return f'alignas(16) constexpr char {name}[] = "{text}";'
 
 
-def header_for(compiler: Compiler, source: Path, name: str) -> str:
-    compiled = {number: compiler.compile(source, number) for number in compiler.architectures()}
-    ptx = compiled[min(compiled)][1]
+def header_for(compiler: Compiler, source: Path, name: str, ptx_only: bool) -> str:
+    numbers = compiler.architectures()
+    _, ptx = compiler.compile(source, f"compute_{min(numbers)}")
+    compiled = {} if ptx_only else {n: compiler.compile(source, f"sm_{n}")[0] for n in numbers}
     images = ", ".join(f"{{{number}, {name}_sm{number}}}" for number in compiled)
     major, minor = compiler.version()
     members = f'{name}_images, {name}_ptx, "{major}.{minor}"'
     lines = [
-        *(array(f"{name}_sm{number}", code) for number, (code, _) in compiled.items()),
+        "#include <array>",
+        *(array(f"{name}_sm{number}", code) for number, code in compiled.items()),
         array(f"{name}_ptx", ptx),
-        f"constexpr cudaring::cuda::MachineCode {name}_images[] = {{{images}}};",
+        f"constexpr std::array<cudaring::cuda::MachineCode, {len(compiled)}> {name}_images{{{{",
+        f"{images}}}}};",
         f"constexpr cudaring::cuda::KernelCode {name}{{{members}}};",
     ]
     return "\n".join(lines) + "\n"
 
 
 if __name__ == "__main__":
-    library, source, header = map(Path, sys.argv[1:])
-    header.write_text(header_for(Compiler(library), source, header.stem))
+    library, source, header = map(Path, sys.argv[1:4])
+    ptx_only = "--ptx-only" in sys.argv[4:]
+    header.write_text(header_for(Compiler(library), source, header.stem, ptx_only))

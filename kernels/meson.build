@@ -19,6 +19,9 @@ endif
 cuda_found = search.stdout().splitlines()
 cuda_headers = declare_dependency(compile_args: cuda_found[0] == '/usr/include' ? [] : '-isystem' + cuda_found[0])
 compile_kernel = [build_python, files('compile_kernel.py'), cuda_found[1], '@INPUT@', '@OUTPUT@']
+if not get_option('machine_code')
+  compile_kernel += '--ptx-only'
+endif
 
 summary({'cuda.h': cuda_found[0], 'NVRTC': cuda_found[1]}, section: 'CUDA')
 if cuda_found[2] != '12'

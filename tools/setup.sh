@@ -103,8 +103,8 @@ set_up() {
   # CI builds once, and nobody debugs the result. A sanitizer's report needs only the line numbers.
   [[ ${CI:-} != true ]] || meson_options+=(-Dwerror=true -Ddebug=false -Dcpp_args=-g1 "${unity[@]}")
   # The other profiles are there to test the library and the plugin, and are built for a quick build.
-  [[ $1 == default ]] ||
-    meson_options+=(-Dpython=disabled -Dexamples=disabled -Doptimization=0 "${unity[@]}")
+  local quick=(-Doptimization=0 -Dmachine_code=false "${unity[@]}")
+  [[ $1 == default ]] || meson_options+=(-Dpython=disabled -Dexamples=disabled "${quick[@]}")
   case $1 in
     default) ;;
     gstreamer-1.24)

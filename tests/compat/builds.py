@@ -91,7 +91,8 @@ def current_with_types():
     build = Build(machine.ROOT, machine.ROOT / "build/abi")
     with build.folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        _compile(build, ["-Dgstreamer=disabled", "-Dcommand=false"], ["product"])
+        options = "-Dgstreamer=disabled", "-Dcommand=false", "-Dmachine_code=false"
+        _compile(build, options, ["product"])
     return build
 
 

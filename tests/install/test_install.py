@@ -18,7 +18,7 @@ from support import built, machine
 
 pytestmark = pytest.mark.toolchain
 
-QUICK = "-Dbuildtype=plain", "-Db_pch=true", "-Dunity=on", "-Dunity_size=64"
+QUICK = "-Dbuildtype=plain", "-Db_pch=true", "-Dunity=on", "-Dunity_size=64", "-Dmachine_code=false"
 
 MOVE_FRAMES = """
 import sys, cudaring, numpy as np
