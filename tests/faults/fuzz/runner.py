@@ -48,13 +48,13 @@ def fuzz(
         pytest.skip("needs clang++ with libFuzzer: Debian's `clang` and `libclang-rt-dev`")
     program, corpus = folder / "fuzzer", folder / "corpus"
     fmt = subprocess.check_output(["pkg-config", "--cflags", "fmt"], text=True).split()
-    # The library's files are compiled as one, since reading their headers takes most of the time.
-    library = folder / "library.cpp"
-    library.write_text(
-        "".join(f'#include "{name}"\n' for name in sources if name.startswith("lib/"))
-    )
-    others = [name for name in sources if not name.startswith("lib/")]
-    words = [*FLAGS, *fmt, "-DFMT_HEADER_ONLY", str(library), *others, *flags]
+    # The files of a top folder are compiled as one, since their headers take most of the time.
+    units = {}
+    for name in sources:
+        units.setdefault(folder / f"{Path(name).parts[0]}.cpp", []).append(f'#include "{name}"\n')
+    for unit, lines in units.items():
+        unit.write_text("".join(lines))
+    words = [*FLAGS, *fmt, "-DFMT_HEADER_ONLY", *units, *flags]
     subprocess.run([COMPILER, *words, "-o", program], cwd=ROOT, check=True)
     corpus.mkdir()
     for number, seed in enumerate(seeds):

@@ -1,5 +1,6 @@
 """A short, seeded run of each target. A crash, a sanitizer or a `require` fails it."""
 
+import glob
 import itertools
 import json
 import re
@@ -145,7 +146,7 @@ def test_no_caps_meta_or_event_breaks_the_source(tmp_path):
     seeds = [b"c" + caps, b"m" + metas, b"s" + struct.pack("<3q", 7, 20, 9) + stream]
     seeds += [b"m" + records(meta) for meta in textless_metas()]
 
-    sources = [str(path) for path in sorted((machine.ROOT / "gst/metadata").glob("*.cpp"))]
+    sources = sorted(glob.glob("gst/metadata/*.cpp", root_dir=machine.ROOT))
     sources += ["gst/memory/video_layout.cpp", "gst/source/restamper.cpp"]
     commands = json.loads((machine.BUILD / "compile_commands.json").read_text())
     command = next(entry["command"] for entry in commands if "gstcudaring-core" in entry["output"])
