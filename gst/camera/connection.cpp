@@ -80,6 +80,7 @@ void CameraConnection::start(GstElement* camera) {
   streams_.add_to(pipeline_.get());
   if (gst_element_set_state(pipeline_.get(), GST_STATE_PLAYING) == GST_STATE_CHANGE_FAILURE)
     give_up("broken", "Its source does not start");
+  streams_.start_reading();
 }
 
 CameraConnection::~CameraConnection() {

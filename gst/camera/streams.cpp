@@ -73,6 +73,25 @@ void CameraStreams::set_up_source(GstElement* source) {
   }
   is_live_ =
       is_rtsp || (GST_IS_BASE_SRC(source) && gst_base_src_is_live(GST_BASE_SRC_CAST(source)));
+  const auto on_link = +[](GstPad*, GstPad* peer, gpointer self) {
+    if (const Ref typefind{gst_pad_get_parent_element(peer)}) streams_at(self).hold_back(typefind);
+  };
+  if (const Ref pad{gst_element_get_static_pad(source, "src")})
+    g_signal_connect(pad.get(), "linked", G_CALLBACK(on_link), this);
+}
+
+/// Stops typefind's thread at its first event. Once it knows a file's type, that thread adds a
+/// parser to urisourcebin and starts it. If the thread that starts the pipeline gets to that parser
+/// first, each waits for the other for good.
+void CameraStreams::hold_back(const Ref<GstElement>& typefind) {
+  held_pad_ = pad_of(typefind, "src");
+  if (!held_pad_) return;  // A source that knows its type is followed by something else.
+  holding_probe_ = gst_pad_add_probe(held_pad_.get(), GST_PAD_PROBE_TYPE_BLOCK_DOWNSTREAM, nullptr,
+                                     nullptr, nullptr);
+}
+
+void CameraStreams::start_reading() {
+  if (held_pad_) gst_pad_remove_probe(held_pad_.get(), holding_probe_);
 }
 
 /// A stream that nothing can unpack, such as a maker's own, would fail all the others.

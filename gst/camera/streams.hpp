@@ -27,11 +27,15 @@ class CameraStreams {
   /// @throws Error if GStreamer lacks an element.
   void add_to(GstElement* pipeline);
 
+  /// Lets a file be read. Call it once the pipeline's change of state has returned.
+  void start_reading();
+
   /// False for a recording, which comes as fast as it is read.
   [[nodiscard]] bool is_live() const { return is_live_; }
 
  private:
   void set_up_source(GstElement* source);
+  void hold_back(const Ref<GstElement>& typefind);
   bool wants_rtsp_stream(const GstCaps* caps) const;
   template <auto Add>
   void on_each_pad(const Ref<GstElement>& element);
@@ -42,6 +46,8 @@ class CameraStreams {
   const Transport transport_;
   const Handlers handlers_;
   GstElement* pipeline_ = nullptr;
+  Ref<GstPad> held_pad_;
+  gulong holding_probe_ = 0;
   std::atomic<bool> is_live_ = false;
 };
 

@@ -1,5 +1,6 @@
 executable(
   'element-tests',
+  'camera_test.cpp',
   'check.cpp',
   'frames_test.cpp',
   'recording_test.cpp',
