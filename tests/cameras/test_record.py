@@ -1,13 +1,14 @@
 """`cudaring record`, read back by ffmpeg and OpenCV."""
 
 import array
+import os
 import shlex
 import signal
 import subprocess
 
 import pytest
 
-from support import clips, machine
+from support import built, clips, machine
 from support.cameras import wait_for, wait_for_more
 
 
@@ -51,6 +52,25 @@ def test_a_clip_has_the_past_the_future_and_the_sound(
         return " ".join(line.split()[-1] for line in lines[:-3] if not line.startswith("#"))
 
     assert pictures(path) in pictures(source)  # Less the last, whose B-frames may be cut off.
+
+
+def test_nothing_is_missed_while_gstreamer_is_slow_to_load(serve, command, clip, folder):
+    """As when it looks at nvcodec with no cached registry. The history is gone by then."""
+    serve("--history=1", door=clip(sound="aac", seconds=30))
+    has_history(folder / "door", 1)
+    (plugins := folder / "plugins").mkdir()
+    (plugins / "libgstnew.so").touch()
+    (scanner := folder / "scanner").write_text("#!/bin/sh\nsleep 6\n")
+    scanner.chmod(0o700)
+    slow = built.own_registry(folder) | {
+        "GST_PLUGIN_PATH": f"{os.environ['GST_PLUGIN_PATH']}:{plugins}",
+        "GST_PLUGIN_SCANNER_1_0": scanner,
+    }
+    path = folder / "event.mp4"
+    command("record", folder / "door", "--before=0.2", "--after=1", path, **slow).succeeds()
+    found = tracks(path)
+    assert 1.1 < found["video"]["duration"] < 1.8
+    assert abs(found["audio"]["duration"] - found["video"]["duration"]) < 0.4
 
 
 def test_the_sound_is_in_step_with_the_picture(serve, command, folder):

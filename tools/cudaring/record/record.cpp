@@ -3,10 +3,12 @@
 
 #include <csignal>
 #include <filesystem>
+#include <future>
 
 #include "base/deadline.hpp"
 #include "commands.hpp"
 #include "record/mp4_file.hpp"
+#include "record/read_ahead.hpp"
 #include "text.hpp"
 
 namespace cudaring::command {
@@ -62,8 +64,9 @@ class Recording {
 
   /// False if there was no video.
   bool run() {
-    gst_init(nullptr, nullptr);  // This can take seconds, so the ring has been joined first.
-    for (Status status = Status::ok; status != Status::ended && interrupted == 0;) {
+    load_gstreamer();
+    for (Status status = Status::ok;
+         status != Status::ended && (interrupted == 0 || video_.oldest());) {
       Packet packet;
       status = video_.next(packet, poll_time);
       if (packet) write(packet);
@@ -78,6 +81,25 @@ class Recording {
   }
 
  private:
+  /// That can take longer than the rings keep their packets, so they are read meanwhile.
+  void load_gstreamer() {
+    const auto loading = std::async(std::launch::async, [] { gst_init(nullptr, nullptr); });
+    do {
+      video_.catch_up();
+      if (const Packet first = video_.oldest()) join_sound(first.info().present_time_ns);
+      if (sound_) sound_->catch_up();
+    } while (loading.wait_for(poll_time) == std::future_status::timeout);
+  }
+
+  void join_sound(int64_t start_ns) {
+    if (sound_ || sound_address_.empty()) return;
+    sound_.emplace(
+        PacketConsumerOptions{.address = sound_address_,
+                              .rewind = std::max(Timeout(now_ns() - start_ns), Timeout(0)),
+                              .connection_timeout = forever,
+                              .reconnect = Reconnect::always});
+  }
+
   void write(const Packet& video) {
     last_ns_ = std::max(last_ns_, video.info().present_time_ns);
     write_sound_until(last_ns_, Deadline(0s));
@@ -103,13 +125,7 @@ class Recording {
   void start_file(const Packet& video) {
     const int64_t start_ns = video.info().present_time_ns;
     if (file_) finish_file();
-    if (!sound_ && !sound_address_.empty()) {
-      sound_.emplace(
-          PacketConsumerOptions{.address = sound_address_,
-                                .rewind = std::max(Timeout(now_ns() - start_ns), Timeout(0)),
-                                .connection_timeout = forever,
-                                .reconnect = Reconnect::always});
-    }
+    join_sound(start_ns);
     for (const Deadline patience(sound_delay);
          peek_sound(patience) && next_sound_.info().present_time_ns < start_ns;)
       next_sound_ = {};
@@ -136,8 +152,8 @@ class Recording {
   const RecordOptions& options_;
   const int64_t end_ns_;
   const std::string sound_address_;  // Empty if there is no such ring.
-  PacketConsumer video_;
-  std::optional<PacketConsumer> sound_;  // It joins at the time of the first picture.
+  ReadAhead video_;
+  std::optional<ReadAhead> sound_;  // It joins at the time of the first picture.
   Packet next_sound_;
   int64_t last_ns_ = 0;  // Of the video.
   std::optional<Mp4File> file_;
