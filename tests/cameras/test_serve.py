@@ -193,6 +193,17 @@ def test_sigterm_ends_the_rings_though_a_consumer_holds_one_up(serve, launch, fo
     assert not any(folder.iterdir())
 
 
+def test_sigterm_ends_the_rings_though_a_source_is_stuck(serve, launch, folder):
+    os.mkfifo(pipe := folder / "pipe")  # Opening it waits for a writer, as on a dead mount.
+    server = serve(door=pipe)
+    reader = launch(f"cudaringsrc address={folder}/door ! fakesink")
+    wait_for(folder / "door", lambda ring: ring["consumers"])
+    server.send(signal.SIGTERM)
+    server.succeeds()
+    assert "Got EOS" in reader.succeeds()
+    assert list(folder.iterdir()) == [pipe]
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="every other test then runs as such a user")
 def test_it_serves_and_records_as_a_user_with_no_home(spawn, folder, clip):
     user = pwd.getpwnam("nobody")

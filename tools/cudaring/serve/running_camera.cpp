@@ -1,6 +1,5 @@
 #include "serve/running_camera.hpp"
 
-#include "gst/gobject/factories.hpp"
 #include "gst/gobject/messages.hpp"
 #include "text.hpp"
 
@@ -87,6 +86,11 @@ bool RunningCamera::change_to(const Properties& properties) {
   for (const auto& [property, value] : differing) set(camera_, property, properties_);
   if (!differing.empty()) gst_element_set_state(pipeline_.get(), GST_STATE_PLAYING);
   return true;
+}
+
+void RunningCamera::append_sinks(gst::Elements& sinks) const {
+  for (const GList* child = GST_BIN_CHILDREN(camera_.get()); child; child = child->next)
+    sinks.push_back(Ref<GstElement>::share(GST_ELEMENT_CAST(child->data)));
 }
 
 void RunningCamera::handle(GstMessage* message) {

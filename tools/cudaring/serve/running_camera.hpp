@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "gst/gobject/ref.hpp"
+#include "gst/gobject/factories.hpp"
 #include "serve/configuration.hpp"
 
 namespace cudaring::command {
@@ -25,6 +25,9 @@ class RunningCamera {
 
   /// Whether one of its rings has failed. What the camera itself does wrong never counts.
   [[nodiscard]] bool has_failed() const { return failed_; }
+
+  /// Appends the elements that have its rings.
+  void append_sinks(gst::Elements& sinks) const;
 
  private:
   void handle(GstMessage* message);

@@ -14,6 +14,7 @@ namespace {
 using Cameras = std::map<std::string, std::unique_ptr<RunningCamera>>;
 
 constexpr timespec time_between_repairs{.tv_sec = 1};
+constexpr std::chrono::milliseconds time_to_disconnect{700};
 constexpr unsigned most_seconds_to_stop = 2;
 
 /// Each connection has new threads, and each of malloc's arenas keeps the most that its threads
@@ -27,6 +28,19 @@ void stop_together(Cameras cameras) {
     stops.push_back(std::async(std::launch::async, [&entry] { entry.second.reset(); }));
 }
 
+/// Ends the sinks' rings and then the process, whatever their cameras are doing.
+[[noreturn]] void exit_after_ending(const gst::Elements& sinks) {
+  std::vector<std::future<void>> ends;
+  for (const auto& sink : sinks) {
+    ends.push_back(std::async(std::launch::async, [&sink] {
+      gst_element_set_locked_state(sink.get(), TRUE);
+      gst_element_set_state(sink.get(), GST_STATE_NULL);
+    }));
+  }
+  for (const auto& end : ends) end.wait();
+  std::_Exit(0);
+}
+
 class Server {
  public:
   /// @throws Error If any camera's rings cannot start, as when another server has them.
@@ -36,6 +50,17 @@ class Server {
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   ~Server() { stop_together(std::move(running_)); }
+
+  /// Stops every camera. It does not wait for one that is stuck, as in a file on a dead mount or in
+  /// a busy GPU's driver, but then ends the process.
+  void stop() {
+    gst::Elements sinks;
+    for (const auto& [name, camera] : running_) camera->append_sinks(sinks);
+    const auto stopping =
+        std::async(std::launch::async, stop_together, std::exchange(running_, {}));
+    if (stopping.wait_for(time_to_disconnect) == std::future_status::timeout)
+      exit_after_ending(sinks);
+  }
 
   void change_to(Configuration configuration) {
     configuration_ = std::move(configuration);
@@ -126,9 +151,9 @@ int cudaring_serve(const ServeOptions& options) {
     if (number == SIGHUP) reload(server, options);
     if (number < 0) server.repair();
   }
-  // A source that is stuck, as in a file on a dead mount, does not keep the process.
   std::signal(SIGALRM, [](int) { std::_Exit(1); });
   alarm(most_seconds_to_stop);
+  server.stop();
   return 0;
 }
 
