@@ -260,6 +260,15 @@ void CameraConnection::give_up(std::string_view state, const std::string& error)
   on_news_();
 }
 
+bool CameraConnection::is_decoding() const {
+  const Lock lock(building_);
+  if (!decoder_) return false;
+  const Ref<GstPad> input = pad_of(decoder_, "sink");
+  if (!GST_PAD_STREAM_TRYLOCK(input.get())) return true;
+  GST_PAD_STREAM_UNLOCK(input.get());
+  return false;
+}
+
 CameraConnection::Progress CameraConnection::progress() const {
   const Lock lock(mutex_);
   return progress_;

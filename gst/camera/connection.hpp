@@ -38,6 +38,9 @@ class CameraConnection {
 
   [[nodiscard]] Progress progress() const;
 
+  /// Whether the decoder is at work on a packet just now.
+  [[nodiscard]] bool is_decoding() const;
+
   /// False for a recording, which is played at its own rate.
   [[nodiscard]] bool is_live() const { return streams_.is_live(); }
 
@@ -62,7 +65,7 @@ class CameraConnection {
   CameraStreams streams_;
   const Ref<GstElement> pipeline_;
 
-  Mutex building_;  // Taken before `mutex_`.
+  mutable Mutex building_;  // Taken before `mutex_`.
   bool closing_ GUARDED_BY(building_) = false;
   bool has_video_ GUARDED_BY(building_) = false;
   bool has_audio_ GUARDED_BY(building_) = false;

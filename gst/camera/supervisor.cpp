@@ -75,7 +75,8 @@ std::optional<Trouble> CameraSupervisor::attend(const CameraSource& source) {
   const CameraConnection connection(camera_, sinks_, source, std::exchange(file_end_ns_, 0),
                                     [this] { wake(); });
   const Timeout timeout = from_seconds(source.timeout_s);
-  int64_t excused_ns = no_time;  // When this end was last seen to hold the camera up.
+  int64_t excused_ns = no_time;   // When this end was last seen to hold the camera up.
+  int64_t starting_ns = no_time;  // When the decoder was last seen at work on its first picture.
   for (Timeout left = timeout; wait(source, Deadline(left));) {
     const CameraConnection::Progress progress = connection.progress();
     const bool has_pictures = progress.picture_ns != no_time;
@@ -92,7 +93,12 @@ std::optional<Trouble> CameraSupervisor::attend(const CameraSource& source) {
       return std::nullopt;
     }
 
-    const bool is_silent = age_of(std::max(progress.data_ns, excused_ns)) >= timeout;
+    // A GPU sets up one decoder at a time, so among many cameras that can take seconds.
+    if (!has_pictures && !progress.is_loading && connection.is_decoding()) starting_ns = now_ns();
+    const auto silence = [&] {
+      return age_of(std::max({progress.data_ns, progress.picture_ns, excused_ns, starting_ns}));
+    };
+    const bool is_silent = silence() >= timeout;
     const bool is_blind = progress.video_ns != no_time &&
                           age_of(std::max({progress.video_ns, progress.picture_ns, excused_ns})) >=
                               std::max(timeout, picture_patience);
@@ -103,7 +109,7 @@ std::optional<Trouble> CameraSupervisor::attend(const CameraSource& source) {
     } else if (is_blind) {
       return Trouble{"broken", "It sends video, but no keyframe that can be decoded"};
     }
-    left = timeout - age_of(std::max(progress.data_ns, excused_ns));
+    left = timeout - silence();
   }
   is_live_ = false;
   return std::nullopt;

@@ -6,6 +6,24 @@
 namespace cudaring::test {
 namespace {
 
+/// A camera whose file is one picture.
+std::string still_camera(const Ring& ring, const std::string& options = "") {
+  const std::string still = ring.folder / "still.jpg";
+  Pipeline("videotestsrc num-buffers=1 ! jpegenc ! filesink location=" + still).finish();
+  return "pipeline.( cudaringcamera name=camera memory=host uri=" + still +
+         " address=" + ring.address + " " + options + " )";
+}
+
+/// From now on, calls `visit` for each element that is added to any bin.
+void on_each_new_element(void (*visit)(GstElement*)) {
+  const auto hook = [](GSignalInvocationHint*, guint, const GValue* values, gpointer call) {
+    reinterpret_cast<decltype(visit)>(call)(GST_ELEMENT(g_value_get_object(&values[1])));
+    return gboolean(TRUE);
+  };
+  g_signal_add_emission_hook(g_signal_lookup("element-added", GST_TYPE_BIN), 0, hook,
+                             reinterpret_cast<gpointer>(visit), nullptr);
+}
+
 /// A thread pauses at each line that it logs about a change of state.
 void slow_down_changes_of_state() {
   const auto pause = +[](GstDebugCategory* category, GstDebugLevel, const gchar*, const gchar*,
@@ -22,24 +40,30 @@ void slow_down_changes_of_state() {
 ELEMENT_TEST(host_a_camera_parses_its_file_only_once_its_pipeline_has_started) {
   static std::atomic<int> passes = 0;
   static std::atomic<int> early_passes = 0;
-  const auto on_added = [](GSignalInvocationHint*, guint, const GValue* values, gpointer) {
-    auto* const added = static_cast<GstElement*>(g_value_get_object(&values[1]));
-    if (g_str_equal(G_OBJECT_TYPE_NAME(added), "GstParseBin")) {
-      if (GST_STATE(gst::top_level_of(added).get()) != GST_STATE_PLAYING) ++early_passes;
-      ++passes;
-    }
-    return gboolean(TRUE);
-  };
-
   const Ring ring;
-  const std::string still = ring.folder / "still.jpg";
-  Pipeline("videotestsrc num-buffers=1 ! jpegenc ! filesink location=" + still).finish();
-  g_signal_add_emission_hook(g_signal_lookup("element-added", GST_TYPE_BIN), 0, on_added, nullptr,
-                             nullptr);
+  const std::string line = still_camera(ring);
+  on_each_new_element([](GstElement* added) {
+    if (!g_str_equal(G_OBJECT_TYPE_NAME(added), "GstParseBin")) return;
+    if (GST_STATE(gst::top_level_of(added).get()) != GST_STATE_PLAYING) ++early_passes;
+    ++passes;
+  });
   slow_down_changes_of_state();
-  const Pipeline camera("cudaringcamera memory=host uri=" + still + " address=" + ring.address);
+  const Pipeline camera(line);
   EXPECT(eventually([] { return passes >= 2; }));
   EXPECT_EQ(early_passes, 0);
+}
+
+// As NVDEC's do, when many start together.
+ELEMENT_TEST(host_a_decoder_that_starts_slowly_is_not_taken_for_a_silent_camera) {
+  const Ring ring;
+  const std::string line = still_camera(ring, "timeout=1");
+  on_each_new_element([](GstElement* added) {
+    if (!GST_IS_VIDEO_DECODER(added)) return;
+    watch(added, "sink", GST_PAD_PROBE_TYPE_BUFFER, [](GstPadProbeInfo*) { g_usleep(1'500'000); });
+  });
+  const Pipeline camera(line);
+  camera.wait_for(GST_MESSAGE_ELEMENT, "live");
+  EXPECT_EQ(camera.stat("camera", "source_errors"), 0);
 }
 
 }  // namespace cudaring::test
