@@ -93,7 +93,7 @@ std::optional<Trouble> CameraSupervisor::attend(const CameraSource& source) {
       return std::nullopt;
     }
 
-    // A GPU sets up one decoder at a time, so among many cameras that can take seconds.
+    // The time that a decoder takes to set itself up is not the camera's silence.
     if (!has_pictures && !progress.is_loading && connection.is_decoding()) starting_ns = now_ns();
     const auto silence = [&] {
       return age_of(std::max({progress.data_ns, progress.picture_ns, excused_ns, starting_ns}));
