@@ -179,6 +179,27 @@ def test_a_reloaded_camera_whose_address_is_taken_starts_once_it_is_free(
     server.wait_for("door: live")
 
 
+def test_a_reload_removes_cameras_whose_server_or_consumer_is_frozen(
+    command, launch, rtsp, folder, clip
+):
+    """Unlike SIGTERM, a reload waits for each camera to disconnect."""
+    rtsp.publish("door", clip())
+    file = folder / "site.toml"
+    file.write_text(f'dir = "."\n[cameras]\ndoor.uri = "{rtsp.uri("door")}"\nyard.uri = "{clip()}"')
+    server = command("serve", file)
+    server.wait_for("door: live")
+    frozen = launch(f"cudaringsrc address={folder}/yard delivery=lossless ! fakesink")
+    wait_for(folder / "yard", lambda ring: ring["consumers"])
+    frozen.send(signal.SIGSTOP)
+    wait_for(folder / "yard", lambda ring: ring["paced_ns"] > 1e8)
+    rtsp.process.send(signal.SIGSTOP)
+
+    file.write_text('dir = "."\n[cameras]')
+    server.send(signal.SIGHUP)
+    server.wait_for("Reloaded: 0 cameras")
+    assert not [*folder.glob("door*"), *folder.glob("yard*")]
+
+
 def test_sigterm_ends_the_rings_though_a_consumer_holds_one_up(serve, launch, folder, clip):
     server = serve(door=clip(), yard=clip())
     frozen = launch(f"cudaringsrc address={folder}/door delivery=lossless ! fakesink")

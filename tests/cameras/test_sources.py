@@ -169,7 +169,7 @@ def test_a_server_that_is_absent_frozen_or_killed_is_waited_for(serve, spawn, cl
 
     rtsp.process.send(signal.SIGSTOP)
     server.send(signal.SIGTERM)
-    server.succeeds()  # After 2 s it would have given up, with 1.
+    server.succeeds()
     assert not list(folder.glob("door*"))
 
 
