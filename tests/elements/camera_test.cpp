@@ -36,7 +36,7 @@ void slow_down_changes_of_state() {
 
 }  // namespace
 
-// The other order deadlocks urisourcebin, but only about once in 3,000 passes on a busy machine.
+// Parsing any earlier deadlocks urisourcebin, but too rarely for a test to wait for that.
 ELEMENT_TEST(host_a_camera_parses_its_file_only_once_its_pipeline_has_started) {
   static std::atomic<int> passes = 0;
   static std::atomic<int> early_passes = 0;
@@ -53,7 +53,6 @@ ELEMENT_TEST(host_a_camera_parses_its_file_only_once_its_pipeline_has_started) {
   EXPECT_EQ(early_passes, 0);
 }
 
-// As NVDEC's do, when many start together.
 ELEMENT_TEST(host_a_decoder_that_starts_slowly_is_not_taken_for_a_silent_camera) {
   const Ring ring;
   const std::string line = still_camera(ring, "timeout=1");

@@ -81,7 +81,7 @@ class Recording {
   }
 
  private:
-  /// That can take longer than the rings keep their packets, so they are read meanwhile.
+  /// Loading can take longer than the rings keep their packets, so they are read meanwhile.
   void load_gstreamer() {
     const auto loading = std::async(std::launch::async, [] { gst_init(nullptr, nullptr); });
     do {

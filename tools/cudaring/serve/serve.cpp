@@ -14,8 +14,10 @@ namespace {
 using Cameras = std::map<std::string, std::unique_ptr<RunningCamera>>;
 
 constexpr timespec time_between_repairs{.tv_sec = 1};
-constexpr std::chrono::milliseconds time_to_disconnect{700};
 constexpr unsigned most_seconds_to_stop = 2;
+
+/// The part of that time for which the cameras are waited for. The rest is for ending their rings.
+constexpr std::chrono::milliseconds time_to_disconnect{700};
 
 /// Each connection has new threads, and each of malloc's arenas keeps the most that its threads
 /// ever needed. With the default of eight arenas a core, memory grows over hundreds of outages.
