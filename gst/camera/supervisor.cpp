@@ -62,8 +62,6 @@ void CameraSupervisor::run() {
 
     const std::optional<Trouble> trouble = attend(source);
     if (!trouble) continue;
-    is_live_ = false;
-    report_(trouble->state, trouble->error);
     const Deadline retry(trouble->state == "refused" ? retry_time_after_refusal : retry_time);
     while (!retry.passed() && wait(source, retry)) {
     }
@@ -74,6 +72,18 @@ void CameraSupervisor::run() {
 std::optional<Trouble> CameraSupervisor::attend(const CameraSource& source) {
   const CameraConnection connection(camera_, sinks_, source, std::exchange(file_end_ns_, 0),
                                     [this] { wake(); });
+  std::optional<Trouble> trouble = watch(connection, source);
+  // The report comes before the disconnection, which a stuck source holds up.
+  if (trouble) {
+    is_live_ = false;
+    report_(trouble->state, trouble->error);
+  }
+  return trouble;
+}
+
+/// Waits until the connection is of no more use.
+std::optional<Trouble> CameraSupervisor::watch(const CameraConnection& connection,
+                                               const CameraSource& source) {
   const Timeout timeout = from_seconds(source.timeout_s);
   int64_t excused_ns = no_time;   // When this end was last seen to hold the camera up.
   int64_t starting_ns = no_time;  // When the decoder was last seen at work on its first picture.

@@ -24,6 +24,7 @@ class CameraSupervisor {
  private:
   void run();
   std::optional<Trouble> attend(const CameraSource& source);
+  std::optional<Trouble> watch(const CameraConnection& connection, const CameraSource& source);
   [[nodiscard]] bool is_paced() const;
   bool wait(const CameraSource& source, Deadline deadline);
   void wake();
