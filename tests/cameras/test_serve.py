@@ -182,7 +182,6 @@ def test_a_reloaded_camera_whose_address_is_taken_starts_once_it_is_free(
 def test_a_reload_removes_cameras_whose_server_or_consumer_is_frozen(
     command, launch, rtsp, folder, clip
 ):
-    """Unlike SIGTERM, a reload waits for each camera to disconnect."""
     rtsp.publish("door", clip())
     file = folder / "site.toml"
     file.write_text(f'dir = "."\n[cameras]\ndoor.uri = "{rtsp.uri("door")}"\nyard.uri = "{clip()}"')
@@ -198,6 +197,30 @@ def test_a_reload_removes_cameras_whose_server_or_consumer_is_frozen(
     server.send(signal.SIGHUP)
     server.wait_for("Reloaded: 0 cameras")
     assert not [*folder.glob("door*"), *folder.glob("yard*")]
+    assert {"door: stopped", "yard: stopped"} <= set(server.lines)
+
+
+@pytest.mark.parametrize(
+    ("more", "recovers"), [("", True), (", history = 9", False)], ids=["for a while", "for good"]
+)
+def test_a_stuck_source_is_reported_and_a_reload_replaces_it(command, folder, clip, more, recovers):
+    os.mkfifo(pipe := folder / "pipe")
+    file = folder / "site.toml"
+    file.write_text('dir = "."\ncameras.door = { uri = "pipe", timeout = 0.5 }')
+    server = command("serve", file)
+    with pipe.open("wb") as writer:  # The server's read now waits, as on a dead mount.
+        wait_for(folder / "door", source_state="silent")
+        file.write_text(f'dir = "."\ncameras.door = {{ uri = "{clip()}"{more} }}')
+        server.send(signal.SIGHUP)
+        server.wait_for("door: its source is stuck")
+        server.wait_for("door: live")
+        if recovers:
+            writer.close()
+        wait_for_more(folder / "door")
+        assert "door: stopped" not in server.lines
+        server.send(signal.SIGTERM)
+        server.succeeds()
+    assert not list(folder.glob("door*"))
 
 
 def test_sigterm_ends_the_rings_though_a_consumer_holds_one_up(serve, launch, folder, clip):

@@ -1,5 +1,9 @@
 #include "serve/running_camera.hpp"
 
+#include <atomic>
+#include <future>
+#include <thread>
+
 #include "gst/gobject/messages.hpp"
 #include "text.hpp"
 
@@ -9,6 +13,11 @@ namespace {
 using gst::Ref;
 
 constexpr const char* cuda_context_type = "gst.cuda.context";
+
+/// Many times what a camera's goodbye takes, even if it goes unanswered.
+constexpr std::chrono::seconds time_to_disconnect{3};
+
+std::atomic<bool> any_left_behind = false;
 
 /// GObject converts a number to the property's own type.
 struct ToGValue {
@@ -41,34 +50,60 @@ void set(const Ref<GstElement>& element, const std::string& name, const Properti
 
 }  // namespace
 
+/// Says what the pipeline's messages say, and remembers an error.
+struct RunningCamera::Log {
+  void handle(GstMessage* message) {
+    if (left_behind) return;  // Another camera may have the name by now.
+    if (gst_message_has_name(message, "cudaring-camera")) {
+      const GstStructure* const news = gst_message_get_structure(message);
+      const std::string error = gst_structure_get_string(news, "error");
+      say(fmt::format("{}: {}{}", name, gst_structure_get_string(news, "state"),
+                      error.empty() ? "" : ": " + error));
+    } else if (message->type == GST_MESSAGE_WARNING) {
+      say(name + ": " + gst::Complaint(message).text);
+    } else if (message->type == GST_MESSAGE_ERROR && !failed.exchange(true)) {
+      const std::string error = gst::Complaint(message).text;
+      if (started) {
+        say(name + ": its rings start afresh: " + error);
+      } else {
+        start_error = error;
+      }
+    }
+  }
+
+  explicit Log(std::string camera) : name(std::move(camera)) {}
+
+  const std::string name;
+  std::atomic<bool> started = false;
+  std::atomic<bool> failed = false;
+  std::atomic<bool> left_behind = false;
+  std::string start_error;
+};
+
 RunningCamera::RunningCamera(std::string name, Properties properties, CudaContexts& contexts)
-    : name_(std::move(name)),
+    : log_(std::make_shared<Log>(std::move(name))),
       properties_(std::move(properties)),
-      pipeline_(gst::make_element("pipeline", name_.c_str())),
+      pipeline_(gst::make_element("pipeline", log_->name.c_str())),
       camera_(gst::make_element("cudaringcamera")) {
   for (const auto& [property, value] : properties_) set(camera_, property, properties_);
   gst::add_chain(pipeline_.get(), {camera_});
-  gst::on_messages(pipeline_.get(), [this](GstMessage* message) { handle(message); });
+  gst::on_messages(pipeline_.get(), [log = log_](GstMessage* message) { log->handle(message); });
 
   gint device = 0;
   g_object_get(camera_.get(), "cuda-device-id", &device, nullptr);
   Ref<GstContext>& context = contexts[std::max(device, 0)];
   if (context) gst_element_set_context(pipeline_.get(), context.get());
   if (gst_element_set_state(pipeline_.get(), GST_STATE_PAUSED) == GST_STATE_CHANGE_FAILURE) {
-    stop();
-    fail(ErrorCode::address, "{}: {}", name_, start_error_);
+    gst_element_set_state(pipeline_.get(), GST_STATE_NULL);
+    fail(ErrorCode::address, "{}: {}", log_->name, log_->start_error);
   }
   if (!context) context = Ref(gst_element_get_context(pipeline_.get(), cuda_context_type));
-  started_ = true;
+  log_->started = true;
   gst_element_set_state(pipeline_.get(), GST_STATE_PLAYING);
 }
 
 RunningCamera::~RunningCamera() {
-  stop();
-}
-
-void RunningCamera::stop() {
-  gst_element_set_state(pipeline_.get(), GST_STATE_NULL);
+  never_throw([&] { stop(time_to_disconnect); });
 }
 
 bool RunningCamera::change_to(const Properties& properties) {
@@ -81,34 +116,46 @@ bool RunningCamera::change_to(const Properties& properties) {
   if (!std::ranges::all_of(differing, is_mutable)) return false;
 
   // Were they set one by one while it plays, a new password could be sent to the old host.
-  if (!differing.empty()) gst_element_set_state(pipeline_.get(), GST_STATE_PAUSED);
+  if (!reach(GST_STATE_PAUSED, time_to_disconnect)) return false;
   properties_ = properties;
   for (const auto& [property, value] : differing) set(camera_, property, properties_);
-  if (!differing.empty()) gst_element_set_state(pipeline_.get(), GST_STATE_PLAYING);
+  gst_element_set_state(pipeline_.get(), GST_STATE_PLAYING);
   return true;
 }
 
-void RunningCamera::append_sinks(gst::Elements& sinks) const {
-  for (const GList* child = GST_BIN_CHILDREN(camera_.get()); child; child = child->next)
-    sinks.push_back(Ref<GstElement>::share(GST_ELEMENT_CAST(child->data)));
+bool RunningCamera::has_failed() const {
+  return log_->failed;
 }
 
-void RunningCamera::handle(GstMessage* message) {
-  if (gst_message_has_name(message, "cudaring-camera")) {
-    const GstStructure* const news = gst_message_get_structure(message);
-    const std::string error = gst_structure_get_string(news, "error");
-    say(fmt::format("{}: {}{}", name_, gst_structure_get_string(news, "state"),
-                    error.empty() ? "" : ": " + error));
-  } else if (message->type == GST_MESSAGE_WARNING) {
-    say(name_ + ": " + gst::Complaint(message).text);
-  } else if (message->type == GST_MESSAGE_ERROR && !failed_.exchange(true)) {
-    const std::string error = gst::Complaint(message).text;
-    if (started_) {
-      say(name_ + ": its rings start afresh: " + error);
-    } else {
-      start_error_ = error;
-    }
+void RunningCamera::stop(std::chrono::milliseconds patience) {
+  if (std::exchange(stopped_, true)) return;
+  if (reach(GST_STATE_NULL, log_->left_behind ? patience.zero() : patience)) return;
+  // The camera's children are its sinks, which can stop without it.
+  for (const GList* child = GST_BIN_CHILDREN(camera_.get()); child; child = child->next) {
+    gst_element_set_locked_state(GST_ELEMENT_CAST(child->data), TRUE);
+    gst_element_set_state(GST_ELEMENT_CAST(child->data), GST_STATE_NULL);
   }
+}
+
+/// False if the pipeline takes longer than that to reach the state, and is left behind.
+bool RunningCamera::reach(GstState state, std::chrono::milliseconds patience) {
+  std::packaged_task change(
+      [pipeline = pipeline_, state] { gst_element_set_state(pipeline.get(), state); });
+  const std::future<void> done = change.get_future();
+  std::thread thread(std::move(change));
+  if (done.wait_for(patience) == std::future_status::ready) {
+    thread.join();
+    return true;
+  }
+  thread.detach();
+  any_left_behind = true;
+  if (!log_->left_behind.exchange(true))
+    say(log_->name + ": its source is stuck, and is left behind");
+  return false;
+}
+
+bool RunningCamera::any_was_left_behind() {
+  return any_left_behind;
 }
 
 }  // namespace cudaring::command

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <atomic>
+#include <chrono>
+#include <memory>
 
 #include "gst/gobject/factories.hpp"
 #include "serve/configuration.hpp"
@@ -12,6 +13,9 @@ using CudaContexts = std::map<int, gst::Ref<GstContext>>;
 
 /// A cudaringcamera, in a pipeline of its own so that it starts, stops and fails alone. It logs how
 /// it fares.
+///
+/// Its source can be stuck, as in a file on a dead mount or in a busy GPU's driver. The pipeline is
+/// then left behind with a thread that goes on waiting for it.
 class RunningCamera {
  public:
   /// @throws Error If its rings cannot start.
@@ -20,26 +24,30 @@ class RunningCamera {
   RunningCamera& operator=(const RunningCamera&) = delete;
   ~RunningCamera();
 
-  /// Takes on those properties, and keeps its rings. False if that would need new ones.
+  [[nodiscard]] const Properties& properties() const { return properties_; }
+
+  /// Takes on those properties, and keeps its rings. False if it needs new ones.
   bool change_to(const Properties& properties);
 
   /// Whether one of its rings has failed. What the camera itself does wrong never counts.
-  [[nodiscard]] bool has_failed() const { return failed_; }
+  [[nodiscard]] bool has_failed() const;
 
-  /// Appends the elements that have its rings.
-  void append_sinks(gst::Elements& sinks) const;
+  /// Ends its rings, once its source has disconnected or has had that long to.
+  void stop(std::chrono::milliseconds patience);
+
+  /// Whether any pipeline of this process has been left behind.
+  static bool any_was_left_behind();
 
  private:
-  void handle(GstMessage* message);
-  void stop();
+  struct Log;
 
-  const std::string name_;
+  bool reach(GstState state, std::chrono::milliseconds patience);
+
+  const std::shared_ptr<Log> log_;  // The pipeline has a share, since it may outlive this object.
   Properties properties_;
   const gst::Ref<GstElement> pipeline_;
   const gst::Ref<GstElement> camera_;
-  std::atomic<bool> started_ = false;
-  std::atomic<bool> failed_ = false;
-  std::string start_error_;
+  bool stopped_ = false;
 };
 
 }  // namespace cudaring::command

@@ -17,31 +17,11 @@ constexpr timespec time_between_repairs{.tv_sec = 1};
 constexpr unsigned most_seconds_to_stop = 2;
 
 /// The part of that time for which the cameras are waited for. The rest is for ending their rings.
-constexpr std::chrono::milliseconds time_to_disconnect{700};
+constexpr std::chrono::milliseconds time_to_disconnect_at_exit{700};
 
 /// Each connection has new threads, and each of malloc's arenas keeps the most that its threads
 /// ever needed. With the default of eight arenas a core, memory grows over hundreds of outages.
 constexpr int malloc_arenas = 2;
-
-/// Each may wait a moment for its camera's goodbye, so they do so together.
-void stop_together(Cameras cameras) {
-  std::vector<std::future<void>> stops;
-  for (auto& entry : cameras)
-    stops.push_back(std::async(std::launch::async, [&entry] { entry.second.reset(); }));
-}
-
-/// Ends the sinks' rings and then the process, whatever their cameras are doing.
-[[noreturn]] void exit_after_ending(const gst::Elements& sinks) {
-  std::vector<std::future<void>> ends;
-  for (const auto& sink : sinks) {
-    ends.push_back(std::async(std::launch::async, [&sink] {
-      gst_element_set_locked_state(sink.get(), TRUE);
-      gst_element_set_state(sink.get(), GST_STATE_NULL);
-    }));
-  }
-  for (const auto& end : ends) end.wait();
-  std::_Exit(0);
-}
 
 class Server {
  public:
@@ -49,19 +29,13 @@ class Server {
   explicit Server(Configuration configuration) : configuration_(std::move(configuration)) {
     for (const auto& [name, properties] : configuration_.cameras) start(name, properties);
   }
-  Server(const Server&) = delete;
-  Server& operator=(const Server&) = delete;
-  ~Server() { stop_together(std::move(running_)); }
 
-  /// Stops every camera. It does not wait for one that is stuck, as in a file on a dead mount or in
-  /// a busy GPU's driver, but then ends the process.
+  /// Each camera may wait a moment for its goodbye, so they stop together.
   void stop() {
-    gst::Elements sinks;
-    for (const auto& [name, camera] : running_) camera->append_sinks(sinks);
-    const auto stopping =
-        std::async(std::launch::async, stop_together, std::exchange(running_, {}));
-    if (stopping.wait_for(time_to_disconnect) == std::future_status::timeout)
-      exit_after_ending(sinks);
+    std::vector<std::future<void>> stops;
+    for (const auto& entry : running_)
+      stops.push_back(
+          std::async(std::launch::async, [&] { entry.second->stop(time_to_disconnect_at_exit); }));
   }
 
   void change_to(Configuration configuration) {
@@ -70,20 +44,10 @@ class Server {
     repair();
   }
 
-  /// Stops the cameras that have failed, gone or changed too much, and starts those that are
-  /// missing.
+  /// Brings the running cameras in line with the configuration, and starts those that are missing.
   void repair() {
-    Cameras ending;
-    for (auto& [name, camera] : running_) {
-      const auto wanted = configuration_.cameras.find(name);
-      if (wanted != configuration_.cameras.end() && !camera->has_failed() &&
-          camera->change_to(wanted->second))
-        continue;
-      ending[name] = std::move(camera);
-    }
+    change_or_stop_cameras();
     std::erase_if(running_, [](const auto& entry) { return !entry.second; });
-    stop_together(std::move(ending));
-
     for (const auto& [name, properties] : configuration_.cameras) {
       try {
         if (!running_.contains(name)) start(name, properties);
@@ -100,6 +64,21 @@ class Server {
   }
 
  private:
+  /// Leaves null in place of each camera that has failed, gone or changed too much. They all
+  /// disconnect together.
+  void change_or_stop_cameras() {
+    std::vector<std::future<void>> changes;
+    for (auto& entry : running_) {
+      std::unique_ptr<RunningCamera>& camera = entry.second;
+      const auto wanted = configuration_.cameras.find(entry.first);
+      const bool may_stay = wanted != configuration_.cameras.end() && !camera->has_failed();
+      if (may_stay && camera->properties() == wanted->second) continue;
+      changes.push_back(std::async(std::launch::async, [&camera, wanted, may_stay] {
+        if (!may_stay || !camera->change_to(wanted->second)) camera.reset();
+      }));
+    }
+  }
+
   void start(const std::string& name, const Properties& properties) {
     std::error_code error;
     std::filesystem::create_directories(configuration_.folder, error);
@@ -156,6 +135,8 @@ int cudaring_serve(const ServeOptions& options) {
   std::signal(SIGALRM, [](int) { std::_Exit(1); });
   alarm(most_seconds_to_stop);
   server.stop();
+  // exit() would take CUDA and GStreamer away from under that pipeline's threads.
+  if (RunningCamera::any_was_left_behind()) std::_Exit(0);
   return 0;
 }
 
