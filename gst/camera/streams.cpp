@@ -23,6 +23,7 @@ CameraLocation location_with_password(const CameraSource& source) {
 CameraStreams::CameraStreams(const CameraSource& source, Handlers handlers)
     : location_(location_with_password(source)),
       transport_(source.transport),
+      timeout_s_(source.timeout_s),
       handlers_(std::move(handlers)) {}
 
 void CameraStreams::add_to(GstElement* pipeline) {
@@ -62,6 +63,9 @@ void CameraStreams::set_up_source(GstElement* source) {
   const bool is_rtsp = g_str_equal(GST_OBJECT_NAME(gst_element_get_factory(source)), "rtspsrc");
   if (is_rtsp) {
     g_object_set(source, "latency", reorder_ms, "add-reference-timestamp-meta", TRUE, nullptr);
+    // rtspsrc cannot be stopped within a packet, and by default waits 20 s for the rest of one. It
+    // gives up just after the camera has counted as silent.
+    g_object_set(source, "tcp-timeout", guint64((timeout_s_ + 0.5) * G_USEC_PER_SEC), nullptr);
     // Schemes such as rtspu:// name the transport themselves.
     if (location_.uri.starts_with("rtsp://"))
       gst_util_set_object_arg(G_OBJECT(source), "protocols",

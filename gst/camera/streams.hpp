@@ -44,6 +44,7 @@ class CameraStreams {
 
   const CameraLocation location_;
   const Transport transport_;
+  const double timeout_s_;
   const Handlers handlers_;
   GstElement* pipeline_ = nullptr;
   Ref<GstPad> held_pad_;

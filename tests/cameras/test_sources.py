@@ -47,7 +47,7 @@ def test_the_element_shares_pictures_video_and_sound(
 def test_sound_that_cannot_be_unpacked_costs_the_video_nothing(serve, rtsp, clip, folder):
     rtsp.publish("door", clip(sound="aac"))
     # The depayloader for AAC seems to fit, until it finds that the description has no mode.
-    with cameras.relabelling(rtsp.port, b"mode=", b"node=") as port:
+    with cameras.relaying(rtsp.port, lambda data: data.replace(b"mode=", b"node=")) as port:
         server = serve(
             door=f"rtsp://127.0.0.1:{port}/door", env={"GST_DEBUG": "GST_ELEMENT_FACTORY:4"}
         )
@@ -171,6 +171,27 @@ def test_a_server_that_is_absent_frozen_or_killed_is_waited_for(serve, spawn, cl
     server.send(signal.SIGTERM)
     server.succeeds()
     assert not list(folder.glob("door*"))
+
+
+def test_a_camera_that_goes_silent_within_a_packet_is_tried_again(serve, rtsp, clip, folder):
+    rtsp.publish("door", clip())
+    cutting, connection = threading.Event(), threading.local()
+
+    def cut_once(data):
+        if getattr(connection, "is_cut", False):
+            return b""
+        connection.is_cut = cutting.is_set() and len(data) > 500  # Only video is that long.
+        if connection.is_cut:
+            cutting.clear()
+        return data[:-1] if connection.is_cut else data
+
+    with cameras.relaying(rtsp.port, cut_once) as port:
+        server = serve(door=f"rtsp://127.0.0.1:{port}/door")
+        server.wait_for("door: live")
+        cutting.set()
+        server.wait_for("door: silent")
+        server.wait_for("door: live", count=2, timeout=15)  # rtspsrc alone waits 17 s more.
+        server.kill()
 
 
 def test_damaged_data_is_outlasted(serve, rtsp, clip, folder):

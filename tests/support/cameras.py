@@ -88,15 +88,15 @@ class RtspServer:
 
 
 @contextlib.contextmanager
-def relabelling(port, old, new):
-    """Gives the port of a relay, which puts `new` for `old` in what the server sends."""
+def relaying(port, change):
+    """Gives the port of a relay, which passes data through `change`. A connection has a thread."""
 
     class Relay(socketserver.BaseRequestHandler):
         def handle(self):
             with socket.create_connection(("127.0.0.1", port)) as far, contextlib.suppress(OSError):
                 other = {far: self.request, self.request: far}
                 while data := (sender := select.select(other, [], [])[0][0]).recv(2**16):
-                    other[sender].sendall(data.replace(old, new))
+                    other[sender].sendall(change(data))
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
         relay.daemon_threads = True

@@ -34,7 +34,7 @@ _CLIP = (
 class Cable:
     """Carries a camera's TCP connections, or fails to."""
 
-    FAULTS = ("closes", "goes silent", "garbles")
+    FAULTS = ("closes", "goes silent", "goes silent within a packet", "garbles")
 
     def __init__(self, to_port: int) -> None:
         self._to_port = to_port
@@ -52,6 +52,9 @@ class Cable:
         fault = ""  # A connection does not recover.
         with contextlib.closing(writer), contextlib.suppress(ConnectionError):
             while (data := await reader.read(65536)) and (fault := fault or self.fault) != "closes":
+                if fault == "goes silent within a packet":
+                    writer.write(data[:-1])
+                    fault = "goes silent"
                 if fault != "goes silent" and not writer.is_closing():
                     writer.write(data[::-1] if fault else data)
 
