@@ -17,8 +17,6 @@ constexpr const char* cuda_context_type = "gst.cuda.context";
 /// Many times what a camera's goodbye takes, even if it goes unanswered.
 constexpr std::chrono::seconds time_to_disconnect{3};
 
-std::atomic<bool> any_left_behind = false;
-
 /// GObject converts a number to the property's own type.
 struct ToGValue {
   GValue* to;
@@ -53,7 +51,7 @@ void set(const Ref<GstElement>& element, const std::string& name, const Properti
 /// Says what the pipeline's messages say, and remembers an error.
 struct RunningCamera::Log {
   void handle(GstMessage* message) {
-    if (left_behind) return;  // Another camera may have the name by now.
+    if (closed) return;  // Another camera may have the name by now.
     if (gst_message_has_name(message, "cudaring-camera")) {
       const GstStructure* const news = gst_message_get_structure(message);
       const std::string error = gst_structure_get_string(news, "error");
@@ -76,7 +74,7 @@ struct RunningCamera::Log {
   const std::string name;
   std::atomic<bool> started = false;
   std::atomic<bool> failed = false;
-  std::atomic<bool> left_behind = false;
+  std::atomic<bool> closed = false;
   std::string start_error;
 };
 
@@ -103,7 +101,9 @@ RunningCamera::RunningCamera(std::string name, Properties properties, CudaContex
 }
 
 RunningCamera::~RunningCamera() {
-  never_throw([&] { stop(time_to_disconnect); });
+  never_throw([&] {
+    if (!reach(GST_STATE_NULL)) end_rings();
+  });
 }
 
 bool RunningCamera::change_to(const Properties& properties) {
@@ -116,7 +116,7 @@ bool RunningCamera::change_to(const Properties& properties) {
   if (!std::ranges::all_of(differing, is_mutable)) return false;
 
   // Were they set one by one while it plays, a new password could be sent to the old host.
-  if (!reach(GST_STATE_PAUSED, time_to_disconnect)) return false;
+  if (!reach(GST_STATE_PAUSED)) return false;
   properties_ = properties;
   for (const auto& [property, value] : differing) set(camera_, property, properties_);
   gst_element_set_state(pipeline_.get(), GST_STATE_PLAYING);
@@ -127,9 +127,8 @@ bool RunningCamera::has_failed() const {
   return log_->failed;
 }
 
-void RunningCamera::stop(std::chrono::milliseconds patience) {
-  if (std::exchange(stopped_, true)) return;
-  if (reach(GST_STATE_NULL, log_->left_behind ? patience.zero() : patience)) return;
+void RunningCamera::end_rings() {
+  log_->closed = true;
   // The camera's children are its sinks, which can stop without it.
   for (const GList* child = GST_BIN_CHILDREN(camera_.get()); child; child = child->next) {
     gst_element_set_locked_state(GST_ELEMENT_CAST(child->data), TRUE);
@@ -137,25 +136,20 @@ void RunningCamera::stop(std::chrono::milliseconds patience) {
   }
 }
 
-/// False if the pipeline takes longer than that to reach the state, and is left behind.
-bool RunningCamera::reach(GstState state, std::chrono::milliseconds patience) {
+/// False if the pipeline takes too long to reach that state, and is left behind.
+bool RunningCamera::reach(GstState state) {
   std::packaged_task change(
       [pipeline = pipeline_, state] { gst_element_set_state(pipeline.get(), state); });
   const std::future<void> done = change.get_future();
   std::thread thread(std::move(change));
-  if (done.wait_for(patience) == std::future_status::ready) {
+  if (!is_stuck_ && done.wait_for(time_to_disconnect) == std::future_status::ready) {
     thread.join();
     return true;
   }
   thread.detach();
-  any_left_behind = true;
-  if (!log_->left_behind.exchange(true))
+  if (!std::exchange(is_stuck_, true))
     say(log_->name + ": its source is stuck, and is left behind");
   return false;
-}
-
-bool RunningCamera::any_was_left_behind() {
-  return any_left_behind;
 }
 
 }  // namespace cudaring::command

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <memory>
 
 #include "gst/gobject/factories.hpp"
@@ -32,22 +31,19 @@ class RunningCamera {
   /// Whether one of its rings has failed. What the camera itself does wrong never counts.
   [[nodiscard]] bool has_failed() const;
 
-  /// Ends its rings, once its source has disconnected or has had that long to.
-  void stop(std::chrono::milliseconds patience);
-
-  /// Whether any pipeline of this process has been left behind.
-  static bool any_was_left_behind();
+  /// Ends its rings at once, whatever its source is doing. It logs nothing more.
+  void end_rings();
 
  private:
   struct Log;
 
-  bool reach(GstState state, std::chrono::milliseconds patience);
+  bool reach(GstState state);
 
   const std::shared_ptr<Log> log_;  // The pipeline has a share, since it may outlive this object.
   Properties properties_;
   const gst::Ref<GstElement> pipeline_;
   const gst::Ref<GstElement> camera_;
-  bool stopped_ = false;
+  bool is_stuck_ = false;
 };
 
 }  // namespace cudaring::command

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <future>
 
+#include "base/deadline.hpp"
 #include "base/fail.hpp"
 #include "serve/running_camera.hpp"
 #include "text.hpp"
@@ -14,14 +15,15 @@ namespace {
 using Cameras = std::map<std::string, std::unique_ptr<RunningCamera>>;
 
 constexpr timespec time_between_repairs{.tv_sec = 1};
-constexpr unsigned most_seconds_to_stop = 2;
-
-/// The part of that time for which the cameras are waited for. The rest is for ending their rings.
-constexpr std::chrono::milliseconds time_to_disconnect_at_exit{700};
+constexpr unsigned seconds_to_end_rings = 5;
+constexpr unsigned seconds_to_disconnect = 1;
 
 /// Each connection has new threads, and each of malloc's arenas keeps the most that its threads
 /// ever needed. With the default of eight arenas a core, memory grows over hundreds of outages.
 constexpr int malloc_arenas = 2;
+
+/// What is freed between the blocks in use stays resident, until malloc is told to give it back.
+constexpr std::chrono::seconds time_between_trims{10};
 
 class Server {
  public:
@@ -30,12 +32,10 @@ class Server {
     for (const auto& [name, properties] : configuration_.cameras) start(name, properties);
   }
 
-  /// Each camera may wait a moment for its goodbye, so they stop together.
-  void stop() {
-    std::vector<std::future<void>> stops;
-    for (const auto& entry : running_)
-      stops.push_back(
-          std::async(std::launch::async, [&] { entry.second->stop(time_to_disconnect_at_exit); }));
+  void end_rings() {
+    std::vector<std::future<void>> ends;
+    for (const auto& [name, camera] : running_)
+      ends.push_back(std::async(std::launch::async, &RunningCamera::end_rings, camera.get()));
   }
 
   void change_to(Configuration configuration) {
@@ -112,6 +112,13 @@ sigset_t block_signals() {
   return signals;
 }
 
+/// Has the process exit after that time, whatever it is doing. This replaces an earlier limit.
+template <int Status>
+void exit_after(unsigned seconds) {
+  std::signal(SIGALRM, [](int) { std::_Exit(Status); });
+  alarm(seconds);
+}
+
 }  // namespace
 
 int cudaring_serve(const ServeOptions& options) {
@@ -127,16 +134,22 @@ int cudaring_serve(const ServeOptions& options) {
 
   Server server(std::move(configuration));
   say("Serving " + server.summary());
+  Deadline trim(time_between_trims);
   for (int number = 0; number != SIGINT && number != SIGTERM;) {
     number = sigtimedwait(&signals, nullptr, &time_between_repairs);
     if (number == SIGHUP) reload(server, options);
     if (number < 0) server.repair();
+    if (trim.passed()) {
+      malloc_trim(0);
+      trim = Deadline(time_between_trims);
+    }
   }
-  std::signal(SIGALRM, [](int) { std::_Exit(1); });
-  alarm(most_seconds_to_stop);
-  server.stop();
-  // exit() would take CUDA and GStreamer away from under that pipeline's threads.
-  if (RunningCamera::any_was_left_behind()) std::_Exit(0);
+
+  // The rings go first. A source may be stuck, and decoders that close keep the GPU's driver busy.
+  exit_after<1>(seconds_to_end_rings);
+  server.end_rings();
+  exit_after<0>(seconds_to_disconnect);
+  server.change_to({});
   return 0;
 }
 
