@@ -26,5 +26,6 @@ def test_a_server_is_compared_with_decoding_alone(site):
     built.program("tests/benchmarks/decode")
     from benchmarks.server import decoding
 
-    cameras, latency = decoding.measure(site, gpu=False, repeats=1, seconds=0.5)
-    assert " of " in cameras.measured and " more than " in latency.measured
+    cameras, in_cpp, in_python = decoding.measure(site, gpu=False, repeats=1, seconds=0.5)
+    assert " of " in cameras.measured
+    assert " more than " in in_cpp.measured and " more than " in in_python.measured

@@ -5,7 +5,7 @@ import os
 import resource
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from statistics import median
 
 import cudaring
@@ -19,6 +19,9 @@ FPS = 30
 MOST_CAMERAS = 256
 #: More than a GPU has engines.
 GPU_DECODERS = 16
+
+#: By a picture's sequence number: when it was published, and when its tensor was done.
+type Times = dict[int, tuple[int, int]]
 
 _CLIP = (
     f"-f lavfi -i testsrc2=size=1920x1080:rate={FPS} -t 4 -pix_fmt yuv420p -c:v libx264 "
@@ -47,8 +50,8 @@ class Comparison:
         device, dtype = (0, "float16") if self._gpu else ("cpu", "uint8")
         return cudaring.Batcher(self._site.rings, SIZE, dtype=dtype, device=device, **options)
 
-    def _batches(self, batcher: cudaring.Batcher) -> Iterator[cudaring.Batch]:
-        """Those of a trial, after a warm-up. Each is finished."""
+    def _batches(self, batcher: cudaring.Batcher) -> Iterator[tuple[cudaring.Batch, int]]:
+        """Those of a trial, after a warm-up, and when each was done."""
         if self._gpu:
             import cupy
         start = time.monotonic() + self._seconds / 4
@@ -56,10 +59,11 @@ class Comparison:
             if self._gpu:
                 cupy.from_dlpack(batch)
                 cupy.cuda.get_current_stream().synchronize()
+            done_ns = time.monotonic_ns()
             if time.monotonic() >= start + self._seconds:
                 return
             if time.monotonic() >= start:
-                yield batch
+                yield batch, done_ns
 
     def cameras(self) -> tuple[float, float]:
         """How many the decoders reach alone, and how many of those a server makes tensors of."""
@@ -67,29 +71,38 @@ class Comparison:
         reach = self._alone(source, GPU_DECODERS if self._gpu else os.cpu_count() or 1)[0] / FPS
         uris = [self._clip] * min(math.ceil(reach), MOST_CAMERAS)
         with self._site.serving(uris, self._memory), self._batcher(max_batch=len(uris)) as batcher:
-            return reach, sum(map(len, self._batches(batcher))) / self._seconds / FPS
+            rows = sum(len(batch) for batch, _ in self._batches(batcher))
+        return reach, rows / self._seconds / FPS
 
-    def latency_us(self) -> tuple[float, float]:
-        """From a packet to its picture with the decoder alone, and to its tensor."""
-        _, alone = self._alone(
-            f"filesrc location={self._clip} ! qtdemux ! h264parse ! clocksync", 1
-        )
-        with (
-            self._site.serving([self._clip], self._memory, "history = 60"),
-            self._batcher(wait=0) as batcher,
-        ):
-            done_ns = {}
-            for batch in self._batches(batcher):
-                now_ns = time.monotonic_ns()
-                done_ns[batch.frames[0].sequence] = now_ns
+    def decoding_us(self) -> float:
+        """From a packet to its picture, with the decoder alone."""
+        return self._alone(f"filesrc location={self._clip} ! qtdemux ! h264parse ! clocksync", 1)[1]
+
+    def times_in_python(self) -> Times:
+        with self._batcher(wait=0) as batcher:
+            return {
+                batch.frames[0].sequence: (batch.frames[0].publish_time_ns, done_ns)
+                for batch, done_ns in self._batches(batcher)
+            }
+
+    def times_in_cpp(self) -> Times:
+        program, device = built.program("tests/benchmarks/tensor-times"), 0 if self._gpu else -1
+        reader = self._site.spawn([program, self._site.rings, str(device), str(self._seconds)])
+        rows = (map(int, line.split()) for line in reader.succeeds().splitlines())
+        return {sequence: (published_ns, done_ns) for sequence, published_ns, done_ns in rows}
+
+    def tensor_us(self, read: Callable[[], Times]) -> tuple[float, float]:
+        """From a packet to its tensor, and the part of that after its picture was published."""
+        with self._site.serving([self._clip], self._memory, "history = 60"):
+            times = read()
             # Each packet gives one picture, so the two have one number.
-            times_ns = []
+            arrivals_ns: dict[int, int] = {}
             with cudaring.PacketConsumer(f"{self._site.address(0)}.video", rewind=60) as packets:
-                while done_ns:
+                while max(times) not in arrivals_ns:
                     packet = packets.receive()
-                    if packet.sequence in done_ns:
-                        times_ns.append(done_ns.pop(packet.sequence) - packet.publish_time_ns)
-        return alone, median(times_ns) / 1e3
+                    arrivals_ns[packet.sequence] = packet.publish_time_ns
+        whole = median(done - arrivals_ns[sequence] for sequence, (_, done) in times.items())
+        return whole / 1e3, median(done - published for published, done in times.values()) / 1e3
 
     def gpu_bytes(self, cameras: int) -> int:
         before = _gpu_bytes_used()
@@ -124,10 +137,13 @@ def measure(site: Site, gpu: bool, repeats: int, seconds: float = 4) -> Iterator
     )
     yield verdict("1080p cameras, of those decoded alone", ">= 95%", measured, share.median >= 0.95)
 
-    pairs = [comparison.latency_us() for _ in range(repeats)]
-    more = Spread.of([tensor - alone for alone, tensor in pairs])
-    alone = median(alone for alone, _ in pairs)
-    measured = f"{more.median:.0f} us ({more.low:.0f} to {more.high:.0f}) more than {alone:.0f} us"
-    yield verdict(
-        "Packet to tensor, against decoding", "<= 500 us more", measured, more.median <= 500
-    )
+    alone = median(comparison.decoding_us() for _ in range(repeats))
+    for language, read in ("C++", comparison.times_in_cpp), ("Python", comparison.times_in_python):
+        wholes, parts = zip(*(comparison.tensor_us(read) for _ in range(repeats)), strict=True)
+        more = Spread.of([whole - alone for whole in wholes])
+        measured = (
+            f"{more.median:.0f} us ({more.low:.0f} to {more.high:.0f}) more than {alone:.0f} us; "
+            f"{median(parts):.0f} us after publishing"
+        )
+        title = f"Packet to tensor in {language}, against decoding"
+        yield verdict(title, "<= 500 us more", measured, more.median <= 500)
