@@ -32,7 +32,7 @@ class Site(contextlib.ExitStack):
             cameras.wait_for(self.address(number), source_state="live")
         yield server
         server.popen.terminate()
-        server.wait()
+        server.succeeds()
 
     def address(self, number: int) -> str:
         return f"{self.rings}/{number}"
