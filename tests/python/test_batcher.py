@@ -245,6 +245,8 @@ def test_a_frozen_or_killed_producer_holds_up_no_other(cameras, backend, fault, 
     other.expect("listening")
     cameras.add("a")
     batcher = cameras.batcher(cameras.folder, wait=FOREVER)
+    # A ring that was never seen connected is not reported as absent in the Batcher's first second.
+    wait_until(lambda: "absent" not in cameras.states().values(), "the rings to be connected")
     other.do("wait 1", "publish 1")
     cameras.producers["a"].wait_for_consumers()
     cameras.publish(a=9)
