@@ -1,6 +1,6 @@
 // When a C++ program has the tensor of each picture.
 //
-//   tensor_times FOLDER DEVICE SECONDS
+//   tensor-times FOLDER DEVICE SECONDS
 //
 // DEVICE is a GPU's index, or -1 for host memory. After a warm-up it prints, for each picture, its
 // sequence number, when it was published, and when its tensor was done.

@@ -15,7 +15,7 @@ namespace {
 using Cameras = std::map<std::string, std::unique_ptr<RunningCamera>>;
 
 constexpr timespec time_between_repairs{.tv_sec = 1};
-constexpr unsigned seconds_to_end_rings = 5;
+constexpr unsigned seconds_to_end_rings = 2;
 constexpr unsigned seconds_to_disconnect = 1;
 
 /// Each connection has new threads, and each of malloc's arenas keeps the most that its threads
@@ -32,6 +32,7 @@ class Server {
     for (const auto& [name, properties] : configuration_.cameras) start(name, properties);
   }
 
+  /// Ends those of all cameras together. The futures' destructors wait for that.
   void end_rings() {
     std::vector<std::future<void>> ends;
     for (const auto& [name, camera] : running_)
