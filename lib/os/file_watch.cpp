@@ -5,7 +5,8 @@
 
 #include <algorithm>
 #include <array>
-#include <vector>
+#include <cstring>
+#include <map>
 
 #include "base/mutex.hpp"
 #include "os/fork.hpp"
@@ -17,31 +18,47 @@ struct FileWatch::Shared {
   const ForkWitness fork;
   Mutex mutex;
   Fd inotify GUARDED_BY(mutex);
-  std::vector<const Wakeup*> wakeups GUARDED_BY(mutex);
+  std::multimap<int, const FileWatch*> watches GUARDED_BY(mutex);  // By their ids.
+  const FileWatch* poller GUARDED_BY(mutex) = nullptr;
 };
 
 FileWatch::FileWatch(const std::filesystem::path& file, const Wakeup& wakeup)
     : shared_(of_this_process<Shared>()), wakeup_(wakeup) {
   const Lock lock(shared_.mutex);
-  shared_.wakeups.push_back(&wakeup_);
   if (!shared_.inotify) shared_.inotify = Fd(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
   // Deleting a file that is in use changes only its link count, which is an attribute. The kernel
   // drops the watch once the file is gone.
-  if (inotify_add_watch(shared_.inotify.get(), file.c_str(), IN_ATTRIB | IN_MOVE_SELF) >= 0) {
-    fd_ = shared_.inotify.get();
-  }
+  id_ = inotify_add_watch(shared_.inotify.get(), file.c_str(), IN_ATTRIB | IN_MOVE_SELF);
+  if (!is_active()) return;
+  shared_.watches.emplace(id_, this);
+  if (!shared_.poller) shared_.poller = this;
 }
 
 FileWatch::~FileWatch() {
   const Lock lock(shared_.mutex);
-  shared_.wakeups.erase(std::ranges::find(shared_.wakeups, &wakeup_));
+  std::erase_if(shared_.watches, [&](const auto& entry) { return entry.second == this; });
+  if (shared_.poller != this) return;
+  shared_.poller = shared_.watches.empty() ? nullptr : shared_.watches.begin()->second;
+  if (shared_.poller) shared_.poller->wakeup_.signal();
+}
+
+int FileWatch::fd() const {
+  const Lock lock(shared_.mutex);
+  return shared_.poller == this ? shared_.inotify.get() : -1;
 }
 
 void FileWatch::dispatch() const {
-  std::array<char, 4096> events;
-  if (read(fd_, events.data(), events.size()) <= 0) return;
   const Lock lock(shared_.mutex);
-  for (const Wakeup* const wakeup : shared_.wakeups) wakeup->signal();
+  std::array<std::byte, 4096> events;
+  const ssize_t bytes = read(shared_.inotify.get(), events.data(), events.size());
+  inotify_event event{};
+  for (ssize_t at = 0; at < bytes; at += ssize_t(sizeof(event) + event.len)) {
+    std::memcpy(&event, &events[at], sizeof(event));
+    auto [first, last] = (event.mask & IN_Q_OVERFLOW) != 0
+                             ? std::pair(shared_.watches.begin(), shared_.watches.end())
+                             : shared_.watches.equal_range(event.wd);
+    for (; first != last; ++first) first->second->wakeup_.signal();
+  }
 }
 
 }  // namespace cudaring::os

@@ -8,8 +8,8 @@ namespace cudaring::os {
 
 /// Signals a wake-up when a file may have been deleted or moved.
 ///
-/// A user has only 128 inotify instances, so all watches of a process share one. Each owner of a
-/// watch polls fd(), and the first to see an event calls dispatch(), which wakes them all.
+/// A user has only 128 inotify instances, so all watches of a process share one. The owner of one
+/// watch polls it for all, so that an event wakes two threads and not every ring's.
 class FileWatch {
  public:
   FileWatch(const std::filesystem::path& file, const Wakeup& wakeup);
@@ -17,16 +17,20 @@ class FileWatch {
   FileWatch& operator=(const FileWatch&) = delete;
   ~FileWatch();
 
-  /// -1 if the system had no watch to give. The owner then has to look at the file now and then.
-  [[nodiscard]] int fd() const noexcept { return fd_; }
+  /// False if the system had no watch to give. The owner then has to look at the file now and then.
+  [[nodiscard]] bool is_active() const noexcept { return id_ >= 0; }
 
+  /// What to poll, or -1 while another watch's owner does. The wake-up is signalled when it changes.
+  [[nodiscard]] int fd() const;
+
+  /// Call it when fd() is readable. It wakes the owners of the watches that have events.
   void dispatch() const;
 
  private:
   struct Shared;
   Shared& shared_;
+  int id_ = -1;  // inotify's watch descriptor.
   const Wakeup& wakeup_;
-  int fd_ = -1;
 };
 
 }  // namespace cudaring::os
