@@ -14,6 +14,10 @@ constexpr int64_t jitter_ns = 100'000'000;
 constexpr int64_t least_step_ns = 1'000'000;
 constexpr int64_t most_step_ns = 1'000'000'000;
 
+/// No codec shows a picture further than this many ahead of one that was decoded before it. With no
+/// DTS, a longer step back is the clock's, and not a B-frame.
+constexpr int64_t most_reordered = 17;
+
 }  // namespace
 
 void RisingTimes::start_over() {
@@ -29,6 +33,11 @@ void RisingTimes::adjust(FrameInfo& info, bool keyframe) {
   int64_t behind_ns = has_dts ? last_decode_ns_ - decode_time_of(info) : -1;
   if (is_new || behind_ns > 0 || (keyframe && !has_dts)) {
     behind_ns = std::max(behind_ns, keyframe ? last_present_ns_ - info.present_time_ns : -1);
+  }
+  if (!has_dts && !keyframe) {
+    const int64_t back_ns = last_present_ns_ - info.present_time_ns;
+    const int64_t step_ns = step_ns_ > 0 ? std::min(step_ns_, most_step_ns) : most_step_ns;
+    if (back_ns > std::max(most_reordered * step_ns, jitter_ns)) behind_ns = back_ns;
   }
   behind_ns = std::min(behind_ns, horizon_ns);
   if (behind_ns > jitter_ns || (is_new && behind_ns >= 0)) {
