@@ -75,6 +75,8 @@ foreach name : [
   'gstreamer-audio',
   'gstreamer-base',
   'gstreamer-pbutils',
+  'gstreamer-rtp',
+  'gstreamer-rtsp',
   'gstreamer-video',
   'gstreamer-analytics',
   'gstreamer-cuda',
@@ -97,14 +99,14 @@ subdir('lib')
 if have_python
   subdir('lib/python')
 endif
-if get_option('command')
-  subdir('tools/cudaring')
-endif
 if needs_pattern
   subdir('kernels/pattern')
 endif
 if have_gstreamer
   subdir('gst')
+endif
+if get_option('command')
+  subdir('tools/cudaring')
 endif
 if have_examples
   subdir('examples')

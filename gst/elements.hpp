@@ -2,7 +2,16 @@
 
 #include <gst/gst.h>
 
+#include "cudaring/common.hpp"
+
 namespace cudaring::gst {
+
+/// A custom query, which only a source with `delivery=lossless` answers.
+inline constexpr const char* lossless_query = "cudaring-lossless";
+
+/// Sets up the log and the metas. Loading the plugin does so, and so does a program that is linked
+/// with it.
+CUDARING_API void initialize();
 
 GType sink_type();
 GType source_type();

@@ -1,21 +1,43 @@
 gst_cpp_args = ['-DGST_USE_UNSTABLE_API', '-DCUDARING_VERSION="@0@"'.format(meson.project_version())]
 
 # Headers are included as "gst/sink/...", from the root.
-plugin_deps = declare_dependency(
-  compile_args: gst_cpp_args,
-  dependencies: [gst_deps, cuda_headers, cudaring_dep, kernels_dep],
-)
+plugin_headers = declare_dependency(compile_args: gst_cpp_args, dependencies: [gst_deps, cuda_headers])
+plugin_deps = declare_dependency(dependencies: [plugin_headers, cudaring_dep, kernels_dep])
 
 # All but the one function that the tests replace. See names/nvcodec_detection.hpp.
 plugin_core = static_library(
   'gstcudaring-core',
   'camera/camera.cpp',
-  'camera/connection.cpp',
-  'camera/credentials.cpp',
-  'camera/decoders.cpp',
-  'camera/streams.cpp',
-  'camera/supervisor.cpp',
+  'camera/connector.cpp',
+  'camera/decode/backlog.cpp',
+  'camera/decode/choice.cpp',
+  'camera/decode/decoder.cpp',
+  'camera/decode/decoding.cpp',
+  'camera/decode/frame_ring.cpp',
+  'camera/element.cpp',
+  'camera/ingest/bitstream_parser.cpp',
+  'camera/ingest/ingest.cpp',
+  'camera/ingest/nal.cpp',
+  'camera/ingest/pacer.cpp',
+  'camera/ingest/picture_checker.cpp',
+  'camera/ingest/picture_clock.cpp',
+  'camera/ingest/sps.cpp',
+  'camera/ingest/timeline.cpp',
+  'camera/ingest/track_clock.cpp',
+  'camera/rings.cpp',
+  'camera/settings.cpp',
+  'camera/source/connection.cpp',
+  'camera/source/location.cpp',
+  'camera/source/picture_assembler.cpp',
+  'camera/source/rtp_sequencer.cpp',
+  'camera/source/rtp_track.cpp',
+  'camera/source/rtsp_source.cpp',
+  'camera/source/source.cpp',
+  'camera/source/stream_taps.cpp',
+  'camera/source/tls.cpp',
+  'camera/source/uri_source.cpp',
   'devices/device_provider.cpp',
+  'gobject/element_chain.cpp',
   'gobject/errors.cpp',
   'gobject/properties.cpp',
   'memory/cuda_context.cpp',
@@ -69,7 +91,8 @@ if not gst_libdir.startswith('/usr/lib')
   plugin_rpath += gst_libdir
 endif
 
-product += shared_module(
+# The command's `serve` and `record` are linked with it, and use what it marks with CUDARING_API.
+plugin = shared_library(
   'gstcudaring',
   'names/nvcodec_can_run.cpp',
   link_whole: plugin_core,
@@ -80,3 +103,4 @@ product += shared_module(
   install_dir: get_option('libdir') / 'gstreamer-1.0',
   install_rpath: ':'.join(plugin_rpath),
 )
+product += plugin

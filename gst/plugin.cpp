@@ -4,11 +4,16 @@
 #include "gst/names/names.hpp"
 
 namespace cudaring::gst {
+
+void initialize() {
+  GST_DEBUG_CATEGORY_INIT(cudaring_debug, "cudaring", 0, "cudaring's frames, copies and errors");
+  register_metas();
+}
+
 namespace {
 
 gboolean init_plugin(GstPlugin* plugin) noexcept try {
-  GST_DEBUG_CATEGORY_INIT(cudaring_debug, "cudaring", 0, "cudaring's frames, copies and errors");
-  register_metas();
+  initialize();
   // The source needs a rank to be chosen for its URIs.
   return gst_element_register(plugin, "cudaringsink", GST_RANK_NONE, sink_type()) &&
          gst_element_register(plugin, "cudaringsrc", GST_RANK_PRIMARY, source_type()) &&

@@ -1,33 +1,52 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "cudaring/common.hpp"
-#include "gst/gobject/ref.hpp"
+#include "gst/gobject/properties.hpp"
 
-namespace cudaring::gst {
+namespace cudaring::camera {
+
+using gst::Ref;
 
 enum class Transport : uint8_t { tcp, udp };
 
-/// How to reach a camera.
-struct CameraSource {
+/// How to reach a camera. A change makes it connect afresh.
+struct SourceSettings {
   std::string uri;
   std::string password;  ///< Unless it is empty, it replaces the URI's.
-  Transport transport;
-  gdouble timeout_s;
+  Transport transport = Transport::tcp;
+  double timeout_s = 3;
+  std::string tls_ca_file;
+  std::string tls_fingerprint;
+  std::string caps;  ///< What to ask of a raw source.
 
-  bool operator==(const CameraSource&) const = default;
+  bool operator==(const SourceSettings&) const = default;
 };
 
-/// A camera's three sinks, which outlast its connections.
-struct CameraSinks {
-  Ref<GstElement> pictures, video, audio;
+inline constexpr double least_timeout_s = 0.1;
+inline constexpr double most_timeout_s = 3600;
+
+/// All that there is to set, whether by the server's file or by the element's properties.
+struct Settings : SourceSettings {
+  std::string address;
+  unsigned rotate = 0;  ///< In degrees, clockwise.
+  double history_s = 15;
+  uint64_t max_bytes = CUDARING_DEFAULT_MAX_BYTES;
+  double max_delay_s = gst::default_max_delay_s;
+  gst::MemoryChoice memory = gst::MemoryChoice::automatic;
+  int cuda_device_id = -1;
+  unsigned permissions = CUDARING_DEFAULT_PERMISSIONS;
+  bool allow_lossless = CUDARING_DEFAULT_ALLOW_LOSSLESS != 0;
+
+  bool operator==(const Settings&) const = default;
 };
 
-/// Why a connection is over.
-struct Trouble {
-  std::string_view state;  ///< "absent", "refused", "silent" or "broken".
-  std::string error;
-};
+// Each throws an Error that names the cause, and has no credentials.
 
-}  // namespace cudaring::gst
+CUDARING_API void check_rotation(unsigned degrees);
+CUDARING_API void check_caps(const std::string& caps);
+void check_settings(const Settings& settings);
+
+}  // namespace cudaring::camera

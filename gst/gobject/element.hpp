@@ -68,13 +68,6 @@ class Element {
     add(klass, {spec, get, setter_of(member), on_change});
   }
 
-  /// A property that is stored elsewhere.
-  static void add_property(gpointer klass, GParamSpec* spec,
-                           std::function<void(Self&, GValue*)> get,
-                           std::function<void(Self&, const GValue*)> set) {
-    add(klass, {spec, std::move(get), std::move(set)});
-  }
-
   /// A property that can only be read.
   static void add_reading(gpointer klass, std::function<void(Self&, GValue*)> get,
                           GParamSpec* spec) {

@@ -1,6 +1,6 @@
 #include "gst/gobject/properties.hpp"
 
-#include "gst/gobject/element.hpp"
+#include "cudaring/packets.hpp"
 #include "gst/metadata/caps.hpp"
 
 namespace cudaring::gst {
@@ -64,9 +64,56 @@ GParamSpec* address_spec() {
                              std::string(default_address).c_str(), set_when_stopped);
 }
 
-GParamSpec* device_spec(const char* blurb) {
-  return g_param_spec_int("cuda-device-id", "CUDA device ID", blurb, -1, G_MAXINT, -1,
-                          set_when_stopped);
+GParamSpec* device_spec(const char* blurb, GParamFlags flags) {
+  return g_param_spec_int("cuda-device-id", "CUDA device ID", blurb, -1, G_MAXINT, -1, flags);
+}
+
+GParamSpec* memory_spec(GParamFlags flags) {
+  static constexpr GEnumValue choices[] = {{0, "CUDA memory where there is a GPU, else host", "auto"},
+                                           {1, "CUDA memory", "cuda"},
+                                           {2, "Host memory", "host"},
+                                           {}};
+  static const GType type = enum_type("GstCudaRingMemory", choices);
+  return g_param_spec_enum("memory", "Memory", "Where the ring's frames are kept", type, 0, flags);
+}
+
+GParamSpec* permissions_spec(GParamFlags flags) {
+  return g_param_spec_uint("permissions", "Permissions",
+                           "Mode of the socket, in octal with a leading 0: 0600 by default, "
+                           "0660 to let the group in",
+                           0, 0777, CUDARING_DEFAULT_PERMISSIONS, flags);
+}
+
+GParamSpec* allow_lossless_spec(GParamFlags flags) {
+  return g_param_spec_boolean("allow-lossless", "Allow lossless",
+                              "Admit lossless consumers, which can hold this pipeline up",
+                              CUDARING_DEFAULT_ALLOW_LOSSLESS, flags);
+}
+
+GParamSpec* history_spec(double by_default, GParamFlags flags) {
+  return g_param_spec_double(
+      "history", "History",
+      "Seconds kept, back to the keyframe before that (0 = from the newest keyframe on)", 0,
+      most_seconds, by_default, flags);
+}
+
+GParamSpec* max_bytes_spec(GParamFlags flags) {
+  return g_param_spec_uint64("max-bytes", "Most bytes",
+                             "Bounds the history, and how far a lossless consumer may fall behind", 1,
+                             limits::history_bytes, CUDARING_DEFAULT_MAX_BYTES, flags);
+}
+
+GParamSpec* producer_stats_spec() {
+  return g_param_spec_boxed("ring-stats", "Ring statistics",
+                            "Frames, copies, slots, time paced, and each consumer's counters",
+                            GST_TYPE_STRUCTURE, read_only);
+}
+
+GParamSpec* max_delay_spec(GParamFlags flags) {
+  return g_param_spec_double("max-delay", "Maximum delay",
+                             "Seconds that a lossless consumer may put a live stream behind before "
+                             "it is dropped (0 = no limit)",
+                             0, most_seconds, default_max_delay_s, flags);
 }
 
 GParamSpec* work_spec(const char* blurb) {
@@ -74,7 +121,7 @@ GParamSpec* work_spec(const char* blurb) {
 }
 
 GParamSpec* seconds_spec(const char* name, const char* nick, const char* blurb) {
-  return g_param_spec_double(name, nick, blurb, 0, 1e9, 0, set_when_stopped);
+  return g_param_spec_double(name, nick, blurb, 0, most_seconds, 0, set_when_stopped);
 }
 
 Timeout from_seconds(double seconds) {

@@ -4,17 +4,32 @@
 #include <gst/gst.h>
 
 #include "cudaring/stats.hpp"
+#include "gst/gobject/element.hpp"
 
 namespace cudaring::gst {
 
 inline constexpr const char* authors = "The cudaring authors";
 
+inline constexpr double most_seconds = 1e9;
+inline constexpr double default_max_delay_s = 2;
+
+enum class MemoryChoice : uint8_t { automatic, cuda, host };
+
 /// An enumeration type with those values, which end with an empty one and are never freed.
 GType enum_type(const char* name, const GEnumValue* values);
 
 GParamSpec* address_spec();
-GParamSpec* device_spec(const char* blurb);
+GParamSpec* device_spec(const char* blurb, GParamFlags flags = set_when_stopped);
 GParamSpec* work_spec(const char* blurb);
+
+// Those that a sink has, and a camera too.
+GParamSpec* memory_spec(GParamFlags flags);
+GParamSpec* permissions_spec(GParamFlags flags);
+GParamSpec* allow_lossless_spec(GParamFlags flags);
+GParamSpec* max_delay_spec(GParamFlags flags);
+GParamSpec* history_spec(double by_default, GParamFlags flags);
+GParamSpec* max_bytes_spec(GParamFlags flags);
+GParamSpec* producer_stats_spec();
 
 /// A length of time in seconds, by default 0, and its value.
 GParamSpec* seconds_spec(const char* name, const char* nick, const char* blurb);

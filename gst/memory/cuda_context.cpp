@@ -39,6 +39,16 @@ Context context_of(const Ref<GstCudaContext>& context, const Ref<GstCudaStream>&
           std::make_shared<Owner>(context, stream)};
 }
 
+void load_cuda(int device) {
+  const GpuSurvey survey = survey_gpus();
+  if (survey.gpus.empty()) fail(ErrorCode::no_gpu, "No CUDA GPU: {}", survey.problem);
+  if (device >= std::ssize(survey.gpus)) {
+    fail(ErrorCode::no_gpu, "No CUDA GPU: there is no device {}. Set cuda-device-id to -1", device);
+  }
+  if (!gst_cuda_load_library()) fail(ErrorCode::no_gpu, "GStreamer could not load CUDA");
+  gst_cuda_memory_init_once();
+}
+
 Ref<GstCudaStream> make_stream(const Ref<GstCudaContext>& context) {
   Ref stream(gst_cuda_stream_new(context.get()));
   if (!stream) fail(ErrorCode::cuda, "GStreamer could not create a CUDA stream");
@@ -89,13 +99,7 @@ Ref<GstCudaContext> SharedContext::ensure(int device) {
     if (!is_on(context_, device) && is_on(offered_, device)) context_ = offered_;
     if (is_on(context_, device)) return context_;
   }
-  const GpuSurvey survey = survey_gpus();
-  if (survey.gpus.empty()) fail(ErrorCode::no_gpu, "No CUDA GPU: {}", survey.problem);
-  if (device >= std::ssize(survey.gpus)) {
-    fail(ErrorCode::no_gpu, "No CUDA GPU: there is no device {}. Set cuda-device-id to -1", device);
-  }
-  if (!gst_cuda_load_library()) fail(ErrorCode::no_gpu, "GStreamer could not load CUDA");
-  gst_cuda_memory_init_once();
+  load_cuda(device);
 
   // GStreamer asks the neighbouring elements, then the application, and else makes a context. It
   // expects the element's set_context, and so offer(), to fill in `found`.

@@ -15,6 +15,9 @@ bool have_gpu();
 /// The context as the library takes it. Its owner keeps `context` and `stream` alive.
 Context context_of(const Ref<GstCudaContext>& context, const Ref<GstCudaStream>& stream = {});
 
+/// Throws ErrorCode::no_gpu unless GStreamer can use that GPU, where -1 is any.
+CUDARING_API void load_cuda(int device);
+
 Ref<GstCudaStream> make_stream(const Ref<GstCudaContext>& context);
 
 inline Stream handle_of(GstCudaStream* stream) {

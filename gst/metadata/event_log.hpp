@@ -56,7 +56,7 @@ class EventLogWriter {
   std::vector<std::byte> bytes_;  // Empty when out of date.
 };
 
-class EventLogReader {
+class CUDARING_API EventLogReader {
  public:
   /// `last_sequence` is the producer's last frame from before this consumer joined.
   explicit EventLogReader(uint64_t last_sequence = 0);

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "cudaring/common.hpp"
+#include "cudaring/common.hpp"
 #include "gst/gobject/ref.hpp"
 
 namespace cudaring::gst {
@@ -20,6 +21,6 @@ std::string checked_name(Bytes bytes);
 /// lacks is turned into a string, since GStreamer would otherwise reject the whole text.
 std::string checked_text(Bytes bytes);
 
-Ref<GstCaps> parse_fixed_caps(std::string_view text);
+CUDARING_API Ref<GstCaps> parse_fixed_caps(std::string_view text);
 
 }  // namespace cudaring::gst

@@ -3,9 +3,9 @@
 //   gst-launch-1.0 rtspsrc location=rtsp://... ! rtph264depay ! h264parse !
 //       cudaringpacketsink address=/tmp/door.video history=30
 #include "base/caps_text.hpp"
-#include "base/scope_exit.hpp"
 #include "cudaring/packets.hpp"
 #include "gst/elements.hpp"
+#include "gst/gobject/buffers.hpp"
 #include "gst/packets/packet_caps.hpp"
 #include "gst/packets/presentation_clock.hpp"
 #include "gst/sink/ring_sink.hpp"
@@ -78,20 +78,17 @@ class PacketSink final : public RingSink<PacketSink, PacketSinkSettings, PacketP
       if (const GstFlowReturn flow = wait_for_consumers(); flow != GST_FLOW_OK) return flow;
       schedule().make_up_for_wait(buffer, true);  // Later packets need those of a live backlog.
     }
-    return abort_on_error([&] { return persist([&] { return publish(buffer); }); });
+    return publish_in_time(*run_->producer, buffer,
+ [&](Timeout timeout) { return publish(buffer, timeout); });
   }
 
-  Status publish(GstBuffer* buffer) {
-    GstMapInfo mapped;
-    if (!gst_buffer_map(buffer, &mapped, GST_MAP_READ)) {
-      fail(ErrorCode::invalid_argument, "A buffer's memory cannot be read");
-    }
-    const ScopeExit unmap([&] { gst_buffer_unmap(buffer, &mapped); });
+  Status publish(GstBuffer* buffer, Timeout timeout) {
+    const MappedBytes mapped(buffer);
     const FrameInfo times{.capture_time_ns = schedule().times_of(buffer).capture_time_ns,
                           .present_time_ns = run_->clock.time_of(buffer)};
     const Status status = run_->producer->publish(
-        std::as_bytes(std::span(mapped.data, mapped.size)), is_keyframe(buffer),
-        describer().describe(buffer, times, run_->caps, {}));
+        mapped.bytes(), is_keyframe(buffer),
+        describer().describe(buffer, times, run_->caps, {}), timeout);
     if (status == Status::ok) describer().count_frame();
     return status;
   }
@@ -116,16 +113,8 @@ void PacketSink::describe(GstBaseSinkClass* klass) {
   klass->set_caps = Virtual<&PacketSink::set_caps>::call;
   klass->render = Virtual<&PacketSink::render>::call;
 
-  add_setting(klass, &PacketSinkSettings::history_s,
-              seconds_spec("history", "History",
-                           "Seconds kept, back to the keyframe before that (0 = from the newest "
-                           "keyframe on)"));
-  add_setting(klass, &PacketSinkSettings::max_bytes,
-              g_param_spec_uint64("max-bytes", "Most bytes",
-                                  "Bounds the history, and how far a lossless consumer may fall "
-                                  "behind before this pipeline waits",
-                                  1, limits::history_bytes, PacketProducerOptions().max_bytes,
-                                  set_when_stopped));
+  add_setting(klass, &PacketSinkSettings::history_s, history_spec(0, set_when_stopped));
+  add_setting(klass, &PacketSinkSettings::max_bytes, max_bytes_spec(set_when_stopped));
 }
 
 }  // namespace

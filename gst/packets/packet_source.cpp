@@ -34,7 +34,7 @@ class PacketSource final : public RingSource<PacketSource, PacketSourceSettings,
   }
 
   gboolean query(GstQuery* query) {
-    if (GST_QUERY_TYPE(query) != GST_QUERY_LATENCY) return parent_base()->query(base(), query);
+    if (GST_QUERY_TYPE(query) != GST_QUERY_LATENCY) return common_query(query);
     gst_query_set_latency(query, TRUE, reported_latency, GST_CLOCK_TIME_NONE);
     return TRUE;
   }

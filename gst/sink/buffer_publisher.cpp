@@ -65,7 +65,7 @@ bool BufferPublisher::propose_allocation(GstQuery* query) const try {
   return false;
 }
 
-Status BufferPublisher::publish(GstBuffer* buffer, const FrameInfo& times) {
+Status BufferPublisher::publish(GstBuffer* buffer, const FrameInfo& times, Timeout timeout) {
   // A crop that reaches past the size in the caps locates the frame in a larger buffer, and is
   // applied by copying. One within that size is a hint for viewers, and is sent as a meta.
   const GstVideoCropMeta* crop = gst_buffer_get_video_crop_meta(buffer);
@@ -78,7 +78,7 @@ Status BufferPublisher::publish(GstBuffer* buffer, const FrameInfo& times) {
   const WritableSlotMemory* const view = WritableSlotMemory::of(buffer);
   const char* const reason = crop ? "crop" : reason_to_copy(buffer, view);
   const Status status =
-      reason ? publish_copy(buffer, crop, reason, info) : publish_in_place(buffer, *view, info);
+      reason ? publish_copy(buffer, crop, reason, info, timeout) : publish_in_place(buffer, *view, info, timeout);
   if (status == Status::ok || status == Status::dropped) describer_.count_frame();
   return status;
 }
@@ -97,7 +97,7 @@ const char* BufferPublisher::reason_to_copy(GstBuffer* buffer,
 }
 
 Status BufferPublisher::publish_in_place(GstBuffer* buffer, const WritableSlotMemory& view,
-                                         const FrameInfo& info) {
+                                         const FrameInfo& info, Timeout timeout) {
   GstMemory* const memory = gst_buffer_peek_memory(buffer, 0);
   if (context_ && GST_MEMORY_FLAG_IS_SET(memory, GST_CUDA_MEMORY_TRANSFER_NEED_UPLOAD)) {
     // Pixels written through a CPU map lie in staging memory. Mapping for CUDA uploads them.
@@ -105,12 +105,12 @@ Status BufferPublisher::publish_in_place(GstBuffer* buffer, const WritableSlotMe
   }
   // Whoever else has this buffer and wants to write now gets a copy.
   GST_MINI_OBJECT_FLAG_SET(memory, GST_MEMORY_FLAG_READONLY);
-  return producer_->publish(view.slot(), info, handle_of(view.config->stream.get()), forever,
+  return producer_->publish(view.slot(), info, handle_of(view.config->stream.get()), timeout,
                             origin_fields(buffer));
 }
 
 Status BufferPublisher::publish_copy(GstBuffer* buffer, const GstVideoCropMeta* crop,
-                                     const char* reason, const FrameInfo& info) {
+                                     const char* reason, const FrameInfo& info, Timeout timeout) {
   GST_CAT_LOG_OBJECT(cudaring_debug, sink_, "Copying a frame: %s", reason);
   GstCudaMemory* const cuda = context_ ? cuda_memory_of(buffer) : nullptr;
   CopySource source{.memory = cuda ? Memory::cuda : Memory::host, .reason = reason};
@@ -135,7 +135,7 @@ Status BufferPublisher::publish_copy(GstBuffer* buffer, const GstVideoCropMeta* 
         gst_cuda_memory_sync(other);
     }
   }
-  return producer_->publish_copy(layout_, source, info, forever, origin_fields(buffer));
+  return producer_->publish_copy(layout_, source, info, timeout, origin_fields(buffer));
 }
 
 void BufferPublisher::skip() {

@@ -28,14 +28,14 @@ class BufferPublisher {
 
   /// Publishes the buffer where it lies if it is a slot of this ring, and else a copy.
   /// `times` has the capture and presentation times.
-  Status publish(GstBuffer* buffer, const FrameInfo& times);
+  Status publish(GstBuffer* buffer, const FrameInfo& times, Timeout timeout);
   void skip();
 
  private:
   [[nodiscard]] const char* reason_to_copy(GstBuffer* buffer, const WritableSlotMemory* view) const;
-  Status publish_in_place(GstBuffer* buffer, const WritableSlotMemory& view, const FrameInfo& info);
+  Status publish_in_place(GstBuffer* buffer, const WritableSlotMemory& view, const FrameInfo& info, Timeout timeout);
   Status publish_copy(GstBuffer* buffer, const GstVideoCropMeta* crop, const char* reason,
-                      const FrameInfo& info);
+                      const FrameInfo& info, Timeout timeout);
 
   GstElement* sink_;
   Ref<GstCudaContext> context_;

@@ -8,6 +8,7 @@
 #include "gst/gobject/element.hpp"
 #include "gst/gobject/properties.hpp"
 #include "gst/sink/buffer_describer.hpp"
+#include "gst/sink/delay_limit.hpp"
 #include "gst/sink/eos_listener.hpp"
 #include "gst/sink/schedule.hpp"
 
@@ -18,6 +19,7 @@ struct RingSinkSettings {
   guint wait_for_consumers;
   bool allow_lossless;
   guint permissions;
+  gdouble max_delay_s;
 };
 
 /// What the sink of any kind of ring does: it has its producer in PAUSED and PLAYING, waits for
@@ -95,6 +97,17 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
     return GST_FLOW_OK;
   }
 
+  /// Calls `attempt(timeout)` until the buffer is published, and applies `max-delay`.
+  template <class Attempt>
+  GstFlowReturn publish_in_time(Ring& ring, GstBuffer* buffer, Attempt attempt) {
+    return abort_on_error([&] {
+      return persist([&] {
+        if (schedule_.upstream_can_wait()) return attempt(forever);
+        return delay_limit_.publish(ring, max_delay_, [&] { return schedule_.lateness(buffer); }, attempt);
+      });
+    });
+  }
+
  private:
   void open_ring() {
     const Settings given = this->settings();
@@ -112,6 +125,8 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
       producer_ = std::move(opened);
     }
     opening.unlock();
+    max_delay_ = from_seconds(given.max_delay_s);
+    delay_limit_ = {};
     awaited_consumers_ = given.wait_for_consumers;
     if (awaited_consumers_ > 0) eos_listener_.emplace(this->element());
   }
@@ -205,6 +220,8 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
   // For the streaming thread, and for opening and closing, between which it runs.
   std::optional<BufferDescriber> describer_;
   Schedule schedule_;
+  Timeout max_delay_{0};
+  DelayLimit delay_limit_;
   guint awaited_consumers_ = 0;
   std::optional<EosListener> eos_listener_;
 
@@ -230,24 +247,15 @@ void RingSink<Self, Settings, Ring>::describe_ring(GstBaseSinkClass* klass) {
       G_CALLBACK(&Virtual<&RingSink::report_source>::template call<GstElement>), nullptr, nullptr,
       nullptr, G_TYPE_NONE, 2, G_TYPE_STRING, G_TYPE_STRING);
 
-  const ProducerOptions defaults;
   Base::add_setting(klass, &Settings::address, address_spec());
   Base::add_setting(
       klass, &Settings::wait_for_consumers,
       g_param_spec_uint("wait-for-consumers", "Wait for consumers",
                         "Hold the first frame until this many consumers are connected", 0,
                         limits::consumers, 0, set_when_stopped));
-  Base::add_setting(
-      klass, &Settings::allow_lossless,
-      g_param_spec_boolean("allow-lossless", "Allow lossless",
-                           "Admit lossless consumers, which can hold this pipeline up",
-                           defaults.allow_lossless, set_when_stopped));
-  Base::add_setting(
-      klass, &Settings::permissions,
-      g_param_spec_uint("permissions", "Permissions",
-                        "Mode of the socket, in octal with a leading 0: 0600 by default, "
-                        "0660 to let the group in",
-                        0, 0777, defaults.permissions, set_when_stopped));
+  Base::add_setting(klass, &Settings::allow_lossless, allow_lossless_spec(set_when_stopped));
+  Base::add_setting(klass, &Settings::max_delay_s, max_delay_spec(set_when_stopped));
+  Base::add_setting(klass, &Settings::permissions, permissions_spec(set_when_stopped));
   Base::add_reading(
       klass,
       [](Self& self, GValue* value) {
@@ -261,9 +269,7 @@ void RingSink<Self, Settings, Ring>::describe_ring(GstBaseSinkClass* klass) {
       [](Self& self, GValue* value) {
         g_value_take_boxed(value, to_structure("cudaring-producer-stats", self.stats()));
       },
-      g_param_spec_boxed("ring-stats", "Ring statistics",
-                         "Frames, copies, slots, time paced, and how each consumer fares",
-                         GST_TYPE_STRUCTURE, read_only));
+      producer_stats_spec());
 }
 
 }  // namespace cudaring::gst

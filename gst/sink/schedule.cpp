@@ -1,5 +1,6 @@
 #include "gst/sink/schedule.hpp"
 
+#include "gst/elements.hpp"
 #include "gst/gobject/clock.hpp"
 #include "gst/metadata/references.hpp"
 
@@ -40,6 +41,21 @@ bool Schedule::upstream_is_live() {
   return *live_;
 }
 
+bool Schedule::upstream_can_wait() {
+  if (!can_wait_) {
+    const Ref query(gst_query_new_custom(GST_QUERY_CUSTOM, gst_structure_new_empty(lossless_query)));
+    can_wait_ = !upstream_is_live() || gst_pad_peer_query(GST_BASE_SINK_PAD(sink_), query.get());
+  }
+  return *can_wait_;
+}
+
+std::optional<Timeout> Schedule::lateness(GstBuffer* buffer) const {
+  const std::optional<int64_t> running = running_time(buffer);
+  const std::optional<Moment> now = now_in(GST_ELEMENT_CAST(sink_));
+  if (!running || !now) return std::nullopt;
+  return Timeout(std::max<int64_t>(now->running_ns - due_time(*running), 0));
+}
+
 FrameInfo Schedule::times_of(GstBuffer* buffer) {
   FrameInfo times{.capture_time_ns = reference_time(buffer, Reference::capture)};
   const bool syncs = gst_base_sink_get_sync(sink_) != FALSE;
@@ -59,13 +75,10 @@ FrameInfo Schedule::times_of(GstBuffer* buffer) {
 }
 
 void Schedule::make_up_for_wait(GstBuffer* buffer, bool lossless) {
-  const std::optional<int64_t> running = running_time(buffer);
-  const std::optional<Moment> now = now_in(GST_ELEMENT_CAST(sink_));
-  if (!running || !now) return;
-  const int64_t late = now->running_ns - due_time(*running);
+  const int64_t late = lateness(buffer).value_or(Timeout(0)).count();
   if (late <= jitter_ns) return;
   if (upstream_is_live()) {
-    if (!lossless) backlog_until_ns_ = *running + late;
+    if (!lossless) backlog_until_ns_ = running_time(buffer).value_or(0) + late;
   } else if (gst_base_sink_get_sync(sink_)) {
     put_back_ns_ = late;
     gst_base_sink_set_ts_offset(sink_, gst_base_sink_get_ts_offset(sink_) + late);

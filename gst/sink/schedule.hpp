@@ -22,6 +22,13 @@ class Schedule {
   void make_up_for_wait(GstBuffer* buffer, bool lossless);
   [[nodiscard]] bool is_backlog(GstBuffer* buffer) const;
 
+  /// Whether upstream loses nothing by waiting: it is not live, or it is a lossless consumer of
+  /// another ring, whose own sink decides.
+  [[nodiscard]] bool upstream_can_wait();
+
+  /// How long ago the buffer was due, if it has a running time.
+  [[nodiscard]] std::optional<Timeout> lateness(GstBuffer* buffer) const;
+
   /// For a flush or a stop, after which running time starts again.
   void reset();
 
@@ -32,6 +39,7 @@ class Schedule {
 
   GstBaseSink* sink_;
   std::optional<bool> live_;
+  std::optional<bool> can_wait_;
   int64_t put_back_ns_ = 0;
   int64_t backlog_until_ns_ = 0;
 };

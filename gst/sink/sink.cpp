@@ -16,14 +16,9 @@ namespace {
 GST_DEBUG_CATEGORY_STATIC(sink_debug);
 
 enum class IpcMode : uint8_t { legacy, mmap };
-enum class MemoryChoice : uint8_t { automatic, cuda, host };
 
 constexpr GEnumValue ipc_modes[] = {
     {0, "CUDA virtual memory", "legacy"}, {1, "CUDA virtual memory", "mmap"}, {}};
-constexpr GEnumValue memory_choices[] = {{0, "CUDA memory where there is a GPU, else host", "auto"},
-                                         {1, "CUDA memory", "cuda"},
-                                         {2, "Host memory", "host"},
-                                         {}};
 constexpr GEnumValue sync_modes[] = {
     {0, "The GPU writes, and waits for, a number in shared memory", "timeline"},
     {1, "CUDA IPC events: needs two processes and a shared /dev/shm", "event"},
@@ -114,8 +109,8 @@ class Sink final : public RingSink<Sink, SinkSettings, Producer> {
       publisher_->skip();
       return GST_FLOW_OK;
     }
-    return abort_on_error([&] {
-      return persist([&] { return publisher_->publish(buffer, schedule().times_of(buffer)); });
+    return publish_in_time(*publisher_->producer(), buffer, [&](Timeout timeout) {
+      return publisher_->publish(buffer, schedule().times_of(buffer), timeout);
     });
   }
 
@@ -161,10 +156,7 @@ void Sink::add_properties(GstBaseSinkClass* klass) {
               g_param_spec_enum("ipc-mode", "IPC mode",
                                 "Has no effect. It lets launch lines for nvcodec's element run",
                                 enum_type("GstCudaRingIpcMode", ipc_modes), 1, set_when_stopped));
-  add_setting(
-      klass, &SinkSettings::memory,
-      g_param_spec_enum("memory", "Memory", "Where the ring's frames are kept",
-                        enum_type("GstCudaRingMemory", memory_choices), 0, set_when_stopped));
+  add_setting(klass, &SinkSettings::memory, memory_spec(set_when_stopped));
   add_setting(klass, &SinkSettings::sync_mode,
               g_param_spec_enum("sync-mode", "Sync mode",
                                 "How consumers learn that the GPU has finished writing a frame",

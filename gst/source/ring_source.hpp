@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "gst/elements.hpp"
 #include "gst/gobject/element.hpp"
 #include "gst/gobject/properties.hpp"
 #include "gst/source/settings.hpp"
@@ -53,6 +54,15 @@ class RingSource : public Element<Self, Settings, GstPushSrc, GstPushSrcClass> {
  protected:
   /// Adds the properties and virtual methods that every kind has.
   static void describe_ring(GstPushSrcClass* klass);
+
+  /// Answers the queries that do not depend on the kind of ring.
+  gboolean common_query(GstQuery* query) {
+    if (GST_QUERY_TYPE(query) == GST_QUERY_CUSTOM &&
+        gst_structure_has_name(gst_query_get_structure(query), lossless_query)) {
+      return this->settings().delivery == Delivery::lossless;
+    }
+    return parent_base()->query(base(), query);
+  }
 
   [[nodiscard]] GstBaseSrc* base() const { return GST_BASE_SRC_CAST(this->object()); }
   static GstBaseSrcClass* parent_base() { return GST_BASE_SRC_CLASS(Base::parent()); }

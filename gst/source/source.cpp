@@ -66,7 +66,7 @@ class Source final : public RingSource<Source, SourceSettings, SourceStream> {
 
   gboolean query(GstQuery* query) {
     if (GST_QUERY_TYPE(query) != GST_QUERY_LATENCY) {
-      return context_.answer(query) || parent_base()->query(base(), query);
+      return context_.answer(query) || common_query(query);
     }
     const auto running = stream();
     const GstClockTime least = settings().processing_deadline_ns;

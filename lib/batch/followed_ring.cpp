@@ -193,6 +193,11 @@ std::pair<RingState, std::string> FollowedRing::diagnose(int64_t now_ns,
   }
   const int64_t silence_ns = now_ns - std::max(published_ns_, news_.changed_ns.load());
   if (silence_ns > std::max(overdue_periods * period_ns_, least_stalled_ns)) {
+    const std::string source = consumer_->stats().source_state;
+    if (!source.empty() && source != "live") {
+      return {RingState::absent,
+              fmt::format("The camera at {0} is {1}. `cudaring ls {0}` says more", name, source)};
+    }
     return {RingState::stalled,
             fmt::format("The producer at {} has stalled, and sends no frames", name)};
   }

@@ -77,6 +77,10 @@ class Connection final : public control::WatchedConnection {
   void read_messages() override;
   Deadline do_chores() override;
   [[nodiscard]] size_t queued() const override;
+  [[nodiscard]] std::string source_state() const override {
+    const Lock lock(mutex_);
+    return entries_.header().get_source_state();
+  }
   [[nodiscard]] bool has_pending_frame() const override;
   void mark_faulty(const std::string& reason) override;
   [[nodiscard]] bool is_faulty() const override;

@@ -1,5 +1,7 @@
 #include "os/endpoint.hpp"
 
+#include <sys/stat.h>
+
 #include "base/fail.hpp"
 
 namespace cudaring::os {
@@ -26,11 +28,19 @@ void Endpoint::listen() {
   next_look_ = Deadline(Timeout(0));  // The file may have gone before the watch began.
 }
 
+void Endpoint::set_permissions(mode_t permissions) {
+  if (std::exchange(permissions_, permissions) == permissions || !listener_->reachable()) return;
+  if (chmod(address_.path().c_str(), permissions) != 0) {
+    warn_(fmt::format("Cannot change the permissions of {}: {}", printable(address_.text()),
+                      std::generic_category().message(errno)));
+  }
+}
+
 void Endpoint::maintain(bool watch_is_readable) {
   if (watch_is_readable) watch_->dispatch();
   if (listener_->reachable()) {
     state_ = State::listening;
-    next_look_ = watch_fd() < 0 ? Deadline(look_period) : Deadline();
+    next_look_ = watch_->is_active() ? Deadline() : Deadline(look_period);
     return;
   }
   if (state_ != State::listening && !next_look_.passed()) return;

@@ -21,6 +21,8 @@ class Endpoint {
   [[nodiscard]] Listener& listener() { return *listener_; }
   [[nodiscard]] int watch_fd() const { return watch_->fd(); }
 
+  void set_permissions(mode_t permissions);
+
   /// When maintain() is due, even if nothing happens.
   [[nodiscard]] Deadline deadline() const { return next_look_; }
 
@@ -33,7 +35,7 @@ class Endpoint {
   void listen();
 
   const Address address_;
-  const mode_t permissions_;
+  mode_t permissions_;
   const Wakeup& wakeup_;
   const Warn warn_;
   std::unique_ptr<Listener> listener_;

@@ -27,6 +27,13 @@ class History {
 
   History(Timeout length, uint64_t max_bytes) : length_ns_(length.count()), max_bytes_(max_bytes) {}
 
+  /// They apply from the next record on.
+  void set_bounds(Timeout length, uint64_t max_bytes) {
+    length_ns_ = length.count();
+    max_bytes_ = max_bytes;
+  }
+  [[nodiscard]] uint64_t max_bytes() const { return max_bytes_; }
+
   /// Takes note of a new record of that size, which starts at end().
   void add(size_t bytes, bool keyframe, int64_t time_ns, int64_t now_ns);
 
@@ -57,8 +64,8 @@ class History {
   void trim(Position newest);
   void move_reach(int64_t now_ns);
 
-  const int64_t length_ns_;
-  const uint64_t max_bytes_;
+  int64_t length_ns_;
+  uint64_t max_bytes_;
   std::deque<Place> keyframes_;
   Place next_;  // Its time is the latest of any packet.
   std::optional<Place> last_keyframe_;

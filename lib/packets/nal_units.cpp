@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/bit_reader.hpp"
 #include "base/caps_text.hpp"
 #include "base/records.hpp"
 
@@ -13,49 +14,6 @@ using Type = NalUnit::Type;
 using namespace std::string_view_literals;
 
 constexpr std::string_view start_code = "\0\0\1"sv;
-
-/// Reads a unit's bits, less the bytes that only keep it from looking like a start code. Past the
-/// end it gives zeros.
-class BitReader {
- public:
-  explicit BitReader(Bytes bytes) : bytes_(bytes) {}
-
-  uint32_t bits(unsigned count) {
-    uint32_t value = 0;
-    for (; count > 0; --count) {
-      if (bits_left_ == 0) load_byte();
-      value = (value << 1) | ((byte_ >> --bits_left_) & 1);
-    }
-    return value;
-  }
-
-  /// An Exp-Golomb code, which the standards call ue(v).
-  uint32_t number() {
-    unsigned zeros = 0;
-    while (zeros < 16 && bits(1) == 0) ++zeros;
-    return (1U << zeros) - 1 + bits(zeros);
-  }
-
- private:
-  void load_byte() {
-    const auto next = [&] {
-      return at_ < bytes_.size() ? std::to_integer<uint32_t>(bytes_[at_++]) : 0;
-    };
-    byte_ = next();
-    if (zeros_ >= 2 && byte_ == 3) {
-      zeros_ = 0;
-      byte_ = next();
-    }
-    zeros_ = byte_ == 0 ? zeros_ + 1 : 0;
-    bits_left_ = 8;
-  }
-
-  Bytes bytes_;
-  size_t at_ = 0;
-  uint32_t byte_ = 0;
-  unsigned bits_left_ = 0;
-  unsigned zeros_ = 0;
-};
 
 NalUnit parameter_set(uint32_t type, uint32_t id) {
   return id < 256 ? NalUnit{.type = Type::parameter_set, .key = (type << 8) | id} : NalUnit{};
@@ -71,7 +29,7 @@ NalUnit describe_h264(BitReader unit) {
   const uint32_t type = unit.bits(8) & 0x1f;
   if (type >= non_idr && type <= idr) return slice(unit);
   if (type == sps) unit.bits(24);  // The profile and the level.
-  if (type == sps || type == pps) return parameter_set(type, unit.number());
+  if (type == sps || type == pps) return parameter_set(type, unit.golomb());
   return {.type = type == delimiter ? Type::delimiter : Type::other};
 }
 
@@ -88,7 +46,7 @@ uint32_t h265_sps_id(BitReader& unit) {
       more_bits += ((present >> 1) * profile_bits) + ((present & 1) * level_bits);
   }
   unit.bits(more_bits);
-  return unit.number();
+  return unit.golomb();
 }
 
 NalUnit describe_h265(BitReader unit) {
@@ -97,7 +55,7 @@ NalUnit describe_h265(BitReader unit) {
   switch (type) {
     case vps: return parameter_set(type, unit.bits(4));
     case sps: return parameter_set(type, h265_sps_id(unit));
-    case pps: return parameter_set(type, unit.number());
+    case pps: return parameter_set(type, unit.golomb());
     case delimiter: return {.type = Type::delimiter};
     default: return type < vps ? slice(unit) : NalUnit{};
   }

@@ -14,7 +14,6 @@ struct PacketProducer::Impl {
         publisher(*state),
         thread(control::ControlThread::start(
             state, {.address = address,
-                    .permissions = state->options().permissions,
                     .on_event = state->options().on_event,
                     .answer = std::bind_front(&packets::ProducerState::answer_hello, state.get()),
                     .do_chores = [&pool = state->pool()] { return pool.free_unused(); }})) {}
@@ -86,6 +85,23 @@ void PacketProducer::abort(std::string_view reason) noexcept {
 
 void PacketProducer::report_source(std::string_view state, std::string_view error) {
   impl_->original().state->report_source(state, error);
+}
+
+void PacketProducer::count_source_faults(uint64_t mended_times, uint64_t discarded) {
+  impl_->original().state->count_source_faults(mended_times, discarded);
+}
+
+void PacketProducer::set_access(uint32_t permissions, bool allow_lossless) {
+  impl_->original().state->set_access({permissions, allow_lossless});
+}
+
+bool PacketProducer::drop_blocking_consumer(std::string_view reason) {
+  return impl_->original().state->drop_blocking_consumer(reason);
+}
+
+void PacketProducer::set_history(Timeout history, uint64_t max_bytes) {
+  (void)packets::completed({.history = history, .max_bytes = max_bytes}, {});  // Checks them.
+  impl_->original().state->set_history(history, max_bytes);
 }
 
 uint32_t PacketProducer::num_consumers() const {

@@ -15,10 +15,15 @@ using control::Obstacle;
 using Urgency = Peer::Urgency;
 
 ProducerState::ProducerState(PacketProducerOptions options)
-    : ProducerBase(options.address),
+    : ProducerBase(options.address, {options.permissions, options.allow_lossless}),
       options_(std::move(options)),
       printable_address_(printable(options_.address)),
       history_(options_.history, options_.max_bytes) {}
+
+void ProducerState::set_history(Timeout length, uint64_t max_bytes) {
+  const Lock lock(mutex_);
+  history_.set_bounds(length, max_bytes);
+}
 
 ring::RingReport ProducerState::stats() const {
   const Lock lock(mutex_);
@@ -31,7 +36,7 @@ ring::RingReport ProducerState::stats() const {
   report.kind = ring::Kind::packets;
   report.history_ns = history_.span_ns();
   report.history_bytes = history_.end() - history_.resume();
-  report.max_bytes = options_.max_bytes;
+  report.max_bytes = history_.max_bytes();
   report.keyframes = history_.keyframes();
   report.overflows = history_.overflows();
   report.segments = static_cast<uint32_t>(segments_.size());
@@ -54,7 +59,7 @@ Obstacle ProducerState::find_lossless_behind(uint64_t most_bytes) {
 
 Obstacle ProducerState::check_room(uint64_t& kept_bytes) {
   const Lock lock(mutex_);
-  Obstacle obstacle = find_lossless_behind(options_.max_bytes);
+  Obstacle obstacle = find_lossless_behind(history_.max_bytes());
   kept_bytes = history_.end() - needed_from();
   return obstacle;
 }
@@ -113,7 +118,7 @@ void ProducerState::warn_of_short_history() {
     events_.warn(
         fmt::format("The history is cut short at {}, since it passes max-bytes={}. Raise that, or "
                     "lower history",
-                    printable_address_, options_.max_bytes));
+                    printable_address_, history_.max_bytes()));
   }
   if (history_.lacks_keyframes() && !std::exchange(warned_of_no_keyframe_, true)) {
     events_.warn(fmt::format(
@@ -149,7 +154,7 @@ void ProducerState::answer_hello(os::Socket& socket, const ring::Hello& hello, u
     return control::send_refusal(
         socket, Error(ErrorCode::incompatible, std::string(ring::reason_has_packets)));
   }
-  control::check_hello(hello, ring::Role::packet_consumer, options_.allow_lossless);
+  control::check_hello(hello, ring::Role::packet_consumer, access().allow_lossless);
   control::Invitation invitation(sizeof(Page));
   auto peer = std::make_shared<Peer>(new_peer_id(), hello.name, invitation.take_doorbell(),
                                      hello.terms.delivery);

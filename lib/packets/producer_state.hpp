@@ -19,6 +19,7 @@ class ProducerState final : public control::ProducerBase {
   [[nodiscard]] const PacketProducerOptions& options() const { return options_; }
   [[nodiscard]] SegmentPool& pool() { return pool_; }
   [[nodiscard]] ring::RingReport stats() const;
+  void set_history(Timeout length, uint64_t max_bytes);
 
   // Packets. Only one thread at a time may publish.
 
@@ -56,6 +57,7 @@ class ProducerState final : public control::ProducerBase {
   [[nodiscard]] LogHeader& header() const {
     return *reinterpret_cast<LogHeader*>(ring_.mapping.data());
   }
+  [[nodiscard]] ring::RingHeader& ring_header() const override { return header().ring; }
   [[nodiscard]] uint32_t count_receiving() const override REQUIRES(mutex_);
   [[nodiscard]] control::Obstacle find_lossless_behind(uint64_t most_bytes) REQUIRES(mutex_);
   [[nodiscard]] Position needed_from() const REQUIRES(mutex_);

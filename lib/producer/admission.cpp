@@ -32,7 +32,7 @@ ring::Welcome make_welcome(const ProducerState& state, const ring::Hello& hello,
 }
 
 void admit(ProducerState& state, os::Socket& socket, const ring::Hello& hello, uint32_t version) {
-  control::check_hello(hello, ring::Role::consumer, state.options().allow_lossless);
+  control::check_hello(hello, ring::Role::consumer, state.access().allow_lossless);
   check_terms(hello.terms);
   control::Invitation invitation(ring::Page::size(hello.terms.cell_count()));
   const auto peer =

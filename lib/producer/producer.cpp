@@ -18,7 +18,6 @@ struct Producer::Impl {
         publisher(*state),
         thread(control::ControlThread::start(
             state, {.address = address,
-                    .permissions = state->options().permissions,
                     .on_event = state->options().on_event,
                     .answer = std::bind_front(producer::answer_hello, std::ref(*state)),
                     .do_chores = producer::Housekeeper(*state)})) {}
@@ -233,6 +232,18 @@ void Producer::abort(std::string_view reason) noexcept {
 
 void Producer::report_source(std::string_view state, std::string_view error) {
   impl_->original().state->report_source(state, error);
+}
+
+void Producer::count_source_faults(uint64_t mended_times, uint64_t discarded) {
+  impl_->original().state->count_source_faults(mended_times, discarded);
+}
+
+void Producer::set_access(uint32_t permissions, bool allow_lossless) {
+  impl_->original().state->set_access({permissions, allow_lossless});
+}
+
+bool Producer::drop_blocking_consumer(std::string_view reason) {
+  return impl_->original().state->drop_blocking_consumer(reason);
 }
 
 uint32_t Producer::num_consumers() const {

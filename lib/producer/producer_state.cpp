@@ -27,7 +27,7 @@ os::SharedMemory make_ring(uint32_t max_slots) {
 }  // namespace
 
 ProducerState::ProducerState(ProducerOptions options)
-    : ProducerBase(options.address),
+    : ProducerBase(options.address, {options.permissions, options.allow_lossless}),
       options_(std::move(options)),
       backend_(options_),
       ring_(make_ring(options_.max_slots)),

@@ -129,6 +129,9 @@ class ProducerState final : public control::ProducerBase {
 
  private:
   [[nodiscard]] uint32_t count_receiving() const override REQUIRES(mutex_);
+  [[nodiscard]] ring::RingHeader& ring_header() const override {
+    return *reinterpret_cast<ring::RingHeader*>(ring_.mapping.data());
+  }
   void note_activity() REQUIRES(mutex_);
 
   const ProducerOptions options_;

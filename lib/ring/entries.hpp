@@ -75,6 +75,7 @@ class EntryReader {
 
   Entry read(const Cell& cell);
 
+  [[nodiscard]] const RingHeader& header() const { return header_; }
   [[nodiscard]] bool ended() const;
   [[nodiscard]] std::vector<std::byte> final_stream_data() const;
 

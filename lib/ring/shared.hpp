@@ -14,6 +14,7 @@
 //      |<------------------ Goodbye --------------------|
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <cstring>
@@ -127,7 +128,18 @@ struct RingHeader {
   /// Not 0 while the stream is at its end. Set after the last offer, and cleared before a new one.
   std::atomic<uint32_t> ended;
   std::atomic<uint32_t> final_stream_data_bytes;
-  std::byte reserved[248];
+  std::byte reserved[184];
+  /// Padded with zeros. It is only ever shown, so a reader may see parts of two states.
+  std::array<std::atomic<char>, limits::name_bytes> source_state;
+
+  void set_source_state(std::string_view state) {
+    for (size_t i = 0; i < source_state.size(); ++i)
+      source_state[i] = i < state.size() ? state[i] : '\0';
+  }
+  [[nodiscard]] std::string get_source_state() const {
+    const std::string padded(source_state.begin(), source_state.end());
+    return printable(padded.substr(0, padded.find('\0')));
+  }
 };
 static_assert(sizeof(RingHeader) == 256);
 

@@ -47,6 +47,10 @@ struct RingReport : ProducerStats {
   std::string source_state;
   std::string source_error;  ///< The last one, which stays when the source recovers.
   uint64_t source_errors = 0;
+
+  // From Producer::count_source_faults().
+  uint64_t source_mended_times = 0;  ///< Timestamps that were wrong or missing.
+  uint64_t source_discarded = 0;     ///< Pictures that were incomplete, or could not be decoded.
 };
 
 // A tag or a name that has been released keeps its meaning for ever.
@@ -95,6 +99,8 @@ void fields(auto& field, RingReport& ring) {
   field(26, "source_state", ring.source_state);
   field(27, "source_error", ring.source_error);
   field(28, "source_errors", ring.source_errors);
+  field(29, "source_mended_times", ring.source_mended_times);
+  field(30, "source_discarded", ring.source_discarded);
 }
 
 /// A consumer's stats do not cross the wire, so they have no tags.
@@ -106,6 +112,7 @@ void fields(auto& field, ConsumerStats& consumer) {
   field(0, "reconnects", consumer.reconnects);
   field(0, "held", consumer.held);
   field(0, "latency_ns", consumer.latency_ns);
+  field(0, "source_state", consumer.source_state);
 }
 
 Fields all_fields(RingReport report);

@@ -1,11 +1,12 @@
 // The subcommands. Each returns its exit status: 0 for all is well, and 1 otherwise.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "cudaring/common.hpp"
+#include "cudaring/fields.hpp"
 
 namespace cudaring::command {
 
@@ -65,6 +66,7 @@ struct RecordOptions {
   Timeout before = 10s;
   Timeout after = 10s;
   bool overwrite = false;
+  std::function<void(const Fields&)> on_report;  ///< For --json.
   int64_t asked_ns = now_ns();  ///< What `before` and `after` count from.
 };
 

@@ -1,5 +1,6 @@
 // The command line of `cudaring`.
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <sys/resource.h>
 
 #include <CLI/CLI.hpp>
@@ -8,6 +9,7 @@
 
 #include "base/fail.hpp"
 #include "commands.hpp"
+#include "json.hpp"
 #include "text.hpp"
 
 namespace cudaring::command {
@@ -70,7 +72,7 @@ Action describe_serve(CLI::App& command) {
       ->required();
   CLI::Option* const folder =
       add_text(command, "--dir", "FOLDER", options->folder, "Where the rings go");
-  add_seconds(command, "--history", options->history, "How much video and sound is kept",
+  add_seconds(command, "--history", options->history, "How much video and audio is kept (default 15)",
               Zero::allowed)
       ->needs(folder);
   CLI::Option* const variable = add_text(command, "--password-env", "NAME", options->password_env,
@@ -92,6 +94,12 @@ Action describe_record(CLI::App& command) {
               Zero::allowed);
   add_seconds(command, "--after", options->after, "How long to go on", Zero::allowed);
   command.add_flag("--force", options->overwrite, "Replace the file if it exists");
+  command.add_flag_callback(
+      "--json",
+      [options = options.get()] {
+        options->on_report = [](const Fields& report) { print(to_json(report) + "\n"); };
+      },
+      "Print the files and the gaps, as one line of JSON");
   return [options] { return call_in_gstreamer_module("cudaring_record", *options); };
 }
 
@@ -199,6 +207,20 @@ void allow_many_descriptors() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+/// Any user can read a process's arguments, and a URI may have a password or a token.
+void hide_uris(std::span<char*> words) {
+  for (char* const word : words) {
+    if (char* const scheme_end = std::strstr(word, "://")) std::memset(scheme_end + 3, 0, std::strlen(scheme_end + 3));
+  }
+}
+
+/// A file that is opened would otherwise take the place of a closed stream, and get its text.
+void fill_standard_streams() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
+
 int run(int count, char** words) {
   CLI::App program("Serves cameras, and looks at rings and at this machine.", "cudaring");
   program.require_subcommand(0, 1);
@@ -220,6 +242,8 @@ int run(int count, char** words) {
     fmt::print(stderr, "cudaring: {}\n\n{}", printable(without_uri(misuse.what())), program.help());
     return misuse_status;
   }
+  hide_uris({words, size_t(count)});
+  fill_standard_streams();
   allow_many_descriptors();
   return actions.at(program.get_subcommands().front())();
 }

@@ -72,22 +72,25 @@ product += executable(
 )
 
 if have_gstreamer
-  product += shared_module(
+  product += shared_library(
     'cudaring-gstreamer-commands',
+    'record/audio_reader.cpp',
+    'record/coverage.cpp',
+    'record/movie_header.cpp',
     'record/mp4_file.cpp',
     'record/record.cpp',
+    'record/recording.cpp',
     'serve/configuration.cpp',
     'serve/configuration_file.cpp',
-    'serve/running_camera.cpp',
     'serve/serve.cpp',
-    '../../gst/camera/credentials.cpp',
-    '../../gst/metadata/peer_text.cpp',
+    'serve/server.cpp',
+    link_with: plugin,
     objects: base_objects,
-    dependencies: [command_dep, gst_deps, header_libraries['tomlplusplus']],
+    dependencies: [command_dep, plugin_headers, header_libraries['tomlplusplus']],
     gnu_symbol_visibility: 'inlineshidden',
     override_options: ['optimization=0'],
     install: true,
     install_dir: get_option('libdir') / 'cudaring',
-    install_rpath: ':'.join(['$ORIGIN/..'] + foreign_libdirs),
+    install_rpath: ':'.join(['$ORIGIN/..', '$ORIGIN/../gstreamer-1.0'] + foreign_libdirs),
   )
 endif

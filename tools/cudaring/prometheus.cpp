@@ -19,11 +19,14 @@ struct Metric {
 constexpr Metric up{"up", "", "Whether the ring's producer answers"};
 constexpr Metric consumer_count{"consumers", "", "Consumers connected"};
 constexpr Metric source_live{"source_live", "", "Whether the camera delivers pictures"};
-constexpr Metric source_info{"source_info", "", "The camera's state and its last error, as labels"};
-constexpr Metric source_errors{"source_errors_total", "source_errors",
-                               "Attempts to read the camera that have failed"};
+constexpr Metric source_info{"source_info", "", "The camera's state, as a label"};
 constexpr Metric consumer_lost{"consumer_lost_total", "",
                                "Frames or packets that it wanted and missed"};
+
+constexpr Metric of_a_camera[] = {
+    {"source_errors_total", "source_errors", "Attempts to read or decode the camera that have failed"},
+    {"source_mended_times_total", "source_mended_times", "Timestamps that were wrong or missing"},
+    {"source_discarded_total", "source_discarded", "Pictures that were incomplete or undecodable"}};
 
 constexpr Metric of_any_ring[] = {
     {"frames_total", "frames", "Frames or packets published"},
@@ -98,11 +101,8 @@ void add_source(Page& page, const std::string& ring, const Fields& stats) {
   const auto state = stats.get<std::string>("source_state");
   if (state.empty()) return;
   page.add(source_live, ring, int(state == "live"));
-  page.add(source_info,
-           ring + "," + label("state", state) + "," +
-               label("error", stats.get<std::string>("source_error")),
-           1);
-  page.add_fields({&source_errors, 1}, ring, stats);
+  page.add(source_info, ring + "," + label("state", state), 1);
+  page.add_fields(of_a_camera, ring, stats);
 }
 
 void add_consumers(Page& page, const std::string& ring, const std::vector<Fields>& all) {

@@ -14,7 +14,7 @@ namespace cudaring {
 /// How one of a Batcher's rings fares.
 enum class RingState : uint8_t {
   live,
-  absent,    ///< No producer has admitted the Batcher: it is not there yet, has ended or has died.
+  absent,    ///< Its producer, or that producer's camera, is not there yet or has gone.
   stalled,   ///< Its producer has finished no frame for 2 s, and for three of its usual periods.
   unusable,  ///< It refuses the Batcher, or its frames cannot be converted. It is tried again.
   held,      ///< The application keeps `max_held` of its frames, so no more can be taken.

@@ -63,6 +63,13 @@ class CUDARING_API PacketProducer {
   void close() noexcept;
   void abort(std::string_view reason = {}) noexcept;
   void report_source(std::string_view state, std::string_view error = {});
+  void count_source_faults(uint64_t mended_times, uint64_t discarded);
+  void set_access(uint32_t permissions, bool allow_lossless);
+  bool drop_blocking_consumer(std::string_view reason);
+
+  /// Changes those two options. What is kept stays, as far as it fits.
+  /// @throws Error As the constructor does for them.
+  void set_history(Timeout history, uint64_t max_bytes);
 
   [[nodiscard]] uint32_t num_consumers() const;
   /// `frames` counts packets, `format` is the media type, and `bytes` is the ring's memory.

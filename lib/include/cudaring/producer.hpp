@@ -249,6 +249,18 @@ class CUDARING_API Producer {
   /// @throws Error ErrorCode::limit if `state` is too long.
   void report_source(std::string_view state, std::string_view error = {});
 
+  /// Adds to `source_mended_times` and `source_discarded` in the stats.
+  void count_source_faults(uint64_t mended_times, uint64_t discarded);
+
+  /// Changes those two options. Consumers that are connected stay.
+  /// @throws Error ErrorCode::invalid_argument if `permissions` is over 0777.
+  void set_access(uint32_t permissions, bool allow_lossless);
+
+  /// Disconnects the lossless consumer that the last call to give Status::timeout was waiting for.
+  /// @param reason Ends the sentence "it threw this consumer out, as", in that consumer's error.
+  /// @return False if there is no such consumer.
+  bool drop_blocking_consumer(std::string_view reason);
+
   /// How many consumers get new frames. One that has left and still holds frames does not count.
   [[nodiscard]] uint32_t num_consumers() const;
   /// Whether one of those is of release 0.1, and so reads only the metadata records of that

@@ -45,6 +45,7 @@ struct ConsumerStats {
   uint64_t reconnects = 0;
   uint32_t held = 0;
   int64_t latency_ns = no_time;  ///< From publication to delivery, of the last frame.
+  std::string source_state;      ///< What its producer last gave to report_source().
 };
 
 /// Asks a producer for its stats, without becoming its consumer. It tries to connect only once.

@@ -21,6 +21,7 @@ class ConsumerStats:
         copied: Copies that this consumer has made of frames.
         held: Frames of the present producer whose release has not completed.
         latency_ns: From publication to delivery, of the last frame. None before the first.
+        source_state: What its producer last gave to `report_source`.
     """
 
     connected: bool
@@ -30,6 +31,7 @@ class ConsumerStats:
     reconnects: int
     held: int
     latency_ns: int | None
+    source_state: str = ""
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,8 @@ class ProducerStats:
         overflows: How often `max_bytes` has cut that short.
         source_state, source_error, source_errors: What `report_source` was last told, and how
             many errors.
+        source_mended_times: Timestamps of a camera that were wrong or missing.
+        source_discarded: Pictures of a camera that were incomplete, or could not be decoded.
     """
 
     stream_id: int
@@ -109,6 +113,8 @@ class ProducerStats:
     source_state: str = field(default="", compare=False)
     source_error: str = field(default="", compare=False)
     source_errors: int = field(default=0, compare=False)
+    source_mended_times: int = 0
+    source_discarded: int = 0
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ class Acceptor {
 
   Acceptor(const os::Address& address, mode_t permissions, EventQueue& events, Answer answer);
 
+  void set_permissions(mode_t permissions) { endpoint_.set_permissions(permissions); }
+
   /// Appends its descriptors to those of the thread's next poll, and gives that poll's deadline.
   [[nodiscard]] Deadline prepare_poll(std::vector<pollfd>& fds);
 

@@ -27,7 +27,7 @@ std::shared_ptr<ControlThread> ControlThread::start(std::shared_ptr<ProducerBase
 ControlThread::ControlThread(std::shared_ptr<ProducerBase> state, Options options)
     : state_(std::move(state)),
       options_(std::move(options)),
-      acceptor_(std::in_place, options_.address, options_.permissions, state_->events(),
+      acceptor_(std::in_place, options_.address, state_->access().permissions, state_->events(),
                 options_.answer) {}
 
 void ControlThread::stop() noexcept {
@@ -69,6 +69,7 @@ void ControlThread::poll_once() {
     if (events != 0) read_messages(*peers[i]);
     if (state_->tend(*peers[i], (events & POLLHUP) != 0)) next_send_ = Deadline(send_period);
   }
+  acceptor_->set_permissions(state_->access().permissions);
   acceptor_->handle_poll(std::span(fds).subspan(1 + peers.size()));
   next_chores_ = options_.do_chores();
 }

@@ -17,7 +17,6 @@ class ControlThread {
  public:
   struct Options {
     os::Address address;
-    mode_t permissions;
     std::function<void(const ProducerEvent&)> on_event;
     Acceptor::Answer answer;
     /// Called each time that the thread wakes, and gives the deadline for the next call. If it

@@ -31,7 +31,7 @@ Status wait_out(ProducerBase& state, Obstacle obstacle, Deadline deadline,
                 const std::function<Obstacle()>& attempt) {
   if (obstacle.kind == Obstacle::Kind::stopped) state.check_running();
   state.begin_pacing();
-  const ScopeExit count_time([&] { state.end_pacing(); });
+  const ScopeExit count_time([&] { state.end_pacing(obstacle.peer); });
 
   const Deadline spin_end = std::min(deadline, Deadline(spin_time));
   const Peer* armed = nullptr;

@@ -4,6 +4,7 @@
 
 #include "base/fail.hpp"
 #include "ring/control/acceptor.hpp"
+#include "ring/options.hpp"
 
 namespace cudaring::control {
 namespace {
@@ -15,17 +16,36 @@ uint64_t new_stream_id() {
 
 }  // namespace
 
-ProducerBase::ProducerBase(std::string address)
-    : address_(std::move(address)), stream_id_(new_stream_id()) {}
+ProducerBase::ProducerBase(std::string address, Access access)
+    : address_(std::move(address)), stream_id_(new_stream_id()), access_(access) {}
 
 void ProducerBase::report_source(std::string_view state, std::string_view error) {
   constexpr size_t error_bytes = 1000;  // So a report still fits with the most consumers.
   check_limit("the length of the source's state", state.size(), limits::name_bytes, "bytes");
   const Lock lock(mutex_);
   source_state_ = printable(state);
+  ring_header().set_source_state(state);
   if (error.empty()) return;
   source_error_ = printable(error.substr(0, error_bytes));
   ++source_errors_;
+}
+
+void ProducerBase::count_source_faults(uint64_t mended_times, uint64_t discarded) {
+  const Lock lock(mutex_);
+  source_mended_times_ += mended_times;
+  source_discarded_ += discarded;
+}
+
+void ProducerBase::set_access(Access access) {
+  ring::check_permissions(access.permissions);
+  const Lock lock(mutex_);
+  access_ = access;
+  events_.wakeup().signal();  // The control thread owns the socket.
+}
+
+ProducerBase::Access ProducerBase::access() const {
+  const Lock lock(mutex_);
+  return access_;
 }
 
 void ProducerBase::add_own_stats(ring::RingReport& report) const {
@@ -34,6 +54,8 @@ void ProducerBase::add_own_stats(ring::RingReport& report) const {
   report.source_state = source_state_;
   report.source_error = source_error_;
   report.source_errors = source_errors_;
+  report.source_mended_times = source_mended_times_;
+  report.source_discarded = source_discarded_;
 }
 
 uint32_t ProducerBase::num_consumers() const {
@@ -59,9 +81,18 @@ void ProducerBase::begin_pacing() {
   paced_since_ns_ = now_ns();
 }
 
-void ProducerBase::end_pacing() {
+void ProducerBase::end_pacing(const std::shared_ptr<Peer>& blocker) {
   const Lock lock(mutex_);
   paced_ns_ += now_ns() - std::exchange(paced_since_ns_, no_time);
+  blocker_ = blocker;
+}
+
+bool ProducerBase::drop_blocking_consumer(std::string_view reason) {
+  Lock lock(mutex_);
+  const std::shared_ptr<Peer> blocker = std::exchange(blocker_, {}).lock();
+  lock.unlock();
+  if (blocker) mark_faulty(*blocker, Error(ErrorCode::refused, std::string(reason)));
+  return blocker != nullptr;
 }
 
 Obstacle ProducerBase::unless_interrupted(Obstacle obstacle) const {

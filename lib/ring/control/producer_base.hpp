@@ -14,7 +14,13 @@ namespace cudaring::control {
 /// Thread-safe.
 class ProducerBase {
  public:
-  explicit ProducerBase(std::string address);
+  /// Who may join.
+  struct Access {
+    uint32_t permissions;
+    bool allow_lossless;
+  };
+
+  ProducerBase(std::string address, Access access);
   ProducerBase(const ProducerBase&) = delete;
   ProducerBase& operator=(const ProducerBase&) = delete;
   virtual ~ProducerBase() = default;
@@ -22,8 +28,11 @@ class ProducerBase {
   [[nodiscard]] uint64_t stream_id() const { return stream_id_; }
   [[nodiscard]] EventQueue& events() { return events_; }
 
-  /// See Producer::report_source().
+  // As on a Producer.
   void report_source(std::string_view state, std::string_view error);
+  void count_source_faults(uint64_t mended_times, uint64_t discarded);
+  void set_access(Access access);
+  [[nodiscard]] Access access() const;
 
   // Consumers. Only the control thread admits and removes them.
 
@@ -49,7 +58,11 @@ class ProducerBase {
 
   /// These two enclose such a wait, for the stats.
   void begin_pacing();
-  void end_pacing();
+  /// `blocker` is the consumer that is still in the way, if the wait has timed out.
+  void end_pacing(const std::shared_ptr<Peer>& blocker);
+
+  /// See Producer::drop_blocking_consumer().
+  bool drop_blocking_consumer(std::string_view reason);
 
   // Stopping.
 
@@ -70,6 +83,7 @@ class ProducerBase {
 
  protected:
   [[nodiscard]] virtual uint32_t count_receiving() const REQUIRES(mutex_) = 0;
+  [[nodiscard]] virtual ring::RingHeader& ring_header() const = 0;
 
   void throw_if_stopped() const REQUIRES(mutex_);
   [[nodiscard]] Obstacle unless_interrupted(Obstacle obstacle) const REQUIRES(mutex_);
@@ -89,9 +103,13 @@ class ProducerBase {
   const os::Wakeup pacer_wakeup_;
   int64_t paced_ns_ GUARDED_BY(mutex_) = 0;
   int64_t paced_since_ns_ GUARDED_BY(mutex_) = no_time;
+  std::weak_ptr<Peer> blocker_ GUARDED_BY(mutex_);
+  Access access_ GUARDED_BY(mutex_);
   std::string source_state_ GUARDED_BY(mutex_);
   std::string source_error_ GUARDED_BY(mutex_);
   uint64_t source_errors_ GUARDED_BY(mutex_) = 0;
+  uint64_t source_mended_times_ GUARDED_BY(mutex_) = 0;
+  uint64_t source_discarded_ GUARDED_BY(mutex_) = 0;
   uint64_t last_peer_id_ = 0;
 };
 

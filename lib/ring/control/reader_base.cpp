@@ -85,7 +85,8 @@ ConsumerStats ReaderBase::common_stats() const {
           .dropped = counters_->dropped,
           .copied = counters_->copied,
           .reconnects = reconnects,
-          .latency_ns = counters_->latency_ns};
+          .latency_ns = counters_->latency_ns,
+          .source_state = live ? live->source_state() : ""};
 }
 
 }  // namespace cudaring::control

@@ -18,6 +18,7 @@ class WatchedConnection {
   virtual ~WatchedConnection() = default;
 
   [[nodiscard]] virtual uint64_t stream_id() const = 0;
+  [[nodiscard]] virtual std::string source_state() const = 0;
   [[nodiscard]] virtual ConsumerDoorbell& doorbell() = 0;
 
   /// Readable when read_messages() has work, or the producer has hung up.

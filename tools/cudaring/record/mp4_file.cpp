@@ -1,9 +1,7 @@
 #include "record/mp4_file.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include "base/caps_text.hpp"
+#include "gst/gobject/buffers.hpp"
 #include "gst/gobject/messages.hpp"
 #include "gst/metadata/peer_text.hpp"
 
@@ -14,95 +12,109 @@ using gst::Elements;
 using gst::make_element;
 using gst::Ref;
 
-/// A picture takes about 20 bytes of the index.
-constexpr guint index_bytes_a_second = 2500;
+constexpr int64_t second = GST_SECOND;
 
-/// The muxer holds the video back until it has sound, so sound that stays away this long has ended.
-constexpr unsigned most_pictures_without_sound = 300;
+/// The most that a sample takes of the index. Most take half as much.
+constexpr guint index_bytes_a_sample = 28;
+constexpr double least_samples_a_second = 90;
+
+/// The muxer holds the video back until it has audio, unless it is told that there is none.
+constexpr int64_t audio_patience_ns = second / 2;
 
 /// Where the first picture lies, so that a DTS that is earlier has room. The muxer starts at 0.
-constexpr int64_t lead_ns = 100 * GST_SECOND;
+constexpr int64_t lead_ns = 100 * second;
+
+/// RTP's. Two pictures may not fall on one tick.
+constexpr guint video_ticks_a_second = 90'000;
+constexpr int64_t least_step_ns = 2 * second / video_ticks_a_second;
 
 /// What cannot change within a track.
-std::string format_of(const Packet& packet) {
-  const std::string_view caps = packet.info().caps;
+std::string format_of(std::string_view caps) {
   std::string format(media_type_of(caps));
-  for (const char* const field : {"width", "height", "profile", "stream-format", "codec_data",
-                                  "format", "rate", "channels"}) {
+  for (const char* const field : {"width", "height", "profile", "stream-format", "codec_data", "format",
+                                  "rate", "channels"}) {
     format.append(",").append(caps_field(caps, field));
   }
   return format;
 }
 
-/// A parser frames the stream as the muxer likes.
-bool can_hold(const Ref<GstElement>& muxer, const GstCaps* caps) {
-  const Ref unframed(gst_caps_copy(caps));
-  gst_structure_remove_fields(gst_caps_get_structure(unframed.get(), 0), "stream-format",
-                              "alignment", nullptr);
-  return gst_element_factory_can_sink_any_caps(gst_element_get_factory(muxer.get()),
-                                               unframed.get());
+std::string format_of(const AudioSample& audio) {
+  return format_of(gst::take_string(gst_caps_to_string(audio.caps.get())));
+}
+
+Ref<GstCaps> caps_of_pad(const Ref<GstElement>& muxer, const char* name) {
+  return Ref(gst_pad_template_get_caps(gst_element_get_pad_template(muxer.get(), name)));
 }
 
 /// JPEG needs QuickTime's variant of the format, which the same players read.
 Ref<GstElement> make_muxer(const Packet& video) {
   const Ref caps = gst::parse_fixed_caps(video.info().caps);
   for (const char* const name : {"mp4mux", "qtmux"}) {
-    if (Ref<GstElement> muxer = make_element(name); can_hold(muxer, caps.get())) return muxer;
+    Ref<GstElement> muxer = make_element(name);
+    if (fits_once_parsed(caps.get(), caps_of_pad(muxer, "video_%u").get())) return muxer;
   }
   fail(ErrorCode::incompatible, "MP4 cannot hold {:.100}", video.info().caps);
 }
 
-/// @return Its delay: it starts with a block of silence, and does not allow for that in its times.
-int64_t append_aac_encoder(Elements& chain, const GstCaps* caps) {
-  const GstStructure* const fields = gst_caps_get_structure(caps, 0);
-  if (!gst_structure_has_name(fields, "audio/x-raw") &&
-      !gst::append_best(chain, gst::factories_for(GST_ELEMENT_FACTORY_TYPE_DECODER, caps))) {
-    fail(ErrorCode::incompatible, "GStreamer has no decoder for {}, which MP4 cannot hold as it is",
-         gst_structure_get_name(fields));
-  }
-  for (const char* const name : {"audioconvert", "audioresample", "avenc_aac"})
-    chain.push_back(make_element(name));
-  constexpr int64_t block_samples = 1024;
-  int rate = 0;
-  return gst_structure_get_int(fields, "rate", &rate) && rate > 0
-             ? block_samples * GST_SECOND / rate
-             : 0;
+Ref<GstElement> make_source(const GstCaps* caps) {
+  Ref<GstElement> source = make_element("appsrc");
+  g_object_set(source.get(), "caps", caps, "format", GST_FORMAT_TIME, nullptr);
+  return source;
 }
 
-void create(const Mp4File::Options& options) {
-  const int fd = open(options.path.c_str(),
-                      O_WRONLY | O_CREAT | O_CLOEXEC | (options.overwrite ? 0 : O_EXCL), 0666);
-  if (fd < 0)
-    fail(ErrorCode::system, "Cannot create {}: {}", options.path,
-         std::generic_category().message(errno));
-  close(fd);
+/// Applies the header each time that the muxer writes its index.
+void amend_index(const Ref<GstElement>& muxer, const MovieHeader& header) {
+  const auto amend = [](GstPad*, GstPadProbeInfo* info, gpointer data) {
+    GstBuffer* buffer = GST_PAD_PROBE_INFO_BUFFER(info);
+    if (gst_buffer_get_size(buffer) < 16 || gst_buffer_memcmp(buffer, 4, "moov", 4) != 0 ||
+        gst_buffer_memcmp(buffer, 12, "mvhd", 4) != 0) {
+      return GST_PAD_PROBE_OK;
+    }
+    info->data = buffer = gst_buffer_make_writable(buffer);
+    if (GstMapInfo map; gst_buffer_map(buffer, &map, GST_MAP_READWRITE)) {
+      static_cast<const MovieHeader*>(data)->apply_to({map.data, map.size});
+      gst_buffer_unmap(buffer, &map);
+    }
+    return GST_PAD_PROBE_OK;
+  };
+  gst_pad_add_probe(gst::pad_of(muxer, "src").get(), GST_PAD_PROBE_TYPE_BUFFER, amend,
+                    const_cast<MovieHeader*>(&header), nullptr);
 }
 
 }  // namespace
 
-bool Mp4File::Track::takes(const Packet& packet) const {
-  return source && format_of(packet) == format;
+Ref<GstCaps> mp4_audio_caps(const Packet& video) {
+  return caps_of_pad(make_muxer(video), "audio_%u");
 }
 
-void Mp4File::Track::end() {
-  GstFlowReturn flow = GST_FLOW_OK;
-  if (source) g_signal_emit_by_name(std::exchange(source, {}).get(), "end-of-stream", &flow);
+bool fits_once_parsed(const GstCaps* caps, const GstCaps* wanted) {
+  const Ref unframed(gst_caps_copy(caps));
+  gst_structure_remove_fields(gst_caps_get_structure(unframed.get(), 0), "stream-format", "alignment", nullptr);
+  return gst_caps_can_intersect(unframed.get(), wanted) != FALSE;
 }
 
-Mp4File::Mp4File(Options options, const Packet& video, const Packet& sound)
+Mp4File::Mp4File(Options options, const Packet& video, const AudioSample* audio)
     : options_(std::move(options)), start_ns_(video.info().present_time_ns) {
   const Ref<GstElement> muxer = make_muxer(video);
-  g_object_set(muxer.get(), "reserved-max-duration", guint64(options_.longest.count()),
-               "reserved-bytes-per-sec", index_bytes_a_second, "reserved-moov-update-period",
-               GST_SECOND, nullptr);
+  const double rate = std::max(1.5 * options_.pictures_a_second, least_samples_a_second);
+  const double samples = rate * std::chrono::duration<double>(options_.longest).count();
+  samples_left_ = int64_t(0.8 * samples) * (audio ? 2 : 1);
+  // For each track the muxer reserves the product of these two, and it limits only the second.
+  g_object_set(muxer.get(), "reserved-max-duration", guint64(samples * second), "reserved-bytes-per-sec",
+               index_bytes_a_sample, "reserved-moov-update-period", GST_SECOND, nullptr);
+  amend_index(muxer, options_.header);
   const Ref<GstElement> sink = make_element("filesink");
-  g_object_set(sink.get(), "location", options_.path.c_str(), "async", FALSE, nullptr);
+  g_object_set(sink.get(), "async", FALSE, nullptr);
   gst_util_set_object_arg(G_OBJECT(sink.get()), "buffer-mode", "unbuffered");
   gst::add_chain(pipeline_.get(), {muxer, sink});
-  video_ = add_track(video, muxer, true);
-  if (sound) sound_ = add_track(sound, muxer, false);
-
-  create(options_);
+  add_video(video, muxer);
+  if (audio) {
+    audio_ = {make_source(audio->caps.get()), format_of(*audio), lead_ns};
+    gst::add_chain(pipeline_.get(), {audio_.source});
+    gst::link(audio_.source, muxer, "audio_%u");
+  }
+  path_ = options_.create();
+  g_object_set(sink.get(), "location", path_.c_str(), nullptr);
   gst_element_set_state(pipeline_.get(), GST_STATE_PLAYING);
 }
 
@@ -110,68 +122,92 @@ Mp4File::~Mp4File() {
   gst_element_set_state(pipeline_.get(), GST_STATE_NULL);
 }
 
-Mp4File::Track Mp4File::add_track(const Packet& packet, const Ref<GstElement>& muxer,
-                                  bool is_video) {
+void Mp4File::add_video(const Packet& packet, const Ref<GstElement>& muxer) {
   const Ref caps = gst::parse_fixed_caps(packet.info().caps);
-  Elements chain{make_element("appsrc")};
-  g_object_set(chain[0].get(), "caps", caps.get(), "format", GST_FORMAT_TIME, nullptr);
+  video_ = {make_source(caps.get()), format_of(packet.info().caps)};
+  Elements chain{video_.source};
   gst::append_best(chain, gst::factories_for(GST_ELEMENT_FACTORY_TYPE_PARSER, caps.get()));
-  const bool is_encoded = !is_video && !can_hold(muxer, caps.get());
-  const int64_t delay_ns = is_encoded ? append_aac_encoder(chain, caps.get()) : 0;
-
-  // RTP carries no DTS, which a file needs for pictures that are shown out of order.
   const std::string_view type = media_type_of(packet.info().caps);
-  if (type == "video/x-h264") chain.push_back(make_element("h264timestamper"));
-  if (type == "video/x-h265") chain.push_back(make_element("h265timestamper"));
+  if (type == "video/x-h265") {  // Apple's players do not take hev1.
+    gst_util_set_object_arg(G_OBJECT(chain.emplace_back(make_element("capsfilter")).get()), "caps",
+                            "video/x-h265,stream-format=hvc1");
+  }
+  // A camera's packets have a DTS. Others may not, and a file needs one for B-frames.
+  if (packet.info().dts_ns == no_time && (type == "video/x-h264" || type == "video/x-h265"))
+    chain.push_back(make_element(type == "video/x-h264" ? "h264timestamper" : "h265timestamper"));
   gst::add_chain(pipeline_.get(), chain);
-  gst::link(chain.back(), muxer, is_video ? "video_%u" : "audio_%u");
-  return {chain[0], format_of(packet), delay_ns};
+  gst::link(chain.back(), muxer, "video_0");
+  g_object_set(gst::pad_of(muxer, "video_0").get(), "trak-timescale", video_ticks_a_second, nullptr);
 }
 
-void Mp4File::write_video(const Packet& packet) {
-  write(video_, packet);
-  length_ns_ = std::max(length_ns_, packet.info().present_time_ns - start_ns_);
-  if (++pictures_since_sound_ > most_pictures_without_sound) sound_.end();
+bool Mp4File::takes(const Packet& video) const {
+  return format_of(video.info().caps) == video_.format;
 }
 
-void Mp4File::write_sound(const Packet& packet) {
-  if (packet.info().present_time_ns - sound_.delay_ns < start_ns_) return;
-  write(sound_, packet);
-  pictures_since_sound_ = 0;
+bool Mp4File::takes(const AudioSample& audio) const {
+  return audio_.source && format_of(audio) == audio_.format;
 }
 
-void Mp4File::write(Track& track, const Packet& packet) {
-  const FrameInfo& info = packet.info();
-  const int64_t stamp_ns = info.pts_ns != no_time   ? info.pts_ns
-                           : info.dts_ns != no_time ? info.dts_ns
-                                                    : info.present_time_ns;
-  if (!track.offset_ns)
-    track.offset_ns = lead_ns + (info.present_time_ns - start_ns_) - stamp_ns - track.delay_ns;
+int64_t Mp4File::to_muxer_time(int64_t time_ns) const {
+  return std::max<int64_t>(lead_ns + time_ns - start_ns_, 0);
+}
 
-  const Ref buffer(gst_buffer_new_memdup(packet.data().data(), packet.data().size()));
-  buffer->pts = stamp_ns + *track.offset_ns;
-  buffer->duration = info.duration_ns;
-  if (!packet.keyframe()) GST_BUFFER_FLAG_SET(buffer.get(), GST_BUFFER_FLAG_DELTA_UNIT);
+void Mp4File::write(const Packet& video) {
+  const FrameInfo& info = video.info();
+  Ref<GstBuffer> buffer = gst::copy_to_buffer(video.data());
+  if (!video.keyframe()) GST_BUFFER_FLAG_SET(buffer.get(), GST_BUFFER_FLAG_DELTA_UNIT);
+  int64_t time_ns = to_muxer_time(info.present_time_ns);
+  int64_t step_ns = time_ns - video_.last_ns;
+  if (info.dts_ns != no_time) {
+    const int64_t early_ns = info.pts_ns != no_time ? info.pts_ns - info.dts_ns : 0;
+    step_ns = std::max(step_ns - early_ns, least_step_ns);
+    buffer->dts = video_.last_ns + step_ns;
+    time_ns = std::max(time_ns, video_.last_ns + step_ns);
+  }
+  video_.last_ns += step_ns;
+  buffer->pts = time_ns;
+  // The muxer needs only the last picture's.
+  const bool has_step = pictures_ > 0 && step_ns > 0 && step_ns <= second;
+  buffer->duration = info.duration_ns == no_time && has_step ? step_ns : info.duration_ns;
+  length_ns_ = std::max(length_ns_, time_ns - lead_ns);
+  ++pictures_;
+  push(video_, std::move(buffer));
+
+  if (audio_.source && time_ns - audio_.last_ns > audio_patience_ns) {
+    audio_.last_ns = time_ns;
+    gst_element_send_event(audio_.source.get(), gst_event_new_gap(time_ns, 0));
+  }
+}
+
+void Mp4File::write(AudioSample audio) {
+  if (audio.time_ns() < start_ns_) return;
+  const int64_t time_ns = to_muxer_time(audio.time_ns());
+  audio.buffer->pts = audio.buffer->dts = time_ns;
+  audio_.last_ns = std::max(audio_.last_ns, time_ns);
+  push(audio_, std::move(audio.buffer));
+}
+
+void Mp4File::push(Track& track, Ref<GstBuffer> buffer) {
   GstFlowReturn flow = GST_FLOW_OK;
   g_signal_emit_by_name(track.source.get(), "push-buffer", buffer.get(), &flow);
+  --samples_left_;
   check_bus(0);
 }
 
 void Mp4File::finish() {
-  video_.end();
-  sound_.end();
+  for (const Track* const track : {&video_, &audio_}) {
+    GstFlowReturn flow = GST_FLOW_OK;
+    if (track->source) g_signal_emit_by_name(track->source.get(), "end-of-stream", &flow);
+  }
   check_bus(GST_CLOCK_TIME_NONE);
 }
 
 /// Waits for the end or an error.
 void Mp4File::check_bus(GstClockTime timeout) {
-  const Ref message(
-      gst_bus_timed_pop_filtered(GST_ELEMENT_BUS(pipeline_.get()), timeout,
-                                 GstMessageType(GST_MESSAGE_EOS | GST_MESSAGE_ERROR)));
-  if (message && message->type == GST_MESSAGE_ERROR) {
-    fail(ErrorCode::system, "{} is cut short: {}", options_.path,
-         gst::Complaint(message.get()).text);
-  }
+  const Ref message(gst_bus_timed_pop_filtered(GST_ELEMENT_BUS(pipeline_.get()), timeout,
+                                               GstMessageType(GST_MESSAGE_EOS | GST_MESSAGE_ERROR)));
+  if (message && message->type == GST_MESSAGE_ERROR)
+    fail(ErrorCode::system, "{} is cut short: {}", path_, gst::Complaint(message.get()).text);
 }
 
 }  // namespace cudaring::command

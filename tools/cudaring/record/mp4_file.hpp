@@ -2,62 +2,77 @@
 
 #include <optional>
 
-#include "cudaring/packets.hpp"
-#include "gst/gobject/factories.hpp"
+#include "record/audio_reader.hpp"
+#include "record/movie_header.hpp"
 
 namespace cudaring::command {
 
-/// A file that takes packets of video, and of sound if it has any, with no change of format.
+/// The audio that an Mp4File takes beside that video.
+gst::Ref<GstCaps> mp4_audio_caps(const Packet& video);
+
+/// Whether a parser can frame such a stream as a muxer wants it.
+bool fits_once_parsed(const GstCaps* caps, const GstCaps* wanted);
+
+/// A file that takes packets of video, and audio if it has any, with no change of format.
 ///
 /// Its index lies ahead of the data and is brought up to date for each second. So the file plays
 /// however the writing ends, even by a full disk or a kill.
 class Mp4File {
  public:
   struct Options {
-    std::string path;
-    bool overwrite;
-    Timeout longest;  ///< Room is made for the index of this much.
+    /// Gives the path, once it is certain that MP4 can hold the video.
+    std::function<std::string()> create;
+    MovieHeader header;
+    // Room is made for the index of this much.
+    Timeout longest;
+    double pictures_a_second;
   };
 
-  /// It takes its formats and its start from these packets, and does not write them.
-  Mp4File(Options options, const Packet& video, const Packet& sound);
+  /// It takes its formats and its start from these, and does not write them. `audio` may be null.
+  Mp4File(Options options, const Packet& video, const AudioSample* audio);
   Mp4File(const Mp4File&) = delete;
   Mp4File& operator=(const Mp4File&) = delete;
   ~Mp4File();
 
-  [[nodiscard]] bool takes_video(const Packet& packet) const { return video_.takes(packet); }
-  [[nodiscard]] bool takes_sound(const Packet& packet) const { return sound_.takes(packet); }
+  [[nodiscard]] bool takes(const Packet& video) const;
+  [[nodiscard]] bool takes(const AudioSample& audio) const;
+
+  /// Whether its index has room for little more.
+  [[nodiscard]] bool is_nearly_full() const { return samples_left_ <= 0; }
 
   // All three throw Error once the file cannot be written.
-  void write_video(const Packet& packet);
-  void write_sound(const Packet& packet);
+  void write(const Packet& video);
+  void write(AudioSample audio);
   void finish();
 
-  [[nodiscard]] const std::string& path() const { return options_.path; }
+  [[nodiscard]] const Options& options() const { return options_; }
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] int64_t start_ns() const { return start_ns_; }
   [[nodiscard]] int64_t length_ns() const { return length_ns_; }
+  [[nodiscard]] uint64_t pictures() const { return pictures_; }
+  [[nodiscard]] bool has_audio() const { return bool(audio_.source); }
 
  private:
   struct Track {
-    [[nodiscard]] bool takes(const Packet& packet) const;
-    void end();
-
-    gst::Ref<GstElement> source;  ///< Null if there is no such track, or it has ended.
+    gst::Ref<GstElement> source;  ///< Null if there is no such track.
     std::string format;
-    int64_t delay_ns = 0;              ///< By how much its encoder puts it back.
-    std::optional<int64_t> offset_ns;  ///< From the packets' timestamps to the file's.
+    int64_t last_ns = 0;  ///< The last DTS, in the muxer's time.
   };
 
-  Track add_track(const Packet& packet, const gst::Ref<GstElement>& muxer, bool is_video);
-  void write(Track& track, const Packet& packet);
+  void add_video(const Packet& packet, const gst::Ref<GstElement>& muxer);
+  [[nodiscard]] int64_t to_muxer_time(int64_t time_ns) const;
+  void push(Track& track, gst::Ref<GstBuffer> buffer);
   void check_bus(GstClockTime timeout);
 
   const Options options_;
   const int64_t start_ns_;
   const gst::Ref<GstElement> pipeline_ = gst::make_element("pipeline");
+  std::string path_;
   Track video_;
-  Track sound_;
-  unsigned pictures_since_sound_ = 0;
+  Track audio_;
+  int64_t samples_left_ = 0;
   int64_t length_ns_ = 0;
+  uint64_t pictures_ = 0;
 };
 
 }  // namespace cudaring::command

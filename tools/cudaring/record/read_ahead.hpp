@@ -10,23 +10,36 @@ namespace cudaring::command {
 /// A consumer that can set packets aside, so that it keeps up with its ring before they are wanted.
 class ReadAhead {
  public:
-  explicit ReadAhead(const PacketConsumerOptions& options) : consumer_(options) {}
+  /// It waits for its ring for as long as it takes, and outlasts its producer.
+  ReadAhead(const std::string& address, Timeout rewind)
+      : consumer_({.address = address,
+                   .rewind = std::max(rewind, Timeout(0)),
+                   .connection_timeout = forever,
+                   .reconnect = Reconnect::always}) {}
 
   /// Sets aside all that has come, and does not wait.
   void catch_up() {
-    for (Packet packet; consumer_.next(packet, Timeout(0)) == Status::ok;)
-      aside_.push_back(std::exchange(packet, {}));
+    while (set_aside(Timeout(0))) {
+    }
   }
 
-  /// The oldest of the packets that are set aside. It is empty if there is none.
-  [[nodiscard]] Packet oldest() const { return aside_.empty() ? Packet() : aside_.front(); }
+  /// Sets aside one packet. False if none comes in time.
+  bool set_aside(Timeout timeout) {
+    Packet packet;
+    if (consumer_.next(packet, timeout) != Status::ok) return false;
+    aside_.push_back(std::move(packet));
+    return true;
+  }
 
-  /// As PacketConsumer::next().
-  Status next(Packet& packet, Timeout timeout) {
-    if (aside_.empty()) return consumer_.next(packet, timeout);
-    packet = std::move(aside_.front());
+  /// The packets that are set aside, oldest first.
+  [[nodiscard]] const std::deque<Packet>& aside() const { return aside_; }
+
+  /// It is empty if none comes in time.
+  Packet next(Timeout timeout) {
+    if (aside_.empty() && !set_aside(timeout)) return {};
+    Packet packet = std::move(aside_.front());
     aside_.pop_front();
-    return Status::ok;
+    return packet;
   }
 
  private:

@@ -1,14 +1,16 @@
 // `cudaring record`: a clip from a camera's rings of packets.
+#include <fmt/chrono.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <filesystem>
 #include <future>
+#include <thread>
 
 #include "base/deadline.hpp"
 #include "commands.hpp"
-#include "record/mp4_file.hpp"
-#include "record/read_ahead.hpp"
+#include "gst/elements.hpp"
+#include "record/recording.hpp"
 #include "text.hpp"
 
 namespace cudaring::command {
@@ -19,8 +21,12 @@ namespace fs = std::filesystem;
 constexpr Timeout longest_clip = 3600s;
 constexpr Timeout poll_time = 100ms;
 
-/// How much later than its picture a camera's sound may come.
-constexpr Timeout sound_delay = 500ms;
+/// How long after the end of the window its last packets may come.
+constexpr Timeout packet_delay = 1s;
+
+/// A pause shorter than this is a camera's jitter, and no gap.
+constexpr Timeout least_gap = 200ms;
+constexpr Timeout least_audio_gap = 1s;
 
 volatile std::sig_atomic_t interrupted = 0;
 
@@ -36,7 +42,7 @@ class ProgressLine {
     if (!next_.passed()) return;
     next_ = Deadline(is_terminal_ ? poll_time : 5s);
     clear();
-    fmt::print(stderr, "{}{}", printable(text), is_terminal_ ? "" : "\n");
+    std::fputs((printable(text) + (is_terminal_ ? "" : "\n")).c_str(), stderr);
   }
 
   void clear() const {
@@ -48,116 +54,178 @@ class ProgressLine {
   Deadline next_{0s};
 };
 
-/// The video leads. The sound is written up to each picture, and a change of either's format starts
-/// another file at the next keyframe.
-class Recording {
- public:
-  Recording(const RecordOptions& options, const std::string& video_address,
-            std::string sound_address)
-      : options_(options),
-        end_ns_(options.asked_ns + options.after.count()),
-        sound_address_(std::move(sound_address)),
-        video_({.address = video_address,
-                .rewind = options.before + Timeout(now_ns() - options.asked_ns),
-                .duration = options.before + options.after,
-                .reconnect = Reconnect::always}) {}
+double in_seconds(int64_t ns) {
+  return double(ns) / 1e9;
+}
 
-  /// False if there was no video.
-  bool run() {
-    load_gstreamer();
-    for (Status status = Status::ok;
-         status != Status::ended && (interrupted == 0 || video_.oldest());) {
-      Packet packet;
-      status = video_.next(packet, poll_time);
-      if (packet) write(packet);
-      progress_.show(fmt::format("Recording: {:.1f} s so far, {:.1f} s to go",
-                                 double(file_ ? file_->length_ns() : 0) / 1e9,
-                                 double(std::max<int64_t>(end_ns_ - now_ns(), 0)) / 1e9));
+std::optional<Fields> stats_of(const std::string& address) try {
+  return query_all_stats(address);
+} catch (const Error& error) {
+  if (error.code() != ErrorCode::no_producer) throw;
+  return std::nullopt;
+}
+
+/// Gives the address of the video's ring, and how many packets it has had. Its server may be
+/// restarting, so this waits until the window ends.
+std::pair<std::string, uint64_t> find_video(const RecordOptions& options) {
+  const Deadline end(Timeout(options.asked_ns - now_ns()) + options.after);
+  const std::string of_camera = options.address + ".video";
+  for (bool has_said = false;; std::this_thread::sleep_for(poll_time)) {
+    const std::string address = fs::is_socket(of_camera) ? of_camera : options.address;
+    if (const std::optional<Fields> stats = stats_of(address)) {
+      if (stats->get<std::string>("kind") == "packets") return {address, stats->get<uint64_t>("frames")};
+      if (fs::is_socket(of_camera) && address != of_camera) continue;
+      fail(ErrorCode::incompatible, "{0} has frames, and there is no {0}.video with their packets",
+           options.address);
     }
-    if (!file_) return false;
-    write_sound_until(last_ns_, Deadline(sound_delay));
-    finish_file();
-    return true;
+    if (end.passed() || interrupted != 0)
+      fail(ErrorCode::no_producer, "No producer at {}, so there is no file", options.address);
+    if (!std::exchange(has_said, true)) say("Waiting for a producer at " + options.address);
+  }
+}
+
+/// One run of the command, once its ring has been found.
+class Recorder {
+ public:
+  Recorder(const RecordOptions& options, std::string address)
+      : options_(options),
+        address_(std::move(address)),
+        end_ns_(options.asked_ns + options.after.count()),
+        video_(address_, options.before + Timeout(now_ns() - options.asked_ns)) {}
+
+  /// @param published How many packets the ring had at the start.
+  void run(uint64_t published) {
+    // Loading can take longer than the rings keep their packets, so they are read meanwhile.
+    const auto loading = std::async(std::launch::async, [] {
+      gst_init(nullptr, nullptr);
+      gst::initialize();
+    });
+    if (!read_history(published)) fail_with_no_video();
+    do {
+      video_.catch_up();
+      if (audio_) audio_->catch_up();
+    } while (loading.wait_for(poll_time) == std::future_status::timeout);
+
+    Recording recording({options_.file, options_.overwrite, window(), clock_offset_ns_, pictures_a_second()},
+                        audio_ ? &*audio_ : nullptr);
+    while (const Packet packet = next_packet(recording.length_ns())) {
+      if (!recording.add(packet)) break;
+    }
+    recording.finish();
+    progress_.clear();
+    if (recording.files().empty()) fail_with_no_video();
+    report(recording);
   }
 
  private:
-  /// Loading can take longer than the rings keep their packets, so they are read meanwhile.
-  void load_gstreamer() {
-    const auto loading = std::async(std::launch::async, [] { gst_init(nullptr, nullptr); });
-    do {
-      video_.catch_up();
-      if (const Packet first = video_.oldest()) join_sound(first.info().present_time_ns);
-      if (sound_) sound_->catch_up();
-    } while (loading.wait_for(poll_time) == std::future_status::timeout);
+  [[nodiscard]] Span window() const {
+    return {options_.asked_ns - options_.before.count() + clock_offset_ns_, end_ns_ + clock_offset_ns_};
   }
 
-  void join_sound(int64_t start_ns) {
-    if (sound_ || sound_address_.empty()) return;
-    sound_.emplace(
-        PacketConsumerOptions{.address = sound_address_,
-                              .rewind = std::max(Timeout(now_ns() - start_ns), Timeout(0)),
-                              .connection_timeout = forever,
-                              .reconnect = Reconnect::always});
+  /// Sets the history aside, or else the first packet to come, and joins the audio at its start.
+  bool read_history(uint64_t published) {
+    while (video_.aside().empty()) {
+      if (!video_.set_aside(poll_time) && is_over(0)) return false;
+    }
+    while (video_.aside().back().sequence() < published && video_.set_aside(packet_delay)) {
+    }
+    // A camera's times are the host's. Another producer's may be on any clock.
+    const Packet& newest = video_.aside().back();
+    if (newest.info().present_time_ns != newest.info().capture_time_ns)
+      clock_offset_ns_ = newest.info().present_time_ns - newest.publish_time_ns();
+
+    if (fs::path audio = address_; audio.extension() == ".video") {
+      const int64_t start_ns = video_.aside().front().info().present_time_ns - clock_offset_ns_;
+      audio_.emplace(audio.replace_extension(".audio"), Timeout(now_ns() - start_ns));
+    }
+    return true;
   }
 
-  void write(const Packet& video) {
-    last_ns_ = std::max(last_ns_, video.info().present_time_ns);
-    write_sound_until(last_ns_, Deadline(0s));
-    const bool sound_is_stuck = next_sound_ && next_sound_.info().present_time_ns <= last_ns_;
-    if (video.keyframe() && (!file_ || !file_->takes_video(video) || sound_is_stuck))
-      start_file(video);
-    if (file_ && file_->takes_video(video)) file_->write_video(video);
+  [[nodiscard]] double pictures_a_second() const {
+    const std::deque<Packet>& packets = video_.aside();
+    const int64_t span_ns = packets.back().info().present_time_ns - packets.front().info().present_time_ns;
+    return std::min(double(packets.size() - 1) / std::max(in_seconds(span_ns), 0.02), 1000.0);
   }
 
-  /// Stops early at a packet that the file does not take.
-  void write_sound_until(int64_t time_ns, Deadline patience) {
-    while (file_ && peek_sound(patience) && next_sound_.info().present_time_ns <= time_ns &&
-           file_->takes_sound(next_sound_)) {
-      file_->write_sound(std::exchange(next_sound_, {}));
+  /// It is empty once no more is to come.
+  Packet next_packet(int64_t saved_ns) {
+    while (true) {
+      const bool has_ended = is_over(saved_ns);
+      Packet packet = video_.next(has_ended ? 0s : poll_time);
+      if (packet && packet.publish_time_ns() <= end_ns_ + (is_interrupted_ ? 0 : packet_delay.count())) return packet;
+      if (packet || has_ended) return {};
     }
   }
 
-  bool peek_sound(Deadline patience) {
-    if (!next_sound_ && sound_) sound_->next(next_sound_, patience.remaining());
-    return bool(next_sound_);
+  /// Also shows the progress.
+  bool is_over(int64_t saved_ns) {
+    if (interrupted != 0 && !std::exchange(is_interrupted_, true)) end_ns_ = std::min(end_ns_, now_ns());
+    const int64_t left_ns = end_ns_ - now_ns();
+    progress_.show(fmt::format("Recording: {:.1f} s so far, {:.1f} s to go", in_seconds(saved_ns),
+                               in_seconds(std::max<int64_t>(left_ns, 0))));
+    return is_interrupted_ || left_ns < -packet_delay.count();
   }
 
-  void start_file(const Packet& video) {
-    const int64_t start_ns = video.info().present_time_ns;
-    if (file_) finish_file();
-    join_sound(start_ns);
-    for (const Deadline patience(sound_delay);
-         peek_sound(patience) && next_sound_.info().present_time_ns < start_ns;)
-      next_sound_ = {};
-
-    fs::path path = options_.file;
-    if (++files_ > 1)
-      path.replace_filename(
-          fmt::format("{}-{}{}", path.stem().string(), files_, path.extension().string()));
-    // The keyframe may lie before an outage, and an outage has nothing to index.
-    const Timeout longest = std::clamp<Timeout>(Timeout(end_ns_ - start_ns), 0s,
-                                                options_.before + options_.after + 60s) +
-                            5s;
-    file_.emplace(Mp4File::Options{path, options_.overwrite, longest}, video, next_sound_);
+  /// The camera's last error, as the end of a sentence.
+  [[nodiscard]] std::string source_error() const {
+    const std::optional<Fields> stats = stats_of(address_);
+    const std::string error = stats ? stats->get<std::string>("source_error") : "";
+    return error.empty() ? "" : ". The camera's last error: " + error;
   }
 
-  void finish_file() {
-    file_->finish();
+  [[noreturn]] void fail_with_no_video() const {
     progress_.clear();
-    say(fmt::format("Saved {}: {:.1f} s, {}", file_->path(), double(file_->length_ns()) / 1e9,
-                    mebibytes(fs::file_size(file_->path()))));
-    file_.reset();
+    fail(ErrorCode::no_producer, "{} has had no video in those seconds, so there is no file{}", address_,
+         source_error());
+  }
+
+  [[nodiscard]] Fields describe(int64_t start_ns, int64_t duration_ns) const {
+    const int64_t capture_ns = start_ns - clock_offset_ns_;
+    const int64_t wall_ns = to_wall_clock(capture_ns);
+    const std::time_t wall_s = wall_ns / 1'000'000'000;
+    return {{"capture_time_ns", capture_ns},
+            {"wall_clock_time", fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(wall_s), wall_ns / 1'000'000 % 1000)},
+            {"duration_ns", duration_ns}};
+  }
+
+  void report(const Recording& recording) const {
+    std::vector<Fields> files;
+    for (const Recording::File& file : recording.files()) {
+      const uint64_t bytes = fs::file_size(file.path);
+      say(fmt::format("Saved {}: {:.1f} s, {}", file.path, in_seconds(file.length_ns), mebibytes(bytes)));
+      Fields& fields = files.emplace_back(describe(file.start_ns, file.length_ns));
+      fields.set("path", file.path);
+      fields.set("frames", file.pictures);
+      fields.set("bytes", bytes);
+      fields.set("audio", file.has_audio);
+    }
+
+    std::vector<Fields> gaps;
+    const auto add_gaps = [&](const std::string& track, const std::vector<Span>& spans) {
+      const int64_t asked_ns = options_.asked_ns + clock_offset_ns_;
+      for (const Span& span : spans) {
+        say(fmt::format("Missing {:.1f} s of {}, from {:+.1f} s to {:+.1f} s", in_seconds(span.end_ns - span.start_ns),
+                        track, in_seconds(span.start_ns - asked_ns), in_seconds(span.end_ns - asked_ns)));
+        gaps.emplace_back(describe(span.start_ns, span.end_ns - span.start_ns)).set("track", track);
+      }
+    };
+    add_gaps("video", recording.video_coverage().gaps_in(window(), least_gap.count()));
+    if (!gaps.empty()) {
+      say("The ring's history did not reach that far, or the camera or its server was away" + source_error());
+    }
+    if (std::ranges::any_of(recording.files(), &Recording::File::has_audio))
+      add_gaps("audio", recording.audio_coverage().gaps_in(window(), least_audio_gap.count()));
+    if (audio_ && !audio_->error().empty()) say("Audio is left out: " + audio_->error());
+    if (options_.on_report) options_.on_report({{"files", files}, {"gaps", gaps}});
   }
 
   const RecordOptions& options_;
-  const int64_t end_ns_;
-  const std::string sound_address_;  // Empty if there is no such ring.
+  const std::string address_;
+  int64_t end_ns_;  // Of the window, on the host's clock.
+  bool is_interrupted_ = false;
+  int64_t clock_offset_ns_ = 0;
   ReadAhead video_;
-  std::optional<ReadAhead> sound_;  // It joins at the time of the first picture.
-  Packet next_sound_;
-  int64_t last_ns_ = 0;  // Of the video.
-  std::optional<Mp4File> file_;
-  unsigned files_ = 0;
+  std::optional<AudioReader> audio_;
   ProgressLine progress_;
 };
 
@@ -172,31 +240,21 @@ void check_request(const RecordOptions& options) {
     fail(ErrorCode::invalid_argument, "{} exists. Choose another name, or add --force",
          options.file);
   }
+  if (const fs::path folder = fs::absolute(options.file).parent_path(); access(folder.c_str(), F_OK) != 0)
+    fail(ErrorCode::system, "Cannot create {}: {}", options.file, std::generic_category().message(errno));
 }
 
 }  // namespace
 
 int cudaring_record(const RecordOptions& options) {
   check_request(options);
-  const bool is_camera = fs::is_socket(options.address + ".video");
-  const std::string video_address = options.address + (is_camera ? ".video" : "");
-  const std::string sound_address = fs::path(video_address).extension() == ".video"
-                                        ? fs::path(video_address).replace_extension(".audio")
-                                        : "";
-  const Fields stats = query_all_stats(video_address);
-  if (stats.get<std::string>("kind") != "packets") {
-    fail(ErrorCode::incompatible, "{0} has frames, and there is no {0}.video with their packets",
-         options.address);
-  }
-
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on the file's size is then an error like a full disk.
+  std::signal(SIGPIPE, SIG_IGN);  // The reader of the log may go away.
   for (const int number : {SIGHUP, SIGINT, SIGTERM})
     std::signal(number, [](int) { interrupted = 1; });
-  if (Recording(options, video_address, fs::is_socket(sound_address) ? sound_address : "").run())
-    return 0;
-  const auto error = stats.get<std::string>("source_error");
-  fail(ErrorCode::no_producer, "{} has had no video, so there is no file{}", video_address,
-       error.empty() ? "" : ". " + error);
+  const auto [address, published] = find_video(options);
+  Recorder(options, address).run(published);
+  return 0;
 }
 
 }  // namespace cudaring::command

@@ -3,8 +3,7 @@
 #include <fstream>
 
 #include "base/fail.hpp"
-#include "gst/camera/credentials.hpp"
-#include "gst/gobject/ref.hpp"
+#include "gst/camera/source/location.hpp"
 #include "text.hpp"
 
 namespace cudaring::command {
@@ -35,7 +34,7 @@ std::string checked_password(const std::string& password, const std::string& ori
 
 }  // namespace
 
-void Configuration::add_camera(const std::string& name, Properties properties) {
+void Configuration::add_camera(const std::string& name, camera::Settings settings) {
   if (!is_camera_name(name)) {
     fail(ErrorCode::invalid_argument,
          "A camera's name is made of letters, digits, - and _, unlike \"{}\"", without_uri(name));
@@ -44,8 +43,8 @@ void Configuration::add_camera(const std::string& name, Properties properties) {
   check_limit("the number of cameras", cameras.size() + 1, most_cameras, "cameras");
   check_limit("the length of " + address + ".video", (address + ".video").size(),
               limits::address_bytes, "bytes");
-  properties["address"] = address;
-  if (!cameras.emplace(name, std::move(properties)).second)
+  settings.address = address;
+  if (!cameras.emplace(name, std::move(settings)).second)
     fail(ErrorCode::invalid_argument, "Two cameras are called {}", name);
 }
 
@@ -82,7 +81,7 @@ std::string checked_location(const std::string& text, const fs::path& base) {
   if (text.empty() || text.front() == ' ' || text.back() == ' ') {
     fail(ErrorCode::invalid_argument, "The URI is empty, or has a space at one end");
   }
-  gst::check_scheme(text);
+  (void)camera::Location(text);
   return text.find("://") != std::string::npos ? text : fs::absolute(base / text).string();
 }
 
@@ -95,10 +94,10 @@ Configuration configuration_from(const ServeOptions& options) {
     }
     return read_configuration(file);
   }
-  Properties common;
-  if (options.history) common["history"] = std::chrono::duration<double>(*options.history).count();
-  if (options.password_env) common["password"] = password_from_variable(*options.password_env);
-  if (options.password_file) common["password"] = password_from_file(*options.password_file);
+  camera::Settings common;
+  if (options.history) common.history_s = std::chrono::duration<double>(*options.history).count();
+  if (options.password_env) common.password = password_from_variable(*options.password_env);
+  if (options.password_file) common.password = password_from_file(*options.password_file);
 
   Configuration configuration{fs::absolute(*options.folder)};
   for (const std::string& camera : options.cameras) {
@@ -107,7 +106,7 @@ Configuration configuration_from(const ServeOptions& options) {
       fail(ErrorCode::invalid_argument, "Camera number {} has no name. Write it as NAME=URI",
            configuration.cameras.size() + 1);
     }
-    common["uri"] = checked_location(camera.substr(sign + 1), ".");
+    common.uri = checked_location(camera.substr(sign + 1), ".");
     configuration.add_camera(camera.substr(0, sign), common);
   }
   return configuration;

@@ -3,21 +3,18 @@
 
 #include <filesystem>
 #include <map>
-#include <variant>
 
 #include "commands.hpp"
+#include "gst/camera/settings.hpp"
 
 namespace cudaring::command {
 
-/// Values for the properties of a cudaringcamera, by their names. Each has been checked.
-using Properties = std::map<std::string, std::variant<bool, int64_t, double, std::string>>;
-
 struct Configuration {
   std::filesystem::path folder;
-  std::map<std::string, Properties> cameras;  ///< By their names.
+  std::map<std::string, camera::Settings> cameras;  ///< By their names.
 
   /// Checks the name, and completes the camera with its address.
-  void add_camera(const std::string& name, Properties properties);
+  void add_camera(const std::string& name, camera::Settings settings);
 };
 
 // Neither changes anything. An Error from them names the cause, and has no password.

@@ -6,7 +6,8 @@
 #include <functional>
 #include <sstream>
 
-#include "gst/gobject/factories.hpp"
+#include "cudaring/packets.hpp"
+#include "gst/camera/source/tls.hpp"
 #include "serve/configuration.hpp"
 #include "text.hpp"
 
@@ -14,11 +15,7 @@ namespace cudaring::command {
 namespace {
 
 namespace fs = std::filesystem;
-using Value = Properties::mapped_type;
-
-/// The keys that set the camera's property of that name, and take its type and range from it.
-constexpr std::string_view property_keys[] = {
-    "history", "max_bytes", "transport", "timeout", "memory", "cuda_device_id", "allow_lossless"};
+using camera::Settings;
 
 template <class... Values>
 [[noreturn]] void refuse(fmt::format_string<Values...> message, Values&&... values) {
@@ -39,31 +36,21 @@ Number number_in(const toml::node& node, Number least, Number most) {
          std::is_integral_v<Number> ? "whole " : "", least, most);
 }
 
-int64_t choice_in(const toml::node& node, const GEnumClass& choices) {
-  std::vector<std::string_view> names;
-  for (const GEnumValue& choice : std::span(choices.values, choices.n_values)) {
-    if (node.value<std::string>() == choice.value_nick) return choice.value;
-    names.emplace_back(choice.value_nick);
-  }
-  refuse("It needs one of \"{}\"", fmt::join(names, "\", \""));
+/// The names are in the order of the enumerators.
+template <class Enum>
+Enum choice_in(const toml::node& node, const std::vector<std::string_view>& names) {
+  const auto found = std::ranges::find(names, node.value_or(std::string_view()));
+  if (found == names.end()) refuse("It needs one of \"{}\"", fmt::join(names, "\", \""));
+  return Enum(found - names.begin());
 }
 
-Value value_for(GParamSpec* spec, const toml::node& node) {
-  if (G_IS_PARAM_SPEC_ENUM(spec)) return choice_in(node, *G_PARAM_SPEC_ENUM(spec)->enum_class);
-  if (G_IS_PARAM_SPEC_DOUBLE(spec))
-    return number_in(node, G_PARAM_SPEC_DOUBLE(spec)->minimum, G_PARAM_SPEC_DOUBLE(spec)->maximum);
-  if (G_IS_PARAM_SPEC_INT(spec))
-    return number_in<int64_t>(node, G_PARAM_SPEC_INT(spec)->minimum,
-                              G_PARAM_SPEC_INT(spec)->maximum);
-  if (G_IS_PARAM_SPEC_UINT64(spec))
-    return number_in<int64_t>(node, G_PARAM_SPEC_UINT64(spec)->minimum,
-                              G_PARAM_SPEC_UINT64(spec)->maximum);
+bool flag_in(const toml::node& node) {
   if (!node.is_boolean()) refuse("It needs true or false, with no quotes");
   return node.value_or(false);
 }
 
 /// As text, since 660 as a number would be taken for a decimal.
-int64_t permissions_in(const toml::node& node) {
+unsigned permissions_in(const toml::node& node) {
   const std::string text = node.value_or("");
   unsigned mode = 0;
   const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), mode, 8);
@@ -72,13 +59,61 @@ int64_t permissions_in(const toml::node& node) {
   return mode;
 }
 
+/// What a key's value is read with.
+struct Entry {
+  const toml::node& node;
+  const fs::path& folder;  // Of the file.
+
+  [[nodiscard]] std::string text() const { return text_in(node); }
+  [[nodiscard]] fs::path path() const { return folder / text(); }
+  [[nodiscard]] double seconds() const { return number_in(node, 0.0, gst::most_seconds); }
+};
+
+using ReadKey = void (*)(const Entry&, Settings&);
+
+// clang-format off
+constexpr std::pair<std::string_view, ReadKey> camera_keys[] = {
+    {"uri", [](auto& in, auto& to) { to.uri = checked_location(in.text(), in.folder); }},
+    {"password", [](auto& in, auto& to) { to.password = in.text(); }},
+    {"password_env", [](auto& in, auto& to) { to.password = password_from_variable(in.text()); }},
+    {"password_file", [](auto& in, auto& to) { to.password = password_from_file(in.path()); }},
+    {"transport", [](auto& in, auto& to) {
+       to.transport = choice_in<camera::Transport>(in.node, {"tcp", "udp"}); }},
+    {"timeout", [](auto& in, auto& to) {
+       to.timeout_s = number_in(in.node, camera::least_timeout_s, camera::most_timeout_s); }},
+    {"tls_ca_file", [](auto& in, auto& to) { camera::TlsTrust(to.tls_ca_file = in.path(), ""); }},
+    {"tls_fingerprint", [](auto& in, auto& to) { camera::TlsTrust("", to.tls_fingerprint = in.text()); }},
+    {"caps", [](auto& in, auto& to) { camera::check_caps(to.caps = in.text()); }},
+    {"rotate", [](auto& in, auto& to) {
+       camera::check_rotation(to.rotate = number_in<int64_t>(in.node, 0, 270)); }},
+    {"history", [](auto& in, auto& to) { to.history_s = in.seconds(); }},
+    {"max_bytes", [](auto& in, auto& to) {
+       to.max_bytes = number_in<int64_t>(in.node, 1, limits::history_bytes); }},
+    {"max_delay", [](auto& in, auto& to) { to.max_delay_s = in.seconds(); }},
+    {"memory", [](auto& in, auto& to) {
+       to.memory = choice_in<gst::MemoryChoice>(in.node, {"auto", "cuda", "host"}); }},
+    {"cuda_device_id", [](auto& in, auto& to) { to.cuda_device_id = number_in(in.node, -1, INT_MAX); }},
+    {"permissions", [](auto& in, auto& to) { to.permissions = permissions_in(in.node); }},
+    {"allow_lossless", [](auto& in, auto& to) { to.allow_lossless = flag_in(in.node); }},
+};
+// clang-format on
+
+ReadKey reader_of(std::string_view key) {
+  std::vector<std::string_view> names;
+  for (const auto& [name, read] : camera_keys) {
+    if (name == key) return read;
+    names.push_back(name);
+  }
+  refuse("There is no such key. There are dir, cameras, {}", fmt::join(names, ", "));
+}
+
 class FileReader {
  public:
-  explicit FileReader(fs::path file) : file_(std::move(file)) {}
+  explicit FileReader(fs::path file) : file_(std::move(file)), folder_(fs::absolute(file_).parent_path()) {}
 
   [[nodiscard]] Configuration read() const {
     const toml::table root = parse(read_text(file_));
-    const Properties common = properties_in(root, nullptr);
+    const Settings common = settings_in(root, nullptr);
     if (!root.contains("dir"))
       refuse(
           "{} has no dir. Name the rings' folder ahead of the cameras, as in dir = "
@@ -89,14 +124,14 @@ class FileReader {
 
     Configuration configuration;
     at(root.find("dir")->first,
-       [&] { configuration.folder = from_here(text_in(*root.get("dir"))).lexically_normal(); });
+       [&] { configuration.folder = Entry{*root.get("dir"), folder_}.path().lexically_normal(); });
     for (const auto& entry : *root["cameras"].as_table()) {
       const toml::table* const camera = entry.second.as_table();
-      const Properties properties = camera ? properties_in(*camera, &common) : Properties();
+      const Settings settings = camera ? settings_in(*camera, &common) : Settings();
       at(entry.first, [&] {
-        if (!properties.contains("uri"))
+        if (settings.uri.empty())
           refuse("A camera is a line such as [cameras.door], with uri = \"...\" under it");
-        configuration.add_camera(std::string(entry.first.str()), properties);
+        configuration.add_camera(std::string(entry.first.str()), settings);
       });
     }
     return configuration;
@@ -133,50 +168,28 @@ class FileReader {
          without_uri(std::string(key.str())), error.what());
   }
 
-  [[nodiscard]] fs::path from_here(const fs::path& path) const {
-    return fs::absolute(file_).parent_path() / path;
-  }
-
   /// The top of the file has no `defaults`: it sets them.
-  [[nodiscard]] Properties properties_in(const toml::table& table,
-                                         const Properties* defaults) const {
-    Properties properties;
+  [[nodiscard]] Settings settings_in(const toml::table& table, const Settings* defaults) const {
+    const bool is_top = defaults == nullptr;
+    Settings settings = is_top ? Settings() : *defaults;
+    bool has_password = false;
     for (const auto& entry : table) {
-      const std::string key(entry.first.str());
-      const bool is_top = defaults == nullptr;
+      const std::string_view key = entry.first.str();
       if (is_top && (key == "dir" || key == "cameras")) continue;
       at(entry.first, [&] {
         if (key == (is_top ? "uri" : "dir"))
           refuse("That belongs {}",
                  is_top ? "under a line such as [cameras.door]" : "ahead of the first camera");
-        if (!properties.insert(property_for(key, entry.second)).second)
+        reader_of(key)({entry.second, folder_}, settings);
+        if (key.starts_with("password") && std::exchange(has_password, true))
           refuse("Give only one of password, password_env and password_file");
       });
     }
-    if (defaults) properties.insert(defaults->begin(), defaults->end());
-    return properties;
-  }
-
-  [[nodiscard]] Properties::value_type property_for(std::string key, const toml::node& node) const {
-    if (key == "uri") return {key, checked_location(text_in(node), from_here(""))};
-    if (key == "password") return {key, text_in(node)};
-    if (key == "password_env") return {"password", password_from_variable(text_in(node))};
-    if (key == "password_file") return {"password", password_from_file(from_here(text_in(node)))};
-    if (key == "permissions") return {key, permissions_in(node)};
-    if (std::ranges::count(property_keys, key) == 0) {
-      refuse(
-          "There is no such key. There are dir, cameras, uri, password, password_env, "
-          "password_file, permissions, {}",
-          fmt::join(property_keys, ", "));
-    }
-    std::ranges::replace(key, '_', '-');
-    return {key,
-            value_for(g_object_class_find_property(G_OBJECT_GET_CLASS(sample_.get()), key.c_str()),
-                      node)};
+    return settings;
   }
 
   const fs::path file_;
-  const gst::Ref<GstElement> sample_ = gst::make_element("cudaringcamera");
+  const fs::path folder_;
 };
 
 }  // namespace

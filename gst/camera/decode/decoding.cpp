@@ -1,0 +1,93 @@
+#include "gst/camera/decode/decoding.hpp"
+
+#include "gst/gobject/buffers.hpp"
+#include "gst/metadata/references.hpp"
+
+namespace cudaring::camera {
+
+Decoding::Decoding(const MediaPacket& keyframe, int device, gst::ElementChain::Output output)
+    : caps_(keyframe.caps),
+      orientation_(keyframe.orientation),
+      crop_(keyframe.crop),
+      output_(std::move(output)),
+      elements_(choose_elements(keyframe, device)),
+      chain_(elements_.chain, {.accepted = output_.accepted,
+                               .on_caps =
+                                   [this](GstCaps* caps) {
+                                     give_until(INT64_MAX);  // They have the old caps.
+                                     output_.on_caps(caps);
+                                   },
+                               .on_buffer = [this](Ref<GstBuffer> frame) { hold(std::move(frame)); },
+                               .on_query = output_.on_query}) {}
+
+bool Decoding::takes(const MediaPacket& packet) const {
+  return packet.orientation == orientation_ && packet.crop == crop_ &&
+         gst_caps_is_equal(packet.caps.get(), caps_.get());
+}
+
+bool Decoding::decode(const MediaPacket& packet) {
+  if (restart_ns_ == 0) {
+    restart_ns_ = packet.pts_ns();
+    incomplete_ = packet.recovery_pictures;
+  } else if (packet.is_keyframe()) {
+    incomplete_ = std::min(incomplete_, packet.recovery_pictures);
+  }
+  if (packet.pts_ns() < restart_ns_) return false;  // It refers to the GOP before.
+
+  const bool is_shown = incomplete_ == 0 && !packet.is_too_late;
+  if (incomplete_ > 0) --incomplete_;
+  Ref<GstBuffer> input = input_for(packet);
+  // GstVideoDecoder changes the PTS of a frame that is out of order, but it keeps the metas.
+  if (is_shown) set_reference_time(input.get(), gst::Reference::capture, packet.pts_ns());
+  {
+    const Lock lock(mutex_);
+    dts_ns_ = packet.dts_ns();
+  }
+  chain_.push(std::move(input), caps_);
+  return is_shown;
+}
+
+Ref<GstBuffer> Decoding::input_for(const MediaPacket& packet) const {
+  Ref input(gst_buffer_copy(packet.buffer.get()));
+  const std::optional<Codec> codec = codec_of(gst::media_type_in(caps_.get()));
+  if (!codec || !packet.has_sps) return input;
+
+  const SpsEdits edits{.no_reordering = elements_.takes_no_reordering, .no_crop_offset = true};
+  const gst::MappedBytes mapped(packet.buffer.get());
+  ByteVector edited;
+  edited.reserve(mapped.bytes().size() + 64);
+  for (const Bytes unit : split_units(mapped.bytes())) {
+    const std::optional<Sps> sps = is_sps(*codec, unit) ? read_sps(*codec, unit, edits) : std::nullopt;
+    append_unit(edited, sps ? Bytes(sps->unit) : unit);
+  }
+  gst::replace_bytes(input.get(), edited);
+  return input;
+}
+
+void Decoding::hold(Ref<GstBuffer> frame) {
+  const int64_t time_ns = reference_time(frame.get(), gst::Reference::capture);
+  Lock lock(mutex_);
+  if (time_ns > given_ns_) held_[time_ns] = std::move(frame);
+  const int64_t dts_ns = dts_ns_;
+  lock.unlock();
+  give_until(dts_ns);
+}
+
+void Decoding::give_until(int64_t time_ns) {
+  const Lock lock(mutex_);
+  while (!held_.empty() && held_.begin()->first <= time_ns) {
+    auto next = held_.extract(held_.begin());
+    Ref<GstBuffer> frame = gst::writable(std::move(next.mapped()));
+    frame->pts = given_ns_ = next.key();
+    frame->dts = GST_CLOCK_TIME_NONE;
+    output_.on_buffer(std::move(frame));
+  }
+}
+
+void Decoding::drain() {
+  restart_ns_ = 0;
+  chain_.drain();
+  give_until(INT64_MAX);
+}
+
+}  // namespace cudaring::camera

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+
+#include "gst/camera/decode/choice.hpp"
+#include "gst/gobject/element_chain.hpp"
+
+namespace cudaring::camera {
+
+/// Decodes packets of one format into upright frames, and gives each as soon as its order allows.
+///
+/// Left to itself, a decoder holds as many pictures as the stream's header allows for. So it is told
+/// that there is no reordering, and the frames are put in order here, by the packets' DTS.
+class Decoding {
+ public:
+  /// Its `on_buffer` gets the frames in order, each with its packet's PTS.
+  /// @param device The GPU whose decoders come first, or -1 for none.
+  Decoding(const MediaPacket& keyframe, int device, gst::ElementChain::Output output);
+
+  [[nodiscard]] bool takes(const MediaPacket& packet) const;
+  [[nodiscard]] bool is_on_gpu() const { return elements_.on_gpu; }
+
+  // These throw Error if the decoder fails. For one thread.
+
+  /// False if its picture will not be shown: it is incomplete, or out of order.
+  bool decode(const MediaPacket& packet);
+
+  /// Gives the frames that are left. The next packet has to be a keyframe.
+  void drain();
+
+  /// See ElementChain::interrupt().
+  void interrupt() { chain_.interrupt(); }
+
+ private:
+  [[nodiscard]] Ref<GstBuffer> input_for(const MediaPacket& packet) const;
+  void hold(Ref<GstBuffer> frame);
+  void give_until(int64_t time_ns);
+
+  const Ref<GstCaps> caps_;
+  const Orientation orientation_;
+  const Crop crop_;
+  const gst::ElementChain::Output output_;
+  const DecodingElements elements_;
+
+  int64_t restart_ns_ = 0;  // The PTS of the keyframe that it started at, or 0 until it has.
+  uint32_t incomplete_ = 0;  // Pictures to come that intra refresh has not covered.
+
+  Mutex mutex_;  // Some decoders give their frames on a thread of their own.
+  std::map<int64_t, Ref<GstBuffer>> held_ GUARDED_BY(mutex_);  // By their PTS.
+  int64_t dts_ns_ GUARDED_BY(mutex_) = 0;
+  int64_t given_ns_ GUARDED_BY(mutex_) = 0;
+
+  gst::ElementChain chain_;  // Last, since its callbacks use the other members.
+};
+
+}  // namespace cudaring::camera

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <gst/cuda/gstcuda.h>
+
+#include <functional>
+
+#include "cudaring/error.hpp"
+#include "gst/camera/settings.hpp"
+#include "gst/camera/status.hpp"
+
+namespace cudaring::camera {
+
+/// How a camera reaches its owner. Each may be called from any thread, and must not call back.
+struct Hooks {
+  /// Gives the CUDA context for frames on that GPU, where -1 is any.
+  std::function<Ref<GstCudaContext>(int device)> cuda_context;
+  std::function<void(const CameraStatus&)> on_status;  ///< Only when it changes.
+  std::function<void(const std::string&)> on_warning;
+  /// The camera cannot go on, as after a fatal fault of the GPU. What its source does never counts.
+  std::function<void(const Error&)> on_failure;
+};
+
+}  // namespace cudaring::camera

@@ -1,0 +1,71 @@
+#include "gst/camera/ingest/nal.hpp"
+
+#include <cstring>
+
+#include "base/bit_reader.hpp"
+#include "base/records.hpp"
+
+namespace cudaring::camera {
+
+std::optional<Codec> codec_of(std::string_view media_type) {
+  if (media_type == "video/x-h264") return Codec::h264;
+  if (media_type == "video/x-h265") return Codec::h265;
+  return std::nullopt;
+}
+
+const char* parser_for(Codec codec) {
+  return codec == Codec::h264 ? "h264parse" : "h265parse";
+}
+
+gst::Ref<GstCaps> access_unit_caps(Codec codec) {
+  return gst::Ref(gst_caps_new_simple(codec == Codec::h264 ? "video/x-h264" : "video/x-h265",
+                                      "stream-format", G_TYPE_STRING, "byte-stream", "alignment",
+                                      G_TYPE_STRING, "au", nullptr));
+}
+
+unsigned type_of(Codec codec, Bytes unit) {
+  const auto first = std::to_integer<unsigned>(unit[0]);
+  return codec == Codec::h264 ? first & 0x1f : (first >> 1) & 0x3f;
+}
+
+UnitRole role_of(Codec codec, Bytes unit) {
+  const unsigned type = type_of(codec, unit);
+  BitReader bits(unit);
+  // In both codecs, a picture's first slice starts with a 1.
+  const auto slice = [&] { return bits.bits(1) == 1 ? UnitRole::first_slice : UnitRole::later_slice; };
+  if (codec == Codec::h264) {
+    bits.bits(8);
+    if (type == h264::non_idr || type == h264::partition_a || type == h264::idr) return slice();
+    const bool leads = (type >= h264::sei && type <= h264::delimiter) || (type >= 13 && type <= 18);
+    return leads ? UnitRole::prefix : UnitRole::suffix;
+  }
+  const unsigned layer = (bits.bits(16) >> 3) & 0x3f;
+  if (type < h265::vps) return layer == 0 && type <= h265::cra ? slice() : UnitRole::suffix;
+  // The end of a sequence matters only to the next picture, which it must not miss.
+  return type <= h265::end_of_sequence || type == h265::prefix_sei ? UnitRole::prefix
+                                                                    : UnitRole::suffix;
+}
+
+bool is_sps(Codec codec, Bytes unit) {
+  return type_of(codec, unit) == (codec == Codec::h264 ? h264::sps : h265::sps);
+}
+
+std::vector<Bytes> split_units(Bytes stream) {
+  std::vector<Bytes> units;
+  while (!stream.empty()) {
+    const auto* const code =
+        static_cast<const std::byte*>(memmem(stream.data(), stream.size(), "\0\0\1", 3));
+    Bytes unit = code ? stream.first(code - stream.data()) : stream;
+    stream = code ? stream.subspan(unit.size() + 3) : Bytes();
+    while (!unit.empty() && unit.back() == std::byte{0}) unit = unit.first(unit.size() - 1);
+    if (!unit.empty()) units.push_back(unit);
+  }
+  return units;
+}
+
+void append_unit(ByteVector& stream, Bytes unit) {
+  stream.insert(stream.end(), {std::byte{0}, std::byte{0}, std::byte{0}, std::byte{1}});
+  append_bytes(stream, unit);
+}
+
+}  // namespace cudaring::camera

@@ -1,0 +1,55 @@
+// The NAL units of H.264 and H.265.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "cudaring/common.hpp"
+#include "gst/gobject/ref.hpp"
+
+namespace cudaring::camera {
+
+using ByteVector = std::vector<std::byte>;
+
+enum class Codec : uint8_t { h264, h265 };
+
+/// Nothing for any other media type.
+std::optional<Codec> codec_of(std::string_view media_type);
+
+/// GStreamer's parser for it.
+const char* parser_for(Codec codec);
+
+/// Those of a byte stream with one access unit in each buffer.
+gst::Ref<GstCaps> access_unit_caps(Codec codec);
+
+// Types of unit.
+namespace h264 {
+inline constexpr unsigned non_idr = 1, partition_a = 2, idr = 5, sei = 6, sps = 7, pps = 8, delimiter = 9;
+}
+namespace h265 {
+inline constexpr unsigned first_leading = 6, last_leading = 9, first_irap = 16, idr_w_radl = 19, idr_n_lp = 20,
+  cra = 21, vps = 32, sps = 33, pps = 34, delimiter = 35, end_of_sequence = 36, prefix_sei = 39;
+}  // namespace h265
+
+/// What a unit is to the picture that it belongs to.
+enum class UnitRole : uint8_t {
+  prefix,  ///< It comes ahead of the slices, as a parameter set does.
+  first_slice,
+  later_slice,
+  suffix,  ///< It follows them, as filler does.
+};
+
+// A unit is never empty, and has no start code.
+
+unsigned type_of(Codec codec, Bytes unit);
+UnitRole role_of(Codec codec, Bytes unit);
+bool is_sps(Codec codec, Bytes unit);
+
+/// The units between start codes. What comes before the first start code is a unit too.
+std::vector<Bytes> split_units(Bytes stream);
+
+/// Appends a start code and the unit.
+void append_unit(ByteVector& stream, Bytes unit);
+
+}  // namespace cudaring::camera

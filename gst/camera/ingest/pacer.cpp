@@ -1,0 +1,105 @@
+#include "gst/camera/ingest/pacer.hpp"
+
+namespace cudaring::camera {
+namespace {
+
+constexpr int64_t second = GST_SECOND;
+
+/// For a file that names no rate. Both are ffmpeg's choices.
+constexpr int64_t default_duration_ns = second / 25;
+constexpr int64_t longest_pause_ns = 10 * second;
+
+int64_t duration_of(const MediaPacket& packet) {
+  const auto duration_ns = int64_t(GST_BUFFER_DURATION(packet.buffer.get()));
+  if (duration_ns > 0 && duration_ns <= longest_pause_ns) return duration_ns;
+  int pictures = 0;
+  int seconds = 0;
+  gst_structure_get_fraction(gst_caps_get_structure(packet.caps.get(), 0), "framerate", &pictures,
+                             &seconds);
+  // Cameras' headers often have their clock's rate in place of the pictures'.
+  const bool is_plausible = pictures > 0 && pictures <= int64_t{seconds} * 1000;
+  return is_plausible ? std::min(second * seconds / pictures, longest_pause_ns) : default_duration_ns;
+}
+
+}  // namespace
+
+std::optional<int64_t> Pacer::wait(Track track, Sample& sample, Timeout head_start) {
+  const Lock lock(mutex_);
+  while (track == Track::audio && !video_.base_ns && !stopped_) changed_.wait(mutex_);
+  if (stopped_) return std::nullopt;
+
+  Position& position = track == Track::video ? video_ : audio_;
+  if (!sample.timestamp_ns) make_timestamp(position, sample);
+  if (!position.base_ns) {
+    const int64_t start_ns = start_ns_ > now_ns() - second ? start_ns_ : now_ns();
+    position = {.base_ns = video_.base_ns.value_or(start_ns - *sample.timestamp_ns),
+                .latest_ns = *sample.timestamp_ns - 1,
+                .decode_ns = *sample.timestamp_ns};
+    changed_.notify_all();
+  }
+  advance(position, sample);
+
+  // After a pause in reading, it goes on from now, and does not race to catch up.
+  if (const int64_t late_ns = now_ns() - position.due_ns; late_ns > second) {
+    position.due_ns += late_ns;
+    position.base_ns = position.base_ns.value_or(0) + late_ns;
+  }
+  const Deadline due(Timeout(position.due_ns - now_ns()) - head_start);
+  while (!due.passed() && !stopped_) changed_.wait(mutex_, due);
+  if (stopped_) return std::nullopt;
+  return position.base_ns.value_or(0) + *sample.timestamp_ns;
+}
+
+/// A raw stream has only the order of its pictures, and perhaps a rate.
+void Pacer::make_timestamp(const Position& position, Sample& sample) {
+  int64_t after_ns = position.duration_ns;
+  if (sample.counts_per_picture > 0 && sample.order.sequence == position.latest_order.sequence) {
+    const int64_t counts = sample.order.count - position.latest_order.count;
+    if (counts != 0 && std::abs(counts) <= 32 * sample.counts_per_picture)
+      after_ns = counts * position.duration_ns / sample.counts_per_picture;
+  }
+  sample.timestamp_ns = position.latest_ns + after_ns;
+  sample.decode_timestamp_ns = position.decode_ns + position.duration_ns;
+}
+
+/// A packet is due by its decoding timestamp, which spaces them evenly. It is put back by as much
+/// as it takes for none to be due before it is shown.
+void Pacer::advance(Position& position, const Sample& sample) {
+  const int64_t timestamp_ns = sample.timestamp_ns.value_or(0);
+  const int64_t expected_ns = position.decode_ns + position.duration_ns;
+  const bool is_reordered = timestamp_ns <= position.latest_ns && timestamp_ns > position.latest_ns - second;
+  int64_t decode_ns = sample.decode_timestamp_ns.value_or(is_reordered ? expected_ns : timestamp_ns);
+  if (std::abs(timestamp_ns - decode_ns) > longest_pause_ns) decode_ns = timestamp_ns;
+
+  int64_t base_ns = position.base_ns.value_or(0);
+  const int64_t step_ns = decode_ns - position.decode_ns;
+  const bool jumps = position.duration_ns > 0 && (step_ns < -second || step_ns > longest_pause_ns);
+  if (jumps) base_ns -= decode_ns - expected_ns;
+  if (jumps || timestamp_ns > position.latest_ns) {
+    position.latest_ns = timestamp_ns;
+    position.latest_order = sample.order;
+  }
+  position.base_ns = base_ns;
+  position.decode_ns = decode_ns;
+  position.lead_ns = std::max(position.lead_ns, timestamp_ns - decode_ns);
+  position.due_ns = base_ns + decode_ns + position.lead_ns;
+  position.duration_ns = duration_of(sample.packet);
+}
+
+void Pacer::stop() {
+  const Lock lock(mutex_);
+  stopped_ = true;
+  changed_.notify_all();
+}
+
+int64_t Pacer::video_due_ns() const {
+  const Lock lock(mutex_);
+  return video_.due_ns;
+}
+
+int64_t Pacer::video_end_ns() const {
+  const Lock lock(mutex_);
+  return video_.base_ns.value_or(0) + video_.latest_ns + video_.duration_ns;
+}
+
+}  // namespace cudaring::camera

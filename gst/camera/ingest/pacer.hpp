@@ -1,0 +1,46 @@
+#pragma once
+
+#include "base/mutex.hpp"
+#include "gst/camera/ingest/sample.hpp"
+
+namespace cudaring::camera {
+
+/// Plays a recording at its own rate, as a camera would send it. Each track's thread waits here.
+class Pacer {
+ public:
+  /// The first picture is due at `start_ns`, or now if that is long past.
+  explicit Pacer(int64_t start_ns) : start_ns_(start_ns) {}
+
+  /// Waits until `head_start` before the sample is due. It gives the sample a timestamp if it has
+  /// none, and gives the time at which it is shown. Nothing after stop().
+  std::optional<int64_t> wait(Track track, Sample& sample, Timeout head_start);
+
+  void stop();
+
+  /// When the last picture so far is due, and when it has been shown.
+  [[nodiscard]] int64_t video_due_ns() const;
+  [[nodiscard]] int64_t video_end_ns() const;
+
+ private:
+  struct Position {
+    std::optional<int64_t> base_ns;  // When timestamp 0 is shown.
+    int64_t latest_ns = 0;           // The latest timestamp so far.
+    PictureOrder latest_order;
+    int64_t decode_ns = 0;  // The last decoding timestamp.
+    int64_t lead_ns = 0;    // The most by which a timestamp has been after that.
+    int64_t due_ns = 0;
+    int64_t duration_ns = 0;
+  };
+
+  static void make_timestamp(const Position& position, Sample& sample);
+  static void advance(Position& position, const Sample& sample);
+
+  const int64_t start_ns_;
+  mutable Mutex mutex_;
+  ConditionVariable changed_;
+  Position video_ GUARDED_BY(mutex_);
+  Position audio_ GUARDED_BY(mutex_);
+  bool stopped_ GUARDED_BY(mutex_) = false;
+};
+
+}  // namespace cudaring::camera

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+
+#include "gst/camera/ingest/picture_order.hpp"
+#include "gst/camera/ingest/track_clock.hpp"
+
+namespace cudaring::camera {
+
+/// Gives each picture a PTS and a DTS on the host's clock. The PTS rise in the order of display,
+/// whatever the camera's timestamps do: a B-frame gets a time between its neighbours'.
+///
+/// No later picture has a PTS at or before a DTS. So the DTS tells a decoder which of its pictures
+/// it can give out. It equals the PTS unless a gap in the order shows that B-frames are to come.
+class PictureClock {
+ public:
+  struct Picture {
+    PictureOrder order;
+    uint32_t max_reorder = 0;  ///< As the stream declares it.
+    std::optional<int64_t> timestamp;
+    int64_t arrival = 0;
+  };
+  struct Times {
+    int64_t pts = 0;
+    int64_t dts = 0;
+    bool is_too_late = false;  ///< It belongs before a picture that has been given out.
+  };
+
+  explicit PictureClock(int64_t floor) : track_(floor), last_dts_(floor) {}
+
+  /// In the order of decoding.
+  [[nodiscard]] Times times_of(const Picture& picture);
+
+  [[nodiscard]] TrackClock& track() { return track_; }
+
+ private:
+  struct Placed {
+    int64_t time;
+    std::optional<int64_t> timestamp;
+  };
+  using Pictures = std::map<PictureOrder, Placed>;
+
+  [[nodiscard]] bool fills_gap(const PictureOrder& order) const;
+  [[nodiscard]] int64_t interpolate(const Picture& picture) const;
+  PictureOrder append(const Picture& picture);
+  void mark_ready(uint32_t max_reorder);
+  int64_t next_dts();
+
+  TrackClock track_;
+  Pictures recent_;
+  int64_t renumbered_ = 0;  // Added to each sequence, for streams whose order is nonsense.
+  unsigned gaps_filled_ = 0;  // Since the last picture that was appended.
+
+  PictureOrder ready_;  // Every picture up to here has come.
+  PictureOrder given_;  // The DTS has passed every picture up to here.
+  std::optional<int64_t> step_;  // The least difference of counts between two pictures.
+  bool has_reordered_ = false;
+  unsigned needless_waits_ = 0;
+  size_t least_wait_ = 0;  // In pictures. It grows when one comes too late.
+  int64_t last_dts_;
+};
+
+}  // namespace cudaring::camera

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "gst/camera/ingest/picture_order.hpp"
+#include "gst/camera/packet.hpp"
+
+namespace cudaring::camera {
+
+/// A packet on its way from the source to its ring, with what the camera claims about it.
+struct Sample {
+  MediaPacket packet;
+  int64_t arrival_ns = now_ns();
+  bool after_loss = false;
+
+  // On clocks of the camera's, each of which may be wrong in any way.
+  std::optional<int64_t> timestamp_ns;
+  std::optional<int64_t> decode_timestamp_ns;
+  std::optional<int64_t> shared_time_ns;  ///< On a clock that the video and the audio share.
+  std::optional<int64_t> ntp_time_ns;
+
+  // Of video, from the PictureChecker.
+  PictureOrder order;
+  int64_t counts_per_picture = 0;  ///< Of that order. 0 if it counts no pictures.
+  uint32_t max_reorder = 0;
+};
+
+}  // namespace cudaring::camera

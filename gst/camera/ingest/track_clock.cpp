@@ -1,0 +1,79 @@
+#include "gst/camera/ingest/track_clock.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+namespace cudaring::camera {
+namespace {
+
+constexpr int64_t millisecond = 1'000'000;
+constexpr int64_t review_period = 1000 * millisecond;
+
+/// A packet that is early by up to this was only quicker than the others.
+constexpr int64_t arrival_jitter = 50 * millisecond;
+
+/// Lateness between these two is slewed out. More than that is no drift.
+constexpr int64_t least_drift = 5 * millisecond;
+constexpr int64_t most_drift = 300 * millisecond;
+constexpr double most_slew_rate = 0.1;
+
+/// Keeps times apart, and leaves room for B-frames between them.
+constexpr int64_t least_spacing = 1000;
+
+}  // namespace
+
+int64_t TrackClock::time_of(std::optional<int64_t> timestamp, int64_t arrival) {
+  if (timestamp && !offset_)
+    offset_ = std::max(arrival - first_age_, last_time_ + least_spacing) - *timestamp;
+
+  std::optional<int64_t> time;
+  if (timestamp && !follows_arrivals_) time = follow(*timestamp, arrival);
+  if (!time) {
+    ++mended_;
+    time = arrival;
+    if (last_arrival_ && !follows_arrivals_)
+      time = std::min(arrival, last_time_ + std::max(spacing_, arrival - *last_arrival_));
+    if (timestamp) (follows_arrivals_ ? offset_ : stepped_offset_) = *time - *timestamp;
+  }
+  last_time_ = std::max(*time, last_time_ + least_spacing);
+  last_arrival_ = arrival;
+  review(timestamp, arrival, arrival - last_time_ - margin_);
+  return last_time_;
+}
+
+/// Nothing if the timestamp does not fit.
+std::optional<int64_t> TrackClock::follow(int64_t timestamp, int64_t arrival) {
+  for (const std::optional<int64_t> offset : {offset_, std::exchange(stepped_offset_, {})}) {
+    if (!offset) continue;
+    int64_t time = timestamp + *offset;
+    if (time <= last_time_ || time > arrival + arrival_jitter) continue;
+    if (last_arrival_) spacing_ = std::min(time - last_time_, review_period);
+    time = std::min(time + int64_t(slew_rate_ * double(spacing_)), arrival);
+    offset_ = time - timestamp;
+    return time;
+  }
+  return std::nullopt;
+}
+
+void TrackClock::review(std::optional<int64_t> timestamp, int64_t arrival, int64_t lateness) {
+  if (period_) {
+    const int64_t least = period_->least_lateness = std::min(period_->least_lateness, lateness);
+    const int64_t length = arrival - period_->start;
+    if (length < review_period) return;
+
+    slew_rate_ = 0;
+    if (follows_arrivals_) {
+      const std::optional<int64_t> first = period_->first_timestamp;
+      follows_arrivals_ = !timestamp || !first || std::abs(*timestamp - *first - length) > length / 10;
+    } else if (least > most_drift) {
+      const bool catches_up = least < period_->first_lateness - arrival_jitter;  // After a stall.
+      follows_arrivals_ = !catches_up;
+    } else if (std::abs(least) > least_drift) {
+      slew_rate_ = std::clamp(double(least) / double(2 * length), -most_slew_rate, most_slew_rate);
+    }
+  }
+  period_ = {arrival, timestamp, lateness, lateness};
+}
+
+}  // namespace cudaring::camera

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace cudaring::camera {
+
+/// Turns one track's timestamps into times on the host's clock, which rise and are never after the
+/// packet's arrival. All times are nanoseconds, and are passed in.
+///
+/// A time is its timestamp plus an offset, so the camera sets the spacing, and a network's jitter
+/// or stall does not. The offset is that of the packets that took the least time to come.
+///
+///   The timestamps                        What happens
+///   drift                                 The offset is slewed
+///   stray, repeat, or are missing         That packet's time is estimated from its arrival
+///   step                                  The same. The next packet confirms the new offset
+///   run far too slowly                    Arrivals are used, until the timestamps agree again
+class TrackClock {
+ public:
+  /// @param floor Every time is later than this.
+  explicit TrackClock(int64_t floor) : last_time_(floor) {}
+
+  /// The first packet is that much older than its arrival.
+  void set_first_age(int64_t age) { first_age_ = age; }
+
+  /// Slews the times until the quickest packets are that much older than their arrival.
+  void set_margin(int64_t margin) { margin_ = margin; }
+
+  /// For each packet that is to be shown after all those before it.
+  [[nodiscard]] int64_t time_of(std::optional<int64_t> timestamp, int64_t arrival);
+
+  /// How many times were not their timestamp's.
+  [[nodiscard]] uint64_t mended() const { return mended_; }
+
+ private:
+  /// About a second of packets, after which the timestamps are compared with the arrivals.
+  struct Period {
+    int64_t start;
+    std::optional<int64_t> first_timestamp;
+    int64_t first_lateness;
+    int64_t least_lateness;
+  };
+
+  std::optional<int64_t> follow(int64_t timestamp, int64_t arrival);
+  void review(std::optional<int64_t> timestamp, int64_t arrival, int64_t lateness);
+
+  int64_t first_age_ = 0;
+  int64_t margin_ = 0;
+  int64_t last_time_;
+  std::optional<int64_t> last_arrival_;
+  int64_t spacing_ = 0;  // Between the last two packets whose timestamps were good.
+
+  std::optional<int64_t> offset_;
+  std::optional<int64_t> stepped_offset_;  // Right if the last packet was a step, and no stray.
+  double slew_rate_ = 0;
+  bool follows_arrivals_ = false;
+  std::optional<Period> period_;
+  uint64_t mended_ = 0;
+};
+
+}  // namespace cudaring::camera

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "gst/camera/ingest/sps.hpp"
+#include "gst/camera/orientation.hpp"
+#include "gst/camera/settings.hpp"
+
+namespace cudaring::camera {
+
+enum class Track : uint8_t { video, audio };
+
+/// A time for each Track.
+using TrackTimes = std::array<int64_t, 2>;
+
+/// One whole picture, or some audio, as ingest has checked and timed it. H.264 and H.265 are byte
+/// streams, and each keyframe has its parameter sets.
+struct MediaPacket {
+  /// Its PTS is the capture time, on CLOCK_MONOTONIC. DISCONT says that pictures before it were
+  /// lost.
+  Ref<GstBuffer> buffer;
+  Ref<GstCaps> caps;
+
+  // Of video.
+  Orientation orientation;
+  Crop crop;  ///< What a decoder has to leave to the caller. See SpsEdits.
+  bool has_sps = false;
+  bool restarts = false;     ///< A keyframe that does not follow on from the packet before.
+  bool is_too_late = false;  ///< It is to be decoded and not shown, since it would be out of order.
+  uint32_t recovery_pictures = 0;  ///< See BitstreamParser::Headers.
+
+  [[nodiscard]] int64_t pts_ns() const { return int64_t(GST_BUFFER_PTS(buffer.get())); }
+  [[nodiscard]] int64_t dts_ns() const { return int64_t(GST_BUFFER_DTS(buffer.get())); }
+  [[nodiscard]] size_t size() const { return gst_buffer_get_size(buffer.get()); }
+  [[nodiscard]] bool is_keyframe() const {
+    return !GST_BUFFER_FLAG_IS_SET(buffer.get(), GST_BUFFER_FLAG_DELTA_UNIT);
+  }
+};
+
+}  // namespace cudaring::camera

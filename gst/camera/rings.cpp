@@ -1,0 +1,110 @@
+#include "gst/camera/rings.hpp"
+
+#include "gst/gobject/buffers.hpp"
+
+namespace cudaring::camera {
+
+CameraRings::PacketRing::PacketRing(const Settings& settings, const char* ending, const Hooks& hooks)
+    : producer({.address = settings.address + ending,
+                .history = gst::from_seconds(settings.history_s),
+                .max_bytes = settings.max_bytes,
+                .allow_lossless = settings.allow_lossless,
+                .permissions = settings.permissions,
+                .on_event = forward_events(hooks)}) {
+  gst_bus_set_flushing(GST_ELEMENT_BUS(messenger.get()), TRUE);  // The frames' ring warns of the same.
+}
+
+void CameraRings::PacketRing::publish(const MediaPacket& packet) {
+  if (packet.caps.get() != caps.get()) {
+    caps = packet.caps;
+    caps_text = gst::take_string(gst_caps_serialize(caps.get(), GST_SERIALIZE_FLAG_NONE));
+  }
+  const FrameInfo info = describer.describe(
+      packet.buffer.get(), {.capture_time_ns = packet.pts_ns(), .present_time_ns = packet.pts_ns()},
+      caps_text, {});
+  const gst::MappedBytes mapped(packet.buffer.get());
+  while (producer.publish(mapped.bytes(), packet.is_keyframe(), info, Timeout(0)) == Status::timeout) {
+    producer.drop_blocking_consumer(
+        "it is lossless and fell max-bytes behind a camera, which cannot wait. Read faster, or raise "
+        "max-bytes");
+  }
+  describer.count_frame();
+}
+
+CameraRings::CameraRings(const Settings& settings, Ref<GstCudaContext> context, Hooks hooks)
+    : hooks_(std::move(hooks)),
+      rotate_(settings.rotate),
+      video_(settings, ".video", hooks_),
+      audio_(settings, ".audio", hooks_),
+      decoder_(settings, std::move(context), hooks_,
+               {.on_status = [this](const CameraStatus& status) { report_decoder(status); },
+                .on_discarded = [this] { count_faults(0, 1); },
+                .on_new_ring =
+                    [this] {
+                      const Lock lock(mutex_);
+                      if (shown_) decoder_.ring()->producer().report_source(name_of(shown_->state));
+                    }}) {}
+
+CameraRings::~CameraRings() {
+  close();
+}
+
+void CameraRings::change(const Settings& settings, Ref<GstCudaContext> context) {
+  rotate_ = settings.rotate;
+  for (PacketRing* const ring : {&video_, &audio_}) {
+    ring->producer.set_access(settings.permissions, settings.allow_lossless);
+    ring->producer.set_history(gst::from_seconds(settings.history_s), settings.max_bytes);
+  }
+  decoder_.change(settings, std::move(context));
+}
+
+void CameraRings::close() {
+  video_.producer.close();
+  audio_.producer.close();
+  decoder_.close();
+}
+
+void CameraRings::publish(Track track, MediaPacket packet) {
+  int64_t& last_ns = last_times_.at(size_t(track));
+  last_ns = std::max(last_ns, packet.pts_ns());
+  if (track == Track::audio) return audio_.publish(packet);
+
+  const Orientation orientation = packet.orientation.turned_by(rotate_);
+  if (packet.is_keyframe() && std::exchange(orientation_, orientation) != orientation) {
+    const Ref tag(gst_event_new_tag(gst_tag_list_new(GST_TAG_IMAGE_ORIENTATION, orientation.tag(), nullptr)));
+    video_.describer.handle_event(tag.get());
+  }
+  packet.orientation = orientation_;
+  if (packet.restarts) report_source({State::live});
+  if (gst::media_type_in(packet.caps.get()) != "video/x-raw") video_.publish(packet);
+  decoder_.push(std::move(packet));
+}
+
+void CameraRings::count_faults(uint64_t mended_times, uint64_t discarded) {
+  decoder_.ring()->producer().count_source_faults(mended_times, discarded);
+  video_.producer.count_source_faults(mended_times, discarded);
+  audio_.producer.count_source_faults(mended_times, discarded);
+}
+
+void CameraRings::report_source(const CameraStatus& status) {
+  const Lock lock(mutex_);
+  has_packets_ = status.state == State::live;
+  if (has_packets_) return;
+  show(status);
+}
+
+void CameraRings::report_decoder(const CameraStatus& status) {
+  const Lock lock(mutex_);
+  if (has_packets_) show(status);
+}
+
+/// The rings count each error. The owner hears only what is new.
+void CameraRings::show(const CameraStatus& status) {
+  const std::string_view state = name_of(status.state);
+  decoder_.ring()->producer().report_source(state, status.error);
+  video_.producer.report_source(state, status.error);
+  audio_.producer.report_source(state, status.error);
+  if (std::exchange(shown_, status) != status) hooks_.on_status(status);
+}
+
+}  // namespace cudaring::camera

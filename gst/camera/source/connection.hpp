@@ -1,0 +1,68 @@
+#pragma once
+
+#include "gst/camera/ingest/ingest.hpp"
+#include "gst/camera/source/location.hpp"
+
+namespace cudaring::camera {
+
+/// One attempt to read a camera, or one pass through a file. A Source's threads put in what they
+/// get, and the Connector watches how it goes. Thread-safe.
+class Connection {
+ public:
+  struct Progress {
+    std::optional<CameraStatus> failure;
+    bool has_ended = false;
+    bool is_recording = false;
+    int64_t heard_ns = 0;              ///< When the camera last answered, or sent video.
+    int64_t first_video_ns = no_time;
+    int64_t picture_ns = no_time;      ///< When it last sent a picture that can be decoded.
+    int64_t end_ns = 0;                ///< When a recording's pictures so far end.
+  };
+
+  /// @param start_ns See Ingest.
+  /// @param on_news Is called on a failure, and at the end.
+  Connection(const SourceSettings& given, Outlet& outlet, int64_t start_ns, std::function<void()> on_news);
+
+  // For the source. None of them throws.
+
+  void add(Track track, Sample sample, Pace pace) noexcept;
+  void note_answer() { heard_ns_ = now_ns(); }
+  void note_video();
+  void end();
+  /// The first failure is the cause of any others.
+  void give_up(CameraStatus failure);
+  /// The video goes on. It warns the first time.
+  void give_up_audio(const std::string& error);
+
+  /// Runs a callback from GStreamer, and gives up if it throws.
+  void guard(const auto& action) noexcept try {
+    action();
+  } catch (const std::exception& error) {
+    never_throw([&] { give_up({State::broken, error.what()}); });
+  }
+
+  // For the Connector.
+
+  [[nodiscard]] Progress progress() const;
+
+  /// Takes no more samples, and frees the threads that wait.
+  void close();
+
+  const SourceSettings& settings;
+  const Location location;
+
+ private:
+  Outlet& outlet_;
+  Ingest ingest_;
+  const std::function<void()> on_news_;
+  std::atomic<int64_t> heard_ns_ = now_ns();
+  std::atomic<int64_t> first_video_ns_ = no_time;
+  std::atomic<bool> is_recording_ = false;
+  std::atomic<bool> has_warned_ = false;
+
+  mutable Mutex mutex_;
+  std::optional<CameraStatus> failure_ GUARDED_BY(mutex_);
+  bool has_ended_ GUARDED_BY(mutex_) = false;
+};
+
+}  // namespace cudaring::camera

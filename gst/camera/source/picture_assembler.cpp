@@ -1,0 +1,136 @@
+#include "gst/camera/source/picture_assembler.hpp"
+
+#include "base/fail.hpp"
+#include "base/records.hpp"
+#include "cudaring/packets.hpp"
+
+namespace cudaring::camera {
+namespace {
+
+// The types that RTP adds to those of NAL units.
+constexpr unsigned h264_aggregate = 24;
+constexpr unsigned h264_fragment = 28;
+constexpr unsigned h265_aggregate = 48;
+constexpr unsigned h265_fragment = 49;
+
+/// How many pictures prove the markers right, from a keyframe on. Some encoders split only their
+/// keyframes into slices. A stream with no IDR pictures takes longer.
+constexpr unsigned pictures_to_prove_markers = 3;
+constexpr unsigned pictures_to_prove_markers_without_keyframe = 300;
+
+bool is_key_slice(Codec codec, Bytes unit) {
+  const unsigned type = type_of(codec, unit);
+  return codec == Codec::h264 ? type == h264::idr : type >= h265::first_irap;
+}
+
+}  // namespace
+
+PictureAssembler::PictureAssembler(Codec codec, bool has_order_numbers, std::function<void(Picture)> output)
+    : codec_(codec),
+      header_bytes_(codec == Codec::h264 ? 1 : 2),
+      order_number_bytes_(has_order_numbers ? 2 : 0),
+      output_(std::move(output)),
+      proofs_needed_(pictures_to_prove_markers_without_keyframe) {}
+
+void PictureAssembler::push(const Payload& payload) {
+  const Bytes bytes = payload.bytes;
+  if (bytes.size() < header_bytes_ + order_number_bytes_) return;
+  const unsigned type = type_of(codec_, bytes);
+  const bool is_h264 = codec_ == Codec::h264;
+  if (type == (is_h264 ? h264_fragment : h265_fragment)) {
+    add_fragment(payload);
+  } else if (type <= (is_h264 ? h264_aggregate : h265_aggregate)) {
+    finish_fragments();
+    if (type == (is_h264 ? h264_aggregate : h265_aggregate)) {
+      add_aggregate(bytes.subspan(header_bytes_ + order_number_bytes_), payload);
+    } else {
+      ByteVector unit(bytes.begin(), bytes.end());
+      unit.erase(unit.begin() + header_bytes_, unit.begin() + header_bytes_ + order_number_bytes_);
+      add_units(unit, payload);
+    }
+  }
+  const size_t size = fragments_.size() + prefix_.size() + (picture_ ? picture_->bytes.size() : 0);
+  if (size > limits::packet_bytes)
+    fail(ErrorCode::limit, "It sent a picture over the limit of {} bytes", limits::packet_bytes);
+
+  if (!payload.marker || !picture_ || !fragments_.empty()) return;
+  is_marked_ = true;
+  if (proofs_needed_ == 0 && !markers_are_wrong_) finish_picture();
+}
+
+void PictureAssembler::add_aggregate(Bytes units, const Payload& payload) {
+  while (units.size() > 2) {
+    const size_t size = (std::to_integer<size_t>(units[0]) << 8) | std::to_integer<size_t>(units[1]);
+    if (size > units.size() - 2) return note_loss();
+    add_units(units.subspan(2, size), payload);
+    units = units.subspan(std::min(2 + size + (order_number_bytes_ / 2), units.size()));
+  }
+}
+
+void PictureAssembler::add_fragment(const Payload& payload) {
+  const Bytes bytes = payload.bytes;
+  if (bytes.size() <= header_bytes_) return;
+  const std::byte flags = bytes[header_bytes_];
+  size_t start = header_bytes_ + 1;
+  if ((flags & std::byte{0x80}) != std::byte{0}) {
+    finish_fragments();
+    append_bytes(fragments_, bytes.first(header_bytes_));
+    fragments_[0] = codec_ == Codec::h264
+                        ? (bytes[0] & std::byte{0xe0}) | (flags & std::byte{0x1f})
+                        : (bytes[0] & std::byte{0x81}) | ((flags & std::byte{0x3f}) << 1);
+    start += order_number_bytes_;
+    first_fragment_ = {.timestamp_ns = payload.timestamp_ns, .arrival_ns = payload.arrival_ns};
+  } else if (fragments_.empty()) {
+    return note_loss();
+  }
+  append_bytes(fragments_, bytes.subspan(std::min(start, bytes.size())));
+  if ((flags & std::byte{0x40}) != std::byte{0}) finish_fragments();
+}
+
+/// Some cameras never flag a last fragment. With no packet missing, the unit is whole all the same.
+void PictureAssembler::finish_fragments() {
+  add_units(fragments_, first_fragment_);
+  fragments_.clear();
+}
+
+/// Some cameras put several units with their start codes where there should be one.
+void PictureAssembler::add_units(Bytes units, const Payload& payload) {
+  for (const Bytes unit : split_units(units)) add_unit(unit, payload);
+}
+
+void PictureAssembler::add_unit(Bytes unit, const Payload& payload) {
+  const UnitRole role = role_of(codec_, unit);
+  if (role == UnitRole::prefix) return append_unit(prefix_, unit);
+  if (role == UnitRole::suffix) {
+    if (picture_) append_unit(picture_->bytes, unit);
+    return;
+  }
+  if (role == UnitRole::first_slice) {
+    if (picture_ && is_marked_ && proofs_needed_ > 0) --proofs_needed_;
+    finish_picture();
+    if (is_key_slice(codec_, unit) && !std::exchange(has_had_keyframe_, true) && proofs_needed_ > 0)
+      proofs_needed_ = pictures_to_prove_markers;
+    is_marked_ = false;
+    picture_ = {.timestamp_ns = payload.timestamp_ns, .arrival_ns = payload.arrival_ns};
+  }
+  markers_are_wrong_ |= is_marked_;
+  if (!picture_) return note_loss();
+  append_bytes(picture_->bytes, std::exchange(prefix_, {}));
+  append_unit(picture_->bytes, unit);
+}
+
+void PictureAssembler::finish_picture() {
+  std::optional<Picture> picture = std::exchange(picture_, {});
+  if (!picture) return;
+  picture->after_loss = std::exchange(has_loss_, false);
+  output_(std::move(*picture));
+}
+
+void PictureAssembler::note_loss() {
+  fragments_.clear();
+  picture_.reset();
+  is_marked_ = false;
+  has_loss_ = true;
+}
+
+}  // namespace cudaring::camera

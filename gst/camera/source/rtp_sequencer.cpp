@@ -1,0 +1,59 @@
+#include "gst/camera/source/rtp_sequencer.hpp"
+
+namespace cudaring::camera {
+namespace {
+
+/// How long a missing datagram is waited for.
+constexpr int64_t reorder_ns = 200'000'000;
+
+/// A longer jump is a new start, as in RFC 3550, A.1. So are that many old packets in a row.
+constexpr int most_ahead = 3000;
+constexpr unsigned most_old_in_a_row = 100;
+
+/// If every packet skips a number, that is how the camera counts.
+constexpr unsigned most_gaps_in_a_row = 3;
+
+}  // namespace
+
+void RtpSequencer::push(Packet packet) {
+  int ahead = int16_t(packet.sequence - uint16_t(next_));
+  const bool is_new = packet.ssrc != ssrc_ || std::abs(ahead) > most_ahead || old_in_a_row_ > most_old_in_a_row;
+  if (packet.is_foreign && (is_new || ahead < 0 || (ahead > 0 && transport_ == Transport::tcp))) return;
+  if (is_new) {
+    pass_held(INT64_MAX);
+    has_gap_ = ssrc_.has_value();
+    ssrc_ = packet.ssrc;
+    next_ = packet.sequence;
+    ahead = 0;
+  }
+  if (transport_ == Transport::tcp) return push_in_order(std::move(packet), ahead);
+
+  old_in_a_row_ = ahead < 0 ? old_in_a_row_ + 1 : 0;
+  const int64_t now_ns = packet.arrival_ns;
+  if (ahead >= 0) held_.try_emplace(next_ + ahead, std::move(packet));
+  pass_held(now_ns);
+}
+
+/// TCP neither reorders nor repeats. But a camera whose queue overflows leaves packets out.
+void RtpSequencer::push_in_order(Packet packet, int ahead) {
+  gaps_in_a_row_ = ahead > 0 ? gaps_in_a_row_ + 1 : 0;
+  has_gap_ |= ahead > 0 && gaps_in_a_row_ <= most_gaps_in_a_row;
+  next_ += ahead;
+  pass(std::move(packet));
+}
+
+void RtpSequencer::pass(Packet packet) {
+  ++next_;
+  if (!packet.is_foreign) output_(std::move(packet), std::exchange(has_gap_, false));
+}
+
+void RtpSequencer::pass_held(int64_t now_ns) {
+  while (!held_.empty()) {
+    const auto& [number, first] = *held_.begin();
+    if (number != next_ && now_ns - first.arrival_ns < reorder_ns) return;
+    has_gap_ |= number != std::exchange(next_, number);
+    pass(std::move(held_.extract(held_.begin()).mapped()));
+  }
+}
+
+}  // namespace cudaring::camera

@@ -1,0 +1,77 @@
+#include "gst/camera/source/uri_source.hpp"
+
+#include <gst/base/gstbasesrc.h>
+
+#include "gst/gobject/buffers.hpp"
+
+namespace cudaring::camera {
+
+UriSource::UriSource(Connection& connection)
+    : Source(connection),
+      source_(add_source_element()),
+      taps_(connection, {.pace_of = [this](GstPad* pad) { return pace_of(pad); }}) {
+  gst::add_chain(pipeline_.get(), {queues_});
+  const auto on_element = +[](GstBin*, GstBin*, GstElement* element, UriSource* self) {
+    GstElementFactory* const factory = gst_element_get_factory(element);
+    const char* const kind = factory ? gst_element_factory_get_metadata(factory, GST_ELEMENT_METADATA_KLASS) : "";
+    if (std::string_view(kind).find("Adaptive") != std::string_view::npos) self->is_adaptive_ = true;
+    self->trust_certificates(element);  // HLS fetches its segments with further sources.
+  };
+  g_signal_connect(pipeline_.get(), "deep-element-added", G_CALLBACK(on_element), this);
+  on_each_pad<&UriSource::parse>(source_);
+  for (const GList* pad = source_->srcpads; pad; pad = pad->next) parse(GST_PAD_CAST(pad->data));
+}
+
+UriSource::~UriSource() {
+  stop();
+}
+
+void UriSource::start() {
+  Source::start();
+}
+
+template <auto Method>
+void UriSource::on_each_pad(const Ref<GstElement>& element) {
+  const auto on_pad = +[](GstElement*, GstPad* pad, UriSource* self) {
+    self->connection_.note_answer();
+    self->connection_.guard([&] { (self->*Method)(pad); });
+  };
+  g_signal_connect(element.get(), "pad-added", G_CALLBACK(on_pad), this);
+}
+
+void UriSource::parse(GstPad* pad) {
+  gst::Elements chain;
+  if (const std::string& caps = connection_.settings.caps; !caps.empty())
+    gst_util_set_object_arg(G_OBJECT(chain.emplace_back(gst::make_element("capsfilter")).get()), "caps", caps.c_str());
+  const Ref<GstElement> parser = chain.emplace_back(gst::make_element("parsebin"));
+  on_each_pad<&UriSource::queue>(parser);
+  gst::add_chain(pipeline_.get(), chain);
+  gst_pad_link_full(pad, gst::pad_of(chain[0], "sink").get(), GST_PAD_LINK_CHECK_NOTHING);
+  for (const Ref<GstElement>& element : chain) gst_element_sync_state_with_parent(element.get());
+}
+
+/// Each stream gets a thread, since each waits for its own packets to fall due.
+void UriSource::queue(GstPad* pad) {
+  const Ref input(gst_element_request_pad_simple(queues_.get(), "sink_%u"));
+  const std::string number = std::string(GST_PAD_NAME(input.get())).substr(std::size("sink"));
+  taps_.add(pad, gst::pad_of(queues_, ("src_" + number).c_str()).get());
+  gst_pad_link_full(pad, input.get(), GST_PAD_LINK_CHECK_NOTHING);
+}
+
+void UriSource::handle(GstMessage* message) {
+  Source::handle(message);
+}
+
+Pace UriSource::pace_of(GstPad* pad) const {
+  const Ref latency(gst_query_new_latency());
+  gboolean is_live = FALSE;
+  if (gst_pad_query(pad, latency.get())) gst_query_parse_latency(latency.get(), &is_live, nullptr, nullptr);
+  if (is_live || (GST_IS_BASE_SRC(source_.get()) && gst_base_src_is_live(GST_BASE_SRC_CAST(source_.get()))))
+    return Pace::live;
+  gint64 bytes = 0;
+  const bool has_length = gst_element_query_duration(source_.get(), GST_FORMAT_BYTES, &bytes) && bytes > 0;
+  const bool is_generated = gst::media_type_on(pad) == "video/x-raw";
+  return has_length || is_adaptive_ || is_generated ? Pace::recording : Pace::unknown;
+}
+
+}  // namespace cudaring::camera

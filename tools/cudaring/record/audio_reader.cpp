@@ -1,0 +1,99 @@
+#include "record/audio_reader.hpp"
+
+#include "gst/gobject/buffers.hpp"
+#include "gst/metadata/peer_text.hpp"
+#include "record/mp4_file.hpp"
+
+namespace cudaring::command {
+namespace {
+
+using gst::Ref;
+
+constexpr int64_t second = GST_SECOND;
+
+/// A gap up to this is filled with silence, for players that ignore timestamps.
+constexpr int64_t longest_silence_ns = 3600 * second;
+
+/// @return Its delay: it starts with a block of silence, and does not allow for that in its times.
+int64_t append_aac_encoder(gst::Elements& chain, const GstCaps* caps) {
+  const std::string_view type = gst::media_type_in(caps);
+  if (type != "audio/x-raw" &&
+      !gst::append_best(chain, gst::factories_for(GST_ELEMENT_FACTORY_TYPE_DECODER, caps))) {
+    fail(ErrorCode::incompatible, "GStreamer has no decoder for {}, which MP4 cannot hold as it is", type);
+  }
+  // audiorate adds or drops samples where the camera's rate is not quite the one that it names.
+  for (const char* const name : {"audioconvert", "audiorate", "audioresample", "avenc_aac"})
+    chain.push_back(gst::make_element(name));
+  g_object_set(chain.end()[-3].get(), "skip-to-first", TRUE, nullptr);
+  constexpr int64_t block_samples = 1024;
+  int rate = 0;
+  gst_structure_get_int(gst_caps_get_structure(caps, 0), "rate", &rate);
+  return rate > 0 ? block_samples * second / rate : 0;
+}
+
+}  // namespace
+
+void AudioReader::set_accepted(Ref<GstCaps> caps) {
+  if (accepted_ && gst_caps_is_equal(accepted_.get(), caps.get())) return;
+  accepted_ = std::move(caps);
+  converter_.reset();
+  samples_.clear();
+}
+
+const AudioSample* AudioReader::peek(Deadline deadline) {
+  while (samples_.empty()) {
+    const Packet packet = packets_.next(deadline.remaining());
+    if (!packet) return nullptr;
+    if (packet.info().present_time_ns < retry_ns_) continue;
+    try {
+      convert(packet);
+    } catch (const Error& error) {
+      converter_.reset();
+      error_ = error.what();
+      retry_ns_ = packet.info().present_time_ns + second;
+    }
+  }
+  return &samples_.front();
+}
+
+AudioSample AudioReader::pop() {
+  AudioSample sample = std::move(samples_.front());
+  samples_.pop_front();
+  return sample;
+}
+
+void AudioReader::convert(const Packet& packet) {
+  const FrameInfo& info = packet.info();
+  const int64_t step_ns = info.present_time_ns - std::exchange(last_ns_, info.present_time_ns);
+  if (!converter_ || info.caps != caps_text_ || step_ns > longest_silence_ns) start_converter(packet);
+  Ref<GstBuffer> buffer = gst::copy_to_buffer(packet.data());
+  buffer->pts = info.present_time_ns;
+  buffer->duration = info.duration_ns;
+  if (converter_) converter_->push(std::move(buffer), input_caps_);
+}
+
+void AudioReader::start_converter(const Packet& packet) {
+  converter_.reset();
+  caps_text_ = packet.info().caps;
+  input_caps_ = gst::parse_fixed_caps(caps_text_);
+  gst::Elements chain;
+  gst::append_best(chain, gst::factories_for(GST_ELEMENT_FACTORY_TYPE_PARSER, input_caps_.get()));
+  encoder_delay_ns_ = fits_once_parsed(input_caps_.get(), accepted_.get())
+                          ? 0
+                          : append_aac_encoder(chain, input_caps_.get());
+  if (chain.empty()) chain.push_back(gst::make_element("identity"));
+
+  const auto on_buffer = [this](Ref<GstBuffer> buffer) {
+    if (!GST_BUFFER_PTS_IS_VALID(buffer.get())) return;
+    buffer = gst::writable(std::move(buffer));
+    buffer->pts = buffer->dts = std::max<int64_t>(int64_t(buffer->pts) - encoder_delay_ns_, 0);
+    samples_.push_back({std::move(buffer), output_caps_});
+  };
+  converter_.emplace(
+      chain, gst::ElementChain::Output{
+                 .accepted = accepted_,
+                 .on_caps = [this](GstCaps* caps) { output_caps_ = Ref<GstCaps>::share(caps); },
+                 .on_buffer = on_buffer});
+}
+
+}  // namespace cudaring::command

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "base/deadline.hpp"
+#include "gst/gobject/element_chain.hpp"
+#include "record/read_ahead.hpp"
+
+namespace cudaring::command {
+
+/// Some audio in a form that MP4 holds. Its PTS is on the clock of `present_time_ns`.
+struct AudioSample {
+  gst::Ref<GstBuffer> buffer;
+  gst::Ref<GstCaps> caps;
+
+  [[nodiscard]] int64_t time_ns() const { return int64_t(GST_BUFFER_PTS(buffer.get())); }
+};
+
+/// Reads a ring of audio, and encodes as AAC what MP4 cannot hold. What cannot be converted is left
+/// out, so that it never costs the video.
+class AudioReader {
+ public:
+  AudioReader(const std::string& address, Timeout rewind) : packets_(address, rewind) {}
+
+  /// This alone needs no GStreamer.
+  void catch_up() { packets_.catch_up(); }
+
+  /// Says what the file takes. Call it before peek().
+  void set_accepted(gst::Ref<GstCaps> caps);
+
+  /// The next sample, or null if none comes in time.
+  const AudioSample* peek(Deadline deadline);
+  AudioSample pop();
+
+  /// Why some has been left out. It is empty if none has.
+  [[nodiscard]] const std::string& error() const { return error_; }
+
+ private:
+  void convert(const Packet& packet);
+  void start_converter(const Packet& packet);
+
+  ReadAhead packets_;
+  std::deque<AudioSample> samples_;
+  std::string error_;
+  int64_t retry_ns_ = 0;
+  int64_t last_ns_ = 0;
+
+  std::string caps_text_;
+  gst::Ref<GstCaps> accepted_;
+  gst::Ref<GstCaps> input_caps_;
+  gst::Ref<GstCaps> output_caps_;
+  int64_t encoder_delay_ns_ = 0;
+  std::optional<gst::ElementChain> converter_;
+};
+
+}  // namespace cudaring::command

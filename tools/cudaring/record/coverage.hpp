@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace cudaring::command {
+
+struct Span {
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+};
+
+/// Finds the parts of a window for which a recording has no samples.
+class Coverage {
+ public:
+  /// @param after_loss Whether samples before it are known to be missing.
+  void add(int64_t time_ns, bool after_loss = false) { samples_.push_back({time_ns, after_loss}); }
+
+  /// Those of known losses, and any that are much longer than the usual spacing and than `least_ns`.
+  [[nodiscard]] std::vector<Span> gaps_in(Span window, int64_t least_ns) const;
+
+ private:
+  struct Sample {
+    int64_t time_ns;
+    bool after_loss;
+  };
+  std::vector<Sample> samples_;
+};
+
+}  // namespace cudaring::command

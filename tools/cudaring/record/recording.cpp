@@ -1,0 +1,141 @@
+#include "record/recording.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+namespace cudaring::command {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// How much later than its picture a camera's audio may come.
+constexpr Timeout audio_delay = 500ms;
+
+/// More than any camera leaves between keyframes.
+constexpr Timeout longest_lead_in = 60s;
+
+int64_t decode_time_of(const FrameInfo& info) {
+  const bool has_both = info.pts_ns != no_time && info.dts_ns != no_time;
+  return info.present_time_ns - (has_both ? info.pts_ns - info.dts_ns : 0);
+}
+
+}  // namespace
+
+int64_t to_wall_clock(int64_t time_ns) {
+  return time_ns + Timeout(std::chrono::system_clock::now().time_since_epoch()).count() - now_ns();
+}
+
+bool Recording::add(const Packet& packet) {
+  const FrameInfo& info = packet.info();
+  if (decode_time_of(info) >= options_.window.end_ns) return false;
+  if (latest_ns_ == 0) {
+    if (packet.keyframe()) lead_in_.clear();
+    lead_in_.push_back(packet);
+    if (info.present_time_ns < options_.window.start_ns) return true;
+    for (const Packet& earlier : std::exchange(lead_in_, {})) write(earlier);
+  } else {
+    write(packet);
+  }
+  return true;
+}
+
+void Recording::write(const Packet& video) {
+  const FrameInfo& info = video.info();
+  latest_ns_ = std::max(latest_ns_, info.present_time_ns);
+  write_audio_until(latest_ns_, Deadline(0s));
+  if (video.keyframe()) {
+    read_orientation(video);
+    const AudioSample* const audio = file_ ? peek_audio(Deadline(0s)) : nullptr;
+    const bool has_other_audio = audio && audio->time_ns() <= latest_ns_;
+    if (!file_ || !file_->takes(video) || has_other_audio || file_->is_nearly_full() ||
+        file_->options().header.orientation != orientation_) {
+      start_file(video);
+    }
+  }
+  // An open GOP's first pictures may refer to those of the last file.
+  if (!file_ || !file_->takes(video) || info.present_time_ns < file_->start_ns()) return;
+  const bool after_loss = video.dropped_before() > 0 || (info.flags & GST_BUFFER_FLAG_DISCONT) != 0;
+  video_coverage_.add(info.present_time_ns, after_loss);
+  file_->write(video);
+}
+
+void Recording::read_orientation(const Packet& video) try {
+  if (std::exchange(stream_id_, video.stream_id()) != video.stream_id()) {
+    events_ = gst::EventLogReader();
+    orientation_ = {};
+  }
+  for (const gst::Ref<GstEvent>& event : events_.read(video.info().stream_data)) {
+    if (GST_EVENT_TYPE(event.get()) != GST_EVENT_TAG) continue;
+    GstTagList* tags = nullptr;
+    gst_event_parse_tag(event.get(), &tags);
+    orientation_ = camera::Orientation::in(tags).value_or(orientation_);
+  }
+} catch (const Error& error) {
+  if (error.code() != ErrorCode::protocol) throw;  // A producer's stream data need not be events.
+}
+
+/// Stops early at a sample that the file does not take.
+void Recording::write_audio_until(int64_t time_ns, Deadline patience) {
+  for (const AudioSample* next = nullptr;
+       file_ && (next = peek_audio(patience)) && next->time_ns() <= time_ns && file_->takes(*next);) {
+    audio_coverage_.add(next->time_ns());
+    file_->write(audio_->pop());
+  }
+}
+
+void Recording::start_file(const Packet& video) {
+  const int64_t start_ns = video.info().present_time_ns;
+  if (file_) finish_file();
+  if (audio_) audio_->set_accepted(mp4_audio_caps(video));
+  const Deadline patience(audio_delay);
+  const AudioSample* audio = nullptr;
+  while ((audio = peek_audio(patience)) && audio->time_ns() < start_ns) audio_->pop();
+  if (audio && audio->time_ns() >= options_.window.end_ns) audio = nullptr;
+
+  // The keyframe may lie before an outage, and an outage has nothing to index.
+  const Timeout window(options_.window.end_ns - options_.window.start_ns);
+  const Timeout longest = std::clamp<Timeout>(Timeout(options_.window.end_ns - start_ns), 0s, window + longest_lead_in);
+  const Timeout created(to_wall_clock(start_ns - options_.clock_offset_ns));
+  file_.emplace(Mp4File::Options{.create = [this] { return create_next_file(); },
+                                 .header = {std::chrono::round<std::chrono::seconds>(created).count(), orientation_},
+                                 .longest = longest + 5s,
+                                 .pictures_a_second = options_.pictures_a_second},
+                video, audio);
+}
+
+/// The first has the name that was asked for. Each further one gets the next number that is free.
+std::string Recording::create_next_file() const {
+  const std::filesystem::path first = options_.path;
+  for (size_t number = files_.size() + 1;; ++number) {
+    std::filesystem::path path = first;
+    if (number > 1)
+      path.replace_filename(fmt::format("{}-{}{}", first.stem().string(), number, first.extension().string()));
+    const int exclusive = number == 1 && options_.overwrite ? 0 : O_EXCL;
+    const int fd = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | exclusive, 0666);
+    if (fd >= 0 && close(fd) == 0) return path;
+    if (errno != EEXIST)
+      fail(ErrorCode::system, "Cannot create {}: {}", path.string(), std::generic_category().message(errno));
+  }
+}
+
+void Recording::finish() {
+  if (!file_) return;
+  if (file_->has_audio()) write_audio_until(latest_ns_, Deadline(audio_delay));
+  finish_file();
+}
+
+void Recording::finish_file() {
+  file_->finish();
+  files_.push_back({file_->path(), file_->start_ns(), file_->length_ns(), file_->pictures(), file_->has_audio()});
+  file_.reset();
+}
+
+int64_t Recording::length_ns() const {
+  int64_t length_ns = file_ ? file_->length_ns() : 0;
+  for (const File& file : files_) length_ns += file.length_ns;
+  return length_ns;
+}
+
+}  // namespace cudaring::command

@@ -1,0 +1,69 @@
+#pragma once
+
+#include "gst/metadata/event_log.hpp"
+#include "record/coverage.hpp"
+#include "record/mp4_file.hpp"
+
+namespace cudaring::command {
+
+/// The time on the wall clock at a time on CLOCK_MONOTONIC. Both are nanoseconds.
+int64_t to_wall_clock(int64_t time_ns);
+
+/// Saves the packets of a window as one file, or as several if their format changes. The video leads:
+/// the audio is written up to each picture.
+class Recording {
+ public:
+  struct Options {
+    std::string path;
+    bool overwrite;
+    Span window;  ///< On the clock of `present_time_ns`.
+    int64_t clock_offset_ns;  ///< How far that clock is ahead of the host's. For a camera it is 0.
+    double pictures_a_second;
+  };
+  struct File {
+    std::string path;
+    int64_t start_ns;
+    int64_t length_ns;
+    uint64_t pictures;
+    bool has_audio;
+  };
+
+  /// @param audio May be null.
+  Recording(Options options, AudioReader* audio) : options_(std::move(options)), audio_(audio) {}
+
+  /// Takes the ring's packets from a keyframe on, and leaves out those that the window does not need.
+  /// @return False for the first that is past its end.
+  bool add(const Packet& packet);
+
+  void finish();
+
+  [[nodiscard]] const std::vector<File>& files() const { return files_; }
+  [[nodiscard]] int64_t length_ns() const;
+  [[nodiscard]] const Coverage& video_coverage() const { return video_coverage_; }
+  [[nodiscard]] const Coverage& audio_coverage() const { return audio_coverage_; }
+
+ private:
+  void write(const Packet& video);
+  void read_orientation(const Packet& video);
+  void write_audio_until(int64_t time_ns, Deadline patience);
+  const AudioSample* peek_audio(Deadline patience) { return audio_ ? audio_->peek(patience) : nullptr; }
+  void start_file(const Packet& video);
+  [[nodiscard]] std::string create_next_file() const;
+  void finish_file();
+
+  const Options options_;
+  AudioReader* const audio_;
+  std::vector<Packet> lead_in_;  // From the last keyframe before the window on.
+  int64_t latest_ns_ = 0;        // Of the video.
+
+  uint64_t stream_id_ = 0;
+  gst::EventLogReader events_;
+  camera::Orientation orientation_;
+
+  std::optional<Mp4File> file_;
+  std::vector<File> files_;  // Those that are finished.
+  Coverage video_coverage_;
+  Coverage audio_coverage_;
+};
+
+}  // namespace cudaring::command
