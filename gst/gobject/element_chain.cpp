@@ -117,6 +117,10 @@ void ElementChain::push(Ref<GstBuffer> buffer, const Ref<GstCaps>& caps) {
     fail(ErrorCode::incompatible, "{} stopped: {}", first_name_, gst_flow_get_name(flow));
 }
 
+void ElementChain::push_gap(GstClockTime until) {
+  if (has_segment_) send(gst_event_new_gap(until, 0));
+}
+
 void ElementChain::drain() {
   if (!std::exchange(has_segment_, false)) return;
   send(gst_event_new_eos());

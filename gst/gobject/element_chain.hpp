@@ -26,9 +26,12 @@ class CUDARING_API ElementChain {
   ElementChain& operator=(const ElementChain&) = delete;
   ~ElementChain();
 
-  // These two throw an element's error, or what Output has thrown. For one thread at a time.
+  // These throw an element's error, or what Output has thrown. For one thread at a time.
 
   void push(Ref<GstBuffer> buffer, const Ref<GstCaps>& caps);
+
+  /// Says that there is no data up to that time. It does nothing before the first buffer.
+  void push_gap(GstClockTime until);
 
   /// Makes the elements give out what they hold, and start afresh.
   void drain();

@@ -5,6 +5,12 @@
 #include "gst/gobject/buffers.hpp"
 
 namespace cudaring::camera {
+namespace {
+
+/// Plugging takes milliseconds, unless it waits for data that does not come.
+constexpr std::chrono::seconds longest_turn{2};
+
+}  // namespace
 
 UriSource::UriSource(Connection& connection)
     : Source(connection),
@@ -23,11 +29,31 @@ UriSource::UriSource(Connection& connection)
 }
 
 UriSource::~UriSource() {
+  {
+    const Lock lock(mutex_);
+    for (const Deadline limit(longest_turn); is_plugging_ && !limit.passed();) changed_.wait(mutex_, limit);
+    is_stopping_ = true;
+  }
   stop();
 }
 
 void UriSource::start() {
   Source::start();
+  const Lock lock(mutex_);
+  has_started_ = true;
+  changed_.notify_all();
+}
+
+bool UriSource::may_plug() {
+  const Lock lock(mutex_);
+  for (const Deadline limit(longest_turn); !has_started_ && !limit.passed();) changed_.wait(mutex_, limit);
+  return is_plugging_ = !is_stopping_;
+}
+
+void UriSource::note_plugged() {
+  const Lock lock(mutex_);
+  is_plugging_ = false;
+  changed_.notify_all();
 }
 
 template <auto Method>
@@ -45,6 +71,15 @@ void UriSource::parse(GstPad* pad) {
     gst_util_set_object_arg(G_OBJECT(chain.emplace_back(gst::make_element("capsfilter")).get()), "caps", caps.c_str());
   const Ref<GstElement> parser = chain.emplace_back(gst::make_element("parsebin"));
   on_each_pad<&UriSource::queue>(parser);
+  const auto on_caps = +[](GstElement*, GstPad*, GstCaps*, UriSource* self) -> gboolean { return self->may_plug(); };
+  const auto on_last_pad = +[](GstElement*, UriSource* self) {
+    self->note_plugged();
+    // A source with pads of its own may yet add one with video.
+    if (self->taps_.has_video() || !GST_IS_BASE_SRC(self->source_.get())) return;
+    self->connection_.guard([&] { self->connection_.give_up({State::broken, "It has no video stream"}); });
+  };
+  g_signal_connect(parser.get(), "autoplug-continue", G_CALLBACK(on_caps), this);
+  g_signal_connect(parser.get(), "no-more-pads", G_CALLBACK(on_last_pad), this);
   gst::add_chain(pipeline_.get(), chain);
   gst_pad_link_full(pad, gst::pad_of(chain[0], "sink").get(), GST_PAD_LINK_CHECK_NOTHING);
   for (const Ref<GstElement>& element : chain) gst_element_sync_state_with_parent(element.get());
@@ -60,6 +95,7 @@ void UriSource::queue(GstPad* pad) {
 
 void UriSource::handle(GstMessage* message) {
   Source::handle(message);
+  if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_ERROR) note_plugged();
 }
 
 Pace UriSource::pace_of(GstPad* pad) const {

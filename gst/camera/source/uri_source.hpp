@@ -22,17 +22,21 @@ class UriSource final : public Source {
   void queue(GstPad* pad);
   void handle(GstMessage* message) override;
   [[nodiscard]] Pace pace_of(GstPad* pad) const;
-  void finish_opening();
+  bool may_plug();
+  void note_plugged();
 
   const Ref<GstElement> source_;
   const Ref<GstElement> queues_ = gst::make_element("multiqueue");
   StreamTaps taps_;
   std::atomic<bool> is_adaptive_ = false;
 
+  // parsebin adds its elements on a streaming thread. If the pipeline changes its state meanwhile,
+  // it can deadlock or crash. So the two take turns.
   Mutex mutex_;
   ConditionVariable changed_;
   bool has_started_ GUARDED_BY(mutex_) = false;
-  bool is_open_ GUARDED_BY(mutex_) = false;
+  bool is_plugging_ GUARDED_BY(mutex_) = false;
+  bool is_stopping_ GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace cudaring::camera

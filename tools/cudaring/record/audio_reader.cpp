@@ -47,6 +47,7 @@ const AudioSample* AudioReader::peek(Deadline deadline) {
     if (packet.info().present_time_ns < retry_ns_) continue;
     try {
       convert(packet);
+      coverage_.add(packet.info().present_time_ns);
     } catch (const Error& error) {
       converter_.reset();
       error_ = error.what();
@@ -60,6 +61,12 @@ AudioSample AudioReader::pop() {
   AudioSample sample = std::move(samples_.front());
   samples_.pop_front();
   return sample;
+}
+
+bool AudioReader::fill_until(int64_t time_ns) {
+  if (!converter_ || encoder_delay_ns_ == 0) return false;
+  if (time_ns > last_ns_) converter_->push_gap(time_ns);
+  return true;
 }
 
 void AudioReader::convert(const Packet& packet) {

@@ -2,6 +2,7 @@
 
 #include "base/deadline.hpp"
 #include "gst/gobject/element_chain.hpp"
+#include "record/coverage.hpp"
 #include "record/read_ahead.hpp"
 
 namespace cudaring::command {
@@ -30,6 +31,12 @@ class AudioReader {
   const AudioSample* peek(Deadline deadline);
   AudioSample pop();
 
+  /// Gives silence up to that time, in place of audio that has not come. False if it cannot, since
+  /// the audio is not encoded here.
+  bool fill_until(int64_t time_ns);
+
+  [[nodiscard]] const Coverage& coverage() const { return coverage_; }
+
   /// Why some has been left out. It is empty if none has.
   [[nodiscard]] const std::string& error() const { return error_; }
 
@@ -39,6 +46,7 @@ class AudioReader {
 
   ReadAhead packets_;
   std::deque<AudioSample> samples_;
+  Coverage coverage_;
   std::string error_;
   int64_t retry_ns_ = 0;
   int64_t last_ns_ = 0;

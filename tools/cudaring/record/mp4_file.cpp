@@ -18,9 +18,6 @@ constexpr int64_t second = GST_SECOND;
 constexpr guint index_bytes_a_sample = 28;
 constexpr double least_samples_a_second = 90;
 
-/// The muxer holds the video back until it has audio, unless it is told that there is none.
-constexpr int64_t audio_patience_ns = second / 2;
-
 /// Where the first picture lies, so that a DTS that is earlier has room. The muxer starts at 0.
 constexpr int64_t lead_ns = 100 * second;
 
@@ -109,7 +106,7 @@ Mp4File::Mp4File(Options options, const Packet& video, const AudioSample* audio)
   gst::add_chain(pipeline_.get(), {muxer, sink});
   add_video(video, muxer);
   if (audio) {
-    audio_ = {make_source(audio->caps.get()), format_of(*audio), lead_ns};
+    audio_ = {make_source(audio->caps.get()), format_of(*audio)};
     gst::add_chain(pipeline_.get(), {audio_.source});
     gst::link(audio_.source, muxer, "audio_%u");
   }
@@ -157,14 +154,14 @@ void Mp4File::write(const Packet& video) {
   Ref<GstBuffer> buffer = gst::copy_to_buffer(video.data());
   if (!video.keyframe()) GST_BUFFER_FLAG_SET(buffer.get(), GST_BUFFER_FLAG_DELTA_UNIT);
   int64_t time_ns = to_muxer_time(info.present_time_ns);
-  int64_t step_ns = time_ns - video_.last_ns;
+  int64_t step_ns = time_ns - last_dts_ns_;
   if (info.dts_ns != no_time) {
     const int64_t early_ns = info.pts_ns != no_time ? info.pts_ns - info.dts_ns : 0;
     step_ns = std::max(step_ns - early_ns, least_step_ns);
-    buffer->dts = video_.last_ns + step_ns;
-    time_ns = std::max(time_ns, video_.last_ns + step_ns);
+    buffer->dts = last_dts_ns_ + step_ns;
+    time_ns = std::max(time_ns, last_dts_ns_ + step_ns);
   }
-  video_.last_ns += step_ns;
+  last_dts_ns_ += step_ns;
   buffer->pts = time_ns;
   // The muxer needs only the last picture's.
   const bool has_step = pictures_ > 0 && step_ns > 0 && step_ns <= second;
@@ -172,18 +169,11 @@ void Mp4File::write(const Packet& video) {
   length_ns_ = std::max(length_ns_, time_ns - lead_ns);
   ++pictures_;
   push(video_, std::move(buffer));
-
-  if (audio_.source && time_ns - audio_.last_ns > audio_patience_ns) {
-    audio_.last_ns = time_ns;
-    gst_element_send_event(audio_.source.get(), gst_event_new_gap(time_ns, 0));
-  }
 }
 
 void Mp4File::write(AudioSample audio) {
   if (audio.time_ns() < start_ns_) return;
-  const int64_t time_ns = to_muxer_time(audio.time_ns());
-  audio.buffer->pts = audio.buffer->dts = time_ns;
-  audio_.last_ns = std::max(audio_.last_ns, time_ns);
+  audio.buffer->pts = audio.buffer->dts = to_muxer_time(audio.time_ns());
   push(audio_, std::move(audio.buffer));
 }
 
@@ -194,11 +184,14 @@ void Mp4File::push(Track& track, Ref<GstBuffer> buffer) {
   check_bus(0);
 }
 
+void Mp4File::end(Track& track) {
+  GstFlowReturn flow = GST_FLOW_OK;
+  if (track.source) g_signal_emit_by_name(std::exchange(track.source, {}).get(), "end-of-stream", &flow);
+}
+
 void Mp4File::finish() {
-  for (const Track* const track : {&video_, &audio_}) {
-    GstFlowReturn flow = GST_FLOW_OK;
-    if (track->source) g_signal_emit_by_name(track->source.get(), "end-of-stream", &flow);
-  }
+  end(video_);
+  end(audio_);
   check_bus(GST_CLOCK_TIME_NONE);
 }
 

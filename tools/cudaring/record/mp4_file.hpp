@@ -45,23 +45,27 @@ class Mp4File {
   void write(AudioSample audio);
   void finish();
 
+  /// The muxer holds the video back until it has the audio of that time, or this says that none comes.
+  void end_audio() { end(audio_); }
+
   [[nodiscard]] const Options& options() const { return options_; }
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] int64_t start_ns() const { return start_ns_; }
   [[nodiscard]] int64_t length_ns() const { return length_ns_; }
   [[nodiscard]] uint64_t pictures() const { return pictures_; }
-  [[nodiscard]] bool has_audio() const { return bool(audio_.source); }
+  [[nodiscard]] bool has_audio() const { return !audio_.format.empty(); }
+  [[nodiscard]] bool awaits_audio() const { return bool(audio_.source); }
 
  private:
   struct Track {
-    gst::Ref<GstElement> source;  ///< Null if there is no such track.
+    gst::Ref<GstElement> source;  ///< Null if there is no such track, or it has ended.
     std::string format;
-    int64_t last_ns = 0;  ///< The last DTS, in the muxer's time.
   };
 
   void add_video(const Packet& packet, const gst::Ref<GstElement>& muxer);
   [[nodiscard]] int64_t to_muxer_time(int64_t time_ns) const;
   void push(Track& track, gst::Ref<GstBuffer> buffer);
+  static void end(Track& track);
   void check_bus(GstClockTime timeout);
 
   const Options options_;
@@ -70,6 +74,7 @@ class Mp4File {
   std::string path_;
   Track video_;
   Track audio_;
+  int64_t last_dts_ns_ = 0;  // Of the video, in the muxer's time.
   int64_t samples_left_ = 0;
   int64_t length_ns_ = 0;
   uint64_t pictures_ = 0;

@@ -213,8 +213,8 @@ class Recorder {
     if (!gaps.empty()) {
       say("The ring's history did not reach that far, or the camera or its server was away" + source_error());
     }
-    if (std::ranges::any_of(recording.files(), &Recording::File::has_audio))
-      add_gaps("audio", recording.audio_coverage().gaps_in(window(), least_audio_gap.count()));
+    if (audio_ && std::ranges::any_of(recording.files(), &Recording::File::has_audio))
+      add_gaps("audio", audio_->coverage().gaps_in(window(), least_audio_gap.count()));
     if (audio_ && !audio_->error().empty()) say("Audio is left out: " + audio_->error());
     if (options_.on_report) options_.on_report({{"files", files}, {"gaps", gaps}});
   }

@@ -13,6 +13,9 @@ using namespace std::chrono_literals;
 /// How much later than its picture a camera's audio may come.
 constexpr Timeout audio_delay = 500ms;
 
+/// Audio that is later than this has stopped.
+constexpr Timeout audio_patience = 1500ms;
+
 /// More than any camera leaves between keyframes.
 constexpr Timeout longest_lead_in = 60s;
 
@@ -43,8 +46,12 @@ bool Recording::add(const Packet& packet) {
 
 void Recording::write(const Packet& video) {
   const FrameInfo& info = video.info();
+  // An outage does not count in full, since the audio may come back a little later than the video.
+  without_audio_ns_ += std::clamp<int64_t>(info.present_time_ns - latest_ns_, 0, audio_delay.count());
   latest_ns_ = std::max(latest_ns_, info.present_time_ns);
   write_audio_until(latest_ns_, Deadline(0s));
+  const bool is_recent = Timeout(now_ns() - video.publish_time_ns()) < audio_patience;
+  if (file_ && file_->awaits_audio() && is_recent && !peek_audio(Deadline(0s))) do_without_audio();
   if (video.keyframe()) {
     read_orientation(video);
     const AudioSample* const audio = file_ ? peek_audio(Deadline(0s)) : nullptr;
@@ -80,14 +87,21 @@ void Recording::read_orientation(const Packet& video) try {
 void Recording::write_audio_until(int64_t time_ns, Deadline patience) {
   for (const AudioSample* next = nullptr;
        file_ && (next = peek_audio(patience)) && next->time_ns() <= time_ns && file_->takes(*next);) {
-    audio_coverage_.add(next->time_ns());
+    without_audio_ns_ = 0;
     file_->write(audio_->pop());
   }
+}
+
+/// Keeps the video going to the disk while no audio comes.
+void Recording::do_without_audio() {
+  const bool is_filled = audio_->fill_until(latest_ns_ - audio_patience.count());
+  if (!is_filled && Timeout(without_audio_ns_) > audio_patience) file_->end_audio();
 }
 
 void Recording::start_file(const Packet& video) {
   const int64_t start_ns = video.info().present_time_ns;
   if (file_) finish_file();
+  without_audio_ns_ = 0;
   if (audio_) audio_->set_accepted(mp4_audio_caps(video));
   const Deadline patience(audio_delay);
   const AudioSample* audio = nullptr;
@@ -122,7 +136,7 @@ std::string Recording::create_next_file() const {
 
 void Recording::finish() {
   if (!file_) return;
-  if (file_->has_audio()) write_audio_until(latest_ns_, Deadline(audio_delay));
+  if (file_->awaits_audio()) write_audio_until(latest_ns_, Deadline(audio_delay));
   finish_file();
 }
 

@@ -40,12 +40,12 @@ class Recording {
   [[nodiscard]] const std::vector<File>& files() const { return files_; }
   [[nodiscard]] int64_t length_ns() const;
   [[nodiscard]] const Coverage& video_coverage() const { return video_coverage_; }
-  [[nodiscard]] const Coverage& audio_coverage() const { return audio_coverage_; }
 
  private:
   void write(const Packet& video);
   void read_orientation(const Packet& video);
   void write_audio_until(int64_t time_ns, Deadline patience);
+  void do_without_audio();
   const AudioSample* peek_audio(Deadline patience) { return audio_ ? audio_->peek(patience) : nullptr; }
   void start_file(const Packet& video);
   [[nodiscard]] std::string create_next_file() const;
@@ -55,6 +55,7 @@ class Recording {
   AudioReader* const audio_;
   std::vector<Packet> lead_in_;  // From the last keyframe before the window on.
   int64_t latest_ns_ = 0;        // Of the video.
+  int64_t without_audio_ns_ = 0;  // How much video there has been since the last audio.
 
   uint64_t stream_id_ = 0;
   gst::EventLogReader events_;
@@ -63,7 +64,6 @@ class Recording {
   std::optional<Mp4File> file_;
   std::vector<File> files_;  // Those that are finished.
   Coverage video_coverage_;
-  Coverage audio_coverage_;
 };
 
 }  // namespace cudaring::command
