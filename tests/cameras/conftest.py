@@ -1,9 +1,12 @@
 import functools
+import json
 
 import pytest
 
 from support import cameras, clips, machine
 from support import launch as gst
+from support.cameras import configure
+from support.scripted_camera import ScriptedCamera
 
 _ENCODERS = {
     "h264": "-c:v libx264 -preset superfast -bf 0 -pix_fmt yuv420p",
@@ -58,3 +61,38 @@ def serve(command, folder):
         return server
 
     return start
+
+
+@pytest.fixture
+def serve_keys(command, folder):
+    """Serves cameras in `folder` from a file. Each is a dict of its keys, or just its URI."""
+
+    def start(env=None, **cameras):
+        configure(folder, **cameras)
+        server = command("serve", folder / "site.toml", no_proxy="*", **(env or {}))
+        server.wait_for("Serving ")
+        return server
+
+    return start
+
+
+@pytest.fixture
+def scripted(request):
+    def start(script, **options):
+        camera = ScriptedCamera(script, **options)
+        request.addfinalizer(camera.close)
+        return camera
+
+    return start
+
+
+@pytest.fixture
+def record(command, folder):
+    """Records that camera of `folder` into NAME.mp4, and gives the report."""
+
+    def run(name, before, after=0):
+        window = f"--before={before}", f"--after={after}"
+        recorder = command("record", folder / name, *window, "--json", folder / f"{name}.mp4")
+        return json.loads(recorder.succeeds().splitlines()[-1])
+
+    return run

@@ -107,6 +107,16 @@ def relaying(port, change):
             relay.shutdown()
 
 
+def configure(folder, **cameras):
+    """Writes site.toml, whose rings are in that folder. A camera is its keys, or just its URI."""
+    lines = ['dir = "."', "[cameras]"]
+    for name, keys in cameras.items():
+        for key, value in (keys if isinstance(keys, dict) else {"uri": keys}).items():
+            lines.append(f"{name}.{key} = {json.dumps(value, default=str)}")
+    (folder / "new.toml").write_text("\n".join(lines))
+    (folder / "new.toml").rename(folder / "site.toml")
+
+
 def stats(address):
     """All of a ring's, or none while it does not answer."""
     words = machine.BUILD / "tools/cudaring/cudaring", "ls", "--json", "--timeout=30", address

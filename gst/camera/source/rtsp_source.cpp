@@ -20,8 +20,8 @@ void divert(GstPad* pad, RtpTrack& track) {
     (static_cast<RtpTrack*>(data)->*Push)(GST_PAD_PROBE_INFO_BUFFER(info));
     if (Push == &RtpTrack::push_rtp) return GST_PAD_PROBE_DROP;
     // Some cameras hang up on a client that sends no receiver reports, and the session sends none
-    // until it has had a buffer. It ignores an empty one.
-    gst_buffer_unref(GST_BUFFER_CAST(std::exchange(info->data, gst_buffer_new())));
+    // until it has had a buffer. It ignores this one, which is no RTCP.
+    gst_buffer_unref(GST_BUFFER_CAST(std::exchange(info->data, gst_buffer_new_memdup("\0\0\0", 4))));
     return GST_PAD_PROBE_OK;
   };
   gst_pad_add_probe(pad, GST_PAD_PROBE_TYPE_BUFFER, on_buffer, &track, nullptr);
