@@ -114,7 +114,8 @@ Ref<GstBuffer> BufferFactory::copy(Frame frame) {
   GstBuffer* acquired = nullptr;
   if (gst_buffer_pool_acquire_buffer(copies_.get(), &acquired, nullptr) != GST_FLOW_OK) {
     fail(ErrorCode::out_of_resources,
-         "Out of GPU memory for a copy of a frame. Free some, or shorten the queues downstream");
+         "Out of {} memory for a copy of a frame. Free some, or shorten the queues downstream",
+         to_gpu ? "GPU" : "host");
   }
   Ref buffer(acquired);
 

@@ -22,7 +22,7 @@ Driver open_driver() {
   Driver driver;
   void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!library) {
-    driver.problem = "the NVIDIA driver (libcuda.so.1) is not installed";
+    driver.problem = fmt::format("the NVIDIA driver cannot be loaded ({})", dlerror());
     return driver;
   }
 #define CUDARING_LOAD(name) \
@@ -61,9 +61,17 @@ const Driver& driver() {
 
 void throw_error(CUresult result, const char* call, std::source_location where) {
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+    // The driver has this one error for whatever has run out.
+    const std::string_view name = call;
+    const std::string text = describe(result, call, where);
+    if (name == "cuMemAllocHost" || name == "cuMemHostRegister") {
+      fail(ErrorCode::out_of_resources, "Out of host memory that can be pinned ({}). Free some",
+           text);
+    }
+    if (name == "cuMemAddressReserve")
+      fail(ErrorCode::out_of_resources, "Out of address space ({}). Raise `ulimit -v`", text);
     fail(ErrorCode::out_of_resources,
-         "Out of GPU memory ({}). Free some, or lower max-held and buffer-size",
-         describe(result, call, where));
+         "Out of GPU memory ({}). Free some, or lower max-held and buffer-size", text);
   }
   fail(ErrorCode::cuda, "{}", describe(result, call, where));
 }

@@ -25,8 +25,11 @@ using namespace std::chrono_literals;
 }
 
 [[noreturn]] void cannot_listen(const Address& address, int error) {
-  cannot_listen(address, fmt::format("{}. Choose an address in a folder that this user can write",
-                                     std::generic_category().message(error)));
+  const bool is_forbidden = error == EACCES || error == EPERM || error == EROFS;
+  cannot_listen(
+      address,
+      explain_errno(error) +
+          (is_forbidden ? ". Choose an address in a folder that this user can write" : ""));
 }
 
 /// Producers hold this from looking at an address until they listen on it. Otherwise two that found

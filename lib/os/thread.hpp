@@ -1,6 +1,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include <csignal>
 #include <system_error>
@@ -12,6 +13,19 @@
 #include "base/scope_exit.hpp"
 
 namespace cudaring::os {
+
+/// pthread_create() gives EAGAIN both at a limit on threads and when it cannot map the stack.
+inline bool has_room_for_a_stack() {
+  pthread_attr_t defaults;
+  size_t size = 0;
+  pthread_attr_init(&defaults);
+  pthread_attr_getstacksize(&defaults, &size);
+  pthread_attr_destroy(&defaults);
+  size += size / 8;  // For its guard pages.
+  void* const stack =
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return stack != MAP_FAILED && munmap(stack, size) == 0;
+}
 
 /// Starts a named thread that takes no signals, so that those reach the application's threads.
 template <class Body>
@@ -29,9 +43,10 @@ std::thread start_thread(const char* name, Body body) {
       never_throw(body);
     });
   } catch (const std::system_error& error) {
-    fail(ErrorCode::out_of_resources,
-         "Cannot start a thread ({}). Raise `ulimit -u`, or the container's limit on processes",
-         error.what());
+    fail(ErrorCode::out_of_resources, "Cannot start a thread ({}). {}", error.what(),
+         has_room_for_a_stack()
+             ? "Raise `ulimit -u`, or the container's limit on processes"
+             : "There is no room for its stack. Raise `ulimit -v`, or lower `ulimit -s`");
   }
 }
 

@@ -80,7 +80,10 @@ ReadySet::ReadySet() : fd_(Fd::checked(epoll_create1(EPOLL_CLOEXEC), "epoll_crea
 
 void ReadySet::add(int fd, uint32_t tag) const {
   epoll_event event{.events = EPOLLIN, .data = {.u32 = tag}};
-  if (epoll_ctl(fd_.get(), EPOLL_CTL_ADD, fd, &event) != 0) fail_errno("epoll_ctl");
+  if (epoll_ctl(fd_.get(), EPOLL_CTL_ADD, fd, &event) == 0) return;
+  if (errno == ENOSPC)
+    fail(ErrorCode::out_of_resources, "Out of epoll watches. Raise fs.epoll.max_user_watches");
+  fail_errno("epoll_ctl");
 }
 
 void ReadySet::remove(int fd) const noexcept {

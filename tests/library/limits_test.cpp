@@ -18,6 +18,15 @@ void check_over_limit(const std::string& limit, const std::function<void()>& act
 
 }  // namespace
 
+TEST_CASE("the driver's one error for a lack of memory is blamed on what the call needed") {
+  for (const auto& [call, resource] : {std::pair{"cuMemCreate", "Out of GPU memory"},
+                                       {"cuMemHostRegister", "Out of host memory"},
+                                       {"cuMemAddressReserve", "Out of address space"}}) {
+    const char* const name = call;
+    CHECK(mentions(error_of([&] { cuda::check(CUDA_ERROR_OUT_OF_MEMORY, name); }), resource));
+  }
+}
+
 TEST_CASE_FIXTURE(Rig, "each stated limit can be reached, and passing it is an error") {
   const std::string longest =
       folder / std::string(limits::address_bytes - (folder / "").size(), 'a');

@@ -4,10 +4,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
 #include <string>
 #include <vector>
 
+#include "base/fail.hpp"
 #include "cudaring/common.hpp"
 
 namespace cudaring::command {
@@ -21,8 +23,12 @@ inline std::string mebibytes(uint64_t bytes) {
 }
 
 /// Returns false if nobody reads the output any more.
-inline bool print(const std::string& text) {
-  return std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0;
+/// @throws Error For any other failure, such as a full disk.
+inline bool print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0)
+    return true;
+  if (errno != EPIPE) fail_errno("Writing to standard output");
+  return false;
 }
 
 /// Writes a line to standard error.

@@ -68,7 +68,7 @@ void Acceptor::accept_newcomers() {
     if (arrival->on_last_descriptor) {
       refuse(arrival->socket, Error(ErrorCode::out_of_resources,
                                     "Out of file descriptors in the producer. Raise its limit "
-                                    "with `ulimit -n`"));
+                                    "with `ulimit -n`, or fs.file-max if the whole system is out"));
     } else if (!greet(arrival->socket)) {
       if (newcomers_.size() == max_newcomers) newcomers_.pop_front();
       newcomers_.push_back({std::move(arrival->socket), Deadline(hello_time)});

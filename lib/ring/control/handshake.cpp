@@ -30,8 +30,7 @@ std::optional<os::Socket> say_hello(const os::Address& address, ring::Hello hell
            "Permission denied for {}. Run as the producer's user, or widen its `permissions`",
            address.text());
     default:
-      fail(ErrorCode::address, "Cannot connect to {}: {}", address.text(),
-           std::generic_category().message(error));
+      fail(ErrorCode::address, "Cannot connect to {}: {}", address.text(), explain_errno(error));
   }
   probe::step("consumer.connected");
 

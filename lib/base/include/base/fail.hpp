@@ -28,8 +28,12 @@ template <class... Values>
   fail(ErrorCode::protocol, message, std::forward<Values>(values)...);
 }
 
-/// Throws for the system call that has just set errno.
+/// Throws for the system call that has just set errno. It gives each value its usual meaning, so a
+/// caller has to handle any that its call uses otherwise, as epoll_ctl() does ENOSPC.
 [[noreturn]] void fail_errno(std::string_view what);
+
+/// The system's text for an errno value, and the remedy if it means that something has run out.
+std::string explain_errno(int number);
 
 /// Throws ErrorCode::limit if `value` is over `limit`.
 void check_limit(std::string_view what, size_t value, size_t limit, std::string_view unit);
