@@ -51,10 +51,7 @@ class Sink final : public RingSink<Sink, SinkSettings, Producer> {
   std::shared_ptr<Producer> open(const SinkSettings& given, OnEvent on_event) {
     const bool on_gpu =
         given.memory == MemoryChoice::automatic ? have_gpu() : given.memory == MemoryChoice::cuda;
-    if (!on_gpu && given.memory == MemoryChoice::automatic) {
-      post(element(), GST_MESSAGE_INFO, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_NOT_FOUND,
-           "Sharing frames in host memory: " + survey_gpus().problem);
-    }
+    if (!on_gpu && given.memory == MemoryChoice::automatic) report_fallback();
     publisher_.emplace(element(),
                        ProducerOptions{.address = given.address,
                                        .sync_mode = given.sync_mode,
@@ -64,6 +61,13 @@ class Sink final : public RingSink<Sink, SinkSettings, Producer> {
                                        .on_event = std::move(on_event)},
                        on_gpu ? context_.ensure(given.device) : Ref<GstCudaContext>(), describer());
     return publisher_->producer();
+  }
+
+  void report_fallback() {
+    if (const std::string warning = gpu_fallback_warning(); !warning.empty())
+      return post_warning(element(), warning);
+    post(element(), GST_MESSAGE_INFO, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_NOT_FOUND,
+         "Sharing frames in host memory: " + survey_gpus().problem);
   }
 
   void close(const ProducerStats& last) {

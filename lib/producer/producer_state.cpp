@@ -1,9 +1,12 @@
 #include "producer/producer_state.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 
 #include "base/fail.hpp"
 #include "base/probe.hpp"
+#include "cudaring/gpu.hpp"
 
 namespace cudaring::producer {
 namespace {
@@ -14,6 +17,8 @@ constexpr std::chrono::milliseconds slot_poll_time{5};
 constexpr size_t max_copy_reasons = 32;
 
 os::SharedMemory make_ring(uint32_t max_slots) {
+  // Fewer slots are no remedy for a lack of descriptors, so try opening one first.
+  os::Fd::checked(memfd_create("cudaring-probe", MFD_CLOEXEC), "memfd_create");
   try {
     return {"cudaring-ring", ring::ring_size(max_slots), os::Access::read};
   } catch (const Error& error) {
@@ -34,7 +39,11 @@ ProducerState::ProducerState(ProducerOptions options)
       ledger_(options_.max_slots),
       entries_(ring_.mapping.data(), options_.max_slots),
       pool_(ledger_),
-      consumers_(options_.address, ledger_, pool_, events_) {}
+      consumers_(options_.address, ledger_, pool_, events_) {
+  if (options_.memory || backend_.memory() == Memory::cuda) return;
+  if (const std::string warning = gpu_fallback_warning(); !warning.empty())
+    options_.on_event ? events_.warn(warning) : log_unreported(warning.c_str());
+}
 
 uint32_t ProducerState::count_receiving() const {
   return consumers_.count_receiving();

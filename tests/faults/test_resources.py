@@ -1,5 +1,6 @@
 """Running out of things, and giving them back."""
 
+import itertools
 import os
 import resource
 import time
@@ -176,6 +177,26 @@ def test_a_limit_that_the_ring_does_not_fit_is_named_with_its_remedy(ring, limit
     consumer = ring.consumer(wrapper=["prlimit", limit], delivery="lossless")
     producer.do("publish 5", "finish")
     assert consumer.summary()["verified"] == 5
+
+
+def test_only_descriptors_are_blamed_when_a_producer_cannot_start_for_want_of_them(ring):
+    if machine.sanitizer():
+        pytest.skip("a sanitizer needs descriptors of its own")
+    for limit in itertools.count(4):
+        producer = ring.start(Producer, wrapper=["prlimit", f"--nofile={limit}"])
+        wait_until(lambda it=producer: it.ended or it.said("listening"), "it to start or fail")
+        if producer.said("listening"):
+            break
+        assert producer.expect("error").message.endswith("Raise the limit with `ulimit -n`")
+    assert limit > 4
+
+
+def test_a_thread_with_no_room_for_its_stack_is_not_blamed_on_the_number_of_processes(ring):
+    if machine.sanitizer():
+        pytest.skip("a sanitizer needs more address space")
+    limits = ["prlimit", "--stack=8000000000", "--as=4000000000"]
+    message = ring.start(Producer, wrapper=limits).expect("error").message
+    assert "ulimit -v" in message and "ulimit -u" not in message
 
 
 def switches(peer):

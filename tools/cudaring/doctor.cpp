@@ -31,7 +31,7 @@ class Findings {
   void add(const char* level, const std::string& subject, const std::string& text,
            const std::string& remedy) {
     rows_.push_back({level, subject, printable(text)});
-    if (!remedy.empty()) rows_.push_back({"", "", "Remedy: " + remedy});
+    if (!remedy.empty()) rows_.push_back({"", "", "Remedy: " + printable(remedy)});
   }
 
   Rows rows_;
@@ -57,10 +57,13 @@ void report_driver(const GpuSurvey& survey, Findings& findings) {
   constexpr int oldest_driver = 12000;
   const int number = survey.driver_version;
   const std::string version = fmt::format("CUDA {}.{}", number / 1000, number % 1000 / 10);
+  const auto remedy = [&](const char* in_general) {
+    return (survey.diagnosis.empty() ? in_general : survey.diagnosis) +
+           ". Until then, rings use host memory.";
+  };
   if (number == 0) {
     findings.problem("driver", survey.problem,
-                     "Install NVIDIA's driver, and start a container with --gpus all. Until then, "
-                     "rings use host memory.");
+                     remedy("Install NVIDIA's driver, and start a container with --gpus all"));
     return;
   }
   if (number < oldest_driver) {
@@ -69,9 +72,9 @@ void report_driver(const GpuSurvey& survey, Findings& findings) {
     findings.ok("driver", version);
   }
   if (survey.gpus.empty()) {
-    findings.problem("GPU", survey.problem,
-                     "Check nvidia-smi and CUDA_VISIBLE_DEVICES, and start a container with "
-                     "--gpus all. Until then, rings use host memory.");
+    findings.problem(
+        "GPU", survey.problem,
+        remedy("Check nvidia-smi and CUDA_VISIBLE_DEVICES, and start a container with --gpus all"));
   }
   for (const Gpu& gpu : survey.gpus) {
     findings.ok("GPU " + std::to_string(gpu.index), gpu.name + " (" + gpu.uuid + ")");
@@ -171,7 +174,8 @@ int doctor() {
     findings.ok("memory=host", moved);
   } else {
     findings.problem("memory=host", host_problem,
-                     "Point TMPDIR at a writable folder with a short path. A sandbox has to allow "
+                     "Raise any limit that this names. Otherwise point TMPDIR at a writable folder "
+                     "with a short path. A sandbox has to allow "
                      "Unix sockets and memfd_create.");
   }
   for (size_t i = 0; i < gpu_modes.size() && !survey.gpus.empty(); ++i) {

@@ -17,11 +17,20 @@ struct GpuSurvey {
   int driver_version = 0;  ///< 13000 for CUDA 13.0, and 0 where no driver loads.
   std::vector<Gpu> gpus;
   std::string problem;  ///< Why there is no GPU, if there is none.
+  /// The likely cause of `problem` and its remedy, in sentences. It is empty unless the machine has
+  /// an NVIDIA GPU that this process cannot use, and was not told to leave alone.
+  std::string diagnosis;
 };
 
 /// Lists the GPUs that this process can use. It loads the driver, and creates no context.
 /// @return The GPUs, or none and the reason. A missing driver or GPU is not an error.
 /// @throws Error ErrorCode::cuda if the driver starts, but fails to describe its devices.
 CUDARING_API GpuSurvey survey_gpus();
+
+/// What to tell the user on falling back to host memory for want of a GPU.
+/// @return A warning with the cause and the remedy. It is empty if a GPU works, if the machine has
+///     no NVIDIA GPU, or if CUDA_VISIBLE_DEVICES is empty or -1.
+/// @throws Error As survey_gpus() does.
+CUDARING_API std::string gpu_fallback_warning();
 
 }  // namespace cudaring

@@ -19,7 +19,7 @@ struct ProducerEvent {
   enum class Kind : uint8_t {
     consumer_connected,
     consumer_disconnected,
-    warning,  ///< A peer was refused or thrown out, a pacing consumer died, or memory is short.
+    warning,  ///< Such as that a peer was refused, a pacing consumer died, or memory is short.
     failed,   ///< The CUDA context failed, and the producer has hung up on its consumers.
   };
   Kind kind = Kind::warning;
@@ -29,7 +29,9 @@ struct ProducerEvent {
 
 struct ProducerOptions {
   std::string address{default_address};
-  std::optional<Memory> memory;  ///< By default CUDA where there is a GPU, else host.
+  /// By default CUDA where there is a GPU, else host. A GPU that is present but unusable is then
+  /// a warning, which goes to `on_event` or else to standard error.
+  std::optional<Memory> memory;
   SyncMode sync_mode = SyncMode::timeline;
   uint32_t max_slots = CUDARING_DEFAULT_MAX_SLOTS;
   bool allow_lossless = CUDARING_DEFAULT_ALLOW_LOSSLESS != 0;
