@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/preprocess/preprocess.hpp"
+#include "kernels/preprocess/tone_map.hpp"
 
 // Has GCC compile a function, with all that it calls, a second time for AVX2, and choose as the
 // library is loaded. That is before TSan's runtime can take a call.
@@ -173,6 +174,7 @@ class RowWriter {
       if (y == 0 || (!has_picture && row && covers(row->y, y - 1)))
         std::ranges::fill(colours_, output.border);
       if (has_picture) blend_lines(trimmed(window_of(row->y, y, output.filter)), output.width);
+      if (has_picture && is_hdr(*row)) tone_map_line(row->hdr, output);
       switch (output.type) {
         case Type::float32: store(output, index, y, [](float value) { return value; }); break;
         case Type::float16:
@@ -202,6 +204,29 @@ class RowWriter {
         for (int i = 0; i < width; ++i)
           sums[i] = (kept * sums[i]) + (weight * line[(c * width) + i]);
       }
+    }
+  }
+
+  void tone_map_line(const Hdr& hdr, const Output& output) {
+    const auto plane = [&](int c) {
+      return &colours_[(c * output.width) + scaler_.first_column()];
+    };
+    float* const red = plane(output.is_bgr ? 2 : 0);
+    float* const blue = plane(output.is_bgr ? 0 : 2);
+    hdr.transfer == Transfer::pq
+        ? tone_map<Transfer::pq>(ToneMapper(hdr), scaler_.width(), red, plane(1), blue)
+        : tone_map<Transfer::hlg>(ToneMapper(hdr), scaler_.width(), red, plane(1), blue);
+  }
+
+  template <Transfer transfer>
+  static void tone_map(const ToneMapper mapper, int width, float* __restrict red,
+                       float* __restrict green, float* __restrict blue) {
+    for (int i = 0; i < width; ++i) {
+      const Rgb signal{red[i], green[i], blue[i]};
+      const Rgb sdr = transfer == Transfer::pq ? mapper.from_pq(signal) : mapper.from_hlg(signal);
+      red[i] = sdr.red;
+      green[i] = sdr.green;
+      blue[i] = sdr.blue;
     }
   }
 

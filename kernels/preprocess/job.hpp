@@ -39,6 +39,16 @@ struct Axis {
   float scale;  ///< count / resized
 };
 
+enum class Transfer : unsigned char { sdr, pq, hlg };
+enum class Primaries : unsigned char { bt2020, display_p3, bt709 };
+
+/// What tone_map.hpp has to know of a frame. An SDR frame is not tone-mapped.
+struct Hdr {
+  Transfer transfer;
+  Primaries primaries;
+  unsigned short peak_nits;  ///< The brightest that the content gets.
+};
+
 /// One row of the batch. The second and third components have the same step and shifts.
 struct Row {
   Component components[3];
@@ -47,7 +57,12 @@ struct Row {
   Axis x;
   Axis y;
   Fetch fetch;
+  Hdr hdr;
 };
+
+ON_BOTH bool is_hdr(const Row& row) {
+  return row.hdr.transfer != Transfer::sdr;
+}
 
 // These two have the numbers of the public DataType and Interpolation.
 enum class Type : unsigned char { float32, float16, bfloat16, uint8 };
@@ -67,6 +82,7 @@ struct Output {
   Type type;
   Filter filter;
   bool interleaved;  ///< NHWC, and not NCHW.
+  bool is_bgr;       ///< Whether the rows' matrices give blue first.
 };
 
 /// As many rows as this travel in the launch's own 4 KiB of arguments. More need a copy first.

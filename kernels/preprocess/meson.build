@@ -2,7 +2,7 @@
 preprocess_code = custom_target(
   input: 'preprocess.cu',
   output: 'preprocess_code.h',
-  depend_files: 'job.hpp',
+  depend_files: ['job.hpp', 'tone_map.hpp'],
   command: compile_kernel,
 )
 generated += preprocess_code

@@ -1,6 +1,8 @@
 // Converts, scales, borders and normalizes every row of a batch in one launch. It reads the frames
-// in place, and each pixel is converted to RGB and clamped before it is blended.
+// in place, and each pixel is converted to RGB and clamped before it is blended. HDR rows have
+// kernels of their own, so that SDR's need no registers and no branch for the tone mapping.
 #include "job.hpp"
+#include "tone_map.hpp"
 
 #define DEVICE __device__ __forceinline__
 
@@ -169,6 +171,26 @@ struct Windowed {
   }
 };
 
+/// Tone-maps the pixels of a scaled tile that show the picture.
+DEVICE void tone_map(const Row& row, bool is_bgr, int x, int y, Tile& tile) {
+  const ToneMapper mapper(row.hdr);
+#pragma unroll 1
+  for (int n = 0; n < tile_width * tile_height; ++n) {
+    const int i = n % tile_width;
+    const int j = n / tile_width;
+    if (!covers(row.x, x + i) || !covers(row.y, y + j)) continue;
+    float* const values = tile[j][i].values;
+    float& red = values[is_bgr ? 2 : 0];
+    float& blue = values[is_bgr ? 0 : 2];
+    const Rgb signal{red, values[1], blue};
+    const Rgb sdr =
+        row.hdr.transfer == Transfer::pq ? mapper.from_pq(signal) : mapper.from_hlg(signal);
+    red = sdr.red;
+    values[1] = sdr.green;
+    blue = sdr.blue;
+  }
+}
+
 // Writing.
 
 DEVICE unsigned short float16_of(float value) {
@@ -243,7 +265,7 @@ DEVICE bool touches(const Axis& axis, int first, int count) {
 }
 
 /// Makes this thread's tile. All the threads of a block take the same way through each switch.
-template <class Sampler>
+template <class Sampler, bool hdr = false>
 DEVICE void make_tile(const Output& out, const Row* rows) {
   const int x = (blockIdx.x * block_width + threadIdx.x) * tile_width;
   const int y = (blockIdx.y * block_height + threadIdx.y) * tile_height;
@@ -265,6 +287,7 @@ DEVICE void make_tile(const Output& out, const Row* rows) {
         case Fetch::bytes: sample(Reader<Fetch::bytes>(row)); break;
         case Fetch::words: sample(Reader<Fetch::words>(row)); break;
       }
+      if constexpr (hdr) tone_map(row, out.is_bgr, x, y, tile);
     }
   }
 
@@ -278,6 +301,11 @@ DEVICE void make_tile(const Output& out, const Row* rows) {
       break;
     case Type::uint8: store(out, x, y, tile, [](float value) { return uint8_of(value); }); break;
   }
+}
+
+/// For a launch over the picture rows alone. It leaves the SDR rows as they are.
+DEVICE void make_hdr_tile(const Output& out, const Row* rows) {
+  if (is_hdr(rows[blockIdx.z])) make_tile<Windowed, true>(out, rows);
 }
 
 }  // namespace
@@ -300,6 +328,14 @@ KERNEL(5) windowed_inline(const Output out, const InlineRows table) {
 
 KERNEL(5) windowed_table(const Output out, const Row* __restrict__ rows) {
   make_tile<Windowed>(out, rows);
+}
+
+KERNEL(5) hdr_inline(const Output out, const InlineRows table) {
+  make_hdr_tile(out, table.rows);
+}
+
+KERNEL(5) hdr_table(const Output out, const Row* __restrict__ rows) {
+  make_hdr_tile(out, rows);
 }
 
 }  // namespace cudaring::preprocess

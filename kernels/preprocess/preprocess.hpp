@@ -34,6 +34,7 @@ class GpuKernel {
   cuda::OwnedModule module_;
   Functions linear_;
   Functions windowed_;
+  Functions hdr_;
 };
 
 }  // namespace cudaring::preprocess

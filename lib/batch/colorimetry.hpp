@@ -5,17 +5,22 @@
 #include <string_view>
 
 #include "base/formats.hpp"
+#include "kernels/preprocess/job.hpp"
 
 namespace cudaring::batch {
 
-/// The part of GStreamer's colorimetry that says how samples become R'G'B'. As in its converters by
-/// default, the transfer function and the primaries are left as they are.
+/// GStreamer's colorimetry. As in its converters and ffmpeg's by default, the transfer function and
+/// the primaries of SDR video are left as they are.
 struct Colorimetry {
+  /// GstVideoColorRange.
+  enum class Range : uint8_t { unknown, full, limited };
   /// GstVideoColorMatrix.
   enum class Matrix : uint8_t { unknown, rgb, fcc, bt709, bt601, smpte240m, bt2020 };
 
-  bool limited_range = false;
+  Range range = Range::unknown;
   Matrix matrix = Matrix::unknown;
+  preprocess::Transfer transfer = preprocess::Transfer::sdr;
+  preprocess::Primaries primaries = preprocess::Primaries::bt2020;  ///< Only HDR's count.
 
   [[nodiscard]] bool suits_yuv() const { return matrix > Matrix::rgb; }
 };
@@ -23,8 +28,11 @@ struct Colorimetry {
 /// Reads a name such as "bt709", or the numbers "range:matrix:transfer:primaries".
 std::optional<Colorimetry> parse_colorimetry(std::string_view text);
 
-/// What GStreamer would take from the caps, or its default if theirs does not suit the format.
-Colorimetry colorimetry_of(const formats::Format& format, uint32_t height, std::string_view caps);
+/// A frame's colorimetry, from its text in the caps. Each part that is unknown gets its default.
+Colorimetry colorimetry_of(const formats::Format& format, uint32_t height, std::string_view text);
+
+/// How to tone-map a frame with those caps.
+preprocess::Hdr hdr_of(const Colorimetry& colorimetry, std::string_view caps);
 
 bool is_yuv(const formats::Format& format);
 

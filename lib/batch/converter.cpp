@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/arithmetic.hpp"
+#include "base/caps_text.hpp"
 #include "base/fail.hpp"
 #include "base/probe.hpp"
 #include "batch/rows.hpp"
@@ -40,9 +41,10 @@ std::vector<Row> plan_rows(const Converter::Request& request,
       add(whole);
       continue;
     }
+    const double pixel_aspect = pixel_aspect_of(request.frames[index]->info().caps).value();
     for (const Region& region : request.regions[index]) {
       Row row = whole;
-      if (!narrow(row, region, request.options)) {
+      if (!narrow(row, region, pixel_aspect, request.options)) {
         fail(ErrorCode::invalid_argument,
              "Region {} of frame {} (\"{}\", {}x{} at {}, {}) is empty within its frame of {}x{}",
              &region - request.regions[index].data(), index, region.label, region.width,

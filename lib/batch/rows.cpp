@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/caps_text.hpp"
 #include "base/enum_names.hpp"
 #include "batch/colorimetry.hpp"
 
@@ -63,22 +64,24 @@ Component find_component(const formats::Format& format, const Layout& layout, ch
 
 /// Python's round(), which Ultralytics uses: a half goes to the even neighbour.
 int rounded(double value) {
-  return static_cast<int>(std::nearbyint(value));
+  constexpr double largest = 1 << 30;  // An absurd pixel aspect ratio could overflow an int.
+  return static_cast<int>(std::nearbyint(std::min(value, largest)));
 }
 
-/// Fits the pixels that `row.x` and `row.y` select into the output.
-void place(Row& row, const TensorOptions& options) {
-  const double across = static_cast<double>(options.width) / row.x.count;
+/// Fits the pixels that `row.x` and `row.y` select into the output, in the shape that they show.
+void place(Row& row, double pixel_aspect, const TensorOptions& options) {
+  const double shown_width = row.x.count * pixel_aspect;
+  const double across = options.width / shown_width;
   const double down = static_cast<double>(options.height) / row.y.count;
   const double ratio = options.fit == Fit::crop ? std::max(across, down) : std::min(across, down);
-  const auto fit = [&](Axis& axis, int size) {
-    axis.resized = options.fit == Fit::stretch ? size : std::max(rounded(axis.count * ratio), 1);
+  const auto fit = [&](Axis& axis, double shown, int size) {
+    axis.resized = options.fit == Fit::stretch ? size : std::max(rounded(shown * ratio), 1);
     // An odd pixel, of border or cut off, is at the right or the bottom.
     axis.offset = (size - axis.resized) / 2;
     axis.scale = static_cast<float>(static_cast<double>(axis.count) / axis.resized);
   };
-  fit(row.x, static_cast<int>(options.width));
-  fit(row.y, static_cast<int>(options.height));
+  fit(row.x, shown_width, static_cast<int>(options.width));
+  fit(row.y, row.y.count, static_cast<int>(options.height));
 }
 
 }  // namespace
@@ -163,10 +166,13 @@ Row row_for(const Frame& frame, const TensorOptions& options) {
           .fetch = format.planes.first.bytes == 2 ? Fetch::words : Fetch::bytes};
   for (int c = 0; c < 3; ++c) row.components[c] = find_component(format, layout, letters[c]);
 
-  ColourMatrix matrix =
-      to_rgb(format, yuv && !options.colorimetry.empty()
-                         ? *parse_colorimetry(options.colorimetry)
-                         : colorimetry_of(format, layout.height, frame.info().caps));
+  const std::string_view caps = frame.info().caps;
+  const Colorimetry colorimetry =
+      colorimetry_of(format, layout.height,
+                     yuv && !options.colorimetry.empty() ? std::string_view(options.colorimetry)
+                                                         : caps_field(caps, "colorimetry"));
+  row.hdr = hdr_of(colorimetry, caps);
+  ColourMatrix matrix = to_rgb(format, colorimetry);
   if (options.channels == Channels::bgr) std::swap(matrix[0], matrix[2]);
 
   if (row.fetch == Fetch::bytes && format.planes.count == 2 &&
@@ -179,11 +185,11 @@ Row row_for(const Frame& frame, const TensorOptions& options) {
         row.components[1].address < row.components[2].address ? Fetch::pairs : Fetch::swapped_pairs;
   }
   for (int c = 0; c < 3; ++c) std::ranges::copy(matrix[c], row.matrix[c]);
-  place(row, options);
+  place(row, pixel_aspect_of(caps).value(), options);
   return row;
 }
 
-bool narrow(Row& row, const Region& region, const TensorOptions& options) {
+bool narrow(Row& row, const Region& region, double pixel_aspect, const TensorOptions& options) {
   const auto clip = [](Axis& axis, double start, double length) {
     const double first = std::max(std::floor(start), 0.0);
     const double end = std::min<double>(std::ceil(start + length), axis.count);
@@ -193,7 +199,7 @@ bool narrow(Row& row, const Region& region, const TensorOptions& options) {
     return has_pixels;
   };
   if (!clip(row.x, region.x, region.width) || !clip(row.y, region.y, region.height)) return false;
-  place(row, options);
+  place(row, pixel_aspect, options);
   return true;
 }
 
@@ -204,7 +210,8 @@ preprocess::Output output_for(const TensorOptions& options) {
                             .border = options.fill / 255,
                             .type = static_cast<preprocess::Type>(options.dtype),
                             .filter = static_cast<preprocess::Filter>(options.interpolation),
-                            .interleaved = options.layout == TensorLayout::nhwc};
+                            .interleaved = options.layout == TensorLayout::nhwc,
+                            .is_bgr = options.channels == Channels::bgr};
   const float scale = options.dtype == DataType::uint8 ? 1 : options.scale;
   for (int c = 0; c < output.channels; ++c) {
     output.gain[c] = 255 * scale / options.std[c];

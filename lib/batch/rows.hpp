@@ -26,7 +26,8 @@ std::string why_unreadable(const Layout& layout);
 preprocess::Row row_for(const Frame& frame, const TensorOptions& options);
 
 /// Narrows such a row to a region. False if none of that lies within the frame.
-[[nodiscard]] bool narrow(preprocess::Row& row, const Region& region, const TensorOptions& options);
+[[nodiscard]] bool narrow(preprocess::Row& row, const Region& region, double pixel_aspect,
+                          const TensorOptions& options);
 
 /// All of the output but its address and its numbers of rows.
 preprocess::Output output_for(const TensorOptions& options);

@@ -129,6 +129,58 @@ class Picture:
         assert producer.publish(slot, caps=self.caps)
 
 
+#: The x and y of red, green and blue, and GStreamer's number, for each set of primaries.
+PRIMARIES = {
+    "bt709": ([(0.640, 0.330), (0.300, 0.600), (0.150, 0.060)], 1),
+    "bt2020": ([(0.708, 0.292), (0.170, 0.797), (0.131, 0.046)], 7),
+    "p3": ([(0.680, 0.320), (0.265, 0.690), (0.150, 0.060)], 11),
+}
+
+
+def _to_xyz(primaries: str) -> np.ndarray:
+    def xyz(x: float, y: float) -> list[float]:
+        return [x / y, 1, (1 - x - y) / y]
+
+    columns = np.transpose([xyz(*point) for point in PRIMARIES[primaries][0]])
+    return columns * np.linalg.solve(columns, xyz(0.3127, 0.3290))
+
+
+def pq_of(nits: np.ndarray | float) -> np.ndarray:
+    root = (np.asarray(nits) / 10000) ** 0.1593017578125
+    return ((0.8359375 + 18.8515625 * root) / (1 + 18.6875 * root)) ** 78.84375
+
+
+def _nits_of(pq: np.ndarray) -> np.ndarray:
+    root = pq ** (1 / 78.84375)
+    ratio = (root - 0.8359375).clip(0) / (18.8515625 - 18.6875 * root)
+    return 10000 * ratio ** (1 / 0.1593017578125)
+
+
+def tone_mapped(
+    rgb: np.ndarray, transfer: str, peak: float, primaries: str = "bt2020"
+) -> np.ndarray:
+    """By ITU-R BT.2100 and BT.2408 Annex 5, as they are printed. Both run from 0 to 255."""
+    signal = rgb / 255
+    if transfer == "pq":
+        nits = _nits_of(signal)
+    else:
+        bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
+        scene = np.where(signal > 0.5, bright, signal**2 / 3)
+        nits = 1000 * (scene @ [[0.2627], [0.6780], [0.0593]]) ** 0.2 * scene
+    largest = nits.max(-1, keepdims=True).clip(1e-12)
+    e1, max_lum = (pq_of(largest) / pq_of(peak)).clip(0, 1), pq_of(203) / pq_of(peak)
+    ks = 1.5 * max_lum - 0.5
+    t = (e1 - ks) / (1 - ks)
+    spline = (
+        (2 * t**3 - 3 * t**2 + 1) * ks
+        + (t**3 - 2 * t**2 + t) * (1 - ks)
+        + (-2 * t**3 + 3 * t**2) * max_lum
+    )
+    light = nits * _nits_of(np.where(e1 < ks, e1, spline) * pq_of(peak)) / largest / 203
+    light = light @ np.linalg.solve(_to_xyz("bt709"), _to_xyz(primaries)).T
+    return light.clip(0, 1) ** (1 / 2.4) * 255
+
+
 def _weights(count, resized, interpolation):
     """A matrix from `count` pixels to `resized`, with half-pixel centres."""
     if interpolation == "nearest":

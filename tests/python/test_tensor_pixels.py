@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from python.pictures import FORMATS, STANDARDS, Picture, fitted, images_of, letterbox, values_of
-from support import built, machine
+from support import built, clips, machine
 from support import launch as gst
 
 cudaring = built.package()
@@ -169,21 +169,78 @@ def test_the_letterbox_is_where_ultralytics_puts_it(frame_of):
         ("", 576, "bt601", False),
         ("", 578, "bt709", False),
         (", colorimetry=(string)bt2020, framerate=(fraction)30/1", 8, "bt2020", False),
-        (",colorimetry = bt2100-pq;", 8, "bt2020", False),
+        (",colorimetry = bt2020-10;", 8, "bt2020", False),
         (', colorimetry=(string)"1:3:5:1"', 8, "bt709", True),
-        (", colorimetry=(string)0:3:0:0", 8, "bt709", True),
-        (", colorimetry=(string)1:0:0:0", 8, "bt601", False),
+        (", colorimetry=(string)0:3:0:0", 8, "bt709", False),
+        (", colorimetry=(string)1:0:0:0", 8, "bt601", True),
+        (", colorimetry=(string)1:0:5:1", 578, "bt601", True),
+        (", colorimetry=(string)2:0:0:0", 578, "bt709", False),
+        (", colorimetry=(string)0:0:0:0", 8, "bt601", False),
         (", colorimetry=(string)sRGB", 8, "bt601", False),
         (", colorimetry=(string)nonsense", 8, "bt601", False),
         (", old-colorimetry=(string)bt709, colorimetry-of=bt709", 8, "bt601", False),
         (", colorimetry=(", 8, "bt601", False),
     ],
 )
-def test_the_caps_are_read_as_gstreamer_reads_them(frame_of, field, height, standard, full_range):
+def test_the_caps_give_the_matrix_and_the_range(frame_of, field, height, standard, full_range):
     picture = Picture("NV12", 8, height, 0, standard, full_range)
     picture.caps = f"video/x-raw, format=(string)NV12, width=8, height={height}{field}"
     batch = cudaring.to_tensor(frame_of(picture, "host"), (8, height))
     assert error(images_of(batch)[0], picture.rgb()) < TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("colorimetry", "tags"),
+    [("1:0:0:0", "-color_range pc"), ("0:3:0:0", "-colorspace bt709")],
+    ids=["no matrix", "no range"],
+)
+def test_half_a_colorimetry_is_completed_as_by_ffmpeg(frame_of, memory, folder, colorimetry, tags):
+    picture = Picture("Y444", 16, 600)
+    picture.caps += f",colorimetry={colorimetry}"
+    for chroma in picture.planes[1:]:
+        chroma[...] = chroma // 2 + 64  # Further out, ffmpeg's arithmetic overflows.
+    np.stack(picture.planes).tofile(folder / "yuv")
+    source = f"-f rawvideo -pix_fmt yuv444p -s 16x600 {tags} -i {folder}/yuv"
+    theirs = np.fromfile(clips.make(folder / "out.rgb", f"{source} -pix_fmt rgb24"), np.uint8)
+    assert error(frame_of(picture, memory).to_numpy(), theirs.reshape(600, 16, 3)) <= 2
+
+
+@pytest.mark.parametrize(
+    ("field", "shown"),
+    [
+        ("pixel-aspect-ratio=2/1", (96, 48)),
+        ("pixel-aspect-ratio=(fraction)2/3", (32, 48)),
+        ("interlace-mode=alternate", (48, 96)),
+        ("pixel-aspect-ratio=0/1", (48, 48)),
+        ("pixel-aspect-ratio=1/0", (48, 48)),
+    ],
+)
+def test_a_letterbox_has_the_shape_that_the_pixels_show(frame_of, memory, field, shown):
+    picture, size = Picture("NV12", 48, 48), (64, 60)
+    picture.caps += f",{field}"
+    frame = frame_of(picture, memory)
+    for regions, side in (None, 48), ([[cudaring.Region("", 0, 0, 24, 24)]], 24):
+        batch = cudaring.to_tensor(frame, size, regions=regions)
+        left, top, width, height = letterbox(*shown, size)
+        expected = np.full((60, 64, 3), 114.0)
+        expected[top : top + height, left : left + width] = fitted(
+            picture.rgb()[:side, :side], (width, height), "stretch"
+        )
+        assert error(images_of(batch)[0], expected) < TOLERANCE
+        [box] = batch.to_source(0, [(left, top, left + width / 2, top + height / 2)])
+        assert box == pytest.approx((0, 0, side / 2, side / 2))
+    assert frame.to_numpy().shape == (48, 48, 3)
+
+
+@pytest.mark.parametrize(
+    ("ratio", "box"),
+    [("2/1", (12, 0, 36, 48)), ("1/2", (0, 12, 48, 36)), ("2147483647/1", (24, 0, 24, 48))],
+)
+def test_a_crop_has_the_shape_that_the_pixels_show(frame_of, memory, ratio, box):
+    picture = Picture("NV12", 48, 48)
+    picture.caps += f",pixel-aspect-ratio={ratio}"
+    batch = cudaring.to_tensor(frame_of(picture, memory), (32, 32), fit="crop")
+    assert batch.to_source(0, [(0, 0, 32, 32)])[0] == pytest.approx(box, abs=1e-3)
 
 
 def test_a_named_colorimetry_overrides_only_yuv_frames(frame_of):
@@ -195,9 +252,7 @@ def test_a_named_colorimetry_overrides_only_yuv_frames(frame_of):
     assert error(images_of(batch), np.stack([yuv.rgb(), rgb.rgb()])) < TOLERANCE
 
 
-@pytest.mark.parametrize(
-    "colorimetry", ["", "bt709", "bt2020", "smpte240m", "1:4:0:0", "2:2:0:0", "0:3:0:0"]
-)
+@pytest.mark.parametrize("colorimetry", ["", "bt709", "bt2020", "smpte240m", "1:4:0:0", "2:2:0:0"])
 def test_colours_agree_with_videoconvert(launch, address, folder, colorimetry):
     field = f",colorimetry={colorimetry}" if colorimetry else ""
     convert = "videoconvert chroma-mode=none dither=none ! video/x-raw,format=ARGB64"
@@ -266,10 +321,11 @@ def test_compute_sanitizer_finds_no_stray_access(spawn):
         f"{__file__}::{name}[cuda]"
         for name in ("test_any_mix_of_sizes_formats_and_regions", "test_the_most_rows")
     ]
+    cases.append(f"{machine.ROOT}/tests/python/test_hdr.py::test_hdr_and_sdr_rows_mix[cuda]")
     options = "--error-exitcode=9", "--report-api-errors=no", "--target-processes=application-only"
     run = spawn(
         ["compute-sanitizer", *options, sys.executable, "-m", "pytest", "--nested", *cases],
         machine.environment(),
     )
     output = run.succeeds(300)
-    assert "2 passed" in output and "ERROR SUMMARY: 0 errors" in output
+    assert "3 passed" in output and "ERROR SUMMARY: 0 errors" in output

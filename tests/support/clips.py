@@ -28,6 +28,11 @@ def decode(path, options="-f null"):
     return done.stdout, done.stderr.decode()
 
 
+def help_on(topic: str) -> str:
+    """Such as "filter=scale", to see what this version of ffmpeg can do."""
+    return str(_run("ffmpeg", "-h", topic).stdout.decode())
+
+
 def probe(path, entries, *options):
     """What ffprobe shows for -show_entries."""
     return json.loads(

@@ -3,9 +3,11 @@
 #include <turbojpeg.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <filesystem>
 #include <fstream>
 
+#include "base/caps_text.hpp"
 #include "base/fail.hpp"
 #include "commands.hpp"
 #include "cudaring/batch.hpp"
@@ -63,9 +65,19 @@ void replace_file(const fs::path& path, const std::string& contents) {
   file << contents;
   file.close();
   if (file && std::rename(draft.c_str(), path.c_str()) == 0) return;
-  const std::error_code error(errno, std::generic_category());
+  const int error = errno;
   std::remove(draft.c_str());
-  fail(ErrorCode::system, "Cannot write {}: {}", path.string(), error.message());
+  fail(ErrorCode::system, "Cannot write {}: {}", path.string(), explain_errno(error));
+}
+
+/// The size with square pixels. As in ffplay the height stays, unless the width would be too large.
+std::pair<uint32_t, uint32_t> shown_size(const Frame& frame) {
+  const double width = frame.layout().width * pixel_aspect_of(frame.info().caps).value();
+  const double scale = std::min(limits::dimension / width, 1.0);
+  const auto pixels = [&](double length) {
+    return uint32_t(std::max(std::round(length * scale), 1.0));
+  };
+  return {pixels(width), pixels(frame.layout().height)};
 }
 
 }  // namespace
@@ -84,11 +96,13 @@ int snapshot(const SnapshotOptions& options) {
          source.empty() ? "" : ". Its source is " + source);
   }
 
-  const uint32_t width = frame.layout().width;
-  const uint32_t height = frame.layout().height;
-  const Batch batch = to_tensor(
-      std::array{&frame},
-      {.width = width, .height = height, .dtype = DataType::uint8, .layout = TensorLayout::nhwc});
+  const auto [width, height] = shown_size(frame);
+  const Batch batch = to_tensor(std::array{&frame}, {.width = width,
+                                                     .height = height,
+                                                     .fit = Fit::stretch,
+                                                     .dtype = DataType::uint8,
+                                                     .layout = TensorLayout::nhwc,
+                                                     .interpolation = Interpolation::antialias});
   const BatchTensor pixels = batch.tensor().copy_to(Memory::host);
   replace_file(options.file, encode(pixels.read_on(), width, height));
   say(fmt::format("Saved {}: {}x{}, {} old", options.file, width, height,

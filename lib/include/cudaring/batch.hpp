@@ -16,7 +16,8 @@ namespace limits {
 inline constexpr size_t batch_rows = 1024;
 }  // namespace limits
 
-/// What is done with a picture whose shape is not the tensor's.
+/// What is done with a picture whose shape is not the tensor's. That shape allows for the caps'
+/// pixel-aspect-ratio.
 enum class Fit : uint8_t {
   letterbox,  ///< All of it, centred within a border, with Ultralytics' rounding.
   stretch,    ///< All of it, out of proportion.
@@ -52,6 +53,7 @@ struct TensorOptions {
 
   Interpolation interpolation = Interpolation::linear;
   /// For YUV frames, as in GStreamer's caps, such as "bt601". By default each frame's own.
+  /// PQ and HLG are tone-mapped to SDR, so "bt2020" gives an HDR frame's signal as it is.
   std::string colorimetry;
 };
 

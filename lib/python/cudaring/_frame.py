@@ -141,6 +141,8 @@ class Frame(Pixels, Carrier):
     def to_numpy(self, channels: Literal["RGB", "BGR", "GRAY"] = "RGB") -> Any:
         """A converted copy in host memory, as OpenCV or Pillow take it. It waits for the GPU.
 
+        It has the frame's own pixels, square or not, so regions index it. HDR is tone-mapped.
+
         Returns:
             A uint8 array of (height, width, 3), or of (height, width) for "GRAY".
 

@@ -130,6 +130,16 @@ def _kernel(frames: list[cudaring.Frame], repeats: int) -> Verdict:
     return ratio(f"The kernel, {frames[0].height} lines", times, "ours", "copy", 1.4, at_most=True)
 
 
+def _tone_mapping(frames: list[cudaring.Frame], repeats: int) -> Verdict:
+    out = torch.empty((RINGS, 3, *SIZE), dtype=torch.float16, device="cuda")
+    jobs = {
+        name: partial(cudaring.to_tensor, frames, SIZE, dtype="float16", out=out, colorimetry=tag)
+        for name, tag in (("PQ", "bt2100-pq"), ("SDR", "bt2020"))
+    }
+    times = in_turns({name: partial(_back_to_back, job) for name, job in jobs.items()}, repeats, 3)
+    return ratio("The HDR kernel", times, "PQ", "SDR", None, at_most=True)
+
+
 def _crops(frames: list[cudaring.Frame], repeats: int) -> Iterator[Verdict]:
     chance, size = random.Random(0), (224, 224)
     regions = [
@@ -198,6 +208,7 @@ def measure(repeats: int) -> Iterator[Verdict]:
             yield _kernel(frames_of(cameras, consumers, LARGER), repeats)
             frames = frames_of(cameras, consumers, HD)
             yield _kernel(frames, repeats)
+            yield _tone_mapping(frames, repeats)
             yield from _crops(frames, repeats)
             del frames
         yield from _from_waiting_frames(cameras, repeats)

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <charconv>
+#include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace cudaring {
@@ -27,6 +30,44 @@ inline std::string_view caps_field(std::string_view caps, std::string_view name)
     return value.substr(0, value.find_first_of(",; \""));
   }
   return {};
+}
+
+/// One of the whole numbers that a value lists, as in "30/1" or "2:4:14:7". `index` counts from 0.
+inline std::optional<uint32_t> number_at(std::string_view value, size_t index) {
+  for (; index > 0; --index) {
+    const size_t separator = value.find_first_of("/:");
+    if (separator == std::string_view::npos) return std::nullopt;
+    value.remove_prefix(separator + 1);
+  }
+  uint32_t number = 0;
+  if (std::from_chars(value.data(), value.data() + value.size(), number).ec != std::errc())
+    return std::nullopt;
+  return number;
+}
+
+struct Fraction {
+  uint64_t numerator = 1;
+  uint64_t denominator = 1;
+
+  [[nodiscard]] double value() const {
+    return static_cast<double>(numerator) / static_cast<double>(denominator);
+  }
+};
+
+/// Nothing unless the field is a fraction above 0.
+inline std::optional<Fraction> caps_fraction(std::string_view caps, std::string_view name) {
+  const std::string_view value = caps_field(caps, name);
+  const Fraction fraction{number_at(value, 0).value_or(0), number_at(value, 1).value_or(1)};
+  if (fraction.numerator == 0 || fraction.denominator == 0) return std::nullopt;
+  return fraction;
+}
+
+/// The width of one of a frame's pixels over its height, as it is shown.
+inline Fraction pixel_aspect_of(std::string_view caps) {
+  Fraction aspect = caps_fraction(caps, "pixel-aspect-ratio").value_or(Fraction{});
+  // In this mode a frame holds one field, so each of its rows covers two of the picture's.
+  if (caps_field(caps, "interlace-mode") == "alternate") aspect.denominator *= 2;
+  return aspect;
 }
 
 }  // namespace cudaring
