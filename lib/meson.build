@@ -47,7 +47,6 @@ cudaring_core = static_library(
   'packets/history.cpp',
   'packets/log_reader.cpp',
   'packets/log_writer.cpp',
-  'packets/nal_units.cpp',
   'packets/options.cpp',
   'packets/peer.cpp',
   'packets/producer.cpp',

@@ -127,6 +127,7 @@ def test_check_fails_on_a_frozen_producer(command, ticking, address):
         ("check a --max-age", "--max-age"),
         ("check a --max-age 5s", "--max-age = 5s"),
         ("check a --max-age nan", "seconds above 0, not nan"),
+        ("cat a --format avi", "--format: avi not in"),
         ("doctor a", "not expected: a"),
     ],
 )

@@ -2,7 +2,6 @@
 
 import os
 import pty
-import shlex
 import subprocess
 
 import numpy as np
@@ -12,13 +11,6 @@ from support import built, clips, machine
 from support import launch as gst
 
 each_memory = pytest.mark.parametrize("backend", ["host", "timeline"])
-
-
-@pytest.fixture
-def cat(spawn, address, folder):
-    """Starts `cudaring cat`, which writes to the file `out`."""
-    words = built.program("tools/cudaring/cudaring"), "cat", address, "--lossless", "--timeout=60"
-    return lambda: spawn(["sh", "-c", f"exec {shlex.join(map(str, words))} >{folder}/out"])
 
 
 def through_a_pipe(path, options):
@@ -47,6 +39,30 @@ def test_a_snapshot_is_the_last_frame_however_old(command, launch, address, fold
     assert (folder / "door.JPG").read_bytes().startswith(b"\xff\xd8")
 
 
+@pytest.mark.parametrize(("ratio", "width"), [("2/1", 96), ("2/3", 32), ("1024/1", 16384)])
+def test_a_snapshot_has_square_pixels(command, producer, address, folder, ratio, width):
+    halves = np.zeros((48, 48), np.uint8)
+    halves[:, 24:] = 200
+    producer.publish(halves, caps=f"video/x-raw,format=GRAY8,pixel-aspect-ratio={ratio}")
+    command("snapshot", address, folder / "door.png").succeeds()
+    grey, _ = clips.decode(folder / "door.png", "-f rawvideo -pix_fmt gray")
+    picture = np.frombuffer(grey, np.uint8).reshape(16 if width == 16384 else 48, width)
+    assert (picture[:, : width * 2 // 5] == 0).all() and (picture[:, width * 3 // 5 :] == 200).all()
+
+
+#: GStreamer's colorimetry, a luma that a snapshot has to show, and as which level.
+LEVELS = [("1:0:0:0", 32, 32), ("bt2100-hlg", 180, 230), ("bt2100-pq", 143, 198)]
+
+
+def test_a_snapshot_follows_the_range_and_the_transfer(command, producer, address, folder):
+    for colorimetry, luma, level in LEVELS:
+        planes = [np.full((8, 8), luma, np.uint8), np.full((4, 4, 2), 128, np.uint8)]
+        producer.publish(planes, "NV12", caps=f"video/x-raw,colorimetry={colorimetry}")
+        command("snapshot", address, folder / "door.png").succeeds()
+        rgb, _ = clips.decode(folder / "door.png", "-f rawvideo -pix_fmt rgb24")
+        assert set(rgb) <= {level - 1, level, level + 1}
+
+
 def test_a_snapshot_that_fails_names_the_cause_and_leaves_the_old(
     command, producer, address, folder
 ):
@@ -70,16 +86,23 @@ FORMATS = [
     ("GRAY16_LE", "gray16le", "gray16le"),
     ("BGRx", "bgr0", "rgb24"),
     ("RGBA64_LE", "rgba64le", "rgb48le"),
+    ("GBR_10LE", "gbrp10le", "gbrp10le"),
 ]
 
 
+each_format = pytest.mark.parametrize("form", ["auto", "matroska"])
+
+
+@each_format
 @pytest.mark.parametrize(
     ("name", "theirs", "held", "backend"),
     [*((*names, "host") for names in FORMATS), (*FORMATS[0], "timeline")],
 )
-def test_cat_gives_ffmpeg_every_sample(cat, launch, address, folder, name, theirs, held, backend):
+def test_cat_gives_ffmpeg_every_sample(
+    cat, launch, address, folder, name, theirs, held, backend, form
+):
     frames = f"videotestsrc num-buffers=3 ! video/x-raw,format={name},width=72,height=50"
-    reader = cat()
+    reader = cat(f"--format={form}")
     launch(
         f"{frames} ! tee name=t ! queue ! {gst.sink(address, backend, 'wait-for-consumers=1')} "
         f"t. ! queue ! filesink location={folder}/raw"
@@ -90,27 +113,34 @@ def test_cat_gives_ffmpeg_every_sample(cat, launch, address, folder, name, their
         wanted,
         f"-f rawvideo -pix_fmt {theirs} -s 72x50 -i {folder}/raw -f rawvideo -pix_fmt {held}",
     )
-    assert through_a_pipe(folder / "out", f"-f rawvideo -pix_fmt {held}") == wanted.read_bytes()
+    raw = f"-fps_mode passthrough -f rawvideo -pix_fmt {held}"
+    assert through_a_pipe(folder / "out", raw) == wanted.read_bytes()
 
 
+@each_format
 @pytest.mark.parametrize(
     ("encoder", "demuxer"),
     [
         ("-c:v libx264 -f mov", "qtdemux"),
         ("-c:v libx264 -f mov", "qtdemux ! h264parse ! video/x-h264,stream-format=byte-stream"),
+        (
+            "-c:v libx264 -slices 3 -f mov",
+            "qtdemux ! h264parse ! video/x-h264,stream-format=byte-stream,alignment=nal",
+        ),
         ("-c:v libx265 -x265-params log-level=none -f mov", "qtdemux"),
         ("-c:v mjpeg -pix_fmt yuvj420p -f mov", "qtdemux"),
         ("-c:v libvpx-vp9 -f matroska", "matroskademux"),
         ("-c:a aac -f adts", "aacparse ! audio/mpeg,stream-format=raw"),
+        ("-c:a aac -af aformat=cl=quad -f mp4 -use_editlist 0", "qtdemux"),
         ("-c:a pcm_mulaw -f mov", "qtdemux"),
         ("-c:a pcm_s16le -ac 2 -f mov", "qtdemux"),
     ],
 )
-def test_cat_gives_ffmpeg_every_packet(cat, launch, address, folder, encoder, demuxer):
+def test_cat_gives_ffmpeg_every_packet(cat, launch, address, folder, encoder, demuxer, form):
     is_sound = "-c:a" in encoder
     source = "sine" if is_sound else "testsrc2=size=96x64"
     clip = clips.make(folder / "clip", f"-f lavfi -i {source} -t 1 -g 10 {encoder}")
-    reader = cat()
+    reader = cat(f"--format={form}")
     sink = f"cudaringpacketsink address={address} wait-for-consumers=1 sync=false"
     launch(f"filesrc location={clip} ! {demuxer} ! {sink}").succeeds()
     assert reader.succeeds() == ""
@@ -130,19 +160,87 @@ def test_cat_rewinds_into_a_container_behind_its_header(spawn, address, folder):
     assert (folder / "out").read_bytes() == b"\x1a\x45\xdf\xa35678"
 
 
-def test_cat_stops_at_a_change_of_size(cat, producer):
+@pytest.mark.parametrize(
+    ("fields", "order"),
+    [
+        ("interlace-mode=interleaved,field-order=top-field-first", "tt"),
+        ("interlace-mode=interleaved,field-order=bottom-field-first", "bb"),
+        ("interlace-mode=mixed", "progressive"),
+    ],
+)
+def test_cat_passes_on_the_field_order_the_range_and_the_shape(
+    cat, producer, folder, fields, order
+):
+    reader = cat()
+    producer.wait_for_consumers()
+    caps = f"video/x-raw,{fields},colorimetry=1:0:0:0,pixel-aspect-ratio=16/15"
+    producer.publish(producer.acquire("NV12", 16, 16), caps=caps)
+    producer.close()
+    reader.succeeds()
+    entries = "stream=field_order,color_range,sample_aspect_ratio"
+    assert clips.probe(folder / "out", entries)["streams"] == [
+        {"field_order": order, "color_range": "pc", "sample_aspect_ratio": "16:15"}
+    ]
+
+
+@pytest.mark.parametrize("scan", ["tff", "bff"])
+def test_cat_finds_the_field_order_of_a_decoders_frames(cat, launch, address, folder, scan):
+    options = f"-vf setfield={scan} -c:v libx264 -flags +ildct -f mov"
+    clip = clips.make(folder / "clip", f"-f lavfi -i testsrc2=size=96x64:d=0.2 {options}")
+    reader = cat()
+    sink = gst.sink(address, "host", "wait-for-consumers=1 sync=false")
+    launch(f"filesrc location={clip} ! qtdemux ! h264parse ! avdec_h264 ! {sink}").succeeds()
+    reader.succeeds()
+    [stream] = clips.probe(folder / "out", "stream=field_order")["streams"]
+    assert stream["field_order"] == scan[0] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "colorimetry", "tags"),
+    [
+        ("NV12", "1:0:0:0", {"color_range": "pc"}),
+        ("NV12", "bt709", {"color_range": "tv", "color_space": "bt709"}),
+        ("P010_10LE", "bt2100-pq", {"color_space": "bt2020nc", "color_transfer": "smpte2084"}),
+    ],
+)
+def test_matroska_names_the_colours_and_the_shape(cat, producer, folder, name, colorimetry, tags):
+    reader = cat("--format=matroska")
+    producer.wait_for_consumers()
+    caps = (
+        f"video/x-raw,colorimetry={colorimetry},pixel-aspect-ratio=2/1,interlace-mode=interleaved"
+    )
+    producer.publish(producer.acquire(name, 16, 16), caps=f"{caps},field-order=top-field-first")
+    producer.close()
+    reader.succeeds()
+    [stream] = clips.probe(folder / "out", "stream")["streams"]
+    assert stream.items() >= (tags | {"sample_aspect_ratio": "2:1"}).items()
+    assert stream["field_order"].startswith("t")
+
+
+def test_matroska_refuses_frames_that_it_would_have_to_round(cat, producer):
+    reader = cat("--format=matroska")
+    producer.wait_for_consumers()
+    producer.publish(producer.acquire("P016_LE", 16, 16))
+    assert "cannot hold P016_LE. Use --format auto" in reader.fails()
+
+
+def test_cat_stops_at_a_change_of_size(cat, producer, folder):
     reader = cat()
     producer.wait_for_consumers()
     for width in 8, 10:
         producer.publish(np.zeros((6, width), np.uint8))
     assert "have changed to GRAY8 10x6" in reader.fails()
+    assert (folder / "out").read_bytes().count(b"FRAME") == 1
 
 
-def test_cat_ends_quietly_with_its_reader_and_spares_a_terminal(ticking, address):
-    words = [built.program("tools/cudaring/cudaring"), "cat", address]
-    pipes = {"stderr": subprocess.PIPE, "env": machine.environment()}
+@pytest.mark.parametrize(
+    ("form", "start"), [("auto", b"YUV4MPEG2 W64 H48 C420"), ("matroska", b"\x1a\x45\xdf\xa3")]
+)
+def test_cat_ends_quietly_with_its_reader_and_spares_a_terminal(ticking, address, form, start):
+    words = [built.program("tools/cudaring/cudaring"), "cat", address, f"--format={form}"]
+    pipes = {"stderr": subprocess.PIPE, "env": machine.environment(foreign=form == "matroska")}
     with subprocess.Popen(words, stdout=subprocess.PIPE, **pipes) as reader:
-        assert reader.stdout.read(22) == b"YUV4MPEG2 W64 H48 C420"
+        assert reader.stdout.read(len(start)) == start
         reader.stdout.close()
         assert reader.wait() == 0
 

@@ -44,7 +44,10 @@ struct SnapshotOptions {
 };
 
 struct CatOptions {
+  enum class Format : uint8_t { automatic, matroska, raw };
+
   std::string address;
+  Format format = Format::automatic;
   Timeout timeout = 5s;
   Timeout rewind{0};
   bool lossless = false;

@@ -1,13 +1,14 @@
 // The command line of `cudaring`.
-#include <dlfcn.h>
 #include <sys/resource.h>
 
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <cmath>
+#include <csignal>
 
 #include "base/fail.hpp"
 #include "commands.hpp"
+#include "gstreamer_module.hpp"
 #include "text.hpp"
 
 namespace cudaring::command {
@@ -52,12 +53,7 @@ CLI::Option* add_text(CLI::App& command, const std::string& name, const char* ty
 
 template <class Options>
 int call_in_gstreamer_module(const char* function, const Options& options) {
-  void* const module = dlopen("libcudaring-gstreamer-commands.so", RTLD_NOW);
-  if (!module) {
-    fail(ErrorCode::incompatible,
-         "This command needs GStreamer, and a cudaring that was built with it: {}", dlerror());
-  }
-  return reinterpret_cast<int (*)(const Options&)>(dlsym(module, function))(options);
+  return gstreamer_function<int(const Options&)>(function)(options);
 }
 
 /// Runs a command, once the parser has filled in its options.
@@ -166,6 +162,15 @@ Action describe_cat(CLI::App& command) {
   command.add_option("ADDRESS", options->address, "A ring of frames or of packets")->required();
   add_seconds(command, "--rewind", options->rewind, "Start so far back in the history of packets",
               Zero::allowed);
+  using Format = CatOptions::Format;
+  static const std::map<std::string, Format> formats{
+      {"auto", Format::automatic}, {"matroska", Format::matroska}, {"raw", Format::raw}};
+  command
+      .add_option_function<std::string>(
+          "--format", [options](const std::string& name) { options->format = formats.at(name); },
+          "auto keeps the ring's timing. matroska keeps every timestamp, and needs GStreamer. raw "
+          "adds no container, repeated frame or silence (default auto)")
+      ->check(CLI::IsMember(formats));
   command.add_flag("--lossless", options->lossless,
                    "Miss nothing: a slow reader holds the producer up");
   add_seconds(command, "--timeout", options->timeout, "How long to wait for the producer");
@@ -221,6 +226,7 @@ int run(int count, char** words) {
     return misuse_status;
   }
   allow_many_descriptors();
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on a file's size is then an error like a full disk.
   return actions.at(program.get_subcommands().front())();
 }
 

@@ -37,10 +37,14 @@ command_rpath = [to_libdir / 'cudaring', to_libdir] + foreign_libdirs
 # The commands that touch every pixel or byte.
 media_commands = static_library(
   'cudaring-media-commands',
+  'cat/adts.cpp',
   'cat/cat.cpp',
-  'cat/frame_format.cpp',
-  'cat/packet_format.cpp',
+  'cat/frame_writers.cpp',
+  'cat/nut.cpp',
+  'cat/packet_writers.cpp',
+  'cat/samples.cpp',
   'snapshot.cpp',
+  include_directories: lib_private_include,
   dependencies: [command_dep, picture_libraries],
 )
 
@@ -74,6 +78,7 @@ product += executable(
 if have_gstreamer
   product += shared_module(
     'cudaring-gstreamer-commands',
+    'cat/matroska.cpp',
     'record/mp4_file.cpp',
     'record/record.cpp',
     'serve/configuration.cpp',

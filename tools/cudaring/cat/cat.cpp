@@ -2,25 +2,26 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <filesystem>
+#include <set>
 #include <thread>
 
 #include "base/deadline.hpp"
 #include "base/fail.hpp"
-#include "cat/frame_format.hpp"
-#include "cat/packet_format.hpp"
+#include "cat/writer.hpp"
+#include "gstreamer_module.hpp"
 #include "rings.hpp"
 #include "text.hpp"
 
 namespace cudaring::command {
 namespace {
 
-/// False once nobody reads any more.
-bool write_out(const std::string& bytes) {
-  if (std::fwrite(bytes.data(), 1, bytes.size(), stdout) == bytes.size() &&
-      std::fflush(stdout) == 0)
-    return true;
-  if (errno != EPIPE) fail_errno("Writing to standard output");
-  return false;
+/// Whether standard output is a file whose name promises a stream with no container.
+bool output_is_named_raw() {
+  static const std::set<std::string> endings{".264",  ".265", ".h264",  ".h265", ".hevc",
+                                             ".jpeg", ".jpg", ".mjpeg", ".mjpg", ".ppm"};
+  std::error_code no_name;
+  return endings.contains(std::filesystem::read_symlink("/proc/self/fd/1", no_name).extension());
 }
 
 /// Like any consumer, it may be started a little ahead of its producer.
@@ -34,16 +35,46 @@ bool ring_has_packets(const CatOptions& options) {
   }
 }
 
+/// `make_writer` is called with the first item.
 template <class Item>
-void copy_out(auto&& consumer, auto format) {
+void copy_out(auto&& consumer, auto make_writer) {
+  std::unique_ptr<Writer<Item>> writer;
   uint64_t missed = 0;
-  for (Item item; consumer.next(item) == Status::ok && write_out(format(item));)
-    missed += item.dropped_before();
+  try {
+    for (Item item;;) {
+      const Status status = consumer.next(item, writer ? writer->patience() : forever);
+      if (status == Status::ok) {
+        if (!writer) writer = make_writer(item);
+        writer->write(item);
+        missed += item.dropped_before();
+        continue;
+      }
+      if (writer) writer->flush();
+      if (status != Status::timeout) break;
+    }
+  } catch (const ReaderGone&) {  // NOLINT(bugprone-empty-catch): that is a normal end
+  } catch (const Error&) {
+    // What came before the failure still goes out.
+    if (writer) never_throw([&] { writer->flush(); });
+    throw;
+  }
   if (missed > 0)
     say(fmt::format("cudaring: {} were missed. A slow reader can have --lossless", missed));
 }
 
+/// Call it before connecting, since GStreamer may take longer to load than a ring keeps its items.
+template <class Item>
+std::unique_ptr<Writer<Item>> matroska_writer_if_chosen(const CatOptions& options,
+                                                        const char* name) {
+  if (options.format != CatOptions::Format::matroska) return nullptr;
+  return std::unique_ptr<Writer<Item>>(gstreamer_function<Writer<Item>*()>(name)());
+}
+
 }  // namespace
+
+void write_out(std::string_view bytes) {
+  if (!print(bytes)) throw ReaderGone();
+}
 
 int cat(const CatOptions& options) {
   if (isatty(STDOUT_FILENO) != 0) {
@@ -51,20 +82,29 @@ int cat(const CatOptions& options) {
   }
   std::signal(SIGPIPE, SIG_IGN);
   const Delivery delivery = options.lossless ? Delivery::lossless : Delivery::drop_oldest;
+  const WriterOptions form{
+      .raw = options.format == CatOptions::Format::raw || output_is_named_raw(),
+      .lossless = options.lossless};
   if (ring_has_packets(options)) {
+    auto matroska = matroska_writer_if_chosen<Packet>(options, "cudaring_matroska_packet_writer");
     copy_out<Packet>(
         PacketConsumer(
             {.address = options.address, .rewind = options.rewind, .delivery = delivery}),
-        PacketFormat());
+        [&](const Packet& first) {
+          return matroska ? std::move(matroska) : make_packet_writer(first, form);
+        });
   } else if (options.rewind > 0s) {
     fail(ErrorCode::invalid_argument,
          "{0} has frames, and so no history for --rewind. A camera's is at {0}.video",
          options.address);
   } else {
+    auto matroska = matroska_writer_if_chosen<Frame>(options, "cudaring_matroska_frame_writer");
     constexpr uint32_t queue_length = 16;  // For the time that a reader takes to start.
     copy_out<Frame>(
         Consumer({.address = options.address, .delivery = delivery, .buffer_size = queue_length}),
-        FrameFormat());
+        [&](const Frame& first) {
+          return matroska ? std::move(matroska) : make_frame_writer(first.layout(), form);
+        });
   }
   return 0;
 }

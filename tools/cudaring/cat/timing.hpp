@@ -1,0 +1,97 @@
+// When each frame or packet is shown, and how a stream with no timestamps keeps to that.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+
+#include "cudaring/frame.hpp"
+
+namespace cudaring::command {
+
+inline double to_seconds(int64_t ns) {
+  return static_cast<double>(ns) / 1e9;
+}
+
+/// `later - earlier` in seconds. A producer may send any times, so it avoids an overflow.
+inline double seconds_between(int64_t earlier_ns, int64_t later_ns) {
+  return to_seconds(later_ns) - to_seconds(earlier_ns);
+}
+
+/// Gives frames times that never go back, as the library does for packets. The PTS gives the
+/// spacing. The capture time does where the PTS is missing or starts again, as after a restart.
+class FrameClock {
+ public:
+  /// Seconds since the first frame.
+  double time_of(const Frame& frame) {
+    const FrameInfo& info = frame.info();
+    if (last_) {
+      const bool has_pts = last_->pts_ns != no_time && info.pts_ns != no_time;
+      if (has_pts && frame.stream_id() == last_stream_id_ && info.pts_ns > last_->pts_ns) {
+        time_ += seconds_between(last_->pts_ns, info.pts_ns);
+      } else {
+        time_ += std::max({seconds_between(last_->capture_time_ns, info.capture_time_ns),
+                           to_seconds(last_->duration_ns), 0.0});
+      }
+    }
+    last_ = FrameInfo{.pts_ns = info.pts_ns,
+                      .duration_ns = info.duration_ns,
+                      .capture_time_ns = info.capture_time_ns};
+    last_stream_id_ = frame.stream_id();
+    constexpr double longest = 1e9;  // It still fits in 64 bits as nanoseconds.
+    return time_ = std::min(time_, longest);
+  }
+
+ private:
+  std::optional<FrameInfo> last_;
+  uint64_t last_stream_id_ = 0;
+  double time_ = 0;
+};
+
+/// When a frame or a packet is due, and how it arrived.
+struct Arrival {
+  Arrival(const auto& item, double seconds)
+      : time(seconds), publish_time_ns(item.publish_time_ns()), missed(item.dropped_before() > 0) {}
+
+  double time;
+  int64_t publish_time_ns;
+  bool missed;  ///< Whether some were missed just before it.
+};
+
+/// A stream with a fixed rate has no timestamps: an item's time is the length of all before it.
+/// This tells how much filler, such as repeated frames or silence, puts the next item on time.
+class GapMeter {
+ public:
+  /// The seconds by which the stream is too short for this item. Negative if it is too long.
+  double gap_before(const Arrival& item) {
+    if (!end_) end_ = item.time;
+    // A timestamp that runs this far ahead of the clock has jumped, and its filler could fill a
+    // disk.
+    constexpr double longest_jump = 60;
+    double longest =
+        std::max(seconds_between(last_publish_ns_, item.publish_time_ns), 0.0) + longest_jump;
+    // One stall of the reader is filled in. A reader that keeps missing items is too slow, and
+    // filler would only put it further behind.
+    if (item.missed && since_miss_ < recovery_items) longest = 0;
+    since_miss_ = item.missed ? 0 : since_miss_ + 1;
+    last_publish_ns_ = item.publish_time_ns;
+
+    end_ = std::max(*end_, item.time - longest - last_length_);
+    return item.time - *end_;
+  }
+
+  /// Counts `count` items or fillers of that length as written.
+  void add(double length, int64_t count = 1) {
+    if (end_) *end_ += length * static_cast<double>(count);
+    last_length_ = length;
+  }
+
+ private:
+  static constexpr uint64_t recovery_items = 64;
+
+  std::optional<double> end_;  // Of what has been written.
+  double last_length_ = 0;
+  int64_t last_publish_ns_ = 0;
+  uint64_t since_miss_ = recovery_items;
+};
+
+}  // namespace cudaring::command
