@@ -1,5 +1,6 @@
 #include "cat/adts.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "base/fail.hpp"

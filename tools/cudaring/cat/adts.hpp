@@ -1,6 +1,7 @@
 // AAC as ADTS, which has a header on each frame in place of the caps. See ISO/IEC 14496-3.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>

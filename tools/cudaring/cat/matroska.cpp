@@ -224,9 +224,9 @@ class MatroskaFrameWriter final : public MatroskaWriter<Frame> {
 
     auto* const pixels = static_cast<std::byte*>(g_malloc0(video.size));
     Ref buffer(gst_buffer_new_wrapped(pixels, video.size));
-    std::vector<PlaneData> planes;
-    for (guint i = 0; i < GST_VIDEO_INFO_N_PLANES(&video); ++i)
-      planes.push_back({pixels + video.offset[i], size_t(video.stride[i])});
+    std::vector<PlaneData> planes(GST_VIDEO_INFO_N_PLANES(&video));
+    for (size_t i = 0; i < planes.size(); ++i)
+      planes[i] = {pixels + video.offset[i], size_t(video.stride[i])};
     frame.copy_to(planes, Memory::host);
     buffer->pts = std::llround(clock_.time_of(frame) * GST_SECOND);
     GST_BUFFER_FLAG_SET(buffer.get(), frame.info().flags & (GST_VIDEO_BUFFER_FLAG_INTERLACED |

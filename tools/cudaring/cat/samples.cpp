@@ -1,6 +1,8 @@
 #include "cat/samples.hpp"
 
+#include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/fail.hpp"
 
