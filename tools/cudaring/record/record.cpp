@@ -248,7 +248,6 @@ void check_request(const RecordOptions& options) {
 
 int cudaring_record(const RecordOptions& options) {
   check_request(options);
-  std::signal(SIGXFSZ, SIG_IGN);  // A limit on the file's size is then an error like a full disk.
   std::signal(SIGPIPE, SIG_IGN);  // The reader of the log may go away.
   for (const int number : {SIGHUP, SIGINT, SIGTERM})
     std::signal(number, [](int) { interrupted = 1; });
