@@ -1,5 +1,6 @@
 #include "gst/camera/camera.hpp"
 
+#include "cudaring/gpu.hpp"
 #include "gst/camera/connector.hpp"
 
 namespace cudaring::camera {
@@ -18,7 +19,10 @@ const Settings& checked(const Settings& settings) {
 Camera::Camera(const Settings& settings, const Hooks& hooks)
     : hooks_(hooks),
       settings_(checked(settings)),
-      rings_(std::make_unique<CameraRings>(settings, context_for(settings), hooks)) {}
+      rings_(std::make_unique<CameraRings>(settings, context_for(settings), hooks)) {
+  if (settings.memory != gst::MemoryChoice::automatic || gst::have_gpu()) return;
+  if (const std::string warning = gpu_fallback_warning(); !warning.empty()) hooks.on_warning(warning);
+}
 
 Camera::~Camera() {
   never_throw([&] {

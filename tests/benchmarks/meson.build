@@ -29,7 +29,6 @@ alias_target(
     include_directories: project_include,
     dependencies: [cudaring_dep, driver_dep, gst_deps],
   ),
-  executable('tensor-times', 'tensor_times.cpp', dependencies: [cudaring_dep, driver_dep]),
   executable(
     'floor',
     'floor.cpp',

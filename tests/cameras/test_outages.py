@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import built
+from support import built, numbered
 
 
 @pytest.fixture
@@ -22,10 +22,12 @@ def test_outages_leak_nothing_and_cost_the_other_cameras_no_picture(site, monkey
     assert len(others) == 4 and [verdict for verdict in others if not verdict.met] == []
 
 
-def test_a_server_is_compared_with_decoding_alone(site):
-    built.program("tests/benchmarks/decode")
-    from benchmarks.server import decoding
+def test_the_benchmark_counts_each_picture_once_and_times_it_by_its_own_number(site, monkeypatch):
+    from benchmarks.server import latency, load, senders
 
-    cameras, in_cpp, in_python = decoding.measure(site, gpu=False, repeats=1, seconds=0.5)
-    assert " of " in cameras.measured
-    assert " more than " in in_cpp.measured and " more than " in in_python.measured
+    small = numbered.encode(count=senders.PICTURES, rate=senders.FPS)
+    monkeypatch.setattr(senders, "stream", lambda: small)
+    times = latency.Trials(site, gpu=False, pictures=10).served(small)
+    assert len(times) == 10 and all(0 < one < 4000 for one in times)  # The numbers repeat in 4 s.
+    counted = load.run(site, gpu=False, count=2, seconds=1)
+    assert 0 < counted.rows <= counted.packets and 40 < counted.packets + counted.lost_packets < 80

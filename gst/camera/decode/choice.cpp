@@ -116,6 +116,7 @@ DecodingElements choose_elements(const MediaPacket& keyframe, int device) {
     GST_CAT_INFO(cudaring_debug, "%s decodes %" GST_PTR_FORMAT, GST_OBJECT_NAME(factory.get()), caps);
     if (is_jpeg(caps)) mark_input_full_range(decoder);
     elements.on_gpu = can_write_to_gpu(factory);
+    elements.is_libav_h264 = g_str_equal(GST_OBJECT_NAME(factory.get()), "avdec_h264");
     const GType base = g_type_from_name("GstH264Decoder");
     elements.takes_no_reordering = gst::media_type_in(caps) == "video/x-h265" ||
                                    (base != 0 && G_TYPE_CHECK_INSTANCE_TYPE(decoder.get(), base));

@@ -12,6 +12,7 @@ struct DecodingElements {
   /// The decoder can be made to give pictures in the order of decoding. libavcodec's H.264 decoder
   /// cannot: it drops those that are out of order. But it finds by itself how long to wait.
   bool takes_no_reordering = false;
+  bool is_libav_h264 = false;
 };
 
 /// @param device The GPU whose decoders come first, or -1 for none.

@@ -4,6 +4,22 @@
 #include "gst/metadata/references.hpp"
 
 namespace cudaring::camera {
+namespace {
+
+/// At a keyframe that is no IDR picture, libavcodec makes up the references before it. gst-libav
+/// loses the keyframe if those are more than about two, and the whole GOP is then grey. Each repeat
+/// of the keyframe gets further, and only the first frame that comes of it is kept.
+uint32_t repeats_for_libav(const MediaPacket& keyframe) {
+  const gst::MappedBytes mapped(keyframe.buffer.get());
+  uint32_t references = 0;
+  for (const Bytes unit : split_units(mapped.bytes())) {
+    if (type_of(Codec::h264, unit) == h264::idr) return 0;
+    if (is_sps(Codec::h264, unit)) references = read_sps(Codec::h264, unit).value_or(Sps()).references;
+  }
+  return references / 2;
+}
+
+}  // namespace
 
 Decoding::Decoding(const MediaPacket& keyframe, int device, gst::ElementChain::Output output)
     : caps_(keyframe.caps),
@@ -26,7 +42,8 @@ bool Decoding::takes(const MediaPacket& packet) const {
 }
 
 bool Decoding::decode(const MediaPacket& packet) {
-  if (restart_ns_ == 0) {
+  const bool starts = restart_ns_ == 0;
+  if (starts) {
     restart_ns_ = packet.pts_ns();
     incomplete_ = packet.recovery_pictures;
   } else if (packet.is_keyframe()) {
@@ -43,6 +60,8 @@ bool Decoding::decode(const MediaPacket& packet) {
     const Lock lock(mutex_);
     dts_ns_ = packet.dts_ns();
   }
+  for (uint32_t left = starts && elements_.is_libav_h264 ? repeats_for_libav(packet) : 0; left > 0; --left)
+    chain_.push(input, caps_);
   chain_.push(std::move(input), caps_);
   return is_shown;
 }
@@ -67,7 +86,7 @@ Ref<GstBuffer> Decoding::input_for(const MediaPacket& packet) const {
 void Decoding::hold(Ref<GstBuffer> frame) {
   const int64_t time_ns = reference_time(frame.get(), gst::Reference::capture);
   Lock lock(mutex_);
-  if (time_ns > given_ns_) held_[time_ns] = std::move(frame);
+  if (time_ns > given_ns_) held_.try_emplace(time_ns, std::move(frame));
   const int64_t dts_ns = dts_ns_;
   lock.unlock();
   give_until(dts_ns);

@@ -17,11 +17,13 @@ constexpr unsigned most_gaps_in_a_row = 3;
 
 void RtpSequencer::push(Packet packet) {
   int ahead = int16_t(packet.sequence - uint16_t(next_));
+  if (packet.is_foreign && !is_among_ours(packet, ahead)) return;
+  if (packet.is_foreign) packet.ssrc = ssrc_.value_or(0);
+
   const bool is_new = packet.ssrc != ssrc_ || std::abs(ahead) > most_ahead || old_in_a_row_ > most_old_in_a_row;
-  if (packet.is_foreign && (is_new || ahead < 0 || (ahead > 0 && transport_ == Transport::tcp))) return;
   if (is_new) {
     pass_held(INT64_MAX);
-    has_gap_ = ssrc_.has_value();
+    has_gap_ |= ssrc_ && ahead != 0;
     ssrc_ = packet.ssrc;
     next_ = packet.sequence;
     ahead = 0;
@@ -32,6 +34,12 @@ void RtpSequencer::push(Packet packet) {
   const int64_t now_ns = packet.arrival_ns;
   if (ahead >= 0) held_.try_emplace(next_ + ahead, std::move(packet));
   pass_held(now_ns);
+}
+
+/// A packet of another payload type may have an SSRC and sequence numbers of its own.
+bool RtpSequencer::is_among_ours(const Packet& packet, int ahead) const {
+  if (ahead == 0) return ssrc_.has_value();
+  return transport_ == Transport::udp && packet.ssrc == ssrc_ && ahead > 0 && ahead <= most_ahead;
 }
 
 /// TCP neither reorders nor repeats. But a camera whose queue overflows leaves packets out.

@@ -26,6 +26,7 @@ class RtpSequencer {
   void push(Packet packet);
 
  private:
+  [[nodiscard]] bool is_among_ours(const Packet& packet, int ahead) const;
   void push_in_order(Packet packet, int ahead);
   void pass(Packet packet);
   void pass_held(int64_t now_ns);

@@ -41,11 +41,22 @@ Ref<GstCaps> plain_rtp_caps(const GstCaps* caps) {
   gst_structure_set_name(fields, "application/x-rtp");
   gst_structure_remove_fields(fields, "clock-base", "seqnum-base", "npt-start", "npt-stop",
                               "play-speed", "play-scale", "ssrc", nullptr);
+  // The SDP need not name a static payload type, and without a name any depayloader seems to fit.
+  int type = 0;
+  const GstRTPPayloadInfo* const known =
+      gst_structure_get_int(fields, "payload", &type) ? gst_rtp_payload_info_for_pt(type) : nullptr;
+  if (!gst_structure_has_field(fields, "encoding-name"))
+    gst_structure_set(fields, "encoding-name", G_TYPE_STRING, known ? known->encoding_name : "", nullptr);
   return plain;
 }
 
 auto depayloaders_for(const GstCaps* caps) {
-  return gst::factories_for(GST_ELEMENT_FACTORY_TYPE_DEPAYLOADER, plain_rtp_caps(caps).get());
+  const Ref<GstCaps> plain = plain_rtp_caps(caps);
+  auto factories = gst::factories_for(GST_ELEMENT_FACTORY_TYPE_DEPAYLOADER, plain.get());
+  std::erase_if(factories, [&](const Ref<GstElementFactory>& factory) {
+    return !gst_element_factory_can_sink_all_caps(factory.get(), plain.get());
+  });
+  return factories;
 }
 
 }  // namespace

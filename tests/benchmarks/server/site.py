@@ -24,12 +24,12 @@ class Site(contextlib.ExitStack):
 
     @contextlib.contextmanager
     def serving(self, uris: Sequence[str | Path], *keys: str) -> Iterator[Process]:
-        """Once each is live. The cameras are called 0, 1 and so on, and `keys` apply to all."""
+        """Once each has frames. The cameras are called 0, 1 and so on, and `keys` apply to all."""
         lines = [f'cameras.{number}.uri = "{uri}"' for number, uri in enumerate(uris)]
         (file := self.folder / "site.toml").write_text("\n".join(['dir = "rings"', *keys, *lines]))
         server = self.spawn([built.program("tools/cudaring/cudaring"), "serve", file])
         for number in range(len(uris)):
-            cameras.wait_for(self.address(number), source_state="live")
+            cameras.wait_for(self.address(number), lambda ring: ring["frames"] > 0)
         yield server
         server.popen.terminate()
         server.succeeds()

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from benchmarks.server import decoding, outages
+from benchmarks.server import latency, load, outages
 from benchmarks.server.site import Site
 from benchmarks.targets import Verdict
 
 
 def measure(gpu: bool, repeats: int) -> Iterator[Verdict]:
     with Site() as site:
-        yield from decoding.measure(site, gpu, repeats)
+        yield from latency.measure(site, gpu, 100 * repeats)
+        yield from load.measure(site, gpu)
     with Site() as site:
         yield from outages.measure(site, 1000)

@@ -79,6 +79,20 @@ void AudioReader::convert(const Packet& packet) {
   if (converter_) converter_->push(std::move(buffer), input_caps_);
 }
 
+/// Frames of compressed audio cannot be stretched. Each follows the last directly while its time is
+/// within a frame of that. One that is earlier still is left out, which keeps the audio in step.
+void AudioReader::add_sample(Ref<GstBuffer> buffer) {
+  if (!GST_BUFFER_PTS_IS_VALID(buffer.get())) return;
+  const int64_t duration_ns = std::clamp<int64_t>(int64_t(buffer->duration), 0, second);
+  int64_t time_ns = std::max<int64_t>(int64_t(buffer->pts) - encoder_delay_ns_, 0);
+  if (time_ns < next_ns_ - duration_ns) return;
+  if (time_ns < next_ns_ + duration_ns) time_ns = next_ns_;
+  next_ns_ = time_ns + duration_ns;
+  buffer = gst::writable(std::move(buffer));
+  buffer->pts = buffer->dts = time_ns;
+  samples_.push_back({std::move(buffer), output_caps_});
+}
+
 void AudioReader::start_converter(const Packet& packet) {
   converter_.reset();
   caps_text_ = packet.info().caps;
@@ -90,17 +104,11 @@ void AudioReader::start_converter(const Packet& packet) {
                           : append_aac_encoder(chain, input_caps_.get());
   if (chain.empty()) chain.push_back(gst::make_element("identity"));
 
-  const auto on_buffer = [this](Ref<GstBuffer> buffer) {
-    if (!GST_BUFFER_PTS_IS_VALID(buffer.get())) return;
-    buffer = gst::writable(std::move(buffer));
-    buffer->pts = buffer->dts = std::max<int64_t>(int64_t(buffer->pts) - encoder_delay_ns_, 0);
-    samples_.push_back({std::move(buffer), output_caps_});
-  };
   converter_.emplace(
       chain, gst::ElementChain::Output{
                  .accepted = accepted_,
                  .on_caps = [this](GstCaps* caps) { output_caps_ = Ref<GstCaps>::share(caps); },
-                 .on_buffer = on_buffer});
+                 .on_buffer = [this](Ref<GstBuffer> buffer) { add_sample(std::move(buffer)); }});
 }
 
 }  // namespace cudaring::command

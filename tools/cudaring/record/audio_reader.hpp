@@ -42,6 +42,7 @@ class AudioReader {
 
  private:
   void convert(const Packet& packet);
+  void add_sample(gst::Ref<GstBuffer> buffer);
   void start_converter(const Packet& packet);
 
   ReadAhead packets_;
@@ -49,7 +50,8 @@ class AudioReader {
   Coverage coverage_;
   std::string error_;
   int64_t retry_ns_ = 0;
-  int64_t last_ns_ = 0;
+  int64_t last_ns_ = 0;  // Of the last packet.
+  int64_t next_ns_ = 0;  // When the last sample ends.
 
   std::string caps_text_;
   gst::Ref<GstCaps> accepted_;

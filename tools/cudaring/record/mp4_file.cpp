@@ -21,6 +21,8 @@ constexpr double least_samples_a_second = 90;
 /// Where the first picture lies, so that a DTS that is earlier has room. The muxer starts at 0.
 constexpr int64_t lead_ns = 100 * second;
 
+constexpr int64_t default_duration_ns = second / 25;
+
 /// RTP's. Two pictures may not fall on one tick.
 constexpr guint video_ticks_a_second = 90'000;
 constexpr int64_t least_step_ns = 2 * second / video_ticks_a_second;
@@ -163,10 +165,12 @@ void Mp4File::write(const Packet& video) {
   }
   last_dts_ns_ += step_ns;
   buffer->pts = time_ns;
-  // The muxer needs only the last picture's.
-  const bool has_step = pictures_ > 0 && step_ns > 0 && step_ns <= second;
-  buffer->duration = info.duration_ns == no_time && has_step ? step_ns : info.duration_ns;
   length_ns_ = std::max(length_ns_, time_ns - lead_ns);
+  // The muxer uses only the last packet's duration, and the track ends with it. So that has to reach
+  // past every picture that is shown later.
+  const bool has_step = pictures_ > 0 && step_ns > 0 && step_ns <= second;
+  const int64_t shown_ns = info.duration_ns != no_time ? info.duration_ns : (has_step ? step_ns : default_duration_ns);
+  buffer->duration = std::max<int64_t>(lead_ns + length_ns_ - last_dts_ns_, 0) + shown_ns;
   ++pictures_;
   push(video_, std::move(buffer));
 }

@@ -1,0 +1,107 @@
+"""Many RTSP cameras in one server, with a Batcher of them all."""
+
+import collections
+import contextlib
+import itertools
+import resource
+import subprocess
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import cudaring
+from benchmarks.server import model, senders
+from benchmarks.server.site import Site
+from benchmarks.targets import Verdict
+
+PERIOD_NS = 1e9 / senders.FPS
+#: A packet that is published later than this after its capture time is late.
+LATE_NS = 100e6
+
+
+@dataclass
+class Load:
+    """What happened while the Batcher read."""
+
+    rows: int = 0
+    oldest_frame_ns: int = 0
+    packets: int = 0
+    lost_packets: int = 0
+    latest_packet_ns: int = 0
+    overloaded: int = 0
+    cores: float = 0
+    threads: int = 0
+    gpu_bytes: int = 0
+
+
+def _gpu_bytes_used() -> int:
+    query = "nvidia-smi --id=0 --query-gpu=memory.used --format=csv,noheader,nounits"
+    return int(subprocess.check_output(query.split())) * 2**20
+
+
+def _cpu_seconds_and_threads(pid: int) -> tuple[float, int]:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / 100, int(fields[17])
+
+
+def run(site: Site, gpu: bool, count: int, seconds: float) -> Load:
+    """It counts the pictures that were captured in those seconds, after a warm-up of as many."""
+    load, keys = Load(), [f'memory = "{"cuda" if gpu else "host"}"', "history = 120", "timeout = 10"]
+    gpu_bytes_before = _gpu_bytes_used() if gpu else 0
+    with contextlib.ExitStack() as stack:
+        cameras = stack.enter_context(senders.sending(senders.stream(), count))
+        server = stack.enter_context(site.serving(cameras.uris, *keys)).popen.pid
+        load.gpu_bytes = _gpu_bytes_used() - gpu_bytes_before if gpu else 0
+        start_ns = time.monotonic_ns() + round(seconds * 1e9)
+        window = range(start_ns, start_ns + round(seconds * 1e9))
+        cpu_before, clock_before = _cpu_seconds_and_threads(server)[0], time.monotonic()
+        with model.batcher(site.rings, gpu, max_batch=count) as batcher:
+            for batch in batcher:
+                model.finished_tensor(batch, gpu)
+                done_ns = time.monotonic_ns()
+                if done_ns > window.stop + 2e9:
+                    break
+                times = [time_ns for f in batch.frames if (time_ns := f.capture_time_ns) in window]
+                load.rows += len(times)
+                load.oldest_frame_ns = max(load.oldest_frame_ns, done_ns - min(times, default=done_ns))
+        cpu, load.threads = _cpu_seconds_and_threads(server)
+        load.cores = (cpu - cpu_before) / (time.monotonic() - clock_before)
+
+        addresses = list(map(site.address, range(count)))
+        states = collections.Counter(cudaring.query_stats(one).source_state for one in addresses)
+        load.overloaded = states["overloaded"]
+        for address in addresses:
+            with cudaring.PacketConsumer(f"{address}.video", rewind=120) as ring:
+                before_end = itertools.takewhile(lambda p: p.capture_time_ns < window.stop, ring)
+                times_ns = [(p.capture_time_ns, p.publish_time_ns) for p in before_end]
+            times_ns = [pair for pair in times_ns if pair[0] in window]
+            load.packets += len(times_ns)
+            # Either end of the window may fall beside a picture.
+            load.lost_packets += max(round(len(window) / PERIOD_NS) - 1 - len(times_ns), 0)
+            lateness = (published - captured for captured, published in times_ns)
+            load.latest_packet_ns = max([load.latest_packet_ns, *lateness])
+    return load
+
+
+def measure(site: Site, gpu: bool, seconds: float = 8) -> Iterator[Verdict]:
+    """The targets are for a GPU. On host memory, two cameras are only reported."""
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # For a Batcher of so many rings.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    for count in (16, 128, 240) if gpu else (2,):
+        load = run(site, gpu, count, seconds / 2 if count == 16 else seconds)
+        title, share = f"{count} cameras", load.rows / load.packets
+        cost = f"{load.cores:.1f} cores, {load.threads} threads, {load.gpu_bytes / 1e9:.2f} GB"
+        target = "<= 1.4 GB" * (count == 16)
+        yield Verdict(f"{title}: the server", target, cost, load.gpu_bytes <= 1.4e9 if target else None)
+
+        packets = f"{load.lost_packets} of {load.packets} lost, latest {load.latest_packet_ns / 1e6:.0f} ms"
+        is_whole = load.lost_packets == 0 and load.latest_packet_ns <= LATE_NS
+        yield Verdict(f"{title}: packets", "none late or lost" * gpu, packets, is_whole if gpu else None)
+
+        frames = (
+            f"{share:.2%} batched, oldest {load.oldest_frame_ns / 1e6:.0f} ms, "
+            f"{load.overloaded} overloaded"
+        )
+        target, met = ("<= 2 s old", load.oldest_frame_ns <= 2e9) if count == 240 else (">= 99.9%", share >= 0.999)
+        yield Verdict(f"{title}: frames", target * gpu, frames, met if gpu else None)
