@@ -18,7 +18,7 @@ jobs:
       - run: apt-get update -qq && apt-get install -qq bzip2 ca-certificates cmake g++ git iproute2
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # The last release is built from history.
+          fetch-depth: 0 # The last release's examples come from history.
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: mamba-org/setup-micromamba@v2
         with:

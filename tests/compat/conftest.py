@@ -1,19 +1,25 @@
-"""The compatibility gate: the last release, built from git history, against the current build."""
+"""The compatibility gate: what the last release's manual promised, against this build."""
+
+import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 
-from compat import builds
-from support import built
+from support import built, machine
+
+RELEASE = "69a80b8a8fb82a26c30aff0b319d66ca5acae0d9"
 
 
 @pytest.fixture(scope="session")
-def release():
+def examples(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """The release's examples/, from git history."""
     built.package()  # Only the default profile has all the parts.
-    return builds.released()
-
-
-@pytest.fixture(params=["released producer", "released consumer"])
-def ends(request, release):
-    """The builds of the producer and of the consumer."""
-    pair = release, builds.CURRENT
-    return pair if request.param == "released producer" else pair[::-1]
+    git = "git", "-C", machine.ROOT
+    has_commit = [*git, "cat-file", "-e", RELEASE]
+    if not shutil.which("git") or subprocess.run(has_commit, capture_output=True).returncode:
+        pytest.skip(f"git history lacks the release, {RELEASE[:7]}")
+    folder = tmp_path_factory.mktemp("release")
+    archive = subprocess.check_output([*git, "archive", RELEASE, "examples"])
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return folder / "examples"

@@ -46,13 +46,12 @@ class Peer(Process):
         remove: str = "",
         wrapper: Sequence[str] = (),
         env: dict[str, str] | None = None,
-        folder: Path = machine.BUILD / "tests/support/peers",
         **options: object,
     ) -> None:
         """`step` and `remove` are the probes' settings, and `wrapper` a command to run it under."""
         arguments = [f"{key}={value}" for key, value in options.items()]
         super().__init__(
-            [*wrapper, folder / self.program, *arguments],
+            [*wrapper, machine.BUILD / "tests/support/peers" / self.program, *arguments],
             machine.environment(step=step, remove=remove) | (env or {}),
         )
         self._parsed = 0
