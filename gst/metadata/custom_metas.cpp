@@ -41,15 +41,6 @@ void for_each_field(const GstStructure* structure, Visit visit) {
 
 }  // namespace
 
-size_t bytes_held(const GstCustomMeta& meta) {
-  size_t size = 0;
-  for_each_field(meta.structure, [&](const char* /*name*/, const GValue* value) {
-    if (GstBuffer* const buffer = buffer_in(value)) size += gst_buffer_get_size(buffer);
-    if (GBytes* const bytes = bytes_in(value)) size += g_bytes_get_size(bytes);
-  });
-  return size;
-}
-
 bool write_custom_meta(const GstCustomMeta& meta, std::vector<std::byte>& out) {
   g_autoptr(GstStructure) rest = gst_structure_copy(meta.structure);
   std::vector<std::byte> fields;

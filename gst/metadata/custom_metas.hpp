@@ -9,10 +9,8 @@
 
 namespace cudaring::gst {
 
-/// How many bytes the meta has in fields that are a GstBuffer or GBytes.
-size_t bytes_held(const GstCustomMeta& meta);
-
-/// Appends a record in which those are as they are. False if the rest cannot be serialized.
+/// Appends the meta's record, with its GstBuffer and GBytes fields as they are. False if the rest
+/// cannot be serialized.
 bool write_custom_meta(const GstCustomMeta& meta, std::vector<std::byte>& out);
 
 /// Adds that record's meta. Gives its name if this process has not registered it or cannot read it.

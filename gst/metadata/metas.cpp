@@ -18,10 +18,6 @@ using envelope::add_record;
 using envelope::Rectangle;
 using envelope::Tag;
 
-/// Fewer bytes than this go as text in any case. A consumer of the first release that joins between
-/// the question and the frame then misses nothing that is small.
-constexpr size_t least_raw_bytes = 256;
-
 /// Whether metas of this API say where the pixels lie, which the frame's Layout does instead.
 bool is_about_memory(GType api) {
   return api == GST_VIDEO_META_API_TYPE || api == GST_VIDEO_CROP_META_API_TYPE ||
@@ -70,12 +66,9 @@ void write_serialized(const GstMeta* meta, std::vector<std::byte>& out, Names& l
   }
 }
 
-void write_custom(const GstMeta* meta, const MetaOptions& options, std::vector<std::byte>& out,
-                  Names& left_out) {
+void write_custom(const GstMeta* meta, std::vector<std::byte>& out, Names& left_out) {
   const auto& custom = *reinterpret_cast<const GstCustomMeta*>(meta);
-  if (bytes_held(custom) < least_raw_bytes || options.needs_text()) {
-    write_serialized(meta, out, left_out);
-  } else if (const auto bytes = application_bytes_of(meta)) {
+  if (const auto bytes = application_bytes_of(meta)) {
     add_record(out, Tag::application, *bytes);
   } else if (!write_custom_meta(custom, out)) {
     left_out.emplace_back(g_type_name(meta->info->type));
@@ -89,8 +82,7 @@ bool is_sent(const GstMeta* meta, const MetaOptions& options) {
          !is_memory_reference(api);
 }
 
-void write_meta(GstMeta* meta, GstBuffer* buffer, const MetaOptions& options,
-                std::vector<std::byte>& out, Names& left_out) {
+void write_meta(GstMeta* meta, GstBuffer* buffer, std::vector<std::byte>& out, Names& left_out) {
   const GType api = meta->info->api;
   if (api == GST_VIDEO_CROP_META_API_TYPE) {
     const auto& place = *reinterpret_cast<const GstVideoCropMeta*>(meta);
@@ -98,7 +90,7 @@ void write_meta(GstMeta* meta, GstBuffer* buffer, const MetaOptions& options,
   } else if (is_analytics_meta(meta)) {
     write_analytics(meta, buffer, out, left_out);
   } else if (gst_meta_info_is_custom(meta->info)) {
-    write_custom(meta, options, out, left_out);
+    write_custom(meta, out, left_out);
   } else if (!write_plain_meta(meta, out)) {
     write_serialized(meta, out, left_out);
   }
@@ -182,7 +174,7 @@ Names write_metas(GstBuffer* buffer, const MetaOptions& options, std::vector<std
       write_region(*reinterpret_cast<GstVideoRegionOfInterestMeta*>(meta), detections, out,
                    left_out);
     } else {
-      write_meta(meta, buffer, options, out, left_out);
+      write_meta(meta, buffer, out, left_out);
     }
   }
   return left_out;

@@ -3,7 +3,6 @@
 
 #include <gst/gst.h>
 
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -16,9 +15,6 @@ void register_metas();
 
 struct MetaOptions {
   bool with_crop = false;
-  /// Whether a consumer is of the first release, and so needs a custom meta's bytes as text. It is
-  /// asked only if there are such bytes.
-  std::function<bool()> needs_text = [] { return false; };
 };
 
 /// Serializes the buffer's metas into `out`, which is left empty if there are none to send. Metas

@@ -72,8 +72,7 @@ Status BufferPublisher::publish(GstBuffer* buffer, const FrameInfo& times) {
   const bool is_hint =
       crop && crop->x + crop->width <= layout_.width && crop->y + crop->height <= layout_.height;
   if (is_hint) crop = nullptr;
-  const FrameInfo info = describer_.describe(
-      buffer, times, caps_, {is_hint, [this] { return producer_->has_first_release_consumer(); }});
+  const FrameInfo info = describer_.describe(buffer, times, caps_, {.with_crop = is_hint});
 
   const WritableSlotMemory* const view = WritableSlotMemory::of(buffer);
   const char* const reason = crop ? "crop" : reason_to_copy(buffer, view);

@@ -30,6 +30,9 @@ constexpr int64_t least_stalled_ns = in_ns(2s);
 constexpr int64_t shortest_poll_ns = in_ns(50us);
 constexpr int64_t longest_poll_ns = in_ns(50ms);
 
+constexpr std::string_view reason_has_tensors =
+    "It shares tensors, and not pictures. Read it with a Consumer in Python, C++ or C";
+
 }  // namespace
 
 FollowedRing::FollowedRing(std::string address, bool in_folder, ConsumerOptions options,
@@ -80,7 +83,7 @@ void FollowedRing::give_up(const Error& error, int64_t now_ns) {
 
 bool FollowedRing::is_passed_over() const {
   return in_folder_ && (failure_.ends_with(ring::reason_has_packets) ||
-                        failure_.ends_with(ring::reason_has_tensors));
+                        failure_.ends_with(reason_has_tensors));
 }
 
 void FollowedRing::listen(bool wanted) {
@@ -122,7 +125,7 @@ bool FollowedRing::settle(const Judge& judge, int64_t now_ns) {
 /// Makes the pending frame, which is finished, the ready one.
 void FollowedRing::accept(const Judge& judge, int64_t now_ns) {
   if (pending_.tensor()) {
-    fail(ErrorCode::incompatible, "No pictures at {}: {}", address_, ring::reason_has_tensors);
+    fail(ErrorCode::incompatible, "No pictures at {}: {}", address_, reason_has_tensors);
   }
   auto frame = std::make_shared<Frame>(std::move(pending_));
   const int64_t published_ns = std::clamp<int64_t>(frame->publish_time_ns(), 0, now_ns);

@@ -12,15 +12,9 @@ namespace {
 /// This process's index for the producer's GPU.
 int find_device(const ConsumerOptions& options, const ring::Welcome& welcome) {
   const GpuSurvey survey = survey_gpus();
-  const std::string& uuid =
-      welcome.gpu_instance_uuid.empty() ? welcome.gpu_uuid : welcome.gpu_instance_uuid;
-  const std::string theirs =
-      fmt::format("The producer at {} is on {} ({})", options.address, welcome.gpu_name, uuid);
-  const auto gpu = std::ranges::find_if(survey.gpus, [&](const Gpu& ours) {
-    // A producer of the first release sends one UUID, which under MIG may be the whole card's.
-    return ours.uuid == uuid || (welcome.gpu_instance_uuid.empty() &&
-                                 cuda::uuid_of(ours.index, cuda::UuidOf::card) == uuid);
-  });
+  const std::string theirs = fmt::format("The producer at {} is on {} ({})", options.address,
+                                         welcome.gpu_name, welcome.gpu_uuid);
+  const auto gpu = std::ranges::find(survey.gpus, welcome.gpu_uuid, &Gpu::uuid);
   if (gpu == survey.gpus.end()) {
     fail(ErrorCode::no_gpu,
          "{}, which this process cannot see{}{}. Give it that GPU, and check CUDA_VISIBLE_DEVICES",

@@ -29,7 +29,6 @@ Driver open_driver() {
   driver.name = reinterpret_cast<decltype(driver.name)>(dlsym(library, CUDARING_SYMBOL(name)));
   CUDARING_DRIVER_FUNCTIONS(CUDARING_LOAD)
 #undef CUDARING_LOAD
-  driver.get_card_uuid = reinterpret_cast<Driver::GetUuid*>(dlsym(library, "cuDeviceGetUuid"));
   driver.get_instance_uuid =
       reinterpret_cast<Driver::GetUuid*>(dlsym(library, "cuDeviceGetUuid_v2"));
   if (const CUresult result = invoke(driver.cuInit, 0U); result != CUDA_SUCCESS) {

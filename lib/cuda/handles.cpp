@@ -36,10 +36,9 @@ int device_of(const Context& context) {
   return device;
 }
 
-std::string uuid_of(int device, UuidOf what) {
+std::string uuid_of(int device) {
   CUuuid uuid{};
-  const auto get = what == UuidOf::card ? driver().get_card_uuid : driver().get_instance_uuid;
-  check(invoke(get, &uuid, get_device(device)), "cuDeviceGetUuid");
+  check(invoke(driver().get_instance_uuid, &uuid, get_device(device)), "cuDeviceGetUuid");
   std::string text = "GPU";
   for (size_t i = 0; i < sizeof uuid.bytes; ++i) {
     if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';

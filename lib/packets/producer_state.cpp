@@ -140,7 +140,7 @@ void ProducerState::mark_ended(Bytes stream_data) {
 
 // Consumers.
 
-void ProducerState::answer_hello(os::Socket& socket, const ring::Hello& hello, uint32_t version) {
+void ProducerState::answer_hello(os::Socket& socket, const ring::Hello& hello) {
   if (hello.role == ring::Role::observer) {
     return (void)socket.send(ring::encode(ring::Report{stats()}));
   }
@@ -159,9 +159,7 @@ void ProducerState::answer_hello(os::Socket& socket, const ring::Hello& hello, u
   const int64_t now = now_ns();
   const History::Place start = history_.start_for(Timeout(hello.rewind_ns), now);
   peer->start_at(start);
-  const size_t descriptors = invitation.send({.version = version,
-                                              .features = hello.features & ring::known_features,
-                                              .stream_id = stream_id(),
+  const size_t descriptors = invitation.send({.stream_id = stream_id(),
                                               .first_sequence = start.sequence,
                                               .position = start.position,
                                               .now_ns = history_.stream_time_ns(now)},

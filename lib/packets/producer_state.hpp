@@ -38,7 +38,7 @@ class ProducerState final : public control::ProducerBase {
   // For the control thread.
 
   /// Answers an observer with a Report, and a consumer with a Welcome. A refusal is thrown.
-  void answer_hello(os::Socket& socket, const ring::Hello& hello, uint32_t version);
+  void answer_hello(os::Socket& socket, const ring::Hello& hello);
 
   [[nodiscard]] control::Peers peers() const override;
   void let_leave(control::Peer& peer) override;

@@ -14,24 +14,19 @@ void check_terms(const ring::Terms& terms) {
 }
 
 /// The Welcome, except for the clocks and the first sequence number, which are read at admission.
-ring::Welcome make_welcome(const ProducerState& state, const ring::Hello& hello, uint32_t version) {
-  ring::Welcome welcome{.version = version,
-                        .features = hello.features & ring::known_features,
-                        .stream_id = state.stream_id(),
+ring::Welcome make_welcome(const ProducerState& state) {
+  ring::Welcome welcome{.stream_id = state.stream_id(),
                         .max_slots = state.options().max_slots,
                         .memory = state.backend().memory(),
                         .sync_mode = state.options().sync_mode};
   if (const int device = state.backend().device(); device >= 0) {
-    // Under MIG, a consumer of the first release expects the UUID that its own cuda.h would give.
-    welcome.gpu_uuid =
-        cuda::uuid_of(device, CUDA_VERSION < 13000 ? cuda::UuidOf::card : cuda::UuidOf::instance);
-    welcome.gpu_instance_uuid = cuda::uuid_of(device);
+    welcome.gpu_uuid = cuda::uuid_of(device);
     welcome.gpu_name = cuda::name_of(device);
   }
   return welcome;
 }
 
-void admit(ProducerState& state, os::Socket& socket, const ring::Hello& hello, uint32_t version) {
+void admit(ProducerState& state, os::Socket& socket, const ring::Hello& hello) {
   control::check_hello(hello, ring::Role::consumer, state.options().allow_lossless);
   check_terms(hello.terms);
   control::Invitation invitation(ring::Page::size(hello.terms.cell_count()));
@@ -40,8 +35,7 @@ void admit(ProducerState& state, os::Socket& socket, const ring::Hello& hello, u
   peer->signaller = state.backend().signaller();
   if (peer->signaller) peer->timeline = peer->signaller->attach(peer->doorbell.page());
 
-  ring::Welcome welcome = make_welcome(state, hello, version);
-  peer->features = welcome.features;
+  ring::Welcome welcome = make_welcome(state);
   const uint64_t queued = state.admit(peer, hello, [&](ProducerState::Start start) {
     welcome.first_sequence = start.sequence;
     welcome.starts_with_last_frame = start.is_last_frame;
@@ -52,12 +46,11 @@ void admit(ProducerState& state, os::Socket& socket, const ring::Hello& hello, u
 
 }  // namespace
 
-void answer_hello(ProducerState& state, os::Socket& socket, const ring::Hello& hello,
-                  uint32_t version) {
+void answer_hello(ProducerState& state, os::Socket& socket, const ring::Hello& hello) {
   if (hello.role == ring::Role::observer) {
     (void)socket.send(ring::encode(ring::Report{state.stats()}));
   } else {
-    admit(state, socket, hello, version);
+    admit(state, socket, hello);
   }
 }
 

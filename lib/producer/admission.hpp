@@ -8,7 +8,6 @@ namespace cudaring::producer {
 
 /// Answers an observer with a Report, and a consumer with a Welcome. An admitted consumer's socket
 /// moves into the state. The reason for a refusal is thrown.
-void answer_hello(ProducerState& state, os::Socket& socket, const ring::Hello& hello,
-                  uint32_t version);
+void answer_hello(ProducerState& state, os::Socket& socket, const ring::Hello& hello);
 
 }  // namespace cudaring::producer

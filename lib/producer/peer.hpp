@@ -37,8 +37,6 @@ class Peer : public control::Peer {
         {&stream, 1}, [page = doorbell.page(), sequence] { mark_written(*page, sequence); });
   }
 
-  uint64_t features = 0;  ///< The ring::Feature bits that both sides have.
-
   /// The word of its page to which the GPU writes frame numbers. Only SyncMode::timeline has one.
   std::shared_ptr<sync::TimelineWord> timeline;
   sync::Signaller* signaller = nullptr;  ///< The one that writes that word.

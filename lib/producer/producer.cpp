@@ -195,10 +195,6 @@ void Producer::synchronize() {
     gpu->drain();
 }
 
-bool Producer::has_first_release_consumer() const {
-  return impl_->original().state->has_consumer_without(ring::Feature::results);
-}
-
 void Producer::skip() {
   impl_->original().publisher.skip();
 }

@@ -40,12 +40,6 @@ uint32_t ProducerState::count_receiving() const {
   return consumers_.count_receiving();
 }
 
-bool ProducerState::has_consumer_without(uint64_t feature) const {
-  const Lock lock(mutex_);
-  return std::ranges::any_of(consumers_.all(),
-                             [&](const auto& peer) { return (peer->features & feature) == 0; });
-}
-
 ring::RingReport ProducerState::stats() {
   const Lock lock(mutex_);
   consumers_.collect();
@@ -199,9 +193,6 @@ Obstacle ProducerState::check_all_taken() {
 uint64_t ProducerState::admit(const std::shared_ptr<Peer>& peer, const ring::Hello& hello,
                               const std::function<size_t(Start)>& send_welcome) {
   const Lock lock(mutex_);
-  if (entries_.has_tensor() && (peer->features & ring::Feature::tensors) == 0) {
-    fail(ErrorCode::incompatible, "{}", ring::reason_has_tensors);
-  }
   consumers_.check_room(hello.terms, options_.max_slots);
   Start start{last_sequence_ + 1, false};
   if (const auto& last = ledger_.last(); hello.wants_last_frame && (latecomers_ || last)) {

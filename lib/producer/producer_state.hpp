@@ -26,7 +26,6 @@ class ProducerState final : public control::ProducerBase {
   [[nodiscard]] const Backend& backend() const { return backend_; }
   [[nodiscard]] int ring_fd() const { return ring_.fd.get(); }
   [[nodiscard]] ring::RingReport stats();
-  [[nodiscard]] bool has_consumer_without(uint64_t feature) const;
 
   // Slots.
 

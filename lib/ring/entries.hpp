@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "base/caps_text.hpp"
 #include "cudaring/frame.hpp"
 #include "os/shared_memory.hpp"
 #include "ring/shared.hpp"
@@ -44,7 +43,6 @@ class EntryWriter {
 
   /// Of the last frame written.
   [[nodiscard]] const Layout& layout() const { return format_.layout; }
-  [[nodiscard]] bool has_tensor() const { return media_type_of(format_.caps) == tensor_media_type; }
 
  private:
   std::byte* ring_;

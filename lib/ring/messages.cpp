@@ -10,15 +10,15 @@ constexpr uint32_t magic = 0x474e5243;  // "CRNG"
 using Buffer = std::vector<std::byte>;
 using CopyReason = std::pair<std::string, uint64_t>;
 
-// The tags. One that has been released keeps its meaning for ever.
+// The tags. Those of a Refusal, and Hello's 1 and 2, are the same in every version.
 
 void fields(auto& /*field*/, Unknown& /*message*/) {}
 void fields(auto& /*field*/, Goodbye& /*message*/) {}
 
 void fields(auto& field, Hello& hello) {
-  field(1, hello.oldest_version);
-  field(2, hello.newest_version);
-  field(3, hello.features);
+  // Version 1 reads these two as a range, and then refuses with both versions.
+  field(1, hello.version);
+  field(2, hello.version);
   field(4, hello.role);
   field(5, hello.name);
   field(6, hello.terms.delivery);
@@ -29,8 +29,6 @@ void fields(auto& field, Hello& hello) {
 }
 
 void fields(auto& field, Welcome& welcome) {
-  field(1, welcome.version);
-  field(2, welcome.features);
   field(3, welcome.stream_id);
   field(4, welcome.first_sequence);
   field(5, welcome.max_slots);
@@ -38,7 +36,6 @@ void fields(auto& field, Welcome& welcome) {
   field(7, welcome.sync_mode);
   field(8, welcome.gpu_uuid);
   field(9, welcome.gpu_name);
-  field(10, welcome.gpu_instance_uuid);
   field(11, welcome.clocks.monotonic_ns);
   field(12, welcome.clocks.realtime_ns);
   field(13, welcome.position);

@@ -13,24 +13,14 @@
 
 namespace cudaring::ring {
 
-/// The protocol versions that this build speaks.
-inline constexpr uint32_t oldest_version = 1;
-inline constexpr uint32_t newest_version = 1;
-
-/// The optional features, as bits. A connection uses those that both sides name.
-enum Feature : uint8_t {
-  results = 1,     ///< The consumer reads the metadata records from tag 7 on.
-  tensors = 2,     ///< The consumer tells a tensor from a picture.
-  last_frame = 4,  ///< The producer keeps its last frame for a consumer that wants it.
-};
-inline constexpr uint64_t known_features =
-    Feature::results | Feature::tensors | Feature::last_frame;
+/// Both ends of a connection have to speak the same version.
+inline constexpr uint32_t protocol_version = 2;
 
 inline constexpr size_t max_message_bytes = 4096;
 inline constexpr size_t max_reason_bytes = 3000;  ///< A longer reason is cut, so that it fits.
 inline constexpr size_t max_report_bytes = size_t{128} << 10;
 
-/// A producer refuses a consumer of the other kind of ring, and so does one of the first release.
+/// A producer refuses a consumer of the other kind of ring.
 enum class Role : uint8_t { consumer = 0, observer = 1, packet_consumer = 2 };
 
 /// The reasons of those refusals.
@@ -39,17 +29,10 @@ inline constexpr std::string_view reason_has_frames =
     "with cudaringpacketsink";
 inline constexpr std::string_view reason_has_packets =
     "It shares packets, and not frames. Read it with cudaringpacketsrc or a PacketConsumer";
-inline constexpr std::string_view reason_has_tensors =
-    "It shares tensors, and not pictures. Read it with a Consumer of cudaring 0.2 or later, in "
-    "Python, C++ or C";
-inline constexpr std::string_view reason_unknown_terms =
-    "It asks for something that this producer's release lacks. Upgrade the producer";
 
 /// The first message, from whoever connects.
 struct Hello {
-  uint32_t oldest_version = 0;
-  uint32_t newest_version = 0;
-  uint64_t features = 0;
+  uint32_t version = 0;
   Role role = Role::consumer;
   std::string name;
   Terms terms;
@@ -59,16 +42,13 @@ struct Hello {
 
 /// Admits a consumer. It comes with three descriptors: the ring, the page and the doorbell.
 struct Welcome {
-  uint32_t version = 0;
-  uint64_t features = 0;
   uint64_t stream_id = 0;
   uint64_t first_sequence = 0;
   uint32_t max_slots = 0;
   Memory memory = Memory::host;
   SyncMode sync_mode = SyncMode::timeline;
-  std::string gpu_uuid;  ///< Under MIG, a producer built with CUDA 12 gives the whole card's.
+  std::string gpu_uuid;  ///< Under MIG, the instance's.
   std::string gpu_name;
-  std::string gpu_instance_uuid;  ///< Under MIG, always the instance's.
   Clocks clocks;
   /// Frame `first_sequence` is an earlier one. It is offered even if the stream is at its end.
   bool starts_with_last_frame = false;

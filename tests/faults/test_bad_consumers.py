@@ -36,11 +36,10 @@ def test_a_consumer_written_from_the_specification_reads_a_frame(ring, keep):
     assert wire.stats(ring.address).held == {"mock": 0}
 
 
-def test_a_later_releases_versions_features_tags_and_messages_are_skipped(ring, keep):
+def test_a_later_releases_tags_and_messages_are_skipped(ring, keep):
     producer = ring.producer()
     mock = keep(MockConsumer(ring.address))
-    welcome = mock.join({2: 7, 3: 2**64 - 1, 99: b"new"})
-    assert (welcome.number(1), welcome.number(2)) == (1, 0b111)  # The features that there are.
+    mock.join({99: b"new"})
     mock.send(wire.encode(Type.FROM_THE_FUTURE, {1: 1}))
     mock.send(wire.encode(Type.GOODBYE, {99: 1}))
     assert "it left" in producer.expect("disconnected").message

@@ -75,7 +75,6 @@ BAD_WELCOMES = {
     "noise": (lambda mock: mock.send(b"noise, at length"), "does not speak"),
     "no descriptors": (lambda mock: mock.send(wire.encode(Type.WELCOME, {1: 1})), "malformed"),
     "four descriptors": (lambda mock: mock.welcome(extra=mock.memory(1)), "stray"),
-    "another version": (lambda mock: mock.welcome({1: 2}), "was not offered"),
     "too many slots": (lambda mock: mock.welcome({5: 2**31}), "malformed"),
     "a short ring": (lambda mock: mock.welcome(ring=mock.memory(4096)), "4096 bytes"),
     "an empty page": (lambda mock: mock.welcome(page=mock.memory(0)), "0 bytes"),

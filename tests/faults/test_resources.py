@@ -114,14 +114,14 @@ def test_out_of_gpu_memory_frames_are_dropped_and_counted(ring, backend):
     assert (summary["verified"], summary["dropped"]) == (3, 5)
 
 
-@pytest.mark.parametrize("versions", [(2, 9), (0, 0)], ids=["newer", "older"])
-def test_no_version_in_common_is_refused_with_both_ranges(ring, keep, versions):
+@pytest.mark.parametrize(("version", "older"), [(1, "consumer"), (3, "producer")])
+def test_another_version_is_refused_with_both_versions_and_the_remedy(ring, keep, version, older):
     ring.producer()
     mock = keep(MockConsumer(ring.address))
-    mock.send(hello({1: versions[0], 2: versions[1]}))
+    mock.send(hello({1: version, 2: version}))
     code, reason = mock.refusal()
     assert code == Code.INCOMPATIBLE
-    assert "speaks {} to {} and the producer 1 to 1. Upgrade".format(*versions) in reason
+    assert f"speaks {version} and the producer 2. Upgrade the {older}" in reason
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to become another user")

@@ -28,7 +28,7 @@ Message from_words(const std::vector<uint32_t>& message) {
 constexpr uint32_t crng = 0x474e5243;
 constexpr uint32_t abcd = 0x64636261;
 
-TEST_CASE("version 1 of each message keeps its bytes") {
+TEST_CASE("version 2 of each message keeps its bytes") {
   const Report report{{{11,
                         Memory::cuda,
                         SyncMode::stream,
@@ -59,13 +59,13 @@ TEST_CASE("version 1 of each message keeps its bytes") {
                        46}};
   // clang-format off
   const std::pair<Message, std::vector<uint32_t>> examples[] = {
-      {Hello{1, 2, 3, Role::observer, "abcd", {Delivery::lossless, 70, 80}, 90, true},
-       {crng, 1,  1, 8, 1, 0,  2, 8, 2, 0,  3, 8, 3, 0,  4, 8, 1, 0,  5, 4, abcd,  6, 8, 2, 0,
+      {Hello{2, Role::observer, "abcd", {Delivery::lossless, 70, 80}, 90, true},
+       {crng, 1,  1, 8, 2, 0,  2, 8, 2, 0,  4, 8, 1, 0,  5, 4, abcd,  6, 8, 2, 0,
         7, 8, 70, 0,  8, 8, 80, 0,  9, 8, 90, 0,  10, 8, 1, 0}},
-      {Welcome{1, 20, 0x300000004, 40, 50, Memory::cuda, SyncMode::stream, "abcd", "", "abcd",
+      {Welcome{0x300000004, 40, 50, Memory::cuda, SyncMode::stream, "abcd", "",
                {60, 70}, true, 80, 90},
-       {crng, 2,  1, 8, 1, 0,  2, 8, 20, 0,  3, 8, 4, 3,  4, 8, 40, 0,  5, 8, 50, 0,  6, 8, 1, 0,
-        7, 8, 2, 0,  8, 4, abcd,  9, 0,  10, 4, abcd,  11, 8, 60, 0,  12, 8, 70, 0,
+       {crng, 2,  3, 8, 4, 3,  4, 8, 40, 0,  5, 8, 50, 0,  6, 8, 1, 0,
+        7, 8, 2, 0,  8, 4, abcd,  9, 0,  11, 8, 60, 0,  12, 8, 70, 0,
         13, 8, 80, 0,  14, 8, 90, 0,  15, 8, 1, 0}},
       {Refusal{ErrorCode::incompatible, "abcd"}, {crng, 3,  1, 8, 6, 0,  2, 4, abcd}},
       {AddSlot{10, 20, {4, std::byte{1}}},
@@ -93,7 +93,7 @@ TEST_CASE("version 1 of each message keeps its bytes") {
   }
 }
 
-TEST_CASE("version 1 of shared memory keeps its offsets") {
+TEST_CASE("version 2 of shared memory keeps its offsets") {
   CHECK(Cell{Cell::State::taken, 5, 9}.word() == 0x90016);
   CHECK(offsetof(PageHeader, last_offered) == 64);
   CHECK(offsetof(PageHeader, consumer_asleep) == 128);

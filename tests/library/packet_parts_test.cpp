@@ -134,7 +134,7 @@ TEST_CASE("a keyframe is given the newest parameter set of each id that it lacks
   CHECK(as_text(classify("\0\2\x65\x88"s, true).parameter_sets) == short_sps);
 }
 
-TEST_CASE("version 1 of a ring of packets keeps its offsets") {
+TEST_CASE("version 2 of a ring of packets keeps its offsets") {
   CHECK(offsetof(LogHeader, end) == 256);
   CHECK(offsetof(LogHeader, reach) == 280);
   CHECK(offsetof(Page, position) == 512);

@@ -24,7 +24,7 @@ enum class Reconnect : uint8_t {
 /// Consumer's constructor, as "next" or "last".
 enum class Join : uint8_t {
   next,  ///< The first that is published after it has connected.
-  last,  ///< The last that was published before, however old. Release 0.1 keeps none to give.
+  last,  ///< The last that was published before, however old.
 };
 
 struct ConsumerEvent {

@@ -251,9 +251,6 @@ class CUDARING_API Producer {
 
   /// How many consumers get new frames. One that has left and still holds frames does not count.
   [[nodiscard]] uint32_t num_consumers() const;
-  /// Whether one of those is of release 0.1, and so reads only the metadata records of that
-  /// release.
-  [[nodiscard]] bool has_first_release_consumer() const;
   /// The ring's counters, and those of each consumer.
   [[nodiscard]] ProducerStats stats() const;
   /// Every statistic by name, including those that ProducerStats lacks.

@@ -19,15 +19,13 @@ constexpr auto accept_pause = 10ms;
 /// The least time between two warnings, so that a flood of peers cannot fill the application's log.
 constexpr auto warning_pause = 100ms;
 
-uint32_t common_version(const ring::Hello& hello) {
-  const uint32_t version = std::min(hello.newest_version, ring::newest_version);
-  if (version < std::max(hello.oldest_version, ring::oldest_version)) {
-    fail(ErrorCode::incompatible,
-         "No protocol version in common: the consumer speaks {} to {} and the producer {} to {}. "
-         "Upgrade the older one",
-         hello.oldest_version, hello.newest_version, ring::oldest_version, ring::newest_version);
-  }
-  return version;
+void check_version(const ring::Hello& hello) {
+  if (hello.version == ring::protocol_version) return;
+  fail(ErrorCode::incompatible,
+       "No protocol version in common: the consumer speaks {} and the producer {}. Upgrade the {}, "
+       "so that both run one release of cudaring",
+       hello.version, ring::protocol_version,
+       hello.version < ring::protocol_version ? "consumer" : "producer");
 }
 
 }  // namespace
@@ -85,7 +83,8 @@ bool Acceptor::greet(os::Socket& socket) {
     const auto* const hello = std::get_if<ring::Hello>(&message);
     if (!hello) violation("it did not start with a hello");
     probe::step("producer.read-hello");
-    answer_(socket, *hello, common_version(*hello));
+    check_version(*hello);
+    answer_(socket, *hello);
   } catch (const Error& error) {
     refuse(socket, error);
   }

@@ -12,11 +12,11 @@
 namespace cudaring::control {
 
 /// The producer's half of the handshake, for a ring of any kind. It listens, reads each newcomer's
-/// Hello and agrees on a protocol version. For one thread, which does the polling.
+/// Hello and checks its protocol version. For one thread, which does the polling.
 class Acceptor {
  public:
   /// Answers a Hello. It moves the socket away to keep the connection, or throws to refuse it.
-  using Answer = std::function<void(os::Socket&, const ring::Hello&, uint32_t version)>;
+  using Answer = std::function<void(os::Socket&, const ring::Hello&)>;
 
   Acceptor(const os::Address& address, mode_t permissions, EventQueue& events, Answer answer);
 

@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 /// How often sending to a stalled consumer is retried. No event tells when it has read its socket.
 constexpr auto send_period = 10ms;
 
-/// An honest consumer sends only its Goodbye. A release that sends many needs a feature bit.
+/// An honest consumer sends only its Goodbye.
 constexpr uint32_t max_messages = 64;
 
 }  // namespace

@@ -15,22 +15,6 @@ constexpr auto retry_time = 20ms;
 /// How long "permission denied" is retried: a new socket gets its mode a moment after it appears.
 constexpr auto permission_grace = 200ms;
 
-/// A producer of the first release knows only frames, and cannot say what a packet consumer is.
-void explain_refusal_of_packets(const ring::Hello& hello, ring::Message& answer) {
-  auto* const refusal = std::get_if<ring::Refusal>(&answer);
-  if (refusal && hello.role == ring::Role::packet_consumer &&
-      refusal->reason == ring::reason_unknown_terms) {
-    refusal->reason = ring::reason_has_frames;
-  }
-}
-
-void check_welcome(const ring::Welcome& welcome, const std::vector<os::Fd>& fds) {
-  if (welcome.version < ring::oldest_version || welcome.version > ring::newest_version) {
-    violation("it chose protocol version {}, which was not offered", welcome.version);
-  }
-  if (fds.size() != 3 || welcome.first_sequence == 0) violation("its welcome is malformed");
-}
-
 }  // namespace
 
 Dialer::Dialer(os::Address address, ring::Hello hello, const os::Wakeup& wakeup,
@@ -83,11 +67,11 @@ std::optional<Admission> Dialer::try_once(Deadline deadline, std::string& absenc
     const short events = wakeup_.sleep(std::min(deadline, Deadline(retry_time)), socket->fd());
     if (std::optional<os::Datagram> datagram = socket->receive(ring::max_message_bytes, 3)) {
       ring::Message answer = ring::decode(datagram->bytes);
-      explain_refusal_of_packets(hello_, answer);
       check_not_refused(address_.text(), answer);
       auto* const welcome = std::get_if<ring::Welcome>(&answer);
       if (!welcome) violation("it did not answer with a welcome");
-      check_welcome(*welcome, datagram->fds);
+      if (datagram->fds.size() != 3 || welcome->first_sequence == 0)
+        violation("its welcome is malformed");
       probe::step("consumer.welcomed");
       const int64_t offset_ns = clock_offset_ns(asked, welcome->clocks, Clocks::now());
       return Admission{std::move(*socket), std::move(*welcome), std::move(datagram->fds),

@@ -35,9 +35,7 @@ std::optional<os::Socket> say_hello(const os::Address& address, ring::Hello hell
   }
   probe::step("consumer.connected");
 
-  hello.oldest_version = ring::oldest_version;
-  hello.newest_version = ring::newest_version;
-  hello.features = ring::known_features;
+  hello.version = ring::protocol_version;
   // If this fails the producer has hung up, perhaps leaving a refusal to read.
   (void)socket.send(ring::encode(std::move(hello)));
   probe::step("consumer.said-hello");

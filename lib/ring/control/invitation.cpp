@@ -11,7 +11,8 @@ namespace cudaring::control {
 
 void check_hello(const ring::Hello& hello, ring::Role role, bool allow_lossless) {
   if (hello.role > ring::Role::packet_consumer || hello.terms.delivery > Delivery::lossless) {
-    fail(ErrorCode::incompatible, "{}", ring::reason_unknown_terms);
+    fail(ErrorCode::incompatible,
+         "It asks for something that this producer's release lacks. Upgrade the producer");
   }
   if (hello.role != role) {
     fail(ErrorCode::incompatible, "{}",

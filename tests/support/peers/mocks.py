@@ -18,7 +18,8 @@ MFD_ALLOW_SEALING, MFD_HUGETLB, F_ADD_SEALS, F_SEAL_SHRINK = 2, 4, 1033, 2
 
 
 def hello(changes: wire.Values | None = None) -> bytes:
-    values: wire.Values = {1: 1, 2: 1, 5: b"mock", 6: wire.DROP_OLDEST, 7: 3, 8: 2}
+    values: wire.Values = {1: wire.VERSION, 2: wire.VERSION}
+    values |= {5: b"mock", 6: wire.DROP_OLDEST, 7: 3, 8: 2}
     return wire.encode(Type.HELLO, values | (changes or {}))
 
 
@@ -126,7 +127,7 @@ class MockProducer(Mock):
         self.page = self.enter_context(mmap.mmap(page_fd, 0))
         self.doorbell, theirs = map(self.enter_context, socket.socketpair())
         fds = dict(ring=self.ring_fd, page=page_fd, doorbell=theirs.fileno()) | other_fds
-        values: wire.Values = {1: 1, 3: random.getrandbits(62), 4: 1, 5: self.MAX_SLOTS}
+        values: wire.Values = {3: random.getrandbits(62), 4: 1, 5: self.MAX_SLOTS}
         self.send(wire.encode(Type.WELCOME, values | (changes or {})), list(fds.values()))
 
     def add_slot(self, slot_id: int, fd: int | None = None, size: int = mmap.PAGESIZE) -> None:

@@ -1,4 +1,4 @@
-"""Version 1 of the protocol, written from docs/protocol.md and sharing no code with the library."""
+"""Version 2 of the protocol, written from docs/protocol.md and sharing no code with the library."""
 
 import enum
 import socket
@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from support.processes import PATIENCE
+
+VERSION = 2
 
 
 class Type(enum.IntEnum):
@@ -155,7 +157,7 @@ class PeerStats:
 
 def report(address: str) -> Fields:
     with connect(address) as connection:
-        send(connection, encode(Type.HELLO, {1: 1, 2: 1, 4: 1}))
+        send(connection, encode(Type.HELLO, {1: VERSION, 2: VERSION, 4: 1}))
         answer = receive(connection)
     assert answer and answer.kind == Type.REPORT
     return answer.fields

@@ -38,7 +38,6 @@ struct Driver {
   /// Under MIG the first version gives the card's UUID, and the second the instance's. Which of
   /// them cuDeviceGetUuid is depends on the version of cuda.h.
   using GetUuid = CUresult(CUuuid*, CUdevice);
-  GetUuid* get_card_uuid = nullptr;
   GetUuid* get_instance_uuid = nullptr;
 
   std::string problem;  ///< Why CUDA cannot be used, or empty.

@@ -14,9 +14,8 @@ Context primary_context(int device);
 
 int device_of(const Context& context);
 
-/// They differ only under MIG, where a device is an instance: a part of a card.
-enum class UuidOf : uint8_t { instance, card };
-std::string uuid_of(int device, UuidOf what = UuidOf::instance);
+/// Under MIG, where a device is a part of a card, it names that instance.
+std::string uuid_of(int device);
 
 std::string name_of(int device);
 
