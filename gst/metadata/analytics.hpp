@@ -1,50 +1,59 @@
-// GstAnalyticsRelationMeta, to and from its record. Its detections and a buffer's regions of
-// interest are two views of the same regions, so each end makes the one from the other.
+// GstAnalyticsRelationMeta, to and from its record.
 #pragma once
 
-#include <gst/video/video.h>
+#include <gst/gst.h>
 
-#include <map>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "base/records.hpp"
-#include "cudaring/results.hpp"
+#include "gst/metadata/labels.hpp"
 
 namespace cudaring::gst {
 
-bool is_analytics_meta(const GstMeta* meta);
+/// What crosses a ring of that meta. GStreamer keeps a byte for each pair of parts, so the meta
+/// itself is read once and written once, and all other work is done on this.
+struct Analytics {
+  // Box, Track and Relation are part of the wire protocol.
+  struct Box {
+    int32_t x, y, width, height;
+    float rotation, confidence;
+  };
+  struct Track {
+    uint64_t id, first_seen, last_seen, lost;
+  };
+  struct Relation {
+    uint32_t from, to;  ///< Indices into `parts`.
+    uint32_t types;     ///< GstAnalyticsRelTypes.
+  };
 
-/// Regions by their places, to find one that is the same as another. A scaler rounds a detection
-/// and a region of interest each in its own way, so the edges may differ a little.
-class RegionIndex {
- public:
-  void add(Region region);
+  struct Detection {
+    Box box;
+    GQuark label;
+  };
+  struct Classification {
+    std::vector<gfloat> confidences;
+    std::vector<GQuark> labels;
+  };
 
-  /// Null if there is none.
-  [[nodiscard]] const Region* find(const Region& region) const;
-
- private:
-  std::multimap<int64_t, Region> by_left_edge_;
+  std::vector<std::variant<Detection, Classification, Track>> parts;
+  std::vector<Relation> relations;
 };
 
-Region region_of(const GstVideoRegionOfInterestMeta& meta);
+bool is_analytics_meta(const GstMeta* meta);
 
-/// The buffer's detections, each with the id of its track.
-RegionIndex detections_on(GstBuffer* buffer);
+/// Appends what the meta has. Adds the names of the parts that cannot cross to `left_out`.
+void collect_analytics(GstMeta* meta, Analytics& analytics, std::vector<std::string>& left_out);
 
-/// Appends the meta's record, and a region for each detection that the buffer has no region of
-/// interest for. Adds the names of the parts that cannot cross to `left_out`.
-void write_analytics(GstMeta* meta, GstBuffer* buffer, std::vector<std::byte>& out,
-                     std::vector<std::string>& left_out);
+void add_empty_analytics_meta(size_t room_for_parts, GstBuffer* buffer);
 
-/// Moves the meta to another buffer, if there is one. GStreamer 1.28.1 erases the detections of one
-/// that it copies.
-void move_analytics(GstBuffer* from, GstBuffer* to);
+/// Fills the buffer's meta if it has one, which has to be empty, and else a new one.
+void add_analytics_meta(const Analytics& analytics, GstBuffer* buffer);
 
-void read_analytics(Cursor body, GstBuffer* buffer);
+void write_analytics(const Analytics& analytics, const LabelReader& labels,
+                     std::vector<std::byte>& records);
 
-/// Adds a detection, and a track if it has one, for each region that the buffer has none for.
-void add_detections(const std::vector<Region>& regions, GstBuffer* buffer);
+Analytics read_analytics(Cursor body, LabelWriter& labels);
 
 }  // namespace cudaring::gst

@@ -16,7 +16,7 @@ GstBuffer* buffer_in(const GValue* value) {
 }
 
 GBytes* bytes_in(const GValue* value) {
-  return G_VALUE_HOLDS(value, G_TYPE_BYTES) ? static_cast<GBytes*>(g_value_get_boxed(value))
+  return value && G_VALUE_HOLDS(value, G_TYPE_BYTES) ? static_cast<GBytes*>(g_value_get_boxed(value))
                                             : nullptr;
 }
 
@@ -24,6 +24,10 @@ std::vector<std::byte> contents_of(GstBuffer* buffer) {
   std::vector<std::byte> bytes(gst_buffer_get_size(buffer));
   if (!bytes.empty()) gst_buffer_extract(buffer, 0, bytes.data(), bytes.size());
   return bytes;
+}
+
+Bytes view_of(GBytes* bytes) {
+  return {static_cast<const std::byte*>(g_bytes_get_data(bytes, nullptr)), g_bytes_get_size(bytes)};
 }
 
 Ref<GstBuffer> buffer_of(Bytes bytes) {
@@ -41,17 +45,16 @@ void for_each_field(const GstStructure* structure, Visit visit) {
 
 }  // namespace
 
-bool write_custom_meta(const GstCustomMeta& meta, std::vector<std::byte>& out) {
-  g_autoptr(GstStructure) rest = gst_structure_copy(meta.structure);
+bool write_custom_meta(const GstStructure* given, std::vector<std::byte>& out) {
+  g_autoptr(GstStructure) rest = gst_structure_copy(given);
   std::vector<std::byte> fields;
-  for_each_field(meta.structure, [&](const char* name, const GValue* value) {
+  for_each_field(given, [&](const char* name, const GValue* value) {
     GBytes* const bytes = bytes_in(value);
     if (!bytes && !buffer_in(value)) return;
     gst_structure_remove_field(rest, name);
     append_record(fields, CustomPart::field_name, bytes_of(std::string(name)));
     if (bytes) {
-      const auto* const data = static_cast<const std::byte*>(g_bytes_get_data(bytes, nullptr));
-      append_record(fields, CustomPart::bytes_field, {data, g_bytes_get_size(bytes)});
+      append_record(fields, CustomPart::bytes_field, view_of(bytes));
     } else {
       append_record(fields, CustomPart::buffer_field, contents_of(buffer_in(value)));
     }
@@ -61,7 +64,7 @@ bool write_custom_meta(const GstCustomMeta& meta, std::vector<std::byte>& out) {
   if (serialized.empty()) return false;
   std::vector<std::byte> head;
   append_record(head, CustomPart::text, bytes_of(serialized));
-  envelope::add_record(out, envelope::Tag::custom, head, fields);
+  append_record(out, envelope::Tag::custom, head, fields);
   return true;
 }
 
@@ -92,19 +95,29 @@ std::optional<std::string> read_custom_meta(Cursor body, GstBuffer* buffer) {
   return std::nullopt;
 }
 
-std::optional<std::vector<std::byte>> application_bytes_of(const GstMeta* meta) {
-  static const GstMetaInfo* const info = gst_meta_get_info(envelope::application_meta);
-  if (meta->info != info) return std::nullopt;
-  const GstStructure* const fields = reinterpret_cast<const GstCustomMeta*>(meta)->structure;
-  GstBuffer* const bytes = buffer_in(gst_structure_get_value(fields, "bytes"));
-  if (!bytes || gst_structure_n_fields(fields) != 1) return std::nullopt;
-  return contents_of(bytes);
+bool is_application_meta(const GstMeta* meta) {
+  static const GstMetaInfo* const info = gst_meta_get_info(application_meta);
+  return meta->info == info;
 }
 
-void add_application_meta(Bytes bytes, GstBuffer* buffer) {
+std::vector<std::byte> take_application_bytes(GstStructure* fields) {
+  const GValue* const value = gst_structure_get_value(fields, "bytes");
+  std::vector<std::byte> taken;
+  if (GstBuffer* const buffer = buffer_in(value)) taken = contents_of(buffer);
+  if (GBytes* const bytes = bytes_in(value)) append_bytes(taken, view_of(bytes));
+  if (!taken.empty()) gst_structure_remove_field(fields, "bytes");
+  return taken;
+}
+
+void add_application_bytes(Bytes bytes, GstBuffer* buffer) {
   if (bytes.empty()) return;
-  gst_structure_set(gst_buffer_add_custom_meta(buffer, envelope::application_meta)->structure,
-                    "bytes", GST_TYPE_BUFFER, buffer_of(bytes).get(), nullptr);
+  GstStructure* fields = nullptr;
+  for (gpointer state = nullptr; GstMeta* const meta = gst_buffer_iterate_meta(buffer, &state);) {
+    if (is_application_meta(meta)) fields = reinterpret_cast<GstCustomMeta*>(meta)->structure;
+  }
+  if (!fields || gst_structure_has_field(fields, "bytes"))
+    fields = gst_buffer_add_custom_meta(buffer, application_meta)->structure;
+  gst_structure_set(fields, "bytes", GST_TYPE_BUFFER, buffer_of(bytes).get(), nullptr);
 }
 
 }  // namespace cudaring::gst

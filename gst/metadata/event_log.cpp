@@ -75,6 +75,19 @@ GstEvent* to_event(uint32_t kind, const std::string& text) {
   return structure ? gst_event_new_custom(type, structure) : nullptr;
 }
 
+/// Starts a sink's stream data. A library's producer may send any other bytes there.
+constexpr std::string_view stream_data_mark = "CRGS";
+
+void add_record(std::vector<std::byte>& out, uint32_t tag, Bytes head, Bytes tail = {}) {
+  if (out.empty()) append_bytes(out, std::as_bytes(std::span(stream_data_mark)));
+  append_record(out, tag, head, tail);
+}
+
+std::vector<Record> records_in(Bytes stream_data) {
+  if (!as_text(stream_data).starts_with(stream_data_mark)) return {};
+  return envelope::read_records(stream_data.subspan(stream_data_mark.size()));
+}
+
 }  // namespace
 
 EventLogWriter::Result EventLogWriter::add(GstEvent* event) {
@@ -182,10 +195,10 @@ void EventLogWriter::encode() {
                          segment_.start,
                          open ? segment_.start + segment_.duration : segment_.stop,
                          segment_.time};
-    envelope::add_record(bytes_, EventTag::segment_tag, bytes_of(record));
+    add_record(bytes_, EventTag::segment_tag, bytes_of(record));
   }
   for (const Entry& entry : entries_) {
-    envelope::add_record(bytes_, EventTag::event_tag,
+    add_record(bytes_, EventTag::event_tag,
                          bytes_of(EventHead{entry.id, entry.after_frame, entry.kind}),
                          bytes_of(entry.text));
   }
@@ -204,7 +217,7 @@ std::vector<Ref<GstEvent>> EventLogReader::read(Bytes stream_data) {
 
 std::vector<Ref<GstEvent>> EventLogReader::decode(Bytes stream_data) {
   std::vector<Ref<GstEvent>> events;
-  for (auto& [tag, body] : envelope::read_records(stream_data)) {
+  for (auto& [tag, body] : records_in(stream_data)) {
     if (tag == EventTag::segment_tag) {
       const auto record = body.take<Segment>();
       segment_ = to_segment(record);

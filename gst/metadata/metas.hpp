@@ -3,10 +3,13 @@
 
 #include <gst/gst.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "cudaring/common.hpp"
+#include "gst/gobject/ref.hpp"
+#include "gst/metadata/analytics.hpp"
 
 namespace cudaring::gst {
 
@@ -22,11 +25,28 @@ struct MetaOptions {
 std::vector<std::string> write_metas(GstBuffer* buffer, const MetaOptions& options,
                                      std::vector<std::byte>& out);
 
-/// Adds the metas to a frame of that size. Gives the names of those that were left out, since this
-/// process has not registered them or cannot read them.
-std::vector<std::string> read_metas(Bytes metadata, guint width, guint height, GstBuffer* buffer);
+/// The metas of a frame or a packet, which have been read and checked.
+class ReceivedMetas {
+ public:
+  ReceivedMetas() = default;
 
-/// From a buffer that read_metas() has filled, and that is of no more use.
-void move_metas(GstBuffer* from, GstBuffer* to);
+  /// For a frame of that size. Corrupt metadata is thrown as ErrorCode::protocol.
+  ReceivedMetas(Bytes metadata, guint width, guint height);
+
+  void add_to(GstBuffer* buffer) const;
+
+  [[nodiscard]] size_t analytics_parts() const { return analytics_ ? analytics_->parts.size() : 0; }
+
+  /// The names of those that this process has not registered or cannot read.
+  [[nodiscard]] const std::vector<std::string>& left_out() const { return left_out_; }
+  /// See labels.hpp.
+  [[nodiscard]] bool has_stand_in_labels() const { return has_stand_in_labels_; }
+
+ private:
+  Ref<GstBuffer> holder_;  // Has all but the analytics, which GStreamer 1.28.1 erases in a copy.
+  std::optional<Analytics> analytics_;
+  std::vector<std::string> left_out_;
+  bool has_stand_in_labels_ = false;
+};
 
 }  // namespace cudaring::gst

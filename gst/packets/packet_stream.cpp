@@ -91,7 +91,9 @@ void PacketStream::read(const Packet& packet) {
     caps_are_pushed_ = false;
   }
   Ref<GstBuffer> buffer = wrap(packet);
-  warn_of_metas(read_metas(info.metadata, 0, 0, buffer.get()), warn_);
+  const ReceivedMetas metas(info.metadata, 0, 0);
+  warn_of_metas(metas, warn_);
+  metas.add_to(buffer.get());
   events_.read(info.stream_data);
 
   if (new_producer && packet.sequence() > 1 && caps_ && is_container(caps_.get())) {

@@ -17,8 +17,13 @@ void describe_buffer(GstBuffer* buffer, const FrameInfo& info, int64_t original_
   set_reference_time(buffer, Reference::capture, info.capture_time_ns);
 }
 
-void warn_of_metas(const std::vector<std::string>& left_out, WarnOnce& warn) {
-  for (const std::string& name : left_out) {
+void warn_of_metas(const ReceivedMetas& metas, WarnOnce& warn) {
+  if (metas.has_stand_in_labels()) {
+    warn(
+        "Too many different labels for GStreamer, which never frees one. New ones are in each "
+        "buffer's CudaRingLabelsMeta. Put what varies in track_id or in the application's bytes");
+  }
+  for (const std::string& name : metas.left_out()) {
     warn("Downstream does not get the meta " + name +
          ": this process cannot read it. Register it before the pipeline starts");
   }

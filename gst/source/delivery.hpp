@@ -9,14 +9,15 @@
 #include "cudaring/consumer.hpp"
 #include "gst/gobject/errors.hpp"
 #include "gst/metadata/event_log.hpp"
+#include "gst/metadata/metas.hpp"
 
 namespace cudaring::gst {
 
 /// Sets all but the timestamps and the producer's metas.
 void describe_buffer(GstBuffer* buffer, const FrameInfo& info, int64_t original_pts_ns);
 
-/// Takes what read_metas() gives.
-void warn_of_metas(const std::vector<std::string>& left_out, WarnOnce& warn);
+/// Warns of what downstream does not get as the producer sent it.
+void warn_of_metas(const ReceivedMetas& metas, WarnOnce& warn);
 
 /// False before the source's first segment, and after a flush until the next.
 bool has_segment(GstBaseSrc* source);

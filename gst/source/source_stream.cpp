@@ -117,12 +117,8 @@ void SourceStream::read(Frame& frame) {
   }
   const bool new_producer = frame.stream_id() != stream_id_;
   if (new_producer) events_.start_producer(frame.sequence() - frame.dropped_before() - 1);
-  Ref<GstBuffer> metas;
-  if (const Bytes metadata = frame.info().metadata; !metadata.empty()) {
-    metas = Ref(gst_buffer_new());
-    warn_of_metas(read_metas(metadata, frame.layout().width, frame.layout().height, metas.get()),
-                  warn_);
-  }
+  ReceivedMetas metas(frame.info().metadata, frame.layout().width, frame.layout().height);
+  warn_of_metas(metas, warn_);
   if (buffers_->note_format(frame) || new_producer) negotiated_ = false;
   const uint64_t flushes = events_.log().flushes();
   events_.read(frame.info().stream_data);
@@ -153,8 +149,9 @@ GstFlowReturn SourceStream::deliver(Ref<GstBuffer>& buffer) {
 
   // From here on, the views in `info` are not used: the frame may be gone.
   buffer = should_copy(frame) ? buffers_->copy(std::move(frame)) : buffers_->lend(std::move(frame));
+  buffer = recycler_->with_room_for(metas.analytics_parts(), std::move(buffer));
   GST_BUFFER_FLAG_SET(buffer.get(), flags);
-  if (metas) move_metas(metas.get(), buffer.get());
+  metas.add_to(buffer.get());
   describe_buffer(buffer.get(), info, info.pts_ns);
   set_origin(buffer.get(), origin);
 

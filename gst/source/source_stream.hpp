@@ -4,6 +4,7 @@
 
 #include "base/mutex.hpp"
 #include "gst/gobject/errors.hpp"
+#include "gst/source/analytics_recycler.hpp"
 #include "gst/source/buffer_factory.hpp"
 #include "gst/source/delivery.hpp"
 #include "gst/source/restamper.hpp"
@@ -48,7 +49,7 @@ class SourceStream {
   /// negotiation for it.
   struct Arrival {
     Frame frame;
-    Ref<GstBuffer> metas;
+    ReceivedMetas metas;
     bool jumped = false;  ///< The producer is new, or has flushed.
   };
 
@@ -66,6 +67,7 @@ class SourceStream {
   std::atomic<bool> left_ = false;
 
   std::optional<BufferFactory> buffers_{std::in_place};
+  const std::shared_ptr<AnalyticsRecycler> recycler_ = std::make_shared<AnalyticsRecycler>();
   std::optional<Arrival> arrival_;
   EventPusher events_{source_};
   WarnOnce warn_{GST_ELEMENT_CAST(source_)};

@@ -6,8 +6,30 @@
 namespace cudaring::envelope {
 namespace {
 
-constexpr uint32_t magic = 0x53475243;  // "CRGS"
 constexpr const char* cut_short = "its metadata or events are cut short";
+
+/// Starts a region's record. Its label follows.
+struct RegionHead {
+  double x, y, width, height, confidence;
+  uint64_t track_id;
+  int32_t id, parent_id;
+  uint32_t has_confidence, has_track_id;
+};
+static_assert(sizeof(RegionHead) == 64);
+
+std::optional<Parts> parts_if_envelope(Bytes bytes) {
+  if (bytes.size() < sizeof(Head)) return std::nullopt;
+  Cursor cursor(bytes, cut_short);
+  const auto head = cursor.take<Head>();
+  if (head.mark != Head().mark || head.application_bytes > bytes.size() - sizeof head)
+    return std::nullopt;
+  const Bytes application = cursor.take(head.application_bytes);
+  return Parts{application, cursor.rest()};
+}
+
+bool needs_envelope(const Parts& parts) {
+  return !parts.records.empty() || parts_if_envelope(parts.application);
+}
 
 uint32_t as_pixel(double place) {
   return static_cast<uint32_t>(std::clamp<double>(place, 0, INT32_MAX));
@@ -15,22 +37,42 @@ uint32_t as_pixel(double place) {
 
 }  // namespace
 
-void add_record(std::vector<std::byte>& out, uint32_t tag, Bytes head, Bytes tail) {
-  if (out.empty()) append_bytes(out, bytes_of(magic));
-  append_record(out, tag, head, tail);
+size_t Parts::size_on_wire() const {
+  const size_t size = application.size() + records.size();
+  return size == 0 ? 0 : sizeof(Head) + size;
 }
 
-bool are_records(Bytes bytes) {
-  return bytes.size() >= sizeof magic && Cursor(bytes, cut_short).take<uint32_t>() == magic;
-}
-
-std::vector<Record> read_records(Bytes bytes) {
-  std::vector<Record> records;
-  if (!are_records(bytes)) return records;
-  for (Cursor cursor(bytes.subspan(sizeof magic), cut_short); !cursor.empty();) {
-    records.push_back(cursor.take_record());
+void Parts::write_to(std::byte* wire) const {
+  if (size_on_wire() == 0) return;
+  const Head head{.application_bytes = static_cast<uint32_t>(application.size())};
+  for (const Bytes part : {bytes_of(head), application, records}) {
+    if (!part.empty()) std::memcpy(wire, part.data(), part.size());
+    wire += part.size();
   }
-  return records;
+}
+
+Parts split(Bytes metadata) {
+  return parts_if_envelope(metadata).value_or(Parts{metadata});
+}
+
+std::vector<std::byte> join(const Parts& parts) {
+  if (!needs_envelope(parts)) return {parts.application.begin(), parts.application.end()};
+  std::vector<std::byte> metadata(parts.size_on_wire());
+  parts.write_to(metadata.data());
+  return metadata;
+}
+
+Bytes from_wire(Bytes wire) {
+  if (wire.empty()) return wire;
+  const std::optional<Parts> parts = parts_if_envelope(wire);
+  if (!parts) violation("its metadata is malformed");
+  return needs_envelope(*parts) ? wire : parts->application;
+}
+
+std::vector<Record> read_records(Bytes records) {
+  std::vector<Record> result;
+  for (Cursor cursor(records, cut_short); !cursor.empty();) result.push_back(cursor.take_record());
+  return result;
 }
 
 SerializedMeta read_serialized(Cursor record) {
@@ -48,24 +90,37 @@ Rectangle covering(const Region& region) {
           std::max(y, as_pixel(std::ceil(region.y + region.height))) - y};
 }
 
-void add_region(std::vector<std::byte>& out, const Region& region) {
-  add_record(out, Tag::region, bytes_of(RegionHead{covering(region)}), bytes_of(region.label));
-  add_detection_parameter(out, region);
+void add_region(std::vector<std::byte>& records, const RegionRecord& record) {
+  const Region& region = record.region;
+  const RegionHead head{.x = region.x,
+                        .y = region.y,
+                        .width = region.width,
+                        .height = region.height,
+                        .confidence = region.confidence.value_or(0),
+                        .track_id = region.track_id.value_or(0),
+                        .id = record.id,
+                        .parent_id = record.parent_id,
+                        .has_confidence = region.confidence.has_value(),
+                        .has_track_id = region.track_id.has_value()};
+  append_record(records, Tag::region, bytes_of(head), bytes_of(region.label));
 }
 
-void add_detection_parameter(std::vector<std::byte>& out, const Region& region) {
-  const Rectangle place = covering(region);
-  std::string fields;
-  if (region.confidence) fields += fmt::format(", confidence=(double){}", *region.confidence);
-  if (region.track_id) fields += fmt::format(", track_id=(guint64){}", *region.track_id);
-  if (region.x != place.x || region.y != place.y || region.width != place.width ||
-      region.height != place.height) {
-    // With (d) for (double), 4,096 regions fit in a frame's metadata.
-    fields += fmt::format(", x=(d){}, y=(d){}, w=(d){}, h=(d){}", region.x, region.y, region.width,
-                          region.height);
+RegionRecord read_region(Cursor body) {
+  const auto head = body.take<RegionHead>();
+  Region region{std::string(as_text(body.rest())), head.x, head.y, head.width, head.height};
+  if (head.has_confidence != 0) region.confidence = head.confidence;
+  if (head.has_track_id != 0) region.track_id = head.track_id;
+  if (const char* const fault = fault_in_numbers(region))
+    violation("it sent a region that {}", fault);
+  return {std::move(region), head.id, head.parent_id};
+}
+
+const char* fault_in_numbers(const Region& region) {
+  for (const double number :
+       {region.x, region.y, region.width, region.height, region.confidence.value_or(0)}) {
+    if (!std::isfinite(number)) return "has a number that is not finite";
   }
-  if (!fields.empty())
-    add_record(out, Tag::region_parameter, bytes_of(detection_parameter + fields + ";"));
+  return region.width < 0 || region.height < 0 ? "has a negative width or height" : nullptr;
 }
 
 }  // namespace cudaring::envelope

@@ -221,13 +221,13 @@ cudaring_status cudaring_producer_acquire(cudaring_producer* producer, const cha
 cudaring_status cudaring_producer_publish(cudaring_producer* producer, const cudaring_slot* slot,
                                           const cudaring_frame_info* info, int64_t timeout_ns) {
   return guarded([&] {
-    auto [converted, origin] = read_description(info);
+    GivenDescription given(info);
     const cudaring_slot& written = required(slot, "slot");
-    std::vector<std::byte> metadata;
     if (written.regions)
-      converted.metadata = metadata = with_regions(converted.metadata, *written.regions);
+      given.info.metadata = given.metadata = with_regions(given.metadata, *written.regions);
     return required(producer, "producer")
-        .producer.publish(written.slot, converted, written.stream, timeout_of(timeout_ns), origin);
+        .producer.publish(written.slot, given.info, written.stream, timeout_of(timeout_ns),
+                          given.more);
   });
 }
 

@@ -180,22 +180,34 @@ void write_struct(Struct& theirs, Struct ours) {
   std::memcpy(&theirs, &ours, std::min(size, sizeof ours));
 }
 
-/// What a C producer says of a frame, and its origin as the `more` of Producer::publish().
-inline std::pair<FrameInfo, Fields> read_description(const cudaring_frame_info* info) {
-  const auto given = read_struct(info, CUDARING_FRAME_INFO_INIT);
-  Fields origin;
-  if (given.origin_sequence != 0) {
-    origin = {{"origin_stream_id", given.origin_stream_id},
-              {"origin_sequence", given.origin_sequence}};
-  }
-  return {{.pts_ns = given.pts_ns,
-           .duration_ns = given.duration_ns,
-           .capture_time_ns = given.capture_time_ns,
-           .flags = static_cast<uint32_t>(given.flags),
-           .caps = given.caps ? given.caps : "",
-           .metadata = bytes_at(given.metadata, given.metadata_size, "metadata")},
-          origin};
+/// The application's bytes, as a FrameInfo::metadata.
+inline std::vector<std::byte> metadata_at(const void* bytes, size_t size) {
+  return with_application_bytes({}, bytes_at(bytes, size, "metadata"));
 }
+
+/// What a C producer says of a frame, as the arguments of Producer::publish().
+struct GivenDescription {
+  explicit GivenDescription(const cudaring_frame_info* pointer) {
+    const auto given = read_struct(pointer, CUDARING_FRAME_INFO_INIT);
+    metadata = metadata_at(given.metadata, given.metadata_size);
+    info = {.pts_ns = given.pts_ns,
+            .duration_ns = given.duration_ns,
+            .capture_time_ns = given.capture_time_ns,
+            .flags = static_cast<uint32_t>(given.flags),
+            .caps = given.caps ? given.caps : "",
+            .metadata = metadata};
+    if (given.origin_sequence != 0) {
+      more = {{"origin_stream_id", given.origin_stream_id},
+              {"origin_sequence", given.origin_sequence}};
+    }
+  }
+  GivenDescription(const GivenDescription&) = delete;
+  GivenDescription& operator=(const GivenDescription&) = delete;
+
+  std::vector<std::byte> metadata;  ///< `info` has a view of it.
+  FrameInfo info;
+  Fields more;
+};
 
 inline void write_stats(cudaring_consumer_stats* theirs, const ConsumerStats& ours) {
   write_struct(required(theirs, "stats"), {.connected = ours.connected,

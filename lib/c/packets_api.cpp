@@ -131,13 +131,14 @@ cudaring_status cudaring_packet_producer_publish(cudaring_packet_producer* produ
                                                  int64_t timeout_ns) {
   return guarded([&] {
     const auto given = read_struct(&required(packet, "packet"), CUDARING_PACKET_INFO_INIT);
+    const std::vector<std::byte> metadata = metadata_at(given.metadata, given.metadata_size);
     const FrameInfo info{.pts_ns = given.pts_ns,
                          .dts_ns = given.dts_ns,
                          .duration_ns = given.duration_ns,
                          .capture_time_ns = given.capture_time_ns,
                          .present_time_ns = given.present_time_ns,
                          .caps = given.caps ? given.caps : "",
-                         .metadata = bytes_at(given.metadata, given.metadata_size, "metadata")};
+                         .metadata = metadata};
     return required(producer, "producer")
         .publish(bytes_at(given.data, given.size, "data"), given.keyframe != 0, info,
                  timeout_of(timeout_ns));

@@ -46,14 +46,14 @@ cudaring_status cudaring_producer_publish_tensor(cudaring_producer* producer,
                                                  const cudaring_frame_info* info,
                                                  int64_t timeout_ns) {
   return guarded([&] {
-    const auto [described, origin] = read_description(info);
+    const GivenDescription given(info);
     const ConstPlaneData values{static_cast<const std::byte*>(data)};
     const CopySource source{.planes = {&values, 1},
                             .memory = enumerated(memory, Memory::cuda, "memory"),
                             .stream = stream,
                             .reason = "tensor"};
     return required(producer, "producer")
-        .producer.publish_tensor(tensor_type_from(type), source, described, timeout_of(timeout_ns),
-                                 origin);
+        .producer.publish_tensor(tensor_type_from(type), source, given.info, timeout_of(timeout_ns),
+                                 given.more);
   });
 }

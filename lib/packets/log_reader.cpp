@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/records.hpp"
+#include "base/envelope.hpp"
 #include "cudaring/packets.hpp"
 #include "packets/rising_times.hpp"
 
@@ -53,7 +53,7 @@ std::optional<Record> LogReader::read(Position position) {
       header.parameter_sets_at > header.data.size) {
     violation("it describes an impossible packet");
   }
-  const Bytes metadata = bytes_in(memory, header.metadata, limits::metadata_bytes, "metadata");
+  const Bytes metadata = bytes_in(memory, header.metadata, envelope::max_bytes, "metadata");
   Record record{
       .size = header.size,
       // A kind of a later release is no place to start.
@@ -76,7 +76,7 @@ std::optional<Record> LogReader::read(Position position) {
                  .offset_end = header.offset_end,
                  .flags = header.flags,
                  .caps = record.format->caps,
-                 .metadata = record.metadata,
+                 .metadata = envelope::from_wire(record.metadata),
                  .stream_data = record.format->stream_data};
   return record;
 }

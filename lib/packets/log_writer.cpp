@@ -4,7 +4,6 @@
 
 #include "base/arithmetic.hpp"
 #include "base/probe.hpp"
-#include "base/records.hpp"
 
 namespace cudaring::packets {
 namespace {
@@ -30,8 +29,9 @@ LogWriter::Written LogWriter::append(Bytes data, const FrameInfo& info,
                                      const Classifier::Verdict& verdict, int64_t publish_time_ns,
                                      uint64_t kept_bytes) {
   const Bytes caps = std::as_bytes(std::span(info.caps));
+  const envelope::Parts metadata = envelope::split(info.metadata);
   const size_t own_bytes =
-      sizeof(RecordHeader) + data.size() + info.metadata.size() + record_alignment;
+      sizeof(RecordHeader) + data.size() + metadata.size_on_wire() + record_alignment;
   const size_t needed = own_bytes + caps_.bytes_to_add(caps) +
                         stream_data_.bytes_to_add(info.stream_data) +
                         parameter_sets_.bytes_to_add(verdict.parameter_sets);
@@ -57,7 +57,7 @@ LogWriter::Written LogWriter::append(Bytes data, const FrameInfo& info,
                       .flags = info.flags,
                       .parameter_sets_at = verdict.parameter_sets_at,
                       .data = put(data),
-                      .metadata = put(info.metadata),
+                      .metadata = put(metadata),
                       .caps = put(caps, caps_),
                       .stream_data = put(info.stream_data, stream_data_),
                       .parameter_sets = put(verdict.parameter_sets, parameter_sets_)};
@@ -89,6 +89,13 @@ Extent LogWriter::put(Bytes bytes) {
   if (!bytes.empty())
     std::memcpy(segment_->memory.mapping.data() + used_, bytes.data(), bytes.size());
   used_ += bytes.size();
+  return extent;
+}
+
+Extent LogWriter::put(const envelope::Parts& metadata) {
+  const Extent extent{static_cast<uint32_t>(used_), static_cast<uint32_t>(metadata.size_on_wire())};
+  metadata.write_to(segment_->memory.mapping.data() + used_);
+  used_ += extent.size;
   return extent;
 }
 

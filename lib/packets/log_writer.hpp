@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "base/envelope.hpp"
 #include "cudaring/frame.hpp"
 #include "packets/classifier.hpp"
 #include "packets/segment_pool.hpp"
@@ -42,6 +43,7 @@ class LogWriter {
 
   void start_segment(size_t record_bytes, uint64_t kept_bytes);
   Extent put(Bytes bytes);
+  Extent put(const envelope::Parts& metadata);
   Extent put(Bytes bytes, Repeated& last);
 
   SegmentPool& pool_;

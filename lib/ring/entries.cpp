@@ -4,7 +4,8 @@
 #include <cstring>
 #include <utility>
 
-#include "base/records.hpp"
+#include "base/arithmetic.hpp"
+#include "base/envelope.hpp"
 
 namespace cudaring::ring {
 namespace {
@@ -19,7 +20,7 @@ constexpr size_t origin_at = format_at + sizeof(FormatDescriptor);
 constexpr size_t caps_at = 4096;
 constexpr size_t stream_data_at = caps_at + limits::caps_bytes;
 constexpr size_t metadata_at = stream_data_at + limits::stream_data_bytes;
-constexpr size_t entry_size = metadata_at + limits::metadata_bytes;
+constexpr size_t entry_size = round_up(metadata_at + envelope::max_bytes, 4096);
 
 size_t entry_at(uint32_t entry) {
   return entries_at + (entry * entry_size);
@@ -104,8 +105,9 @@ size_t ring_size(uint32_t entry_count) {
 
 void check_limits(const FrameInfo& info) {
   check_limit("the size of the caps", info.caps.size(), limits::caps_bytes, "bytes");
-  check_limit("the size of the frame's metadata", info.metadata.size(), limits::metadata_bytes,
-              "bytes");
+  const auto [application, records] = envelope::split(info.metadata);
+  check_limit("the size of the frame's metadata", application.size() + records.size(),
+              limits::metadata_bytes, "bytes");
   check_limit("the size of the stream data", info.stream_data.size(), limits::stream_data_bytes,
               "bytes");
 }
@@ -125,7 +127,8 @@ void EntryWriter::write(uint32_t entry, uint64_t sequence, uint64_t slot_id, con
   if (std::exchange(generations_[entry], format_.generation) != format_.generation) {
     write_format(format_, data);
   }
-  std::ranges::copy(info.metadata, data + metadata_at);
+  const envelope::Parts metadata = envelope::split(info.metadata);
+  metadata.write_to(data + metadata_at);
 
   const FrameDescriptor descriptor{
       .sequence = sequence,
@@ -139,7 +142,7 @@ void EntryWriter::write(uint32_t entry, uint64_t sequence, uint64_t slot_id, con
       .offset = info.offset,
       .offset_end = info.offset_end,
       .flags = info.flags,
-      .metadata_bytes = static_cast<uint32_t>(info.metadata.size()),
+      .metadata_bytes = static_cast<uint32_t>(metadata.size_on_wire()),
       .generation = format_.generation,
   };
   std::memcpy(data, &descriptor, sizeof descriptor);
@@ -205,8 +208,8 @@ Entry EntryReader::read(const Cell& cell) {
               .format = format_};
   if (descriptor.metadata_bytes != 0) {
     entry.metadata = std::make_shared<const std::vector<std::byte>>(read_bytes(
-        ring_, start + metadata_at, descriptor.metadata_bytes, limits::metadata_bytes, "metadata"));
-    entry.info.metadata = *entry.metadata;
+        ring_, start + metadata_at, descriptor.metadata_bytes, envelope::max_bytes, "metadata"));
+    entry.info.metadata = envelope::from_wire(*entry.metadata);
   }
   return entry;
 }

@@ -27,6 +27,19 @@ std::vector<Ref<GstSample>> through_both_kinds(const std::function<void(GstBuffe
   return samples;
 }
 
+/// What a library's consumer gets of such a buffer.
+Frame library_frame_with(const std::function<void(GstBuffer*)>& add_metas) {
+  const Ring ring;
+  Consumer consumer({.address = ring.address, .connection_timeout = forever});
+  const Pipeline producer(ring.from_app());
+  Ref<GstBuffer> buffer = pattern_buffer(0);
+  add_metas(buffer.get());
+  producer.push(std::move(buffer));
+  Frame frame;
+  EXPECT(consumer.next(frame, patience) == Status::ok);
+  return frame;
+}
+
 void add_tracked_person(GstBuffer* buffer) {
   GstAnalyticsRelationMeta* const meta = gst_buffer_add_analytics_relation_meta(buffer);
   GstAnalyticsMtd box;
@@ -79,19 +92,98 @@ ELEMENT_TEST(analytics_arrive_with_their_relations_and_as_regions_of_interest) {
 }
 
 ELEMENT_TEST(a_library_consumer_reads_detections_as_regions_and_the_cameras_time) {
-  const Ring ring;
-  Consumer consumer({.address = ring.address, .connection_timeout = forever});
-  const Pipeline producer(ring.from_app());
-  Ref<GstBuffer> buffer = pattern_buffer(0);
-  add_tracked_person(buffer.get());
-  gst_buffer_add_reference_timestamp_meta(
-      buffer.get(), Ref(gst_caps_new_empty_simple("timestamp/x-ntp")).get(), 1234, 0);
-  producer.push(std::move(buffer));
-  Frame frame;
-  EXPECT(consumer.next(frame, patience) == Status::ok);
+  const Frame frame = library_frame_with([](GstBuffer* buffer) {
+    add_tracked_person(buffer);
+    gst_buffer_add_reference_timestamp_meta(
+        buffer, Ref(gst_caps_new_empty_simple("timestamp/x-ntp")).get(), 1234, 0);
+  });
+  EXPECT(frame.metadata().empty());
   EXPECT((frame.regions() == std::vector<Region>{{"person", 1, 2, 30, 40, 0.75, 7}}));
   const std::vector<ReferenceTime> times = frame.reference_times();
   EXPECT(times.size() == 1 && times[0].reference == "timestamp/x-ntp" && times[0].time_ns == 1234);
+}
+
+ELEMENT_TEST(host_the_applications_bytes_arrive_beside_another_field_at_any_size) {
+  for (const size_t size : {1, 255, 256, 100'000}) {
+    const std::vector sent(size, std::byte{0xab});
+    const auto add = [&](GstBuffer* buffer) {
+      const Ref bytes(gst_buffer_new_memdup(sent.data(), sent.size()));
+      gst_structure_set(gst_buffer_add_custom_meta(buffer, "CudaRingMeta")->structure, "bytes",
+                        GST_TYPE_BUFFER, bytes.get(), "version", G_TYPE_INT, 3, nullptr);
+    };
+    for (const Ref<GstSample>& sample : through_both_kinds(add)) {
+      const GstStructure* const fields =
+          gst_buffer_get_custom_meta(buffer_in(sample), "CudaRingMeta")->structure;
+      EXPECT_EQ(gst_buffer_get_size(gst_value_get_buffer(gst_structure_get_value(fields, "bytes"))),
+                size);
+      EXPECT_EQ(g_value_get_int(gst_structure_get_value(fields, "version")), 3);
+    }
+    EXPECT(library_frame_with(add).metadata() == sent);
+  }
+}
+
+ELEMENT_TEST(host_what_an_element_adds_to_a_regions_parameter_is_kept) {
+  const auto add = [](GstBuffer* buffer) {
+    add_tracked_person(buffer);
+    gst_video_region_of_interest_meta_add_param(
+        gst_buffer_add_video_region_of_interest_meta(buffer, "person", 1, 2, 30, 40),
+        gst_structure_new_from_string("detection, track_id=(int)9, label_id=(int)5"));
+  };
+  EXPECT((library_frame_with(add).regions() == std::vector<Region>{{"person", 1, 2, 30, 40, 0.75, 9}}));
+  for (const Ref<GstSample>& sample : through_both_kinds(add)) {
+    const GstStructure* const fields = gst_video_region_of_interest_meta_get_param(
+        gst_buffer_get_video_region_of_interest_meta_id(buffer_in(sample), 0), "detection");
+    EXPECT_EQ(g_value_get_int(gst_structure_get_value(fields, "label_id")), 5);
+    EXPECT_EQ(g_value_get_uint64(gst_structure_get_value(fields, "track_id")), 9);
+  }
+}
+
+ELEMENT_TEST(host_the_source_stops_making_quarks_for_labels_that_never_repeat) {
+  const Ring ring;
+  const Pipeline consumer(ring.to_app());
+  Producer producer({.address = ring.address, .memory = memory()});
+  EXPECT(producer.wait_for_consumers(1, patience) == Status::ok);
+  std::vector<Region> regions(1000);
+  Ref<GstSample> last;
+  for (int number = 0; number < 34'000;) {
+    for (Region& region : regions) region.label = "car " + std::to_string(number++);
+    producer.publish(*producer.acquire(make_layout("RGB", 8, 8, memory())),
+                     {.metadata = with_regions({}, regions)});
+    last = consumer.pull();
+  }
+  EXPECT(g_quark_try_string("car 30000") != 0 && g_quark_try_string("car 33000") == 0);
+  const auto* const first = gst_buffer_get_video_region_of_interest_meta_id(buffer_in(last), 0);
+  ck_assert_str_eq(g_quark_to_string(first->roi_type), "cudaring-label-0");
+  const GValue* const labels = gst_structure_get_value(
+      gst_buffer_get_custom_meta(buffer_in(last), "CudaRingLabelsMeta")->structure, "labels");
+  ck_assert_str_eq(g_value_get_string(gst_value_array_get_value(labels, 0)), "car 33000");
+}
+
+ELEMENT_TEST(a_buffer_with_many_regions_is_used_again_and_keeps_nothing_of_its_last_frame) {
+  const Ring ring;
+  const Pipeline consumer(ring.to_app() + " enable-last-sample=false");
+  Producer producer({.address = ring.address, .memory = memory()});
+  EXPECT(producer.wait_for_consumers(1, patience) == Status::ok);
+  const GQuark mark = g_quark_from_static_string("seen-before");
+  int seen_before = 0;
+  for (uint64_t number = 0; number < 6; ++number) {
+    std::vector<Region> regions(1200 - number, {"car", 1, 2, 3, 4});
+    regions[number].track_id = number;
+    producer.publish(*producer.acquire(make_layout("RGB", 8, 8, memory())),
+                     {.metadata = with_regions({}, regions)});
+    const Ref<GstSample> sample = consumer.pull();
+    GstBuffer* const buffer = buffer_in(sample);
+    EXPECT(gst_buffer_n_memory(buffer) == 1 && gst_buffer_get_video_meta(buffer));
+    EXPECT_EQ(gst_buffer_get_n_meta(buffer, GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE),
+              regions.size());
+    GstAnalyticsRelationMeta* const meta = gst_buffer_get_analytics_relation_meta(buffer);
+    EXPECT_EQ(gst_analytics_relation_get_length(meta), regions.size() + 1);
+    for (guint part = 0; part < 6; ++part)
+      EXPECT_EQ(gst_analytics_relation_meta_get_relation(meta, part, part + 1) != 0, part == number);
+    seen_before += gst_mini_object_get_qdata(GST_MINI_OBJECT_CAST(buffer), mark) ? 1 : 0;
+    gst_mini_object_set_qdata(GST_MINI_OBJECT_CAST(buffer), mark, buffer, nullptr);
+  }
+  EXPECT(seen_before > 0);
 }
 
 ELEMENT_TEST(sei_afd_bar_and_ancillary_metas_arrive) {

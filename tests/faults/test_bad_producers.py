@@ -164,6 +164,7 @@ MISDEEDS = {
     "describes a picture past its planes": (lambda mock: mock.publish(width=9000), "do not hold"),
     "describes too few planes": (lambda mock: mock.publish(format=b"NV12"), "do not hold"),
     "describes five planes": (lambda mock: mock.publish(plane_count=5), "5 planes"),
+    "sends bare metadata": (lambda mock: mock.publish(metadata_bytes=20), "is malformed"),
     "describes vast metadata": (lambda mock: mock.publish(metadata_bytes=2**31), "of metadata"),
     "describes vast caps": (lambda mock: mock.publish(caps_bytes=2**31), "of caps"),
     "describes another frame": (lambda mock: mock.publish(sequence=9), "another frame"),

@@ -102,7 +102,7 @@ TEST_CASE("version 2 of shared memory keeps its offsets") {
   CHECK(offsetof(PageHeader, producer_asleep) == 192);
   CHECK(Page::size(3) == 536);
   CHECK(ring_size(0) == 1'052'672);
-  CHECK(ring_size(1) - ring_size(0) == 2'166'784);
+  CHECK(ring_size(1) - ring_size(0) == 2'170'880);
   CHECK(offsetof(FrameDescriptor, pts_ns) == 16);
   CHECK(offsetof(FrameDescriptor, publish_time_ns) == 56);
   CHECK(offsetof(FrameDescriptor, flags) == 80);

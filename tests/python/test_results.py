@@ -1,5 +1,6 @@
 """Regions, the origin and the application's bytes, from one ring to the next."""
 
+import contextlib
 import math
 
 import numpy as np
@@ -60,22 +61,101 @@ def test_a_frame_is_passed_on_with_all_but_what_is_given(producer, connect):
         assert all(map(np.array_equal, map(np.from_dlpack, frame.planes), planes))
 
 
+@pytest.fixture
+def relayed(launch, producer, address, folder):
+    """Gives a consumer of what `producer` publishes, behind a relay through those elements."""
+    with contextlib.ExitStack() as stack:
+
+        def start(middle):
+            sink = gst.sink(f"{folder}/relayed", "host", "sync=false wait-for-consumers=1")
+            source = gst.source(address, "delivery=lossless")
+            relay = launch(f"{source} ! {middle} ! {sink}")
+            ring = cudaring.Consumer(
+                folder / "relayed", delivery="lossless", connection_timeout=None
+            )
+            assert producer.wait_for_consumers(timeout=60)
+            return relay, stack.enter_context(ring)
+
+        yield start
+
+
+def test_metadata_is_empty_unless_the_application_sent_bytes(producer, relayed):
+    _, ring = relayed("timecodestamper")
+    caps = "video/x-raw, format=RGB, width=320, height=240, framerate=25/1"
+    for metadata in b"", b"mine", b"":
+        producer.publish(PICTURE, caps=caps, metadata=metadata)
+        assert ring.receive(60).metadata == metadata
+
+
+def test_bytes_that_look_like_metadata_with_regions_stay_bytes(producer, connect):
+    consumer = connect()
+    producer.publish(PICTURE, regions=REGIONS)
+    lookalike = consumer.receive(60)._carried
+    producer.publish(PICTURE, metadata=lookalike)
+    frame = consumer.receive(60)
+    assert (frame.metadata, frame.regions) == (lookalike, [])
+
+
+def test_a_frame_is_passed_on_with_the_fields_that_python_does_not_show(launch, address, folder):
+    # The source gives each buffer an offset_end, and the last sink prints it.
+    sink = gst.sink(address, "host", "wait-for-consumers=1")
+    launch(f"videotestsrc num-buffers=1 ! video/x-raw,format=GRAY8 ! {sink}")
+    source = gst.source(f"{folder}/out", "delivery=lossless")
+    viewer = launch(f"-v {source} ! fakesink silent=false")
+    with (
+        cudaring.Consumer(address, connection_timeout=None) as ring,
+        cudaring.Producer(folder / "out", memory="host") as out,
+    ):
+        assert out.wait_for_consumers(timeout=60)
+        out.publish(ring.receive(60))
+    assert "offset_end: 1," in viewer.succeeds()
+
+
+def test_a_trackers_ids_reach_each_of_the_regions(producer, relayed):
+    if not gst.has_element("ioutracker"):
+        pytest.skip("needs ioutracker, from GStreamer 1.28")
+    _, ring = relayed("ioutracker")
+    tracks = set()
+    for number in range(3):
+        people = [Region("person", x + number, 10.5, 40, 80, 0.9) for x in (10, 200)]
+        producer.publish(PICTURE, pts_ns=number * 10**8, regions=people)
+        found = ring.receive(60).regions
+        assert [region._replace(track_id=None) for region in found] == people
+        tracks.add(tuple(region.track_id for region in found))
+    [ids] = tracks
+    assert None not in ids and len(set(ids)) == 2
+
+
+def test_regions_that_nearly_coincide_keep_their_own_findings_behind_a_scaler(producer, relayed):
+    _, ring = relayed("videoscale ! video/x-raw,width=160,height=120")
+    crowd = [Region("person", 40 + n // 2 * 2, 20, 60, 80, 1 / 2**n, n) for n in range(6)]
+    producer.publish(PICTURE, regions=crowd)
+    found = ring.receive(60).regions
+    assert sorted((region.x, region.track_id, region.confidence) for region in found) == [
+        (region.x / 2, region.track_id, region.confidence) for region in crowd
+    ]
+
+
+def test_more_labels_than_gstreamer_may_keep_survive_a_scaler(producer, relayed):
+    relay, ring = relayed("videoscale ! video/x-raw,width=160,height=120")
+    for number in range(12):  # Labels of 1.2 MB in all.
+        labels = [f"{number}-{n}".ljust(1000) for n in range(100)] + ["cudaring-label-0"]
+        producer.publish(PICTURE, regions=[Region(label, 2, 4, 6, 8) for label in labels])
+        assert sorted(region.label for region in ring.receive(60).regions) == sorted(labels)
+    assert relay.wait_for("Too many different labels")
+
+
 @pytest.mark.parametrize("scale", [1, 0.5])
 @pytest.mark.parametrize(
     "metadata", [b'{"boxes": []}', bytes(range(250)) * 4000], ids=["json", "MB"]
 )
-def test_results_survive_a_relay_of_elements(launch, producer, address, folder, scale, metadata):
+def test_results_survive_a_relay_of_elements(producer, relayed, scale, metadata):
     middle = "identity" if scale == 1 else "videoscale ! video/x-raw,width=160,height=120"
-    sink = gst.sink(f"{folder}/relayed", "host", "sync=false wait-for-consumers=1")
-    relay = launch(f"{gst.source(address, 'delivery=lossless')} ! {middle} ! {sink}")
-    with cudaring.Consumer(
-        folder / "relayed", delivery="lossless", connection_timeout=None
-    ) as ring:
-        assert producer.wait_for_consumers(timeout=60)
-        for regions in None, REGIONS:
-            producer.publish(PICTURE, metadata=metadata, regions=regions)
-        producer.finish()
-        frames = list(ring)
+    relay, ring = relayed(middle)
+    for regions in None, REGIONS:
+        producer.publish(PICTURE, metadata=metadata, regions=regions)
+    producer.finish()
+    frames = list(ring)
     assert "WARNING" not in relay.succeeds()
     assert all(frame.metadata == metadata for frame in frames)
     assert [frame.origin for frame in frames] == [(producer.stats().stream_id, n) for n in (1, 2)]

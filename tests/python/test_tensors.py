@@ -5,8 +5,6 @@ import pytest
 
 from support import built
 from support import launch as gst
-from support.peers import wire
-from support.peers.mocks import MockConsumer, hello
 
 cudaring = built.package()
 
@@ -116,14 +114,6 @@ def test_an_element_says_that_it_has_met_tensors(launch, producer, address):
     producer.publish_tensor(np.zeros(3))
     output = launch(f"{gst.source(address, 'join=last')} ! fakesink").fails()
     assert "shares tensors, and not pictures" in output
-
-
-def test_a_consumer_that_knows_no_tensors_is_refused(producer, address):
-    producer.publish_tensor(np.zeros(3))
-    with MockConsumer(address) as consumer:
-        consumer.send(hello())
-        code, reason = consumer.refusal()
-    assert code == wire.Code.INCOMPATIBLE and "It shares tensors" in reason
 
 
 def test_a_batcher_passes_over_the_tensors_and_packets_in_its_folder(folder, producer, address):

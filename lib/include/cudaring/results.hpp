@@ -56,8 +56,12 @@ CUDARING_API std::vector<std::byte> with_regions(Bytes metadata, std::span<const
 /// @throws Error ErrorCode::protocol if they are corrupt.
 CUDARING_API std::vector<Region> regions_in(Bytes metadata);
 
-/// The application's own bytes, whatever has been added to them on the way. If there are none, all
-/// of `metadata`.
+/// Makes the metadata of a frame that has these bytes of the application's, whatever they are.
+/// @param metadata What else the frame carries: nothing, or a received frame's FrameInfo::metadata,
+///     whose own such bytes are replaced.
+CUDARING_API std::vector<std::byte> with_application_bytes(Bytes metadata, Bytes bytes);
+
+/// The application's own bytes, whatever has been added to them on the way. Empty if it sent none.
 CUDARING_API std::vector<std::byte> application_bytes_in(Bytes metadata);
 
 /// @throws Error ErrorCode::protocol if they are corrupt.

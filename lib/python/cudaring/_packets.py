@@ -17,7 +17,7 @@ from cudaring._arguments import (
     whole,
 )
 from cudaring._reading_end import ReadingEnd, Reconnect, connection_options
-from cudaring._results import Carrier, Region, application_bytes, with_regions
+from cudaring._results import Carrier, Region, application_bytes, make_metadata
 from cudaring._writing_end import WritingEnd
 
 Delivery = Literal["drop-oldest", "lossless"]
@@ -201,7 +201,7 @@ class PacketProducer(WritingEnd):
             "offset": offset_or_unknown(offset),
             "flags": whole("flags", flags, 2**32 - 1),
             "caps": text("caps", caps),
-            "metadata": with_regions(metadata, regions),
+            "metadata": make_metadata(metadata, regions),
         }
         return self._wait(
             lambda ns: self._core.publish(data, bool(keyframe), described, ns), timeout

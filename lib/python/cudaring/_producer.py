@@ -9,9 +9,9 @@ from cudaring._arguments import Address, choice, offset_or_unknown, text, time_o
 from cudaring._conversion import dtype_name
 from cudaring._errors import InvalidArgumentError
 from cudaring._frame import Frame
-from cudaring._results import Region, with_regions
+from cudaring._results import Region, make_metadata, plain_regions
 from cudaring._slot import Slot
-from cudaring._tensors import CopySource, FrameSource, Tensor, TensorSource
+from cudaring._tensors import CopySource, Tensor, TensorSource, is_on_gpu
 from cudaring._writing_end import WritingEnd
 
 Memory = Literal["auto", "cuda", "host"]
@@ -117,7 +117,7 @@ class Producer(WritingEnd):
         """Like `publish`, for a tensor of any type and shape, or a Batch. It costs one copy."""
         source = TensorSource(tensor, self._device)
         description = _describe(
-            pts_ns, duration_ns, capture_time_ns, offset, 0, origin, source.caps, metadata, regions
+            pts_ns, duration_ns, capture_time_ns, offset, origin, source.caps, metadata, regions
         )
         if source.is_empty:
             return self._publish_slot(Slot(self._core, source.layout), description, timeout)
@@ -169,34 +169,33 @@ class Producer(WritingEnd):
             LimitError: The frame's size, `caps`, `metadata` or `regions` is over its limit.
             ClosedError: The producer is closed, or the slot or frame has been released.
         """
-        frame = pixels if isinstance(pixels, Frame) and format in (None, pixels.format) else None
-        flags = 0
-        if frame is not None:
-            pts_ns = frame.pts_ns if pts_ns is None else pts_ns
-            duration_ns = frame.duration_ns if duration_ns is None else duration_ns
-            capture_time_ns = frame.capture_time_ns if capture_time_ns is None else capture_time_ns
-            offset = frame.offset if offset is None else offset
-            caps = frame.caps if caps is None else caps
-            metadata = frame._carried if metadata is None else metadata
-            origin, flags = origin or frame.origin, frame.flags
+        if isinstance(pixels, Frame) and format in (None, pixels.format):
+            caps = None if pixels._tensor else caps
+            changes = _changes(pts_ns, duration_ns, capture_time_ns, offset, origin, caps, metadata)
+            return self._publish_frame(pixels, changes, regions, timeout)
         if isinstance(pixels, Slot) and format not in (None, pixels.format):
             raise InvalidArgumentError(f"The slot is {pixels.format}, not {format}")
-        if isinstance(pixels, Slot | Frame) and pixels._tensor:
-            caps = pixels.caps if isinstance(pixels, Frame) else pixels._tensor_caps
+        if isinstance(pixels, Slot) and pixels._tensor:
+            caps = pixels._tensor_caps
         description = _describe(
-            pts_ns, duration_ns, capture_time_ns, offset, flags, origin, caps, metadata, regions
+            pts_ns, duration_ns, capture_time_ns, offset, origin, caps, metadata, regions
         )
         if isinstance(pixels, Slot):
             return self._publish_slot(pixels, description, timeout)
-        if frame is not None and frame.progress == "unfinished":
-            self._core.skip()  # The next ring could not say that it may be torn.
-            return False
-        source = (
-            CopySource(pixels, text("format", format), self._device)
-            if frame is None
-            else FrameSource(frame, self._device)
-        )
+        source = CopySource(pixels, text("format", format), self._device)
         return self._publish_copy(source, description, timeout)
+
+    def _publish_frame(
+        self,
+        frame: Frame,
+        changes: dict[str, object],
+        regions: Iterable[Region] | None,
+        timeout: float | None,
+    ) -> bool:
+        native = frame._source.get()
+        is_on_gpu(frame, self._device)  # It raises if the ring is elsewhere.
+        plain = None if regions is None else plain_regions(regions)
+        return self._wait(lambda ns: self._core.publish_frame(native, plain, changes, ns), timeout)
 
     def _publish_slot(
         self, slot: Slot, description: _native.Description, timeout: float | None
@@ -209,7 +208,7 @@ class Producer(WritingEnd):
 
     def _publish_copy(
         self,
-        source: CopySource | FrameSource | TensorSource,
+        source: CopySource | TensorSource,
         description: _native.Description,
         timeout: float | None,
     ) -> bool:
@@ -233,7 +232,6 @@ def _describe(
     duration_ns: int | None,
     capture_time_ns: int | None,
     offset: int | None,
-    flags: int,
     origin: tuple[int, int] | None,
     caps: str | None,
     metadata: bytes | None,
@@ -244,11 +242,35 @@ def _describe(
         time_or_unknown("duration_ns", duration_ns),
         time_or_unknown("capture_time_ns", capture_time_ns),
         offset_or_unknown(offset),
-        flags,
         None if origin is None else _origin(*origin),
         text("caps", caps),
-        with_regions(b"" if metadata is None else metadata, regions),
+        make_metadata(b"" if metadata is None else metadata, regions),
     )
+
+
+def _changes(
+    pts_ns: int | None,
+    duration_ns: int | None,
+    capture_time_ns: int | None,
+    offset: int | None,
+    origin: tuple[int, int] | None,
+    caps: str | None,
+    metadata: bytes | None,
+) -> dict[str, object]:
+    """The arguments that are given, by the names of the fields that they replace in a frame."""
+    times = {"pts_ns": pts_ns, "duration_ns": duration_ns, "capture_time_ns": capture_time_ns}
+    changes: dict[str, object] = {
+        name: time_or_unknown(name, ns) for name, ns in times.items() if ns is not None
+    }
+    if offset is not None:
+        changes["offset"] = offset_or_unknown(offset)
+    if origin is not None:
+        changes["origin_stream_id"], changes["origin_sequence"] = _origin(*origin)
+    if caps is not None:
+        changes["caps"] = text("caps", caps)
+    if metadata is not None:
+        changes["metadata"] = make_metadata(metadata, None)
+    return changes
 
 
 def _origin(stream_id: int, sequence: int) -> tuple[int, int]:

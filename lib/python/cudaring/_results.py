@@ -41,12 +41,16 @@ def application_bytes(carried: bytes) -> bytes:
     return carried and _native.application_bytes_in(carried)
 
 
-def with_regions(metadata: bytes, regions: Iterable[Region] | None) -> bytes:
-    """The metadata to publish. None leaves it as it is."""
+def make_metadata(metadata: bytes, regions: Iterable[Region] | None) -> bytes:
+    """The application's bytes and the regions, as the library publishes them."""
     metadata = bytes(memoryview(metadata))
-    if regions is None:
-        return metadata
-    return _native.with_regions(metadata, [_plain(region) for region in regions])
+    if not metadata and regions is None:
+        return b""
+    return _native.make_metadata(metadata, plain_regions(() if regions is None else regions))
+
+
+def plain_regions(regions: Iterable[Region]) -> list[Region]:
+    return [_plain(region) for region in regions]
 
 
 def _plain(region: Region) -> Region:

@@ -54,21 +54,6 @@ class _Array:
         return self.shape[0] == 1 or self.strides[0] >= step
 
 
-class FrameSource:
-    """A received frame, ready to be copied into a slot in its own format."""
-
-    reason = "frame"
-    owner = None  # The frame's own release waits for the stream that copies it.
-
-    def __init__(self, frame: Frame, ring_device: int) -> None:
-        self.stream = _streams.DEFAULT if _is_on_gpu(frame, ring_device) else None
-        self.needs_wait = frame.writable  # The caller may change a private copy next.
-        frame._source.get().finish_writes()
-        self.layout = frame._layout.in_memory(ring_device >= 0)
-        self._frame, address, _ = frame._source.open(_streams.DEFAULT)
-        self.planes = [(address + offset, stride) for offset, stride, *_ in frame._layout.planes]
-
-
 class TensorSource:
     """A tensor of any type and shape, ready to be copied into a slot as it is."""
 
@@ -80,7 +65,7 @@ class TensorSource:
         # PyTorch conjugates and negates lazily, by a flag that DLPack does not carry.
         for resolve in "resolve_conj", "resolve_neg":
             tensor = getattr(tensor, resolve)() if hasattr(tensor, resolve) else tensor
-        on_gpu = _is_on_gpu(tensor, ring_device)
+        on_gpu = is_on_gpu(tensor, ring_device)
         own_stream = _streams.current_for(tensor) if on_gpu else None
         self.needs_wait = own_stream is None and not _stays_unchanged(tensor)  # See CopySource.
         self.stream = (own_stream or _streams.DEFAULT) if on_gpu else None
@@ -109,7 +94,7 @@ class CopySource:
                 f"A {type(pixels).__name__} cannot be published. Give a Slot, a tensor that "
                 "supports DLPack, or a list of one tensor for each plane"
             )
-        on_gpu = {_is_on_gpu(tensor, ring_device) for tensor in tensors}
+        on_gpu = {is_on_gpu(tensor, ring_device) for tensor in tensors}
         if len(on_gpu) > 1:
             raise InvalidArgumentError("Some planes are on the GPU and some in host memory")
 
@@ -164,7 +149,7 @@ def _stays_unchanged(tensor: Tensor) -> bool:
     return isinstance(tensor, Frame) and not tensor.writable
 
 
-def _is_on_gpu(tensor: Tensor, ring_device: int) -> bool:
+def is_on_gpu(tensor: Tensor, ring_device: int) -> bool:
     kind, device = tensor.__dlpack_device__()
     if kind in (CPU, CUDA_HOST):
         return False

@@ -8,6 +8,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
@@ -35,6 +36,11 @@ nb::dict to_dict(const Fields& fields);
 
 /// The other way round, for options and descriptions: None, booleans, numbers, strings and bytes.
 Fields from_dict(const nb::dict& dict);
+
+/// The fields of a cudaring.Region, in their order.
+using RegionTuple = std::tuple<std::string, double, double, double, double, std::optional<double>,
+                               std::optional<uint64_t>>;
+std::vector<Region> to_regions(const std::vector<RegionTuple>& given);
 
 /// A token that keeps `object` alive, and that the library may drop on any thread. The object
 /// itself is dropped by a later drop_unused_objects(). Both need the GIL.

@@ -30,10 +30,6 @@ void bind_layout(nb::module_& module) {
              new (self)
                  Layout(make_layout(format, width, height, on_gpu ? Memory::cuda : Memory::host));
            })
-      .def("in_memory",
-           [](const Layout& layout, bool on_gpu) {
-             return in_memory(layout, on_gpu ? Memory::cuda : Memory::host);
-           })
       .def("compact",
            [](Layout layout, size_t plane_alignment) {
              layout.size = 0;

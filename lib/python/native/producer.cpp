@@ -1,4 +1,5 @@
 #include "ends.hpp"
+#include "frame.hpp"
 
 namespace cudaring::python {
 namespace {
@@ -9,7 +10,6 @@ struct Description {
   int64_t duration_ns;
   int64_t capture_time_ns;
   uint64_t offset;
-  uint32_t flags;
   std::optional<std::pair<uint64_t, uint64_t>> origin;
   std::string caps;
   nb::bytes metadata;
@@ -19,7 +19,6 @@ struct Description {
             .duration_ns = duration_ns,
             .capture_time_ns = capture_time_ns,
             .offset = offset,
-            .flags = flags,
             .caps = caps,
             .metadata = view_of(metadata)};
   }
@@ -105,14 +104,26 @@ int publish_copy(NativeProducer& self, const Layout& layout,
   return static_cast<int>(status);
 }
 
+int publish_frame(NativeProducer& self, NativeFrame& native,
+                  const std::optional<std::vector<RegionTuple>>& given, const nb::dict& changes,
+                  int64_t timeout_ns) {
+  const std::vector<Region> regions = given ? to_regions(*given) : std::vector<Region>();
+  std::optional<std::span<const Region>> replacement;
+  if (given) replacement = regions;
+  const Fields more = from_dict(changes);
+  const WithoutGil unlocked;
+  const std::unique_lock turn = native.take_turn();
+  return static_cast<int>(
+      self.producer->publish(native.frame(), replacement, Timeout(timeout_ns), more));
+}
+
 }  // namespace
 
 void bind_producer(nb::module_& module) {
   nb::class_<Description>(module, "Description")
-      .def(nb::init<int64_t, int64_t, int64_t, uint64_t, uint32_t,
+      .def(nb::init<int64_t, int64_t, int64_t, uint64_t,
                     std::optional<std::pair<uint64_t, uint64_t>>, std::string, nb::bytes>(),
-           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-           nb::arg());
+           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
 
   nb::class_<NativeSlot>(module, "NativeSlot").def("write", [](NativeSlot& native) {
     native.unpublished_work = true;
@@ -121,11 +132,7 @@ void bind_producer(nb::module_& module) {
 
   NativeProducer::bind(module, "NativeProducer")
       .def("device", [](const NativeProducer& self) { return self.producer->device(); })
-      .def("skip",
-           [](NativeProducer& self) {
-             const WithoutGil unlocked;
-             self.producer->skip();
-           })
+      .def("publish_frame", publish_frame, nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
       .def("acquire", acquire, nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::rv_policy::take_ownership)
       .def("publish", publish)

@@ -1,21 +1,11 @@
-#include <nanobind/stl/tuple.h>
-
 #include "bindings.hpp"
 
 namespace cudaring::python {
 namespace {
 
-/// The fields of a cudaring.Region, in their order.
-using RegionTuple = std::tuple<std::string, double, double, double, double, std::optional<double>,
-                               std::optional<uint64_t>>;
-
-nb::bytes replace_regions(const nb::bytes& metadata, const std::vector<RegionTuple>& given) {
-  std::vector<Region> regions;
-  regions.reserve(given.size());
-  for (const auto& [label, x, y, width, height, confidence, track_id] : given) {
-    regions.push_back({label, x, y, width, height, confidence, track_id});
-  }
-  return to_bytes(with_regions(view_of(metadata), regions));
+nb::bytes make_metadata(const nb::bytes& application, const std::vector<RegionTuple>& regions) {
+  return to_bytes(
+      with_regions(with_application_bytes({}, view_of(application)), to_regions(regions)));
 }
 
 std::vector<RegionTuple> read_regions(const nb::bytes& metadata) {
@@ -36,8 +26,17 @@ nb::dict read_reference_times(const nb::bytes& metadata) {
 
 }  // namespace
 
+std::vector<Region> to_regions(const std::vector<RegionTuple>& given) {
+  std::vector<Region> regions;
+  regions.reserve(given.size());
+  for (const auto& [label, x, y, width, height, confidence, track_id] : given) {
+    regions.push_back({label, x, y, width, height, confidence, track_id});
+  }
+  return regions;
+}
+
 void bind_results(nb::module_& module) {
-  module.def("with_regions", replace_regions);
+  module.def("make_metadata", make_metadata);
   module.def("regions_in", read_regions);
   module.def("reference_times_in", read_reference_times);
   module.def("application_bytes_in", [](const nb::bytes& metadata) {

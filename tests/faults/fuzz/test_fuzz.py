@@ -34,6 +34,7 @@ def test_no_entry_leads_its_reader_out_of_bounds(tmp_path):
     sources = [
         "tests/faults/fuzz/entry_fuzzer.cpp",
         "lib/ring/entries.cpp",
+        "lib/base/envelope.cpp",
         "lib/base/layout.cpp",
         "lib/base/tensor.cpp",
         *BASE,
@@ -55,18 +56,18 @@ def tagged(*parts):
     return b"".join(struct.pack("<II", tag, len(body)) + body for tag, body in parts)
 
 
-def records(*parts):
-    return b"CRGS" + tagged(*parts)
+def records(*parts, own=b""):
+    return b"\x89CRGM\xff\0\2" + struct.pack("<I", len(own)) + own + tagged(*parts)
 
 
 def serialized_meta(name, body):
     return struct.pack("<II", 9 + len(name + body), len(name)) + name + b"\0" + body
 
 
-REGION = 2, struct.pack("<4I2i", 1, 2, 3, 4, 5, 6) + b"face"
+REGION = 2, struct.pack("<5dQ2i2I", 1.5, 2, 3, 4, 0.5, 7, 5, 6, 1, 1) + b"face"
 TIME_CODE = 4, struct.pack("<8Iq2i", 30, 1, 0, 1, 2, 3, 4, 0, 10**9, 5, 3600)
 CAPTION = 5, struct.pack("<I", 1) + b"abc"
-DETECTION = 3, b"detection, confidence=(double)0.5, track_id=(guint64)7, x=(d)1.5, w=(d)2.5;"
+DETECTION = 3, b"detection, label_id=(int)3;"
 
 
 def nal_unit_seeds():
@@ -91,9 +92,8 @@ def test_no_log_nal_unit_time_or_result_breaks_a_ring_of_packets(tmp_path):
         seeds += [b"t" + b"".join(times), b"t" + b"".join(times[::-1])]
     reference = struct.pack("<2Q", 5, 0) + b"timestamp/x-ntp\0"
     seeds += [
-        b"r" + records(REGION, DETECTION, (7, b"own")),
+        b"r" + records(REGION, DETECTION, own=b"own"),
         b"r" + records((1, serialized_meta(b"GstReferenceTimestampMeta", reference))),
-        b"r" + records((1, serialized_meta(b"CudaRingMeta", b"CudaRingMeta, bytes=(buffer)0a1b;"))),
     ]
     parts = ["classifier", "log_reader", "nal_units", "rising_times"]
     sources = [f"lib/packets/{part}.cpp" for part in parts]
@@ -108,7 +108,6 @@ def textless_metas():
         (2, struct.pack("<fI", 0.5, 3) + b"cat"),
         (3, struct.pack("<4Q", 7, 1, 2, 1)),
     ]
-    yield 7, b"own"
     yield 9, b""
     for start, end, types in itertools.product([0, 3], [0, 2], [0, 8, 254, 255]):
         yield 9, tagged(*analytics, (4, struct.pack("<3I", start, end, types)))
@@ -136,8 +135,9 @@ def test_no_caps_meta_or_event_breaks_the_source(tmp_path):
         CAPTION,
         (6, struct.pack("<4I", 1, 2, 3, 4)),
         (8, tagged((1, b"CudaRingMeta, n=(int)1;"), (2, b"a"), (3, b"xy"), (2, b"b"), (4, b"z"))),
+        own=b"own",
     )
-    stream = records(
+    stream = b"CRGS" + tagged(
         (1, struct.pack("<Q2d5Q", 0, 1.0, 1.0, 0, 0, 5, 10**10, 0)),
         (2, struct.pack("<2Q2I", 1, 0, 1, 0) + b"taglist, title=(string)a;"),
         (2, struct.pack("<2Q2I", 2, 0, 4, 0) + b"note, a=(Acme)b, c=(int)<1,2>;"),

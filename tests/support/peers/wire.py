@@ -70,7 +70,7 @@ type Values = dict[int, int | bytes]
 
 
 def entry_at(entry: int) -> int:
-    return 4096 + 2**20 + entry * (4096 + 2**16 + 2 * 2**20)
+    return 4096 + 2**20 + entry * (2 * 4096 + 2**16 + 2 * 2**20)
 
 
 def cell_word(state: int, entry: int, sequence: int) -> int:

@@ -1,13 +1,18 @@
-// How several things share a frame's metadata, or its stream data: "CRGS", then tagged records.
-// Metadata that starts otherwise is all the application's own. All of this is wire protocol.
+// How the application's bytes, regions and GStreamer's metas share a frame's metadata. An envelope
+// is a Head, the application's bytes, then tagged records. All of this is wire protocol.
+//
+// On the wire, metadata is empty or an envelope. FrameInfo::metadata may also be the application's
+// bytes alone, which the mark tells from an envelope.
 #pragma once
+
+#include <array>
 
 #include "base/records.hpp"
 #include "cudaring/results.hpp"
 
 namespace cudaring::envelope {
 
-/// The tags in a frame's metadata. docs/protocol.md says what each record holds.
+/// The tags of the records. docs/protocol.md says what each holds.
 enum Tag : uint8_t {
   serialized = 1,
   region = 2,
@@ -15,7 +20,6 @@ enum Tag : uint8_t {
   time_code = 4,
   caption = 5,
   crop = 6,
-  application = 7,
   custom = 8,
   analytics = 9,
   sei = 10,
@@ -25,31 +29,35 @@ enum Tag : uint8_t {
   audio_clipping = 14,
 };
 
-/// The GStreamer custom meta whose field "bytes" has the application's metadata.
-inline constexpr const char* application_meta = "CudaRingMeta";
+struct Head {
+  std::array<uint8_t, 8> mark{0x89, 'C', 'R', 'G', 'M', 0xff, 0x00, 0x02};
+  uint32_t application_bytes = 0;
+};
+static_assert(sizeof(Head) == 12);
 
-/// The region's parameter that has what a GStreamer region of interest has no member for.
-inline constexpr const char* detection_parameter = "detection";
+/// The head does not count against limits::metadata_bytes.
+inline constexpr size_t max_bytes = sizeof(Head) + limits::metadata_bytes;
 
-struct Rectangle {
-  uint32_t x, y, width, height;
-  bool operator==(const Rectangle&) const = default;
+struct Parts {
+  Bytes application;
+  Bytes records;
+
+  /// The bytes of the envelope. There is none if both parts are empty.
+  [[nodiscard]] size_t size_on_wire() const;
+  void write_to(std::byte* wire) const;
 };
 
-/// Starts a region's record. Its label follows.
-struct RegionHead {
-  Rectangle place;
-  int32_t id, parent_id;
-};
-static_assert(sizeof(Rectangle) == 16 && sizeof(RegionHead) == 24);
+/// The parts of a FrameInfo::metadata.
+Parts split(Bytes metadata);
 
-/// Appends a record, and before the first one "CRGS".
-void add_record(std::vector<std::byte>& out, uint32_t tag, Bytes head, Bytes tail = {});
+/// Makes a FrameInfo::metadata, which is an envelope only where it has to be.
+std::vector<std::byte> join(const Parts& parts);
 
-bool are_records(Bytes bytes);
+/// The same as a view of what a peer sent. It is a violation unless that is empty or an envelope.
+Bytes from_wire(Bytes wire);
 
-/// Gives none unless are_records(). Records that are cut short are a violation.
-std::vector<Record> read_records(Bytes bytes);
+/// Records that are cut short are a violation.
+std::vector<Record> read_records(Bytes records);
 
 /// What gst_meta_serialize() makes of a meta.
 struct SerializedMeta {
@@ -58,13 +66,28 @@ struct SerializedMeta {
 };
 SerializedMeta read_serialized(Cursor record);
 
+struct Rectangle {
+  uint32_t x, y, width, height;
+  bool operator==(const Rectangle&) const = default;
+};
+static_assert(sizeof(Rectangle) == 16);
+
 /// The whole pixels that the region touches, less those left of the frame or above it.
 Rectangle covering(const Region& region);
 
-/// Appends only the region's parameter, if it needs one.
-void add_detection_parameter(std::vector<std::byte>& out, const Region& region);
+/// A region, with the ids that a GStreamer region of interest has.
+struct RegionRecord {
+  Region region;
+  int32_t id = 0;
+  int32_t parent_id = 0;
+};
 
-/// Appends the region's record, and its parameter if it needs one. Its numbers are finite.
-void add_region(std::vector<std::byte>& out, const Region& region);
+void add_region(std::vector<std::byte>& records, const RegionRecord& record);
+
+/// Impossible numbers are a violation. The label is as the peer sent it.
+RegionRecord read_region(Cursor body);
+
+/// What is wrong with the region's numbers, to follow its name in a sentence. Null if nothing is.
+const char* fault_in_numbers(const Region& region);
 
 }  // namespace cudaring::envelope

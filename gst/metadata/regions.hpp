@@ -1,0 +1,41 @@
+// Regions, to and from GStreamer's two views of them: regions of interest, and the detections of
+// the analytics. A source gives both, and a sink makes one region of what either says.
+#pragma once
+
+#include <gst/video/video.h>
+
+#include <optional>
+#include <span>
+
+#include "cudaring/results.hpp"
+#include "gst/metadata/analytics.hpp"
+
+namespace cudaring::gst {
+
+/// Appends a record for each region of interest, and for each detection that is not one of those.
+/// Adds the names of the parameters that cannot be serialized to `left_out`.
+void write_regions(std::span<GstVideoRegionOfInterestMeta* const> metas, const Analytics& analytics,
+                   const LabelReader& labels, std::vector<std::byte>& records,
+                   std::vector<std::string>& left_out);
+
+/// Adds the records of one buffer to it as regions of interest.
+class RegionReader {
+ public:
+  RegionReader(GstBuffer* buffer, LabelWriter& labels) : buffer_(buffer), labels_(labels) {}
+
+  void read_region(Cursor body);
+
+  /// Adds a parameter to the last region. False if it cannot be parsed.
+  bool read_parameter(Cursor body);
+
+  /// Adds the detections and the tracks that the regions have and the analytics lack.
+  void complete(std::optional<Analytics>& analytics) const;
+
+ private:
+  GstBuffer* buffer_;
+  LabelWriter& labels_;
+  std::vector<Region> regions_;
+  std::vector<GstVideoRegionOfInterestMeta*> metas_;  // One for each of `regions_`.
+};
+
+}  // namespace cudaring::gst
