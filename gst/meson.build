@@ -46,6 +46,7 @@ plugin_core = static_library(
   'sink/buffer_describer.cpp',
   'sink/buffer_publisher.cpp',
   'sink/eos_listener.cpp',
+  'sink/pipeline_errors.cpp',
   'sink/schedule.cpp',
   'sink/sink.cpp',
   'sink/slot_buffer.cpp',

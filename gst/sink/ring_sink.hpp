@@ -9,6 +9,7 @@
 #include "gst/gobject/properties.hpp"
 #include "gst/sink/buffer_describer.hpp"
 #include "gst/sink/eos_listener.hpp"
+#include "gst/sink/pipeline_errors.hpp"
 #include "gst/sink/schedule.hpp"
 
 namespace cudaring::gst {
@@ -99,6 +100,8 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
   void open_ring() {
     const Settings given = this->settings();
     describer_.emplace(this->element());
+    errors_.emplace(this->element());
+    has_ended_ = false;
     // The control thread may report a consumer at once, and has to wait until `producer_` is set.
     Lock opening(opening_);
     auto opened = static_cast<Self&>(*this).open(given, [this](const ProducerEvent& event) {
@@ -122,7 +125,7 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
     const ProducerStats last = ring->stats();
     Fields last_fields = ring->all_stats();
     last_fields.set("consumers", std::vector<Fields>());
-    ring->close();
+    if (has_ended_ || !abort_if_failed(PipelineErrors::From::anywhere)) ring->close();
     {
       const Lock lock(mutex_);
       producer_.reset();
@@ -131,6 +134,18 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
     static_cast<Self&>(*this).close(last);
     describer_.reset();
     schedule_.reset();
+  }
+
+  /// Passes the pipeline's error on to the consumers, if there is one. They would otherwise take
+  /// the EOS or the stop that follows it for a clean end.
+  bool abort_if_failed(PipelineErrors::From from) {
+    const std::shared_ptr<Ring> ring = producer();
+    const std::optional<std::string> error = errors_->first(from, ring->stats().frames > 0);
+    if (!error) return false;
+    // A lossless consumer gets the frames from before the error, once the GPU has written them.
+    if constexpr (requires { ring->synchronize(); }) never_throw([&] { ring->synchronize(); });
+    ring->abort("its pipeline failed: " + *error);
+    return true;
   }
 
   gboolean unlock() {
@@ -151,12 +166,15 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
         (gst_event_type_get_flags(GST_EVENT_TYPE(event)) & GST_EVENT_TYPE_SERIALIZED) != 0;
     if (serialized && describer_) describer_->handle_event(event);
     if (GST_EVENT_TYPE(event) == GST_EVENT_FLUSH_STOP) schedule_.reset();
+    if (GST_EVENT_TYPE(event) == GST_EVENT_SEGMENT) has_ended_ = false;
     return Base::parent()->event(this->object(), owned.release());
   }
 
   GstFlowReturn wait_event(GstEvent* event) try {
     const GstFlowReturn flow = Base::parent()->wait_event(this->object(), event);
     if (flow != GST_FLOW_OK || GST_EVENT_TYPE(event) != GST_EVENT_EOS) return flow;
+    if (abort_if_failed(PipelineErrors::From::upstream)) return GST_FLOW_OK;
+    has_ended_ = true;
     return persist([&] { return producer()->finish(forever, describer_->stream_data()); });
   } catch (const Error& error) {
     if (error.code() != ErrorCode::closed) throw;
@@ -207,6 +225,8 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
   Schedule schedule_;
   guint awaited_consumers_ = 0;
   std::optional<EosListener> eos_listener_;
+  std::optional<PipelineErrors> errors_;
+  bool has_ended_ = false;  // With a clean EOS, and no new segment since.
 
   Mutex opening_;        // Taken before `mutex_`.
   mutable Mutex mutex_;  // Taken before the producer's.

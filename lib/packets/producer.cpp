@@ -40,6 +40,7 @@ struct PacketProducer::Impl {
   }
 
   const os::ForkWitness fork;
+  const int exceptions_at_start = std::uncaught_exceptions();
   const os::Address address;
   const std::shared_ptr<packets::ProducerState> state;
   packets::Publisher publisher;
@@ -51,7 +52,11 @@ PacketProducer::PacketProducer(PacketProducerOptions options, const Fields& more
     : impl_(std::make_unique<Impl>(packets::completed(std::move(options), more))) {}
 
 PacketProducer::~PacketProducer() {
-  impl_->fork.is_copy() ? os::abandon(impl_) : close();
+  if (impl_->fork.is_copy()) {
+    os::abandon(impl_);
+  } else {
+    std::uncaught_exceptions() > impl_->exceptions_at_start ? abort(ring::reason_exception) : close();
+  }
 }
 
 Status PacketProducer::publish(Bytes data, bool keyframe, const FrameInfo& info, Timeout timeout,

@@ -58,6 +58,7 @@ struct Producer::Impl {
   }
 
   const os::ForkWitness fork;
+  const int exceptions_at_start = std::uncaught_exceptions();
   const os::Address address;
   const std::shared_ptr<producer::ProducerState> state;
   producer::Publisher publisher;
@@ -71,7 +72,11 @@ Producer::Producer(ProducerOptions options, const Fields& more)
     : impl_(std::make_unique<Impl>(ring::completed(std::move(options), more))) {}
 
 Producer::~Producer() {
-  impl_->fork.is_copy() ? os::abandon(impl_) : close();
+  if (impl_->fork.is_copy()) {
+    os::abandon(impl_);
+  } else {
+    std::uncaught_exceptions() > impl_->exceptions_at_start ? abort(ring::reason_exception) : close();
+  }
 }
 
 Memory Producer::memory() const {

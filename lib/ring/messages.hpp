@@ -89,6 +89,8 @@ struct Failure {
   std::string reason;
 };
 
+inline constexpr std::string_view reason_exception = "an exception destroyed it";
+
 /// Comes with the descriptor of a segment of a ring of packets.
 struct AddSegment {
   uint64_t start = 0;  ///< The position in the log of its first byte.

@@ -2,6 +2,7 @@
 #include <atomic>
 
 #include "elements/check.hpp"
+#include "gst/gobject/messages.hpp"
 
 namespace cudaring::test {
 namespace {
@@ -38,6 +39,35 @@ ELEMENT_TEST(a_source_that_is_sent_eos_leaves_and_joins_again_after_a_flush) {
   consumer.flush("source");
   EXPECT(eventually([&] { return num_consumers(producer["sink"]) == 1; }));
   EXPECT(has_pattern(consumer.pull()));
+}
+
+ELEMENT_TEST(host_only_an_error_upstream_that_still_stands_spoils_the_end_of_the_stream) {
+  struct Case {
+    const char* failing;
+    bool is_restarted;
+    GstMessageType result;
+  };
+  for (const auto [failing, is_restarted, result] : {Case{"in", false, GST_MESSAGE_ERROR},
+                                                     {"in", true, GST_MESSAGE_EOS},
+                                                     {"other", false, GST_MESSAGE_EOS}}) {
+    const Ring ring;
+    const Pipeline consumer(ring.source() + " ! fakesink sync=false");
+    const Pipeline producer("appsrc name=in format=time caps=video/x-raw," + Ring::small +
+                            " ! bin.( queue ! " + ring.sink() +
+                            " ) fakesink name=other async=false");
+    // As an application does that takes the messages for itself.
+    gst::on_messages(producer.get(), [](GstMessage*) {});
+    producer.push(pattern_buffer(0));
+    EXPECT(eventually([&] { return producer.stat("sink", "frames") == 1; }));
+
+    GST_ELEMENT_ERROR(producer[failing], RESOURCE, READ, ("out of order"), (nullptr));
+    if (is_restarted) {
+      gst_element_set_state(producer[failing], GST_STATE_READY);
+      gst_element_set_state(producer[failing], GST_STATE_PLAYING);
+    }
+    producer.end();
+    consumer.wait_for(result, result == GST_MESSAGE_ERROR ? "in: out of order" : "");
+  }
 }
 
 ELEMENT_TEST(a_buffer_with_no_caps_is_an_error_that_consumers_hear_of) {

@@ -2,6 +2,7 @@
 #include <numeric>
 #include <random>
 
+#include "base/scope_exit.hpp"
 #include "library/rig.hpp"
 
 namespace cudaring::test {
@@ -107,6 +108,15 @@ TEST_CASE_FIXTURE(Rig, "an aborted producer's reason reaches its consumers, afte
 }
 
 TEST_SUITE_BEGIN("backends");
+
+TEST_CASE_FIXTURE(Rig, "a producer that an exception destroys is lost, and does not end") {
+  const auto consumer = join(consumer_options(Delivery::lossless));
+  (void)error_of([&] {
+    const ScopeExit unwind([&] { producer.reset(); });
+    throw Error(ErrorCode::system, "the application's own");
+  });
+  CHECK(mentions(error_of([&] { (void)take(*consumer); }), "an exception destroyed it"));
+}
 
 TEST_CASE_FIXTURE(Rig, "a deep queue holds as many frames as it says") {
   ConsumerOptions options = consumer_options();

@@ -233,7 +233,8 @@ class CUDARING_API Producer {
   void resume();
 
   /// Finishes its own GPU work, marks the ring closed and frees the address. It waits for no
-  /// consumer: they drain their queues, then see the end. The destructor calls it.
+  /// consumer: they drain their queues, then see the end. The destructor calls it, or abort() if
+  /// an exception is what destroys the producer.
   void close() noexcept;
 
   /// Like close(), but consumers see a lost producer and not an end.
