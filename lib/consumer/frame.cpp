@@ -26,6 +26,14 @@ Frame::Impl& with_pixels(Frame::Impl& frame) {
   return frame;
 }
 
+/// The address of the pixels, for the application to keep.
+const std::byte* give_out(const Frame::Impl& frame) {
+  const memory::Block& block = *frame.slot->block;
+  if (!frame.snapshot && !frame.is_clone() && frame.copier()->memory() == Memory::host)
+    frame.snapshot.emplace(block.data(), block.size());
+  return block.data();
+}
+
 Progress progress_of(const Frame::Impl& frame) {
   const consumer::TimelineReader* const timeline =
       frame.is_clone() ? frame.clone.timeline.get() : frame.importer->connection().timeline().get();
@@ -158,11 +166,11 @@ Progress Frame::progress() const {
 const std::byte* Frame::read_on(Stream stream) {
   Impl& frame = with_pixels(impl());
   if (add_stream(frame, stream) || stream == CU_STREAM_PER_THREAD) wait_for_write(frame, stream);
-  return frame.slot->block->data();
+  return give_out(frame);
 }
 
 const std::byte* Frame::unordered_data() const {
-  return with_pixels(impl()).slot->block->data();
+  return give_out(with_pixels(impl()));
 }
 
 std::byte* Frame::write_on(Stream stream) {
@@ -209,7 +217,7 @@ Frame Frame::clone_as(const Layout& target, Memory target_memory, Stream stream)
   }
   const auto& copier = target_memory == memory() ? frame.copier() : frame.copier()->on_host();
   auto copy =
-      std::make_unique<Impl>(Impl{.clone = {copier},
+      std::unique_ptr<Impl>(new Impl{.clone = {copier},
                                   .slot = copier->allocate_clone(target.size),
                                   .entry = std::move(entry),
                                   .stream_id = frame.stream_id,

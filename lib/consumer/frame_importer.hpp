@@ -8,6 +8,7 @@
 #include "consumer/copier.hpp"
 #include "cudaring/frame.hpp"
 #include "os/fork.hpp"
+#include "os/fork_snapshot.hpp"
 #include "sync/waiter.hpp"
 
 namespace cudaring::consumer {
@@ -80,6 +81,8 @@ struct cudaring::Frame::Impl {
   } clone;
 
   std::shared_ptr<consumer::MappedSlot> slot;
+  /// Of a shared frame in host memory, once its pixels have been given out. After `slot`.
+  mutable std::optional<os::ForkSnapshot> snapshot;
   ring::Entry entry;
   uint64_t stream_id = 0;
   bool has_events = false;  ///< Whether the ring is in SyncMode::event.

@@ -20,7 +20,9 @@ Endpoint::Endpoint(Address address, mode_t permissions, const Wakeup& wakeup, Wa
 }
 
 void Endpoint::listen() {
+  if (folders_) folders_->restore();
   listener_ = std::make_unique<Listener>(address_, permissions_);
+  folders_.emplace(address_.path().parent_path());
   watch_ = std::make_unique<FileWatch>(address_.path(), wakeup_);
   state_ = State::listening;
   next_look_ = Deadline(Timeout(0));  // The file may have gone before the watch began.

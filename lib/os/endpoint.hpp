@@ -2,9 +2,11 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "os/file_watch.hpp"
+#include "os/folder_record.hpp"
 #include "os/listener.hpp"
 
 namespace cudaring::os {
@@ -36,6 +38,7 @@ class Endpoint {
   const mode_t permissions_;
   const Wakeup& wakeup_;
   const Warn warn_;
+  std::optional<FolderRecord> folders_;
   std::unique_ptr<Listener> listener_;
   std::unique_ptr<FileWatch> watch_;
   State state_ = State::listening;

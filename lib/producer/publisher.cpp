@@ -27,6 +27,8 @@ std::optional<Slot> Publisher::acquire(const Layout& layout, Stream stream,
 
   record->layout = layout_;
   record->tensor_caps.clear();
+  if (!gpu_ && use == ProducerState::Use::lend)
+    record->snapshot.emplace(record->block->data(), record->block->size());
   Slot slot(std::move(record));
   if (gpu_) gpu_->begin_write(SlotRecord::of(slot).write, stream);
   return slot;

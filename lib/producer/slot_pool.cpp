@@ -109,6 +109,7 @@ Slot::~Slot() {
   if (impl_->fork.is_copy()) {
     os::abandon(impl_);
   } else {
+    impl_->snapshot.reset();
     impl_->lent.store(false, std::memory_order_release);  // Read by SlotPool::is_free().
   }
 }

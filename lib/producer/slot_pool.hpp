@@ -2,11 +2,13 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "cudaring/producer.hpp"
 #include "memory/block.hpp"
 #include "os/fork.hpp"
+#include "os/fork_snapshot.hpp"
 #include "ring/ledger.hpp"
 #include "sync/signaller.hpp"
 
@@ -19,6 +21,8 @@ struct cudaring::Slot::Impl {
   uint32_t index = 0;  ///< In the pool and in the ledger. Used again after this slot is freed.
   std::unique_ptr<memory::Block> block;
   size_t size = 0;  ///< The block's, at hand for the search for a free slot.
+  /// While it is lent to the application, in host memory. After `block`.
+  std::optional<os::ForkSnapshot> snapshot;
   sync::SlotWrite write;
   std::shared_ptr<sync::Completions> completions;  ///< Null on host memory.
   std::shared_ptr<void> cache;           ///< After `block`, so that it is destroyed first.

@@ -76,3 +76,31 @@ def test_only_a_program_that_fails_is_a_lost_producer(script, address, block, en
             ring.receive()
     assert ("it failed: " in str(error.value)) == lost
     assert (program.wait() not in (0, -signal.SIGINT)) == lost
+
+
+FORK_WITH_AN_ARRAY = """
+    import os, warnings
+    warnings.simplefilter("ignore", DeprecationWarning)
+    with cudaring.Producer(address, memory="host") as ring, cudaring.Consumer(address) as consumer:
+        ring.wait_for_consumers()
+        slot = ring.acquire("GRAY8", 16, 16)
+        in_slot = np.from_dlpack(slot)
+        ring.publish(np.full((16, 16), 1, np.uint8))
+        in_frame = np.asarray(consumer.receive())
+        before = int(in_slot.sum()), int(in_frame.sum())
+        wait, tell = os.pipe()
+        if os.fork() == 0:
+            os.read(wait, 1)
+            print("unchanged:", in_slot.sum() == before[0], in_frame.sum() == before[1], flush=True)
+            os._exit(0)
+        del slot, in_slot, in_frame
+        for number in range(2, 20):
+            ring.publish(np.full((16, 16), number, np.uint8))
+            assert np.asarray(consumer.receive()).min() == number
+        os.write(tell, b"x")
+        os.wait()
+"""
+
+
+def test_arrays_from_before_a_fork_keep_their_pixels_in_the_child(script):
+    assert "unchanged: True True" in script(FORK_WITH_AN_ARRAY).succeeds()

@@ -62,7 +62,7 @@ bool Dialer::connect(Timeout timeout, const std::function<void(Admission)>& acce
 std::optional<Admission> Dialer::try_once(Deadline deadline, std::string& absence) const {
   const Clocks asked = Clocks::now();
   os::FileId listener = os::FileId::of(address_.path());
-  std::optional<os::Socket> socket = say_hello(address_, hello_, absence);
+  std::optional<os::Socket> socket = say_hello(address_, hello_, &trust_, absence);
   while (socket && wanted_()) {
     const short events = wakeup_.sleep(std::min(deadline, Deadline(retry_time)), socket->fd());
     if (std::optional<os::Datagram> datagram = socket->receive(ring::max_message_bytes, 3)) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "os/address.hpp"
+#include "os/trust.hpp"
 #include "os/wait.hpp"
 #include "ring/messages.hpp"
 
@@ -41,6 +42,7 @@ class Dialer {
   std::optional<Admission> try_once(Deadline deadline, std::string& absence) const;
 
   const os::Address address_;
+  const os::Trust trust_;
   const ring::Hello hello_;
   const os::Wakeup& wakeup_;
   const std::function<bool()> wanted_;

@@ -12,7 +12,7 @@ namespace cudaring {
 namespace control {
 
 std::optional<os::Socket> say_hello(const os::Address& address, ring::Hello hello,
-                                    std::string& absence) {
+                                    const os::Trust* trust, std::string& absence) {
   os::Socket socket = os::Socket::open();
   switch (const int error = address.connect(socket)) {
     case 0: break;
@@ -33,6 +33,7 @@ std::optional<os::Socket> say_hello(const os::Address& address, ring::Hello hell
       fail(ErrorCode::address, "Cannot connect to {}: {}", address.text(),
            std::generic_category().message(error));
   }
+  if (trust) trust->check(address, socket);
   probe::step("consumer.connected");
 
   hello.version = ring::protocol_version;
@@ -58,7 +59,7 @@ namespace {
 ring::RingReport query_report(const std::string& address, Timeout timeout) {
   std::string absence;
   const Deadline deadline(timeout);
-  const auto socket = say_hello(os::Address(address), {.role = ring::Role::observer}, absence);
+  const auto socket = say_hello(os::Address(address), {.role = ring::Role::observer}, nullptr, absence);
   try {
     while (socket) {
       std::array<pollfd, 1> fds{{{socket->fd(), POLLIN, 0}}};

@@ -5,13 +5,15 @@
 #include <string>
 
 #include "os/address.hpp"
+#include "os/trust.hpp"
 #include "ring/messages.hpp"
 
 namespace cudaring::control {
 
 /// Connects and says hello. Gives nothing while no producer listens; `absence` then says why.
+/// An observer passes no `trust`, since it takes no frames.
 std::optional<os::Socket> say_hello(const os::Address& address, ring::Hello hello,
-                                    std::string& absence);
+                                    const os::Trust* trust, std::string& absence);
 
 /// Throws the refusal, if the answer is one.
 void check_not_refused(const std::string& address, const ring::Message& answer);
