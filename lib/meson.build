@@ -24,6 +24,7 @@ cudaring_core = static_library(
   'consumer/copier.cpp',
   'consumer/frame.cpp',
   'consumer/frame_importer.cpp',
+  'consumer/pending_reads.cpp',
   'consumer/reader.cpp',
   'consumer/slot_inbox.cpp',
   'consumer/stream_freer.cpp',

@@ -64,6 +64,7 @@ void post_qos(GstElement* source, GstBuffer* buffer, GstClockTime running_time,
 
 void post_event(GstElement* source, std::string_view address, const ConsumerEvent& event) {
   const auto alive = Ref<GstElement>::share(source);
+  if (event.kind == ConsumerEvent::Kind::unfinished) return post_warning(source, event.message);
   const bool lost = event.kind == ConsumerEvent::Kind::lost;
   const bool connected = event.kind == ConsumerEvent::Kind::connected;
   GstStructure* const structure =

@@ -64,6 +64,10 @@ bool BatchTensor::is_out() const {
   return impl_->data != impl_->buffer->data();
 }
 
+std::span<const Origin> BatchTensor::made_from() const {
+  return impl_->made_from;
+}
+
 std::byte* BatchTensor::read_on(Stream stream, std::shared_ptr<void> stream_owner) const {
   impl_->fork.check_original("A batch");
   if (device() < 0) return impl_->data;
@@ -103,7 +107,9 @@ BatchTensor BatchTensor::copy_to(Memory memory, Stream stream) const {
               row_bytes * rows, stream);
     CUDA_CALL(cuStreamSynchronize, stream);
   }
-  return BatchTensor(std::make_shared<Impl>(target, buffer, buffer->data(), shape(), dtype()));
+  auto copy = std::make_shared<Impl>(target, buffer, buffer->data(), shape(), dtype());
+  copy->made_from = impl_->made_from;
+  return BatchTensor(std::move(copy));
 }
 
 // The batch.
@@ -187,7 +193,10 @@ Batch to_tensor(std::span<Frame* const> frames, const TensorOptions& options,
       fail(ErrorCode::invalid_argument, "Frame {} {}", index, why);
     }
   }
-  return Batch(converter->convert({frames, options, regions, out}));
+  Batch batch(converter->convert({frames, options, regions, out}));
+  for (const Frame* const frame : frames)
+    BatchTensor::Impl::of(batch.tensor()).made_from.push_back(frame->origin());
+  return batch;
 }
 
 }  // namespace cudaring

@@ -104,6 +104,7 @@ struct cudaring::BatchTensor::Impl {
         data(values),
         shape(sizes),
         dtype(type) {}
+  static Impl& of(const BatchTensor& tensor) { return *tensor.impl_; }
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   /// Gives the buffer back once the work on `streams` has ended.
@@ -115,6 +116,7 @@ struct cudaring::BatchTensor::Impl {
   std::byte* const data;  ///< The buffer's, or an OutTensor's.
   const std::array<size_t, 4> shape;
   const DataType dtype;
+  std::vector<Origin> made_from;  ///< Set before the tensor is shared.
 
   Mutex mutex;
   std::vector<Stream> streams GUARDED_BY(mutex);

@@ -43,6 +43,7 @@ FollowedRing::FollowedRing(std::string address, bool in_folder, ConsumerOptions 
       sources_(sources),
       created_ns_(now_ns) {
   options_.on_event = [&news = news_](const ConsumerEvent& event) {
+    if (event.kind == ConsumerEvent::Kind::unfinished) return;  // No batch has had those frames.
     const Lock lock(news.mutex);
     news.last_message = event.message;
     news.changed_ns = cudaring::now_ns();

@@ -92,8 +92,15 @@ std::optional<Connection::Taken> Connection::take() {
   try {
     ring::Entry entry = entries_.read(offer->cell);
     if (!slots_.has(entry.slot_id)) receive_slots();  // A slot is sent before the offer.
+    if (entry.verdict) timeline_->watch(entry.sequence, *entry.verdict);
+    if (timeline_->is_torn(entry.sequence)) {
+      drop(*offer);
+      left_out_ += dropped_before + 1;
+      return std::nullopt;
+    }
     SlotInbox::Slot slot = slots_.claim(entry.slot_id);
-    return Taken{*offer, std::move(entry), dropped_before, std::move(slot)};
+    return Taken{*offer, std::move(entry), dropped_before + std::exchange(left_out_, 0),
+                 std::move(slot)};
   } catch (...) {
     drop(*offer);
     throw;
@@ -111,6 +118,7 @@ void Connection::reject(const ring::OfferQueue::Ticket& ticket) {
 }
 
 void Connection::drop(const ring::OfferQueue::Ticket& ticket) {
+  timeline_->unwatch(ticket.cell.sequence);
   queue_.release(ticket);
   ++counters_->dropped;
 }
@@ -122,6 +130,12 @@ size_t Connection::queued() const {
 
 void Connection::release(const ring::OfferQueue::Ticket& ticket) {
   const Lock lock(mutex_);
+  const uint64_t sequence = ticket.cell.sequence;
+  timeline_->unwatch(sequence);
+  if (timeline_->is_torn(sequence) && !outcome_) {
+    torn_.push_back(sequence);
+    wakeups_->connection_thread.signal();
+  }
   probe::step("consumer.releasing");
   queue_.release(ticket);
   probe::step("consumer.released");
@@ -188,6 +202,11 @@ bool Connection::has_pending_frame() const {
   return !outcome_ && !timeline_->unwritten(queue_.held()).empty();
 }
 
+std::vector<uint64_t> Connection::take_torn_frames() {
+  const Lock lock(mutex_);
+  return std::exchange(torn_, {});
+}
+
 void Connection::note_wait() {
   const Lock lock(mutex_);
   if (watchdog_.note_wait()) wakeups_->connection_thread.signal();
@@ -235,7 +254,10 @@ Connection::Outcome Connection::disconnect() {
   if (outcome_) return *outcome_;
   timeline_->settle();
   Outcome& outcome = outcome_.emplace();
-  outcome.unfinished = timeline_->unwritten(queue_.held());
+  outcome.unfinished = std::exchange(torn_, {});
+  for (const uint64_t sequence : queue_.held()) {
+    if (timeline_->progress(sequence) != Progress::finished) outcome.unfinished.push_back(sequence);
+  }
 
   // The producer may have marked the end while its GPU was still writing the last frames.
   const bool complete = entries_.ended() && timeline_->all_offers_written();
@@ -245,8 +267,8 @@ Connection::Outcome Connection::disconnect() {
   if (outcome.lost && !terms_.lossless()) stop_taking();  // A dead producer's frames are old.
   if (!fault_.empty()) socket_.say_goodbye();
 
-  if (!outcome.unfinished.empty()) {
-    timeline_->free_streams(outcome.unfinished.back());
+  if (const auto unwritten = timeline_->unwritten(queue_.held()); !unwritten.empty()) {
+    timeline_->free_streams(unwritten.back());
     stream_freer_.emplace(*timeline_, [this] { return held(); });
   }
   wakeups_->reader.signal();

@@ -46,7 +46,8 @@ class Connection final : public control::WatchedConnection {
     uint64_t dropped_before = 0;
     SlotInbox::Slot slot;
   };
-  /// Takes the oldest frame on offer. Gives nothing if the producer took that offer back first.
+  /// Takes the oldest frame on offer. Gives nothing if the producer took that offer back first, or
+  /// says that the frame is torn.
   [[nodiscard]] std::optional<Taken> take();
 
   /// Keeps the mapping of a slot that came unmapped from take(), for later frames in that slot.
@@ -78,6 +79,7 @@ class Connection final : public control::WatchedConnection {
   Deadline do_chores() override;
   [[nodiscard]] size_t queued() const override;
   [[nodiscard]] bool has_pending_frame() const override;
+  [[nodiscard]] std::vector<uint64_t> take_torn_frames() override;
   void mark_faulty(const std::string& reason) override;
   [[nodiscard]] bool is_faulty() const override;
   void leave() override;
@@ -103,6 +105,8 @@ class Connection final : public control::WatchedConnection {
   ring::EntryReader entries_ GUARDED_BY(mutex_);
   SlotInbox slots_ GUARDED_BY(mutex_);
   WriteWatchdog watchdog_ GUARDED_BY(mutex_);
+  uint64_t left_out_ GUARDED_BY(mutex_) = 0;  // Torn frames, and the gaps before those.
+  std::vector<uint64_t> torn_ GUARDED_BY(mutex_);  // Delivered and released, and not reported yet.
   bool reader_wants_release_ GUARDED_BY(mutex_) = false;
   bool taking_ GUARDED_BY(mutex_) = true;
   bool left_ GUARDED_BY(mutex_) = false;

@@ -6,6 +6,7 @@
 #include "base/fail.hpp"
 #include "base/probe.hpp"
 #include "consumer/frame_importer.hpp"
+#include "consumer/pending_reads.hpp"
 #include "ring/options.hpp"
 
 namespace cudaring {
@@ -50,14 +51,26 @@ void wait_on_host(const Frame::Impl& frame) {
   }
 }
 
+Origin origin_of(const Frame::Impl& frame) {
+  const Origin& passed_on = frame.entry.origin;
+  return passed_on.sequence != 0 ? passed_on : Origin{frame.stream_id, frame.entry.sequence};
+}
+
 /// Has later work on `stream` run after the frame is written.
-void wait_for_write(const Frame::Impl& frame, Stream stream) {
-  if (frame.copier()->memory() == Memory::host || probe::removed("wait")) return;
-  if (!frame.is_clone()) {
-    // A wait that is already satisfied would still make the GPU switch to this process.
-    if (progress_of(frame) != Progress::pending) return;
-    frame.importer->connection().note_wait();
+void wait_for_write(Frame::Impl& frame, Stream stream) {
+  // A clone's own copy may be pending, whatever its original's progress is.
+  const Progress progress = frame.is_clone() ? Progress::pending : progress_of(frame);
+  if (progress != Progress::finished && !frame.is_clone() &&
+      !std::exchange(frame.is_pending_read, true)) {
+    consumer::PendingReads::get().add(
+        {origin_of(frame), frame.importer->connection().timeline(), frame.entry.sequence});
   }
+  // A wait that is already satisfied would still make the GPU switch to this process.
+  if (progress != Progress::pending || frame.copier()->memory() == Memory::host ||
+      probe::removed("wait")) {
+    return;
+  }
+  if (!frame.is_clone()) frame.importer->connection().note_wait();
   const cuda::Scope scope(frame.copier()->context());
   if (cuda::is_captured(stream)) {
     wait_on_host(frame);
@@ -87,7 +100,10 @@ void give_back(Frame::Impl& frame) {
   if (frame.is_clone()) {
     frame.clone.copier->keep_for_next_clone(std::move(frame.slot));
   } else {
-    frame.importer->connection().release(frame.ticket);
+    consumer::Connection& connection = frame.importer->connection();
+    if (frame.is_pending_read)
+      consumer::PendingReads::get().remove(*connection.timeline(), frame.entry.sequence);
+    connection.release(frame.ticket);
   }
 }
 
@@ -127,8 +143,7 @@ Fields Frame::all_info() const {
 }
 
 Origin Frame::origin() const {
-  const Origin& passed_on = impl().entry.origin;
-  return passed_on.sequence != 0 ? passed_on : Origin{stream_id(), sequence()};
+  return origin_of(impl());
 }
 
 Memory Frame::memory() const {

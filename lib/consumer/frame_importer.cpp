@@ -73,7 +73,8 @@ void FrameImporter::complete_releases() const {
 Progress progress_of(const TimelineReader& timeline, uint64_t sequence,
                      const cuda::OwnedEvent* event) {
   if (!event) return timeline.progress(sequence);
-  if (cuda::has_happened(*event)) return Progress::finished;
+  if (cuda::has_happened(*event))
+    return timeline.is_torn(sequence) ? Progress::unfinished : Progress::finished;
   return timeline.producer_lost() ? Progress::unfinished : Progress::pending;
 }
 

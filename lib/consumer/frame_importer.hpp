@@ -86,6 +86,7 @@ struct cudaring::Frame::Impl {
   ring::Entry entry;
   uint64_t stream_id = 0;
   bool has_events = false;  ///< Whether the ring is in SyncMode::event.
+  bool is_pending_read = false;  ///< Whether PendingReads has it.
   uint64_t dropped_before = 0;
   std::vector<Stream> streams;  ///< Those that wait for the write, and that the release waits for.
   std::vector<std::shared_ptr<void>> kept;  ///< Until the release has completed.

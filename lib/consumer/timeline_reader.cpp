@@ -1,5 +1,7 @@
 #include "consumer/timeline_reader.hpp"
 
+#include <algorithm>
+
 namespace cudaring::consumer {
 
 TimelineReader::TimelineReader(std::shared_ptr<const os::Mapping> page,
@@ -19,6 +21,42 @@ void TimelineReader::settle() {
 }
 
 Progress TimelineReader::progress(uint64_t sequence) const {
+  const Progress written = on_timeline(sequence);  // Read first: the verdict lands before it.
+  return is_torn(sequence) ? Progress::unfinished : written;
+}
+
+Progress TimelineReader::outlook(uint64_t sequence) const {
+  const Progress written = on_timeline(sequence);
+  const ring::Verdict said = verdict(sequence);
+  if (said == ring::Verdict::torn) return Progress::unfinished;
+  return said == ring::Verdict::pending && written == Progress::finished ? Progress::pending
+                                                                         : written;
+}
+
+ring::Verdict TimelineReader::verdict(uint64_t sequence) const {
+  if (!has_verdicts_) return ring::Verdict::none;
+  const Lock lock(mutex_);
+  if (const auto found = watched_.find(sequence); found != watched_.end())
+    return ring::verdict_in(*found->second, sequence);
+  return std::ranges::count(torn_, sequence) > 0 ? ring::Verdict::torn : ring::Verdict::none;
+}
+
+void TimelineReader::watch(uint64_t sequence, const std::atomic<uint64_t>& verdict) {
+  const Lock lock(mutex_);
+  watched_[sequence] = &verdict;
+  has_verdicts_ = true;
+}
+
+void TimelineReader::unwatch(uint64_t sequence) {
+  if (!has_verdicts_) return;
+  const Lock lock(mutex_);
+  const auto watched = watched_.extract(sequence);
+  if (!watched || ring::verdict_in(*watched.mapped(), sequence) != ring::Verdict::torn) return;
+  torn_.push_back(sequence);
+  if (torn_.size() > torn_frames_remembered) torn_.pop_front();
+}
+
+Progress TimelineReader::on_timeline(uint64_t sequence) const {
   if (!has_timeline_) return Progress::finished;
   // The comparison is cyclic, like the GPU's. It would go wrong for a very old frame.
   constexpr uint64_t long_ago = uint64_t{1} << 30;

@@ -122,14 +122,15 @@ Status Producer::publish_copy(const Layout& layout, const CopySource& source, co
 
 Status Producer::publish(Frame& frame, std::optional<std::span<const Region>> regions,
                          Timeout timeout, const Fields& more) {
-  ring::Description description = ring::completed({frame.info(), frame.origin()}, more);
+  const Origin origin = frame.origin();
+  ring::Description description = ring::completed({frame.info(), origin}, more);
   // Its segment and its events are numbered by the frames of the ring that it came from.
   if (!more.find("stream_data")) description.stream_data = {};
   std::vector<std::byte> metadata;
   if (regions) description.metadata = metadata = with_regions(description.metadata, *regions);
 
   if (frame.progress() == Progress::unfinished) {
-    skip();  // The next ring could not say that it may be torn.
+    skip();
     return Status::dropped;
   }
   frame.finish_writes();
@@ -137,7 +138,8 @@ Status Producer::publish(Frame& frame, std::optional<std::span<const Region>> re
   const CopySource source{.planes = planes,
                           .memory = frame.memory(),
                           .context = frame.context().handle,
-                          .reason = "frame"};
+                          .reason = "frame",
+                          .made_from = {&origin, 1}};
   const Status status = impl_->original().publisher.publish_copy(
       in_memory(frame.layout(), memory()), source, description, Deadline(timeout));
   // Only a copy in the frame's own context runs on the stream that its release waits for. And a
@@ -188,7 +190,8 @@ Status Producer::publish_tensor(const BatchTensor& tensor, const FrameInfo& info
                      {.planes = {&values, 1},
                       .memory = on_gpu ? Memory::cuda : Memory::host,
                       .stream = stream(),
-                      .reason = "batch"},
+                      .reason = "batch",
+                      .made_from = tensor.made_from()},
                      info, timeout, more);
   // Nothing keeps the caller from writing its own tensor next.
   if (tensor.is_out() && !probe::removed("out-copy")) synchronize();

@@ -13,9 +13,9 @@ constexpr std::chrono::milliseconds slot_poll_time{5};
 
 constexpr size_t max_copy_reasons = 32;
 
-os::SharedMemory make_ring(uint32_t max_slots) {
+std::shared_ptr<const os::SharedMemory> make_ring(uint32_t max_slots) {
   try {
-    return {"cudaring-ring", ring::ring_size(max_slots), os::Access::read};
+    return std::make_shared<os::SharedMemory>("cudaring-ring", ring::ring_size(max_slots), os::Access::read);
   } catch (const Error& error) {
     fail(error.code(),
          "No ring for max-slots={}, each of which takes 2 MiB of a sparse file: {}, or lower "
@@ -32,7 +32,7 @@ ProducerState::ProducerState(ProducerOptions options)
       backend_(options_),
       ring_(make_ring(options_.max_slots)),
       ledger_(options_.max_slots),
-      entries_(ring_.mapping.data(), options_.max_slots),
+      entries_(ring_->mapping.data(), options_.max_slots),
       pool_(ledger_),
       consumers_(options_.address, ledger_, pool_, events_) {}
 
@@ -56,7 +56,7 @@ ring::RingReport ProducerState::stats() {
   if (last_frame_ns_ != no_time) result.last_frame_age_ns = now - last_frame_ns_;
   result.max_slots = options_.max_slots;
   result.reserved_slots = ledger_.promised() + ring::writer_share;
-  result.ring_bytes = ring_.resident_bytes();
+  result.ring_bytes = ring_->resident_bytes();
   for (const auto& peer : consumers_.all()) result.ring_bytes += peer->doorbell.page()->size();
   result.peers = consumers_.reports();
   return result;
@@ -151,6 +151,7 @@ Peers ProducerState::offer(NewFrame& frame, const SlotRecord& slot, const ring::
   const uint32_t entry = ledger_.free_entry();
   last_frame_ns_ = now_ns();
   entries_.write(entry, frame.sequence, slot.id, *slot.layout, info, last_frame_ns_, info.origin);
+  if (frame.verdict) frame.verdict->attach({ring_, entries_.verdict_of(entry)});
   ++counters_.frames;
   early_wakeup_.note_offer(slot.last_lent_ns, last_frame_ns_);
   probe::step("producer.described");

@@ -8,6 +8,7 @@
 #include "producer/backend.hpp"
 #include "producer/consumer_set.hpp"
 #include "producer/early_wakeup.hpp"
+#include "producer/relay_verdict.hpp"
 #include "ring/control/producer_base.hpp"
 #include "ring/entries.hpp"
 #include "ring/messages.hpp"
@@ -24,7 +25,7 @@ class ProducerState final : public control::ProducerBase {
 
   [[nodiscard]] const ProducerOptions& options() const { return options_; }
   [[nodiscard]] const Backend& backend() const { return backend_; }
-  [[nodiscard]] int ring_fd() const { return ring_.fd.get(); }
+  [[nodiscard]] int ring_fd() const { return ring_->fd.get(); }
   [[nodiscard]] ring::RingReport stats();
 
   // Slots.
@@ -60,6 +61,7 @@ class ProducerState final : public control::ProducerBase {
     uint64_t sequence = 0;
     Peers audience;  ///< A consumer that is admitted from now on starts after this frame, or is a
                      ///< latecomer.
+    std::shared_ptr<RelayVerdict> verdict;  ///< Null unless it is made from pending frames.
   };
 
   /// What would keep a frame from being published now.
@@ -132,7 +134,7 @@ class ProducerState final : public control::ProducerBase {
 
   const ProducerOptions options_;
   const Backend backend_;
-  const os::SharedMemory ring_;
+  const std::shared_ptr<const os::SharedMemory> ring_;  // A RelayVerdict may outlive this object.
 
   ring::Ledger ledger_ GUARDED_BY(mutex_);
   ring::EntryWriter entries_ GUARDED_BY(mutex_);

@@ -7,6 +7,21 @@
 
 namespace cudaring::producer {
 
+namespace {
+
+using Sources = std::vector<consumer::PendingReads::Read>;
+
+/// Finds the pending frames that a frame is made from. False if one of its sources is torn.
+bool find_sources(const ring::Description& info, Sources& pending) {
+  if ((info.origin.sequence == 0 && info.made_from.empty()) || probe::removed("relay")) return true;
+  const auto find = [&](const Origin& origin) {
+    return consumer::PendingReads::get().find(origin, pending);
+  };
+  return find(info.origin) && std::ranges::all_of(info.made_from, find);
+}
+
+}  // namespace
+
 std::optional<Slot> Publisher::acquire(const Layout& layout, Stream stream,
                                        ProducerState::Use use) {
   const Lock lock(acquiring_);
@@ -70,10 +85,16 @@ Status Publisher::publish(SlotRecord& slot, const ring::Description& info, Strea
                           Deadline deadline) {
   ring::check_limits(info);
   if (gpu_ && !can_follow(stream)) stream = gpu_->stream();
+  Sources sources;
+  if (!find_sources(info, sources)) {
+    skip();
+    return Status::dropped;
+  }
   const Lock lock(publishing_);
   const ScopeExit forget_audience([this] {
     publishing_.assume_held();
     frame_.audience.clear();
+    frame_.verdict.reset();
   });
 
   const Status status = control::pace(state_, deadline, [&] {
@@ -82,6 +103,10 @@ Status Publisher::publish(SlotRecord& slot, const ring::Description& info, Strea
   });
   if (status != Status::ok) return status;
 
+  if (gpu_ && !sources.empty()) {
+    frame_.verdict = std::make_shared<RelayVerdict>(frame_.sequence, std::move(sources));
+    gpu_->call_in_order(stream, [verdict = frame_.verdict] { verdict->decide(); });
+  }
   // The signal is enqueued before the offer. CUDA cannot see that a consumer's wait depends on the
   // signal, so the wait must never be enqueued first.
   if (gpu_) signal(slot, stream);
@@ -122,8 +147,9 @@ Status Publisher::acquire_for_copy(const Layout& layout, Stream stream, Deadline
 }
 
 Status Publisher::publish_copy(const Layout& layout, const CopySource& source,
-                               const ring::Description& info, Deadline deadline) {
+                               ring::Description info, Deadline deadline) {
   ring::check_limits(info);
+  info.made_from = source.made_from;
 
   // The copy goes on the source's own stream where it can, since it is then ordered against
   // whatever is done to the source next.

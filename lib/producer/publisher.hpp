@@ -17,7 +17,7 @@ class Publisher {
 
   std::optional<Slot> acquire(const Layout& layout, Stream stream, ProducerState::Use use);
   Status publish(SlotRecord& slot, const ring::Description& info, Stream stream, Deadline deadline);
-  Status publish_copy(const Layout& layout, const CopySource& source, const ring::Description& info,
+  Status publish_copy(const Layout& layout, const CopySource& source, ring::Description info,
                       Deadline deadline);
   void skip();
   Status finish(Bytes stream_data, Deadline deadline);

@@ -14,9 +14,11 @@ namespace {
 constexpr size_t final_stream_data_at = 4096;
 constexpr size_t entries_at = final_stream_data_at + limits::stream_data_bytes;
 
-// An entry: the FrameDescriptor, then the FormatDescriptor, origin, caps, stream data and metadata.
+// An entry: the FrameDescriptor, then the FormatDescriptor, origin, verdict, caps, stream data and
+// metadata.
 constexpr size_t format_at = sizeof(FrameDescriptor);
 constexpr size_t origin_at = format_at + sizeof(FormatDescriptor);
+constexpr size_t verdict_at = origin_at + sizeof(Origin);
 constexpr size_t caps_at = 4096;
 constexpr size_t stream_data_at = caps_at + limits::caps_bytes;
 constexpr size_t metadata_at = stream_data_at + limits::stream_data_bytes;
@@ -149,6 +151,10 @@ void EntryWriter::write(uint32_t entry, uint64_t sequence, uint64_t slot_id, con
   std::memcpy(data + origin_at, &origin, sizeof origin);
 }
 
+std::atomic<uint64_t>* EntryWriter::verdict_of(uint32_t entry) const {
+  return reinterpret_cast<std::atomic<uint64_t>*>(ring_ + entry_at(entry) + verdict_at);
+}
+
 void EntryWriter::mark_ended(Bytes final_stream_data) {
   if (std::exchange(ended_, true)) return;
   auto* const header = reinterpret_cast<RingHeader*>(ring_);
@@ -206,6 +212,8 @@ Entry EntryReader::read(const Cell& cell) {
                        .stream_data = format_->stream_data},
               .origin = read_once<Origin>(data + origin_at),
               .format = format_};
+  const auto* const verdict = reinterpret_cast<const std::atomic<uint64_t>*>(data + verdict_at);
+  if (verdict_in(*verdict, entry.sequence) != Verdict::none) entry.verdict = verdict;
   if (descriptor.metadata_bytes != 0) {
     entry.metadata = std::make_shared<const std::vector<std::byte>>(read_bytes(
         ring_, start + metadata_at, descriptor.metadata_bytes, envelope::max_bytes, "metadata"));

@@ -26,6 +26,7 @@ struct Format {
 /// FrameInfo, and what that frozen struct lacks.
 struct Description : FrameInfo {
   Origin origin;  ///< All zero for a frame that is made from no other.
+  std::span<const Origin> made_from;  ///< See CopySource. It does not cross the wire.
 };
 
 /// Throws if `info` is past a limit.
@@ -37,6 +38,8 @@ class EntryWriter {
 
   void write(uint32_t entry, uint64_t sequence, uint64_t slot_id, const Layout& layout,
              const FrameInfo& info, int64_t publish_time_ns, Origin origin = {});
+
+  [[nodiscard]] std::atomic<uint64_t>* verdict_of(uint32_t entry) const;
 
   void mark_ended(Bytes final_stream_data);
   [[nodiscard]] bool ended() const { return ended_; }
@@ -61,6 +64,8 @@ struct Entry {
   int64_t publish_time_ns = 0;
   FrameInfo info;
   Origin origin;
+  /// Null unless the frame has a Verdict. Valid while the frame is held.
+  const std::atomic<uint64_t>* verdict = nullptr;
   std::shared_ptr<const Format> format;
   std::shared_ptr<const std::vector<std::byte>> metadata;
 };

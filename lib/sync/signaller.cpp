@@ -97,6 +97,17 @@ void Signaller::write_timelines(uint32_t value, std::span<const CUdeviceptr> wor
   }
 }
 
+void Signaller::call_in_order(Stream writer, std::function<void()> action) const {
+  using Action = decltype(action);
+  const CUhostFn call = [](void* data) {
+    never_throw(*std::unique_ptr<Action>(static_cast<Action*>(data)));
+  };
+  const cuda::Scope scope(context_);
+  auto kept = std::make_unique<Action>(std::move(action));
+  CUDA_CALL(cuLaunchHostFunc, writer, call, kept.get());
+  [[maybe_unused]] const Action* const freed_by_call = kept.release();
+}
+
 void Signaller::follow(CUctx_st* other_context, Stream other_stream) const {
   const Context other{other_context};
   const cuda::OwnedEvent event = cuda::make_event(other);

@@ -54,6 +54,10 @@ class Signaller {
   void signal(SlotWrite& write, Stream writer, uint64_t sequence,
               std::span<const CUdeviceptr> words) const;
 
+  /// Has the driver's thread call `action` after the work on `writer`, and ahead of later work
+  /// there. Neither it nor its destructor may call CUDA.
+  void call_in_order(Stream writer, std::function<void()> action) const;
+
   /// Makes stream() wait for the work on a stream of another context.
   void follow(CUctx_st* other_context, Stream other_stream) const;
 

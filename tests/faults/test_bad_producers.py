@@ -32,9 +32,9 @@ def serve(ring, mock, **options):
 def test_a_producer_written_from_the_specification_is_understood(ring, mock):
     consumer = ring.start(Consumer, name="reader", delivery="lossless")
     hello = mock.accept()
-    assert [hello.number(tag) for tag in (1, 2, 3, 4, 6, 7, 8)] == [1, 1, 0b111, 0, 2, 3, 4]
+    assert [hello.number(tag) for tag in (1, 2, 4, 6, 7, 8)] == [2, 2, 0, 2, 3, 4]
     assert hello.text(5) == "reader"
-    mock.welcome({2: 0, 99: b"from a later release"})
+    mock.welcome({99: b"from a later release"})
     mock.send(wire.encode(Type.FROM_THE_FUTURE, {1: 1}))
     for _ in range(3):
         mock.publish()

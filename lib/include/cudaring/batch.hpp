@@ -86,6 +86,9 @@ class CUDARING_API BatchTensor {
   [[nodiscard]] DataType dtype() const;
   [[nodiscard]] int device() const;   ///< The GPU's index, or -1 for host memory.
   [[nodiscard]] bool is_out() const;  ///< Whether its memory is the caller's OutTensor.
+  /// The origins of the frames that were given to to_tensor(). Empty for a Batcher's, which are
+  /// always finished.
+  [[nodiscard]] std::span<const Origin> made_from() const;
 
   /// Makes later work on a stream wait for the kernel. It blocks only during a graph capture.
   /// @param stream_owner Is kept for as long as the stream is needed: until the tensor is gone.
@@ -99,6 +102,7 @@ class CUDARING_API BatchTensor {
   [[nodiscard]] BatchTensor copy_to(Memory memory, Stream stream = nullptr) const;
 
  private:
+  friend Impl;
   std::shared_ptr<Impl> impl_;
 };
 

@@ -60,7 +60,7 @@ enum class Status : uint8_t {
   timeout,
   interrupted,  ///< By interrupt() or close().
   ended,        ///< The producer ended its stream, and every frame has been delivered.
-  dropped,      ///< No slot could be had, so the frame was counted and left out.
+  dropped,      ///< The frame was counted and left out: it is torn, or no slot could be had.
 };
 
 /// A CUstream or cudaStream_t. Null is the legacy default stream. Host memory ignores it.

@@ -32,6 +32,9 @@ struct ConsumerEvent {
     connected,
     disconnected,  ///< The producer ended cleanly, or this consumer closed.
     lost,          ///< The producer died, or was dropped for breaking the protocol.
+    /// The producer goes on, but has passed on frames whose own producer died. It comes once those
+    /// are released.
+    unfinished,
   };
   Kind kind = Kind::connected;
   uint64_t stream_id = 0;

@@ -314,6 +314,7 @@ cudaring_status cudaring_producer_acquire(cudaring_producer* producer, const cha
  * @param timeout_ns How long to wait for lossless consumers.
  * @retval CUDARING_OK Even with no consumer.
  * @retval CUDARING_TIMEOUT, CUDARING_INTERRUPTED Nobody got the frame.
+ * @retval CUDARING_NO_SLOT Its origin is an unfinished frame, so it was counted and left out.
  * @retval CUDARING_ERROR_INVALID_ARGUMENT The slot is another producer's.
  * @retval CUDARING_ERROR_LIMIT The caps are over 64 KiB, or the metadata is over 1 MiB.
  * @retval CUDARING_ERROR_CLOSED The producer has been aborted. */

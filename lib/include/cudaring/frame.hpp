@@ -31,7 +31,8 @@ struct FrameInfo {
 enum class Progress : uint8_t {
   pending,
   finished,
-  unfinished,  ///< The producer died, or the consumer closed, first. The pixels may be torn.
+  /// A producer of its chain died, or the consumer closed, first. The pixels may be torn.
+  unfinished,
 };
 
 /// A frame from Consumer::next(), or a clone of one. It stays valid after its Consumer and its

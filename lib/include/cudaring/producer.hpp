@@ -88,6 +88,8 @@ struct CopySource {
   CUctx_st* context = nullptr;            ///< That stream's context, if it is not the producer's.
   std::shared_ptr<void> owner;            ///< Kept until the copy has read them.
   std::string_view reason = "requested";  ///< The key in ProducerStats::copy_reasons.
+  /// The origins of received frames that they were made from, besides the frame's own origin.
+  std::span<const Origin> made_from;
 };
 
 /// The writing end of a ring. Any thread may call any member. publish(), publish_copy(), skip() and
@@ -148,7 +150,8 @@ class CUDARING_API Producer {
   /// @param stream Consumers read the frame after the work that is now pending on it.
   /// @param timeout How long to wait for lossless consumers.
   /// @return Status::ok, even with no consumer. After Status::timeout or Status::interrupted,
-  ///     nobody got the frame.
+  ///     nobody got the frame. Status::dropped if its origin is a frame that this process has read
+  ///     and that was unfinished. If that turns out only later, consumers are told.
   /// @throws Error ErrorCode::limit if the caps, the metadata or the stream data is over its limit.
   /// @throws Error ErrorCode::invalid_argument if the slot is another producer's.
   /// @throws Error ErrorCode::closed if the slot has been given up.
@@ -183,7 +186,8 @@ class CUDARING_API Producer {
   /// the clone's streams, and then for the copy.
   /// @param regions Replace those that the frame has.
   /// @param more Overrides the rest of its description, as for publish().
-  /// @return As for publish_copy(). Status::dropped also if the frame is unfinished.
+  /// @return As for publish_copy(). Status::dropped also if the frame is unfinished. If it is
+  ///     pending and turns out unfinished, so does the copy.
   /// @throws Error What publish_copy() and with_regions() throw.
   Status publish(Frame& frame, std::optional<std::span<const Region>> regions = std::nullopt,
                  Timeout timeout = forever, const Fields& more = {});

@@ -160,7 +160,7 @@ class Producer(WritingEnd):
 
         Returns:
             True if the frame was published, even to no consumer. False if `timeout` passed,
-            there was no slot to copy into, or a received frame is unfinished.
+            there was no slot to copy into, or it is made from a frame that is unfinished.
 
         Raises:
             TypeError: `pixels` is none of the above.
@@ -220,6 +220,7 @@ class Producer(WritingEnd):
                 None if source.stream is None else source.stream.handle,
                 source.needs_wait,
                 source.reason,
+                source.made_from,
                 description,
                 ns,
             ),

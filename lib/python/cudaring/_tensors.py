@@ -10,7 +10,7 @@ from cudaring._batch import Batch
 from cudaring._conversion import CUDA_HOST, CUDA_MANAGED
 from cudaring._errors import InvalidArgumentError
 from cudaring._frame import Frame
-from cudaring._pixels import CPU, CUDA, Geometry, is_compact, plane_geometries
+from cudaring._pixels import CPU, CUDA, Geometry, Plane, is_compact, plane_geometries
 
 #: The format that a tensor is taken to have, by its type, its planes and its channels.
 _IMPLIED_FORMATS = {
@@ -60,6 +60,7 @@ class TensorSource:
     def __init__(self, tensor: Tensor, ring_device: int) -> None:
         if not hasattr(tensor, "__dlpack_device__"):
             raise TypeError(f"A {type(tensor).__name__} is not a tensor that supports DLPack")
+        self.made_from = _origins_of([tensor])
         if isinstance(tensor, Frame):
             tensor._source.get().finish_writes()
         # PyTorch conjugates and negates lazily, by a flag that DLPack does not carry.
@@ -94,6 +95,7 @@ class CopySource:
                 f"A {type(pixels).__name__} cannot be published. Give a Slot, a tensor that "
                 "supports DLPack, or a list of one tensor for each plane"
             )
+        self.made_from = _origins_of(tensors)
         on_gpu = {is_on_gpu(tensor, ring_device) for tensor in tensors}
         if len(on_gpu) > 1:
             raise InvalidArgumentError("Some planes are on the GPU and some in host memory")
@@ -140,6 +142,17 @@ class CopySource:
         )
         _check_planes(layout, arrays)
         return layout, arrays
+
+
+def _origins_of(tensors: Sequence[Tensor]) -> list[tuple[int, int]]:
+    """Those of the received frames that these are, or are made from. One may yet turn out torn."""
+    origins = []
+    for tensor in tensors:
+        if isinstance(tensor, Frame | Plane) and (frame := tensor._source.frame):
+            origins.append(frame.origin())
+        elif isinstance(tensor, Batch) and tensor._tensor:
+            origins += tensor._tensor.made_from()
+    return origins
 
 
 def _stays_unchanged(tensor: Tensor) -> bool:

@@ -242,6 +242,13 @@ void bind_batch(nb::module_& module) {
              return nb::make_tuple(nb::make_tuple(a, b, c, d), name_of(self.object->dtype()),
                                    self.object->device());
            })
+      .def("made_from",
+           [](const NativeTensor& self) {
+             nb::list origins;
+             for (const auto& [stream_id, sequence] : self.object->made_from())
+               origins.append(nb::make_tuple(stream_id, sequence));
+             return origins;
+           })
       .def("is_out", [](const NativeTensor& self) { return self.object->is_out(); })
       .def("export", export_tensor, nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none())
       .def("copy", copy_tensor, owned);

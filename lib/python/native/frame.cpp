@@ -92,6 +92,11 @@ void bind_frame(nb::module_& module) {
       .def("progress",
            [](const NativeFrame& native) { return static_cast<int>(native.frame().progress()); })
       .def("describe", describe)
+      .def("origin",
+           [](const NativeFrame& native) {
+             const Origin origin = native.frame().origin();
+             return std::pair(origin.stream_id, origin.sequence);
+           })
       .def("read_on", &NativeFrame::read_on, nb::arg(), nb::arg().none())
       .def("finish_writes", &NativeFrame::finish_writes)
       .def("export", export_frame)

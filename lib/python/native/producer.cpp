@@ -84,16 +84,20 @@ int publish(NativeProducer& self, NativeSlot& native, const Description& descrip
 int publish_copy(NativeProducer& self, const Layout& layout,
                  const std::vector<std::pair<uintptr_t, size_t>>& planes, const nb::object& owner,
                  std::optional<uintptr_t> stream, bool wait, const std::string& reason,
-                 const Description& description, int64_t timeout_ns) {
+                 const std::vector<std::pair<uint64_t, uint64_t>>& made_from, const Description& description, int64_t timeout_ns) {
   std::vector<ConstPlaneData> data;
   data.reserve(planes.size());
   for (const auto& [address, stride] : planes) {
     data.push_back({reinterpret_cast<const std::byte*>(address), stride});
   }
+  std::vector<Origin> origins;
+  origins.reserve(made_from.size());
+  for (const auto& [stream_id, sequence] : made_from) origins.push_back({stream_id, sequence});
   CopySource source{.planes = data,
                     .memory = stream ? Memory::cuda : Memory::host,
                     .stream = to_stream(stream.value_or(0)),
-                    .reason = reason};
+                    .reason = reason,
+.made_from = origins};
   if (!wait) source.owner = keep_alive(owner);
 
   const FrameInfo info = description.info();
@@ -137,7 +141,7 @@ void bind_producer(nb::module_& module) {
            nb::rv_policy::take_ownership)
       .def("publish", publish)
       .def("publish_copy", publish_copy, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
-           nb::arg(), nb::arg(), nb::arg(), nb::arg());
+           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
 
   module.def("query_stats", [](const nb::bytes& address, int64_t timeout_ns) {
     return stats_from([path = to_text(address), timeout_ns] {

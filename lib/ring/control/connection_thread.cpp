@@ -108,6 +108,12 @@ ConnectionThread::Connections ConnectionThread::remove_outdated() {
 void ConnectionThread::watch(WatchedConnection& connection) {
   while (!stopping_ && !connection.is_faulty()) {
     Deadline wake = connection.do_chores();
+    if (const std::vector<uint64_t> torn = connection.take_torn_frames(); !torn.empty()) {
+      report({Kind::unfinished, connection.stream_id(),
+              fmt::format("The producer at {} has lost the source of frames that it passed on{}",
+                          printable(options_.address), name_unfinished(torn)),
+              torn});
+    }
     if (leaving_) {
       connection.leave();
       if (!connection.has_pending_frame()) return;

@@ -33,6 +33,9 @@ class WatchedConnection {
   /// Whether the producer's GPU is still writing a frame that the reader has taken.
   [[nodiscard]] virtual bool has_pending_frame() const = 0;
 
+  /// The frames that were delivered and have turned out torn, while the producer went on.
+  [[nodiscard]] virtual std::vector<uint64_t> take_torn_frames() { return {}; }
+
   /// The producer has broken the protocol. Takes no more frames, and wakes the ConnectionThread.
   virtual void mark_faulty(const std::string& reason) = 0;
   [[nodiscard]] virtual bool is_faulty() const = 0;

@@ -15,7 +15,7 @@ template <class... Parts>
 }
 
 inline void say_event(const ConsumerEvent& event) {
-  constexpr const char* kinds[] = {"connected", "disconnected", "lost"};
+  constexpr const char* kinds[] = {"connected", "disconnected", "lost", "unfinished"};
   say(kinds[static_cast<int>(event.kind)], " stream=", event.stream_id,
       " unfinished=", event.unfinished.size(), " message=", event.message);
 }

@@ -1,4 +1,4 @@
-foreach name : ['producer', 'consumer', 'packet_producer', 'packet_consumer']
+foreach name : ['producer', 'consumer', 'relay', 'packet_producer', 'packet_consumer']
   executable(
     name,
     name + '.cpp',

@@ -150,6 +150,11 @@ class MockProducer(Mock):
         self.store(wire.LAST_OFFERED, number)
         self.wake()
 
+    def judge(self, sequence: int, verdict: int) -> None:
+        """Says what has become of the frames that this frame was made from."""
+        word = struct.pack("<Q", sequence << 2 | verdict)
+        os.pwrite(self.ring_fd, word, wire.entry_at(sequence) + wire.VERDICT)
+
     def publish(self, **changes: int | bytes) -> None:
         self.add_slot(self.sequence + 1)
         self.offer(**changes)

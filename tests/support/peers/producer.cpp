@@ -13,11 +13,9 @@ namespace cudaring::peers {
 namespace {
 
 ProducerOptions producer_options(Options& options, const Device& device) {
-  constexpr SyncMode modes[] = {SyncMode::timeline, SyncMode::timeline, SyncMode::event,
-                                SyncMode::stream};
   return {.address = options.text("address"),
           .memory = device.on_gpu() ? Memory::cuda : Memory::host,
-          .sync_mode = modes[static_cast<int>(device.backend)],
+          .sync_mode = device.sync_mode(),
           .max_slots = options.number("max_slots", 320U),
           .allow_lossless = options.number("allow_lossless", true),
           .permissions = options.number("permissions", 0600U),

@@ -84,6 +84,9 @@ struct Device {
         pattern(on_gpu() ? kernels::gpu_pattern(context) : kernels::cpu_pattern()) {}
 
   [[nodiscard]] bool on_gpu() const { return backend != Backend::host; }
+  [[nodiscard]] SyncMode sync_mode() const {
+    return on_gpu() ? static_cast<SyncMode>(static_cast<int>(backend) - 1) : SyncMode::timeline;
+  }
 
   Backend backend;
   Context context;

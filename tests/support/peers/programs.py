@@ -164,3 +164,7 @@ class PacketProducer(Producer):
 
 class PacketConsumer(Consumer):
     program = "packet_consumer"
+
+
+class Relay(Peer):
+    program = "relay"

@@ -42,6 +42,10 @@ EMPTY, OFFERED, TAKEN, RELEASED = range(4)
 # Offsets on a consumer's page.
 LAST_OFFERED, CONSUMER_ASLEEP, PRODUCER_ASLEEP, CELLS = 64, 128, 192, 512
 
+# A frame's verdict, and its offset in the entry.
+PENDING, WHOLE, TORN = 1, 2, 3
+VERDICT = 528
+
 #: The descriptor's members, in order, with their `struct` codes. It has room for four planes.
 DESCRIPTOR = dict(
     sequence="Q", slot_id="Q", pts="q", dts="q", duration="q", capture_time="q", present_time="q",

@@ -14,7 +14,8 @@
   X(cuDeviceGet) X(cuDeviceGetAttribute) X(cuDeviceGetCount) X(cuDeviceGetName) \
   X(cuDevicePrimaryCtxRelease) X(cuDevicePrimaryCtxRetain) X(cuDriverGetVersion) X(cuEventCreate) \
   X(cuEventDestroy) X(cuEventQuery) X(cuEventRecord) X(cuEventSynchronize) X(cuGetErrorName) \
-  X(cuInit) X(cuIpcGetEventHandle) X(cuIpcOpenEventHandle) X(cuLaunchKernel) X(cuMemAddressFree) \
+  X(cuInit) X(cuIpcGetEventHandle) X(cuIpcOpenEventHandle) X(cuLaunchHostFunc) \
+  X(cuLaunchKernel) X(cuMemAddressFree) \
   X(cuMemAddressReserve) X(cuMemAlloc) X(cuMemAllocHost) X(cuMemAllocPitch) X(cuMemCreate) \
   X(cuMemExportToShareableHandle) X(cuMemFree) X(cuMemFreeHost) X(cuMemGetAllocationGranularity) \
   X(cuMemGetInfo) X(cuMemHostGetDevicePointer) X(cuMemHostRegister) X(cuMemHostUnregister) \
