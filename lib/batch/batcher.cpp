@@ -20,7 +20,8 @@ constexpr Timeout review_period = std::chrono::milliseconds(200);
 /// With times below this, no sum of two overflows.
 constexpr int64_t longest_ns = INT64_MAX / 4;
 
-/// The timer's tag among the descriptors. A ring's is its descriptor's number.
+/// The tags of two of the group's sources. Those of the rings count from 1.
+constexpr uint32_t wakeup_tag = 0;
 constexpr uint32_t timer_tag = UINT32_MAX;
 
 BatcherOptions checked(BatcherOptions options) {
@@ -47,8 +48,9 @@ struct Batcher::Impl {
   explicit Impl(BatcherOptions options)
       : options_(checked(std::move(options))),
         converter_(options_.device ? converter_on(*options_.device) : nullptr),
-        rings_(options_, sources_, now_ns()) {
-    sources_.add(timer_.fd(), timer_tag);
+        rings_(options_, group_, now_ns()) {
+    group_->sources.add(group_->wakeup.fd(), wakeup_tag);
+    group_->sources.add(timer_.fd(), timer_tag);
     const Lock lock(mutex_);
     rings_.rescan(now_ns(), events_);
     timer_.start(review_period);
@@ -67,12 +69,12 @@ struct Batcher::Impl {
       const Status status = try_next(batch, out);
       report_events();
       if (status != Status::timeout || deadline.passed()) return status;
-      pollfd readable{sources_.fd(), POLLIN, 0};
+      pollfd readable{fd(), POLLIN, 0};
       os::wait({&readable, 1}, deadline);
     }
   }
 
-  [[nodiscard]] int fd() const { return sources_.fd(); }
+  [[nodiscard]] int fd() const { return group_->sources.fd(); }
 
   void set_interrupted(bool interrupted) {
     const Lock lock(mutex_);
@@ -153,7 +155,8 @@ struct Batcher::Impl {
       }
       return converter_->why_unusable(frame);
     };
-    sources_.list_readable(rings_.all().size() + 1, readable_);
+    group_->sources.list_readable(rings_.all().size() + 2, readable_);
+    if (std::ranges::binary_search(readable_, wakeup_tag)) group_->wakeup.clear();
     for (const auto& ring : rings_.all()) {
       // A ring's failure is its own, unless it has come of this process's GPU context failing.
       if (!ring->poll(readable_, judge, now) && converter_) converter_->check_context();
@@ -243,7 +246,7 @@ struct Batcher::Impl {
   }
 
   const BatcherOptions options_;
-  const os::ReadySet sources_;
+  const std::shared_ptr<const control::WaitGroup> group_ = std::make_shared<control::WaitGroup>();
   const os::Timer timer_;
 
   TimedMutex reading_;  // Held throughout next(). Taken before `mutex_`, which nothing sleeps with.

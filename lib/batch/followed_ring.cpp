@@ -36,11 +36,11 @@ constexpr std::string_view reason_has_tensors =
 }  // namespace
 
 FollowedRing::FollowedRing(std::string address, bool in_folder, ConsumerOptions options,
-                           const os::ReadySet& sources, int64_t now_ns)
+                           control::GroupMember member, int64_t now_ns)
     : address_(std::move(address)),
       in_folder_(in_folder),
       options_(std::move(options)),
-      sources_(sources),
+      member_(std::move(member)),
       created_ns_(now_ns) {
   options_.on_event = [&news = news_](const ConsumerEvent& event) {
     if (event.kind == ConsumerEvent::Kind::unfinished) return;  // No batch has had those frames.
@@ -52,12 +52,16 @@ FollowedRing::FollowedRing(std::string address, bool in_folder, ConsumerOptions 
   open(now_ns);
 }
 
+FollowedRing::~FollowedRing() {
+  ready_.reset();
+  close();
+}
+
 void FollowedRing::open(int64_t now_ns) {
   tried_ns_ = now_ns;
   try {
     if (is_dead()) return failure_.clear();
-    fd_ = consumer_.emplace(options_).fd();
-    listen(true);
+    consumer_.emplace(ring::ConsumerSettings{options_}, member_);
   } catch (const Error& error) {
     give_up(error, now_ns);
   }
@@ -70,8 +74,9 @@ bool FollowedRing::is_dead() const {
 }
 
 void FollowedRing::close() {
-  listen(false);
+  may_have_more_ = false;
   pending_.release();
+  if (consumer_) consumer_->close();
   consumer_.reset();
 }
 
@@ -87,24 +92,18 @@ bool FollowedRing::is_passed_over() const {
                         failure_.ends_with(reason_has_tensors));
 }
 
-void FollowedRing::listen(bool wanted) {
-  if (wanted == listening_) return;
-  wanted ? sources_.add(fd_, fd_) : sources_.remove(fd_);
-  listening_ = wanted;
-}
-
 bool FollowedRing::poll(std::span<const uint32_t> readable, const Judge& judge, int64_t now_ns) {
   if (!consumer_) return true;
   try {
-    // Newer frames may have come while one was pending, and the descriptor was not listened to.
-    const bool may_have_more =
-        pending_ ? settle(judge, now_ns) : std::ranges::binary_search(readable, fd_);
-    if (may_have_more && consumer_->next(pending_, 0s) == Status::ok) {
+    if (consumer_->take_signal() || std::ranges::binary_search(readable, member_.tag))
+      may_have_more_ = true;
+    if (pending_) settle(judge, now_ns);
+    // The second try usually finds no frame, and has the producer ring for the next.
+    for (int tries = 0; tries < 2 && may_have_more_ && !pending_; ++tries) {
+      may_have_more_ = consumer_->next(pending_, Deadline(0s)) == Status::ok;
       pending_since_ns_ = now_ns;
-      settle(judge, now_ns);
+      if (pending_) settle(judge, now_ns);
     }
-    // The consumer holds the next frame back while one is pending, and its descriptor would spin.
-    listen(!pending_);
     return true;
   } catch (const Error& error) {
     give_up(error, now_ns);
@@ -112,15 +111,14 @@ bool FollowedRing::poll(std::span<const uint32_t> readable, const Judge& judge, 
   }
 }
 
-/// Deals with the pending frame. False if it is still being written.
-bool FollowedRing::settle(const Judge& judge, int64_t now_ns) {
+/// Deals with the pending frame, unless it is still being written.
+void FollowedRing::settle(const Judge& judge, int64_t now_ns) {
   const Progress progress = pending_.progress();
   if (progress == Progress::finished) accept(judge, now_ns);
   if (progress == Progress::unfinished) {
     pending_.release();
     ++dropped_;
   }
-  return progress != Progress::pending;
 }
 
 /// Makes the pending frame, which is finished, the ready one.
@@ -161,7 +159,7 @@ void FollowedRing::accept(const Judge& judge, int64_t now_ns) {
 }
 
 int64_t FollowedRing::next_poll_ns(int64_t now_ns) const {
-  if (!pending_) return INT64_MAX;
+  if (!pending_) return may_have_more_ ? now_ns : INT64_MAX;
   return now_ns + std::clamp((now_ns - pending_since_ns_) / 4, shortest_poll_ns, longest_poll_ns);
 }
 

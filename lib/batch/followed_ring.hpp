@@ -7,10 +7,9 @@
 #include <string>
 
 #include "base/mutex.hpp"
+#include "consumer/reader.hpp"
 #include "cudaring/batcher.hpp"
-#include "cudaring/consumer.hpp"
 #include "os/listener.hpp"
-#include "os/wait.hpp"
 
 namespace cudaring::batch {
 
@@ -21,13 +20,12 @@ class FollowedRing {
   /// Says why a frame cannot go in a batch, or nothing if it can.
   using Judge = std::function<std::string(const Frame&)>;
 
-  /// `address` is what the application calls the ring. While a new frame is welcome, the ring's
-  /// descriptor is in `sources`, with its own number as its tag.
+  /// `address` is what the application calls the ring.
   FollowedRing(std::string address, bool in_folder, ConsumerOptions options,
-               const os::ReadySet& sources, int64_t now_ns);
+               control::GroupMember member, int64_t now_ns);
   FollowedRing(const FollowedRing&) = delete;
   FollowedRing& operator=(const FollowedRing&) = delete;
-  ~FollowedRing() { listen(false); }
+  ~FollowedRing();
 
   [[nodiscard]] const std::string& address() const { return address_; }
   [[nodiscard]] bool is_connected() const { return news_.connected; }
@@ -35,11 +33,12 @@ class FollowedRing {
   /// Whether this is a folder's ring of packets, which a Batcher keeps quiet about.
   [[nodiscard]] bool is_passed_over() const;
 
-  /// Takes what has come. `readable` has the tags of the readable sources, in rising order.
+  /// Takes what has come. `readable` has the tags of the group's readable sources, in rising order.
   /// False if the ring has just failed.
   bool poll(std::span<const uint32_t> readable, const Judge& judge, int64_t now_ns);
 
-  /// When to poll again, even if nothing is readable. INT64_MAX unless a frame is being written.
+  /// When to poll again, even if nothing is readable. INT64_MAX unless a frame is being written,
+  /// or more may have come.
   [[nodiscard]] int64_t next_poll_ns(int64_t now_ns) const;
 
   [[nodiscard]] bool has_frame() const { return ready_ != nullptr; }
@@ -72,9 +71,8 @@ class FollowedRing {
   void open(int64_t now_ns);
   [[nodiscard]] bool is_dead() const;
   void close();
-  bool settle(const Judge& judge, int64_t now_ns);
+  void settle(const Judge& judge, int64_t now_ns);
   void give_up(const Error& error, int64_t now_ns);
-  void listen(bool wanted);
   void accept(const Judge& judge, int64_t now_ns);
   [[nodiscard]] std::pair<RingState, std::string> diagnose(int64_t now_ns,
                                                            bool kernel_has_frames) const;
@@ -82,11 +80,10 @@ class FollowedRing {
   const std::string address_;
   const bool in_folder_;
   ConsumerOptions options_;
-  const os::ReadySet& sources_;
+  const control::GroupMember member_;
   News news_;
-  std::optional<Consumer> consumer_;  // Empty after a failure, and while the socket is dead.
-  int fd_ = -1;
-  bool listening_ = false;
+  std::optional<consumer::Reader> consumer_;  // Empty after a failure, and while the socket is dead.
+  bool may_have_more_ = false;  // Until the consumer says that it has no frame.
   int64_t tried_ns_ = 0;  // When the consumer was made, or failed.
   os::FileId failed_socket_;
 

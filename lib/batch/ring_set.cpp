@@ -32,10 +32,10 @@ ConsumerOptions options_for_each_ring(const BatcherOptions& options) {
 
 }  // namespace
 
-RingSet::RingSet(const BatcherOptions& options, const os::ReadySet& sources, int64_t now_ns)
+RingSet::RingSet(const BatcherOptions& options, std::shared_ptr<const control::WaitGroup> group, int64_t now_ns)
     : folder_(options.folder),
       consumer_options_(options_for_each_ring(options)),
-      sources_(sources),
+      group_(std::move(group)),
       created_ns_(now_ns) {
   if (options.addresses.empty() == folder_.empty()) {
     fail(ErrorCode::invalid_argument, "A Batcher needs either a list of addresses or a folder");
@@ -54,13 +54,13 @@ RingSet::RingSet(const BatcherOptions& options, const os::ReadySet& sources, int
   for (const std::string& address : options.addresses) rings_.push_back(follow(address, now_ns));
 }
 
-std::unique_ptr<FollowedRing> RingSet::follow(const std::string& address, int64_t now_ns) const {
+std::unique_ptr<FollowedRing> RingSet::follow(const std::string& address, int64_t now_ns) {
   ConsumerOptions options = consumer_options_;
   // A ring may be tried again after the application has changed its working folder.
   const std::string absolute = start_folder_ / address;
   options.address = absolute.size() <= limits::address_bytes ? absolute : address;
   const bool in_folder = !folder_.empty() && address != folder_;
-  return std::make_unique<FollowedRing>(address, in_folder, std::move(options), sources_, now_ns);
+  return std::make_unique<FollowedRing>(address, in_folder, std::move(options), control::GroupMember{group_, ++last_tag_}, now_ns);
 }
 
 /// Their addresses, sorted.

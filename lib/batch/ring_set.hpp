@@ -13,7 +13,7 @@ namespace cudaring::batch {
 class RingSet {
  public:
   /// Throws if the addresses cannot be used.
-  RingSet(const BatcherOptions& options, const os::ReadySet& sources, int64_t now_ns);
+  RingSet(const BatcherOptions& options, std::shared_ptr<const control::WaitGroup> group, int64_t now_ns);
 
   [[nodiscard]] const std::vector<std::unique_ptr<FollowedRing>>& all() const { return rings_; }
 
@@ -23,13 +23,14 @@ class RingSet {
   void clear() { rings_.clear(); }
 
  private:
-  std::unique_ptr<FollowedRing> follow(const std::string& address, int64_t now_ns) const;
+  std::unique_ptr<FollowedRing> follow(const std::string& address, int64_t now_ns);
   [[nodiscard]] std::vector<std::string> list_sockets(std::error_code& error) const;
 
   const std::string folder_;
   const std::filesystem::path start_folder_ = std::filesystem::current_path();
   const ConsumerOptions consumer_options_;
-  const os::ReadySet& sources_;
+  const std::shared_ptr<const control::WaitGroup> group_;
+  uint32_t last_tag_ = 0;
   std::vector<std::unique_ptr<FollowedRing>> rings_;
   const int64_t created_ns_;
   bool reported_empty_ = false;

@@ -37,7 +37,10 @@ Connection::Connection(control::Admission admission, const ring::Terms& terms,
       queue_(ring::Page(page()->data(), terms.cell_count()), terms.max_held,
              welcome_.first_sequence),
       entries_(std::move(admission.fds[0]), welcome_.max_slots, admission.clock_offset_ns),
-      slots_(welcome_.max_slots) {}
+      slots_(welcome_.max_slots) {
+  if (const auto& [group, tag] = wakeups_->reader.member(); group)
+    group->sources.add_edge_triggered(doorbell_.fd(), tag);
+}
 
 // Taking and releasing frames.
 
@@ -90,7 +93,7 @@ std::optional<Connection::Taken> Connection::take() {
   const uint64_t dropped_before = offer->cell.sequence - previous - 1;
   counters_->dropped += dropped_before;
   try {
-    ring::Entry entry = entries_.read(offer->cell);
+    ring::Entry entry = last_entry_ && last_entry_->sequence == offer->cell.sequence ? *last_entry_ : entries_.read(offer->cell);
     if (!slots_.has(entry.slot_id)) receive_slots();  // A slot is sent before the offer.
     if (entry.verdict) timeline_->watch(entry.sequence, *entry.verdict);
     if (timeline_->is_torn(entry.sequence)) {
@@ -172,7 +175,20 @@ int Connection::socket_fd() const {
 
 void Connection::read_messages() {
   const Lock lock(mutex_);
-  receive_slots();
+  if (!is_in_group() || socket_.hung_up()) return receive_slots();
+  has_unread_messages_ = true;
+  wakeups_->reader.signal();
+}
+
+std::optional<NewSlot> Connection::take_new_slot() {
+  if (!is_in_group()) return std::nullopt;
+  const Lock lock(mutex_);
+  if (has_unread_messages_) {
+    receive_slots();
+    has_unread_messages_ = false;
+    wakeups_->connection_thread.signal();
+  }
+  return taking_ ? slots_.claim_any_unmapped() : std::nullopt;
 }
 
 void Connection::receive_slots() {
@@ -266,6 +282,7 @@ Connection::Outcome Connection::disconnect() {
   if (outcome.lost) timeline_->note_producer_lost();
   if (outcome.lost && !terms_.lossless()) stop_taking();  // A dead producer's frames are old.
   if (!fault_.empty()) socket_.say_goodbye();
+  if (is_in_group() && socket_.hung_up()) close_descriptors();
 
   if (const auto unwritten = timeline_->unwritten(queue_.held()); !unwritten.empty()) {
     timeline_->free_streams(unwritten.back());
@@ -273,6 +290,20 @@ Connection::Outcome Connection::disconnect() {
   }
   wakeups_->reader.signal();
   return outcome;
+}
+
+/// Otherwise a server's restart would double a group's descriptors, until the application has
+/// released its last batch. The frame that is still on offer can be taken without them.
+void Connection::close_descriptors() {
+  try {
+    if (const auto offer = next_offer()) last_entry_ = entries_.read(offer->cell);
+  } catch (const Error&) {
+    return;  // take() will find the same, and report it.
+  }
+  slots_.discard_unmapped_but(last_entry_ ? last_entry_->slot_id : 0);
+  entries_.close();
+  socket_.close();
+  doorbell_.close();
 }
 
 std::optional<Connection::Outcome> Connection::outcome() const {

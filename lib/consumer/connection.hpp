@@ -20,6 +20,9 @@ namespace cudaring::consumer {
 
 /// A connection to one producer's ring of slots. It decides which of the offered frames may still
 /// be taken, and lasts until the last of them is released. It makes no CUDA call. Thread-safe.
+///
+/// In a WaitGroup there may be hundreds, each with Delivery::latest. So it then leaves the slots'
+/// descriptors in the socket until the reader can map them, and frees its own at the hang-up.
 class Connection final : public control::WatchedConnection {
  public:
   /// Throws a violation if the welcome makes no sense.
@@ -50,7 +53,10 @@ class Connection final : public control::WatchedConnection {
   /// says that the frame is torn.
   [[nodiscard]] std::optional<Taken> take();
 
-  /// Keeps the mapping of a slot that came unmapped from take(), for later frames in that slot.
+  /// In a WaitGroup, a slot that has come and is not mapped yet.
+  [[nodiscard]] std::optional<NewSlot> take_new_slot();
+
+  /// Keeps the mapping of a slot that came unmapped, for later frames in that slot.
   void set_mapped(uint64_t slot_id, const std::shared_ptr<MappedSlot>& mapped);
 
   void release(const ring::OfferQueue::Ticket& ticket);
@@ -76,6 +82,7 @@ class Connection final : public control::WatchedConnection {
   [[nodiscard]] control::ConsumerDoorbell& doorbell() override { return doorbell_; }
   [[nodiscard]] int socket_fd() const override;
   void read_messages() override;
+  [[nodiscard]] bool wants_messages() const override { return !has_unread_messages_; }
   Deadline do_chores() override;
   [[nodiscard]] size_t queued() const override;
   [[nodiscard]] bool has_pending_frame() const override;
@@ -91,6 +98,8 @@ class Connection final : public control::WatchedConnection {
   void stop_taking() REQUIRES(mutex_);
   void drop(const ring::OfferQueue::Ticket& ticket) REQUIRES(mutex_);
   void receive_slots() REQUIRES(mutex_);
+  void close_descriptors() REQUIRES(mutex_);
+  [[nodiscard]] bool is_in_group() const { return static_cast<bool>(wakeups_->reader.member()); }
 
   const ring::Welcome welcome_;
   const ring::Terms terms_;
@@ -98,11 +107,13 @@ class Connection final : public control::WatchedConnection {
   const std::shared_ptr<control::Counters> counters_;
   control::ConsumerDoorbell doorbell_;
   const std::shared_ptr<TimelineReader> timeline_;
+  std::atomic<bool> has_unread_messages_ = false;
 
   mutable Mutex mutex_;  // Nothing waits while it is held.
   control::ProducerSocket socket_ GUARDED_BY(mutex_);
   ring::OfferQueue queue_ GUARDED_BY(mutex_);
   ring::EntryReader entries_ GUARDED_BY(mutex_);
+  std::optional<ring::Entry> last_entry_ GUARDED_BY(mutex_);  // Read by close_descriptors().
   SlotInbox slots_ GUARDED_BY(mutex_);
   WriteWatchdog watchdog_ GUARDED_BY(mutex_);
   uint64_t left_out_ GUARDED_BY(mutex_) = 0;  // Torn frames, and the gaps before those.

@@ -46,10 +46,12 @@ Frame FrameImporter::take() {
   return Frame(std::move(frame));
 }
 
-std::shared_ptr<MappedSlot> FrameImporter::import(const NewSlot& sent, const Layout& layout) {
+void FrameImporter::import_new_slots() {
+  while (const std::optional<NewSlot> sent = connection_->take_new_slot()) import(*sent);
+}
+
+std::shared_ptr<MappedSlot> FrameImporter::import(const NewSlot& sent) {
   const ring::AddSlot& description = sent.description;
-  const size_t needed = copier_->allocator().block_size(layout.size);
-  if (description.size / 2 > needed) violation("it sent a slot far larger than its frame");
   auto slot = copier_->share(std::make_unique<MappedSlot>());
   slot->block = copier_->allocator().import(sent.fd, description.size);
   if (waiter_) slot->written = waiter_->open_event(description.event);
@@ -60,8 +62,10 @@ std::shared_ptr<MappedSlot> FrameImporter::import(const NewSlot& sent, const Lay
 
 std::shared_ptr<MappedSlot> FrameImporter::map(Connection::Taken& taken) {
   const Layout& layout = taken.entry.format->layout;
-  std::shared_ptr<MappedSlot> slot =
-      taken.slot.unmapped ? import(*taken.slot.unmapped, layout) : std::move(taken.slot.mapped);
+  const std::optional<NewSlot>& sent = taken.slot.unmapped;
+  if (sent && sent->description.size / 2 > copier_->allocator().block_size(layout.size))
+    violation("it sent a slot far larger than its frame");
+  std::shared_ptr<MappedSlot> slot = sent ? import(*sent) : std::move(taken.slot.mapped);
   if (layout.size > slot->block->size()) violation("it describes planes outside the slot");
   return slot;
 }

@@ -34,6 +34,9 @@ class FrameImporter : public std::enable_shared_from_this<FrameImporter> {
   /// Gives an empty frame if the producer took its offer back first.
   [[nodiscard]] Frame take();
 
+  /// In a WaitGroup, maps the slots that have come, which frees their descriptors.
+  void import_new_slots();
+
   /// Completes the releases whose GPU work has ended.
   void complete_releases() const;
 
@@ -43,7 +46,7 @@ class FrameImporter : public std::enable_shared_from_this<FrameImporter> {
   void note_released() { --referenced_; }
 
  private:
-  std::shared_ptr<MappedSlot> import(const NewSlot& sent, const Layout& layout);
+  std::shared_ptr<MappedSlot> import(const NewSlot& sent);
   std::shared_ptr<MappedSlot> map(Connection::Taken& taken);
 
   const std::shared_ptr<Connection> connection_;

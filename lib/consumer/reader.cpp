@@ -18,7 +18,7 @@ ring::Terms terms_of(const ConsumerOptions& options) {
 
 }  // namespace
 
-Reader::Reader(const ring::ConsumerSettings& options)
+Reader::Reader(const ring::ConsumerSettings& options, control::GroupMember member)
     : ReaderBase(
           options,
           {.name = options.name,
@@ -27,7 +27,8 @@ Reader::Reader(const ring::ConsumerSettings& options)
           [terms = terms_of(options)](control::Admission admission, auto wakeups, auto counters) {
             return std::make_shared<Connection>(std::move(admission), terms, std::move(wakeups),
                                                 std::move(counters));
-          }) {}
+          },
+          std::move(member)) {}
 
 Status Reader::next(Frame& frame, Deadline deadline) {
   return read(deadline, [&] {
@@ -39,6 +40,7 @@ Status Reader::next(Frame& frame, Deadline deadline) {
 /// It drops the connection if that is over, and another may follow.
 Reader::Attempt Reader::try_connection(Frame& frame) {
   Connection& connection = importer_->connection();
+  importer_->import_new_slots();
   Connection::State state = connection.state();
   if (state == Connection::State::full) {
     importer_->complete_releases();

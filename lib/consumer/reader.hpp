@@ -13,7 +13,8 @@ namespace cudaring::consumer {
 class Reader final : public control::ReaderBase {
  public:
   /// `options` have been completed.
-  explicit Reader(const ring::ConsumerSettings& options);
+  /// In a group, next() only polls, and fd() may not be called.
+  explicit Reader(const ring::ConsumerSettings& options, control::GroupMember member = {});
 
   Status next(Frame& frame, Deadline deadline);
   void close() noexcept;

@@ -34,6 +34,21 @@ SlotInbox::Slot SlotInbox::claim(uint64_t id) {
   return {std::exchange(found->second.unmapped, std::nullopt), found->second.mapped};
 }
 
+std::optional<NewSlot> SlotInbox::claim_any_unmapped() {
+  constexpr uint64_t vast_bytes = uint64_t{256} << 20;
+  for (auto& [id, slot] : slots_) {
+    if (slot.unmapped && slot.unmapped->description.size < vast_bytes)
+      return std::exchange(slot.unmapped, std::nullopt);
+  }
+  return std::nullopt;
+}
+
+void SlotInbox::discard_unmapped_but(uint64_t id) {
+  for (auto& [other, slot] : slots_) {
+    if (other != id) slot.unmapped.reset();
+  }
+}
+
 void SlotInbox::set_mapped(uint64_t id, const std::shared_ptr<MappedSlot>& mapped) {
   if (const auto found = slots_.find(id); found != slots_.end()) found->second.mapped = mapped;
 }

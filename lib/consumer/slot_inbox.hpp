@@ -42,6 +42,12 @@ class SlotInbox {
   [[nodiscard]] Slot claim(uint64_t id);
   void set_mapped(uint64_t id, const std::shared_ptr<MappedSlot>& mapped);
 
+  /// A slot to map ahead of its first frame. A vast one waits, to be checked against that frame.
+  [[nodiscard]] std::optional<NewSlot> claim_any_unmapped();
+
+  /// Lets go of the unmapped slots, but for that one.
+  void discard_unmapped_but(uint64_t id);
+
   /// Mappings that are no longer wanted, for the caller to drop once it holds no lock.
   [[nodiscard]] MappedSlots take_discarded() { return std::exchange(discarded_, {}); }
   [[nodiscard]] bool has_discarded() const { return !discarded_.empty(); }

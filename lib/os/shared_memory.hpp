@@ -63,6 +63,9 @@ class SparseReader {
 
   [[nodiscard]] std::vector<std::byte> read(size_t offset, size_t size) const;
 
+  /// Frees the descriptor. What is mapped stays, and nothing more can be read.
+  void close() { fd_ = {}; }
+
  private:
   Fd fd_;
   std::vector<Mapping> pages_;

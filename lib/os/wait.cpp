@@ -26,6 +26,11 @@ timespec to_timespec(Timeout time) noexcept {
   return {seconds.count(), (time - seconds).count()};
 }
 
+void add_to(const Fd& set, int fd, uint32_t events, uint32_t tag) {
+  epoll_event event{.events = events, .data = {.u32 = tag}};
+  if (epoll_ctl(set.get(), EPOLL_CTL_ADD, fd, &event) != 0) fail_errno("epoll_ctl");
+}
+
 }  // namespace
 
 void wait(std::span<pollfd> fds, Deadline deadline) {
@@ -56,8 +61,8 @@ void Wakeup::clear() const noexcept {
   read_counter(fd_);
 }
 
-short Wakeup::sleep(Deadline deadline, int other) const {
-  std::array<pollfd, 2> fds{{{fd(), POLLIN, 0}, {other, POLLIN, 0}}};
+short Wakeup::sleep(Deadline deadline, int other, short events) const {
+  std::array<pollfd, 2> fds{{{fd(), POLLIN, 0}, {other, events, 0}}};
   wait(fds, deadline);
   if (fds[0].revents != 0) clear();
   return fds[1].revents;
@@ -79,8 +84,11 @@ void Timer::clear() const noexcept {
 ReadySet::ReadySet() : fd_(Fd::checked(epoll_create1(EPOLL_CLOEXEC), "epoll_create1")) {}
 
 void ReadySet::add(int fd, uint32_t tag) const {
-  epoll_event event{.events = EPOLLIN, .data = {.u32 = tag}};
-  if (epoll_ctl(fd_.get(), EPOLL_CTL_ADD, fd, &event) != 0) fail_errno("epoll_ctl");
+  add_to(fd_, fd, EPOLLIN, tag);
+}
+
+void ReadySet::add_edge_triggered(int fd, uint32_t tag) const {
+  add_to(fd_, fd, EPOLLIN | EPOLLET, tag);
 }
 
 void ReadySet::remove(int fd) const noexcept {

@@ -30,9 +30,9 @@ class Wakeup {
   void clear() const noexcept;
   [[nodiscard]] int fd() const noexcept { return fd_.get(); }
 
-  /// Sleeps until signal(), which it then clears, the deadline, or something to read on `other`.
+  /// Sleeps until signal(), which it then clears, the deadline, or `events` or a hang-up on `other`.
   /// Gives what poll() said of `other`.
-  short sleep(Deadline deadline, int other = -1) const;
+  short sleep(Deadline deadline, int other = -1, short events = POLLIN) const;
 
  private:
   Fd fd_;
@@ -57,6 +57,8 @@ class ReadySet {
 
   /// `tag` is how a wait reports this descriptor.
   void add(int fd, uint32_t tag) const;
+  /// The same, but it is reported only once each time that there is more to read.
+  void add_edge_triggered(int fd, uint32_t tag) const;
   void remove(int fd) const noexcept;
 
   /// For up to four descriptors whose tags are bits. Gives those of the readable ones, or 0 after a

@@ -81,6 +81,9 @@ class EntryReader {
   [[nodiscard]] bool ended() const;
   [[nodiscard]] std::vector<std::byte> final_stream_data() const;
 
+  /// Frees the ring's descriptor, once no more entries will be read.
+  void close() { ring_.close(); }
+
  private:
   void map_descriptors(uint32_t entry);
   [[nodiscard]] int64_t local_time(int64_t producer_ns) const;

@@ -382,3 +382,53 @@ def test_close_ends_either_kind_of_iteration(cameras):
 def test_bad_options_are_named(addresses, options, text):
     with pytest.raises(cudaring.Error, match=re.escape(text)):
         cudaring.Batcher(addresses, (8, 8), **options)
+
+
+MANY_PRODUCERS = """
+    import resource, sys
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    for run in range(2):
+        rings = [cudaring.Producer(f"{address}/{n}", memory="host") for n in range(200)]
+        print("listening")
+        for ring in rings:
+            ring.wait_for_consumers()
+            # In a slot of its own each, as a decoder's frames are.
+            for slot in [ring.acquire("GRAY8", 4, 4) for _ in range(3)]:
+                ring.publish(slot)
+        print("published")
+        sys.stdin.readline()
+        for ring in rings:
+            ring.close()
+"""
+
+FOLLOW_MANY = """
+    import resource, sys
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+    with cudaring.Batcher(address, (4, 4), device="cpu", max_batch=200) as cameras:
+        batches = []
+        for run in range(2):
+            sys.stdin.readline()  # Busy with something else, while the rings come and fill.
+            files = [open("/dev/null") for _ in range(150)]
+            for file in files:
+                file.close()
+            seen = set()
+            while len(seen) < 200:
+                batches.append(cameras.receive())
+                seen.update(batches[-1].addresses)
+            print("followed")
+"""
+
+
+def test_200_rings_leave_descriptors_to_spare_of_1024_even_across_a_restart(script):
+    def go_on(process):
+        print(file=process.popen.stdin, flush=True)
+
+    producers = script(MANY_PRODUCERS)
+    producers.wait_for("listening")
+    follower = script(FOLLOW_MANY)
+    for run in 1, 2:
+        producers.wait_for("published", run)
+        go_on(follower)
+        follower.wait_for("followed", run)
+        go_on(producers)
+    assert "descriptor" not in follower.succeeds()

@@ -22,7 +22,13 @@ void ConsumerDoorbell::arm() {
   if (header().consumer_asleep.exchange(1) == 0) ++rings_asked_;
 }
 
+void ConsumerDoorbell::close() {
+  const Lock lock(mutex_);
+  socket_ = {};
+}
+
 bool ConsumerDoorbell::clear() {
+  const Lock lock(mutex_);
   const std::optional<size_t> rings = socket_.answer();
   rings_heard_ += rings.value_or(0);
   if (rings_heard_ > rings_asked_) violation("it rings its doorbell unasked");

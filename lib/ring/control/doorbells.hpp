@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "base/mutex.hpp"
 #include "os/shared_memory.hpp"
 #include "os/socket.hpp"
 #include "ring/shared.hpp"
@@ -48,14 +49,16 @@ class ProducerDoorbell : public Doorbell {
   [[nodiscard]] bool clear() const { return socket_.answer().has_value(); }
 };
 
-/// The consumer's end. Only the thread that reads frames uses it.
+/// The consumer's end. Only the thread that reads frames uses it, but for close().
 class ConsumerDoorbell : public Doorbell {
  public:
   using Doorbell::Doorbell;
 
   /// Wakes the producer, if it waits for room in this consumer's queue.
   void wake_producer() const {
-    if (ring::claim_wakeup(header().producer_asleep)) socket_.ring();
+    if (!ring::claim_wakeup(header().producer_asleep)) return;
+    const Lock lock(mutex_);
+    socket_.ring();
   }
 
   /// Asks the producer to ring at its next offer.
@@ -65,7 +68,11 @@ class ConsumerDoorbell : public Doorbell {
   /// asked for are a violation, since they would keep this process busy.
   [[nodiscard]] bool clear();
 
+  /// Frees the descriptor, once the producer has gone. Nobody may be using fd().
+  void close();
+
  private:
+  mutable Mutex mutex_;  // For the socket's descriptor. Innermost.
   uint64_t rings_asked_ = 0;
   uint64_t rings_heard_ = 0;
 };

@@ -11,6 +11,7 @@ constexpr uint32_t max_skipped_messages = 64;
 }  // namespace
 
 std::optional<ProducerSocket::Received> ProducerSocket::receive() {
+  if (fd() < 0) return std::nullopt;
   while (std::optional<os::Datagram> datagram = socket_.receive(ring::max_message_bytes, 1)) {
     ring::Message message = ring::decode(datagram->bytes);
     const auto* const refusal = std::get_if<ring::Refusal>(&message);

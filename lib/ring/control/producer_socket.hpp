@@ -26,6 +26,9 @@ class ProducerSocket {
   /// Tells the producer that this consumer takes no more frames. Only the first call does.
   void say_goodbye();
 
+  /// Frees the descriptor, once the producer has hung up and all has been read.
+  void close() { socket_ = {}; }
+
   [[nodiscard]] int fd() const { return socket_.fd(); }
   [[nodiscard]] bool hung_up() const { return socket_.hung_up(); }
 

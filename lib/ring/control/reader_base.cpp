@@ -4,8 +4,9 @@
 
 namespace cudaring::control {
 
-ReaderBase::ReaderBase(ConsumerOptions options, ring::Hello hello, Open open)
+ReaderBase::ReaderBase(ConsumerOptions options, ring::Hello hello, Open open, GroupMember member)
     : options_(std::move(options)),
+      wakeups_(std::make_shared<Wakeups>(std::move(member))),
       wait_(wakeups_->reader, options_.busy_poll),
       thread_(ConnectionThread::start({.address = options_.address,
                                        .hello = std::move(hello),

@@ -29,13 +29,16 @@ class ReaderBase {
   void leave();
   [[nodiscard]] Bytes final_stream_data() const;
 
+  /// In a WaitGroup, whether next() may have something to say that no doorbell tells of.
+  [[nodiscard]] bool take_signal() const { return wakeups_->reader.take_signal(); }
+
  protected:
   /// Makes the connection of this kind of ring, or throws a violation.
   using Open = std::function<ConnectionThread::Connection(Admission, std::shared_ptr<const Wakeups>,
                                                           std::shared_ptr<Counters>)>;
 
   /// Starts to connect. `options` have been completed.
-  ReaderBase(ConsumerOptions options, ring::Hello hello, Open open);
+  ReaderBase(ConsumerOptions options, ring::Hello hello, Open open, GroupMember member = {});
 
   /// What a try for a frame came to: a status to return, or what to wait for.
   struct Attempt {
@@ -74,7 +77,7 @@ class ReaderBase {
 
   const ConsumerOptions options_;
   const std::shared_ptr<Counters> counters_ = std::make_shared<Counters>();
-  const std::shared_ptr<const Wakeups> wakeups_ = std::make_shared<Wakeups>();
+  const std::shared_ptr<const Wakeups> wakeups_;
   ReaderWait wait_;
   TimedMutex reading_;   // Held throughout next(). Taken before every other mutex.
   mutable Mutex mutex_;  // For what other threads need while one waits in next().

@@ -18,20 +18,21 @@ void about_to_sleep() {
 
 ReaderWait::ReaderWait(const ReaderWakeup& wakeup, Timeout busy_poll)
     : wakeup_(wakeup), busy_poll_(busy_poll) {
-  sources_.add(wakeup_.fd(), wakeup_source);
-  sources_.add(timer_.fd(), timer_source);
+  if (wakeup_.member()) return;
+  sources_.emplace().add(wakeup_.fd(), wakeup_source);
+  sources_->add(timer_.emplace().fd(), timer_source);
 }
 
 void ReaderWait::listen_to(std::shared_ptr<WatchedConnection> connection) {
-  if (connection_) sources_.remove(connection_->doorbell().fd());
+  if (connection_ && sources_) sources_->remove(connection_->doorbell().fd());
   connection_ = std::move(connection);
   ++connection_changes_;
-  if (connection_) sources_.add(connection_->doorbell().fd(), doorbell_source);
+  if (connection_ && sources_) sources_->add(connection_->doorbell().fd(), doorbell_source);
 }
 
 int ReaderWait::fd() {
   if (!polled_.exchange(true)) wakeup_.signal();  // Ends a nap, which fd() would not show.
-  return sources_.fd();
+  return sources_->fd();
 }
 
 void ReaderWait::note_result() {
@@ -58,11 +59,11 @@ void ReaderWait::prepare_sleep(Need need) {
     wakeup_.clear();
     kept_readable_ = false;
   }
-  if ((ready & timer_source) != 0) timer_.clear();
+  if ((ready & timer_source) != 0) timer_->clear();
   if ((ready & doorbell_source) != 0 && connection_) clear_doorbell();
 
   if (need == Need::time) {
-    timer_.start(timer_period);
+    timer_->start(timer_period);
   } else if (connection_) {
     connection_->doorbell().arm();
   }
@@ -74,13 +75,13 @@ void ReaderWait::clear_doorbell() {
   } catch (const Error& error) {
     connection_->mark_faulty(error.what());
   }
-  sources_.remove(connection_->doorbell().fd());  // It would stay readable for ever.
+  if (sources_) sources_->remove(connection_->doorbell().fd());  // It would stay readable for ever.
 }
 
 /// False if only the deadline or a signal ended the sleep.
 bool ReaderWait::sleep(Deadline deadline) {
   about_to_sleep();
-  ready_sources_ = sources_.wait(deadline);
+  ready_sources_ = sources_->wait(deadline);
   return ready_sources_ != 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 
 #include "ring/control/wakeups.hpp"
 #include "ring/control/watched_connection.hpp"
@@ -22,6 +23,8 @@ enum class Need : uint8_t {
 /// 2. It naps on a futex in its page.
 /// 3. It sleeps on descriptors, which an application's event loop can wait for too.
 ///
+/// In a WaitGroup it does none of these, and only asks to be woken through the group.
+///
 /// One thread at a time may use it. Any thread may call fd().
 class ReaderWait {
  public:
@@ -35,7 +38,7 @@ class ReaderWait {
   bool until(Deadline deadline, Attempt attempt);
 
   /// Has the reader make another attempt by then, or within a nap of it, even if no news comes.
-  void set_alarm(Deadline deadline) const { timer_.start(deadline.remaining()); }
+  void set_alarm(Deadline deadline) const { timer_->start(deadline.remaining()); }
 
   /// Readable whenever an attempt may succeed. After the first call, the reader no longer naps.
   [[nodiscard]] int fd();
@@ -44,6 +47,8 @@ class ReaderWait {
   void note_result();
 
  private:
+  template <class Attempt>
+  bool poll_in_group(Attempt attempt);
   [[nodiscard]] bool can_nap(Need need, Deadline nap_end) const;
   void prepare_nap() const;
   void nap(Deadline deadline) const;
@@ -56,8 +61,9 @@ class ReaderWait {
 
   const ReaderWakeup& wakeup_;
   const Timeout busy_poll_;
-  const os::ReadySet sources_;
-  const os::Timer timer_;
+  // These two are empty in a group.
+  std::optional<os::ReadySet> sources_;
+  std::optional<os::Timer> timer_;
   std::atomic<bool> polled_ = false;
 
   std::shared_ptr<WatchedConnection> connection_;
@@ -67,7 +73,22 @@ class ReaderWait {
 };
 
 template <class Attempt>
+bool ReaderWait::poll_in_group(Attempt attempt) {
+  Need need = attempt();
+  // Ask to be woken, then look once more, so that nothing can come unseen in between.
+  for (uint64_t armed_for = 0; need != Need::nothing && connection_ && armed_for != connection_changes_;
+       need = attempt()) {
+    armed_for = connection_changes_;
+    clear_doorbell();
+    connection_->doorbell().arm();
+  }
+  if (need == Need::time) wakeup_.signal();
+  return need == Need::nothing;
+}
+
+template <class Attempt>
 bool ReaderWait::until(Deadline deadline, Attempt attempt) {
+  if (!sources_) return poll_in_group(attempt);
   Need need = Need::news;
   const auto done = [&] { return (need = attempt()) == Need::nothing; };
   if (spin_until(std::min(deadline, Deadline(busy_poll_)), done)) return true;

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 
 #include "base/mutex.hpp"
 #include "os/wait.hpp"
+#include "ring/control/wait_group.hpp"
 #include "ring/shared.hpp"
 
 namespace cudaring::control {
@@ -14,13 +16,30 @@ class ReaderWakeup {
   /// How long a reader that the producer has alerted spins for the offer.
   static constexpr std::chrono::microseconds alerted_spin{150};
 
+  explicit ReaderWakeup(GroupMember member = {}) : member_(std::move(member)) {
+    if (!member_) descriptor_.emplace();
+  }
+
+  [[nodiscard]] const GroupMember& member() const { return member_; }
+
   void signal() const noexcept {
-    descriptor_.signal();
+    if (member_) {
+      signalled_in_group_ = true;
+      return member_.group->wakeup.signal();
+    }
+    descriptor_->signal();
     const Lock lock(mutex_);
     signalled_ = true;
     if (napping_on_ && napping_on_->exchange(ring::Nap::awake) != ring::Nap::awake)
       os::futex_wake(*napping_on_);
   }
+
+  /// In a group: whether its wakeup has been signalled for this reader. Clear that one first.
+  [[nodiscard]] bool take_signal() const {
+    return signalled_in_group_ && signalled_in_group_.exchange(false);
+  }
+
+  // The rest is for a reader that is in no group.
 
   /// Sleeps while the page says that it naps, unless signal() has been called since the last nap.
   void nap(ring::PageHeader& page, Deadline deadline) const {
@@ -39,11 +58,13 @@ class ReaderWakeup {
     napping_on_ = nullptr;
   }
 
-  void clear() const noexcept { descriptor_.clear(); }
-  [[nodiscard]] int fd() const noexcept { return descriptor_.fd(); }
+  void clear() const noexcept { descriptor_->clear(); }
+  [[nodiscard]] int fd() const noexcept { return descriptor_->fd(); }
 
  private:
-  os::Wakeup descriptor_;
+  const GroupMember member_;
+  mutable std::atomic<bool> signalled_in_group_ = false;
+  std::optional<os::Wakeup> descriptor_;
   mutable Mutex mutex_;  // Innermost.
   mutable bool signalled_ GUARDED_BY(mutex_) = false;
   mutable std::atomic<uint32_t>* napping_on_ GUARDED_BY(mutex_) = nullptr;
@@ -51,6 +72,8 @@ class ReaderWakeup {
 
 /// How a consumer's threads wake each other.
 struct Wakeups {
+  explicit Wakeups(GroupMember member = {}) : reader(std::move(member)) {}
+
   ReaderWakeup reader;
   os::Wakeup connection_thread;
 };

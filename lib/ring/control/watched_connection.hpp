@@ -23,6 +23,8 @@ class WatchedConnection {
   /// Readable when read_messages() has work, or the producer has hung up.
   [[nodiscard]] virtual int socket_fd() const = 0;
   virtual void read_messages() = 0;
+  /// False while messages are left for the reader, and only a hang-up is of interest.
+  [[nodiscard]] virtual bool wants_messages() const { return true; }
 
   /// Called each time that the ConnectionThread wakes. Gives the deadline for the next call.
   virtual Deadline do_chores() = 0;
