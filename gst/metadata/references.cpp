@@ -60,21 +60,26 @@ int64_t reference_time(GstBuffer* buffer, Reference reference) {
   return meta ? static_cast<int64_t>(meta->timestamp) : no_time;
 }
 
-void set_origin(GstBuffer* buffer, const Origin& origin) {
+void set_origin(GstBuffer* buffer, const Origin& origin, uint64_t batched_by) {
   GstCustomMeta* meta = find_origin(buffer);
   if (!meta) meta = gst_buffer_add_custom_meta(buffer, origin_meta);
   gst_structure_set(meta->structure, "stream_id", G_TYPE_UINT64, origin.stream_id, "sequence",
                     G_TYPE_UINT64, origin.sequence, nullptr);
+  if (batched_by != 0)
+    gst_structure_set(meta->structure, "batched_by", G_TYPE_UINT64, batched_by, nullptr);
 }
 
-std::optional<Origin> origin_of(GstBuffer* buffer) {
+Fields origin_fields(GstBuffer* buffer) {
   const GstCustomMeta* const meta = find_origin(buffer);
   Origin origin;
   if (!meta || !gst_structure_get(meta->structure, "stream_id", G_TYPE_UINT64, &origin.stream_id,
                                   "sequence", G_TYPE_UINT64, &origin.sequence, nullptr)) {
-    return std::nullopt;
+    return {};
   }
-  return origin;
+  Fields fields{{"origin_stream_id", origin.stream_id}, {"origin_sequence", origin.sequence}};
+  if (guint64 marks = 0; gst_structure_get_uint64(meta->structure, "batched_by", &marks))
+    fields.set("batched_by", marks);
+  return fields;
 }
 
 bool is_own_reference(const GstMeta* meta) {

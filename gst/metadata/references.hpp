@@ -4,8 +4,7 @@
 
 #include <gst/gst.h>
 
-#include <optional>
-
+#include "cudaring/fields.hpp"
 #include "cudaring/results.hpp"
 
 namespace cudaring::gst {
@@ -20,11 +19,14 @@ void set_reference_time(GstBuffer* buffer, Reference reference, int64_t time_ns,
                         int64_t duration_ns = no_time);
 int64_t reference_time(GstBuffer* buffer, Reference reference);
 
-/// A custom meta with the fields "stream_id" and "sequence". It has no tags, so scalers keep it.
+/// A custom meta with the fields "stream_id" and "sequence", and "batched_by" if the frame has
+/// been in a batch. It has no tags, so scalers keep it.
 inline constexpr const char* origin_meta = "CudaRingOriginMeta";
 
-void set_origin(GstBuffer* buffer, const Origin& origin);
-std::optional<Origin> origin_of(GstBuffer* buffer);
+void set_origin(GstBuffer* buffer, const Origin& origin, uint64_t batched_by = 0);
+
+/// The meta's fields, by the names that Producer::publish() takes. Empty if there is no origin.
+Fields origin_fields(GstBuffer* buffer);
 
 /// Whether the meta is one of those above.
 bool is_own_reference(const GstMeta* meta);

@@ -6,15 +6,6 @@
 #include "gst/sink/slot_pool.hpp"
 
 namespace cudaring::gst {
-namespace {
-
-Fields origin_fields(GstBuffer* buffer) {
-  const std::optional<Origin> origin = origin_of(buffer);
-  if (!origin) return {};
-  return {{"origin_stream_id", origin->stream_id}, {"origin_sequence", origin->sequence}};
-}
-
-}  // namespace
 
 BufferPublisher::BufferPublisher(GstElement* sink, ProducerOptions options,
                                  Ref<GstCudaContext> context, BufferDescriber& describer)

@@ -143,6 +143,7 @@ GstFlowReturn SourceStream::deliver(Ref<GstBuffer>& buffer) {
   const FrameInfo info = frame.info();
   const uint64_t sequence = frame.sequence();
   const Origin origin = frame.origin();
+  const uint64_t batched_by = frame.batched_by();
   const bool dropped = frame.dropped_before() > 0;
   guint flags = jumped || dropped ? GST_BUFFER_FLAG_DISCONT : 0;
   if (frame.progress() == Progress::unfinished) flags |= GST_BUFFER_FLAG_CORRUPTED;
@@ -153,7 +154,7 @@ GstFlowReturn SourceStream::deliver(Ref<GstBuffer>& buffer) {
   GST_BUFFER_FLAG_SET(buffer.get(), flags);
   metas.add_to(buffer.get());
   describe_buffer(buffer.get(), info, info.pts_ns);
-  set_origin(buffer.get(), origin);
+  set_origin(buffer.get(), origin, batched_by);
 
   const Moment now =
       now_in(GST_ELEMENT_CAST(source_)).value_or(Moment{now_ns() - started_ns_, now_ns()});

@@ -147,8 +147,10 @@ struct Batcher::Impl {
   }
 
   void poll_rings(int64_t now) REQUIRES(mutex_) {
-    const FollowedRing::Judge judge = [this](const Frame& frame) {
+    const FollowedRing::Judge judge = [this](const Frame& frame) -> std::string {
       mutex_.assume_held();
+      if (rings_.is_own_output(frame))
+        return "has results made from these batches, which a Batcher does not take back in";
       if (!converter_) {
         const bool has_gpu = frame.memory() == Memory::cuda || !survey_gpus().gpus.empty();
         converter_ = converter_on(has_gpu ? std::max(frame.device(), 0) : -1);
@@ -222,6 +224,7 @@ struct Batcher::Impl {
     std::vector<std::string> addresses;
     for (FollowedRing* const ring : chosen) {
       frames.push_back(owners->emplace_back(ring->take()).get());
+      rings_.mark_as_batched(*frames.back());
       addresses.push_back(ring->address());
     }
     const size_t connected = std::ranges::count_if(rings_.all(), &FollowedRing::is_connected);

@@ -1,6 +1,7 @@
 #include "batch/ring_set.hpp"
 
 #include <algorithm>
+#include <random>
 #include <set>
 
 #include "base/fail.hpp"
@@ -30,12 +31,19 @@ ConsumerOptions options_for_each_ring(const BatcherOptions& options) {
                          {});
 }
 
+/// The same in each process and container that sees this folder.
+uint32_t mark_of(const os::FileId& folder) {
+  const std::string name = fmt::format("{}:{}", folder.device, folder.inode);
+  return static_cast<uint32_t>(std::hash<std::string>()(name)) | 1;
+}
+
 }  // namespace
 
 RingSet::RingSet(const BatcherOptions& options, std::shared_ptr<const control::WaitGroup> group, int64_t now_ns)
     : folder_(options.folder),
       consumer_options_(options_for_each_ring(options)),
       group_(std::move(group)),
+      mark_(std::random_device()() | 1),
       created_ns_(now_ns) {
   if (options.addresses.empty() == folder_.empty()) {
     fail(ErrorCode::invalid_argument, "A Batcher needs either a list of addresses or a folder");
@@ -63,6 +71,19 @@ std::unique_ptr<FollowedRing> RingSet::follow(const std::string& address, int64_
   return std::make_unique<FollowedRing>(address, in_folder, std::move(options), control::GroupMember{group_, ++last_tag_}, now_ns);
 }
 
+// A frame has the marks of the first Batcher of its chain, in the high half, and of the last.
+
+void RingSet::mark_as_batched(Frame& frame) const {
+  uint64_t& marks = Frame::Impl::of(frame).entry.batched_by;
+  const uint64_t first = marks != 0 ? marks >> 32 : mark_;
+  marks = (first << 32) | mark_;
+}
+
+bool RingSet::is_own_output(const Frame& frame) const {
+  const uint64_t marks = frame.batched_by();
+  return marks >> 32 == mark_ || static_cast<uint32_t>(marks) == mark_;
+}
+
 /// Their addresses, sorted.
 std::vector<std::string> RingSet::list_sockets(std::error_code& error) const {
   std::error_code vanished;
@@ -76,6 +97,8 @@ void RingSet::rescan(int64_t now_ns, std::vector<BatcherEvent>& events) {
   if (folder_.empty()) return;
   std::error_code error;
   const std::vector<std::string> addresses = list_sockets(error);
+  if (std::error_code absent; fs::is_directory(start_folder_ / folder_, absent))
+    mark_ = mark_of(os::FileId::of(start_folder_ / folder_));
 
   // A producer whose socket was deleted still serves the consumers that it has.
   std::erase_if(rings_, [&](const auto& ring) {

@@ -20,6 +20,13 @@ class RingSet {
   /// Looks at the folder, if there is one. Appends an event for each ring that has gone from it.
   void rescan(int64_t now_ns, std::vector<BatcherEvent>& events);
 
+  /// Marks a frame as one that has been in a batch. A relay passes the mark on with the origin.
+  void mark_as_batched(Frame& frame) const;
+
+  /// Whether the frame was made from one with that mark. All Batchers of a folder have the same, so
+  /// that two models do not feed each other either.
+  [[nodiscard]] bool is_own_output(const Frame& frame) const;
+
   void clear() { rings_.clear(); }
 
  private:
@@ -31,6 +38,7 @@ class RingSet {
   const ConsumerOptions consumer_options_;
   const std::shared_ptr<const control::WaitGroup> group_;
   uint32_t last_tag_ = 0;
+  uint32_t mark_;  // Never 0.
   std::vector<std::unique_ptr<FollowedRing>> rings_;
   const int64_t created_ns_;
   bool reported_empty_ = false;

@@ -95,7 +95,8 @@ cudaring_status cudaring_frame_get_info(const cudaring_frame* frame, cudaring_fr
                                           .metadata_size = frame->metadata.size(),
                                           .origin_stream_id = source.origin().stream_id,
                                           .origin_sequence = source.origin().sequence,
-                                          .flags = said.flags});
+                                          .flags = said.flags,
+.batched_by = source.batched_by()});
   });
 }
 

@@ -198,7 +198,8 @@ struct GivenDescription {
             .metadata = metadata};
     if (given.origin_sequence != 0) {
       more = {{"origin_stream_id", given.origin_stream_id},
-              {"origin_sequence", given.origin_sequence}};
+              {"origin_sequence", given.origin_sequence},
+{"batched_by", given.batched_by}};
     }
   }
   GivenDescription(const GivenDescription&) = delete;

@@ -139,11 +139,15 @@ const FrameInfo& Frame::info() const {
 }
 
 Fields Frame::all_info() const {
-  return ring::all_fields(ring::Description{info(), origin()});
+  return ring::all_fields(ring::Description{info(), origin(), batched_by()});
 }
 
 Origin Frame::origin() const {
   return origin_of(impl());
+}
+
+uint64_t Frame::batched_by() const {
+  return impl().entry.batched_by;
 }
 
 Memory Frame::memory() const {

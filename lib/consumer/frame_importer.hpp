@@ -66,6 +66,7 @@ Progress progress_of(const TimelineReader& timeline, uint64_t sequence,
 }  // namespace cudaring::consumer
 
 struct cudaring::Frame::Impl {
+  static Impl& of(const Frame& frame) { return frame.impl(); }
   [[nodiscard]] bool is_clone() const { return importer == nullptr; }
   [[nodiscard]] const std::shared_ptr<consumer::Copier>& copier() const {
     return importer ? importer->copier() : clone.copier;

@@ -123,7 +123,7 @@ Status Producer::publish_copy(const Layout& layout, const CopySource& source, co
 Status Producer::publish(Frame& frame, std::optional<std::span<const Region>> regions,
                          Timeout timeout, const Fields& more) {
   const Origin origin = frame.origin();
-  ring::Description description = ring::completed({frame.info(), origin}, more);
+  ring::Description description = ring::completed({frame.info(), origin, frame.batched_by()}, more);
   // Its segment and its events are numbered by the frames of the ring that it came from.
   if (!more.find("stream_data")) description.stream_data = {};
   std::vector<std::byte> metadata;

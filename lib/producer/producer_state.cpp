@@ -150,7 +150,7 @@ Peers ProducerState::offer(NewFrame& frame, const SlotRecord& slot, const ring::
   consumers_.make_room(frame.audience, frame.sequence);
   const uint32_t entry = ledger_.free_entry();
   last_frame_ns_ = now_ns();
-  entries_.write(entry, frame.sequence, slot.id, *slot.layout, info, last_frame_ns_, info.origin);
+  entries_.write(entry, frame.sequence, slot.id, *slot.layout, info, last_frame_ns_, info.origin, info.batched_by);
   if (frame.verdict) frame.verdict->attach({ring_, entries_.verdict_of(entry)});
   ++counters_.frames;
   early_wakeup_.note_offer(slot.last_lent_ns, last_frame_ns_);

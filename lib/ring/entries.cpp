@@ -14,11 +14,12 @@ namespace {
 constexpr size_t final_stream_data_at = 4096;
 constexpr size_t entries_at = final_stream_data_at + limits::stream_data_bytes;
 
-// An entry: the FrameDescriptor, then the FormatDescriptor, origin, verdict, caps, stream data and
+// An entry: the FrameDescriptor, then the FormatDescriptor, origin, verdict, Batchers' marks, caps, stream data and
 // metadata.
 constexpr size_t format_at = sizeof(FrameDescriptor);
 constexpr size_t origin_at = format_at + sizeof(FormatDescriptor);
 constexpr size_t verdict_at = origin_at + sizeof(Origin);
+constexpr size_t batched_by_at = verdict_at + sizeof(uint64_t);
 constexpr size_t caps_at = 4096;
 constexpr size_t stream_data_at = caps_at + limits::caps_bytes;
 constexpr size_t metadata_at = stream_data_at + limits::stream_data_bytes;
@@ -118,7 +119,7 @@ EntryWriter::EntryWriter(std::byte* ring, uint32_t entry_count)
     : ring_(ring), generations_(entry_count) {}
 
 void EntryWriter::write(uint32_t entry, uint64_t sequence, uint64_t slot_id, const Layout& layout,
-                        const FrameInfo& info, int64_t publish_time_ns, Origin origin) {
+                        const FrameInfo& info, int64_t publish_time_ns, Origin origin, uint64_t batched_by) {
   if (std::exchange(ended_, false)) reinterpret_cast<RingHeader*>(ring_)->ended.store(0);
 
   if (layout != format_.layout || info.caps != format_.caps ||
@@ -149,6 +150,7 @@ void EntryWriter::write(uint32_t entry, uint64_t sequence, uint64_t slot_id, con
   };
   std::memcpy(data, &descriptor, sizeof descriptor);
   std::memcpy(data + origin_at, &origin, sizeof origin);
+  std::memcpy(data + batched_by_at, &batched_by, sizeof batched_by);
 }
 
 std::atomic<uint64_t>* EntryWriter::verdict_of(uint32_t entry) const {
@@ -211,6 +213,7 @@ Entry EntryReader::read(const Cell& cell) {
                        .caps = format_->caps,
                        .stream_data = format_->stream_data},
               .origin = read_once<Origin>(data + origin_at),
+              .batched_by = read_once<uint64_t>(data + batched_by_at),
               .format = format_};
   const auto* const verdict = reinterpret_cast<const std::atomic<uint64_t>*>(data + verdict_at);
   if (verdict_in(*verdict, entry.sequence) != Verdict::none) entry.verdict = verdict;

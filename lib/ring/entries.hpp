@@ -26,6 +26,7 @@ struct Format {
 /// FrameInfo, and what that frozen struct lacks.
 struct Description : FrameInfo {
   Origin origin;  ///< All zero for a frame that is made from no other.
+  uint64_t batched_by = 0;
   std::span<const Origin> made_from;  ///< See CopySource. It does not cross the wire.
 };
 
@@ -37,7 +38,7 @@ class EntryWriter {
   EntryWriter(std::byte* ring, uint32_t entry_count);
 
   void write(uint32_t entry, uint64_t sequence, uint64_t slot_id, const Layout& layout,
-             const FrameInfo& info, int64_t publish_time_ns, Origin origin = {});
+             const FrameInfo& info, int64_t publish_time_ns, Origin origin = {}, uint64_t batched_by = 0);
 
   [[nodiscard]] std::atomic<uint64_t>* verdict_of(uint32_t entry) const;
 
@@ -64,6 +65,7 @@ struct Entry {
   int64_t publish_time_ns = 0;
   FrameInfo info;
   Origin origin;
+  uint64_t batched_by = 0;
   /// Null unless the frame has a Verdict. Valid while the frame is held.
   const std::atomic<uint64_t>* verdict = nullptr;
   std::shared_ptr<const Format> format;

@@ -54,6 +54,7 @@ void fields(auto& field, Description& description) {
   fields(field, static_cast<FrameInfo&>(description));
   field(0, "origin_stream_id", description.origin.stream_id);
   field(0, "origin_sequence", description.origin.sequence);
+  field(0, "batched_by", description.batched_by);
 }
 
 ConsumerSettings completed(ConsumerOptions given, const Fields& more) {

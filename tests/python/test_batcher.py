@@ -14,6 +14,7 @@ import pytest
 
 from python.pictures import values_of
 from support import built, machine
+from support import launch as gst
 from support.peers.programs import Producer
 from support.processes import wait_until
 
@@ -432,3 +433,48 @@ def test_200_rings_leave_descriptors_to_spare_of_1024_even_across_a_restart(scri
         follower.wait_for("followed", run)
         go_on(producers)
     assert "descriptor" not in follower.succeeds()
+    producers.succeeds()
+
+
+def pass_frame_on(found, frame):
+    found.publish(frame, regions=[])
+
+
+def draw_on_a_copy(found, frame):
+    found.publish(np.asarray(frame) // 2, origin=frame.origin)
+
+
+@pytest.mark.parametrize(
+    ("publish", "through_elements"),
+    [(pass_frame_on, False), (draw_on_a_copy, False), (pass_frame_on, True)],
+)
+def test_a_batcher_takes_any_relay_in_its_folder_but_its_own_output(
+    folder, launch, publish, through_elements
+):
+    cameras, results = folder / "cameras", str(folder / "cameras/found")
+    if through_elements:
+        source = gst.source(f"{folder}/found", "delivery=lossless")
+        launch(f"{source} ! {gst.sink(results, 'host', 'sync=false wait-for-consumers=3')}")
+    with (
+        cudaring.Producer(cameras / "door", memory="host") as door,
+        cudaring.Producer(cameras / "relayed", memory="host") as relayed,
+        cudaring.Producer(folder / "found" if through_elements else results, memory="host") as found,
+        cudaring.Consumer(cameras / "door") as relay,
+        cudaring.Batcher(cameras, (8, 8), device="cpu", wait=0) as model,
+        cudaring.Batcher(cameras, (8, 8), device="cpu", wait=0) as other_model,
+        cudaring.Batcher([results], (8, 8), device="cpu") as second_stage,
+    ):
+        assert door.wait_for_consumers(3, 60) and relayed.wait_for_consumers(2, 60)
+        door.publish(np.full((8, 8), 9, np.uint8))
+        frame = model.receive(60).frames[0]
+        assert found.wait_for_consumers(1 if through_elements else 3, 60)
+        publish(found, frame)
+        relayed.publish(relay.receive(60))
+
+        def both_pass_it_over():
+            rings = [batcher.stats().get(results) for batcher in (model, other_model)]
+            return all(ring and "does not take back in" in ring.problem for ring in rings)
+
+        wait_until(both_pass_it_over, "the results to be passed over")
+        assert model.receive(60).addresses == (str(cameras / "relayed"),)
+        assert second_stage.receive(60).frames[0].origin == frame.origin

@@ -131,12 +131,13 @@ typedef struct cudaring_frame_info {
   uint64_t origin_stream_id; /**< With the next, the frame that this one was made from. */
   uint64_t origin_sequence;  /**< By default this frame itself. */
   uint64_t flags;            /**< GstBufferFlags. */
+  uint64_t batched_by; /**< Give it with the origin, so that a Batcher knows its own output. */
 } cudaring_frame_info;
 
 /* clang-format off */
 #define CUDARING_LAYOUT_INIT {sizeof(cudaring_layout), 0, 0, 0, 0, 0, {0}, {{0, 0, 0, 0}}}
 #define CUDARING_FRAME_INFO_INIT {sizeof(cudaring_frame_info), 0, 0, 0, 0, 0, \
-  CUDARING_NO_TIME, CUDARING_NO_TIME, CUDARING_NO_TIME, NULL, NULL, 0, 0, 0, 0}
+  CUDARING_NO_TIME, CUDARING_NO_TIME, CUDARING_NO_TIME, NULL, NULL, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /* One thread at a time may use a frame. It stays valid after its consumer is destroyed. */

@@ -60,10 +60,13 @@ class CUDARING_API Frame {
   /// What the producer said about the frame. It and its views are valid until release().
   [[nodiscard]] const FrameInfo& info() const;
   /// A copy of all that the producer said, by name, as Producer::publish() takes it. It also has
-  /// `origin_stream_id` and `origin_sequence`.
+  /// `origin_stream_id`, `origin_sequence` and `batched_by`.
   [[nodiscard]] Fields all_info() const;
   /// The frame that this one was made from, or else this one.
   [[nodiscard]] Origin origin() const;
+  /// Marks the Batchers that it has been through on its way, or is 0. Publish it along with the
+  /// origin, so that those do not take the result back in.
+  [[nodiscard]] uint64_t batched_by() const;
 
   // What info().metadata holds. See results.hpp.
   [[nodiscard]] std::vector<Region> regions() const { return regions_in(info().metadata); }
@@ -149,6 +152,7 @@ class CUDARING_API Frame {
   [[nodiscard]] std::shared_ptr<void>& slot_cache();
 
  private:
+  friend Impl;
   [[nodiscard]] Impl& impl() const;
   std::unique_ptr<Impl> impl_;
 };

@@ -87,7 +87,7 @@ class Description:
         duration_ns: int,
         capture_time_ns: int,
         offset: int,
-        origin: tuple[int, int] | None,
+        origin: dict[str, object],
         caps: str,
         metadata: bytes,
         /,

@@ -19,6 +19,12 @@ class Region(NamedTuple):
     track_id: int | None = None
 
 
+class BatchedOrigin(tuple[int, int]):
+    """The origin of a frame that has been in a batch. It takes the Batcher's mark along."""
+
+    batched_by: int
+
+
 class Carrier:
     """What Frame and Packet have in common. All of it can still be read after a release."""
 

@@ -10,7 +10,7 @@ struct Description {
   int64_t duration_ns;
   int64_t capture_time_ns;
   uint64_t offset;
-  std::optional<std::pair<uint64_t, uint64_t>> origin;
+  nb::dict origin;
   std::string caps;
   nb::bytes metadata;
 
@@ -21,11 +21,6 @@ struct Description {
             .offset = offset,
             .caps = caps,
             .metadata = view_of(metadata)};
-  }
-
-  [[nodiscard]] Fields more() const {
-    if (!origin) return {};
-    return {{"origin_stream_id", origin->first}, {"origin_sequence", origin->second}};
   }
 };
 
@@ -69,11 +64,12 @@ NativeSlot* acquire(NativeProducer& self, const Layout& layout, std::optional<ui
 int publish(NativeProducer& self, NativeSlot& native, const Description& description,
             int64_t timeout_ns) {
   const FrameInfo info = description.info();
+  const Fields more = from_dict(description.origin);
   Status status{};
   {
     const WithoutGil unlocked;
     status = self.producer->publish(*native.slot, info, native.stream, Timeout(timeout_ns),
-                                    description.more());
+                                    more);
   }
   if (status == Status::ok) native.unpublished_work = false;
   return static_cast<int>(status);
@@ -101,9 +97,10 @@ int publish_copy(NativeProducer& self, const Layout& layout,
   if (!wait) source.owner = keep_alive(owner);
 
   const FrameInfo info = description.info();
+  const Fields more = from_dict(description.origin);
   const WithoutGil unlocked;
   const Status status =
-      self.producer->publish_copy(layout, source, info, Timeout(timeout_ns), description.more());
+      self.producer->publish_copy(layout, source, info, Timeout(timeout_ns), more);
   if (wait) self.producer->synchronize();
   return static_cast<int>(status);
 }
@@ -126,8 +123,7 @@ int publish_frame(NativeProducer& self, NativeFrame& native,
 void bind_producer(nb::module_& module) {
   nb::class_<Description>(module, "Description")
       .def(nb::init<int64_t, int64_t, int64_t, uint64_t,
-                    std::optional<std::pair<uint64_t, uint64_t>>, std::string, nb::bytes>(),
-           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+                    nb::dict, std::string, nb::bytes>());
 
   nb::class_<NativeSlot>(module, "NativeSlot").def("write", [](NativeSlot& native) {
     native.unpublished_work = true;
