@@ -16,8 +16,9 @@ GstBuffer* buffer_in(const GValue* value) {
 }
 
 GBytes* bytes_in(const GValue* value) {
-  return value && G_VALUE_HOLDS(value, G_TYPE_BYTES) ? static_cast<GBytes*>(g_value_get_boxed(value))
-                                            : nullptr;
+  return value && G_VALUE_HOLDS(value, G_TYPE_BYTES)
+             ? static_cast<GBytes*>(g_value_get_boxed(value))
+             : nullptr;
 }
 
 std::vector<std::byte> contents_of(GstBuffer* buffer) {

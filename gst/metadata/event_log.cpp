@@ -199,8 +199,7 @@ void EventLogWriter::encode() {
   }
   for (const Entry& entry : entries_) {
     add_record(bytes_, EventTag::event_tag,
-                         bytes_of(EventHead{entry.id, entry.after_frame, entry.kind}),
-                         bytes_of(entry.text));
+               bytes_of(EventHead{entry.id, entry.after_frame, entry.kind}), bytes_of(entry.text));
   }
 }
 

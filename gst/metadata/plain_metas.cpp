@@ -142,15 +142,17 @@ bool write_plain_meta(const GstMeta* meta, std::vector<std::byte>& out) {
     write_time_code(code->tc, out);
   } else if (const auto* text = as<GstVideoCaptionMeta>(meta, GST_VIDEO_CAPTION_META_API_TYPE)) {
     append_record(out, Tag::caption, bytes_of(static_cast<uint32_t>(text->caption_type)),
-               std::as_bytes(std::span(text->data, text->size)));
+                  std::as_bytes(std::span(text->data, text->size)));
   } else if (const auto* sei = as<GstVideoSEIUserDataUnregisteredMeta>(
                  meta, GST_VIDEO_SEI_USER_DATA_UNREGISTERED_META_API_TYPE)) {
-    append_record(out, Tag::sei, bytes_of(sei->uuid), std::as_bytes(std::span(sei->data, sei->size)));
+    append_record(out, Tag::sei, bytes_of(sei->uuid),
+                  std::as_bytes(std::span(sei->data, sei->size)));
   } else if (const auto* afd = as<GstVideoAFDMeta>(meta, GST_VIDEO_AFD_META_API_TYPE)) {
     append_record(out, Tag::afd, bytes_of(Afd{afd->field, afd->spec, afd->afd}));
   } else if (const auto* bar = as<GstVideoBarMeta>(meta, GST_VIDEO_BAR_META_API_TYPE)) {
-    append_record(out, Tag::bar,
-               bytes_of(Bar{bar->field, bar->is_letterbox != 0, bar->bar_data1, bar->bar_data2}));
+    append_record(
+        out, Tag::bar,
+        bytes_of(Bar{bar->field, bar->is_letterbox != 0, bar->bar_data1, bar->bar_data2}));
   } else if (const auto* data = as<GstAncillaryMeta>(meta, GST_ANCILLARY_META_API_TYPE)) {
     const Ancillary head{static_cast<uint16_t>(data->field),
                          data->c_not_y_channel != 0,
@@ -161,10 +163,10 @@ bool write_plain_meta(const GstMeta* meta, std::vector<std::byte>& out) {
                          data->data_count,
                          data->checksum};
     append_record(out, Tag::ancillary, bytes_of(head),
-               std::as_bytes(std::span(data->data, word_count(data->data_count))));
+                  std::as_bytes(std::span(data->data, word_count(data->data_count))));
   } else if (const auto* clip = as<GstAudioClippingMeta>(meta, GST_AUDIO_CLIPPING_META_API_TYPE)) {
     append_record(out, Tag::audio_clipping,
-               bytes_of(AudioClipping{clip->format, clip->start, clip->end}));
+                  bytes_of(AudioClipping{clip->format, clip->start, clip->end}));
   } else {
     return false;
   }

@@ -105,7 +105,8 @@ std::vector<Detected> detections_in(const Analytics& analytics) {
   for (uint32_t part = 0; part < analytics.parts.size(); ++part) {
     const auto* const found = std::get_if<Analytics::Detection>(&analytics.parts[part]);
     if (!found) continue;
-    Detected& detected = detections.emplace_back(Detected{part, found->label, region_of(found->box)});
+    Detected& detected =
+        detections.emplace_back(Detected{part, found->label, region_of(found->box)});
     std::map<uint32_t, uint64_t> tracks;  // In the order in which they were added.
     for (auto [other, end] = related.equal_range(part); other != end; ++other) {
       if (const auto* const track = std::get_if<Analytics::Track>(&analytics.parts[other->second]))
@@ -119,7 +120,8 @@ std::vector<Detected> detections_in(const Analytics& analytics) {
 
 /// Gives each region of interest the detection that is the same object, or null. No detection is
 /// given twice. A scaler rounds the two views each in its own way, so edges may differ a little.
-std::vector<Detected*> match(std::span<RegionMeta* const> metas, std::vector<Detected>& detections) {
+std::vector<Detected*> match(std::span<RegionMeta* const> metas,
+                             std::vector<Detected>& detections) {
   using Key = std::array<int64_t, 5>;  // The label, x, y, width and height.
   std::multimap<Key, Detected*> unmatched;
   for (Detected& detected : detections) {
@@ -134,10 +136,13 @@ std::vector<Detected*> match(std::span<RegionMeta* const> metas, std::vector<Det
       for (int64_t y = wanted[2] - slack; y <= wanted[2] + slack; ++y) {
         const Key last{wanted[0], x, y, wanted[3] + slack, wanted[4] + slack};
         // Of equal ones only the first is looked at, so that a crowd of them costs no more.
-        for (auto one = unmatched.lower_bound({wanted[0], x, y, wanted[3] - slack, wanted[4] - slack});
-             one != unmatched.end() && one->first <= last; one = unmatched.upper_bound(one->first)) {
+        for (auto one =
+                 unmatched.lower_bound({wanted[0], x, y, wanted[3] - slack, wanted[4] - slack});
+             one != unmatched.end() && one->first <= last;
+             one = unmatched.upper_bound(one->first)) {
           int64_t distance = 0;
-          for (size_t i = 1; i < wanted.size(); ++i) distance += std::abs(one->first[i] - wanted[i]);
+          for (size_t i = 1; i < wanted.size(); ++i)
+            distance += std::abs(one->first[i] - wanted[i]);
           if (std::abs(one->first[4] - wanted[4]) <= slack && distance < least)
             std::tie(best, least) = std::pair(one, distance);
         }

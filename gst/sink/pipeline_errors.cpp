@@ -26,7 +26,8 @@ bool feeds(GstObject* origin, GstPad* sink_pad, std::set<GstObject*>& visited) {
   const Ref peer(gst_pad_get_peer(sink_pad));
   const Ref owner(peer ? gst_object_get_parent(GST_OBJECT_CAST(peer.get())) : nullptr);
   if (!owner || !visited.insert(owner.get()).second) return false;
-  if (GST_IS_PAD(owner.get())) return feeds(origin, GST_PAD_CAST(owner.get()), visited);  // A ghost.
+  if (GST_IS_PAD(owner.get()))
+    return feeds(origin, GST_PAD_CAST(owner.get()), visited);  // A ghost.
   if (gst_object_has_as_ancestor(origin, owner.get())) return true;
 
   std::vector<Ref<GstPad>> inputs;

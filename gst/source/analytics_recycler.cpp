@@ -51,7 +51,8 @@ Ref<GstBuffer> AnalyticsRecycler::with_room_for(size_t parts, Ref<GstBuffer> buf
   if (room < parts || room > parts + (parts / 2)) result = make_buffer(parts + (parts / 16));
   tag_of(result.get()).recycler = weak_from_this();
 
-  gst_buffer_copy_into(result.get(), buffer.get(), GST_BUFFER_COPY_ALL, 0, -1);  // Shares the memory.
+  gst_buffer_copy_into(result.get(), buffer.get(), GST_BUFFER_COPY_ALL, 0,
+                       -1);  // Shares the memory.
   return result;
 }
 

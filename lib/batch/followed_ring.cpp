@@ -88,8 +88,8 @@ void FollowedRing::give_up(const Error& error, int64_t now_ns) {
 }
 
 bool FollowedRing::is_passed_over() const {
-  return in_folder_ && (failure_.ends_with(ring::reason_has_packets) ||
-                        failure_.ends_with(reason_has_tensors));
+  return in_folder_ &&
+         (failure_.ends_with(ring::reason_has_packets) || failure_.ends_with(reason_has_tensors));
 }
 
 bool FollowedRing::poll(std::span<const uint32_t> readable, const Judge& judge, int64_t now_ns) {

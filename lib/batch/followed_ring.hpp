@@ -82,9 +82,10 @@ class FollowedRing {
   ConsumerOptions options_;
   const control::GroupMember member_;
   News news_;
-  std::optional<consumer::Reader> consumer_;  // Empty after a failure, and while the socket is dead.
+  std::optional<consumer::Reader>
+      consumer_;                // Empty after a failure, and while the socket is dead.
   bool may_have_more_ = false;  // Until the consumer says that it has no frame.
-  int64_t tried_ns_ = 0;  // When the consumer was made, or failed.
+  int64_t tried_ns_ = 0;        // When the consumer was made, or failed.
   os::FileId failed_socket_;
 
   Frame pending_;  // Taken, and still being written.

@@ -39,7 +39,8 @@ uint32_t mark_of(const os::FileId& folder) {
 
 }  // namespace
 
-RingSet::RingSet(const BatcherOptions& options, std::shared_ptr<const control::WaitGroup> group, int64_t now_ns)
+RingSet::RingSet(const BatcherOptions& options, std::shared_ptr<const control::WaitGroup> group,
+                 int64_t now_ns)
     : folder_(options.folder),
       consumer_options_(options_for_each_ring(options)),
       group_(std::move(group)),
@@ -68,7 +69,8 @@ std::unique_ptr<FollowedRing> RingSet::follow(const std::string& address, int64_
   const std::string absolute = start_folder_ / address;
   options.address = absolute.size() <= limits::address_bytes ? absolute : address;
   const bool in_folder = !folder_.empty() && address != folder_;
-  return std::make_unique<FollowedRing>(address, in_folder, std::move(options), control::GroupMember{group_, ++last_tag_}, now_ns);
+  return std::make_unique<FollowedRing>(address, in_folder, std::move(options),
+                                        control::GroupMember{group_, ++last_tag_}, now_ns);
 }
 
 // A frame has the marks of the first Batcher of its chain, in the high half, and of the last.

@@ -13,7 +13,8 @@ namespace cudaring::batch {
 class RingSet {
  public:
   /// Throws if the addresses cannot be used.
-  RingSet(const BatcherOptions& options, std::shared_ptr<const control::WaitGroup> group, int64_t now_ns);
+  RingSet(const BatcherOptions& options, std::shared_ptr<const control::WaitGroup> group,
+          int64_t now_ns);
 
   [[nodiscard]] const std::vector<std::unique_ptr<FollowedRing>>& all() const { return rings_; }
 

@@ -96,7 +96,7 @@ cudaring_status cudaring_frame_get_info(const cudaring_frame* frame, cudaring_fr
                                           .origin_stream_id = source.origin().stream_id,
                                           .origin_sequence = source.origin().sequence,
                                           .flags = said.flags,
-.batched_by = source.batched_by()});
+                                          .batched_by = source.batched_by()});
   });
 }
 

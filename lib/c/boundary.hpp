@@ -199,7 +199,7 @@ struct GivenDescription {
     if (given.origin_sequence != 0) {
       more = {{"origin_stream_id", given.origin_stream_id},
               {"origin_sequence", given.origin_sequence},
-{"batched_by", given.batched_by}};
+              {"batched_by", given.batched_by}};
     }
   }
   GivenDescription(const GivenDescription&) = delete;

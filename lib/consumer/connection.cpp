@@ -93,7 +93,9 @@ std::optional<Connection::Taken> Connection::take() {
   const uint64_t dropped_before = offer->cell.sequence - previous - 1;
   counters_->dropped += dropped_before;
   try {
-    ring::Entry entry = last_entry_ && last_entry_->sequence == offer->cell.sequence ? *last_entry_ : entries_.read(offer->cell);
+    ring::Entry entry = last_entry_ && last_entry_->sequence == offer->cell.sequence
+                            ? *last_entry_
+                            : entries_.read(offer->cell);
     if (!slots_.has(entry.slot_id)) receive_slots();  // A slot is sent before the offer.
     if (entry.verdict) timeline_->watch(entry.sequence, *entry.verdict);
     if (timeline_->is_torn(entry.sequence)) {

@@ -116,7 +116,7 @@ class Connection final : public control::WatchedConnection {
   std::optional<ring::Entry> last_entry_ GUARDED_BY(mutex_);  // Read by close_descriptors().
   SlotInbox slots_ GUARDED_BY(mutex_);
   WriteWatchdog watchdog_ GUARDED_BY(mutex_);
-  uint64_t left_out_ GUARDED_BY(mutex_) = 0;  // Torn frames, and the gaps before those.
+  uint64_t left_out_ GUARDED_BY(mutex_) = 0;       // Torn frames, and the gaps before those.
   std::vector<uint64_t> torn_ GUARDED_BY(mutex_);  // Delivered and released, and not reported yet.
   bool reader_wants_release_ GUARDED_BY(mutex_) = false;
   bool taking_ GUARDED_BY(mutex_) = true;

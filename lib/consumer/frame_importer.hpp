@@ -89,7 +89,7 @@ struct cudaring::Frame::Impl {
   mutable std::optional<os::ForkSnapshot> snapshot;
   ring::Entry entry;
   uint64_t stream_id = 0;
-  bool has_events = false;  ///< Whether the ring is in SyncMode::event.
+  bool has_events = false;       ///< Whether the ring is in SyncMode::event.
   bool is_pending_read = false;  ///< Whether PendingReads has it.
   uint64_t dropped_before = 0;
   std::vector<Stream> streams;  ///< Those that wait for the write, and that the release waits for.

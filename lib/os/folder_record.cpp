@@ -30,7 +30,8 @@ void FolderRecord::Folder::make() const {
            std::generic_category().message(error));
     }
     const bool is_the_same = now.st_dev == status.st_dev && now.st_ino == status.st_ino;
-    if (is_the_same || now.st_uid == status.st_uid || now.st_uid == geteuid() || now.st_uid == 0) return;
+    if (is_the_same || now.st_uid == status.st_uid || now.st_uid == geteuid() || now.st_uid == 0)
+      return;
     fail(ErrorCode::address, "User {} has made a folder in the place of {}. Remove it", now.st_uid,
          path.string());
   }

@@ -59,7 +59,8 @@ void Trust::check(const Address& address, const Socket& socket) const {
 
   std::error_code gone;
   // If the address is a symbolic link, a stranger could have made either the link or its target.
-  for (const auto& path : {address.path(), std::filesystem::weakly_canonical(address.path(), gone)}) {
+  for (const auto& path :
+       {address.path(), std::filesystem::weakly_canonical(address.path(), gone)}) {
     struct stat folder{};
     if (stat(path.parent_path().c_str(), &folder) == 0) {
       if ((folder.st_mode & S_IWOTH) == 0 || folder.st_uid == peer.uid) continue;

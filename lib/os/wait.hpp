@@ -30,8 +30,8 @@ class Wakeup {
   void clear() const noexcept;
   [[nodiscard]] int fd() const noexcept { return fd_.get(); }
 
-  /// Sleeps until signal(), which it then clears, the deadline, or `events` or a hang-up on `other`.
-  /// Gives what poll() said of `other`.
+  /// Sleeps until signal(), which it then clears, the deadline, or `events` or a hang-up on
+  /// `other`. Gives what poll() said of `other`.
   short sleep(Deadline deadline, int other = -1, short events = POLLIN) const;
 
  private:

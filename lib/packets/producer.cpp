@@ -55,7 +55,8 @@ PacketProducer::~PacketProducer() {
   if (impl_->fork.is_copy()) {
     os::abandon(impl_);
   } else {
-    std::uncaught_exceptions() > impl_->exceptions_at_start ? abort(ring::reason_exception) : close();
+    std::uncaught_exceptions() > impl_->exceptions_at_start ? abort(ring::reason_exception)
+                                                            : close();
   }
 }
 

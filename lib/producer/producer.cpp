@@ -75,7 +75,8 @@ Producer::~Producer() {
   if (impl_->fork.is_copy()) {
     os::abandon(impl_);
   } else {
-    std::uncaught_exceptions() > impl_->exceptions_at_start ? abort(ring::reason_exception) : close();
+    std::uncaught_exceptions() > impl_->exceptions_at_start ? abort(ring::reason_exception)
+                                                            : close();
   }
 }
 

@@ -15,7 +15,8 @@ constexpr size_t max_copy_reasons = 32;
 
 std::shared_ptr<const os::SharedMemory> make_ring(uint32_t max_slots) {
   try {
-    return std::make_shared<os::SharedMemory>("cudaring-ring", ring::ring_size(max_slots), os::Access::read);
+    return std::make_shared<os::SharedMemory>("cudaring-ring", ring::ring_size(max_slots),
+                                              os::Access::read);
   } catch (const Error& error) {
     fail(error.code(),
          "No ring for max-slots={}, each of which takes 2 MiB of a sparse file: {}, or lower "
@@ -150,7 +151,8 @@ Peers ProducerState::offer(NewFrame& frame, const SlotRecord& slot, const ring::
   consumers_.make_room(frame.audience, frame.sequence);
   const uint32_t entry = ledger_.free_entry();
   last_frame_ns_ = now_ns();
-  entries_.write(entry, frame.sequence, slot.id, *slot.layout, info, last_frame_ns_, info.origin, info.batched_by);
+  entries_.write(entry, frame.sequence, slot.id, *slot.layout, info, last_frame_ns_, info.origin,
+                 info.batched_by);
   if (frame.verdict) frame.verdict->attach({ring_, entries_.verdict_of(entry)});
   ++counters_.frames;
   early_wakeup_.note_offer(slot.last_lent_ns, last_frame_ns_);

@@ -14,8 +14,8 @@ namespace {
 constexpr size_t final_stream_data_at = 4096;
 constexpr size_t entries_at = final_stream_data_at + limits::stream_data_bytes;
 
-// An entry: the FrameDescriptor, then the FormatDescriptor, origin, verdict, Batchers' marks, caps, stream data and
-// metadata.
+// An entry: the FrameDescriptor, then the FormatDescriptor, origin, verdict, Batchers' marks, caps,
+// stream data and metadata.
 constexpr size_t format_at = sizeof(FrameDescriptor);
 constexpr size_t origin_at = format_at + sizeof(FormatDescriptor);
 constexpr size_t verdict_at = origin_at + sizeof(Origin);
@@ -119,7 +119,8 @@ EntryWriter::EntryWriter(std::byte* ring, uint32_t entry_count)
     : ring_(ring), generations_(entry_count) {}
 
 void EntryWriter::write(uint32_t entry, uint64_t sequence, uint64_t slot_id, const Layout& layout,
-                        const FrameInfo& info, int64_t publish_time_ns, Origin origin, uint64_t batched_by) {
+                        const FrameInfo& info, int64_t publish_time_ns, Origin origin,
+                        uint64_t batched_by) {
   if (std::exchange(ended_, false)) reinterpret_cast<RingHeader*>(ring_)->ended.store(0);
 
   if (layout != format_.layout || info.caps != format_.caps ||

@@ -38,7 +38,8 @@ class EntryWriter {
   EntryWriter(std::byte* ring, uint32_t entry_count);
 
   void write(uint32_t entry, uint64_t sequence, uint64_t slot_id, const Layout& layout,
-             const FrameInfo& info, int64_t publish_time_ns, Origin origin = {}, uint64_t batched_by = 0);
+             const FrameInfo& info, int64_t publish_time_ns, Origin origin = {},
+             uint64_t batched_by = 0);
 
   [[nodiscard]] std::atomic<uint64_t>* verdict_of(uint32_t entry) const;
 

@@ -129,7 +129,8 @@ ELEMENT_TEST(host_what_an_element_adds_to_a_regions_parameter_is_kept) {
         gst_buffer_add_video_region_of_interest_meta(buffer, "person", 1, 2, 30, 40),
         gst_structure_new_from_string("detection, track_id=(int)9, label_id=(int)5"));
   };
-  EXPECT((library_frame_with(add).regions() == std::vector<Region>{{"person", 1, 2, 30, 40, 0.75, 9}}));
+  EXPECT((library_frame_with(add).regions() ==
+          std::vector<Region>{{"person", 1, 2, 30, 40, 0.75, 9}}));
   for (const Ref<GstSample>& sample : through_both_kinds(add)) {
     const GstStructure* const fields = gst_video_region_of_interest_meta_get_param(
         gst_buffer_get_video_region_of_interest_meta_id(buffer_in(sample), 0), "detection");
@@ -179,7 +180,8 @@ ELEMENT_TEST(a_buffer_with_many_regions_is_used_again_and_keeps_nothing_of_its_l
     GstAnalyticsRelationMeta* const meta = gst_buffer_get_analytics_relation_meta(buffer);
     EXPECT_EQ(gst_analytics_relation_get_length(meta), regions.size() + 1);
     for (guint part = 0; part < 6; ++part)
-      EXPECT_EQ(gst_analytics_relation_meta_get_relation(meta, part, part + 1) != 0, part == number);
+      EXPECT_EQ(gst_analytics_relation_meta_get_relation(meta, part, part + 1) != 0,
+                part == number);
     seen_before += gst_mini_object_get_qdata(GST_MINI_OBJECT_CAST(buffer), mark) ? 1 : 0;
     gst_mini_object_set_qdata(GST_MINI_OBJECT_CAST(buffer), mark, buffer, nullptr);
   }

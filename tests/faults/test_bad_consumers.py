@@ -25,7 +25,7 @@ def test_a_consumer_written_from_the_specification_reads_a_frame(ring, keep):
     producer = ring.producer(format="GRAY8")
     mock = keep(MockConsumer(ring.address))
     welcome = mock.join()
-    assert [welcome.number(tag) for tag in (1, 3, 4, 5, 6)] == [1, producer.stream_id, 1, 320, 0]
+    assert [welcome.number(tag) for tag in (3, 4, 5, 6)] == [producer.stream_id, 1, 320, 0]
     producer.do("size 16 4", "publish 1")
     assert mock.load(wire.LAST_OFFERED) == 1
     frame = mock.take(0)

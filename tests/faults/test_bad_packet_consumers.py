@@ -24,7 +24,7 @@ def test_a_consumer_written_from_the_specification_reads_a_packet(packet_ring, k
     producer = packet_ring.producer()
     mock = keep(MockPacketConsumer(packet_ring.address))
     welcome = mock.join()
-    assert [welcome.number(tag) for tag in (1, 3, 4, 13)] == [1, producer.stream_id, 1, 0]
+    assert [welcome.number(tag) for tag in (3, 4, 13)] == [producer.stream_id, 1, 0]
     producer.do("size 20", "publish 1")
     log = os.pread(mock.next_segment(), 4096, 0)
     record = dict(zip(wire.RECORD, struct.unpack_from(wire.RECORD_FORMAT, log), strict=True))

@@ -84,7 +84,8 @@ def test_a_frozen_lossless_consumer_holds_the_log_at_max_bytes_until_it_is(packe
 @needs_root
 def test_no_number_of_frozen_consumers_holds_up_one_of_another_user(packet_ring, keep, folder):
     """The kernel counts their unread descriptors against a producer that is not root."""
-    folder.chmod(0o777)
+    folder.chmod(0o755)
+    os.chown(folder, 54322, 54322)
     limit = ["prlimit", "--nofile=256"]
     producer = packet_ring.producer(user=54322, wrapper=limit, permissions=0o666)
     for _ in range(50):

@@ -152,7 +152,10 @@ def test_a_frame_known_to_be_torn_is_dropped_and_one_found_so_later_is_reported(
 
 def test_nothing_that_is_made_from_a_torn_frame_is_published(mock, address, folder):
     cudaring = built.package()
-    with cudaring.Consumer(address) as ring, cudaring.Producer(folder / "out", memory="host") as out:
+    with (
+        cudaring.Consumer(address) as ring,
+        cudaring.Producer(folder / "out", memory="host") as out,
+    ):
         mock.accept()
         mock.welcome()
         offer(mock, wire.PENDING)

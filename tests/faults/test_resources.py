@@ -127,7 +127,7 @@ def test_another_version_is_refused_with_both_versions_and_the_remedy(ring, keep
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to become another user")
 def test_no_number_of_frozen_consumers_holds_up_a_healthy_one(ring, keep, folder):
     """The kernel counts their unread descriptors against a producer that is not root."""
-    folder.chmod(0o777)
+    os.chown(folder, 54321, 54321)
     producer = ring.producer(user=54321, wrapper=["prlimit", "--nofile=512"], permissions=0o666)
     for _ in range(100):
         keep(MockConsumer(ring.address)).join({6: wire.LATEST, 8: 1})  # It never reads again.

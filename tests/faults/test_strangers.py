@@ -57,7 +57,9 @@ def test_a_stranger_is_refused_in_a_folder_that_anyone_can_write(ring, strangers
 
 
 @needs_root
-def test_a_link_from_a_private_folder_does_not_hide_a_stranger(packet_ring, strangers_socket, folder):
+def test_a_link_from_a_private_folder_does_not_hide_a_stranger(
+    packet_ring, strangers_socket, folder
+):
     strangers_socket(0o1777)
     (folder / "private").mkdir(0o700)
     (folder / "private/link").symlink_to(packet_ring.address)

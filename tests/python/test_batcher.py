@@ -458,7 +458,9 @@ def test_a_batcher_takes_any_relay_in_its_folder_but_its_own_output(
     with (
         cudaring.Producer(cameras / "door", memory="host") as door,
         cudaring.Producer(cameras / "relayed", memory="host") as relayed,
-        cudaring.Producer(folder / "found" if through_elements else results, memory="host") as found,
+        cudaring.Producer(
+            folder / "found" if through_elements else results, memory="host"
+        ) as found,
         cudaring.Consumer(cameras / "door") as relay,
         cudaring.Batcher(cameras, (8, 8), device="cpu", wait=0) as model,
         cudaring.Batcher(cameras, (8, 8), device="cpu", wait=0) as other_model,

@@ -11,7 +11,8 @@ template <class End, class Options>
 struct ReadingEnd {
   ReadingEnd(const nb::bytes& address, const nb::dict& options) {
     const auto post = [this](const ConsumerEvent& event) {
-      inbox.post(event.kind == ConsumerEvent::Kind::lost || !event.unfinished.empty(), event.message);
+      inbox.post(event.kind == ConsumerEvent::Kind::lost || !event.unfinished.empty(),
+                 event.message);
     };
     consumer.emplace(Options{.address = to_text(address), .on_event = post}, from_dict(options));
   }

@@ -11,12 +11,12 @@ nb::tuple describe(const NativeFrame& native) {
   const FrameInfo& info = frame.info();
   const Layout& layout = frame.layout();
   const Origin origin = frame.origin();
-  return nb::make_tuple(frame.device(), layout.format, layout.width, layout.height,
-                        printable(info.caps), frame.sequence(), frame.stream_id(),
-                        time_or_none(info.pts_ns), time_or_none(info.duration_ns),
-                        info.capture_time_ns, frame.publish_time_ns(), frame.dropped_before(),
-                        offset_or_none(info.offset), info.flags,
-                        std::pair(origin.stream_id, origin.sequence), frame.batched_by(), to_bytes(info.metadata));
+  return nb::make_tuple(
+      frame.device(), layout.format, layout.width, layout.height, printable(info.caps),
+      frame.sequence(), frame.stream_id(), time_or_none(info.pts_ns),
+      time_or_none(info.duration_ns), info.capture_time_ns, frame.publish_time_ns(),
+      frame.dropped_before(), offset_or_none(info.offset), info.flags,
+      std::pair(origin.stream_id, origin.sequence), frame.batched_by(), to_bytes(info.metadata));
 }
 
 /// The frame's layout, as the object `last` if that is equal. Python caches what follows from it.

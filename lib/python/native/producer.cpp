@@ -68,8 +68,7 @@ int publish(NativeProducer& self, NativeSlot& native, const Description& descrip
   Status status{};
   {
     const WithoutGil unlocked;
-    status = self.producer->publish(*native.slot, info, native.stream, Timeout(timeout_ns),
-                                    more);
+    status = self.producer->publish(*native.slot, info, native.stream, Timeout(timeout_ns), more);
   }
   if (status == Status::ok) native.unpublished_work = false;
   return static_cast<int>(status);
@@ -80,7 +79,8 @@ int publish(NativeProducer& self, NativeSlot& native, const Description& descrip
 int publish_copy(NativeProducer& self, const Layout& layout,
                  const std::vector<std::pair<uintptr_t, size_t>>& planes, const nb::object& owner,
                  std::optional<uintptr_t> stream, bool wait, const std::string& reason,
-                 const std::vector<std::pair<uint64_t, uint64_t>>& made_from, const Description& description, int64_t timeout_ns) {
+                 const std::vector<std::pair<uint64_t, uint64_t>>& made_from,
+                 const Description& description, int64_t timeout_ns) {
   std::vector<ConstPlaneData> data;
   data.reserve(planes.size());
   for (const auto& [address, stride] : planes) {
@@ -93,7 +93,7 @@ int publish_copy(NativeProducer& self, const Layout& layout,
                     .memory = stream ? Memory::cuda : Memory::host,
                     .stream = to_stream(stream.value_or(0)),
                     .reason = reason,
-.made_from = origins};
+                    .made_from = origins};
   if (!wait) source.owner = keep_alive(owner);
 
   const FrameInfo info = description.info();
@@ -122,8 +122,7 @@ int publish_frame(NativeProducer& self, NativeFrame& native,
 
 void bind_producer(nb::module_& module) {
   nb::class_<Description>(module, "Description")
-      .def(nb::init<int64_t, int64_t, int64_t, uint64_t,
-                    nb::dict, std::string, nb::bytes>());
+      .def(nb::init<int64_t, int64_t, int64_t, uint64_t, nb::dict, std::string, nb::bytes>());
 
   nb::class_<NativeSlot>(module, "NativeSlot").def("write", [](NativeSlot& native) {
     native.unpublished_work = true;

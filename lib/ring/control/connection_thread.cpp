@@ -119,7 +119,8 @@ void ConnectionThread::watch(WatchedConnection& connection) {
       if (!connection.has_pending_frame()) return;
       wake = Deadline(pending_poll_time);
     }
-    const short events = wakeup().sleep(wake, connection.socket_fd(), connection.wants_messages() ? POLLIN : 0);
+    const short events =
+        wakeup().sleep(wake, connection.socket_fd(), connection.wants_messages() ? POLLIN : 0);
     if (events != 0) connection.read_messages();
     if ((events & POLLHUP) != 0) return;
   }

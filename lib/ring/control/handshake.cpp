@@ -59,7 +59,8 @@ namespace {
 ring::RingReport query_report(const std::string& address, Timeout timeout) {
   std::string absence;
   const Deadline deadline(timeout);
-  const auto socket = say_hello(os::Address(address), {.role = ring::Role::observer}, nullptr, absence);
+  const auto socket =
+      say_hello(os::Address(address), {.role = ring::Role::observer}, nullptr, absence);
   try {
     while (socket) {
       std::array<pollfd, 1> fds{{{socket->fd(), POLLIN, 0}}};

@@ -76,8 +76,8 @@ template <class Attempt>
 bool ReaderWait::poll_in_group(Attempt attempt) {
   Need need = attempt();
   // Ask to be woken, then look once more, so that nothing can come unseen in between.
-  for (uint64_t armed_for = 0; need != Need::nothing && connection_ && armed_for != connection_changes_;
-       need = attempt()) {
+  for (uint64_t armed_for = 0;
+       need != Need::nothing && connection_ && armed_for != connection_changes_; need = attempt()) {
     armed_for = connection_changes_;
     clear_doorbell();
     connection_->doorbell().arm();

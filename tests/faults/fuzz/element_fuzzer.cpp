@@ -30,7 +30,8 @@ bool has_text(const Record& record) {
 
 /// The buffer is also copied, as an element downstream would.
 void read_and_copy_metas(Bytes metadata) {
-  may_complain = std::ranges::any_of(envelope::read_records(envelope::split(metadata).records), has_text);
+  may_complain =
+      std::ranges::any_of(envelope::read_records(envelope::split(metadata).records), has_text);
   const Ref buffer(gst_buffer_new());
   ReceivedMetas(metadata, 64, 48).add_to(buffer.get());
   const Ref copy(gst_buffer_copy(buffer.get()));
