@@ -235,13 +235,13 @@ Frame Frame::clone_as(const Layout& target, Memory target_memory, Stream stream)
     entry.change_layout(target);
   }
   const auto& copier = target_memory == memory() ? frame.copier() : frame.copier()->on_host();
-  auto copy = std::unique_ptr<Impl>(
-      new Impl{.clone = {copier},
-               .slot = copier->allocate_clone(target.size),
-               .entry = std::move(entry),
-               .stream_id = frame.stream_id,
-               .has_events = frame.has_events && target_memory == Memory::cuda,
-               .dropped_before = frame.dropped_before});
+  auto copy = std::make_unique<Impl>();
+  copy->clone.copier = copier;
+  copy->slot = copier->allocate_clone(target.size);
+  copy->entry = std::move(entry);
+  copy->stream_id = frame.stream_id;
+  copy->has_events = frame.has_events && target_memory == Memory::cuda;
+  copy->dropped_before = frame.dropped_before;
   const Stream used = copier->outside_captures(stream);
   copy->streams = {used};
   Frame result(std::move(copy));
