@@ -6,15 +6,6 @@
 #include "gst/sink/slot_pool.hpp"
 
 namespace cudaring::gst {
-namespace {
-
-Fields origin_fields(GstBuffer* buffer) {
-  const std::optional<Origin> origin = origin_of(buffer);
-  if (!origin) return {};
-  return {{"origin_stream_id", origin->stream_id}, {"origin_sequence", origin->sequence}};
-}
-
-}  // namespace
 
 BufferPublisher::BufferPublisher(GstElement* sink, ProducerOptions options,
                                  Ref<GstCudaContext> context, BufferDescriber& describer)
@@ -72,8 +63,7 @@ Status BufferPublisher::publish(GstBuffer* buffer, const FrameInfo& times, Timeo
   const bool is_hint =
       crop && crop->x + crop->width <= layout_.width && crop->y + crop->height <= layout_.height;
   if (is_hint) crop = nullptr;
-  const FrameInfo info = describer_.describe(
-      buffer, times, caps_, {is_hint, [this] { return producer_->has_first_release_consumer(); }});
+  const FrameInfo info = describer_.describe(buffer, times, caps_, {.with_crop = is_hint});
 
   const WritableSlotMemory* const view = WritableSlotMemory::of(buffer);
   const char* const reason = crop ? "crop" : reason_to_copy(buffer, view);

@@ -95,7 +95,8 @@ cudaring_status cudaring_frame_get_info(const cudaring_frame* frame, cudaring_fr
                                           .metadata_size = frame->metadata.size(),
                                           .origin_stream_id = source.origin().stream_id,
                                           .origin_sequence = source.origin().sequence,
-                                          .flags = said.flags});
+                                          .flags = said.flags,
+                                          .batched_by = source.batched_by()});
   });
 }
 
@@ -221,13 +222,13 @@ cudaring_status cudaring_producer_acquire(cudaring_producer* producer, const cha
 cudaring_status cudaring_producer_publish(cudaring_producer* producer, const cudaring_slot* slot,
                                           const cudaring_frame_info* info, int64_t timeout_ns) {
   return guarded([&] {
-    auto [converted, origin] = read_description(info);
+    GivenDescription given(info);
     const cudaring_slot& written = required(slot, "slot");
-    std::vector<std::byte> metadata;
     if (written.regions)
-      converted.metadata = metadata = with_regions(converted.metadata, *written.regions);
+      given.info.metadata = given.metadata = with_regions(given.metadata, *written.regions);
     return required(producer, "producer")
-        .producer.publish(written.slot, converted, written.stream, timeout_of(timeout_ns), origin);
+        .producer.publish(written.slot, given.info, written.stream, timeout_of(timeout_ns),
+                          given.more);
   });
 }
 

@@ -37,7 +37,10 @@ Connection::Connection(control::Admission admission, const ring::Terms& terms,
       queue_(ring::Page(page()->data(), terms.cell_count()), terms.max_held,
              welcome_.first_sequence),
       entries_(std::move(admission.fds[0]), welcome_.max_slots, admission.clock_offset_ns),
-      slots_(welcome_.max_slots) {}
+      slots_(welcome_.max_slots) {
+  if (const auto& [group, tag] = wakeups_->reader.member(); group)
+    group->sources.add_edge_triggered(doorbell_.fd(), tag);
+}
 
 // Taking and releasing frames.
 
@@ -90,10 +93,19 @@ std::optional<Connection::Taken> Connection::take() {
   const uint64_t dropped_before = offer->cell.sequence - previous - 1;
   counters_->dropped += dropped_before;
   try {
-    ring::Entry entry = entries_.read(offer->cell);
+    ring::Entry entry = last_entry_ && last_entry_->sequence == offer->cell.sequence
+                            ? *last_entry_
+                            : entries_.read(offer->cell);
     if (!slots_.has(entry.slot_id)) receive_slots();  // A slot is sent before the offer.
+    if (entry.verdict) timeline_->watch(entry.sequence, *entry.verdict);
+    if (timeline_->is_torn(entry.sequence)) {
+      drop(*offer);
+      left_out_ += dropped_before + 1;
+      return std::nullopt;
+    }
     SlotInbox::Slot slot = slots_.claim(entry.slot_id);
-    return Taken{*offer, std::move(entry), dropped_before, std::move(slot)};
+    return Taken{*offer, std::move(entry), dropped_before + std::exchange(left_out_, 0),
+                 std::move(slot)};
   } catch (...) {
     drop(*offer);
     throw;
@@ -111,6 +123,7 @@ void Connection::reject(const ring::OfferQueue::Ticket& ticket) {
 }
 
 void Connection::drop(const ring::OfferQueue::Ticket& ticket) {
+  timeline_->unwatch(ticket.cell.sequence);
   queue_.release(ticket);
   ++counters_->dropped;
 }
@@ -122,6 +135,12 @@ size_t Connection::queued() const {
 
 void Connection::release(const ring::OfferQueue::Ticket& ticket) {
   const Lock lock(mutex_);
+  const uint64_t sequence = ticket.cell.sequence;
+  timeline_->unwatch(sequence);
+  if (timeline_->is_torn(sequence) && !outcome_) {
+    torn_.push_back(sequence);
+    wakeups_->connection_thread.signal();
+  }
   probe::step("consumer.releasing");
   queue_.release(ticket);
   probe::step("consumer.released");
@@ -158,7 +177,20 @@ int Connection::socket_fd() const {
 
 void Connection::read_messages() {
   const Lock lock(mutex_);
-  receive_slots();
+  if (!is_in_group() || socket_.hung_up()) return receive_slots();
+  has_unread_messages_ = true;
+  wakeups_->reader.signal();
+}
+
+std::optional<NewSlot> Connection::take_new_slot() {
+  if (!is_in_group()) return std::nullopt;
+  const Lock lock(mutex_);
+  if (has_unread_messages_) {
+    receive_slots();
+    has_unread_messages_ = false;
+    wakeups_->connection_thread.signal();
+  }
+  return taking_ ? slots_.claim_any_unmapped() : std::nullopt;
 }
 
 void Connection::receive_slots() {
@@ -186,6 +218,11 @@ void Connection::receive_slots() {
 bool Connection::has_pending_frame() const {
   const Lock lock(mutex_);
   return !outcome_ && !timeline_->unwritten(queue_.held()).empty();
+}
+
+std::vector<uint64_t> Connection::take_torn_frames() {
+  const Lock lock(mutex_);
+  return std::exchange(torn_, {});
 }
 
 void Connection::note_wait() {
@@ -235,7 +272,10 @@ Connection::Outcome Connection::disconnect() {
   if (outcome_) return *outcome_;
   timeline_->settle();
   Outcome& outcome = outcome_.emplace();
-  outcome.unfinished = timeline_->unwritten(queue_.held());
+  outcome.unfinished = std::exchange(torn_, {});
+  for (const uint64_t sequence : queue_.held()) {
+    if (timeline_->progress(sequence) != Progress::finished) outcome.unfinished.push_back(sequence);
+  }
 
   // The producer may have marked the end while its GPU was still writing the last frames.
   const bool complete = entries_.ended() && timeline_->all_offers_written();
@@ -244,13 +284,28 @@ Connection::Outcome Connection::disconnect() {
   if (outcome.lost) timeline_->note_producer_lost();
   if (outcome.lost && !terms_.lossless()) stop_taking();  // A dead producer's frames are old.
   if (!fault_.empty()) socket_.say_goodbye();
+  if (is_in_group() && socket_.hung_up()) close_descriptors();
 
-  if (!outcome.unfinished.empty()) {
-    timeline_->free_streams(outcome.unfinished.back());
+  if (const auto unwritten = timeline_->unwritten(queue_.held()); !unwritten.empty()) {
+    timeline_->free_streams(unwritten.back());
     stream_freer_.emplace(*timeline_, [this] { return held(); });
   }
   wakeups_->reader.signal();
   return outcome;
+}
+
+/// Otherwise a server's restart would double a group's descriptors, until the application has
+/// released its last batch. The frame that is still on offer can be taken without them.
+void Connection::close_descriptors() {
+  try {
+    if (const auto offer = next_offer()) last_entry_ = entries_.read(offer->cell);
+  } catch (const Error&) {
+    return;  // take() will find the same, and report it.
+  }
+  slots_.discard_unmapped_but(last_entry_ ? last_entry_->slot_id : 0);
+  entries_.close();
+  socket_.close();
+  doorbell_.close();
 }
 
 std::optional<Connection::Outcome> Connection::outcome() const {

@@ -6,6 +6,7 @@
 #include "base/fail.hpp"
 #include "base/probe.hpp"
 #include "consumer/frame_importer.hpp"
+#include "consumer/pending_reads.hpp"
 #include "ring/options.hpp"
 
 namespace cudaring {
@@ -26,6 +27,14 @@ Frame::Impl& with_pixels(Frame::Impl& frame) {
   return frame;
 }
 
+/// The address of the pixels, for the application to keep.
+const std::byte* give_out(const Frame::Impl& frame) {
+  const memory::Block& block = *frame.slot->block;
+  if (!frame.snapshot && !frame.is_clone() && frame.copier()->memory() == Memory::host)
+    frame.snapshot.emplace(block.data(), block.size());
+  return block.data();
+}
+
 Progress progress_of(const Frame::Impl& frame) {
   const consumer::TimelineReader* const timeline =
       frame.is_clone() ? frame.clone.timeline.get() : frame.importer->connection().timeline().get();
@@ -42,14 +51,26 @@ void wait_on_host(const Frame::Impl& frame) {
   }
 }
 
+Origin origin_of(const Frame::Impl& frame) {
+  const Origin& passed_on = frame.entry.origin;
+  return passed_on.sequence != 0 ? passed_on : Origin{frame.stream_id, frame.entry.sequence};
+}
+
 /// Has later work on `stream` run after the frame is written.
-void wait_for_write(const Frame::Impl& frame, Stream stream) {
-  if (frame.copier()->memory() == Memory::host || probe::removed("wait")) return;
-  if (!frame.is_clone()) {
-    // A wait that is already satisfied would still make the GPU switch to this process.
-    if (progress_of(frame) != Progress::pending) return;
-    frame.importer->connection().note_wait();
+void wait_for_write(Frame::Impl& frame, Stream stream) {
+  // A clone's own copy may be pending, whatever its original's progress is.
+  const Progress progress = frame.is_clone() ? Progress::pending : progress_of(frame);
+  if (progress != Progress::finished && !frame.is_clone() &&
+      !std::exchange(frame.is_pending_read, true)) {
+    consumer::PendingReads::get().add(
+        {origin_of(frame), frame.importer->connection().timeline(), frame.entry.sequence});
   }
+  // A wait that is already satisfied would still make the GPU switch to this process.
+  if (progress != Progress::pending || frame.copier()->memory() == Memory::host ||
+      probe::removed("wait")) {
+    return;
+  }
+  if (!frame.is_clone()) frame.importer->connection().note_wait();
   const cuda::Scope scope(frame.copier()->context());
   if (cuda::is_captured(stream)) {
     wait_on_host(frame);
@@ -79,7 +100,10 @@ void give_back(Frame::Impl& frame) {
   if (frame.is_clone()) {
     frame.clone.copier->keep_for_next_clone(std::move(frame.slot));
   } else {
-    frame.importer->connection().release(frame.ticket);
+    consumer::Connection& connection = frame.importer->connection();
+    if (frame.is_pending_read)
+      consumer::PendingReads::get().remove(*connection.timeline(), frame.entry.sequence);
+    connection.release(frame.ticket);
   }
 }
 
@@ -115,12 +139,15 @@ const FrameInfo& Frame::info() const {
 }
 
 Fields Frame::all_info() const {
-  return ring::all_fields(ring::Description{info(), origin()});
+  return ring::all_fields(ring::Description{info(), origin(), batched_by()});
 }
 
 Origin Frame::origin() const {
-  const Origin& passed_on = impl().entry.origin;
-  return passed_on.sequence != 0 ? passed_on : Origin{stream_id(), sequence()};
+  return origin_of(impl());
+}
+
+uint64_t Frame::batched_by() const {
+  return impl().entry.batched_by;
 }
 
 Memory Frame::memory() const {
@@ -158,11 +185,11 @@ Progress Frame::progress() const {
 const std::byte* Frame::read_on(Stream stream) {
   Impl& frame = with_pixels(impl());
   if (add_stream(frame, stream) || stream == CU_STREAM_PER_THREAD) wait_for_write(frame, stream);
-  return frame.slot->block->data();
+  return give_out(frame);
 }
 
 const std::byte* Frame::unordered_data() const {
-  return with_pixels(impl()).slot->block->data();
+  return give_out(with_pixels(impl()));
 }
 
 std::byte* Frame::write_on(Stream stream) {
@@ -208,13 +235,13 @@ Frame Frame::clone_as(const Layout& target, Memory target_memory, Stream stream)
     entry.change_layout(target);
   }
   const auto& copier = target_memory == memory() ? frame.copier() : frame.copier()->on_host();
-  auto copy =
-      std::make_unique<Impl>(Impl{.clone = {copier},
-                                  .slot = copier->allocate_clone(target.size),
-                                  .entry = std::move(entry),
-                                  .stream_id = frame.stream_id,
-                                  .has_events = frame.has_events && target_memory == Memory::cuda,
-                                  .dropped_before = frame.dropped_before});
+  auto copy = std::make_unique<Impl>();
+  copy->clone.copier = copier;
+  copy->slot = copier->allocate_clone(target.size);
+  copy->entry = std::move(entry);
+  copy->stream_id = frame.stream_id;
+  copy->has_events = frame.has_events && target_memory == Memory::cuda;
+  copy->dropped_before = frame.dropped_before;
   const Stream used = copier->outside_captures(stream);
   copy->streams = {used};
   Frame result(std::move(copy));

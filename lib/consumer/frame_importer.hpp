@@ -8,6 +8,7 @@
 #include "consumer/copier.hpp"
 #include "cudaring/frame.hpp"
 #include "os/fork.hpp"
+#include "os/fork_snapshot.hpp"
 #include "sync/waiter.hpp"
 
 namespace cudaring::consumer {
@@ -33,6 +34,9 @@ class FrameImporter : public std::enable_shared_from_this<FrameImporter> {
   /// Gives an empty frame if the producer took its offer back first.
   [[nodiscard]] Frame take();
 
+  /// In a WaitGroup, maps the slots that have come, which frees their descriptors.
+  void import_new_slots();
+
   /// Completes the releases whose GPU work has ended.
   void complete_releases() const;
 
@@ -42,7 +46,7 @@ class FrameImporter : public std::enable_shared_from_this<FrameImporter> {
   void note_released() { --referenced_; }
 
  private:
-  std::shared_ptr<MappedSlot> import(const NewSlot& sent, const Layout& layout);
+  std::shared_ptr<MappedSlot> import(const NewSlot& sent);
   std::shared_ptr<MappedSlot> map(Connection::Taken& taken);
 
   const std::shared_ptr<Connection> connection_;
@@ -62,6 +66,7 @@ Progress progress_of(const TimelineReader& timeline, uint64_t sequence,
 }  // namespace cudaring::consumer
 
 struct cudaring::Frame::Impl {
+  static Impl& of(const Frame& frame) { return frame.impl(); }
   [[nodiscard]] bool is_clone() const { return importer == nullptr; }
   [[nodiscard]] const std::shared_ptr<consumer::Copier>& copier() const {
     return importer ? importer->copier() : clone.copier;
@@ -80,9 +85,12 @@ struct cudaring::Frame::Impl {
   } clone;
 
   std::shared_ptr<consumer::MappedSlot> slot;
+  /// Of a shared frame in host memory, once its pixels have been given out. After `slot`.
+  mutable std::optional<os::ForkSnapshot> snapshot;
   ring::Entry entry;
   uint64_t stream_id = 0;
-  bool has_events = false;  ///< Whether the ring is in SyncMode::event.
+  bool has_events = false;       ///< Whether the ring is in SyncMode::event.
+  bool is_pending_read = false;  ///< Whether PendingReads has it.
   uint64_t dropped_before = 0;
   std::vector<Stream> streams;  ///< Those that wait for the write, and that the release waits for.
   std::vector<std::shared_ptr<void>> kept;  ///< Until the release has completed.

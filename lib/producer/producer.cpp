@@ -57,6 +57,7 @@ struct Producer::Impl {
   }
 
   const os::ForkWitness fork;
+  const int exceptions_at_start = std::uncaught_exceptions();
   const os::Address address;
   const std::shared_ptr<producer::ProducerState> state;
   producer::Publisher publisher;
@@ -70,7 +71,12 @@ Producer::Producer(ProducerOptions options, const Fields& more)
     : impl_(std::make_unique<Impl>(ring::completed(std::move(options), more))) {}
 
 Producer::~Producer() {
-  impl_->fork.is_copy() ? os::abandon(impl_) : close();
+  if (impl_->fork.is_copy()) {
+    os::abandon(impl_);
+  } else {
+    std::uncaught_exceptions() > impl_->exceptions_at_start ? abort(ring::reason_exception)
+                                                            : close();
+  }
 }
 
 Memory Producer::memory() const {
@@ -116,14 +122,15 @@ Status Producer::publish_copy(const Layout& layout, const CopySource& source, co
 
 Status Producer::publish(Frame& frame, std::optional<std::span<const Region>> regions,
                          Timeout timeout, const Fields& more) {
-  ring::Description description = ring::completed({frame.info(), frame.origin()}, more);
+  const Origin origin = frame.origin();
+  ring::Description description = ring::completed({frame.info(), origin, frame.batched_by()}, more);
   // Its segment and its events are numbered by the frames of the ring that it came from.
   if (!more.find("stream_data")) description.stream_data = {};
   std::vector<std::byte> metadata;
   if (regions) description.metadata = metadata = with_regions(description.metadata, *regions);
 
   if (frame.progress() == Progress::unfinished) {
-    skip();  // The next ring could not say that it may be torn.
+    skip();
     return Status::dropped;
   }
   frame.finish_writes();
@@ -131,7 +138,8 @@ Status Producer::publish(Frame& frame, std::optional<std::span<const Region>> re
   const CopySource source{.planes = planes,
                           .memory = frame.memory(),
                           .context = frame.context().handle,
-                          .reason = "frame"};
+                          .reason = "frame",
+                          .made_from = {&origin, 1}};
   const Status status = impl_->original().publisher.publish_copy(
       in_memory(frame.layout(), memory()), source, description, Deadline(timeout));
   // Only a copy in the frame's own context runs on the stream that its release waits for. And a
@@ -182,7 +190,8 @@ Status Producer::publish_tensor(const BatchTensor& tensor, const FrameInfo& info
                      {.planes = {&values, 1},
                       .memory = on_gpu ? Memory::cuda : Memory::host,
                       .stream = stream(),
-                      .reason = "batch"},
+                      .reason = "batch",
+                      .made_from = tensor.made_from()},
                      info, timeout, more);
   // Nothing keeps the caller from writing its own tensor next.
   if (tensor.is_out() && !probe::removed("out-copy")) synchronize();
@@ -192,10 +201,6 @@ Status Producer::publish_tensor(const BatchTensor& tensor, const FrameInfo& info
 void Producer::synchronize() {
   if (const sync::Signaller* const gpu = impl_->original().state->backend().signaller())
     gpu->drain();
-}
-
-bool Producer::has_first_release_consumer() const {
-  return impl_->original().state->has_consumer_without(ring::Feature::results);
 }
 
 void Producer::skip() {

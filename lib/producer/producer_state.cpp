@@ -16,11 +16,12 @@ constexpr std::chrono::milliseconds slot_poll_time{5};
 
 constexpr size_t max_copy_reasons = 32;
 
-os::SharedMemory make_ring(uint32_t max_slots) {
+std::shared_ptr<const os::SharedMemory> make_ring(uint32_t max_slots) {
   // Fewer slots are no remedy for a lack of descriptors, so try opening one first.
   os::Fd::checked(memfd_create("cudaring-probe", MFD_CLOEXEC), "memfd_create");
   try {
-    return {"cudaring-ring", ring::ring_size(max_slots), os::Access::read};
+    return std::make_shared<os::SharedMemory>("cudaring-ring", ring::ring_size(max_slots),
+                                              os::Access::read);
   } catch (const Error& error) {
     fail(error.code(),
          "No ring for max-slots={}, each of which takes 2 MiB of a sparse file: {}, or lower "
@@ -37,7 +38,7 @@ ProducerState::ProducerState(ProducerOptions options)
       backend_(options_),
       ring_(make_ring(options_.max_slots)),
       ledger_(options_.max_slots),
-      entries_(ring_.mapping.data(), options_.max_slots),
+      entries_(ring_->mapping.data(), options_.max_slots),
       pool_(ledger_),
       consumers_(options_.address, ledger_, pool_, events_) {
   if (options_.memory || backend_.memory() == Memory::cuda) return;
@@ -47,12 +48,6 @@ ProducerState::ProducerState(ProducerOptions options)
 
 uint32_t ProducerState::count_receiving() const {
   return consumers_.count_receiving();
-}
-
-bool ProducerState::has_consumer_without(uint64_t feature) const {
-  const Lock lock(mutex_);
-  return std::ranges::any_of(consumers_.all(),
-                             [&](const auto& peer) { return (peer->features & feature) == 0; });
 }
 
 ring::RingReport ProducerState::stats() {
@@ -71,7 +66,7 @@ ring::RingReport ProducerState::stats() {
   if (last_frame_ns_ != no_time) result.last_frame_age_ns = now - last_frame_ns_;
   result.max_slots = options_.max_slots;
   result.reserved_slots = ledger_.promised() + ring::writer_share;
-  result.ring_bytes = ring_.resident_bytes();
+  result.ring_bytes = ring_->resident_bytes();
   for (const auto& peer : consumers_.all()) result.ring_bytes += peer->doorbell.page()->size();
   result.peers = consumers_.reports();
   return result;
@@ -165,7 +160,9 @@ Peers ProducerState::offer(NewFrame& frame, const SlotRecord& slot, const ring::
   consumers_.make_room(frame.audience, frame.sequence);
   const uint32_t entry = ledger_.free_entry();
   last_frame_ns_ = now_ns();
-  entries_.write(entry, frame.sequence, slot.id, *slot.layout, info, last_frame_ns_, info.origin);
+  entries_.write(entry, frame.sequence, slot.id, *slot.layout, info, last_frame_ns_, info.origin,
+                 info.batched_by);
+  if (frame.verdict) frame.verdict->attach({ring_, entries_.verdict_of(entry)});
   ++counters_.frames;
   early_wakeup_.note_offer(slot.last_lent_ns, last_frame_ns_);
   probe::step("producer.described");
@@ -208,9 +205,6 @@ Obstacle ProducerState::check_all_taken() {
 uint64_t ProducerState::admit(const std::shared_ptr<Peer>& peer, const ring::Hello& hello,
                               const std::function<size_t(Start)>& send_welcome) {
   const Lock lock(mutex_);
-  if (entries_.has_tensor() && (peer->features & ring::Feature::tensors) == 0) {
-    fail(ErrorCode::incompatible, "{}", ring::reason_has_tensors);
-  }
   consumers_.check_room(hello.terms, options_.max_slots);
   Start start{last_sequence_ + 1, false};
   if (const auto& last = ledger_.last(); hello.wants_last_frame && (latecomers_ || last)) {

@@ -4,7 +4,8 @@
 #include <cstring>
 #include <utility>
 
-#include "base/records.hpp"
+#include "base/arithmetic.hpp"
+#include "base/envelope.hpp"
 
 namespace cudaring::ring {
 namespace {
@@ -13,13 +14,16 @@ namespace {
 constexpr size_t final_stream_data_at = 4096;
 constexpr size_t entries_at = final_stream_data_at + limits::stream_data_bytes;
 
-// An entry: the FrameDescriptor, then the FormatDescriptor, origin, caps, stream data and metadata.
+// An entry: the FrameDescriptor, then the FormatDescriptor, origin, verdict, Batchers' marks, caps,
+// stream data and metadata.
 constexpr size_t format_at = sizeof(FrameDescriptor);
 constexpr size_t origin_at = format_at + sizeof(FormatDescriptor);
+constexpr size_t verdict_at = origin_at + sizeof(Origin);
+constexpr size_t batched_by_at = verdict_at + sizeof(uint64_t);
 constexpr size_t caps_at = 4096;
 constexpr size_t stream_data_at = caps_at + limits::caps_bytes;
 constexpr size_t metadata_at = stream_data_at + limits::stream_data_bytes;
-constexpr size_t entry_size = metadata_at + limits::metadata_bytes;
+constexpr size_t entry_size = round_up(metadata_at + envelope::max_bytes, 4096);
 
 size_t entry_at(uint32_t entry) {
   return entries_at + (entry * entry_size);
@@ -104,8 +108,9 @@ size_t ring_size(uint32_t entry_count) {
 
 void check_limits(const FrameInfo& info) {
   check_limit("the size of the caps", info.caps.size(), limits::caps_bytes, "bytes");
-  check_limit("the size of the frame's metadata", info.metadata.size(), limits::metadata_bytes,
-              "bytes");
+  const auto [application, records] = envelope::split(info.metadata);
+  check_limit("the size of the frame's metadata", application.size() + records.size(),
+              limits::metadata_bytes, "bytes");
   check_limit("the size of the stream data", info.stream_data.size(), limits::stream_data_bytes,
               "bytes");
 }
@@ -114,7 +119,8 @@ EntryWriter::EntryWriter(std::byte* ring, uint32_t entry_count)
     : ring_(ring), generations_(entry_count) {}
 
 void EntryWriter::write(uint32_t entry, uint64_t sequence, uint64_t slot_id, const Layout& layout,
-                        const FrameInfo& info, int64_t publish_time_ns, Origin origin) {
+                        const FrameInfo& info, int64_t publish_time_ns, Origin origin,
+                        uint64_t batched_by) {
   if (std::exchange(ended_, false)) reinterpret_cast<RingHeader*>(ring_)->ended.store(0);
 
   if (layout != format_.layout || info.caps != format_.caps ||
@@ -125,7 +131,8 @@ void EntryWriter::write(uint32_t entry, uint64_t sequence, uint64_t slot_id, con
   if (std::exchange(generations_[entry], format_.generation) != format_.generation) {
     write_format(format_, data);
   }
-  std::ranges::copy(info.metadata, data + metadata_at);
+  const envelope::Parts metadata = envelope::split(info.metadata);
+  metadata.write_to(data + metadata_at);
 
   const FrameDescriptor descriptor{
       .sequence = sequence,
@@ -139,11 +146,16 @@ void EntryWriter::write(uint32_t entry, uint64_t sequence, uint64_t slot_id, con
       .offset = info.offset,
       .offset_end = info.offset_end,
       .flags = info.flags,
-      .metadata_bytes = static_cast<uint32_t>(info.metadata.size()),
+      .metadata_bytes = static_cast<uint32_t>(metadata.size_on_wire()),
       .generation = format_.generation,
   };
   std::memcpy(data, &descriptor, sizeof descriptor);
   std::memcpy(data + origin_at, &origin, sizeof origin);
+  std::memcpy(data + batched_by_at, &batched_by, sizeof batched_by);
+}
+
+std::atomic<uint64_t>* EntryWriter::verdict_of(uint32_t entry) const {
+  return reinterpret_cast<std::atomic<uint64_t>*>(ring_ + entry_at(entry) + verdict_at);
 }
 
 void EntryWriter::mark_ended(Bytes final_stream_data) {
@@ -202,11 +214,14 @@ Entry EntryReader::read(const Cell& cell) {
                        .caps = format_->caps,
                        .stream_data = format_->stream_data},
               .origin = read_once<Origin>(data + origin_at),
+              .batched_by = read_once<uint64_t>(data + batched_by_at),
               .format = format_};
+  const auto* const verdict = reinterpret_cast<const std::atomic<uint64_t>*>(data + verdict_at);
+  if (verdict_in(*verdict, entry.sequence) != Verdict::none) entry.verdict = verdict;
   if (descriptor.metadata_bytes != 0) {
     entry.metadata = std::make_shared<const std::vector<std::byte>>(read_bytes(
-        ring_, start + metadata_at, descriptor.metadata_bytes, limits::metadata_bytes, "metadata"));
-    entry.info.metadata = *entry.metadata;
+        ring_, start + metadata_at, descriptor.metadata_bytes, envelope::max_bytes, "metadata"));
+    entry.info.metadata = envelope::from_wire(*entry.metadata);
   }
   return entry;
 }

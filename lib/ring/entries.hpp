@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "base/caps_text.hpp"
 #include "cudaring/frame.hpp"
 #include "os/shared_memory.hpp"
 #include "ring/shared.hpp"
@@ -27,6 +26,8 @@ struct Format {
 /// FrameInfo, and what that frozen struct lacks.
 struct Description : FrameInfo {
   Origin origin;  ///< All zero for a frame that is made from no other.
+  uint64_t batched_by = 0;
+  std::span<const Origin> made_from;  ///< See CopySource. It does not cross the wire.
 };
 
 /// Throws if `info` is past a limit.
@@ -37,14 +38,16 @@ class EntryWriter {
   EntryWriter(std::byte* ring, uint32_t entry_count);
 
   void write(uint32_t entry, uint64_t sequence, uint64_t slot_id, const Layout& layout,
-             const FrameInfo& info, int64_t publish_time_ns, Origin origin = {});
+             const FrameInfo& info, int64_t publish_time_ns, Origin origin = {},
+             uint64_t batched_by = 0);
+
+  [[nodiscard]] std::atomic<uint64_t>* verdict_of(uint32_t entry) const;
 
   void mark_ended(Bytes final_stream_data);
   [[nodiscard]] bool ended() const { return ended_; }
 
   /// Of the last frame written.
   [[nodiscard]] const Layout& layout() const { return format_.layout; }
-  [[nodiscard]] bool has_tensor() const { return media_type_of(format_.caps) == tensor_media_type; }
 
  private:
   std::byte* ring_;
@@ -63,6 +66,9 @@ struct Entry {
   int64_t publish_time_ns = 0;
   FrameInfo info;
   Origin origin;
+  uint64_t batched_by = 0;
+  /// Null unless the frame has a Verdict. Valid while the frame is held.
+  const std::atomic<uint64_t>* verdict = nullptr;
   std::shared_ptr<const Format> format;
   std::shared_ptr<const std::vector<std::byte>> metadata;
 };
@@ -78,6 +84,9 @@ class EntryReader {
   [[nodiscard]] const RingHeader& header() const { return header_; }
   [[nodiscard]] bool ended() const;
   [[nodiscard]] std::vector<std::byte> final_stream_data() const;
+
+  /// Frees the ring's descriptor, once no more entries will be read.
+  void close() { ring_.close(); }
 
  private:
   void map_descriptors(uint32_t entry);

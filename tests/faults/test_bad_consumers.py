@@ -25,7 +25,7 @@ def test_a_consumer_written_from_the_specification_reads_a_frame(ring, keep):
     producer = ring.producer(format="GRAY8")
     mock = keep(MockConsumer(ring.address))
     welcome = mock.join()
-    assert [welcome.number(tag) for tag in (1, 3, 4, 5, 6)] == [1, producer.stream_id, 1, 320, 0]
+    assert [welcome.number(tag) for tag in (3, 4, 5, 6)] == [producer.stream_id, 1, 320, 0]
     producer.do("size 16 4", "publish 1")
     assert mock.load(wire.LAST_OFFERED) == 1
     frame = mock.take(0)
@@ -36,11 +36,10 @@ def test_a_consumer_written_from_the_specification_reads_a_frame(ring, keep):
     assert wire.stats(ring.address).held == {"mock": 0}
 
 
-def test_a_later_releases_versions_features_tags_and_messages_are_skipped(ring, keep):
+def test_a_later_releases_tags_and_messages_are_skipped(ring, keep):
     producer = ring.producer()
     mock = keep(MockConsumer(ring.address))
-    welcome = mock.join({2: 7, 3: 2**64 - 1, 99: b"new"})
-    assert (welcome.number(1), welcome.number(2)) == (1, 0b111)  # The features that there are.
+    mock.join({99: b"new"})
     mock.send(wire.encode(Type.FROM_THE_FUTURE, {1: 1}))
     mock.send(wire.encode(Type.GOODBYE, {99: 1}))
     assert "it left" in producer.expect("disconnected").message

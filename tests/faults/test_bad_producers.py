@@ -32,9 +32,9 @@ def serve(ring, mock, **options):
 def test_a_producer_written_from_the_specification_is_understood(ring, mock):
     consumer = ring.start(Consumer, name="reader", delivery="lossless")
     hello = mock.accept()
-    assert [hello.number(tag) for tag in (1, 2, 3, 4, 6, 7, 8)] == [1, 1, 0b111, 0, 2, 3, 4]
+    assert [hello.number(tag) for tag in (1, 2, 4, 6, 7, 8)] == [2, 2, 0, 2, 3, 4]
     assert hello.text(5) == "reader"
-    mock.welcome({2: 0, 99: b"from a later release"})
+    mock.welcome({99: b"from a later release"})
     mock.send(wire.encode(Type.FROM_THE_FUTURE, {1: 1}))
     for _ in range(3):
         mock.publish()
@@ -75,7 +75,6 @@ BAD_WELCOMES = {
     "noise": (lambda mock: mock.send(b"noise, at length"), "does not speak"),
     "no descriptors": (lambda mock: mock.send(wire.encode(Type.WELCOME, {1: 1})), "malformed"),
     "four descriptors": (lambda mock: mock.welcome(extra=mock.memory(1)), "stray"),
-    "another version": (lambda mock: mock.welcome({1: 2}), "was not offered"),
     "too many slots": (lambda mock: mock.welcome({5: 2**31}), "malformed"),
     "a short ring": (lambda mock: mock.welcome(ring=mock.memory(4096)), "4096 bytes"),
     "an empty page": (lambda mock: mock.welcome(page=mock.memory(0)), "0 bytes"),
@@ -165,6 +164,7 @@ MISDEEDS = {
     "describes a picture past its planes": (lambda mock: mock.publish(width=9000), "do not hold"),
     "describes too few planes": (lambda mock: mock.publish(format=b"NV12"), "do not hold"),
     "describes five planes": (lambda mock: mock.publish(plane_count=5), "5 planes"),
+    "sends bare metadata": (lambda mock: mock.publish(metadata_bytes=20), "is malformed"),
     "describes vast metadata": (lambda mock: mock.publish(metadata_bytes=2**31), "of metadata"),
     "describes vast caps": (lambda mock: mock.publish(caps_bytes=2**31), "of caps"),
     "describes another frame": (lambda mock: mock.publish(sequence=9), "another frame"),

@@ -115,20 +115,20 @@ def test_out_of_gpu_memory_frames_are_dropped_and_counted(ring, backend):
     assert (summary["verified"], summary["dropped"]) == (3, 5)
 
 
-@pytest.mark.parametrize("versions", [(2, 9), (0, 0)], ids=["newer", "older"])
-def test_no_version_in_common_is_refused_with_both_ranges(ring, keep, versions):
+@pytest.mark.parametrize(("version", "older"), [(1, "consumer"), (3, "producer")])
+def test_another_version_is_refused_with_both_versions_and_the_remedy(ring, keep, version, older):
     ring.producer()
     mock = keep(MockConsumer(ring.address))
-    mock.send(hello({1: versions[0], 2: versions[1]}))
+    mock.send(hello({1: version, 2: version}))
     code, reason = mock.refusal()
     assert code == Code.INCOMPATIBLE
-    assert "speaks {} to {} and the producer 1 to 1. Upgrade".format(*versions) in reason
+    assert f"speaks {version} and the producer 2. Upgrade the {older}" in reason
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to become another user")
 def test_no_number_of_frozen_consumers_holds_up_a_healthy_one(ring, keep, folder):
     """The kernel counts their unread descriptors against a producer that is not root."""
-    folder.chmod(0o777)
+    os.chown(folder, 54321, 54321)
     producer = ring.producer(user=54321, wrapper=["prlimit", "--nofile=512"], permissions=0o666)
     for _ in range(100):
         keep(MockConsumer(ring.address)).join({6: wire.LATEST, 8: 1})  # It never reads again.

@@ -14,6 +14,7 @@ import pytest
 
 from python.pictures import values_of
 from support import built, machine
+from support import launch as gst
 from support.peers.programs import Producer
 from support.processes import wait_until
 
@@ -382,3 +383,100 @@ def test_close_ends_either_kind_of_iteration(cameras):
 def test_bad_options_are_named(addresses, options, text):
     with pytest.raises(cudaring.Error, match=re.escape(text)):
         cudaring.Batcher(addresses, (8, 8), **options)
+
+
+MANY_PRODUCERS = """
+    import resource, sys
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    for run in range(2):
+        rings = [cudaring.Producer(f"{address}/{n}", memory="host") for n in range(200)]
+        print("listening")
+        for ring in rings:
+            ring.wait_for_consumers()
+            # In a slot of its own each, as a decoder's frames are.
+            for slot in [ring.acquire("GRAY8", 4, 4) for _ in range(3)]:
+                ring.publish(slot)
+        print("published")
+        sys.stdin.readline()
+        for ring in rings:
+            ring.close()
+"""
+
+FOLLOW_MANY = """
+    import resource, sys
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+    with cudaring.Batcher(address, (4, 4), device="cpu", max_batch=200) as cameras:
+        batches = []
+        for run in range(2):
+            sys.stdin.readline()  # Busy with something else, while the rings come and fill.
+            files = [open("/dev/null") for _ in range(150)]
+            for file in files:
+                file.close()
+            seen = set()
+            while len(seen) < 200:
+                batches.append(cameras.receive())
+                seen.update(batches[-1].addresses)
+            print("followed")
+"""
+
+
+def test_200_rings_leave_descriptors_to_spare_of_1024_even_across_a_restart(script):
+    def go_on(process):
+        print(file=process.popen.stdin, flush=True)
+
+    producers = script(MANY_PRODUCERS)
+    producers.wait_for("listening")
+    follower = script(FOLLOW_MANY)
+    for run in 1, 2:
+        producers.wait_for("published", run)
+        go_on(follower)
+        follower.wait_for("followed", run)
+        go_on(producers)
+    assert "descriptor" not in follower.succeeds()
+    producers.succeeds()
+
+
+def pass_frame_on(found, frame):
+    found.publish(frame, regions=[])
+
+
+def draw_on_a_copy(found, frame):
+    found.publish(np.asarray(frame) // 2, origin=frame.origin)
+
+
+@pytest.mark.parametrize(
+    ("publish", "through_elements"),
+    [(pass_frame_on, False), (draw_on_a_copy, False), (pass_frame_on, True)],
+)
+def test_a_batcher_takes_any_relay_in_its_folder_but_its_own_output(
+    folder, launch, publish, through_elements
+):
+    cameras, results = folder / "cameras", str(folder / "cameras/found")
+    if through_elements:
+        source = gst.source(f"{folder}/found", "delivery=lossless")
+        launch(f"{source} ! {gst.sink(results, 'host', 'sync=false wait-for-consumers=3')}")
+    with (
+        cudaring.Producer(cameras / "door", memory="host") as door,
+        cudaring.Producer(cameras / "relayed", memory="host") as relayed,
+        cudaring.Producer(
+            folder / "found" if through_elements else results, memory="host"
+        ) as found,
+        cudaring.Consumer(cameras / "door") as relay,
+        cudaring.Batcher(cameras, (8, 8), device="cpu", wait=0) as model,
+        cudaring.Batcher(cameras, (8, 8), device="cpu", wait=0) as other_model,
+        cudaring.Batcher([results], (8, 8), device="cpu") as second_stage,
+    ):
+        assert door.wait_for_consumers(3, 60) and relayed.wait_for_consumers(2, 60)
+        door.publish(np.full((8, 8), 9, np.uint8))
+        frame = model.receive(60).frames[0]
+        assert found.wait_for_consumers(1 if through_elements else 3, 60)
+        publish(found, frame)
+        relayed.publish(relay.receive(60))
+
+        def both_pass_it_over():
+            rings = [batcher.stats().get(results) for batcher in (model, other_model)]
+            return all(ring and "does not take back in" in ring.problem for ring in rings)
+
+        wait_until(both_pass_it_over, "the results to be passed over")
+        assert model.receive(60).addresses == (str(cameras / "relayed"),)
+        assert second_stage.receive(60).frames[0].origin == frame.origin

@@ -24,7 +24,7 @@ enum class Reconnect : uint8_t {
 /// Consumer's constructor, as "next" or "last".
 enum class Join : uint8_t {
   next,  ///< The first that is published after it has connected.
-  last,  ///< The last that was published before, however old. Release 0.1 keeps none to give.
+  last,  ///< The last that was published before, however old.
 };
 
 struct ConsumerEvent {
@@ -32,6 +32,9 @@ struct ConsumerEvent {
     connected,
     disconnected,  ///< The producer ended cleanly, or this consumer closed.
     lost,          ///< The producer died, or was dropped for breaking the protocol.
+    /// The producer goes on, but has passed on frames whose own producer died. It comes once those
+    /// are released.
+    unfinished,
   };
   Kind kind = Kind::connected;
   uint64_t stream_id = 0;

@@ -131,12 +131,13 @@ typedef struct cudaring_frame_info {
   uint64_t origin_stream_id; /**< With the next, the frame that this one was made from. */
   uint64_t origin_sequence;  /**< By default this frame itself. */
   uint64_t flags;            /**< GstBufferFlags. */
+  uint64_t batched_by; /**< Give it with the origin, so that a Batcher knows its own output. */
 } cudaring_frame_info;
 
 /* clang-format off */
 #define CUDARING_LAYOUT_INIT {sizeof(cudaring_layout), 0, 0, 0, 0, 0, {0}, {{0, 0, 0, 0}}}
 #define CUDARING_FRAME_INFO_INIT {sizeof(cudaring_frame_info), 0, 0, 0, 0, 0, \
-  CUDARING_NO_TIME, CUDARING_NO_TIME, CUDARING_NO_TIME, NULL, NULL, 0, 0, 0, 0}
+  CUDARING_NO_TIME, CUDARING_NO_TIME, CUDARING_NO_TIME, NULL, NULL, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /* One thread at a time may use a frame. It stays valid after its consumer is destroyed. */
@@ -314,6 +315,7 @@ cudaring_status cudaring_producer_acquire(cudaring_producer* producer, const cha
  * @param timeout_ns How long to wait for lossless consumers.
  * @retval CUDARING_OK Even with no consumer.
  * @retval CUDARING_TIMEOUT, CUDARING_INTERRUPTED Nobody got the frame.
+ * @retval CUDARING_NO_SLOT Its origin is an unfinished frame, so it was counted and left out.
  * @retval CUDARING_ERROR_INVALID_ARGUMENT The slot is another producer's.
  * @retval CUDARING_ERROR_LIMIT The caps are over 64 KiB, or the metadata is over 1 MiB.
  * @retval CUDARING_ERROR_CLOSED The producer has been aborted. */

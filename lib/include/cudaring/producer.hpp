@@ -90,6 +90,8 @@ struct CopySource {
   CUctx_st* context = nullptr;            ///< That stream's context, if it is not the producer's.
   std::shared_ptr<void> owner;            ///< Kept until the copy has read them.
   std::string_view reason = "requested";  ///< The key in ProducerStats::copy_reasons.
+  /// The origins of received frames that they were made from, besides the frame's own origin.
+  std::span<const Origin> made_from;
 };
 
 /// The writing end of a ring. Any thread may call any member. publish(), publish_copy(), skip() and
@@ -150,7 +152,8 @@ class CUDARING_API Producer {
   /// @param stream Consumers read the frame after the work that is now pending on it.
   /// @param timeout How long to wait for lossless consumers.
   /// @return Status::ok, even with no consumer. After Status::timeout or Status::interrupted,
-  ///     nobody got the frame.
+  ///     nobody got the frame. Status::dropped if its origin is a frame that this process has read
+  ///     and that was unfinished. If that turns out only later, consumers are told.
   /// @throws Error ErrorCode::limit if the caps, the metadata or the stream data is over its limit.
   /// @throws Error ErrorCode::invalid_argument if the slot is another producer's.
   /// @throws Error ErrorCode::closed if the slot has been given up.
@@ -185,7 +188,8 @@ class CUDARING_API Producer {
   /// the clone's streams, and then for the copy.
   /// @param regions Replace those that the frame has.
   /// @param more Overrides the rest of its description, as for publish().
-  /// @return As for publish_copy(). Status::dropped also if the frame is unfinished.
+  /// @return As for publish_copy(). Status::dropped also if the frame is unfinished. If it is
+  ///     pending and turns out unfinished, so does the copy.
   /// @throws Error What publish_copy() and with_regions() throw.
   Status publish(Frame& frame, std::optional<std::span<const Region>> regions = std::nullopt,
                  Timeout timeout = forever, const Fields& more = {});
@@ -235,7 +239,8 @@ class CUDARING_API Producer {
   void resume();
 
   /// Finishes its own GPU work, marks the ring closed and frees the address. It waits for no
-  /// consumer: they drain their queues, then see the end. The destructor calls it.
+  /// consumer: they drain their queues, then see the end. The destructor calls it, or abort() if
+  /// an exception is what destroys the producer.
   void close() noexcept;
 
   /// Like close(), but consumers see a lost producer and not an end.
@@ -265,9 +270,6 @@ class CUDARING_API Producer {
 
   /// How many consumers get new frames. One that has left and still holds frames does not count.
   [[nodiscard]] uint32_t num_consumers() const;
-  /// Whether one of those is of release 0.1, and so reads only the metadata records of that
-  /// release.
-  [[nodiscard]] bool has_first_release_consumer() const;
   /// The ring's counters, and those of each consumer.
   [[nodiscard]] ProducerStats stats() const;
   /// Every statistic by name, including those that ProducerStats lacks.

@@ -10,7 +10,7 @@ from cudaring._batch import Batch
 from cudaring._conversion import CUDA_HOST, CUDA_MANAGED
 from cudaring._errors import InvalidArgumentError
 from cudaring._frame import Frame
-from cudaring._pixels import CPU, CUDA, Geometry, is_compact, plane_geometries
+from cudaring._pixels import CPU, CUDA, Geometry, Plane, is_compact, plane_geometries
 
 #: The format that a tensor is taken to have, by its type, its planes and its channels.
 _IMPLIED_FORMATS = {
@@ -54,33 +54,19 @@ class _Array:
         return self.shape[0] == 1 or self.strides[0] >= step
 
 
-class FrameSource:
-    """A received frame, ready to be copied into a slot in its own format."""
-
-    reason = "frame"
-    owner = None  # The frame's own release waits for the stream that copies it.
-
-    def __init__(self, frame: Frame, ring_device: int) -> None:
-        self.stream = _streams.DEFAULT if _is_on_gpu(frame, ring_device) else None
-        self.needs_wait = frame.writable  # The caller may change a private copy next.
-        frame._source.get().finish_writes()
-        self.layout = frame._layout.in_memory(ring_device >= 0)
-        self._frame, address, _ = frame._source.open(_streams.DEFAULT)
-        self.planes = [(address + offset, stride) for offset, stride, *_ in frame._layout.planes]
-
-
 class TensorSource:
     """A tensor of any type and shape, ready to be copied into a slot as it is."""
 
     def __init__(self, tensor: Tensor, ring_device: int) -> None:
         if not hasattr(tensor, "__dlpack_device__"):
             raise TypeError(f"A {type(tensor).__name__} is not a tensor that supports DLPack")
+        self.made_from = _origins_of([tensor])
         if isinstance(tensor, Frame):
             tensor._source.get().finish_writes()
         # PyTorch conjugates and negates lazily, by a flag that DLPack does not carry.
         for resolve in "resolve_conj", "resolve_neg":
             tensor = getattr(tensor, resolve)() if hasattr(tensor, resolve) else tensor
-        on_gpu = _is_on_gpu(tensor, ring_device)
+        on_gpu = is_on_gpu(tensor, ring_device)
         own_stream = _streams.current_for(tensor) if on_gpu else None
         self.needs_wait = own_stream is None and not _stays_unchanged(tensor)  # See CopySource.
         self.stream = (own_stream or _streams.DEFAULT) if on_gpu else None
@@ -109,7 +95,8 @@ class CopySource:
                 f"A {type(pixels).__name__} cannot be published. Give a Slot, a tensor that "
                 "supports DLPack, or a list of one tensor for each plane"
             )
-        on_gpu = {_is_on_gpu(tensor, ring_device) for tensor in tensors}
+        self.made_from = _origins_of(tensors)
+        on_gpu = {is_on_gpu(tensor, ring_device) for tensor in tensors}
         if len(on_gpu) > 1:
             raise InvalidArgumentError("Some planes are on the GPU and some in host memory")
 
@@ -157,6 +144,17 @@ class CopySource:
         return layout, arrays
 
 
+def _origins_of(tensors: Sequence[Tensor]) -> list[tuple[int, int]]:
+    """Those of the received frames that these are, or are made from. One may yet turn out torn."""
+    origins = []
+    for tensor in tensors:
+        if isinstance(tensor, Frame | Plane) and (frame := tensor._source.frame):
+            origins.append(frame.origin())
+        elif isinstance(tensor, Batch) and tensor._tensor:
+            origins += tensor._tensor.made_from()
+    return origins
+
+
 def _stays_unchanged(tensor: Tensor) -> bool:
     """Whether it is one of ours that nothing writes until the streams that read it are done."""
     if isinstance(tensor, Batch):
@@ -164,7 +162,7 @@ def _stays_unchanged(tensor: Tensor) -> bool:
     return isinstance(tensor, Frame) and not tensor.writable
 
 
-def _is_on_gpu(tensor: Tensor, ring_device: int) -> bool:
+def is_on_gpu(tensor: Tensor, ring_device: int) -> bool:
     kind, device = tensor.__dlpack_device__()
     if kind in (CPU, CUDA_HOST):
         return False

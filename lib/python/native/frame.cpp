@@ -11,12 +11,12 @@ nb::tuple describe(const NativeFrame& native) {
   const FrameInfo& info = frame.info();
   const Layout& layout = frame.layout();
   const Origin origin = frame.origin();
-  return nb::make_tuple(frame.device(), layout.format, layout.width, layout.height,
-                        printable(info.caps), frame.sequence(), frame.stream_id(),
-                        time_or_none(info.pts_ns), time_or_none(info.duration_ns),
-                        info.capture_time_ns, frame.publish_time_ns(), frame.dropped_before(),
-                        offset_or_none(info.offset), info.flags,
-                        std::pair(origin.stream_id, origin.sequence), to_bytes(info.metadata));
+  return nb::make_tuple(
+      frame.device(), layout.format, layout.width, layout.height, printable(info.caps),
+      frame.sequence(), frame.stream_id(), time_or_none(info.pts_ns),
+      time_or_none(info.duration_ns), info.capture_time_ns, frame.publish_time_ns(),
+      frame.dropped_before(), offset_or_none(info.offset), info.flags,
+      std::pair(origin.stream_id, origin.sequence), frame.batched_by(), to_bytes(info.metadata));
 }
 
 /// The frame's layout, as the object `last` if that is equal. Python caches what follows from it.
@@ -92,6 +92,11 @@ void bind_frame(nb::module_& module) {
       .def("progress",
            [](const NativeFrame& native) { return static_cast<int>(native.frame().progress()); })
       .def("describe", describe)
+      .def("origin",
+           [](const NativeFrame& native) {
+             const Origin origin = native.frame().origin();
+             return std::pair(origin.stream_id, origin.sequence);
+           })
       .def("read_on", &NativeFrame::read_on, nb::arg(), nb::arg().none())
       .def("finish_writes", &NativeFrame::finish_writes)
       .def("export", export_frame)

@@ -1,4 +1,5 @@
 #include "ends.hpp"
+#include "frame.hpp"
 
 namespace cudaring::python {
 namespace {
@@ -9,8 +10,7 @@ struct Description {
   int64_t duration_ns;
   int64_t capture_time_ns;
   uint64_t offset;
-  uint32_t flags;
-  std::optional<std::pair<uint64_t, uint64_t>> origin;
+  nb::dict origin;
   std::string caps;
   nb::bytes metadata;
 
@@ -19,14 +19,8 @@ struct Description {
             .duration_ns = duration_ns,
             .capture_time_ns = capture_time_ns,
             .offset = offset,
-            .flags = flags,
             .caps = caps,
             .metadata = view_of(metadata)};
-  }
-
-  [[nodiscard]] Fields more() const {
-    if (!origin) return {};
-    return {{"origin_stream_id", origin->first}, {"origin_sequence", origin->second}};
   }
 };
 
@@ -70,11 +64,11 @@ NativeSlot* acquire(NativeProducer& self, const Layout& layout, std::optional<ui
 int publish(NativeProducer& self, NativeSlot& native, const Description& description,
             int64_t timeout_ns) {
   const FrameInfo info = description.info();
+  const Fields more = from_dict(description.origin);
   Status status{};
   {
     const WithoutGil unlocked;
-    status = self.producer->publish(*native.slot, info, native.stream, Timeout(timeout_ns),
-                                    description.more());
+    status = self.producer->publish(*native.slot, info, native.stream, Timeout(timeout_ns), more);
   }
   if (status == Status::ok) native.unpublished_work = false;
   return static_cast<int>(status);
@@ -85,34 +79,50 @@ int publish(NativeProducer& self, NativeSlot& native, const Description& descrip
 int publish_copy(NativeProducer& self, const Layout& layout,
                  const std::vector<std::pair<uintptr_t, size_t>>& planes, const nb::object& owner,
                  std::optional<uintptr_t> stream, bool wait, const std::string& reason,
+                 const std::vector<std::pair<uint64_t, uint64_t>>& made_from,
                  const Description& description, int64_t timeout_ns) {
   std::vector<ConstPlaneData> data;
   data.reserve(planes.size());
   for (const auto& [address, stride] : planes) {
     data.push_back({reinterpret_cast<const std::byte*>(address), stride});
   }
+  std::vector<Origin> origins;
+  origins.reserve(made_from.size());
+  for (const auto& [stream_id, sequence] : made_from) origins.push_back({stream_id, sequence});
   CopySource source{.planes = data,
                     .memory = stream ? Memory::cuda : Memory::host,
                     .stream = to_stream(stream.value_or(0)),
-                    .reason = reason};
+                    .reason = reason,
+                    .made_from = origins};
   if (!wait) source.owner = keep_alive(owner);
 
   const FrameInfo info = description.info();
+  const Fields more = from_dict(description.origin);
   const WithoutGil unlocked;
   const Status status =
-      self.producer->publish_copy(layout, source, info, Timeout(timeout_ns), description.more());
+      self.producer->publish_copy(layout, source, info, Timeout(timeout_ns), more);
   if (wait) self.producer->synchronize();
   return static_cast<int>(status);
+}
+
+int publish_frame(NativeProducer& self, NativeFrame& native,
+                  const std::optional<std::vector<RegionTuple>>& given, const nb::dict& changes,
+                  int64_t timeout_ns) {
+  const std::vector<Region> regions = given ? to_regions(*given) : std::vector<Region>();
+  std::optional<std::span<const Region>> replacement;
+  if (given) replacement = regions;
+  const Fields more = from_dict(changes);
+  const WithoutGil unlocked;
+  const std::unique_lock turn = native.take_turn();
+  return static_cast<int>(
+      self.producer->publish(native.frame(), replacement, Timeout(timeout_ns), more));
 }
 
 }  // namespace
 
 void bind_producer(nb::module_& module) {
   nb::class_<Description>(module, "Description")
-      .def(nb::init<int64_t, int64_t, int64_t, uint64_t, uint32_t,
-                    std::optional<std::pair<uint64_t, uint64_t>>, std::string, nb::bytes>(),
-           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-           nb::arg());
+      .def(nb::init<int64_t, int64_t, int64_t, uint64_t, nb::dict, std::string, nb::bytes>());
 
   nb::class_<NativeSlot>(module, "NativeSlot").def("write", [](NativeSlot& native) {
     native.unpublished_work = true;
@@ -121,16 +131,12 @@ void bind_producer(nb::module_& module) {
 
   NativeProducer::bind(module, "NativeProducer")
       .def("device", [](const NativeProducer& self) { return self.producer->device(); })
-      .def("skip",
-           [](NativeProducer& self) {
-             const WithoutGil unlocked;
-             self.producer->skip();
-           })
+      .def("publish_frame", publish_frame, nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
       .def("acquire", acquire, nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::rv_policy::take_ownership)
       .def("publish", publish)
       .def("publish_copy", publish_copy, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
-           nb::arg(), nb::arg(), nb::arg(), nb::arg());
+           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
 
   module.def("query_stats", [](const nb::bytes& address, int64_t timeout_ns) {
     return stats_from([path = to_text(address), timeout_ns] {

@@ -108,12 +108,19 @@ ConnectionThread::Connections ConnectionThread::remove_outdated() {
 void ConnectionThread::watch(WatchedConnection& connection) {
   while (!stopping_ && !connection.is_faulty()) {
     Deadline wake = connection.do_chores();
+    if (const std::vector<uint64_t> torn = connection.take_torn_frames(); !torn.empty()) {
+      report({Kind::unfinished, connection.stream_id(),
+              fmt::format("The producer at {} has lost the source of frames that it passed on{}",
+                          printable(options_.address), name_unfinished(torn)),
+              torn});
+    }
     if (leaving_) {
       connection.leave();
       if (!connection.has_pending_frame()) return;
       wake = Deadline(pending_poll_time);
     }
-    const short events = wakeup().sleep(wake, connection.socket_fd());
+    const short events =
+        wakeup().sleep(wake, connection.socket_fd(), connection.wants_messages() ? POLLIN : 0);
     if (events != 0) connection.read_messages();
     if ((events & POLLHUP) != 0) return;
   }

@@ -12,7 +12,7 @@ namespace cudaring {
 namespace control {
 
 std::optional<os::Socket> say_hello(const os::Address& address, ring::Hello hello,
-                                    std::string& absence) {
+                                    const os::Trust* trust, std::string& absence) {
   os::Socket socket = os::Socket::open();
   switch (const int error = address.connect(socket)) {
     case 0: break;
@@ -32,11 +32,10 @@ std::optional<os::Socket> say_hello(const os::Address& address, ring::Hello hell
     default:
       fail(ErrorCode::address, "Cannot connect to {}: {}", address.text(), explain_errno(error));
   }
+  if (trust) trust->check(address, socket);
   probe::step("consumer.connected");
 
-  hello.oldest_version = ring::oldest_version;
-  hello.newest_version = ring::newest_version;
-  hello.features = ring::known_features;
+  hello.version = ring::protocol_version;
   // If this fails the producer has hung up, perhaps leaving a refusal to read.
   (void)socket.send(ring::encode(std::move(hello)));
   probe::step("consumer.said-hello");
@@ -59,7 +58,8 @@ namespace {
 ring::RingReport query_report(const std::string& address, Timeout timeout) {
   std::string absence;
   const Deadline deadline(timeout);
-  const auto socket = say_hello(os::Address(address), {.role = ring::Role::observer}, absence);
+  const auto socket =
+      say_hello(os::Address(address), {.role = ring::Role::observer}, nullptr, absence);
   try {
     while (socket) {
       std::array<pollfd, 1> fds{{{socket->fd(), POLLIN, 0}}};

@@ -24,6 +24,8 @@ class WatchedConnection {
   /// Readable when read_messages() has work, or the producer has hung up.
   [[nodiscard]] virtual int socket_fd() const = 0;
   virtual void read_messages() = 0;
+  /// False while messages are left for the reader, and only a hang-up is of interest.
+  [[nodiscard]] virtual bool wants_messages() const { return true; }
 
   /// Called each time that the ConnectionThread wakes. Gives the deadline for the next call.
   virtual Deadline do_chores() = 0;
@@ -33,6 +35,9 @@ class WatchedConnection {
 
   /// Whether the producer's GPU is still writing a frame that the reader has taken.
   [[nodiscard]] virtual bool has_pending_frame() const = 0;
+
+  /// The frames that were delivered and have turned out torn, while the producer went on.
+  [[nodiscard]] virtual std::vector<uint64_t> take_torn_frames() { return {}; }
 
   /// The producer has broken the protocol. Takes no more frames, and wakes the ConnectionThread.
   virtual void mark_faulty(const std::string& reason) = 0;

@@ -18,7 +18,8 @@ MFD_ALLOW_SEALING, MFD_HUGETLB, F_ADD_SEALS, F_SEAL_SHRINK = 2, 4, 1033, 2
 
 
 def hello(changes: wire.Values | None = None) -> bytes:
-    values: wire.Values = {1: 1, 2: 1, 5: b"mock", 6: wire.DROP_OLDEST, 7: 3, 8: 2}
+    values: wire.Values = {1: wire.VERSION, 2: wire.VERSION}
+    values |= {5: b"mock", 6: wire.DROP_OLDEST, 7: 3, 8: 2}
     return wire.encode(Type.HELLO, values | (changes or {}))
 
 
@@ -126,7 +127,7 @@ class MockProducer(Mock):
         self.page = self.enter_context(mmap.mmap(page_fd, 0))
         self.doorbell, theirs = map(self.enter_context, socket.socketpair())
         fds = dict(ring=self.ring_fd, page=page_fd, doorbell=theirs.fileno()) | other_fds
-        values: wire.Values = {1: 1, 3: random.getrandbits(62), 4: 1, 5: self.MAX_SLOTS}
+        values: wire.Values = {3: random.getrandbits(62), 4: 1, 5: self.MAX_SLOTS}
         self.send(wire.encode(Type.WELCOME, values | (changes or {})), list(fds.values()))
 
     def add_slot(self, slot_id: int, fd: int | None = None, size: int = mmap.PAGESIZE) -> None:
@@ -148,6 +149,11 @@ class MockProducer(Mock):
         self.store(wire.CELLS + 8 * number, word or wire.cell_word(wire.OFFERED, number, number))
         self.store(wire.LAST_OFFERED, number)
         self.wake()
+
+    def judge(self, sequence: int, verdict: int) -> None:
+        """Says what has become of the frames that this frame was made from."""
+        word = struct.pack("<Q", sequence << 2 | verdict)
+        os.pwrite(self.ring_fd, word, wire.entry_at(sequence) + wire.VERDICT)
 
     def publish(self, **changes: int | bytes) -> None:
         self.add_slot(self.sequence + 1)

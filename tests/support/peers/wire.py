@@ -1,4 +1,4 @@
-"""Version 1 of the protocol, written from docs/protocol.md and sharing no code with the library."""
+"""Version 2 of the protocol, written from docs/protocol.md and sharing no code with the library."""
 
 import enum
 import socket
@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from support.processes import PATIENCE
+
+VERSION = 2
 
 
 class Type(enum.IntEnum):
@@ -40,6 +42,10 @@ EMPTY, OFFERED, TAKEN, RELEASED = range(4)
 # Offsets on a consumer's page.
 LAST_OFFERED, CONSUMER_ASLEEP, PRODUCER_ASLEEP, CELLS = 64, 128, 192, 512
 
+# A frame's verdict, and its offset in the entry.
+PENDING, WHOLE, TORN = 1, 2, 3
+VERDICT = 528
+
 #: The descriptor's members, in order, with their `struct` codes. It has room for four planes.
 DESCRIPTOR = dict(
     sequence="Q", slot_id="Q", pts="q", dts="q", duration="q", capture_time="q", present_time="q",
@@ -68,7 +74,7 @@ type Values = dict[int, int | bytes]
 
 
 def entry_at(entry: int) -> int:
-    return 4096 + 2**20 + entry * (4096 + 2**16 + 2 * 2**20)
+    return 4096 + 2**20 + entry * (2 * 4096 + 2**16 + 2 * 2**20)
 
 
 def cell_word(state: int, entry: int, sequence: int) -> int:
@@ -155,7 +161,7 @@ class PeerStats:
 
 def report(address: str) -> Fields:
     with connect(address) as connection:
-        send(connection, encode(Type.HELLO, {1: 1, 2: 1, 4: 1}))
+        send(connection, encode(Type.HELLO, {1: VERSION, 2: VERSION, 4: 1}))
         answer = receive(connection)
     assert answer and answer.kind == Type.REPORT
     return answer.fields
