@@ -13,6 +13,7 @@ subdir('library')
 subdir('install')
 subdir('faults/fuzz')
 if have_gstreamer
+  subdir('cameras')
   subdir('elements')
 endif
 if have_gstreamer and get_option('optimization') != '0'

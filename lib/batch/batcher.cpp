@@ -153,6 +153,8 @@ struct Batcher::Impl {
         return "has results made from these batches, which a Batcher does not take back in";
       if (!converter_) {
         const bool has_gpu = frame.memory() == Memory::cuda || !survey_gpus().gpus.empty();
+        if (const std::string warning = has_gpu ? "" : gpu_fallback_warning(); !warning.empty())
+          log_unreported(warning.c_str());
         converter_ = converter_on(has_gpu ? std::max(frame.device(), 0) : -1);
       }
       return converter_->why_unusable(frame);

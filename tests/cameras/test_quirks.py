@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import dataclasses
+import os
 import random
 
 import numpy as np
@@ -155,17 +156,28 @@ def test_random_quirks_of_time_framing_and_loss_spoil_neither_frames_nor_clips(
         [file] = reports[name]["files"]
         assert (file["capture_time_ns"], file["frames"]) == (times[0], len(times))
         assert file["audio"] == bool(script.audio)
-        shown = numbered.numbers_in(folder / f"{name}.mp4")
+        # After a loss, an open GOP's keyframe releases references that are missing.
+        tolerated = "mmco: unref|Last message|reference frames" if chosen["lost"] else None
+        shown = numbered.numbers_in(folder / f"{name}.mp4", tolerated)
         assert len(shown) >= len(numbers) - 1 and shown == sorted(set(shown) & set(numbers))
         assert abs(file["duration_ns"] - (max(times) - min(times))) < 1e6
 
 
-def test_no_picture_waits_for_the_next_unless_its_order_needs_it(scripted, serve_keys, folder):
+@pytest.fixture
+def stand_in(folder):
+    """The environment in which H.264's pictures come out when they would on a GPU."""
+    plugins = f"{os.environ['GST_PLUGIN_PATH']}:{machine.BUILD}/tests/cameras"
+    return built.no_gpu(folder) | {"GST_PLUGIN_PATH": plugins}
+
+
+@pytest.mark.parametrize("decoder", ["real", "stand-in"])
+def test_no_picture_waits_for_the_next_unless_its_order_needs_it(scripted, serve_keys, folder, stand_in, decoder):
     """The camera stops after a keyframe with an SEI, so a picture that waits never comes."""
     streams = {
         "x264": encode(),
         "level41": encode(options=UNUSED_B_FRAMES).with_sps(lambda sps: without_vui(sps, 41)),
         "level51": encode(options=UNUSED_B_FRAMES).with_sps(lambda sps: without_vui(sps, 51)),
+        "x264_unused": encode(options=UNUSED_B_FRAMES),
         "poc2": encode().with_sps(without_vui),
         "h265": encode("h265"),
         "h265_unused": encode("h265", "bframes=2:b-adapt=2:bframe-bias=-90"),
@@ -178,14 +190,32 @@ def test_no_picture_waits_for_the_next_unless_its_order_needs_it(scripted, serve
         assert [picture.number for picture in first] == list(range(20)) and last.keyframe
         script = Script(dataclasses.replace(stream, pictures=(*first, last)))
         cameras[name] = PATIENT | {"uri": scripted(script).uri}
-    serve_keys(**cameras)
+    if decoder == "real" and not machine.has_gpu():
+        del cameras["x264_unused"]  # libavcodec waits for as many pictures as a header declares.
+    serve_keys(env=stand_in if decoder == "stand-in" else None, **cameras)
     for name in cameras:
-        wait_for(folder / name, lambda ring: ring["frames"] == 21)
+        width = 16 if decoder == "stand-in" and "h265" not in name else 160
+        wait_for(folder / name, frames=21, width=width)
+
+
+def with_late_b_frames():
+    before, after = (encode(options=options).with_sps(without_vui) for options in (UNUSED_B_FRAMES, "bframes=2"))
+    return dataclasses.replace(before, pictures=before.pictures[:30] + after.pictures[30:60])
+
+
+def test_a_gpus_decoder_loses_none_of_the_b_frames_that_begin_later(scripted, serve_keys, folder, stand_in):
+    camera = scripted(Script(with_late_b_frames()), waits=True)
+    serve_keys(env=stand_in, door=PATIENT | {"uri": camera.uri})
+    with built.package().Consumer(folder / "door", delivery="lossless") as ring:
+        wait_for(folder / "door", lambda ring: ring["consumers"])
+        camera.may_play.set()
+        times = [ring.receive(PATIENCE).pts_ns for _ in range(55)]
+    with built.package().PacketConsumer(folder / "door.video", rewind=600) as ring:
+        assert times[:50] == sorted(ring.receive(PATIENCE).pts_ns for _ in range(55))[:50]
 
 
 def test_b_frames_that_begin_later_are_in_order(play):
-    before, after = (encode(options=options).with_sps(without_vui) for options in (UNUSED_B_FRAMES, "bframes=2"))
-    stream = dataclasses.replace(before, pictures=before.pictures[:30] + after.pictures[30:60])
+    stream = with_late_b_frames()
     numbers = play(50, door=Script(stream))["door"].numbers
     assert numbers == sorted(set(numbers))
     # libavcodec drops the first B-frames, from which it learns that there are some.

@@ -1,15 +1,19 @@
 """`cudaring record`, read back by ffmpeg and OpenCV."""
 
 import array
+import datetime
 import os
 import shlex
 import signal
 import subprocess
+import time
 
 import pytest
 
-from support import built, clips, machine
+from support import built, clips, machine, numbered
 from support.cameras import wait_for, wait_for_more
+from support.processes import wait_until
+from support.scripted_camera import PCMU, Script
 
 
 def tracks(path):
@@ -166,7 +170,7 @@ def test_a_file_is_replaced_only_when_asked_and_when_there_is_video(serve, comma
     serve(door=clip(), absent=folder / "none.mp4")
     (path := folder / "event.mp4").write_text("precious")
     assert "add --force" in command("record", folder / "door", path).fails()
-    assert "No producer" in command("record", folder / "none", path, "--force").fails()
+    assert "No producer" in command("record", folder / "none", path, "--force", "--after=0.3").fails()
     output = command("record", folder / "absent", path, "--force", "--after=0").fails()
     assert "has had no video" in output and "none.mp4" in output
     assert "at most 3600 s" in command("record", folder / "door", path, "--after=3600").fails()
@@ -175,3 +179,106 @@ def test_a_file_is_replaced_only_when_asked_and_when_there_is_video(serve, comma
 
     command("record", folder / "door.video", path, "--force", "--after=0.3").succeeds()
     assert tracks(path)["video"]["duration"] > 0.2
+
+
+@pytest.fixture
+def ring(folder):
+    """Publishes numbered pictures at door.video, each as captured so many seconds ago."""
+    with built.package().PacketProducer(folder / "door.video", history=600) as producer:
+        start_ns = time.monotonic_ns()
+
+        def publish(ages, codec="h264", size="160x96", ahead=0):
+            caps = "video/x-{},stream-format=byte-stream,alignment=au,width={},height={}"
+            caps = caps.format(codec, *size.split("x"))
+            pictures = numbered.encode(codec, size=size).pictures
+            for number, age in enumerate(ages):
+                picture, time_ns = pictures[number % 100], start_ns - round(age * 1e9)
+                data = b"".join(b"\0\0\1" + unit for unit in picture.units)
+                times = {"capture_time_ns": time_ns, "present_time_ns": time_ns + ahead}
+                producer.publish(data, picture.keyframe, caps=caps, pts_ns=time_ns, dts_ns=time_ns, **times)
+            return start_ns
+
+        yield publish
+
+
+def ages(first, last, rate=25):
+    return [first - number / rate for number in range(round((first - last) * rate))]
+
+
+def test_the_report_gives_the_first_frames_times_and_the_gaps(ring, record, folder):
+    now_ns, now = ring(ages(30, 28) + ages(20, 18), "h265"), time.time() - time.monotonic()
+    report = record("door", 100)
+    [file], (before, between, after) = report["files"], report["gaps"]
+    assert (file["capture_time_ns"], file["frames"], file["audio"]) == (now_ns - 30 * 10**9, 100, False)
+    wall = datetime.datetime.fromisoformat(file["wall_clock_time"]).timestamp()
+    assert wall == pytest.approx(now + file["capture_time_ns"] / 1e9, abs=0.1)
+    assert before["capture_time_ns"] + before["duration_ns"] == file["capture_time_ns"]
+    assert (between["capture_time_ns"], between["duration_ns"]) == (now_ns - 28 * 10**9, 8 * 10**9)
+    assert after["capture_time_ns"] == now_ns - 18 * 10**9
+
+    found = clips.probe(folder / "door.mp4", "format_tags=creation_time:stream=codec_tag_string")
+    created = datetime.datetime.fromisoformat(found["format"]["tags"]["creation_time"])
+    assert created.timestamp() == pytest.approx(wall, abs=0.6)
+    assert found["streams"][0]["codec_tag_string"] == "hvc1"
+
+
+def test_only_the_window_is_saved_and_an_empty_one_is_an_error(ring, record, command, folder):
+    ring(ages(100, 98))
+    path = folder / "event.mp4"
+    assert "no video in those seconds" in command("record", folder / "door", path, "--after=0").fails()
+    assert not path.exists()
+    now_ns = ring(ages(3, 1))
+    assert record("door", 60)["files"][0]["capture_time_ns"] == now_ns - 3 * 10**9
+
+
+def test_a_further_file_takes_a_name_that_is_free(ring, command, folder):
+    ring(ages(4, 2))
+    ring(ages(2, 0), size="320x192")
+    (other := folder / "event-2.mp4").write_text("precious")
+    command("record", folder / "door", folder / "event.mp4", "--before=60", "--after=0", "--force").succeeds()
+    assert other.read_text() == "precious"
+    for name in "event.mp4", "event-3.mp4":
+        assert numbered.numbers_in(folder / name) == list(range(50))
+
+
+@pytest.mark.parametrize(("rate", "ahead"), [(500, 0), (25, 3600 * 10**9)])
+def test_the_index_has_room_at_any_rate_and_on_any_clock(ring, record, rate, ahead):
+    ring(ages(20, 0, rate), ahead=ahead)
+    assert sum(file["frames"] for file in record("door", 30)["files"]) == 20 * rate
+
+
+@pytest.mark.parametrize("log", ["2>&-", "2>/dev/full", "2>&1 | true"])
+def test_a_log_that_cannot_be_written_costs_nothing(ring, spawn, folder, log):
+    ring(ages(2, 0))
+    line = f"{built.program('tools/cudaring/cudaring')} record {folder}/door {folder}/event.mp4"
+    env = machine.environment(foreign=True)
+    spawn(["sh", "-c", f"{line} --before=60 --after=0 {log}"], env).succeeds()
+    assert numbered.numbers_in(folder / "event.mp4") == list(range(50))
+
+
+def test_it_waits_for_a_server_that_is_restarting(serve, command, clip, folder):
+    recorder = command("record", folder / "door", folder / "event.mp4", "--after=600")
+    recorder.wait_for("Waiting for a producer")
+    serve(door=clip())
+    wait_until((folder / "event.mp4").exists, "the file")
+    wait_for_more(folder / "door", 25)
+    recorder.send(signal.SIGINT)
+    assert "Missing " in recorder.succeeds()
+    assert tracks(folder / "event.mp4")["video"]["duration"] > 0.9
+
+
+def test_a_killed_recording_has_the_video_from_after_its_audio_stopped(scripted, serve, command, folder):
+    script = Script(numbered.encode(), loops=True, audio=PCMU, audio_pictures=25)
+    serve(door=scripted(script).uri)
+    wait_for_more(folder / "door", 1)
+    recorder = command("record", folder / "door", folder / "event.mp4", "--before=60", "--after=600")
+    words = "ffprobe -v quiet -select_streams v -show_entries stream=nb_frames -of csv=p=0".split()
+
+    def saved():
+        time.sleep(0.3)
+        text = subprocess.run([*words, folder / "event.mp4"], capture_output=True).stdout.strip()
+        return int(text) if text.isdigit() else 0
+
+    wait_until(lambda: saved() > 60, "pictures in the index")
+    recorder.kill()
+    assert len(numbered.numbers_in(folder / "event.mp4")) > 60

@@ -2,16 +2,18 @@
 
 import os
 import pwd
+import random
 import shutil
 import signal
+import time
 
 import pytest
 
-from support import machine
-from support.cameras import stats, wait_for, wait_for_more
+from support import built, clips, machine
+from support.cameras import configure, stats, wait_for, wait_for_more
+from support.processes import PATIENCE, wait_until
 
-#: Every key of the first release of the format. It has to load for ever.
-FIRST_FORMAT = """
+SITE = """
 dir = "rings"
 history = 30
 max_bytes = 1_000_000
@@ -41,7 +43,7 @@ password_file = "secret"
 def test_each_key_takes_effect_in_a_file_as_windows_saves_it(command, folder, clip, launch):
     (folder / "clip.mov").symlink_to(clip())
     (folder / "secret").write_text("two\n")
-    (folder / "site.toml").write_text(FIRST_FORMAT, encoding="utf-8-sig", newline="\r\n")
+    (folder / "site.toml").write_text(SITE, encoding="utf-8-sig", newline="\r\n")
     command("serve", folder / "site.toml")
     rings = folder / "rings"
     for name, most, mode in ("door", 1, 0o660), ("Tür_2", 2, 0o600), ("back-yard", 1, 0o660):
@@ -68,6 +70,11 @@ BAD_FILES = [
     (DOOR + 'transport = "TCP"', 'key transport: It needs one of "tcp", "udp"'),
     (DOOR + "allow_lossless = 0", "key allow_lossless: It needs true or false"),
     (DOOR + "permissions = 440", "key permissions: It needs a mode in quotes"),
+    (DOOR + "rotate = 45", "key rotate: rotate is 0, 90, 180 or 270"),
+    (DOOR + 'caps = "640 x 480"', "key caps: These are no caps"),
+    (DOOR + 'tls_fingerprint = "AB:CD"', "key tls_fingerprint: A fingerprint is"),
+    (DOOR + 'tls_ca_file = "site.toml"', "key tls_ca_file: Cannot read a certificate"),
+    (DOOR.replace("clip.mp4", "rtsp://a:s3cr3t@b/c@d"), "not clear where the URI's host starts"),
     (DOOR + 'uri = "again"', "line 4, key uri: "),
     (DOOR + 'dir = "other"', "line 4, key dir: That belongs ahead of the first camera"),
     ('uri = "a"\n' + DOOR, "line 1, key uri: That belongs under"),
@@ -123,35 +130,83 @@ def test_a_bad_command_line_names_its_fault_and_no_password(command, line, messa
     assert message in output and "s3cr3t" not in output
 
 
-def test_a_reload_touches_only_the_cameras_that_changed(command, folder, clip):
-    def configure(**cameras):
-        lines = (f"cameras.{name} = {{ {keys} }}" for name, keys in cameras.items())
-        (folder / "site.toml").write_text("\n".join(['dir = "."', *lines]))
-
-    usual, small = f'uri = "{clip()}"', f'uri = "{clip(size="160x120")}"'
-    configure(same=usual, moved=usual, longer=usual, gone=usual)
-    server = command("serve", folder / "site.toml")
-    names = "same", "moved", "longer", "gone"
+def test_a_reload_keeps_the_history_and_the_consumers_whatever_it_changes(serve_keys, folder, clip):
+    usual, small = {"uri": clip()}, {"uri": clip(size="160x120")}
+    names = "same", "moved", "changed", "gone"
+    server = serve_keys(**dict.fromkeys(names, usual))
     runs = {name: wait_for(folder / name, source_state="live")["stream_id"] for name in names}
+    changes = {"history": 99, "max_bytes": 10**8, "permissions": "0660", "allow_lossless": False}
 
-    configure(same=usual, moved="uri = 5")
-    server.send(signal.SIGHUP)
-    assert "line 3, key uri" in server.wait_for("Not reloaded")
-    assert {name: wait_for_more(folder / name, 2)["stream_id"] for name in names} == runs
+    with built.package().Consumer(folder / "changed") as reader:
+        assert reader.receive(PATIENCE).width == 320
+        packets = wait_for(folder / "changed.video", lambda ring: ring["keyframes"] > 2)
+        configure(folder, same=usual, moved=small, changed=usual | changes | {"rotate": 90}, new=small)
+        server.send(signal.SIGHUP)
+        server.wait_for("Reloaded: 4 cameras")
+        while reader.receive(PATIENCE).width != 240:
+            pass
+        assert reader.stats().reconnects == 0
+    after = wait_for(folder / "changed.video", stream_id=packets["stream_id"], max_bytes=10**8)
+    assert after["keyframes"] > packets["keyframes"]
+    assert (folder / "changed.audio").stat().st_mode & 0o777 == 0o660
+    with pytest.raises(built.package().RefusedError):
+        built.package().Consumer(folder / "changed", delivery="lossless").receive(PATIENCE)
 
-    configure(same=usual, moved=small, longer=f"{usual}, history = 9", new=small)
-    server.send(signal.SIGHUP)
-    server.wait_for("Reloaded: 4 cameras")
     wait_for(folder / "moved", source_state="live", width=160, stream_id=runs["moved"])
     wait_for(folder / "new", source_state="live")
-    assert wait_for(folder / "longer", source_state="live")["stream_id"] != runs["longer"]
     assert not list(folder.glob("gone*"))
-    assert stats(folder / "same")["stream_id"] == runs["same"]
-    assert [line for line in server.lines if line.startswith("same: ")][-2:] == [
-        "same: connecting",
-        "same: live",
-    ]
-    assert server.lines.count("same: live") == 1
+    for name in "same", "changed":
+        said = [line for line in server.lines if line.startswith(f"{name}: ") and "thrown" not in line]
+        assert said[:2] == [f"{name}: connecting", f"{name}: live"] and said.count(said[1]) == 1
+
+
+@pytest.mark.gpu
+def test_a_reload_moves_the_frames_to_other_memory_and_the_consumers_follow(serve_keys, folder, clip):
+    server = serve_keys(door={"uri": clip(), "memory": "host"})
+    packets = wait_for(folder / "door.video", source_state="live")
+    with built.package().Consumer(folder / "door") as reader:
+        for old, new in ("host", "cuda"), ("cuda", "host"):
+            assert reader.receive(PATIENCE).memory == old
+            configure(folder, door={"uri": clip(), "memory": new})
+            server.send(signal.SIGHUP)
+            while reader.receive(PATIENCE).memory != new:
+                pass
+    wait_for(folder / "door.video", stream_id=packets["stream_id"], source_state="live")
+
+
+def test_a_reload_that_cannot_work_changes_nothing(serve_keys, folder, clip):
+    server = serve_keys(door=clip(), yard=clip())
+    runs = {name: wait_for(folder / name, source_state="live")["stream_id"] for name in ("door", "yard")}
+    (folder / "taken.audio").touch()
+    small = f'cameras.door.uri = "{clip(size="160x120")}"'
+    failures = {
+        f'dir = "."\n{small}\ncameras.b.uri = 5': "line 3, key uri",
+        f'dir = "site.toml/rings"\n{small}': "Cannot make the folder",
+        f'dir = "."\n{small}\ncameras.new.uri = "a"\ncameras.taken.uri = "a"': "taken: ",
+        f'dir = "."\n{small}\ncameras.door.memory = "cuda"\ncuda_device_id = 99': "door: No CUDA GPU",
+    }
+    for count, (text, cause) in enumerate(failures.items(), 1):
+        (folder / "site.toml").write_text(text)
+        server.send(signal.SIGHUP)
+        assert cause in server.wait_for("Not reloaded", count)
+    for name, run in runs.items():
+        assert wait_for_more(folder / name, 2).items() >= {"stream_id": run, "width": 320}.items()
+    assert not list(folder.glob("new*"))
+
+
+def test_reloads_while_files_are_being_opened_do_no_harm(serve_keys, folder, clip):
+    """CUDARING_RELOADS asks for a longer run."""
+    tracks = f"-i {clip(sound='aac', seconds=1)} -map 0:v {'-map 0:a ' * 12} -c copy"
+    files = [clips.make(folder / f"{name}.mp4", tracks) for name in "ab"]
+    server = serve_keys(env={"MALLOC_PERTURB_": "165"}, door=files[0])
+    chance = random.Random(0)
+    for count in range(int(os.environ.get("CUDARING_RELOADS", 100))):
+        configure(folder, **dict.fromkeys(["door", "yard", f"c{count % 3}"], files[count % 2]))
+        seen = len(server.lines)
+        server.send(signal.SIGHUP)
+        wait_until(lambda seen=seen: server.ended or "Reloaded" in str(server.lines[seen:]), "it")
+        time.sleep(chance.random() * chance.choice([0.002, 0.02]))
+    wait_for_more(folder / "door", 2)
 
 
 def test_a_second_server_is_refused_and_a_killed_one_is_replaced(serve, command, folder, clip):
@@ -162,21 +217,6 @@ def test_a_second_server_is_refused_and_a_killed_one_is_replaced(serve, command,
     assert command("ls", folder).succeeds().count("dead: its producer is gone") == 3
     serve(door=clip())
     wait_for(folder / "door", source_state="live")
-
-
-def test_a_reloaded_camera_whose_address_is_taken_starts_once_it_is_free(
-    command, serve, folder, clip
-):
-    other = serve(door=clip())
-    (folder / "site.toml").write_text('dir = "."\n[cameras]')
-    server = command("serve", folder / "site.toml")
-    server.wait_for("Serving 0 cameras")
-    (folder / "site.toml").write_text(f'dir = "."\ncameras.door.uri = "{clip()}"')
-    server.send(signal.SIGHUP)
-    server.wait_for("Reloaded")
-    other.send(signal.SIGINT)
-    other.succeeds()
-    server.wait_for("door: live")
 
 
 def test_a_reload_removes_cameras_whose_server_or_consumer_is_frozen(
@@ -200,19 +240,16 @@ def test_a_reload_removes_cameras_whose_server_or_consumer_is_frozen(
     assert {"door: stopped", "yard: stopped"} <= set(server.lines)
 
 
-@pytest.mark.parametrize(
-    ("more", "recovers"), [("", True), (", history = 9", False)], ids=["for a while", "for good"]
-)
-def test_a_stuck_source_is_reported_and_a_reload_replaces_it(command, folder, clip, more, recovers):
+@pytest.mark.parametrize("recovers", [True, False], ids=["for a while", "for good"])
+def test_a_stuck_source_is_reported_and_a_reload_replaces_it(command, folder, clip, recovers):
     os.mkfifo(pipe := folder / "pipe")
     file = folder / "site.toml"
     file.write_text('dir = "."\ncameras.door = { uri = "pipe", timeout = 0.5 }')
     server = command("serve", file)
     with pipe.open("wb") as writer:  # The server's read now waits, as on a dead mount.
         wait_for(folder / "door", source_state="silent")
-        file.write_text(f'dir = "."\ncameras.door = {{ uri = "{clip()}"{more} }}')
+        file.write_text(f'dir = "."\ncameras.door = {{ uri = "{clip()}" }}')
         server.send(signal.SIGHUP)
-        server.wait_for("door: its source is stuck")
         server.wait_for("door: live")
         if recovers:
             writer.close()

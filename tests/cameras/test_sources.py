@@ -44,19 +44,6 @@ def test_the_element_shares_pictures_video_and_sound(
     assert "state=(string)live" in camera.succeeds()
 
 
-def test_sound_that_cannot_be_unpacked_costs_the_video_nothing(serve, rtsp, clip, folder):
-    rtsp.publish("door", clip(sound="aac"))
-    # The depayloader for AAC seems to fit, until it finds that the description has no mode.
-    with cameras.relaying(rtsp.port, lambda data: data.replace(b"mode=", b"node=")) as port:
-        server = serve(
-            door=f"rtsp://127.0.0.1:{port}/door", env={"GST_DEBUG": "GST_ELEMENT_FACTORY:4"}
-        )
-        assert wait_for_more(f"{folder}/door", 25)["source_errors"] == 0
-        assert wait_for(f"{folder}/door.audio")["frames"] == 0
-        assert server.output.count('creating element "parsebin"') == 2
-        server.kill()
-
-
 def test_a_file_plays_in_a_loop_with_every_picture_and_rising_times(serve, clip, folder):
     path = clip("h264-b", "aac", seconds=1)
     raw = clips.decode(path, "-f rawvideo -pix_fmt yuv420p")[0]
@@ -117,8 +104,10 @@ def test_any_uri_of_gstreamers_is_a_camera(serve, clip, folder):
         threading.Thread(target=web.serve_forever, daemon=True).start()
         still = clips.make(folder / "a still.jpg", f"-i {path} -frames 1")
         uri = f"http://127.0.0.1:{web.server_port}/clip.ts"
-        serve(web=uri, file=path.as_uri(), still=still, env={"http_proxy": "", "no_proxy": "*"})
-        for name in "web", "file", "still":
+        clips.make(folder / "list.m3u8", f"-i {path} -c copy -hls_time 1 -hls_playlist_type vod")
+        uris = {"web": uri, "hls": uri.replace("clip.ts", "list.m3u8"), "file": path.as_uri()}
+        serve(**uris, still=still, env={"http_proxy": "", "no_proxy": "*"})
+        for name in *uris, "still":
             assert wait_for_more(f"{folder}/{name}", 3)["source_state"] == "live"
         web.shutdown()
 
@@ -212,16 +201,32 @@ def test_damaged_data_is_outlasted(serve, rtsp, clip, folder):
     assert not server.ended
 
 
-def test_a_frozen_lossless_consumer_is_not_taken_for_a_silent_camera(launch, clip, address):
-    camera = launch(f"-e cudaringcamera uri={clip()} address={address} timeout=2")
-    reader = launch(f"{gst.source(address, 'delivery=lossless')} ! fakesink sync=false")
-    wait_for(address, lambda ring: ring["consumers"])
-    reader.send(signal.SIGSTOP)
-    held_up = wait_for(address, lambda ring: ring["paced_ns"] > 3e9)
-    assert (held_up["source_state"], held_up["source_errors"]) == ("live", 0)
-    reader.kill()
-    camera.send(signal.SIGINT)
-    camera.succeeds()
+def test_a_stalled_lossless_consumer_costs_nobody_a_picture_and_is_told_why_it_is_dropped(
+    serve_keys, clip, folder
+):
+    cudaring, door = built.package(), folder / "door"
+    serve_keys(door={"uri": clip(), "max_delay": 1.5, "timeout": 1})
+    with (
+        cudaring.Consumer(door, delivery="lossless") as stalled,
+        cudaring.Consumer(door, delivery="lossless", buffer_size=100) as other,
+    ):
+        assert [other.receive(PATIENCE).dropped_before for _ in range(75)] == [0] * 75
+        with pytest.raises(cudaring.ProducerLostError, match="more than max-delay, 1.5 s, behind"):
+            for _ in range(10):
+                stalled.receive(PATIENCE)
+    assert wait_for(door, source_state="live")["paced_ns"] > 1.4e9
+    with cudaring.PacketConsumer(f"{door}.video", rewind=60) as ring:
+        packets = [ring.receive(PATIENCE) for _ in range(75)]
+    assert max(packet.publish_time_ns - packet.capture_time_ns for packet in packets) < 1e9
+
+
+def test_a_lossless_consumer_of_packets_cannot_stop_a_camera(serve_keys, clip, folder):
+    serve_keys(door={"uri": clip(), "max_bytes": 20_000, "max_delay": 0})
+    with built.package().PacketConsumer(folder / "door.video", delivery="lossless") as stalled:
+        wait_for_more(folder / "door", 50)
+        with pytest.raises(built.package().ProducerLostError, match="fell max-bytes behind"):
+            for _ in range(100):
+                stalled.receive(PATIENCE)
 
 
 def test_a_password_is_used_from_anywhere_and_shown_nowhere(command, rtsp, clip, folder):

@@ -36,14 +36,14 @@ void slow_down_changes_of_state() {
 
 }  // namespace
 
-// Parsing any earlier deadlocks urisourcebin, but too rarely for a test to wait for that.
+// Parsing any earlier can deadlock, but too rarely for a test to wait for that.
 ELEMENT_TEST(host_a_camera_parses_its_file_only_once_its_pipeline_has_started) {
   static std::atomic<int> passes = 0;
   static std::atomic<int> early_passes = 0;
   const Ring ring;
   const std::string line = still_camera(ring);
   on_each_new_element([](GstElement* added) {
-    if (!g_str_equal(G_OBJECT_TYPE_NAME(added), "GstParseBin")) return;
+    if (!g_str_equal(G_OBJECT_TYPE_NAME(added), "GstJpegParse")) return;
     if (GST_STATE(gst::top_level_of(added).get()) != GST_STATE_PLAYING) ++early_passes;
     ++passes;
   });

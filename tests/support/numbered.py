@@ -128,9 +128,9 @@ def number_in(luma):
     return sum(1 << bit for bit, level in enumerate(levels) if level > 128)
 
 
-def numbers_in(path):
-    """Those that ffmpeg shows. It has to decode the file with no complaint."""
+def numbers_in(path, tolerated=None):
+    """Those that ffmpeg shows. It has to decode the file with no other complaint."""
     shown = "-an -fps_mode passthrough -enc_time_base:v demux -s 80x48 -pix_fmt gray -f rawvideo"
     raw, errors = clips.decode(path, shown)
-    assert errors == ""
+    assert all(tolerated and re.search(tolerated, line) for line in errors.splitlines()), errors
     return [number_in(luma) for luma in np.frombuffer(raw, np.uint8).reshape(-1, 48, 80)]

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import http.client
 import itertools
+import math
 import re
 import socket
 import socketserver
@@ -47,6 +48,7 @@ class Script:
     audio: str = ""  #: Its lines in the SDP.
     #: The payload that goes with each picture. By default it is silence in PCMU.
     audio_payload: Callable[[int], bytes] | None = None
+    audio_pictures: float = math.inf  #: After so many, the audio stops.
     refuses_audio: bool = False
     second_video: Stream | None = None
     tls: ssl.SSLContext | None = None
@@ -228,7 +230,7 @@ class _Session(socketserver.StreamRequestHandler):
                 packets = self.packets_of(video, script.stream, picture, index, ticks)
                 self.camera.on_send(picture.number)
                 video.send(script.deliver(packets, index))
-                if audio:
+                if audio and index < script.audio_pictures:
                     data = script.audio_payload(index) if script.audio_payload else b"\xff" * samples
                     kind = int(script.audio.split()[3])
                     audio.send([audio.packet(kind, index * samples, data, True, ssrc=2)])

@@ -50,7 +50,7 @@ std::optional<BitstreamParser::Headers> BitstreamParser::parse(Bytes access_unit
   for (const Bytes unit : split_units(access_unit)) {
     const unsigned type = type_of(codec_, unit);
     const UnitRole role = role_of(codec_, unit);
-    if (is_parameter_set(unit) && !headers.sps) {
+    if (is_parameter_set(codec_, unit) && !headers.sps) {
       remember(unit);
       headers.has_sps |= is_sps(codec_, unit);
     } else if (type == (is_h264 ? h264::sei : h265::prefix_sei) && !recovery_point) {
@@ -77,12 +77,6 @@ std::optional<BitstreamParser::Headers> BitstreamParser::parse(Bytes access_unit
   if (is_intra && (headers.has_sps || headers.sps->references <= 1 || !has_marked_keyframes_))
     headers.keyframe = true;
   return headers;
-}
-
-bool BitstreamParser::is_parameter_set(Bytes unit) const {
-  const unsigned type = type_of(codec_, unit);
-  return codec_ == Codec::h264 ? type == h264::sps || type == h264::pps
-                               : type >= h265::vps && type <= h265::pps;
 }
 
 void BitstreamParser::remember(Bytes unit) {
@@ -184,7 +178,7 @@ ByteVector BitstreamParser::with_parameter_sets(Bytes access_unit) const {
     if (type_of(codec_, unit) != delimiter && !std::exchange(has_sets, true)) {
       for (const auto& [key, set] : units_) append_unit(whole, set);
     }
-    if (!is_parameter_set(unit)) append_unit(whole, unit);
+    if (!is_parameter_set(codec_, unit)) append_unit(whole, unit);
   }
   return whole;
 }

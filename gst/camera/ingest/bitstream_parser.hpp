@@ -44,7 +44,6 @@ class BitstreamParser {
     bool has_output_flag = false;
   };
 
-  [[nodiscard]] bool is_parameter_set(Bytes unit) const;
   void remember(Bytes unit);
   [[nodiscard]] std::pair<const Pps*, const Sps*> sets_for(uint32_t pps_id) const;
   bool read_h264_slice(Bytes unit, Headers& headers);

@@ -46,6 +46,12 @@ UnitRole role_of(Codec codec, Bytes unit) {
                                                                     : UnitRole::suffix;
 }
 
+bool is_parameter_set(Codec codec, Bytes unit) {
+  const unsigned type = type_of(codec, unit);
+  return codec == Codec::h264 ? type == h264::sps || type == h264::pps
+                              : type >= h265::vps && type <= h265::pps;
+}
+
 bool is_sps(Codec codec, Bytes unit) {
   return type_of(codec, unit) == (codec == Codec::h264 ? h264::sps : h265::sps);
 }

@@ -44,6 +44,7 @@ enum class UnitRole : uint8_t {
 
 unsigned type_of(Codec codec, Bytes unit);
 UnitRole role_of(Codec codec, Bytes unit);
+bool is_parameter_set(Codec codec, Bytes unit);
 bool is_sps(Codec codec, Bytes unit);
 
 /// The units between start codes. What comes before the first start code is a unit too.

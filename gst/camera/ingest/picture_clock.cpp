@@ -20,7 +20,9 @@ PictureClock::Times PictureClock::times_of(const Picture& given) {
   Times times;
   if (!fills_gap(picture.order)) {
     picture.order = append(picture);
+    const uint64_t mended = track_.mended();
     times.pts = track_.time_of(picture.timestamp, picture.arrival);
+    if (track_.mended() > mended) picture.timestamp.reset();  // B-frames cannot be placed by it.
   } else {
     ++gaps_filled_;
     has_reordered_ = true;

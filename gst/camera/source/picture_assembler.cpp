@@ -84,6 +84,7 @@ void PictureAssembler::add_fragment(const Payload& payload) {
     return note_loss();
   }
   append_bytes(fragments_, bytes.subspan(std::min(start, bytes.size())));
+  if (role_of(codec_, fragments_) == UnitRole::first_slice) finish_picture();
   if ((flags & std::byte{0x40}) != std::byte{0}) finish_fragments();
 }
 
@@ -106,7 +107,6 @@ void PictureAssembler::add_unit(Bytes unit, const Payload& payload) {
     return;
   }
   if (role == UnitRole::first_slice) {
-    if (picture_ && is_marked_ && proofs_needed_ > 0) --proofs_needed_;
     finish_picture();
     if (is_key_slice(codec_, unit) && !std::exchange(has_had_keyframe_, true) && proofs_needed_ > 0)
       proofs_needed_ = pictures_to_prove_markers;
@@ -122,12 +122,18 @@ void PictureAssembler::add_unit(Bytes unit, const Payload& payload) {
 void PictureAssembler::finish_picture() {
   std::optional<Picture> picture = std::exchange(picture_, {});
   if (!picture) return;
+  if (is_marked_ && proofs_needed_ > 0) --proofs_needed_;
   picture->after_loss = std::exchange(has_loss_, false);
   output_(std::move(*picture));
 }
 
 void PictureAssembler::note_loss() {
   fragments_.clear();
+  // An SEI may belong to a picture that is lost, and would mark the next one as a keyframe.
+  const ByteVector prefix = std::exchange(prefix_, {});
+  for (const Bytes unit : split_units(prefix)) {
+    if (is_parameter_set(codec_, unit)) append_unit(prefix_, unit);
+  }
   picture_.reset();
   is_marked_ = false;
   has_loss_ = true;

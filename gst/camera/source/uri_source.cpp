@@ -15,7 +15,9 @@ constexpr std::chrono::seconds longest_turn{2};
 UriSource::UriSource(Connection& connection)
     : Source(connection),
       source_(add_source_element()),
-      taps_(connection, {.pace_of = [this](GstPad* pad) { return pace_of(pad); }}) {
+      taps_(connection, {.pace_of = [this](GstPad* pad) {
+  note_plugged();  // No stream's buffers flow until every stream has its elements.
+  return pace_of(pad); }}) {
   gst::add_chain(pipeline_.get(), {queues_});
   const auto on_element = +[](GstBin*, GstBin*, GstElement* element, UriSource* self) {
     GstElementFactory* const factory = gst_element_get_factory(element);
@@ -72,14 +74,7 @@ void UriSource::parse(GstPad* pad) {
   const Ref<GstElement> parser = chain.emplace_back(gst::make_element("parsebin"));
   on_each_pad<&UriSource::queue>(parser);
   const auto on_caps = +[](GstElement*, GstPad*, GstCaps*, UriSource* self) -> gboolean { return self->may_plug(); };
-  const auto on_last_pad = +[](GstElement*, UriSource* self) {
-    self->note_plugged();
-    // A source with pads of its own may yet add one with video.
-    if (self->taps_.has_video() || !GST_IS_BASE_SRC(self->source_.get())) return;
-    self->connection_.guard([&] { self->connection_.give_up({State::broken, "It has no video stream"}); });
-  };
   g_signal_connect(parser.get(), "autoplug-continue", G_CALLBACK(on_caps), this);
-  g_signal_connect(parser.get(), "no-more-pads", G_CALLBACK(on_last_pad), this);
   gst::add_chain(pipeline_.get(), chain);
   gst_pad_link_full(pad, gst::pad_of(chain[0], "sink").get(), GST_PAD_LINK_CHECK_NOTHING);
   for (const Ref<GstElement>& element : chain) gst_element_sync_state_with_parent(element.get());
@@ -96,6 +91,11 @@ void UriSource::queue(GstPad* pad) {
 void UriSource::handle(GstMessage* message) {
   Source::handle(message);
   if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_ERROR) note_plugged();
+}
+
+CameraStatus UriSource::describe_silence() const {
+  if (queues_->numsinkpads > 0 && !taps_.has_video()) return {State::broken, "It has no video stream"};
+  return Source::describe_silence();
 }
 
 Pace UriSource::pace_of(GstPad* pad) const {

@@ -14,6 +14,7 @@ class UriSource final : public Source {
   ~UriSource() override;
 
   void start() override;
+  [[nodiscard]] CameraStatus describe_silence() const override;
 
  private:
   template <auto Method>

@@ -61,6 +61,22 @@ Ref<GstElement> make_source(const GstCaps* caps) {
   return source;
 }
 
+/// The muxer uses only the last packet's duration, and ends the track with it. So each is made to
+/// reach past every picture so far, some of which are shown later.
+void extend_durations(const Ref<GstPad>& pad) {
+  const auto extend = [](GstPad*, GstPadProbeInfo* info, gpointer data) {
+    GstClockTime& end_ns = *static_cast<GstClockTime*>(data);
+    GstBuffer* buffer = GST_PAD_PROBE_INFO_BUFFER(info);
+    if (!GST_BUFFER_PTS_IS_VALID(buffer)) return GST_PAD_PROBE_OK;
+    info->data = buffer = gst_buffer_make_writable(buffer);
+    const bool has_duration = buffer->duration > 0 && buffer->duration <= GST_SECOND;
+    end_ns = std::max(end_ns, buffer->pts + (has_duration ? buffer->duration : default_duration_ns));
+    buffer->duration = end_ns - std::min(buffer->pts, buffer->dts);
+    return GST_PAD_PROBE_OK;
+  };
+  gst_pad_add_probe(pad.get(), GST_PAD_PROBE_TYPE_BUFFER, extend, g_new0(GstClockTime, 1), g_free);
+}
+
 /// Applies the header each time that the muxer writes its index.
 void amend_index(const Ref<GstElement>& muxer, const MovieHeader& header) {
   const auto amend = [](GstPad*, GstPadProbeInfo* info, gpointer data) {
@@ -136,7 +152,9 @@ void Mp4File::add_video(const Packet& packet, const Ref<GstElement>& muxer) {
     chain.push_back(make_element(type == "video/x-h264" ? "h264timestamper" : "h265timestamper"));
   gst::add_chain(pipeline_.get(), chain);
   gst::link(chain.back(), muxer, "video_0");
-  g_object_set(gst::pad_of(muxer, "video_0").get(), "trak-timescale", video_ticks_a_second, nullptr);
+  const Ref<GstPad> pad = gst::pad_of(muxer, "video_0");
+  g_object_set(pad.get(), "trak-timescale", video_ticks_a_second, nullptr);
+  extend_durations(pad);
 }
 
 bool Mp4File::takes(const Packet& video) const {
@@ -156,21 +174,14 @@ void Mp4File::write(const Packet& video) {
   Ref<GstBuffer> buffer = gst::copy_to_buffer(video.data());
   if (!video.keyframe()) GST_BUFFER_FLAG_SET(buffer.get(), GST_BUFFER_FLAG_DELTA_UNIT);
   int64_t time_ns = to_muxer_time(info.present_time_ns);
-  int64_t step_ns = time_ns - last_dts_ns_;
   if (info.dts_ns != no_time) {
     const int64_t early_ns = info.pts_ns != no_time ? info.pts_ns - info.dts_ns : 0;
-    step_ns = std::max(step_ns - early_ns, least_step_ns);
-    buffer->dts = last_dts_ns_ + step_ns;
-    time_ns = std::max(time_ns, last_dts_ns_ + step_ns);
+    buffer->dts = last_dts_ns_ = std::max(time_ns - early_ns, last_dts_ns_ + least_step_ns);
+    time_ns = std::max(time_ns, last_dts_ns_);
   }
-  last_dts_ns_ += step_ns;
   buffer->pts = time_ns;
   length_ns_ = std::max(length_ns_, time_ns - lead_ns);
-  // The muxer uses only the last packet's duration, and the track ends with it. So that has to reach
-  // past every picture that is shown later.
-  const bool has_step = pictures_ > 0 && step_ns > 0 && step_ns <= second;
-  const int64_t shown_ns = info.duration_ns != no_time ? info.duration_ns : (has_step ? step_ns : default_duration_ns);
-  buffer->duration = std::max<int64_t>(lead_ns + length_ns_ - last_dts_ns_, 0) + shown_ns;
+  buffer->duration = info.duration_ns;
   ++pictures_;
   push(video_, std::move(buffer));
 }

@@ -1,0 +1,18 @@
+executable(
+  'camera-tests',
+  'bitstream_test.cpp',
+  'location_test.cpp',
+  'time_test.cpp',
+  cpp_pch: standard_headers,
+  link_with: plugin_core,
+  dependencies: [plugin_deps, doctest_main_dep],
+  override_options: test_options,
+)
+
+shared_module(
+  'gststandindecoder',
+  'stand_in_decoder.cpp',
+  cpp_args: '-DGST_LIBDIR="@0@"'.format(gst_libdir),
+  dependencies: [gst_deps, system_libraries],
+  override_options: test_options,
+)

@@ -1,0 +1,116 @@
+"""A camera's frames, snapshots and clips show what ffmpeg shows of its source."""
+
+import numpy as np
+import pytest
+
+from support import built, clips, numbered
+from support.cameras import wait_for, wait_for_more
+from support.processes import PATIENCE
+from support.scripted_camera import Script
+
+STILL = "-f lavfi -i testsrc2=size=320x192:rate=10,trim=end_frame=1,loop=9:1 -pix_fmt yuv420p"
+
+
+def shown_by_ffmpeg(path, filters="null"):
+    head, size, _, pixels = clips.decode(path, f"-vf {filters} -frames 1 -c:v ppm -f image2pipe")[0].split(b"\n", 3)
+    width, height = map(int, size.split())
+    return np.frombuffer(pixels, np.uint8).reshape(height, width, 3)
+
+
+def assert_same(ours, theirs):
+    """Apart from how the chroma is interpolated at edges."""
+    assert ours.shape == theirs.shape
+    errors = np.abs(ours.astype(int) - theirs)
+    assert np.median(errors) <= 2 and errors.mean() < 6
+
+
+def served_frame(address):
+    with built.package().Consumer(address) as ring:
+        return ring.receive(PATIENCE).to_numpy("RGB")
+
+
+def test_frames_are_upright_and_clips_carry_the_turn(serve_keys, record, folder):
+    plain = clips.make(folder / "plain.mov", STILL)
+    turned = clips.make(folder / "turned.mov", f"-display_rotation -90 -i {plain} -c copy")
+    mirrored = clips.make(folder / "mirrored.mov", f"-display_rotation 90 -display_hflip -i {plain} -c copy")
+    cases = {
+        "tagged": (turned, 0, "null"),
+        "keyed": (plain, 270, "transpose=cclock"),
+        "both": (turned, 90, "transpose=clock"),
+        "flipped": (mirrored, 180, "hflip,vflip"),
+    }
+    serve_keys(**{name: {"uri": path, "rotate": turn} for name, (path, turn, _) in cases.items()})
+    for name, (path, _, filters) in cases.items():
+        wanted = shown_by_ffmpeg(path, filters)
+        assert_same(served_frame(folder / name), wanted)
+        [file] = record(name, 5)["files"]
+        assert_same(shown_by_ffmpeg(file["path"]), wanted)
+
+
+def test_crops_ranges_matrices_and_fields_are_applied(serve_keys, folder):
+    codings = {
+        "crop": "-x264-params crop-rect=26,12,6,2",
+        "crop265": "-c:v libx265 -x265-params log-level=none -bsf:v hevc_metadata=crop_left=26:crop_top=12",
+        "full": "-vf scale=out_range=full -color_range pc",
+        "full265": "-vf scale=out_range=full -color_range pc -c:v libx265 -x265-params log-level=none",
+        "matrices": "-x264-params cqm=jvt:cqm4iy=" + ",".join(map(str, range(10, 26))),
+        "hrd": "-b:v 1M -maxrate 1M -bufsize 1M -x264-params nal-hrd=vbr",
+        "interlaced": "-flags +ildct",
+    }
+    files = {name: clips.make(folder / f"{name}.mkv", f"{STILL} {coding}") for name, coding in codings.items()}
+    serve_keys(**files)
+    for name, path in files.items():
+        print(name)
+        raw = clips.make(path.with_suffix(".hevc" if "265" in name else ".h264"), f"-i {path} -c copy")
+        assert_same(served_frame(folder / name), shown_by_ffmpeg(raw))
+
+
+def test_a_raw_source_is_asked_for_its_caps_and_can_be_read(serve_keys, folder):
+    serve_keys(
+        any="testbin://video",
+        asked={"uri": "testbin://video", "caps": "video/x-raw,format=YUY2,width=64,height=48"},
+    )
+    assert served_frame(folder / "any").std() > 50
+    assert served_frame(folder / "asked").shape == (48, 64, 3)
+    assert wait_for(folder / "asked")["format"] == "YUY2"
+
+
+@pytest.mark.parametrize(
+    ("name", "coding"),
+    [
+        ("raw.h264", "-x264-params bframes=3"),
+        ("raw.hevc", "-c:v libx265 -x265-params log-level=none:vui-timing-info=0"),
+        ("clip.mkv", "-x264-params bframes=3"),
+        ("clip.ts", "-c:v mpeg2video -bf 2 -q 2"),
+        ("clip.avi", "-c:v mpeg4 -q 2"),
+        ("two.mp4", "-filter_complex split[a][b];[b]scale=64:64[c] -map [a] -map [c]"),
+    ],
+)
+def test_a_file_plays_evenly_and_in_order_and_so_does_its_clip(serve_keys, record, folder, name, coding):
+    path = clips.make(folder / name, f"{numbered.source()} -t 1.6 -pix_fmt yuv420p {coding}")
+    serve_keys(door={"uri": path, "max_delay": 0})
+    numbers, times = [], []
+    with built.package().Consumer(folder / "door", delivery="lossless") as ring:
+        while numbers[-41:-40] != [0]:
+            frame = ring.receive(PATIENCE)
+            numbers.append(numbered.number_in(frame.to_numpy("RGB")[..., 1]))
+            times.append(frame.capture_time_ns)
+            assert frame.width == 160 and len(numbers) < 90
+    assert numbers[-41:] == [*range(40), 0]
+    assert np.diff(times[-41:-1]) == pytest.approx(40e6, abs=1e6)
+    assert times[-1] - times[-2] < 1.9e9  # It is 40 ms too, unless opening the file takes a second.
+    if "mpeg2video" not in coding:  # GStreamer cannot put that in MP4.
+        [file] = record("door", 60)["files"]
+        assert numbered.numbers_in(file["path"])[:41] == [*range(40), 0]
+
+
+def test_a_packet_ring_goes_on_while_the_decoder_is_overloaded(scripted, serve_keys, folder):
+    """More pictures come at once than any decoder takes in half a second."""
+    stream = numbered.encode(count=10, size="1920x1080", rate=1000, more="-crf 51")
+    script = Script(stream, loops=True, send_time=lambda due: min(due / 20, 0.5) + max(due - 10, 0) * 200)
+    server = serve_keys(door={"uri": scripted(script).uri, "memory": "host"})
+    assert "Its packets are all kept" in server.wait_for("door: overloaded")
+    packets = wait_for(folder / "door.video", lambda ring: ring["frames"] > 10_000)
+    frames = wait_for_more(folder / "door", 2)
+    assert packets["source_discarded"] == 0 and frames["dropped"] > 0
+    server.wait_for("door: live", count=2)

@@ -1,0 +1,181 @@
+// A camera's clocks and its backlog. They are told the time, so hours pass at once.
+#include <doctest/doctest.h>
+
+#include <random>
+#include <set>
+
+#include "gst/camera/decode/backlog.hpp"
+#include "gst/camera/ingest/timeline.hpp"
+
+namespace cudaring::camera {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int64_t ms = 1'000'000;
+constexpr int64_t period = 40 * ms;
+constexpr int64_t boot = 1'000'000 * ms;
+constexpr int64_t hour = 3'600'000 * ms;
+
+/// The worst difference between a picture's time and its capture, from `from` on. Each takes 0 to
+/// 20 ms to come. It also checks that the times rise, and that none is in the future.
+int64_t worst_error(int count, int from, const std::function<std::optional<int64_t>(int)>& timestamp_of,
+                    uint64_t* mended = nullptr) {
+  std::mt19937 random(count);
+  TrackClock clock(0);
+  int64_t last = 0;
+  int64_t worst = 0;
+  bool is_sound = true;
+  for (int number = 0; number < count; ++number) {
+    const int64_t capture = boot + (number * period);
+    const int64_t arrival = capture + int64_t(random() % (20 * ms));
+    const int64_t time = clock.time_of(timestamp_of(number), arrival);
+    is_sound = is_sound && time > std::exchange(last, time) && time <= arrival;
+    if (number >= from) worst = std::max(worst, std::abs(time - capture));
+  }
+  CHECK(is_sound);
+  if (mended) *mended = clock.mended();
+  return worst;
+}
+
+/// The PTS and the DTS of pictures that come in that order, with counts of twice their numbers.
+std::vector<PictureClock::Times> times_in_order(const std::vector<int>& numbers, uint32_t max_reorder) {
+  PictureClock clock(0);
+  std::vector<PictureClock::Times> times;
+  int latest = 0;
+  for (const int number : numbers) {
+    latest = std::max(latest, number);
+    times.push_back(clock.times_of({{1, int64_t{2} * number}, max_reorder, number * period, boot + (latest * period)}));
+  }
+  return times;
+}
+
+MediaPacket picture(bool keyframe) {
+  gst_init(nullptr, nullptr);
+  MediaPacket packet{Ref(gst_buffer_new_allocate(nullptr, 1, nullptr))};
+  if (!keyframe) GST_BUFFER_FLAG_SET(packet.buffer.get(), GST_BUFFER_FLAG_DELTA_UNIT);
+  return packet;
+}
+
+Backlog backlog_of(int count, int gop) {
+  Backlog backlog;
+  for (int number = 0; number < count; ++number) backlog.push(picture(number % gop == 0), number * period);
+  return backlog;
+}
+
+}  // namespace
+
+TEST_CASE("a clock that drifts stays with the host's for hours") {
+  for (const double rate : {1.0, 1.0001, 0.9999, 1.01, 0.99}) {
+    uint64_t mended = 0;
+    CHECK(worst_error(200'000, 0, [&](int n) { return int64_t(rate * double(n * period)); }, &mended) < 45 * ms);
+    CHECK(mended == 0);
+  }
+}
+
+TEST_CASE("one stray, repeat or step is mended and counted once") {
+  const std::function<int64_t(int)> faults[] = {
+      [](int n) { return n == 100 ? hour : 0; },     [](int n) { return n == 100 ? -hour : 0; },
+      [](int n) { return n == 100 ? -period : 0; },  [](int n) { return n >= 100 ? hour : 0; },
+      [](int n) { return n >= 100 ? -hour : 0; },    [](int n) { return n >= 100 ? 300 * ms : 0; }};
+  for (const auto& fault : faults) {
+    uint64_t mended = 0;
+    CHECK(worst_error(500, 0, [&](int n) { return (n * period) + fault(n); }, &mended) <= 20 * ms);
+    CHECK(mended == 1);
+  }
+}
+
+TEST_CASE("timestamps that are missing, stand still or run at the wrong rate give way to arrivals") {
+  CHECK(worst_error(500, 0, [](int) { return std::nullopt; }) <= 20 * ms);
+  for (const double rate : {0.0, 1.0 / 90, 0.5, 2.0, 90.0})
+    CHECK(worst_error(500, 80, [&](int n) { return int64_t(rate * double(n * period)); }) <= 20 * ms);
+}
+
+TEST_CASE("a stall of the network leaves no mark on the times") {
+  TrackClock clock(0);
+  for (int number = 0; number < 300; ++number) {
+    // Nothing comes for 2.4 s, and the backlog then comes at three times the rate.
+    const int64_t capture = boot + (number * period);
+    const int64_t catching_up = boot + (160 * period) + ((number - 100) * period / 3);
+    CHECK(clock.time_of(number * period, number < 100 ? capture : std::max(capture, catching_up)) == capture);
+  }
+}
+
+TEST_CASE("audio is put in step with video that takes longer to come") {
+  Timeline timeline({});
+  TrackTimes errors{};
+  for (int number = 0; number < 500; ++number) {
+    for (const auto& [track, transit] : {std::pair(Track::video, 300 * ms), std::pair(Track::audio, 20 * ms)}) {
+      const int64_t arrival = boot + (number * period);
+      const int64_t capture = arrival - transit;
+      Sample sample{picture(true), arrival, false, capture - hour, {}, capture, {}, {number + 1}};
+      for (const MediaPacket& packet : timeline.add(track, std::move(sample), true, arrival))
+        errors.at(size_t(track)) = packet.pts_ns() - capture;
+    }
+  }
+  CHECK(std::abs(errors[0] - errors[1]) < 10 * ms);
+}
+
+TEST_CASE("with no B-frames the DTS is the PTS, whatever the header allows") {
+  std::vector<int> numbers(100);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  const auto times = times_in_order(numbers, 16);
+  CHECK(std::all_of(times.begin() + 2, times.end(), [](const auto& one) { return one.dts == one.pts; }));
+}
+
+TEST_CASE("no picture comes at or before an earlier DTS, wherever B-frames begin and end") {
+  std::mt19937 random(1);
+  for (int run = 0; run < 200; ++run) {
+    std::vector<int> numbers{0};
+    const std::function<void(int, int)> add_pyramid = [&](int after, int before) {
+      if (before - after < 2) return;
+      const int middle = numbers.emplace_back(run % 2 == 0 ? (after + before) / 2 : after + 1);
+      add_pyramid(after, middle);
+      add_pyramid(middle, before);
+    };
+    for (int last = 0; last < 400;) {
+      const int next = last + 1 + (last > run && last < 250 ? int(random() % 8) : 0);
+      numbers.push_back(next);
+      add_pyramid(std::exchange(last, next), next);
+    }
+    const auto times = times_in_order(numbers, 16);
+    bool is_sound = true;
+    for (size_t i = 1; i < times.size(); ++i) {
+      is_sound = is_sound && !times[i].is_too_late && times[i - 1].dts < times[i].dts &&
+                 times[i].dts <= times[i].pts && std::abs(times[i].pts - boot - (numbers[i] * period)) < 10;
+    }
+    CHECK(is_sound);
+    CHECK(times.back().dts == times.back().pts);
+  }
+}
+
+TEST_CASE("a header that denies its B-frames costs only the first") {
+  const auto times = times_in_order({0, 2, 1, 4, 3, 6, 5, 8, 7, 10, 9}, 0);
+  CHECK(std::ranges::count(times, true, &PictureClock::Times::is_too_late) == 1);
+}
+
+TEST_CASE("a decoder that is behind skips to the newest keyframe, or a second later to the next") {
+  Backlog backlog = backlog_of(25, 10);
+  CHECK(!backlog.shed(500ms, 490 * ms));
+  CHECK(backlog.shed(500ms, 25 * period));
+  CHECK(backlog.take_skipped() == 20);
+  CHECK(backlog.pop().restarts);
+
+  CHECK(!backlog.shed(500ms, (21 * period) + (1400 * ms)));
+  CHECK(backlog.shed(500ms, (21 * period) + (1600 * ms)));
+  backlog.push(picture(false), hour);
+  CHECK(backlog.empty());
+  CHECK(backlog.take_skipped() == 5);
+  backlog.push(picture(true), hour);
+  CHECK(backlog.pop().restarts);
+}
+
+TEST_CASE("an excused delay is no overload, as long as it shrinks") {
+  Backlog backlog = backlog_of(50, 10);
+  backlog.excuse(50 * period);
+  CHECK(!backlog.shed(500ms, (50 * period) + (400 * ms)));
+  CHECK(backlog.shed(500ms, (50 * period) + (480 * ms)));
+  CHECK(!backlog_of(50, 10).shed(forever, hour));
+}
+
+}  // namespace cudaring::camera
