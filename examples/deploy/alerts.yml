@@ -24,7 +24,7 @@ groups:
         expr: cudaring_source_live{kind="frames"} == 0
         for: 1m
         annotations:
-          summary: "The camera of {{ $labels.ring }} delivers no pictures"
+          summary: "The camera of {{ $labels.ring }} is away, broken or overloaded"
 
       - alert: CudaringConsumerStuck
         expr: cudaring_consumer_idle_seconds > 30 and cudaring_consumer_lag > 0
