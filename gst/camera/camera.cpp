@@ -21,7 +21,8 @@ Camera::Camera(const Settings& settings, const Hooks& hooks)
       settings_(checked(settings)),
       rings_(std::make_unique<CameraRings>(settings, context_for(settings), hooks)) {
   if (settings.memory != gst::MemoryChoice::automatic || gst::have_gpu()) return;
-  if (const std::string warning = gpu_fallback_warning(); !warning.empty()) hooks.on_warning(warning);
+  if (const std::string warning = gpu_fallback_warning(); !warning.empty())
+    hooks.on_warning(warning);
 }
 
 Camera::~Camera() {
@@ -29,7 +30,8 @@ Camera::~Camera() {
     close();
     const Deadline deadline(time_to_disconnect);
     for (const auto& connector : retired_) {
-      if (!connector->wait_until_ended(deadline)) hooks_.on_warning("Its source is stuck, and is left behind");
+      if (!connector->wait_until_ended(deadline))
+        hooks_.on_warning("Its source is stuck, and is left behind");
     }
   });
 }
@@ -45,7 +47,8 @@ void Camera::connect() {
   if (is_closed_) return;
   retire_connector();
   rings_->report_source({State::connecting});
-  connector_ = std::make_unique<Connector>(settings_, *rings_, retired_.empty() ? nullptr : retired_.back().get());
+  connector_ = std::make_unique<Connector>(settings_, *rings_,
+                                           retired_.empty() ? nullptr : retired_.back().get());
 }
 
 void Camera::disconnect() {
@@ -55,7 +58,8 @@ void Camera::disconnect() {
 }
 
 void Camera::retire_connector() {
-  std::erase_if(retired_, [](const auto& old) { return old->wait_until_ended(Deadline(Timeout(0))); });
+  std::erase_if(retired_,
+                [](const auto& old) { return old->wait_until_ended(Deadline(Timeout(0))); });
   if (!connector_) return;
   connector_->stop();
   rings_->end_pictures();

@@ -12,7 +12,8 @@ class CameraRings;
 class Connector;
 
 /// Keeps a camera connected, and shares its frames, its video and its audio. It is all of
-/// `cudaringcamera`, and of each camera of `cudaring serve`. For one thread at a time, but for stats().
+/// `cudaringcamera`, and of each camera of `cudaring serve`. For one thread at a time, but for
+/// stats().
 ///
 ///   Connector -- a Source and an Ingest for each connection -- CameraRings
 class CUDARING_API Camera {

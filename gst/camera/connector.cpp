@@ -29,7 +29,8 @@ Timeout age_of(int64_t time_ns) {
 
 class Connector::Loop {
  public:
-  Loop(SourceSettings settings, CameraRings& rings) : settings_(std::move(settings)), outlet_(rings) {}
+  Loop(SourceSettings settings, CameraRings& rings)
+      : settings_(std::move(settings)), outlet_(rings) {}
 
   void run() {
     pthread_setname_np(pthread_self(), "cudaring-camera");
@@ -73,7 +74,8 @@ class Connector::Loop {
     outlet_.end_pictures();
 
     // The audio is asked for again after the next outage.
-    const bool skipped_audio = std::exchange(skips_audio_, failure && source && source->audio_was_refused());
+    const bool skipped_audio =
+        std::exchange(skips_audio_, failure && source && source->audio_was_refused());
     if (skips_audio_ && !skipped_audio) {
       outlet_.warn("It is served without its audio, which it refuses: " + failure->error);
       return 0s;
@@ -86,14 +88,16 @@ class Connector::Loop {
   /// Waits until the connection is of no more use. Nothing if a file has ended, or after stop().
   std::optional<CameraStatus> watch(Connection& connection, const Source* source) {
     const Timeout timeout = gst::from_seconds(settings_.timeout_s);
-    const CameraStatus no_keyframe{State::broken, "It sends video, but no keyframe that can be decoded"};
+    const CameraStatus no_keyframe{State::broken,
+                                   "It sends video, but no keyframe that can be decoded"};
     bool has_reported = false;
     for (Timeout left{0}; wait_for_news(Deadline(left));) {
       const Connection::Progress progress = connection.progress();
       const bool has_pictures = progress.picture_ns != no_time;
       if (progress.failure) return progress.failure;
       if (progress.has_ended) {
-        if (!has_pictures) return CameraStatus{State::broken, "It has no picture that can be decoded"};
+        if (!has_pictures)
+          return CameraStatus{State::broken, "It has no picture that can be decoded"};
         if (!progress.is_recording) return CameraStatus{State::absent, "It has ended its stream"};
         pass_end_ns_ = progress.end_ns;
         return std::nullopt;

@@ -1,10 +1,10 @@
 // cudaringcamera.
 //
 //   gst-launch-1.0 cudaringcamera uri=rtsp://10.0.0.5/stream address=/run/cameras/door history=30
+#include "gst/gobject/element.hpp"
 #include "gst/camera/camera.hpp"
 #include "gst/camera/source/location.hpp"
 #include "gst/elements.hpp"
-#include "gst/gobject/element.hpp"
 #include "gst/memory/cuda_context.hpp"
 
 namespace cudaring::gst {
@@ -89,7 +89,8 @@ class CameraElement final : public Element<CameraElement, Settings, GstBin, GstB
   }
 
   gboolean send_event(GstEvent* event) {
-    if (GST_EVENT_TYPE(event) != GST_EVENT_EOS) return parent_element()->send_event(element(), event);
+    if (GST_EVENT_TYPE(event) != GST_EVENT_EOS)
+      return parent_element()->send_event(element(), event);
     const Ref end(event);
     control(&camera::Camera::close);
     GstMessage* const ended = gst_message_new_eos(GST_OBJECT_CAST(object()));
@@ -98,9 +99,10 @@ class CameraElement final : public Element<CameraElement, Settings, GstBin, GstB
   }
 
   void post_status(const std::string& address, const camera::CameraStatus& status) {
-    GstStructure* const news = to_structure("cudaring-camera", {{"address", printable(address)},
-                                                                {"state", std::string(name_of(status.state))},
-                                                                {"error", printable(status.error)}});
+    GstStructure* const news =
+        to_structure("cudaring-camera", {{"address", printable(address)},
+                                         {"state", std::string(name_of(status.state))},
+                                         {"error", printable(status.error)}});
     GST_CAT_INFO_OBJECT(cudaring_debug, object(), "%" GST_PTR_FORMAT, news);
     gst_element_post_message(element(), gst_message_new_element(GST_OBJECT_CAST(object()), news));
   }
@@ -136,32 +138,39 @@ void CameraElement::add_properties(GstBinClass* klass) {
   const auto text_spec = [](const char* name, const char* nick, const char* blurb) {
     return g_param_spec_string(name, nick, blurb, nullptr, set_any_time);
   };
-  add_secret(klass, &Settings::uri, camera::redacted_uri,
-             text_spec("uri", "URI", "The camera's URI, or a file's path. Reading it gives no secret"),
-             &CameraElement::apply_settings);
+  add_secret(
+      klass, &Settings::uri, camera::redacted_uri,
+      text_spec("uri", "URI", "The camera's URI, or a file's path. Reading it gives no secret"),
+      &CameraElement::apply_settings);
   add_secret(
       klass, &Settings::password,
       [](const std::string& password) -> std::string { return password.empty() ? "" : "***"; },
-      text_spec("password", "Password", "For the URI's user, in place of the URI's own. It cannot be read back"),
+      text_spec("password", "Password",
+                "For the URI's user, in place of the URI's own. It cannot be read back"),
       &CameraElement::apply_settings);
   add(&Settings::transport,
       g_param_spec_enum("transport", "Transport", "How the packets of rtsp:// travel",
                         enum_type("GstCudaRingTransport", transports), 0, set_any_time));
   add(&Settings::timeout_s,
       g_param_spec_double("timeout", "Timeout", "Seconds of silence after which it connects afresh",
-                          camera::least_timeout_s, camera::most_timeout_s, defaults.timeout_s, set_any_time));
-  add(&Settings::tls_ca_file, text_spec("tls-ca-file", "TLS authorities", "A PEM file of authorities to trust"));
+                          camera::least_timeout_s, camera::most_timeout_s, defaults.timeout_s,
+                          set_any_time));
+  add(&Settings::tls_ca_file,
+      text_spec("tls-ca-file", "TLS authorities", "A PEM file of authorities to trust"));
   add(&Settings::tls_fingerprint,
       text_spec("tls-fingerprint", "TLS fingerprint", "The SHA-256 of a certificate to trust"));
-  add(&Settings::caps, text_spec("caps", "Caps", "What to ask of a raw source, such as a USB camera"));
-  add(&Settings::rotate, g_param_spec_uint("rotate", "Rotate", "0, 90, 180 or 270 degrees, clockwise", 0,
-                                           270, 0, set_any_time));
+  add(&Settings::caps,
+      text_spec("caps", "Caps", "What to ask of a raw source, such as a USB camera"));
+  add(&Settings::rotate,
+      g_param_spec_uint("rotate", "Rotate", "0, 90, 180 or 270 degrees, clockwise", 0, 270, 0,
+                        set_any_time));
   add(&Settings::history_s, history_spec(defaults.history_s, set_any_time));
   add(&Settings::max_bytes, max_bytes_spec(set_any_time));
   add(&Settings::max_delay_s, max_delay_spec(set_any_time));
   add(&Settings::memory, memory_spec(set_any_time));
   add(&Settings::cuda_device_id,
-      device_spec("The GPU that the frames are on (-1 = that of the pipeline's CUDA context)", set_any_time));
+      device_spec("The GPU that the frames are on (-1 = that of the pipeline's CUDA context)",
+                  set_any_time));
   add(&Settings::permissions, permissions_spec(set_any_time));
   add(&Settings::allow_lossless, allow_lossless_spec(set_any_time));
   add_setting(klass, &Settings::address, address_spec());

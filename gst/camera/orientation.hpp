@@ -13,7 +13,7 @@ struct Orientation {
   bool mirrored = false;
   unsigned quarter_turns = 0;
 
-  /// From GStreamer's image-orientation tag. 
+  /// From GStreamer's image-orientation tag.
   static std::optional<Orientation> in(const GstTagList* tags) {
     const char* text = nullptr;
     gst_tag_list_peek_string_index(tags, GST_TAG_IMAGE_ORIENTATION, 0, &text);

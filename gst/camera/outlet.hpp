@@ -32,7 +32,8 @@ class Outlet {
 
  private:
   template <class Method, class... Arguments>
-  std::invoke_result_t<Method, CameraRings*, Arguments...> call(Method method, Arguments&&... arguments) {
+  std::invoke_result_t<Method, CameraRings*, Arguments...> call(Method method,
+                                                                Arguments&&... arguments) {
     const Lock lock(mutex_);
     if (!rings_) return std::invoke_result_t<Method, CameraRings*, Arguments...>();
     return (rings_->*method)(std::forward<Arguments>(arguments)...);

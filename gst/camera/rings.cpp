@@ -4,14 +4,16 @@
 
 namespace cudaring::camera {
 
-CameraRings::PacketRing::PacketRing(const Settings& settings, const char* ending, const Hooks& hooks)
+CameraRings::PacketRing::PacketRing(const Settings& settings, const char* ending,
+                                    const Hooks& hooks)
     : producer({.address = settings.address + ending,
                 .history = gst::from_seconds(settings.history_s),
                 .max_bytes = settings.max_bytes,
                 .allow_lossless = settings.allow_lossless,
                 .permissions = settings.permissions,
                 .on_event = forward_events(hooks)}) {
-  gst_bus_set_flushing(GST_ELEMENT_BUS(messenger.get()), TRUE);  // The frames' ring warns of the same.
+  gst_bus_set_flushing(GST_ELEMENT_BUS(messenger.get()),
+                       TRUE);  // The frames' ring warns of the same.
 }
 
 void CameraRings::PacketRing::publish(const MediaPacket& packet) {
@@ -23,9 +25,11 @@ void CameraRings::PacketRing::publish(const MediaPacket& packet) {
       packet.buffer.get(), {.capture_time_ns = packet.pts_ns(), .present_time_ns = packet.pts_ns()},
       caps_text, {});
   const gst::MappedBytes mapped(packet.buffer.get());
-  while (producer.publish(mapped.bytes(), packet.is_keyframe(), info, Timeout(0)) == Status::timeout) {
+  while (producer.publish(mapped.bytes(), packet.is_keyframe(), info, Timeout(0)) ==
+         Status::timeout) {
     producer.drop_blocking_consumer(
-        "it is lossless and fell max-bytes behind a camera, which cannot wait. Read faster, or raise "
+        "it is lossless and fell max-bytes behind a camera, which cannot wait. Read faster, or "
+        "raise "
         "max-bytes");
   }
   describer.count_frame();
@@ -71,7 +75,8 @@ void CameraRings::publish(Track track, MediaPacket packet) {
 
   const Orientation orientation = packet.orientation.turned_by(rotate_);
   if (packet.is_keyframe() && std::exchange(orientation_, orientation) != orientation) {
-    const Ref tag(gst_event_new_tag(gst_tag_list_new(GST_TAG_IMAGE_ORIENTATION, orientation.tag(), nullptr)));
+    const Ref tag(
+        gst_event_new_tag(gst_tag_list_new(GST_TAG_IMAGE_ORIENTATION, orientation.tag(), nullptr)));
     video_.describer.handle_event(tag.get());
   }
   packet.orientation = orientation_;

@@ -5,8 +5,8 @@
 
 namespace cudaring::camera {
 
-/// A camera's three rings, which outlast its connections, and the state that they show. Thread-safe,
-/// but for what is marked as being for the source, which is for one thread at a time.
+/// A camera's three rings, which outlast its connections, and the state that they show.
+/// Thread-safe, but for what is marked as being for the source, which is for one thread at a time.
 ///
 ///   video --+-- ADDRESS.video
 ///           +-- Decoder -- ADDRESS

@@ -9,7 +9,16 @@
 namespace cudaring::camera {
 
 /// docs/cameras.md says what each means.
-enum class State : uint8_t { connecting, live, overloaded, absent, refused, silent, broken, stopped };
+enum class State : uint8_t {
+  connecting,
+  live,
+  overloaded,
+  absent,
+  refused,
+  silent,
+  broken,
+  stopped
+};
 
 constexpr auto names_of(State) {
   return std::to_array<std::string_view>(

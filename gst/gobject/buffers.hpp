@@ -39,7 +39,8 @@ inline Ref<GstBuffer> writable(Ref<GstBuffer> buffer) {
 
 /// Such as "video/x-h264". It is empty for caps that allow anything.
 inline std::string_view media_type_in(const GstCaps* caps) {
-  return gst_caps_get_size(caps) == 0 ? "" : gst_structure_get_name(gst_caps_get_structure(caps, 0));
+  return gst_caps_get_size(caps) == 0 ? ""
+                                      : gst_structure_get_name(gst_caps_get_structure(caps, 0));
 }
 
 }  // namespace cudaring::gst

@@ -45,7 +45,8 @@ ElementChain::ElementChain(const Elements& elements, Output output)
   });
   add_chain(pipeline_.get(), elements);
   gst_pad_set_query_function(input_.get(), answer_as_live_source);
-  gst_pad_link_full(input_.get(), pad_of(elements.front(), "sink").get(), GST_PAD_LINK_CHECK_NOTHING);
+  gst_pad_link_full(input_.get(), pad_of(elements.front(), "sink").get(),
+                    GST_PAD_LINK_CHECK_NOTHING);
   if (const Ref<GstPad> last = pad_of(elements.back(), "src")) link_output(last);
   gst_pad_set_active(input_.get(), TRUE);
   if (gst_element_set_state(pipeline_.get(), GST_STATE_PLAYING) == GST_STATE_CHANGE_FAILURE) {

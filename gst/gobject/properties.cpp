@@ -69,10 +69,11 @@ GParamSpec* device_spec(const char* blurb, GParamFlags flags) {
 }
 
 GParamSpec* memory_spec(GParamFlags flags) {
-  static constexpr GEnumValue choices[] = {{0, "CUDA memory where there is a GPU, else host", "auto"},
-                                           {1, "CUDA memory", "cuda"},
-                                           {2, "Host memory", "host"},
-                                           {}};
+  static constexpr GEnumValue choices[] = {
+      {0, "CUDA memory where there is a GPU, else host", "auto"},
+      {1, "CUDA memory", "cuda"},
+      {2, "Host memory", "host"},
+      {}};
   static const GType type = enum_type("GstCudaRingMemory", choices);
   return g_param_spec_enum("memory", "Memory", "Where the ring's frames are kept", type, 0, flags);
 }
@@ -99,8 +100,8 @@ GParamSpec* history_spec(double by_default, GParamFlags flags) {
 
 GParamSpec* max_bytes_spec(GParamFlags flags) {
   return g_param_spec_uint64("max-bytes", "Most bytes",
-                             "Bounds the history, and how far a lossless consumer may fall behind", 1,
-                             limits::history_bytes, CUDARING_DEFAULT_MAX_BYTES, flags);
+                             "Bounds the history, and how far a lossless consumer may fall behind",
+                             1, limits::history_bytes, CUDARING_DEFAULT_MAX_BYTES, flags);
 }
 
 GParamSpec* producer_stats_spec() {

@@ -6,7 +6,6 @@
 #include <string>
 
 #include "cudaring/common.hpp"
-#include "cudaring/common.hpp"
 #include "gst/gobject/ref.hpp"
 
 namespace cudaring::gst {

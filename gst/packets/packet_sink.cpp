@@ -79,16 +79,16 @@ class PacketSink final : public RingSink<PacketSink, PacketSinkSettings, PacketP
       schedule().make_up_for_wait(buffer, true);  // Later packets need those of a live backlog.
     }
     return publish_in_time(*run_->producer, buffer,
- [&](Timeout timeout) { return publish(buffer, timeout); });
+                           [&](Timeout timeout) { return publish(buffer, timeout); });
   }
 
   Status publish(GstBuffer* buffer, Timeout timeout) {
     const MappedBytes mapped(buffer);
     const FrameInfo times{.capture_time_ns = schedule().times_of(buffer).capture_time_ns,
                           .present_time_ns = run_->clock.time_of(buffer)};
-    const Status status = run_->producer->publish(
-        mapped.bytes(), is_keyframe(buffer),
-        describer().describe(buffer, times, run_->caps, {}), timeout);
+    const Status status =
+        run_->producer->publish(mapped.bytes(), is_keyframe(buffer),
+                                describer().describe(buffer, times, run_->caps, {}), timeout);
     if (status == Status::ok) describer().count_frame();
     return status;
   }

@@ -67,8 +67,8 @@ Status BufferPublisher::publish(GstBuffer* buffer, const FrameInfo& times, Timeo
 
   const WritableSlotMemory* const view = WritableSlotMemory::of(buffer);
   const char* const reason = crop ? "crop" : reason_to_copy(buffer, view);
-  const Status status =
-      reason ? publish_copy(buffer, crop, reason, info, timeout) : publish_in_place(buffer, *view, info, timeout);
+  const Status status = reason ? publish_copy(buffer, crop, reason, info, timeout)
+                               : publish_in_place(buffer, *view, info, timeout);
   if (status == Status::ok || status == Status::dropped) describer_.count_frame();
   return status;
 }

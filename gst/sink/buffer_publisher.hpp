@@ -33,7 +33,8 @@ class BufferPublisher {
 
  private:
   [[nodiscard]] const char* reason_to_copy(GstBuffer* buffer, const WritableSlotMemory* view) const;
-  Status publish_in_place(GstBuffer* buffer, const WritableSlotMemory& view, const FrameInfo& info, Timeout timeout);
+  Status publish_in_place(GstBuffer* buffer, const WritableSlotMemory& view, const FrameInfo& info,
+                          Timeout timeout);
   Status publish_copy(GstBuffer* buffer, const GstVideoCropMeta* crop, const char* reason,
                       const FrameInfo& info, Timeout timeout);
 

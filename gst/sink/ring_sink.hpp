@@ -104,7 +104,8 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
     return abort_on_error([&] {
       return persist([&] {
         if (schedule_.upstream_can_wait()) return attempt(forever);
-        return delay_limit_.publish(ring, max_delay_, [&] { return schedule_.lateness(buffer); }, attempt);
+        return delay_limit_.publish(
+            ring, max_delay_, [&] { return schedule_.lateness(buffer); }, attempt);
       });
     });
   }

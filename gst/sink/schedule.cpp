@@ -43,7 +43,8 @@ bool Schedule::upstream_is_live() {
 
 bool Schedule::upstream_can_wait() {
   if (!can_wait_) {
-    const Ref query(gst_query_new_custom(GST_QUERY_CUSTOM, gst_structure_new_empty(lossless_query)));
+    const Ref query(
+        gst_query_new_custom(GST_QUERY_CUSTOM, gst_structure_new_empty(lossless_query)));
     can_wait_ = !upstream_is_live() || gst_pad_peer_query(GST_BASE_SINK_PAD(sink_), query.get());
   }
   return *can_wait_;

@@ -20,7 +20,8 @@ class FileWatch {
   /// False if the system had no watch to give. The owner then has to look at the file now and then.
   [[nodiscard]] bool is_active() const noexcept { return id_ >= 0; }
 
-  /// What to poll, or -1 while another watch's owner does. The wake-up is signalled when it changes.
+  /// What to poll, or -1 while another watch's owner does. The wake-up is signalled when it
+  /// changes.
   [[nodiscard]] int fd() const;
 
   /// Call it when fd() is readable. It wakes the owners of the watches that have events.

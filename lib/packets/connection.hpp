@@ -61,7 +61,9 @@ class Connection final : public control::WatchedConnection {
   void read_messages() override;
   Deadline do_chores() override { return {}; }
   [[nodiscard]] size_t queued() const override;
-  [[nodiscard]] std::string source_state() const override { return header_.ring.get_source_state(); }
+  [[nodiscard]] std::string source_state() const override {
+    return header_.ring.get_source_state();
+  }
   [[nodiscard]] bool has_pending_frame() const override { return false; }
   void mark_faulty(const std::string& reason) override;
   [[nodiscard]] bool is_faulty() const override;

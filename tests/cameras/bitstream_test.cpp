@@ -27,16 +27,19 @@ TEST_CASE("an edited SPS reads as before, but for its edits") {
   int wrong = 0;
   for (int run = 0; run < 40'000; ++run) {
     const Codec codec = run % 2 == 0 ? Codec::h264 : Codec::h265;
-    const std::optional<Sps> before = read_sps(codec, random_unit(random, codec == Codec::h264 ? 0x67 : 0x42));
+    const std::optional<Sps> before =
+        read_sps(codec, random_unit(random, codec == Codec::h264 ? 0x67 : 0x42));
     if (!before) continue;
     ++valid;
     const Sps edited = read_sps(codec, before->unit, {true, true}).value_or(Sps());
     const Sps after = read_sps(codec, edited.unit).value_or(Sps());
     const auto kept = [](const Sps& sps) {
-      return std::tuple(sps.id, sps.references, sps.full_range, sps.poc_type, sps.poc_bits, sps.interlaced);
+      return std::tuple(sps.id, sps.references, sps.full_range, sps.poc_type, sps.poc_bits,
+                        sps.interlaced);
     };
-    wrong += int(kept(after) != kept(*before) || after.crop != Crop() || after.unit != edited.unit ||
-                 after.max_reorder != (before->interlaced ? before->max_reorder : 0));
+    wrong +=
+        int(kept(after) != kept(*before) || after.crop != Crop() || after.unit != edited.unit ||
+            after.max_reorder != (before->interlaced ? before->max_reorder : 0));
   }
   CHECK(valid > 5000);
   CHECK(wrong == 0);
@@ -50,22 +53,26 @@ TEST_CASE("random payloads give only pictures that start with a first slice") {
     int wrong = 0;
     PictureAssembler assembler(codec, false, [&](const PictureAssembler::Picture& picture) {
       const std::vector<Bytes> units = split_units(picture.bytes);
-      const auto slice = std::ranges::find_if(units, [&](Bytes unit) { return role_of(codec, unit) != UnitRole::prefix; });
+      const auto slice = std::ranges::find_if(
+          units, [&](Bytes unit) { return role_of(codec, unit) != UnitRole::prefix; });
       wrong += int(slice == units.end() || role_of(codec, *slice) != UnitRole::first_slice);
       parsed += int(parser.parse(picture.bytes).has_value());
     });
     for (int count = 0; count < 100'000; ++count) {
       const ByteVector payload = random_unit(random, random() % 128);
-      assembler.push({Bytes(payload).first(random() % 8 == 0 ? random() % 3 : payload.size()), random() % 2 == 0});
+      assembler.push({Bytes(payload).first(random() % 8 == 0 ? random() % 3 : payload.size()),
+                      random() % 2 == 0});
     }
     CHECK(parsed > 100);
     CHECK(wrong == 0);
   }
 }
 
-TEST_CASE("a marker ends a picture only once it has proved right, and never after it has proved wrong") {
+TEST_CASE(
+    "a marker ends a picture only once it has proved right, and never after it has proved wrong") {
   int pictures = 0;
-  PictureAssembler assembler(Codec::h264, false, [&](const PictureAssembler::Picture&) { ++pictures; });
+  PictureAssembler assembler(Codec::h264, false,
+                             [&](const PictureAssembler::Picture&) { ++pictures; });
   const auto push = [&](std::string_view unit) {
     assembler.push({std::as_bytes(std::span(unit)), true});
     return pictures;

@@ -9,7 +9,8 @@ namespace cudaring::camera {
 
 TEST_CASE("a password is taken from a URI as it is typed") {
   gst_init(nullptr, nullptr);
-  for (const std::string password : {"plain", "p@ss", "pa/ss", "p@ss#1", "p:ss", "p ss", "100%", "p?ss", ""}) {
+  for (const std::string password :
+       {"plain", "p@ss", "pa/ss", "p@ss#1", "p:ss", "p ss", "100%", "p?ss", ""}) {
     const Location location("RTSP://admin:" + password + "@[::1]:554/a?b=c");
     CHECK(location.uri == "rtsp://[::1]:554/a?b=c");
     CHECK(location.host == "::1");
@@ -23,8 +24,9 @@ TEST_CASE("a password is taken from a URI as it is typed") {
 
 TEST_CASE("a URI whose host is not clear is refused, and not quoted") {
   gst_init(nullptr, nullptr);
-  for (const char* const uri : {"rtsp://admin:s3@cr/3t@host", "rtsp://admin:123/s3@host", "rtsp://admin:s3@cr?3t@host",
-                                "rtsp://admin:s3cr3t", "rtsp://a:s3@host/x?mail=me@home"}) {
+  for (const char* const uri :
+       {"rtsp://admin:s3@cr/3t@host", "rtsp://admin:123/s3@host", "rtsp://admin:s3@cr?3t@host",
+        "rtsp://admin:s3cr3t", "rtsp://a:s3@host/x?mail=me@home"}) {
     CHECK_THROWS_WITH_AS(Location{uri}, doctest::Contains("with %40 for any other @"), Error);
     CHECK(redacted_uri(uri) == "***");
   }
@@ -33,7 +35,8 @@ TEST_CASE("a URI whose host is not clear is refused, and not quoted") {
 TEST_CASE("no credential and no value of a query is shown") {
   gst_init(nullptr, nullptr);
   CHECK(redacted_uri("rtsp://me:s3@host/a?sig=s3&s3&x=s 3") == "rtsp://host/a?sig=***&***&x=***");
-  CHECK(redacted_uri("rtsp://host/user=s3&password=s3&channel=1") == "rtsp://host/user=***&password=***&channel=1");
+  CHECK(redacted_uri("rtsp://host/user=s3&password=s3&channel=1") ==
+        "rtsp://host/user=***&password=***&channel=1");
   CHECK(Location("rtsp://host").redact("No rtsp://me:s3@other/a?b=s3&c=s3 & so on") ==
         "No rtsp://other/a?b=***&c=*** & so on");
 }

@@ -1,5 +1,5 @@
-// A plugin with a decoder that gives its pictures when nvh264dec would, and needs no GPU. It has the
-// same base class, which decides that. The pictures are blank.
+// A plugin with a decoder that gives its pictures when nvh264dec would, and needs no GPU. It has
+// the same base class, which decides that. The pictures are blank.
 #include <dlfcn.h>
 #include <gst/video/video.h>
 
@@ -18,19 +18,24 @@ struct Methods {
 
 void describe(gpointer klass, gpointer /*data*/) {
   GstElementClass* const element = GST_ELEMENT_CLASS(klass);
-  gst_element_class_set_static_metadata(element, "Stand-in", "Codec/Decoder/Video", "For tests", "-");
-  gst_element_class_add_pad_template(
-      element, gst_pad_template_new("sink", GST_PAD_SINK, GST_PAD_ALWAYS, gst_caps_from_string("video/x-h264")));
-  gst_element_class_add_pad_template(
-      element, gst_pad_template_new("src", GST_PAD_SRC, GST_PAD_ALWAYS, gst_caps_from_string("video/x-raw")));
+  gst_element_class_set_static_metadata(element, "Stand-in", "Codec/Decoder/Video", "For tests",
+                                        "-");
+  gst_element_class_add_pad_template(element,
+                                     gst_pad_template_new("sink", GST_PAD_SINK, GST_PAD_ALWAYS,
+                                                          gst_caps_from_string("video/x-h264")));
+  gst_element_class_add_pad_template(element,
+                                     gst_pad_template_new("src", GST_PAD_SRC, GST_PAD_ALWAYS,
+                                                          gst_caps_from_string("video/x-raw")));
 
   auto& methods = *reinterpret_cast<Methods*>(static_cast<GstVideoDecoderClass*>(klass) + 1);
   methods.new_sequence = [](GstVideoDecoder* decoder, const void*, int) {
-    gst_video_codec_state_unref(gst_video_decoder_set_output_state(decoder, GST_VIDEO_FORMAT_NV12, 16, 16, nullptr));
+    gst_video_codec_state_unref(
+        gst_video_decoder_set_output_state(decoder, GST_VIDEO_FORMAT_NV12, 16, 16, nullptr));
     return GST_FLOW_OK;
   };
   methods.decode_slice = [](GstVideoDecoder*, void*, void*, void*, void*) { return GST_FLOW_OK; };
-  methods.output_picture = [](GstVideoDecoder* decoder, GstVideoCodecFrame* frame, GstMiniObject* picture) {
+  methods.output_picture = [](GstVideoDecoder* decoder, GstVideoCodecFrame* frame,
+                              GstMiniObject* picture) {
     gst_mini_object_unref(picture);
     gst_video_decoder_allocate_output_frame(decoder, frame);
     return gst_video_decoder_finish_frame(decoder, frame);
@@ -42,13 +47,14 @@ gboolean init_plugin(GstPlugin* plugin) {
   if (!codecs) return FALSE;
   GTypeQuery base;
   g_type_query(reinterpret_cast<GType (*)()>(dlsym(codecs, "gst_h264_decoder_get_type"))(), &base);
-  return gst_element_register(plugin, "standindec", 1000,
-                              g_type_register_static_simple(base.type, "StandInDecoder", base.class_size, describe,
-                                                            base.instance_size, nullptr, GTypeFlags{}));
+  return gst_element_register(
+      plugin, "standindec", 1000,
+      g_type_register_static_simple(base.type, "StandInDecoder", base.class_size, describe,
+                                    base.instance_size, nullptr, GTypeFlags{}));
 }
 
 }  // namespace
 
 #define PACKAGE "cudaring"
-GST_PLUGIN_DEFINE(GST_VERSION_MAJOR, GST_VERSION_MINOR, standindecoder, "A decoder for tests", init_plugin, "0",
-                  "MIT/X11", PACKAGE, "Unknown package origin")
+GST_PLUGIN_DEFINE(GST_VERSION_MAJOR, GST_VERSION_MINOR, standindecoder, "A decoder for tests",
+                  init_plugin, "0", "MIT/X11", PACKAGE, "Unknown package origin")

@@ -22,7 +22,9 @@ def test_a_certificate_is_trusted_by_its_fingerprint_or_its_authority(
     if codec == "jpeg" and not gst.has_element("souphttpsrc"):
         pytest.skip("needs souphttpsrc")
     for name in "own", "other":
-        words = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name}"
+        words = (
+            f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name}"
+        )
         words += f" -keyout {name}.key -out {name}.pem -addext subjectAltName=IP:127.0.0.1"
         subprocess.run(words.split(), cwd=folder, check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -48,7 +50,9 @@ def test_a_certificate_is_trusted_by_its_fingerprint_or_its_authority(
 def test_each_error_names_its_cause(scripted, serve_keys, folder):
     audio = clips.make(folder / "audio.m4a", "-f lavfi -i sine=d=1")
     mute = scripted(Script(encode()), waits=True).uri
-    serve_keys(audio={"uri": audio, "timeout": 1}, udp={"uri": mute, "transport": "udp", "timeout": 1})
+    serve_keys(
+        audio={"uri": audio, "timeout": 1}, udp={"uri": mute, "transport": "udp", "timeout": 1}
+    )
     assert "no video stream" in wait_for(folder / "audio", source_state="broken")["source_error"]
     assert "transport tcp" in wait_for(folder / "udp", source_state="silent")["source_error"]
 
@@ -62,7 +66,9 @@ def test_a_batcher_gives_the_cameras_own_state(scripted, serve_keys, folder, cap
 
 def test_no_secret_is_in_the_process_list_the_log_or_the_metrics(serve, command, rtsp, folder):
     web = f"http://me:s3cr3t@127.0.0.1:{rtsp.port}/a?sig=s3cr3t"
-    server = serve(door=rtsp.uri("lost?sig=s3cr3t&s3cr3t", "me:s3cr3t"), web=web, env={"no_proxy": "*"})
+    server = serve(
+        door=rtsp.uri("lost?sig=s3cr3t&s3cr3t", "me:s3cr3t"), web=web, env={"no_proxy": "*"}
+    )
     for name in "door", "web":
         wait_for(folder / name, lambda ring: ring["source_errors"])
     metrics = command("metrics", folder, "--timeout=30").succeeds()

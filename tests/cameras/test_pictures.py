@@ -12,7 +12,9 @@ STILL = "-f lavfi -i testsrc2=size=320x192:rate=10,trim=end_frame=1,loop=9:1 -pi
 
 
 def shown_by_ffmpeg(path, filters="null"):
-    head, size, _, pixels = clips.decode(path, f"-vf {filters} -frames 1 -c:v ppm -f image2pipe")[0].split(b"\n", 3)
+    head, size, _, pixels = clips.decode(path, f"-vf {filters} -frames 1 -c:v ppm -f image2pipe")[
+        0
+    ].split(b"\n", 3)
     width, height = map(int, size.split())
     return np.frombuffer(pixels, np.uint8).reshape(height, width, 3)
 
@@ -32,7 +34,9 @@ def served_frame(address):
 def test_frames_are_upright_and_clips_carry_the_turn(serve_keys, record, folder):
     plain = clips.make(folder / "plain.mov", STILL)
     turned = clips.make(folder / "turned.mov", f"-display_rotation -90 -i {plain} -c copy")
-    mirrored = clips.make(folder / "mirrored.mov", f"-display_rotation 90 -display_hflip -i {plain} -c copy")
+    mirrored = clips.make(
+        folder / "mirrored.mov", f"-display_rotation 90 -display_hflip -i {plain} -c copy"
+    )
     cases = {
         "tagged": (turned, 0, "null"),
         "keyed": (plain, 270, "transpose=cclock"),
@@ -57,11 +61,16 @@ def test_crops_ranges_matrices_and_fields_are_applied(serve_keys, folder):
         "hrd": "-b:v 1M -maxrate 1M -bufsize 1M -x264-params nal-hrd=vbr",
         "interlaced": "-flags +ildct",
     }
-    files = {name: clips.make(folder / f"{name}.mkv", f"{STILL} {coding}") for name, coding in codings.items()}
+    files = {
+        name: clips.make(folder / f"{name}.mkv", f"{STILL} {coding}")
+        for name, coding in codings.items()
+    }
     serve_keys(**files)
     for name, path in files.items():
         print(name)
-        raw = clips.make(path.with_suffix(".hevc" if "265" in name else ".h264"), f"-i {path} -c copy")
+        raw = clips.make(
+            path.with_suffix(".hevc" if "265" in name else ".h264"), f"-i {path} -c copy"
+        )
         assert_same(served_frame(folder / name), shown_by_ffmpeg(raw))
 
 
@@ -86,7 +95,9 @@ def test_a_raw_source_is_asked_for_its_caps_and_can_be_read(serve_keys, folder):
         ("two.mp4", "-filter_complex split[a][b];[b]scale=64:64[c] -map [a] -map [c]"),
     ],
 )
-def test_a_file_plays_evenly_and_in_order_and_so_does_its_clip(serve_keys, record, folder, name, coding):
+def test_a_file_plays_evenly_and_in_order_and_so_does_its_clip(
+    serve_keys, record, folder, name, coding
+):
     path = clips.make(folder / name, f"{numbered.source()} -t 1.6 -pix_fmt yuv420p {coding}")
     serve_keys(door={"uri": path, "max_delay": 0})
     numbers, times = [], []
@@ -107,7 +118,9 @@ def test_a_file_plays_evenly_and_in_order_and_so_does_its_clip(serve_keys, recor
 def test_a_packet_ring_goes_on_while_the_decoder_is_overloaded(scripted, serve_keys, folder):
     """More pictures come at once than any decoder takes in half a second."""
     stream = numbered.encode(count=10, size="1920x1080", rate=1000, more="-crf 51")
-    script = Script(stream, loops=True, send_time=lambda due: min(due / 20, 0.5) + max(due - 10, 0) * 200)
+    script = Script(
+        stream, loops=True, send_time=lambda due: min(due / 20, 0.5) + max(due - 10, 0) * 200
+    )
     server = serve_keys(door={"uri": scripted(script).uri, "memory": "host"})
     assert "Its packets are all kept" in server.wait_for("door: overloaded")
     packets = wait_for(folder / "door.video", lambda ring: ring["frames"] > 10_000)

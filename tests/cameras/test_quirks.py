@@ -53,7 +53,9 @@ def play(scripted, serve_keys, folder):
 
     def run(last, keys=None, **scripts):
         cameras = {name: scripted(script, waits=True) for name, script in scripts.items()}
-        serve_keys(**{n: PATIENT | {"uri": c.uri} | (keys or {}).get(n, {}) for n, c in cameras.items()})
+        serve_keys(
+            **{n: PATIENT | {"uri": c.uri} | (keys or {}).get(n, {}) for n, c in cameras.items()}
+        )
         with concurrent.futures.ThreadPoolExecutor(len(cameras)) as pool:
             runs = {name: pool.submit(read, name, camera, last) for name, camera in cameras.items()}
             return {name: run.result() for name, run in runs.items()}
@@ -150,7 +152,9 @@ def test_random_quirks_of_time_framing_and_loss_spoil_neither_frames_nor_clips(
 
         times = [packet.capture_time_ns for packet in outcome.packets]
         assert sorted(times)[: len(outcome.frame_times)] == outcome.frame_times
-        assert all(p.dts_ns <= p.pts_ns == p.capture_time_ns <= p.publish_time_ns for p in outcome.packets)
+        assert all(
+            p.dts_ns <= p.pts_ns == p.capture_time_ns <= p.publish_time_ns for p in outcome.packets
+        )
         assert 3 < (max(times) - min(times)) / 1e9 < 8  # It is 4 on an idle machine.
 
         [file] = reports[name]["files"]
@@ -171,7 +175,9 @@ def stand_in(folder):
 
 
 @pytest.mark.parametrize("decoder", ["real", "stand-in"])
-def test_no_picture_waits_for_the_next_unless_its_order_needs_it(scripted, serve_keys, folder, stand_in, decoder):
+def test_no_picture_waits_for_the_next_unless_its_order_needs_it(
+    scripted, serve_keys, folder, stand_in, decoder
+):
     """The camera stops after a keyframe with an SEI, so a picture that waits never comes."""
     streams = {
         "x264": encode(),
@@ -199,11 +205,15 @@ def test_no_picture_waits_for_the_next_unless_its_order_needs_it(scripted, serve
 
 
 def with_late_b_frames():
-    before, after = (encode(options=options).with_sps(without_vui) for options in (UNUSED_B_FRAMES, "bframes=2"))
+    before, after = (
+        encode(options=options).with_sps(without_vui) for options in (UNUSED_B_FRAMES, "bframes=2")
+    )
     return dataclasses.replace(before, pictures=before.pictures[:30] + after.pictures[30:60])
 
 
-def test_a_gpus_decoder_loses_none_of_the_b_frames_that_begin_later(scripted, serve_keys, folder, stand_in):
+def test_a_gpus_decoder_loses_none_of_the_b_frames_that_begin_later(
+    scripted, serve_keys, folder, stand_in
+):
     camera = scripted(Script(with_late_b_frames()), waits=True)
     serve_keys(env=stand_in, door=PATIENT | {"uri": camera.uri})
     with built.package().Consumer(folder / "door", delivery="lossless") as ring:
@@ -226,7 +236,9 @@ def test_the_first_pictures_of_intra_refresh_are_held_back_until_they_are_whole(
     stream = encode(options="intra-refresh=1:ref=1", count=70)
     sets = tuple(filter(stream.is_parameter_set, stream.pictures[0].units))
     first = dataclasses.replace(stream.pictures[5], units=sets + stream.pictures[5].units)
-    outcome = play(60, door=Script(dataclasses.replace(stream, pictures=(first, *stream.pictures[6:]))))["door"]
+    outcome = play(
+        60, door=Script(dataclasses.replace(stream, pictures=(first, *stream.pictures[6:])))
+    )["door"]
     assert 10 < outcome.numbers[0] <= 20 and outcome.numbers == list(range(outcome.numbers[0], 61))
 
 
@@ -294,9 +306,13 @@ def test_bad_audio_never_costs_the_video(play, record, folder, audio):
 
 
 def test_g726_is_recorded_as_the_tone_that_was_sent(play, record, folder):
-    tone = clips.make(folder / "tone", "-f lavfi -i sine=440:r=8000:d=3 -c:a g726le -b:a 16k -f g726le").read_bytes()
+    tone = clips.make(
+        folder / "tone", "-f lavfi -i sine=440:r=8000:d=3 -c:a g726le -b:a 16k -f g726le"
+    ).read_bytes()
     audio = "m=audio 0 RTP/AVP 97\r\na=rtpmap:97 G726-16/8000\r\n"
-    play(45, door=Script(encode(count=50), audio=audio, audio_payload=lambda n: tone[80 * n :][:80]))
+    play(
+        45, door=Script(encode(count=50), audio=audio, audio_payload=lambda n: tone[80 * n :][:80])
+    )
     record("door", 600)
     samples = np.frombuffer(clips.decode(folder / "door.mp4", "-vn -ar 8000 -f s16le")[0], np.int16)
     power = abs(np.fft.rfft(samples[4000:12000])) ** 2

@@ -170,7 +170,9 @@ def test_a_file_is_replaced_only_when_asked_and_when_there_is_video(serve, comma
     serve(door=clip(), absent=folder / "none.mp4")
     (path := folder / "event.mp4").write_text("precious")
     assert "add --force" in command("record", folder / "door", path).fails()
-    assert "No producer" in command("record", folder / "none", path, "--force", "--after=0.3").fails()
+    assert (
+        "No producer" in command("record", folder / "none", path, "--force", "--after=0.3").fails()
+    )
     output = command("record", folder / "absent", path, "--force", "--after=0").fails()
     assert "has had no video" in output and "none.mp4" in output
     assert "at most 3600 s" in command("record", folder / "door", path, "--after=3600").fails()
@@ -195,7 +197,9 @@ def ring(folder):
                 picture, time_ns = pictures[number % 100], start_ns - round(age * 1e9)
                 data = b"".join(b"\0\0\1" + unit for unit in picture.units)
                 times = {"capture_time_ns": time_ns, "present_time_ns": time_ns + ahead}
-                producer.publish(data, picture.keyframe, caps=caps, pts_ns=time_ns, dts_ns=time_ns, **times)
+                producer.publish(
+                    data, picture.keyframe, caps=caps, pts_ns=time_ns, dts_ns=time_ns, **times
+                )
             return start_ns
 
         yield publish
@@ -209,7 +213,11 @@ def test_the_report_gives_the_first_frames_times_and_the_gaps(ring, record, fold
     now_ns, now = ring(ages(30, 28) + ages(20, 18), "h265"), time.time() - time.monotonic()
     report = record("door", 100)
     [file], (before, between, after) = report["files"], report["gaps"]
-    assert (file["capture_time_ns"], file["frames"], file["audio"]) == (now_ns - 30 * 10**9, 100, False)
+    assert (file["capture_time_ns"], file["frames"], file["audio"]) == (
+        now_ns - 30 * 10**9,
+        100,
+        False,
+    )
     wall = datetime.datetime.fromisoformat(file["wall_clock_time"]).timestamp()
     assert wall == pytest.approx(now + file["capture_time_ns"] / 1e9, abs=0.1)
     assert before["capture_time_ns"] + before["duration_ns"] == file["capture_time_ns"]
@@ -225,7 +233,9 @@ def test_the_report_gives_the_first_frames_times_and_the_gaps(ring, record, fold
 def test_only_the_window_is_saved_and_an_empty_one_is_an_error(ring, record, command, folder):
     ring(ages(100, 98))
     path = folder / "event.mp4"
-    assert "no video in those seconds" in command("record", folder / "door", path, "--after=0").fails()
+    assert (
+        "no video in those seconds" in command("record", folder / "door", path, "--after=0").fails()
+    )
     assert not path.exists()
     now_ns = ring(ages(3, 1))
     assert record("door", 60)["files"][0]["capture_time_ns"] == now_ns - 3 * 10**9
@@ -235,7 +245,9 @@ def test_a_further_file_takes_a_name_that_is_free(ring, command, folder):
     ring(ages(4, 2))
     ring(ages(2, 0), size="320x192")
     (other := folder / "event-2.mp4").write_text("precious")
-    command("record", folder / "door", folder / "event.mp4", "--before=60", "--after=0", "--force").succeeds()
+    command(
+        "record", folder / "door", folder / "event.mp4", "--before=60", "--after=0", "--force"
+    ).succeeds()
     assert other.read_text() == "precious"
     for name in "event.mp4", "event-3.mp4":
         assert numbered.numbers_in(folder / name) == list(range(50))
@@ -267,11 +279,15 @@ def test_it_waits_for_a_server_that_is_restarting(serve, command, clip, folder):
     assert tracks(folder / "event.mp4")["video"]["duration"] > 0.9
 
 
-def test_a_killed_recording_has_the_video_from_after_its_audio_stopped(scripted, serve, command, folder):
+def test_a_killed_recording_has_the_video_from_after_its_audio_stopped(
+    scripted, serve, command, folder
+):
     script = Script(numbered.encode(), loops=True, audio=PCMU, audio_pictures=25)
     serve(door=scripted(script).uri)
     wait_for_more(folder / "door", 1)
-    recorder = command("record", folder / "door", folder / "event.mp4", "--before=60", "--after=600")
+    recorder = command(
+        "record", folder / "door", folder / "event.mp4", "--before=60", "--after=600"
+    )
     words = "ffprobe -v quiet -select_streams v -show_entries stream=nb_frames -of csv=p=0".split()
 
     def saved():

@@ -140,7 +140,9 @@ def test_a_reload_keeps_the_history_and_the_consumers_whatever_it_changes(serve_
     with built.package().Consumer(folder / "changed") as reader:
         assert reader.receive(PATIENCE).width == 320
         packets = wait_for(folder / "changed.video", lambda ring: ring["keyframes"] > 2)
-        configure(folder, same=usual, moved=small, changed=usual | changes | {"rotate": 90}, new=small)
+        configure(
+            folder, same=usual, moved=small, changed=usual | changes | {"rotate": 90}, new=small
+        )
         server.send(signal.SIGHUP)
         server.wait_for("Reloaded: 4 cameras")
         while reader.receive(PATIENCE).width != 240:
@@ -156,12 +158,16 @@ def test_a_reload_keeps_the_history_and_the_consumers_whatever_it_changes(serve_
     wait_for(folder / "new", source_state="live")
     assert not list(folder.glob("gone*"))
     for name in "same", "changed":
-        said = [line for line in server.lines if line.startswith(f"{name}: ") and "thrown" not in line]
+        said = [
+            line for line in server.lines if line.startswith(f"{name}: ") and "thrown" not in line
+        ]
         assert said[:2] == [f"{name}: connecting", f"{name}: live"] and said.count(said[1]) == 1
 
 
 @pytest.mark.gpu
-def test_a_reload_moves_the_frames_to_other_memory_and_the_consumers_follow(serve_keys, folder, clip):
+def test_a_reload_moves_the_frames_to_other_memory_and_the_consumers_follow(
+    serve_keys, folder, clip
+):
     server = serve_keys(door={"uri": clip(), "memory": "host"})
     packets = wait_for(folder / "door.video", source_state="live")
     with built.package().Consumer(folder / "door") as reader:
@@ -176,7 +182,9 @@ def test_a_reload_moves_the_frames_to_other_memory_and_the_consumers_follow(serv
 
 def test_a_reload_that_cannot_work_changes_nothing(serve_keys, folder, clip):
     server = serve_keys(door=clip(), yard=clip())
-    runs = {name: wait_for(folder / name, source_state="live")["stream_id"] for name in ("door", "yard")}
+    runs = {
+        name: wait_for(folder / name, source_state="live")["stream_id"] for name in ("door", "yard")
+    }
     (folder / "taken.audio").touch()
     small = f'cameras.door.uri = "{clip(size="160x120")}"'
     failures = {

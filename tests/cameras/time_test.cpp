@@ -19,7 +19,8 @@ constexpr int64_t hour = 3'600'000 * ms;
 
 /// The worst difference between a picture's time and its capture, from `from` on. Each takes 0 to
 /// 20 ms to come. It also checks that the times rise, and that none is in the future.
-int64_t worst_error(int count, int from, const std::function<std::optional<int64_t>(int)>& timestamp_of,
+int64_t worst_error(int count, int from,
+                    const std::function<std::optional<int64_t>(int)>& timestamp_of,
                     uint64_t* mended = nullptr) {
   std::mt19937 random(count);
   TrackClock clock(0);
@@ -39,13 +40,15 @@ int64_t worst_error(int count, int from, const std::function<std::optional<int64
 }
 
 /// The PTS and the DTS of pictures that come in that order, with counts of twice their numbers.
-std::vector<PictureClock::Times> times_in_order(const std::vector<int>& numbers, uint32_t max_reorder) {
+std::vector<PictureClock::Times> times_in_order(const std::vector<int>& numbers,
+                                                uint32_t max_reorder) {
   PictureClock clock(0);
   std::vector<PictureClock::Times> times;
   int latest = 0;
   for (const int number : numbers) {
     latest = std::max(latest, number);
-    times.push_back(clock.times_of({{1, int64_t{2} * number}, max_reorder, number * period, boot + (latest * period)}));
+    times.push_back(clock.times_of(
+        {{1, int64_t{2} * number}, max_reorder, number * period, boot + (latest * period)}));
   }
   return times;
 }
@@ -59,7 +62,8 @@ MediaPacket picture(bool keyframe) {
 
 Backlog backlog_of(int count, int gop) {
   Backlog backlog;
-  for (int number = 0; number < count; ++number) backlog.push(picture(number % gop == 0), number * period);
+  for (int number = 0; number < count; ++number)
+    backlog.push(picture(number % gop == 0), number * period);
   return backlog;
 }
 
@@ -68,16 +72,18 @@ Backlog backlog_of(int count, int gop) {
 TEST_CASE("a clock that drifts stays with the host's for hours") {
   for (const double rate : {1.0, 1.0001, 0.9999, 1.01, 0.99}) {
     uint64_t mended = 0;
-    CHECK(worst_error(200'000, 0, [&](int n) { return int64_t(rate * double(n * period)); }, &mended) < 45 * ms);
+    CHECK(worst_error(
+              200'000, 0, [&](int n) { return int64_t(rate * double(n * period)); }, &mended) <
+          45 * ms);
     CHECK(mended == 0);
   }
 }
 
 TEST_CASE("one stray, repeat or step is mended and counted once") {
   const std::function<int64_t(int)> faults[] = {
-      [](int n) { return n == 100 ? hour : 0; },     [](int n) { return n == 100 ? -hour : 0; },
-      [](int n) { return n == 100 ? -period : 0; },  [](int n) { return n >= 100 ? hour : 0; },
-      [](int n) { return n >= 100 ? -hour : 0; },    [](int n) { return n >= 100 ? 300 * ms : 0; }};
+      [](int n) { return n == 100 ? hour : 0; },    [](int n) { return n == 100 ? -hour : 0; },
+      [](int n) { return n == 100 ? -period : 0; }, [](int n) { return n >= 100 ? hour : 0; },
+      [](int n) { return n >= 100 ? -hour : 0; },   [](int n) { return n >= 100 ? 300 * ms : 0; }};
   for (const auto& fault : faults) {
     uint64_t mended = 0;
     CHECK(worst_error(500, 0, [&](int n) { return (n * period) + fault(n); }, &mended) <= 20 * ms);
@@ -85,10 +91,12 @@ TEST_CASE("one stray, repeat or step is mended and counted once") {
   }
 }
 
-TEST_CASE("timestamps that are missing, stand still or run at the wrong rate give way to arrivals") {
+TEST_CASE(
+    "timestamps that are missing, stand still or run at the wrong rate give way to arrivals") {
   CHECK(worst_error(500, 0, [](int) { return std::nullopt; }) <= 20 * ms);
   for (const double rate : {0.0, 1.0 / 90, 0.5, 2.0, 90.0})
-    CHECK(worst_error(500, 80, [&](int n) { return int64_t(rate * double(n * period)); }) <= 20 * ms);
+    CHECK(worst_error(500, 80, [&](int n) { return int64_t(rate * double(n * period)); }) <=
+          20 * ms);
 }
 
 TEST_CASE("a stall of the network leaves no mark on the times") {
@@ -97,7 +105,8 @@ TEST_CASE("a stall of the network leaves no mark on the times") {
     // Nothing comes for 2.4 s, and the backlog then comes at three times the rate.
     const int64_t capture = boot + (number * period);
     const int64_t catching_up = boot + (160 * period) + ((number - 100) * period / 3);
-    CHECK(clock.time_of(number * period, number < 100 ? capture : std::max(capture, catching_up)) == capture);
+    CHECK(clock.time_of(number * period, number < 100 ? capture : std::max(capture, catching_up)) ==
+          capture);
   }
 }
 
@@ -105,7 +114,8 @@ TEST_CASE("audio is put in step with video that takes longer to come") {
   Timeline timeline({});
   TrackTimes errors{};
   for (int number = 0; number < 500; ++number) {
-    for (const auto& [track, transit] : {std::pair(Track::video, 300 * ms), std::pair(Track::audio, 20 * ms)}) {
+    for (const auto& [track, transit] :
+         {std::pair(Track::video, 300 * ms), std::pair(Track::audio, 20 * ms)}) {
       const int64_t arrival = boot + (number * period);
       const int64_t capture = arrival - transit;
       Sample sample{picture(true), arrival, false, capture - hour, {}, capture, {}, {number + 1}};
@@ -120,7 +130,8 @@ TEST_CASE("with no B-frames the DTS is the PTS, whatever the header allows") {
   std::vector<int> numbers(100);
   std::iota(numbers.begin(), numbers.end(), 0);
   const auto times = times_in_order(numbers, 16);
-  CHECK(std::all_of(times.begin() + 2, times.end(), [](const auto& one) { return one.dts == one.pts; }));
+  CHECK(std::all_of(times.begin() + 2, times.end(),
+                    [](const auto& one) { return one.dts == one.pts; }));
 }
 
 TEST_CASE("no picture comes at or before an earlier DTS, wherever B-frames begin and end") {
@@ -142,7 +153,8 @@ TEST_CASE("no picture comes at or before an earlier DTS, wherever B-frames begin
     bool is_sound = true;
     for (size_t i = 1; i < times.size(); ++i) {
       is_sound = is_sound && !times[i].is_too_late && times[i - 1].dts < times[i].dts &&
-                 times[i].dts <= times[i].pts && std::abs(times[i].pts - boot - (numbers[i] * period)) < 10;
+                 times[i].dts <= times[i].pts &&
+                 std::abs(times[i].pts - boot - (numbers[i] * period)) < 10;
     }
     CHECK(is_sound);
     CHECK(times.back().dts == times.back().pts);

@@ -4,9 +4,9 @@ import signal
 
 import pytest
 
+from support import built
 from support import launch as gst
 from support.cameras import wait_for
-from support import built
 
 LIVE = "videotestsrc is-live=true ! video/x-raw,width=64,height=48,framerate=50/1"
 ENDS = {

@@ -231,7 +231,9 @@ class _Session(socketserver.StreamRequestHandler):
                 self.camera.on_send(picture.number)
                 video.send(script.deliver(packets, index))
                 if audio and index < script.audio_pictures:
-                    data = script.audio_payload(index) if script.audio_payload else b"\xff" * samples
+                    data = (
+                        script.audio_payload(index) if script.audio_payload else b"\xff" * samples
+                    )
                     kind = int(script.audio.split()[3])
                     audio.send([audio.packet(kind, index * samples, data, True, ssrc=2)])
 

@@ -70,7 +70,7 @@ struct RecordOptions {
   Timeout after = 10s;
   bool overwrite = false;
   std::function<void(const Fields&)> on_report;  ///< For --json.
-  int64_t asked_ns = now_ns();  ///< What `before` and `after` count from.
+  int64_t asked_ns = now_ns();                   ///< What `before` and `after` count from.
 };
 
 int list(const SurveyOptions& options);

@@ -9,8 +9,8 @@
 
 #include "base/fail.hpp"
 #include "commands.hpp"
-#include "json.hpp"
 #include "gstreamer_module.hpp"
+#include "json.hpp"
 #include "text.hpp"
 
 namespace cudaring::command {
@@ -68,8 +68,8 @@ Action describe_serve(CLI::App& command) {
       ->required();
   CLI::Option* const folder =
       add_text(command, "--dir", "FOLDER", options->folder, "Where the rings go");
-  add_seconds(command, "--history", options->history, "How much video and audio is kept (default 15)",
-              Zero::allowed)
+  add_seconds(command, "--history", options->history,
+              "How much video and audio is kept (default 15)", Zero::allowed)
       ->needs(folder);
   CLI::Option* const variable = add_text(command, "--password-env", "NAME", options->password_env,
                                          "The environment variable that has the cameras' password")
@@ -215,7 +215,8 @@ void allow_many_descriptors() {
 /// Any user can read a process's arguments, and a URI may have a password or a token.
 void hide_uris(std::span<char*> words) {
   for (char* const word : words) {
-    if (char* const scheme_end = std::strstr(word, "://")) std::memset(scheme_end + 3, 0, std::strlen(scheme_end + 3));
+    if (char* const scheme_end = std::strstr(word, "://"))
+      std::memset(scheme_end + 3, 0, std::strlen(scheme_end + 3));
   }
 }
 

@@ -24,7 +24,8 @@ constexpr Metric consumer_lost{"consumer_lost_total", "",
                                "Frames or packets that it wanted and missed"};
 
 constexpr Metric of_a_camera[] = {
-    {"source_errors_total", "source_errors", "Attempts to read or decode the camera that have failed"},
+    {"source_errors_total", "source_errors",
+     "Attempts to read or decode the camera that have failed"},
     {"source_mended_times_total", "source_mended_times", "Timestamps that were wrong or missing"},
     {"source_discarded_total", "source_discarded", "Pictures that were incomplete or undecodable"}};
 

@@ -6,7 +6,8 @@ namespace {
 /// For a decoder that is stuck, or that waits for a consumer with no limit.
 constexpr size_t most_bytes = size_t{256} << 20;
 
-/// Skipping to a keyframe that is yet to come leaves no frames until then, so it is the last resort.
+/// Skipping to a keyframe that is yet to come leaves no frames until then, so it is the last
+/// resort.
 constexpr Timeout wait_for_newer_keyframe = std::chrono::seconds(1);
 
 /// An excused delay has to shrink by at least this share of the time that passes.

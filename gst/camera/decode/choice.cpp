@@ -80,7 +80,8 @@ Ref<GstElement> choose_decoder(const GstCaps* caps, int device) {
   const auto without_cuda = std::ranges::find_if_not(factories, can_write_to_gpu);
   if (without_cuda == factories.end()) {
     const std::string_view type = gst::media_type_in(caps);
-    fail(ErrorCode::incompatible, "GStreamer has no decoder for this {}. {}", type, remedy_for(type));
+    fail(ErrorCode::incompatible, "GStreamer has no decoder for this {}. {}", type,
+         remedy_for(type));
   }
   return make_element(GST_OBJECT_NAME(without_cuda->get()));
 }
@@ -113,7 +114,8 @@ DecodingElements choose_elements(const MediaPacket& keyframe, int device) {
   if (gst::media_type_in(caps) != "video/x-raw") {
     const Ref<GstElement> decoder = elements.chain.emplace_back(choose_decoder(caps, device));
     const auto factory = Ref<GstElementFactory>::share(gst_element_get_factory(decoder.get()));
-    GST_CAT_INFO(cudaring_debug, "%s decodes %" GST_PTR_FORMAT, GST_OBJECT_NAME(factory.get()), caps);
+    GST_CAT_INFO(cudaring_debug, "%s decodes %" GST_PTR_FORMAT, GST_OBJECT_NAME(factory.get()),
+                 caps);
     if (is_jpeg(caps)) mark_input_full_range(decoder);
     elements.on_gpu = can_write_to_gpu(factory);
     elements.is_libav_h264 = g_str_equal(GST_OBJECT_NAME(factory.get()), "avdec_h264");

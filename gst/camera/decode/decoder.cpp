@@ -124,7 +124,8 @@ void Decoder::decode(const MediaPacket& packet) {
   const uint64_t skipped = backlog_.take_skipped();
   lock.unlock();
 
-  const bool has_new_format = packet.buffer && packet.is_keyframe() && decoding && !decoding->takes(packet);
+  const bool has_new_format =
+      packet.buffer && packet.is_keyframe() && decoding && !decoding->takes(packet);
   if (decoding && (!packet.buffer || packet.restarts || has_new_format)) decoding->drain();
   ring->skip(skipped);
   if (!packet.buffer) return;
@@ -151,7 +152,8 @@ std::shared_ptr<Decoding> Decoder::start_decoding(const MediaPacket& keyframe) {
       gst::ElementChain::Output{
           .accepted = frames->accepted_caps(),
           .on_caps = [frames](GstCaps* caps) { frames->set_caps(caps); },
-          .on_buffer = [this, frames](const Ref<GstBuffer>& frame) { publish(*frames, frame.get()); },
+          .on_buffer = [this,
+                        frames](const Ref<GstBuffer>& frame) { publish(*frames, frame.get()); },
           .on_query = [frames](GstQuery* query) { return frames->answer(query); }});
   const Lock lock(mutex_);
   return decoding_ = std::move(decoding);

@@ -8,8 +8,8 @@
 
 namespace cudaring::camera {
 
-/// A camera's decoding thread, with its ring of frames. It outlasts the camera's connections. When it
-/// falls behind it skips, and when its decoder fails it starts another. Thread-safe.
+/// A camera's decoding thread, with its ring of frames. It outlasts the camera's connections. When
+/// it falls behind it skips, and when its decoder fails it starts another. Thread-safe.
 class Decoder {
  public:
   /// Each is called on the decoding thread.
@@ -20,7 +20,8 @@ class Decoder {
   };
 
   /// With no `context` the ring is in host memory.
-  Decoder(const Settings& settings, Ref<GstCudaContext> context, const Hooks& hooks, Listener listener);
+  Decoder(const Settings& settings, Ref<GstCudaContext> context, const Hooks& hooks,
+          Listener listener);
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder();
@@ -61,10 +62,10 @@ class Decoder {
   bool closed_ GUARDED_BY(mutex_) = false;
 
   // For the decoder's threads.
-  std::atomic<bool> has_frames_ = false;      // The present Decoding has given one.
+  std::atomic<bool> has_frames_ = false;  // The present Decoding has given one.
   std::atomic<unsigned> packets_without_frame_ = 0;
   std::atomic<std::optional<State>> reported_;
-  unsigned gpu_failures_ = 0;                 // With no frame between them.
+  unsigned gpu_failures_ = 0;  // With no frame between them.
 
   std::thread thread_;
 };

@@ -14,7 +14,8 @@ uint32_t repeats_for_libav(const MediaPacket& keyframe) {
   uint32_t references = 0;
   for (const Bytes unit : split_units(mapped.bytes())) {
     if (type_of(Codec::h264, unit) == h264::idr) return 0;
-    if (is_sps(Codec::h264, unit)) references = read_sps(Codec::h264, unit).value_or(Sps()).references;
+    if (is_sps(Codec::h264, unit))
+      references = read_sps(Codec::h264, unit).value_or(Sps()).references;
   }
   return references / 2;
 }
@@ -27,14 +28,15 @@ Decoding::Decoding(const MediaPacket& keyframe, int device, gst::ElementChain::O
       crop_(keyframe.crop),
       output_(std::move(output)),
       elements_(choose_elements(keyframe, device)),
-      chain_(elements_.chain, {.accepted = output_.accepted,
-                               .on_caps =
-                                   [this](GstCaps* caps) {
-                                     give_until(INT64_MAX);  // They have the old caps.
-                                     output_.on_caps(caps);
-                                   },
-                               .on_buffer = [this](Ref<GstBuffer> frame) { hold(std::move(frame)); },
-                               .on_query = output_.on_query}) {}
+      chain_(elements_.chain,
+             {.accepted = output_.accepted,
+              .on_caps =
+                  [this](GstCaps* caps) {
+                    give_until(INT64_MAX);  // They have the old caps.
+                    output_.on_caps(caps);
+                  },
+              .on_buffer = [this](Ref<GstBuffer> frame) { hold(std::move(frame)); },
+              .on_query = output_.on_query}) {}
 
 bool Decoding::takes(const MediaPacket& packet) const {
   return packet.orientation == orientation_ && packet.crop == crop_ &&
@@ -60,7 +62,8 @@ bool Decoding::decode(const MediaPacket& packet) {
     const Lock lock(mutex_);
     dts_ns_ = packet.dts_ns();
   }
-  for (uint32_t left = starts && elements_.is_libav_h264 ? repeats_for_libav(packet) : 0; left > 0; --left)
+  for (uint32_t left = starts && elements_.is_libav_h264 ? repeats_for_libav(packet) : 0; left > 0;
+       --left)
     chain_.push(input, caps_);
   chain_.push(std::move(input), caps_);
   return is_shown;
@@ -76,7 +79,8 @@ Ref<GstBuffer> Decoding::input_for(const MediaPacket& packet) const {
   ByteVector edited;
   edited.reserve(mapped.bytes().size() + 64);
   for (const Bytes unit : split_units(mapped.bytes())) {
-    const std::optional<Sps> sps = is_sps(*codec, unit) ? read_sps(*codec, unit, edits) : std::nullopt;
+    const std::optional<Sps> sps =
+        is_sps(*codec, unit) ? read_sps(*codec, unit, edits) : std::nullopt;
     append_unit(edited, sps ? Bytes(sps->unit) : unit);
   }
   gst::replace_bytes(input.get(), edited);

@@ -9,8 +9,8 @@ namespace cudaring::camera {
 
 /// Decodes packets of one format into upright frames, and gives each as soon as its order allows.
 ///
-/// Left to itself, a decoder holds as many pictures as the stream's header allows for. So it is told
-/// that there is no reordering, and the frames are put in order here, by the packets' DTS.
+/// Left to itself, a decoder holds as many pictures as the stream's header allows for. So it is
+/// told that there is no reordering, and the frames are put in order here, by the packets' DTS.
 class Decoding {
  public:
   /// Its `on_buffer` gets the frames in order, each with its packet's PTS.
@@ -42,7 +42,7 @@ class Decoding {
   const gst::ElementChain::Output output_;
   const DecodingElements elements_;
 
-  int64_t restart_ns_ = 0;  // The PTS of the keyframe that it started at, or 0 until it has.
+  int64_t restart_ns_ = 0;   // The PTS of the keyframe that it started at, or 0 until it has.
   uint32_t incomplete_ = 0;  // Pictures to come that intra refresh has not covered.
 
   Mutex mutex_;  // Some decoders give their frames on a thread of their own.

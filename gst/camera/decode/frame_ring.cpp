@@ -37,14 +37,13 @@ FrameRing::~FrameRing() {
 
 std::optional<Timeout> FrameRing::lossless_delay() const {
   const std::vector<PeerStats> consumers = producer().stats().consumers;
-  if (std::ranges::count(consumers, Delivery::lossless, &PeerStats::delivery) == 0) return std::nullopt;
+  if (std::ranges::count(consumers, Delivery::lossless, &PeerStats::delivery) == 0)
+    return std::nullopt;
   const Timeout max_delay = max_delay_;
   return max_delay == Timeout(0) ? forever : max_delay;
 }
 
-void FrameRing::check_gpu() const try {
-  producer().synchronize();
-} catch (const Error& error) {
+void FrameRing::check_gpu() const try { producer().synchronize(); } catch (const Error& error) {
   if (error.code() != ErrorCode::closed) throw;
 }
 
@@ -72,8 +71,9 @@ bool FrameRing::publish(GstBuffer* frame) {
     has_waited |= status == Status::timeout;
     return status;
   };
-  delay_limit_.publish(producer(), max_delay_,
-                       [&] { return std::optional(Timeout(now_ns() - capture_ns)); }, attempt);
+  delay_limit_.publish(
+      producer(), max_delay_, [&] { return std::optional(Timeout(now_ns() - capture_ns)); },
+      attempt);
   return has_waited;
 }
 

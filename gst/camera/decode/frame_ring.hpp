@@ -9,8 +9,8 @@
 
 namespace cudaring::camera {
 
-/// A camera's ring of frames, and all that a decoder needs of a sink: caps, a pool whose buffers are
-/// the ring's slots, and a CUDA context.
+/// A camera's ring of frames, and all that a decoder needs of a sink: caps, a pool whose buffers
+/// are the ring's slots, and a CUDA context.
 class FrameRing {
  public:
   /// With no `context` it is in host memory.

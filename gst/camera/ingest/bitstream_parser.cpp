@@ -100,7 +100,8 @@ void BitstreamParser::remember(Bytes unit) {
   }
 }
 
-std::pair<const BitstreamParser::Pps*, const Sps*> BitstreamParser::sets_for(uint32_t pps_id) const {
+std::pair<const BitstreamParser::Pps*, const Sps*> BitstreamParser::sets_for(
+    uint32_t pps_id) const {
   const auto pps = pps_.find(pps_id);
   if (pps == pps_.end() || !sps_.contains(pps->second.sps_id)) return {};
   return {&pps->second, &sps_.at(pps->second.sps_id)};

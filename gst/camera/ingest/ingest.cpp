@@ -35,7 +35,8 @@ void Ingest::add(Track track, Sample sample, Pace pace) {
 
   const Lock lock(mutex_);
   if (is_stopped_) return;
-  for (MediaPacket& packet : timeline_.add(track, std::move(sample), pace != Pace::recording, now_ns()))
+  for (MediaPacket& packet :
+       timeline_.add(track, std::move(sample), pace != Pace::recording, now_ns()))
     outlet_.publish(track, std::move(packet));
   outlet_.count_faults(timeline_.take_mended(), 0);
 }

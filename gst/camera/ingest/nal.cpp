@@ -32,7 +32,9 @@ UnitRole role_of(Codec codec, Bytes unit) {
   const unsigned type = type_of(codec, unit);
   BitReader bits(unit);
   // In both codecs, a picture's first slice starts with a 1.
-  const auto slice = [&] { return bits.bits(1) == 1 ? UnitRole::first_slice : UnitRole::later_slice; };
+  const auto slice = [&] {
+    return bits.bits(1) == 1 ? UnitRole::first_slice : UnitRole::later_slice;
+  };
   if (codec == Codec::h264) {
     bits.bits(8);
     if (type == h264::non_idr || type == h264::partition_a || type == h264::idr) return slice();
@@ -43,7 +45,7 @@ UnitRole role_of(Codec codec, Bytes unit) {
   if (type < h265::vps) return layer == 0 && type <= h265::cra ? slice() : UnitRole::suffix;
   // The end of a sequence matters only to the next picture, which it must not miss.
   return type <= h265::end_of_sequence || type == h265::prefix_sei ? UnitRole::prefix
-                                                                    : UnitRole::suffix;
+                                                                   : UnitRole::suffix;
 }
 
 bool is_parameter_set(Codec codec, Bytes unit) {

@@ -25,11 +25,13 @@ gst::Ref<GstCaps> access_unit_caps(Codec codec);
 
 // Types of unit.
 namespace h264 {
-inline constexpr unsigned non_idr = 1, partition_a = 2, idr = 5, sei = 6, sps = 7, pps = 8, delimiter = 9;
+inline constexpr unsigned non_idr = 1, partition_a = 2, idr = 5, sei = 6, sps = 7, pps = 8,
+                          delimiter = 9;
 }
 namespace h265 {
-inline constexpr unsigned first_leading = 6, last_leading = 9, first_irap = 16, idr_w_radl = 19, idr_n_lp = 20,
-  cra = 21, vps = 32, sps = 33, pps = 34, delimiter = 35, end_of_sequence = 36, prefix_sei = 39;
+inline constexpr unsigned first_leading = 6, last_leading = 9, first_irap = 16, idr_w_radl = 19,
+                          idr_n_lp = 20, cra = 21, vps = 32, sps = 33, pps = 34, delimiter = 35,
+                          end_of_sequence = 36, prefix_sei = 39;
 }  // namespace h265
 
 /// What a unit is to the picture that it belongs to.

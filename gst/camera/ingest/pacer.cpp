@@ -18,7 +18,8 @@ int64_t duration_of(const MediaPacket& packet) {
                              &seconds);
   // Cameras' headers often have their clock's rate in place of the pictures'.
   const bool is_plausible = pictures > 0 && pictures <= int64_t{seconds} * 1000;
-  return is_plausible ? std::min(second * seconds / pictures, longest_pause_ns) : default_duration_ns;
+  return is_plausible ? std::min(second * seconds / pictures, longest_pause_ns)
+                      : default_duration_ns;
 }
 
 }  // namespace
@@ -67,8 +68,10 @@ void Pacer::make_timestamp(const Position& position, Sample& sample) {
 void Pacer::advance(Position& position, const Sample& sample) {
   const int64_t timestamp_ns = sample.timestamp_ns.value_or(0);
   const int64_t expected_ns = position.decode_ns + position.duration_ns;
-  const bool is_reordered = timestamp_ns <= position.latest_ns && timestamp_ns > position.latest_ns - second;
-  int64_t decode_ns = sample.decode_timestamp_ns.value_or(is_reordered ? expected_ns : timestamp_ns);
+  const bool is_reordered =
+      timestamp_ns <= position.latest_ns && timestamp_ns > position.latest_ns - second;
+  int64_t decode_ns =
+      sample.decode_timestamp_ns.value_or(is_reordered ? expected_ns : timestamp_ns);
   if (std::abs(timestamp_ns - decode_ns) > longest_pause_ns) decode_ns = timestamp_ns;
 
   int64_t base_ns = position.base_ns.value_or(0);

@@ -10,10 +10,9 @@ namespace {
 /// What GStreamer's parser makes of the keyframe: the size, the profile, the rate and the colours.
 Ref<GstCaps> parsed_caps(const MediaPacket& keyframe, Codec codec) {
   Ref<GstCaps> found = keyframe.caps;
-  gst::ElementChain parser(
-      {gst::make_element(parser_for(codec))},
-      {.accepted = access_unit_caps(codec),
-       .on_caps = [&](GstCaps* caps) { found = Ref<GstCaps>::share(caps); }});
+  gst::ElementChain parser({gst::make_element(parser_for(codec))},
+                           {.accepted = access_unit_caps(codec),
+                            .on_caps = [&](GstCaps* caps) { found = Ref<GstCaps>::share(caps); }});
   parser.push(keyframe.buffer, keyframe.caps);
   return Ref(gst_caps_copy(found.get()));
 }
@@ -28,7 +27,8 @@ void mark_full_range(GstCaps* caps) {
   if (colorimetry.matrix == GST_VIDEO_COLOR_MATRIX_UNKNOWN)
     colorimetry.matrix = GST_VIDEO_COLOR_MATRIX_BT601;
   gst_structure_set(fields, "colorimetry", G_TYPE_STRING,
-                    gst::take_string(gst_video_colorimetry_to_string(&colorimetry)).c_str(), nullptr);
+                    gst::take_string(gst_video_colorimetry_to_string(&colorimetry)).c_str(),
+                    nullptr);
 }
 
 void check_limits(const MediaPacket& packet) {
@@ -36,9 +36,11 @@ void check_limits(const MediaPacket& packet) {
     int pixels = 0;
     gst_structure_get_int(gst_caps_get_structure(packet.caps.get(), 0), side, &pixels);
     if (pixels > int(limits::dimension))
-      fail(ErrorCode::limit, "Its pictures are over the limit of {} pixels a side", limits::dimension);
+      fail(ErrorCode::limit, "Its pictures are over the limit of {} pixels a side",
+           limits::dimension);
   }
-  if (packet.size() > limits::packet_bytes && gst::media_type_in(packet.caps.get()) != "video/x-raw")
+  if (packet.size() > limits::packet_bytes &&
+      gst::media_type_in(packet.caps.get()) != "video/x-raw")
     fail(ErrorCode::limit, "It sent a packet over the limit of {} bytes", limits::packet_bytes);
 }
 
@@ -127,8 +129,8 @@ void PictureChecker::describe(Sample& sample, const Sps& sps) {
 /// For codecs whose headers are not read. Of those, only MPEG's reorder their pictures.
 void PictureChecker::order_by_timestamp(Sample& sample) {
   const std::string_view type = gst::media_type_in(sample.packet.caps.get());
-  const bool may_reorder = type == "video/mpeg" || type == "video/x-divx" || type == "video/x-wmv" ||
-                           type == "video/x-h264";
+  const bool may_reorder = type == "video/mpeg" || type == "video/x-divx" ||
+                           type == "video/x-wmv" || type == "video/x-h264";
   PictureOrder& order = last_by_timestamp_;
   const int64_t count = sample.timestamp_ns.value_or(order.count);
   if (!may_reorder || count == order.count || std::abs(count - order.count) > GST_SECOND)

@@ -52,10 +52,11 @@ int64_t PictureClock::interpolate(const Picture& picture) const {
   const auto& [next_order, next] = *recent_.lower_bound(picture.order);
   const auto& [last_order, last] = *std::prev(recent_.lower_bound(picture.order));
   const auto between = [&](int64_t from, int64_t at, int64_t to) {
-    return last.time + int64_t(double(next.time - last.time) * double(at - from) / double(to - from));
+    return last.time +
+           int64_t(double(next.time - last.time) * double(at - from) / double(to - from));
   };
-  if (last.timestamp && picture.timestamp && next.timestamp &&
-      last.timestamp < picture.timestamp && picture.timestamp < next.timestamp) {
+  if (last.timestamp && picture.timestamp && next.timestamp && last.timestamp < picture.timestamp &&
+      picture.timestamp < next.timestamp) {
     return between(*last.timestamp, *picture.timestamp, *next.timestamp);
   }
   if (last_order.sequence != next_order.sequence) return between(0, 1, 2);

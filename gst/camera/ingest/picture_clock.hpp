@@ -48,11 +48,11 @@ class PictureClock {
 
   TrackClock track_;
   Pictures recent_;
-  int64_t renumbered_ = 0;  // Added to each sequence, for streams whose order is nonsense.
+  int64_t renumbered_ = 0;    // Added to each sequence, for streams whose order is nonsense.
   unsigned gaps_filled_ = 0;  // Since the last picture that was appended.
 
-  PictureOrder ready_;  // Every picture up to here has come.
-  PictureOrder given_;  // The DTS has passed every picture up to here.
+  PictureOrder ready_;           // Every picture up to here has come.
+  PictureOrder given_;           // The DTS has passed every picture up to here.
   std::optional<int64_t> step_;  // The least difference of counts between two pictures.
   bool has_reordered_ = false;
   unsigned needless_waits_ = 0;

@@ -176,7 +176,8 @@ bool copy_h264(UnitCopier& copier, SpsEdits edits, Sps& sps) {
   sps.interlaced = !copier.flag();
   copier.bits(sps.interlaced ? 2 : 1);
   copy_crop(copier, chroma_format, edits, sps);
-  if (copier.in.is_past_end() || sps.id > 31 || sps.references > 16 || sps.poc_type > 2) return false;
+  if (copier.in.is_past_end() || sps.id > 31 || sps.references > 16 || sps.poc_type > 2)
+    return false;
 
   const bool no_reordering = edits.no_reordering && !sps.interlaced;
   const std::pair before_vui(copier, sps);

@@ -33,7 +33,8 @@ std::vector<MediaPacket> Timeline::add(Track track, Sample sample, bool is_live,
   opening.is_over = true;
   clock_of(track).set_first_age(opening.gain_ns);
   std::vector<MediaPacket> packets;
-  for (Sample& held : std::exchange(opening.held, {})) packets.push_back(stamp(track, std::move(held)));
+  for (Sample& held : std::exchange(opening.held, {}))
+    packets.push_back(stamp(track, std::move(held)));
   return packets;
 }
 

@@ -18,7 +18,8 @@ class Timeline {
   ///
   /// Many cameras open a connection with a burst of pictures from the last seconds. So a live
   /// track's first packets are held until its timestamps stop gaining on the clock.
-  [[nodiscard]] std::vector<MediaPacket> add(Track track, Sample sample, bool is_live, int64_t now_ns);
+  [[nodiscard]] std::vector<MediaPacket> add(Track track, Sample sample, bool is_live,
+                                             int64_t now_ns);
 
   /// How many times have been mended since the last call.
   [[nodiscard]] uint64_t take_mended();
@@ -27,8 +28,8 @@ class Timeline {
   struct Opening {
     bool is_over = false;
     std::vector<Sample> held;
-    int64_t span_ns = 0;      // Of their timestamps.
-    int64_t gain_ns = 0;      // The most by which that has been ahead of their arrivals.
+    int64_t span_ns = 0;  // Of their timestamps.
+    int64_t gain_ns = 0;  // The most by which that has been ahead of their arrivals.
     int64_t gained_at_ns = 0;
   };
 

@@ -65,7 +65,8 @@ void TrackClock::review(std::optional<int64_t> timestamp, int64_t arrival, int64
     slew_rate_ = 0;
     if (follows_arrivals_) {
       const std::optional<int64_t> first = period_->first_timestamp;
-      follows_arrivals_ = !timestamp || !first || std::abs(*timestamp - *first - length) > length / 10;
+      follows_arrivals_ =
+          !timestamp || !first || std::abs(*timestamp - *first - length) > length / 10;
     } else if (least > most_drift) {
       const bool catches_up = least < period_->first_lateness - arrival_jitter;  // After a stall.
       follows_arrivals_ = !catches_up;

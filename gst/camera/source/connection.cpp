@@ -50,12 +50,14 @@ void Connection::give_up(CameraStatus failure) {
 }
 
 void Connection::give_up_audio(const std::string& error) {
-  if (!has_warned_.exchange(true)) outlet_.warn("It is served without its audio: " + location.redact(error));
+  if (!has_warned_.exchange(true))
+    outlet_.warn("It is served without its audio: " + location.redact(error));
 }
 
 Connection::Progress Connection::progress() const {
   const Pacer& pacer = ingest_.pacer();
-  const int64_t due_ns = is_recording_ ? pacer.video_due_ns() : 0;  // A pause in a file is no silence.
+  const int64_t due_ns =
+      is_recording_ ? pacer.video_due_ns() : 0;  // A pause in a file is no silence.
   const Lock lock(mutex_);
   return {.failure = failure_,
           .has_ended = has_ended_,

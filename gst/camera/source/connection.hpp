@@ -13,15 +13,16 @@ class Connection {
     std::optional<CameraStatus> failure;
     bool has_ended = false;
     bool is_recording = false;
-    int64_t heard_ns = 0;              ///< When the camera last answered, or sent video.
+    int64_t heard_ns = 0;  ///< When the camera last answered, or sent video.
     int64_t first_video_ns = no_time;
-    int64_t picture_ns = no_time;      ///< When it last sent a picture that can be decoded.
-    int64_t end_ns = 0;                ///< When a recording's pictures so far end.
+    int64_t picture_ns = no_time;  ///< When it last sent a picture that can be decoded.
+    int64_t end_ns = 0;            ///< When a recording's pictures so far end.
   };
 
   /// @param start_ns See Ingest.
   /// @param on_news Is called on a failure, and at the end.
-  Connection(const SourceSettings& given, Outlet& outlet, int64_t start_ns, std::function<void()> on_news);
+  Connection(const SourceSettings& given, Outlet& outlet, int64_t start_ns,
+             std::function<void()> on_news);
 
   // For the source. None of them throws.
 
@@ -35,9 +36,7 @@ class Connection {
   void give_up_audio(const std::string& error);
 
   /// Runs a callback from GStreamer, and gives up if it throws.
-  void guard(const auto& action) noexcept try {
-    action();
-  } catch (const std::exception& error) {
+  void guard(const auto& action) noexcept try { action(); } catch (const std::exception& error) {
     never_throw([&] { give_up({State::broken, error.what()}); });
   }
 

@@ -61,7 +61,8 @@ Location::Location(const std::string& text) {
     // Such a path would be logged as it is.
     if (text.find(':') < text.find('@') && text.find('@') != std::string::npos &&
         !g_file_test(text.c_str(), G_FILE_TEST_EXISTS)) {
-      fail(ErrorCode::invalid_argument, "The URI seems to have a password, but no scheme such as rtsp://");
+      fail(ErrorCode::invalid_argument,
+           "The URI seems to have a password, but no scheme such as rtsp://");
     }
     uri = take_string(gst_filename_to_uri(text.c_str(), nullptr));
     scheme = "file";
@@ -69,14 +70,17 @@ Location::Location(const std::string& text) {
   }
   scheme = take_string(g_ascii_strdown(take_string(g_uri_parse_scheme(text.c_str())).c_str(), -1));
   if (scheme.empty() || !gst_uri_protocol_is_supported(GST_URI_SRC, scheme.c_str()))
-    fail(ErrorCode::invalid_argument, "GStreamer has no source for the URI's scheme, \"{}\"", scheme);
+    fail(ErrorCode::invalid_argument, "GStreamer has no source for the URI's scheme, \"{}\"",
+         scheme);
 
   const std::string rest = text.substr(scheme_end + 3);
   const std::vector<size_t> hosts = possible_hosts(rest);
-  const bool needs_host = (scheme.starts_with("rtsp") && scheme != "rtsp-sdp") || scheme.starts_with("http");
+  const bool needs_host =
+      (scheme.starts_with("rtsp") && scheme != "rtsp-sdp") || scheme.starts_with("http");
   if (hosts.size() > 1 || (hosts.empty() && needs_host)) {
     fail(ErrorCode::invalid_argument,
-         "It is not clear where the URI's host starts. Write it as {}://user:password@host:port/path, "
+         "It is not clear where the URI's host starts. Write it as "
+         "{}://user:password@host:port/path, "
          "with %40 for any other @, and %2F for a / in the password",
          scheme);
   }

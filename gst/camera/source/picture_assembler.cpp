@@ -25,7 +25,8 @@ bool is_key_slice(Codec codec, Bytes unit) {
 
 }  // namespace
 
-PictureAssembler::PictureAssembler(Codec codec, bool has_order_numbers, std::function<void(Picture)> output)
+PictureAssembler::PictureAssembler(Codec codec, bool has_order_numbers,
+                                   std::function<void(Picture)> output)
     : codec_(codec),
       header_bytes_(codec == Codec::h264 ? 1 : 2),
       order_number_bytes_(has_order_numbers ? 2 : 0),
@@ -60,7 +61,8 @@ void PictureAssembler::push(const Payload& payload) {
 
 void PictureAssembler::add_aggregate(Bytes units, const Payload& payload) {
   while (units.size() > 2) {
-    const size_t size = (std::to_integer<size_t>(units[0]) << 8) | std::to_integer<size_t>(units[1]);
+    const size_t size =
+        (std::to_integer<size_t>(units[0]) << 8) | std::to_integer<size_t>(units[1]);
     if (size > units.size() - 2) return note_loss();
     add_units(units.subspan(2, size), payload);
     units = units.subspan(std::min(2 + size + (order_number_bytes_ / 2), units.size()));

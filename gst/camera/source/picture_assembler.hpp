@@ -53,7 +53,7 @@ class PictureAssembler {
 
   ByteVector fragments_;  // Of the unit that is coming.
   Payload first_fragment_;
-  ByteVector prefix_;     // Units that belong to the picture of the next slice.
+  ByteVector prefix_;  // Units that belong to the picture of the next slice.
   std::optional<Picture> picture_;
   bool has_loss_ = false;
 

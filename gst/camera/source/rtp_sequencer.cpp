@@ -20,7 +20,8 @@ void RtpSequencer::push(Packet packet) {
   if (packet.is_foreign && !is_among_ours(packet, ahead)) return;
   if (packet.is_foreign) packet.ssrc = ssrc_.value_or(0);
 
-  const bool is_new = packet.ssrc != ssrc_ || std::abs(ahead) > most_ahead || old_in_a_row_ > most_old_in_a_row;
+  const bool is_new =
+      packet.ssrc != ssrc_ || std::abs(ahead) > most_ahead || old_in_a_row_ > most_old_in_a_row;
   if (is_new) {
     pass_held(INT64_MAX);
     has_gap_ |= ssrc_ && ahead != 0;

@@ -21,7 +21,8 @@ class RtpSequencer {
   };
   using Output = std::function<void(Packet, bool after_gap)>;
 
-  RtpSequencer(Transport transport, Output output) : transport_(transport), output_(std::move(output)) {}
+  RtpSequencer(Transport transport, Output output)
+      : transport_(transport), output_(std::move(output)) {}
 
   void push(Packet packet);
 

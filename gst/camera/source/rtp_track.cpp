@@ -46,7 +46,8 @@ Ref<GstCaps> plain_rtp_caps(const GstCaps* caps) {
   const GstRTPPayloadInfo* const known =
       gst_structure_get_int(fields, "payload", &type) ? gst_rtp_payload_info_for_pt(type) : nullptr;
   if (!gst_structure_has_field(fields, "encoding-name"))
-    gst_structure_set(fields, "encoding-name", G_TYPE_STRING, known ? known->encoding_name : "", nullptr);
+    gst_structure_set(fields, "encoding-name", G_TYPE_STRING, known ? known->encoding_name : "",
+                      nullptr);
   return plain;
 }
 
@@ -109,15 +110,16 @@ bool RtpTrack::takes_payload_type(unsigned type) {
 
 void RtpTrack::start_assembler(Codec codec) {
   const std::string_view order_numbers = text_in(caps_.get(), "sprop-max-don-diff");
-  assembler_.emplace(codec, !order_numbers.empty() && order_numbers != "0",
-                     [this, caps = access_unit_caps(codec)](const PictureAssembler::Picture& picture) {
-                       Sample sample{.packet = {gst::copy_to_buffer(picture.bytes), caps},
-                                     .arrival_ns = picture.arrival_ns,
-                                     .after_loss = picture.after_loss,
-                                     .timestamp_ns = picture.timestamp_ns};
-                       complete(sample);
-                       connection_.add(Track::video, std::move(sample), Pace::live);
-                     });
+  assembler_.emplace(
+      codec, !order_numbers.empty() && order_numbers != "0",
+      [this, caps = access_unit_caps(codec)](const PictureAssembler::Picture& picture) {
+        Sample sample{.packet = {gst::copy_to_buffer(picture.bytes), caps},
+                      .arrival_ns = picture.arrival_ns,
+                      .after_loss = picture.after_loss,
+                      .timestamp_ns = picture.timestamp_ns};
+        complete(sample);
+        connection_.add(Track::video, std::move(sample), Pace::live);
+      });
   for (const char* const field : {"sprop-parameter-sets", "sprop-vps", "sprop-sps", "sprop-pps"}) {
     g_auto(GStrv) sets = g_strsplit(text_in(caps_.get(), field).data(), ",", 0);
     for (gchar** set = sets; *set; ++set) {
@@ -145,7 +147,9 @@ void RtpTrack::start_depayloader() {
 void RtpTrack::unpack(RtpSequencer::Packet packet, bool after_gap) {
   if (depayloader_) packet.buffer = gst::writable(std::move(packet.buffer));
   GstRTPBuffer rtp = GST_RTP_BUFFER_INIT;
-  if (!gst_rtp_buffer_map(packet.buffer.get(), depayloader_ ? GST_MAP_READWRITE : GST_MAP_READ, &rtp)) return;
+  if (!gst_rtp_buffer_map(packet.buffer.get(), depayloader_ ? GST_MAP_READWRITE : GST_MAP_READ,
+                          &rtp))
+    return;
   {
     const ScopeExit unmap([&] { gst_rtp_buffer_unmap(&rtp); });
     const int64_t timestamp_ns = unwrap(gst_rtp_buffer_get_timestamp(&rtp));
@@ -157,8 +161,8 @@ void RtpTrack::unpack(RtpSequencer::Packet packet, bool after_gap) {
     if (assembler_) {
       if (is_loss) assembler_->note_loss();
       const auto* const payload = static_cast<const std::byte*>(gst_rtp_buffer_get_payload(&rtp));
-      return assembler_->push({Bytes(payload, gst_rtp_buffer_get_payload_len(&rtp)), last_had_marker_,
-                               timestamp_ns, packet.arrival_ns});
+      return assembler_->push({Bytes(payload, gst_rtp_buffer_get_payload_len(&rtp)),
+                               last_had_marker_, timestamp_ns, packet.arrival_ns});
     }
     // The depayloader then sees a gap only where there is a loss.
     has_loss_ |= is_loss;
@@ -191,15 +195,19 @@ void RtpTrack::complete(Sample& sample) {
   sample.decode_timestamp_ns.reset();
   const Lock lock(mutex_);
   if (report_ && ticks_ && sample.timestamp_ns) {
-    const int64_t reported_ns = to_nanoseconds(nearest_to(*ticks_, report_->timestamp), clock_rate_);
-    sample.ntp_time_ns = std::max<int64_t>(report_->ntp_time_ns + *sample.timestamp_ns - reported_ns, 0);
+    const int64_t reported_ns =
+        to_nanoseconds(nearest_to(*ticks_, report_->timestamp), clock_rate_);
+    sample.ntp_time_ns =
+        std::max<int64_t>(report_->ntp_time_ns + *sample.timestamp_ns - reported_ns, 0);
   }
   sample.shared_time_ns = sample.ntp_time_ns;
 }
 
 void RtpTrack::push_rtcp(GstBuffer* buffer) noexcept {
   GstRTCPBuffer rtcp = GST_RTCP_BUFFER_INIT;
-  if (!gst_rtcp_buffer_validate_reduced(buffer) || !gst_rtcp_buffer_map(buffer, GST_MAP_READ, &rtcp)) return;
+  if (!gst_rtcp_buffer_validate_reduced(buffer) ||
+      !gst_rtcp_buffer_map(buffer, GST_MAP_READ, &rtcp))
+    return;
   GstRTCPPacket packet;
   for (bool more = gst_rtcp_buffer_get_first_packet(&rtcp, &packet); more;
        more = gst_rtcp_packet_move_to_next(&packet)) {

@@ -21,7 +21,8 @@ void divert(GstPad* pad, RtpTrack& track) {
     if (Push == &RtpTrack::push_rtp) return GST_PAD_PROBE_DROP;
     // Some cameras hang up on a client that sends no receiver reports, and the session sends none
     // until it has had a buffer. It ignores this one, which is no RTCP.
-    gst_buffer_unref(GST_BUFFER_CAST(std::exchange(info->data, gst_buffer_new_memdup("\0\0\0", 4))));
+    gst_buffer_unref(
+        GST_BUFFER_CAST(std::exchange(info->data, gst_buffer_new_memdup("\0\0\0", 4))));
     return GST_PAD_PROBE_OK;
   };
   gst_pad_add_probe(pad, GST_PAD_PROBE_TYPE_BUFFER, on_buffer, &track, nullptr);
@@ -34,15 +35,16 @@ RtspSource::RtspSource(Connection& connection, bool skips_audio)
   const Ref<GstElement> source = add_source_element();
   // rtspsrc cannot be stopped within a packet, and by default waits 20 s for the rest of one. It
   // gives up just after the camera has counted as silent.
-  g_object_set(source.get(), "tcp-timeout", guint64((connection.settings.timeout_s + 0.5) * G_USEC_PER_SEC),
-               nullptr);
+  g_object_set(source.get(), "tcp-timeout",
+               guint64((connection.settings.timeout_s + 0.5) * G_USEC_PER_SEC), nullptr);
   const std::string& scheme = connection.location.scheme;
   if (scheme == "rtsp" || scheme == "rtsps") {
     gst_util_set_object_arg(G_OBJECT(source.get()), "protocols",
                             transport_ == Transport::tcp ? "tcp" : "udp");
   }
 
-  const auto on_stream = +[](GstElement*, guint number, GstCaps* caps, RtspSource* self) -> gboolean {
+  const auto on_stream =
+      +[](GstElement*, guint number, GstCaps* caps, RtspSource* self) -> gboolean {
     bool is_wanted = false;
     self->connection_.guard([&] { is_wanted = self->select(number, caps); });
     return is_wanted;
@@ -110,9 +112,10 @@ void RtspSource::tap(GstElement* manager, GstPad* pad) {
   };
 
   const Lock lock(mutex_);
-  RtpTrack& track =
-      tracks_.try_emplace(number, connection_, setting_up_.value_or(Track::audio), transport_, caps_for)
-          .first->second;
+  RtpTrack& track = tracks_
+                        .try_emplace(number, connection_, setting_up_.value_or(Track::audio),
+                                     transport_, caps_for)
+                        .first->second;
   const Ref<GstPad> input = gst::pad_of(session, is_rtp ? "recv_rtp_sink" : "recv_rtcp_sink");
   if (!is_rtp) return divert<&RtpTrack::push_rtcp>(input.get(), track);
   divert<&RtpTrack::push_rtp>(input.get(), track);
@@ -121,7 +124,8 @@ void RtspSource::tap(GstElement* manager, GstPad* pad) {
 CameraStatus RtspSource::describe_silence() const {
   const Lock lock(mutex_);
   if (!has_answered_)
-    return {State::absent, fmt::format("It has not answered for {} s", connection_.settings.timeout_s)};
+    return {State::absent,
+            fmt::format("It has not answered for {} s", connection_.settings.timeout_s)};
   CameraStatus silence = Source::describe_silence();
   if (transport_ == Transport::udp && connection_.progress().first_video_ns == no_time)
     silence.error += ". If a firewall or NAT is in the way, use the transport tcp";

@@ -19,11 +19,13 @@ Source::Source(Connection& connection)
 Ref<GstElement> Source::add_source_element() {
   const Location& location = connection_.location;
   g_autoptr(GError) error = nullptr;
-  GstElement* const made = gst_element_make_from_uri(GST_URI_SRC, location.uri.c_str(), nullptr, &error);
+  GstElement* const made =
+      gst_element_make_from_uri(GST_URI_SRC, location.uri.c_str(), nullptr, &error);
   if (!made) fail(ErrorCode::invalid_argument, "{}", error ? error->message : "It has no source");
   Ref source(GST_ELEMENT_CAST(gst_object_ref_sink(made)));
   if (!location.user.empty() && gst::has_property(made, "user-pw"))
-    g_object_set(made, "user-id", location.user.c_str(), "user-pw", location.password.c_str(), nullptr);
+    g_object_set(made, "user-id", location.user.c_str(), "user-pw", location.password.c_str(),
+                 nullptr);
   trust_certificates(made);
   gst::add_chain(pipeline_.get(), {source});
   return source;
@@ -35,9 +37,9 @@ void Source::trust_certificates(GstElement* element) {
   if (signal == 0) return;
   const auto for_http = +[](GstElement*, GTlsCertificate* certificate, GTlsCertificateFlags errors,
                             Source* self) { return self->judge(certificate, errors); };
-  const auto for_rtsp = +[](GstElement*, GTlsConnection*, GTlsCertificate* certificate,
-                            GTlsCertificateFlags errors,
-                            Source* self) { return self->judge(certificate, errors); };
+  const auto for_rtsp =
+      +[](GstElement*, GTlsConnection*, GTlsCertificate* certificate, GTlsCertificateFlags errors,
+          Source* self) { return self->judge(certificate, errors); };
   GSignalQuery query;
   g_signal_query(signal, &query);
   g_signal_connect(element, "accept-certificate",
@@ -69,16 +71,19 @@ void Source::stop() {
 void Source::handle(GstMessage* message) {
   if (GST_MESSAGE_TYPE(message) != GST_MESSAGE_ERROR) return;
   const gst::Complaint complaint(message);
-  if (complaint.domain != GST_RESOURCE_ERROR) return connection_.give_up({State::broken, complaint.text});
+  if (complaint.domain != GST_RESOURCE_ERROR)
+    return connection_.give_up({State::broken, complaint.text});
   if (complaint.code != GST_RESOURCE_ERROR_NOT_AUTHORIZED)
     return connection_.give_up({State::absent, complaint.text});
-  connection_.give_up({State::refused, connection_.location.user.empty()
-                                           ? "It wants a user and a password. Put the user in the URI"
-                                           : "It does not take that user and password"});
+  connection_.give_up(
+      {State::refused, connection_.location.user.empty()
+                           ? "It wants a user and a password. Put the user in the URI"
+                           : "It does not take that user and password"});
 }
 
 CameraStatus Source::describe_silence() const {
-  return {State::silent, fmt::format("It has sent no video for {} s", connection_.settings.timeout_s)};
+  return {State::silent,
+          fmt::format("It has sent no video for {} s", connection_.settings.timeout_s)};
 }
 
 }  // namespace cudaring::camera

@@ -107,7 +107,8 @@ class StreamTaps::Tap {
     constexpr guint64 largest = guint64{1} << 61;  // So that sums and differences do not overflow.
     if (timestamp > largest || segment_.format != GST_FORMAT_TIME) return std::nullopt;
     guint64 distance = 0;
-    const int sign = gst_segment_to_running_time_full(&segment_, GST_FORMAT_TIME, timestamp, &distance);
+    const int sign =
+        gst_segment_to_running_time_full(&segment_, GST_FORMAT_TIME, timestamp, &distance);
     if (sign == 0 || distance > largest) return std::nullopt;
     return sign * int64_t(distance);
   }
@@ -139,8 +140,8 @@ void StreamTaps::add(GstPad* stream, GstPad* pad) {
     return;
   }
   gst_pad_add_probe(
-      pad, buffers_and_events, [](GstPad*, GstPadProbeInfo*, gpointer) { return GST_PAD_PROBE_DROP; },
-      nullptr, nullptr);
+      pad, buffers_and_events,
+      [](GstPad*, GstPadProbeInfo*, gpointer) { return GST_PAD_PROBE_DROP; }, nullptr, nullptr);
 }
 
 bool StreamTaps::has_video() const {

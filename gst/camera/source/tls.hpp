@@ -18,7 +18,8 @@ class CUDARING_API TlsTrust {
 
   /// For a certificate that the system does not trust. Nothing if it is trusted here, and else an
   /// error that says how to trust it.
-  [[nodiscard]] std::optional<std::string> objection_to(GTlsCertificate* certificate, GTlsCertificateFlags errors,
+  [[nodiscard]] std::optional<std::string> objection_to(GTlsCertificate* certificate,
+                                                        GTlsCertificateFlags errors,
                                                         const std::string& host) const;
 
  private:

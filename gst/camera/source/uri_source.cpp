@@ -16,13 +16,16 @@ UriSource::UriSource(Connection& connection)
     : Source(connection),
       source_(add_source_element()),
       taps_(connection, {.pace_of = [this](GstPad* pad) {
-  note_plugged();  // No stream's buffers flow until every stream has its elements.
-  return pace_of(pad); }}) {
+              note_plugged();  // No stream's buffers flow until every stream has its elements.
+              return pace_of(pad);
+            }}) {
   gst::add_chain(pipeline_.get(), {queues_});
   const auto on_element = +[](GstBin*, GstBin*, GstElement* element, UriSource* self) {
     GstElementFactory* const factory = gst_element_get_factory(element);
-    const char* const kind = factory ? gst_element_factory_get_metadata(factory, GST_ELEMENT_METADATA_KLASS) : "";
-    if (std::string_view(kind).find("Adaptive") != std::string_view::npos) self->is_adaptive_ = true;
+    const char* const kind =
+        factory ? gst_element_factory_get_metadata(factory, GST_ELEMENT_METADATA_KLASS) : "";
+    if (std::string_view(kind).find("Adaptive") != std::string_view::npos)
+      self->is_adaptive_ = true;
     self->trust_certificates(element);  // HLS fetches its segments with further sources.
   };
   g_signal_connect(pipeline_.get(), "deep-element-added", G_CALLBACK(on_element), this);
@@ -33,7 +36,8 @@ UriSource::UriSource(Connection& connection)
 UriSource::~UriSource() {
   {
     const Lock lock(mutex_);
-    for (const Deadline limit(longest_turn); is_plugging_ && !limit.passed();) changed_.wait(mutex_, limit);
+    for (const Deadline limit(longest_turn); is_plugging_ && !limit.passed();)
+      changed_.wait(mutex_, limit);
     is_stopping_ = true;
   }
   stop();
@@ -48,7 +52,8 @@ void UriSource::start() {
 
 bool UriSource::may_plug() {
   const Lock lock(mutex_);
-  for (const Deadline limit(longest_turn); !has_started_ && !limit.passed();) changed_.wait(mutex_, limit);
+  for (const Deadline limit(longest_turn); !has_started_ && !limit.passed();)
+    changed_.wait(mutex_, limit);
   return is_plugging_ = !is_stopping_;
 }
 
@@ -70,10 +75,12 @@ void UriSource::on_each_pad(const Ref<GstElement>& element) {
 void UriSource::parse(GstPad* pad) {
   gst::Elements chain;
   if (const std::string& caps = connection_.settings.caps; !caps.empty())
-    gst_util_set_object_arg(G_OBJECT(chain.emplace_back(gst::make_element("capsfilter")).get()), "caps", caps.c_str());
+    gst_util_set_object_arg(G_OBJECT(chain.emplace_back(gst::make_element("capsfilter")).get()),
+                            "caps", caps.c_str());
   const Ref<GstElement> parser = chain.emplace_back(gst::make_element("parsebin"));
   on_each_pad<&UriSource::queue>(parser);
-  const auto on_caps = +[](GstElement*, GstPad*, GstCaps*, UriSource* self) -> gboolean { return self->may_plug(); };
+  const auto on_caps =
+      +[](GstElement*, GstPad*, GstCaps*, UriSource* self) -> gboolean { return self->may_plug(); };
   g_signal_connect(parser.get(), "autoplug-continue", G_CALLBACK(on_caps), this);
   gst::add_chain(pipeline_.get(), chain);
   gst_pad_link_full(pad, gst::pad_of(chain[0], "sink").get(), GST_PAD_LINK_CHECK_NOTHING);
@@ -94,18 +101,22 @@ void UriSource::handle(GstMessage* message) {
 }
 
 CameraStatus UriSource::describe_silence() const {
-  if (queues_->numsinkpads > 0 && !taps_.has_video()) return {State::broken, "It has no video stream"};
+  if (queues_->numsinkpads > 0 && !taps_.has_video())
+    return {State::broken, "It has no video stream"};
   return Source::describe_silence();
 }
 
 Pace UriSource::pace_of(GstPad* pad) const {
   const Ref latency(gst_query_new_latency());
   gboolean is_live = FALSE;
-  if (gst_pad_query(pad, latency.get())) gst_query_parse_latency(latency.get(), &is_live, nullptr, nullptr);
-  if (is_live || (GST_IS_BASE_SRC(source_.get()) && gst_base_src_is_live(GST_BASE_SRC_CAST(source_.get()))))
+  if (gst_pad_query(pad, latency.get()))
+    gst_query_parse_latency(latency.get(), &is_live, nullptr, nullptr);
+  if (is_live ||
+      (GST_IS_BASE_SRC(source_.get()) && gst_base_src_is_live(GST_BASE_SRC_CAST(source_.get()))))
     return Pace::live;
   gint64 bytes = 0;
-  const bool has_length = gst_element_query_duration(source_.get(), GST_FORMAT_BYTES, &bytes) && bytes > 0;
+  const bool has_length =
+      gst_element_query_duration(source_.get(), GST_FORMAT_BYTES, &bytes) && bytes > 0;
   const bool is_generated = gst::media_type_on(pad) == "video/x-raw";
   return has_length || is_adaptive_ || is_generated ? Pace::recording : Pace::unknown;
 }

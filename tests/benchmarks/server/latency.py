@@ -104,14 +104,20 @@ class Trials:
         """The median from a packet to its picture. The stream's header must hold none back."""
         raw = self._site.folder / f"alone.{stream.codec}"
         raw.write_bytes(stream.to_bytes() * 4)
-        clip = clips.make(raw.with_suffix(f".{stream.codec}.mp4"), f"-r {stream.rate} -i {raw} -c copy")
+        clip = clips.make(
+            raw.with_suffix(f".{stream.codec}.mp4"), f"-r {stream.rate} -i {raw} -c copy"
+        )
         decoder = f"avdec_{stream.codec} max-threads=1"
         if self._gpu:
             order = "compliance=normal" * (stream.codec == "h264")
-            decoder = f"nv{stream.codec}dec max-display-delay=0 {order} ! video/x-raw(memory:CUDAMemory)"
+            decoder = (
+                f"nv{stream.codec}dec max-display-delay=0 {order} ! video/x-raw(memory:CUDAMemory)"
+            )
         line = f"filesrc location={clip} ! qtdemux ! {stream.codec}parse ! clocksync ! {decoder}"
         program = built.program("tests/benchmarks/decode")
-        output = self._site.spawn([program, str(seconds), f"{line} ! fakesink sync=false"]).succeeds()
+        output = self._site.spawn(
+            [program, str(seconds), f"{line} ! fakesink sync=false"]
+        ).succeeds()
         return float(output.split()[-1]) / 1e3
 
 

@@ -47,7 +47,10 @@ def _cpu_seconds_and_threads(pid: int) -> tuple[float, int]:
 
 def run(site: Site, gpu: bool, count: int, seconds: float) -> Load:
     """It counts the pictures that were captured in those seconds, after a warm-up of as many."""
-    load, keys = Load(), [f'memory = "{"cuda" if gpu else "host"}"', "history = 120", "timeout = 10"]
+    load, keys = (
+        Load(),
+        [f'memory = "{"cuda" if gpu else "host"}"', "history = 120", "timeout = 10"],
+    )
     gpu_bytes_before = _gpu_bytes_used() if gpu else 0
     with contextlib.ExitStack() as stack:
         cameras = stack.enter_context(senders.sending(senders.stream(), count))
@@ -64,7 +67,9 @@ def run(site: Site, gpu: bool, count: int, seconds: float) -> Load:
                     break
                 times = [time_ns for f in batch.frames if (time_ns := f.capture_time_ns) in window]
                 load.rows += len(times)
-                load.oldest_frame_ns = max(load.oldest_frame_ns, done_ns - min(times, default=done_ns))
+                load.oldest_frame_ns = max(
+                    load.oldest_frame_ns, done_ns - min(times, default=done_ns)
+                )
         cpu, load.threads = _cpu_seconds_and_threads(server)
         load.cores = (cpu - cpu_before) / (time.monotonic() - clock_before)
 
@@ -93,15 +98,23 @@ def measure(site: Site, gpu: bool, seconds: float = 8) -> Iterator[Verdict]:
         title, share = f"{count} cameras", load.rows / load.packets
         cost = f"{load.cores:.1f} cores, {load.threads} threads, {load.gpu_bytes / 1e9:.2f} GB"
         target = "<= 1.4 GB" * (count == 16)
-        yield Verdict(f"{title}: the server", target, cost, load.gpu_bytes <= 1.4e9 if target else None)
+        yield Verdict(
+            f"{title}: the server", target, cost, load.gpu_bytes <= 1.4e9 if target else None
+        )
 
         packets = f"{load.lost_packets} of {load.packets} lost, latest {load.latest_packet_ns / 1e6:.0f} ms"
         is_whole = load.lost_packets == 0 and load.latest_packet_ns <= LATE_NS
-        yield Verdict(f"{title}: packets", "none late or lost" * gpu, packets, is_whole if gpu else None)
+        yield Verdict(
+            f"{title}: packets", "none late or lost" * gpu, packets, is_whole if gpu else None
+        )
 
         frames = (
             f"{share:.2%} batched, oldest {load.oldest_frame_ns / 1e6:.0f} ms, "
             f"{load.overloaded} overloaded"
         )
-        target, met = ("<= 2 s old", load.oldest_frame_ns <= 2e9) if count == 240 else (">= 99.9%", share >= 0.999)
+        target, met = (
+            ("<= 2 s old", load.oldest_frame_ns <= 2e9)
+            if count == 240
+            else (">= 99.9%", share >= 0.999)
+        )
         yield Verdict(f"{title}: frames", target * gpu, frames, met if gpu else None)

@@ -19,7 +19,8 @@ int64_t append_aac_encoder(gst::Elements& chain, const GstCaps* caps) {
   const std::string_view type = gst::media_type_in(caps);
   if (type != "audio/x-raw" &&
       !gst::append_best(chain, gst::factories_for(GST_ELEMENT_FACTORY_TYPE_DECODER, caps))) {
-    fail(ErrorCode::incompatible, "GStreamer has no decoder for {}, which MP4 cannot hold as it is", type);
+    fail(ErrorCode::incompatible, "GStreamer has no decoder for {}, which MP4 cannot hold as it is",
+         type);
   }
   // audiorate adds or drops samples where the camera's rate is not quite the one that it names.
   for (const char* const name : {"audioconvert", "audiorate", "audioresample", "avenc_aac"})
@@ -72,7 +73,8 @@ bool AudioReader::fill_until(int64_t time_ns) {
 void AudioReader::convert(const Packet& packet) {
   const FrameInfo& info = packet.info();
   const int64_t step_ns = info.present_time_ns - std::exchange(last_ns_, info.present_time_ns);
-  if (!converter_ || info.caps != caps_text_ || step_ns > longest_silence_ns) start_converter(packet);
+  if (!converter_ || info.caps != caps_text_ || step_ns > longest_silence_ns)
+    start_converter(packet);
   Ref<GstBuffer> buffer = gst::copy_to_buffer(packet.data());
   buffer->pts = info.present_time_ns;
   buffer->duration = info.duration_ns;

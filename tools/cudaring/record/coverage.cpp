@@ -8,7 +8,8 @@ std::vector<Span> Coverage::gaps_in(Span window, int64_t least_ns) const {
   std::vector<Sample> samples = samples_;
   std::ranges::sort(samples, {}, &Sample::time_ns);
   std::vector<int64_t> steps;
-  for (size_t i = 1; i < samples.size(); ++i) steps.push_back(samples[i].time_ns - samples[i - 1].time_ns);
+  for (size_t i = 1; i < samples.size(); ++i)
+    steps.push_back(samples[i].time_ns - samples[i - 1].time_ns);
   std::ranges::sort(steps);
   const int64_t usual_ns = steps.empty() ? 0 : steps[(steps.size() - 1) / 2];
   least_ns = std::max(least_ns, 2 * usual_ns);
@@ -18,7 +19,8 @@ std::vector<Span> Coverage::gaps_in(Span window, int64_t least_ns) const {
   samples.push_back({std::max(window.end_ns, samples.empty() ? 0 : samples.back().time_ns), false});
   for (const Sample& sample : samples) {
     const Span gap{covered_ns, std::min(sample.time_ns, window.end_ns)};
-    if (gap.end_ns - gap.start_ns > (sample.after_loss ? usual_ns / 2 : least_ns)) gaps.push_back(gap);
+    if (gap.end_ns - gap.start_ns > (sample.after_loss ? usual_ns / 2 : least_ns))
+      gaps.push_back(gap);
     covered_ns = std::max(covered_ns, sample.time_ns + usual_ns);
   }
   return gaps;

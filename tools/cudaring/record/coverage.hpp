@@ -16,7 +16,8 @@ class Coverage {
   /// @param after_loss Whether samples before it are known to be missing.
   void add(int64_t time_ns, bool after_loss = false) { samples_.push_back({time_ns, after_loss}); }
 
-  /// Those of known losses, and any that are much longer than the usual spacing and than `least_ns`.
+  /// Those of known losses, and any that are much longer than the usual spacing and than
+  /// `least_ns`.
   [[nodiscard]] std::vector<Span> gaps_in(Span window, int64_t least_ns) const;
 
  private:

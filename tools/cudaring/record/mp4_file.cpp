@@ -30,8 +30,8 @@ constexpr int64_t least_step_ns = 2 * second / video_ticks_a_second;
 /// What cannot change within a track.
 std::string format_of(std::string_view caps) {
   std::string format(media_type_of(caps));
-  for (const char* const field : {"width", "height", "profile", "stream-format", "codec_data", "format",
-                                  "rate", "channels"}) {
+  for (const char* const field : {"width", "height", "profile", "stream-format", "codec_data",
+                                  "format", "rate", "channels"}) {
     format.append(",").append(caps_field(caps, field));
   }
   return format;
@@ -70,7 +70,8 @@ void extend_durations(const Ref<GstPad>& pad) {
     if (!GST_BUFFER_PTS_IS_VALID(buffer)) return GST_PAD_PROBE_OK;
     info->data = buffer = gst_buffer_make_writable(buffer);
     const bool has_duration = buffer->duration > 0 && buffer->duration <= GST_SECOND;
-    end_ns = std::max(end_ns, buffer->pts + (has_duration ? buffer->duration : default_duration_ns));
+    end_ns =
+        std::max(end_ns, buffer->pts + (has_duration ? buffer->duration : default_duration_ns));
     buffer->duration = end_ns - std::min(buffer->pts, buffer->dts);
     return GST_PAD_PROBE_OK;
   };
@@ -104,7 +105,8 @@ Ref<GstCaps> mp4_audio_caps(const Packet& video) {
 
 bool fits_once_parsed(const GstCaps* caps, const GstCaps* wanted) {
   const Ref unframed(gst_caps_copy(caps));
-  gst_structure_remove_fields(gst_caps_get_structure(unframed.get(), 0), "stream-format", "alignment", nullptr);
+  gst_structure_remove_fields(gst_caps_get_structure(unframed.get(), 0), "stream-format",
+                              "alignment", nullptr);
   return gst_caps_can_intersect(unframed.get(), wanted) != FALSE;
 }
 
@@ -115,8 +117,9 @@ Mp4File::Mp4File(Options options, const Packet& video, const AudioSample* audio)
   const double samples = rate * std::chrono::duration<double>(options_.longest).count();
   samples_left_ = int64_t(0.8 * samples) * (audio ? 2 : 1);
   // For each track the muxer reserves the product of these two, and it limits only the second.
-  g_object_set(muxer.get(), "reserved-max-duration", guint64(samples * second), "reserved-bytes-per-sec",
-               index_bytes_a_sample, "reserved-moov-update-period", GST_SECOND, nullptr);
+  g_object_set(muxer.get(), "reserved-max-duration", guint64(samples * second),
+               "reserved-bytes-per-sec", index_bytes_a_sample, "reserved-moov-update-period",
+               GST_SECOND, nullptr);
   amend_index(muxer, options_.header);
   const Ref<GstElement> sink = make_element("filesink");
   g_object_set(sink.get(), "async", FALSE, nullptr);
@@ -201,7 +204,8 @@ void Mp4File::push(Track& track, Ref<GstBuffer> buffer) {
 
 void Mp4File::end(Track& track) {
   GstFlowReturn flow = GST_FLOW_OK;
-  if (track.source) g_signal_emit_by_name(std::exchange(track.source, {}).get(), "end-of-stream", &flow);
+  if (track.source)
+    g_signal_emit_by_name(std::exchange(track.source, {}).get(), "end-of-stream", &flow);
 }
 
 void Mp4File::finish() {
@@ -212,8 +216,9 @@ void Mp4File::finish() {
 
 /// Waits for the end or an error.
 void Mp4File::check_bus(GstClockTime timeout) {
-  const Ref message(gst_bus_timed_pop_filtered(GST_ELEMENT_BUS(pipeline_.get()), timeout,
-                                               GstMessageType(GST_MESSAGE_EOS | GST_MESSAGE_ERROR)));
+  const Ref message(
+      gst_bus_timed_pop_filtered(GST_ELEMENT_BUS(pipeline_.get()), timeout,
+                                 GstMessageType(GST_MESSAGE_EOS | GST_MESSAGE_ERROR)));
   if (message && message->type == GST_MESSAGE_ERROR)
     fail(ErrorCode::system, "{} is cut short: {}", path_, gst::Complaint(message.get()).text);
 }

@@ -45,7 +45,8 @@ class Mp4File {
   void write(AudioSample audio);
   void finish();
 
-  /// The muxer holds the video back until it has the audio of that time, or this says that none comes.
+  /// The muxer holds the video back until it has the audio of that time, or this says that none
+  /// comes.
   void end_audio() { end(audio_); }
 
   [[nodiscard]] const Options& options() const { return options_; }

@@ -73,7 +73,8 @@ std::pair<std::string, uint64_t> find_video(const RecordOptions& options) {
   for (bool has_said = false;; std::this_thread::sleep_for(poll_time)) {
     const std::string address = fs::is_socket(of_camera) ? of_camera : options.address;
     if (const std::optional<Fields> stats = stats_of(address)) {
-      if (stats->get<std::string>("kind") == "packets") return {address, stats->get<uint64_t>("frames")};
+      if (stats->get<std::string>("kind") == "packets")
+        return {address, stats->get<uint64_t>("frames")};
       if (fs::is_socket(of_camera) && address != of_camera) continue;
       fail(ErrorCode::incompatible, "{0} has frames, and there is no {0}.video with their packets",
            options.address);
@@ -106,8 +107,9 @@ class Recorder {
       if (audio_) audio_->catch_up();
     } while (loading.wait_for(poll_time) == std::future_status::timeout);
 
-    Recording recording({options_.file, options_.overwrite, window(), clock_offset_ns_, pictures_a_second()},
-                        audio_ ? &*audio_ : nullptr);
+    Recording recording(
+        {options_.file, options_.overwrite, window(), clock_offset_ns_, pictures_a_second()},
+        audio_ ? &*audio_ : nullptr);
     while (const Packet packet = next_packet(recording.length_ns())) {
       if (!recording.add(packet)) break;
     }
@@ -119,7 +121,8 @@ class Recorder {
 
  private:
   [[nodiscard]] Span window() const {
-    return {options_.asked_ns - options_.before.count() + clock_offset_ns_, end_ns_ + clock_offset_ns_};
+    return {options_.asked_ns - options_.before.count() + clock_offset_ns_,
+            end_ns_ + clock_offset_ns_};
   }
 
   /// Sets the history aside, or else the first packet to come, and joins the audio at its start.
@@ -143,7 +146,8 @@ class Recorder {
 
   [[nodiscard]] double pictures_a_second() const {
     const std::deque<Packet>& packets = video_.aside();
-    const int64_t span_ns = packets.back().info().present_time_ns - packets.front().info().present_time_ns;
+    const int64_t span_ns =
+        packets.back().info().present_time_ns - packets.front().info().present_time_ns;
     return std::min(double(packets.size() - 1) / std::max(in_seconds(span_ns), 0.02), 1000.0);
   }
 
@@ -152,14 +156,17 @@ class Recorder {
     while (true) {
       const bool has_ended = is_over(saved_ns);
       Packet packet = video_.next(has_ended ? 0s : poll_time);
-      if (packet && packet.publish_time_ns() <= end_ns_ + (is_interrupted_ ? 0 : packet_delay.count())) return packet;
+      if (packet &&
+          packet.publish_time_ns() <= end_ns_ + (is_interrupted_ ? 0 : packet_delay.count()))
+        return packet;
       if (packet || has_ended) return {};
     }
   }
 
   /// Also shows the progress.
   bool is_over(int64_t saved_ns) {
-    if (interrupted != 0 && !std::exchange(is_interrupted_, true)) end_ns_ = std::min(end_ns_, now_ns());
+    if (interrupted != 0 && !std::exchange(is_interrupted_, true))
+      end_ns_ = std::min(end_ns_, now_ns());
     const int64_t left_ns = end_ns_ - now_ns();
     progress_.show(fmt::format("Recording: {:.1f} s so far, {:.1f} s to go", in_seconds(saved_ns),
                                in_seconds(std::max<int64_t>(left_ns, 0))));
@@ -175,8 +182,8 @@ class Recorder {
 
   [[noreturn]] void fail_with_no_video() const {
     progress_.clear();
-    fail(ErrorCode::no_producer, "{} has had no video in those seconds, so there is no file{}", address_,
-         source_error());
+    fail(ErrorCode::no_producer, "{} has had no video in those seconds, so there is no file{}",
+         address_, source_error());
   }
 
   [[nodiscard]] Fields describe(int64_t start_ns, int64_t duration_ns) const {
@@ -184,7 +191,8 @@ class Recorder {
     const int64_t wall_ns = to_wall_clock(capture_ns);
     const std::time_t wall_s = wall_ns / 1'000'000'000;
     return {{"capture_time_ns", capture_ns},
-            {"wall_clock_time", fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(wall_s), wall_ns / 1'000'000 % 1000)},
+            {"wall_clock_time",
+             fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(wall_s), wall_ns / 1'000'000 % 1000)},
             {"duration_ns", duration_ns}};
   }
 
@@ -192,7 +200,8 @@ class Recorder {
     std::vector<Fields> files;
     for (const Recording::File& file : recording.files()) {
       const uint64_t bytes = fs::file_size(file.path);
-      say(fmt::format("Saved {}: {:.1f} s, {}", file.path, in_seconds(file.length_ns), mebibytes(bytes)));
+      say(fmt::format("Saved {}: {:.1f} s, {}", file.path, in_seconds(file.length_ns),
+                      mebibytes(bytes)));
       Fields& fields = files.emplace_back(describe(file.start_ns, file.length_ns));
       fields.set("path", file.path);
       fields.set("frames", file.pictures);
@@ -204,14 +213,16 @@ class Recorder {
     const auto add_gaps = [&](const std::string& track, const std::vector<Span>& spans) {
       const int64_t asked_ns = options_.asked_ns + clock_offset_ns_;
       for (const Span& span : spans) {
-        say(fmt::format("Missing {:.1f} s of {}, from {:+.1f} s to {:+.1f} s", in_seconds(span.end_ns - span.start_ns),
-                        track, in_seconds(span.start_ns - asked_ns), in_seconds(span.end_ns - asked_ns)));
+        say(fmt::format("Missing {:.1f} s of {}, from {:+.1f} s to {:+.1f} s",
+                        in_seconds(span.end_ns - span.start_ns), track,
+                        in_seconds(span.start_ns - asked_ns), in_seconds(span.end_ns - asked_ns)));
         gaps.emplace_back(describe(span.start_ns, span.end_ns - span.start_ns)).set("track", track);
       }
     };
     add_gaps("video", recording.video_coverage().gaps_in(window(), least_gap.count()));
     if (!gaps.empty()) {
-      say("The ring's history did not reach that far, or the camera or its server was away" + source_error());
+      say("The ring's history did not reach that far, or the camera or its server was away" +
+          source_error());
     }
     if (audio_ && std::ranges::any_of(recording.files(), &Recording::File::has_audio))
       add_gaps("audio", audio_->coverage().gaps_in(window(), least_audio_gap.count()));
@@ -240,8 +251,10 @@ void check_request(const RecordOptions& options) {
     fail(ErrorCode::invalid_argument, "{} exists. Choose another name, or add --force",
          options.file);
   }
-  if (const fs::path folder = fs::absolute(options.file).parent_path(); access(folder.c_str(), F_OK) != 0)
-    fail(ErrorCode::system, "Cannot create {}: {}", options.file, std::generic_category().message(errno));
+  if (const fs::path folder = fs::absolute(options.file).parent_path();
+      access(folder.c_str(), F_OK) != 0)
+    fail(ErrorCode::system, "Cannot create {}: {}", options.file,
+         std::generic_category().message(errno));
 }
 
 }  // namespace

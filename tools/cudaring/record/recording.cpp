@@ -47,7 +47,8 @@ bool Recording::add(const Packet& packet) {
 void Recording::write(const Packet& video) {
   const FrameInfo& info = video.info();
   // An outage does not count in full, since the audio may come back a little later than the video.
-  without_audio_ns_ += std::clamp<int64_t>(info.present_time_ns - latest_ns_, 0, audio_delay.count());
+  without_audio_ns_ +=
+      std::clamp<int64_t>(info.present_time_ns - latest_ns_, 0, audio_delay.count());
   latest_ns_ = std::max(latest_ns_, info.present_time_ns);
   write_audio_until(latest_ns_, Deadline(0s));
   const bool is_recent = Timeout(now_ns() - video.publish_time_ns()) < audio_patience;
@@ -85,8 +86,8 @@ void Recording::read_orientation(const Packet& video) try {
 
 /// Stops early at a sample that the file does not take.
 void Recording::write_audio_until(int64_t time_ns, Deadline patience) {
-  for (const AudioSample* next = nullptr;
-       file_ && (next = peek_audio(patience)) && next->time_ns() <= time_ns && file_->takes(*next);) {
+  for (const AudioSample* next = nullptr; file_ && (next = peek_audio(patience)) &&
+                                          next->time_ns() <= time_ns && file_->takes(*next);) {
     without_audio_ns_ = 0;
     file_->write(audio_->pop());
   }
@@ -110,13 +111,16 @@ void Recording::start_file(const Packet& video) {
 
   // The keyframe may lie before an outage, and an outage has nothing to index.
   const Timeout window(options_.window.end_ns - options_.window.start_ns);
-  const Timeout longest = std::clamp<Timeout>(Timeout(options_.window.end_ns - start_ns), 0s, window + longest_lead_in);
+  const Timeout longest =
+      std::clamp<Timeout>(Timeout(options_.window.end_ns - start_ns), 0s, window + longest_lead_in);
   const Timeout created(to_wall_clock(start_ns - options_.clock_offset_ns));
-  file_.emplace(Mp4File::Options{.create = [this] { return create_next_file(); },
-                                 .header = {std::chrono::round<std::chrono::seconds>(created).count(), orientation_},
-                                 .longest = longest + 5s,
-                                 .pictures_a_second = options_.pictures_a_second},
-                video, audio);
+  file_.emplace(
+      Mp4File::Options{
+          .create = [this] { return create_next_file(); },
+          .header = {std::chrono::round<std::chrono::seconds>(created).count(), orientation_},
+          .longest = longest + 5s,
+          .pictures_a_second = options_.pictures_a_second},
+      video, audio);
 }
 
 /// The first has the name that was asked for. Each further one gets the next number that is free.
@@ -125,12 +129,14 @@ std::string Recording::create_next_file() const {
   for (size_t number = files_.size() + 1;; ++number) {
     std::filesystem::path path = first;
     if (number > 1)
-      path.replace_filename(fmt::format("{}-{}{}", first.stem().string(), number, first.extension().string()));
+      path.replace_filename(
+          fmt::format("{}-{}{}", first.stem().string(), number, first.extension().string()));
     const int exclusive = number == 1 && options_.overwrite ? 0 : O_EXCL;
     const int fd = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | exclusive, 0666);
     if (fd >= 0 && close(fd) == 0) return path;
     if (errno != EEXIST)
-      fail(ErrorCode::system, "Cannot create {}: {}", path.string(), std::generic_category().message(errno));
+      fail(ErrorCode::system, "Cannot create {}: {}", path.string(),
+           std::generic_category().message(errno));
   }
 }
 
@@ -142,7 +148,8 @@ void Recording::finish() {
 
 void Recording::finish_file() {
   file_->finish();
-  files_.push_back({file_->path(), file_->start_ns(), file_->length_ns(), file_->pictures(), file_->has_audio()});
+  files_.push_back({file_->path(), file_->start_ns(), file_->length_ns(), file_->pictures(),
+                    file_->has_audio()});
   file_.reset();
 }
 

@@ -9,14 +9,14 @@ namespace cudaring::command {
 /// The time on the wall clock at a time on CLOCK_MONOTONIC. Both are nanoseconds.
 int64_t to_wall_clock(int64_t time_ns);
 
-/// Saves the packets of a window as one file, or as several if their format changes. The video leads:
-/// the audio is written up to each picture.
+/// Saves the packets of a window as one file, or as several if their format changes. The video
+/// leads: the audio is written up to each picture.
 class Recording {
  public:
   struct Options {
     std::string path;
     bool overwrite;
-    Span window;  ///< On the clock of `present_time_ns`.
+    Span window;              ///< On the clock of `present_time_ns`.
     int64_t clock_offset_ns;  ///< How far that clock is ahead of the host's. For a camera it is 0.
     double pictures_a_second;
   };
@@ -31,7 +31,8 @@ class Recording {
   /// @param audio May be null.
   Recording(Options options, AudioReader* audio) : options_(std::move(options)), audio_(audio) {}
 
-  /// Takes the ring's packets from a keyframe on, and leaves out those that the window does not need.
+  /// Takes the ring's packets from a keyframe on, and leaves out those that the window does not
+  /// need.
   /// @return False for the first that is past its end.
   bool add(const Packet& packet);
 
@@ -46,15 +47,17 @@ class Recording {
   void read_orientation(const Packet& video);
   void write_audio_until(int64_t time_ns, Deadline patience);
   void do_without_audio();
-  const AudioSample* peek_audio(Deadline patience) { return audio_ ? audio_->peek(patience) : nullptr; }
+  const AudioSample* peek_audio(Deadline patience) {
+    return audio_ ? audio_->peek(patience) : nullptr;
+  }
   void start_file(const Packet& video);
   [[nodiscard]] std::string create_next_file() const;
   void finish_file();
 
   const Options options_;
   AudioReader* const audio_;
-  std::vector<Packet> lead_in_;  // From the last keyframe before the window on.
-  int64_t latest_ns_ = 0;        // Of the video.
+  std::vector<Packet> lead_in_;   // From the last keyframe before the window on.
+  int64_t latest_ns_ = 0;         // Of the video.
   int64_t without_audio_ns_ = 0;  // How much video there has been since the last audio.
 
   uint64_t stream_id_ = 0;

@@ -109,7 +109,8 @@ ReadKey reader_of(std::string_view key) {
 
 class FileReader {
  public:
-  explicit FileReader(fs::path file) : file_(std::move(file)), folder_(fs::absolute(file_).parent_path()) {}
+  explicit FileReader(fs::path file)
+      : file_(std::move(file)), folder_(fs::absolute(file_).parent_path()) {}
 
   [[nodiscard]] Configuration read() const {
     const toml::table root = parse(read_text(file_));

@@ -54,7 +54,8 @@ int cudaring_serve(const ServeOptions& options) {
   gst::initialize();
   Configuration configuration = configuration_from(options);
   if (options.only_check) {
-    for (const auto& [name, settings] : configuration.cameras) print(printable(settings.address) + "\n");
+    for (const auto& [name, settings] : configuration.cameras)
+      print(printable(settings.address) + "\n");
     return 0;
   }
 

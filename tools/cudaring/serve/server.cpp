@@ -14,7 +14,8 @@ namespace fs = std::filesystem;
 /// Runs `action` on each at once, since each may wait for the GPU or for a camera.
 void in_parallel(auto& cameras, const auto& action) {
   std::vector<std::future<void>> runs;  // Their destructors wait.
-  for (auto& entry : cameras) runs.push_back(std::async(std::launch::async, action, std::ref(entry.second)));
+  for (auto& entry : cameras)
+    runs.push_back(std::async(std::launch::async, action, std::ref(entry.second)));
 }
 
 void destroy(auto& cameras) {
@@ -70,7 +71,8 @@ void Server::remove_all() {
 }
 
 std::string Server::summary() const {
-  return fmt::format("{} camera{} in {}", cameras_.size(), cameras_.size() == 1 ? "" : "s", folder_.string());
+  return fmt::format("{} camera{} in {}", cameras_.size(), cameras_.size() == 1 ? "" : "s",
+                     folder_.string());
 }
 
 camera::Hooks Server::hooks_for(const std::string& name) {
@@ -84,7 +86,8 @@ camera::Hooks Server::hooks_for(const std::string& name) {
           // The rings are not ended, so their consumers see a loss and wait for the next server.
           .on_failure =
               [name](const Error& error) {
-                say(fmt::format("cudaring: The server has to be restarted. {}: {}", name, error.what()));
+                say(fmt::format("cudaring: The server has to be restarted. {}: {}", name,
+                                error.what()));
                 std::_Exit(1);
               }};
 }
