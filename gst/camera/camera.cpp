@@ -9,7 +9,7 @@ namespace {
 /// Many times what a camera's goodbye takes, even if it goes unanswered.
 constexpr std::chrono::seconds time_to_disconnect{3};
 
-const Settings& checked(const Settings& settings) {
+Settings checked(Settings settings) {
   check_settings(settings);
   return settings;
 }

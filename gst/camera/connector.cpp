@@ -88,7 +88,7 @@ class Connector::Loop {
   /// Waits until the connection is of no more use. Nothing if a file has ended, or after stop().
   std::optional<CameraStatus> watch(Connection& connection, const Source* source) {
     const Timeout timeout = gst::from_seconds(settings_.timeout_s);
-    const CameraStatus no_keyframe{State::broken,
+    CameraStatus no_keyframe{State::broken,
                                    "It sends video, but no keyframe that can be decoded"};
     bool has_reported = false;
     for (Timeout left{0}; wait_for_news(Deadline(left));) {

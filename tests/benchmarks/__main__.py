@@ -3,8 +3,8 @@
 With no GPU it compares host memory with shmsink and unixfdsink. The exit status is 1 if a trial
 fails, as one with a torn frame does. A missed target is only reported. The batch suite compares
 Batcher and to_tensor with PyTorch and OpenCV, the history suite measures what a history of packets
-costs, and the server suite times RTSP cameras up to their tensors, overloads a server, and cuts its cameras off
-1,000 times. Those three ignore the filters, and so a filter leaves them out by default.
+costs. The server suite times RTSP cameras up to their tensors, overloads a server, and cuts its
+cameras off 1,000 times. Those three ignore the filters, and so a filter leaves them out by default.
 """
 
 import argparse

@@ -9,6 +9,7 @@ from support.processes import PATIENCE
 from support.scripted_camera import Script
 
 STILL = "-f lavfi -i testsrc2=size=320x192:rate=10,trim=end_frame=1,loop=9:1 -pix_fmt yuv420p"
+X265 = "-c:v libx265 -x265-params log-level=none"
 
 
 def shown_by_ffmpeg(path, filters="null"):
@@ -54,9 +55,9 @@ def test_frames_are_upright_and_clips_carry_the_turn(serve_keys, record, folder)
 def test_crops_ranges_matrices_and_fields_are_applied(serve_keys, folder):
     codings = {
         "crop": "-x264-params crop-rect=26,12,6,2",
-        "crop265": "-c:v libx265 -x265-params log-level=none -bsf:v hevc_metadata=crop_left=26:crop_top=12",
+        "crop265": f"{X265} -bsf:v hevc_metadata=crop_left=26:crop_top=12",
         "full": "-vf scale=out_range=full -color_range pc",
-        "full265": "-vf scale=out_range=full -color_range pc -c:v libx265 -x265-params log-level=none",
+        "full265": f"-vf scale=out_range=full -color_range pc {X265}",
         "matrices": "-x264-params cqm=jvt:cqm4iy=" + ",".join(map(str, range(10, 26))),
         "hrd": "-b:v 1M -maxrate 1M -bufsize 1M -x264-params nal-hrd=vbr",
         "interlaced": "-flags +ildct",

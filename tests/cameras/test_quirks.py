@@ -1,4 +1,4 @@
-"""Cameras that misbehave. What comes out is compared with what was sent, by the pictures' numbers."""
+"""Cameras that misbehave. The pictures' numbers tie what comes out to what was sent."""
 
 import concurrent.futures
 import dataclasses

@@ -288,11 +288,13 @@ def test_a_killed_recording_has_the_video_from_after_its_audio_stopped(
     recorder = command(
         "record", folder / "door", folder / "event.mp4", "--before=60", "--after=600"
     )
-    words = "ffprobe -v quiet -select_streams v -show_entries stream=nb_frames -of csv=p=0".split()
+    words = "ffprobe -v quiet -select_streams v -show_entries stream=nb_frames -of csv=p=0"
 
     def saved():
         time.sleep(0.3)
-        text = subprocess.run([*words, folder / "event.mp4"], capture_output=True).stdout.strip()
+        text = subprocess.run(
+            [*words.split(), folder / "event.mp4"], capture_output=True
+        ).stdout.strip()
         return int(text) if text.isdigit() else 0
 
     wait_until(lambda: saved() > 60, "pictures in the index")

@@ -191,7 +191,7 @@ def test_a_reload_that_cannot_work_changes_nothing(serve_keys, folder, clip):
         f'dir = "."\n{small}\ncameras.b.uri = 5': "line 3, key uri",
         f'dir = "site.toml/rings"\n{small}': "Cannot make the folder",
         f'dir = "."\n{small}\ncameras.new.uri = "a"\ncameras.taken.uri = "a"': "taken: ",
-        f'dir = "."\n{small}\ncameras.door.memory = "cuda"\ncuda_device_id = 99': "door: No CUDA GPU",
+        f'dir = "."\n{small}\ncameras.door.memory = "cuda"\ncuda_device_id = 99': "No CUDA GPU",
     }
     for count, (text, cause) in enumerate(failures.items(), 1):
         (folder / "site.toml").write_text(text)

@@ -149,7 +149,8 @@ class _Session(socketserver.StreamRequestHandler):
             format_ = "sprop-vps={};sprop-sps={};sprop-pps={}".format(*texts)
         return (
             f"m=video 0 RTP/AVP {VIDEO_TYPE}\r\na=control:{control}\r\n"
-            f"a=rtpmap:{VIDEO_TYPE} {stream.codec.upper()}/{TICKS}\r\na=fmtp:{VIDEO_TYPE} {format_}\r\n"
+            f"a=rtpmap:{VIDEO_TYPE} {stream.codec.upper()}/{TICKS}\r\n"
+            f"a=fmtp:{VIDEO_TYPE} {format_}\r\n"
         )
 
     def answer(self, method, url, asked):
@@ -239,7 +240,7 @@ class _Session(socketserver.StreamRequestHandler):
 
 
 class ScriptedCamera(socketserver.ThreadingTCPServer):
-    """Each connection gets the stream from its start, once `may_play` is set. It then stays open."""
+    """Each connection gets the stream from its start once `may_play` is set, and stays open."""
 
     daemon_threads = True
     request_queue_size = 128

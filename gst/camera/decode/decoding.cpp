@@ -90,7 +90,7 @@ Ref<GstBuffer> Decoding::input_for(const MediaPacket& packet) const {
 void Decoding::hold(Ref<GstBuffer> frame) {
   const int64_t time_ns = reference_time(frame.get(), gst::Reference::capture);
   Lock lock(mutex_);
-  if (time_ns > given_ns_) held_.try_emplace(time_ns, std::move(frame));
+  if (time_ns > given_ns_) held_.emplace(time_ns, std::move(frame));
   const int64_t dts_ns = dts_ns_;
   lock.unlock();
   give_until(dts_ns);

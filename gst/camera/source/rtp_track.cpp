@@ -121,7 +121,7 @@ void RtpTrack::start_assembler(Codec codec) {
         connection_.add(Track::video, std::move(sample), Pace::live);
       });
   for (const char* const field : {"sprop-parameter-sets", "sprop-vps", "sprop-sps", "sprop-pps"}) {
-    g_auto(GStrv) sets = g_strsplit(text_in(caps_.get(), field).data(), ",", 0);
+    g_auto(GStrv) sets = g_strsplit(std::string(text_in(caps_.get(), field)).c_str(), ",", 0);
     for (gchar** set = sets; *set; ++set) {
       gsize size = 0;
       g_autofree guchar* bytes = g_base64_decode(*set, &size);

@@ -102,7 +102,8 @@ def measure(site: Site, gpu: bool, seconds: float = 8) -> Iterator[Verdict]:
             f"{title}: the server", target, cost, load.gpu_bytes <= 1.4e9 if target else None
         )
 
-        packets = f"{load.lost_packets} of {load.packets} lost, latest {load.latest_packet_ns / 1e6:.0f} ms"
+        latest_ms = load.latest_packet_ns / 1e6
+        packets = f"{load.lost_packets} of {load.packets} lost, latest {latest_ms:.0f} ms"
         is_whole = load.lost_packets == 0 and load.latest_packet_ns <= LATE_NS
         yield Verdict(
             f"{title}: packets", "none late or lost" * gpu, packets, is_whole if gpu else None
