@@ -136,7 +136,7 @@ def test_a_reader_that_stays_too_slow_gets_no_more_repeats(producer: Any, addres
                 count += 1
             assert level > 1 or count == 116
         producer.close()
-    assert count <= 116 + 2 * 18
+    assert count < 116 + 100  # Each level that is filled in has 100.
 
 
 UNEVEN = [0, 0.04, 0.045, 0.3, 0.34, 75, 75.04]

@@ -138,7 +138,7 @@ def test_metrics_keep_consumers_apart_and_skipping_from_losing(command, producer
     assert all(r'consumer="a\"} 1\\x0a\\"' in labels for labels in lost)
     assert sorted(samples(text, "frames_total").values()) == [1, 5]
     assert list(samples(text, "source_live").values()) == [0]
-    assert r'state="refused",error="Say \"please\""} 1' in text
+    assert 'state="refused"} 1' in text and "please" not in text
     assert set(re.findall(r"cudaring_\w+", RULES.read_text())) <= set(re.findall(r"\w+", text))
     promtool("check", "metrics", text=text)
 

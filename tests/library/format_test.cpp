@@ -56,7 +56,9 @@ TEST_CASE("version 2 of each message keeps its bytes") {
                        45,
                        "abcd",
                        "",
-                       46}};
+                       46,
+                       47,
+                       48}};
   // clang-format off
   const std::pair<Message, std::vector<uint32_t>> examples[] = {
       {Hello{2, Role::observer, "abcd", {Delivery::lossless, 70, 80}, 90, true},
@@ -81,7 +83,7 @@ TEST_CASE("version 2 of each message keeps its bytes") {
                   7, 8, 37, 0,  8, 8, 38, 0,  9, 8, 1, 0,  10, 8, 50, 0,  11, 8, 51, 0,  12, 8, 52, 0,
         16, 8, 25, 0,  17, 8, 26, 0,  18, 8, 27, 0,  19, 8, 1, 0,  20, 8, 40, 0,  21, 8, 41, 0,
         22, 8, 42, 0,  23, 8, 43, 0,  24, 8, 44, 0,  25, 8, 45, 0,
-        26, 4, abcd,  27, 0,  28, 8, 46, 0}},
+        26, 4, abcd,  27, 0,  28, 8, 46, 0,  29, 8, 47, 0,  30, 8, 48, 0}},
       {Failure{"abcd"}, {crng, 8,  1, 4, abcd}},
       {AddSegment{10, 20}, {crng, 9,  1, 8, 10, 0,  2, 8, 20, 0}},
   };

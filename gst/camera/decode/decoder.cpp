@@ -20,7 +20,7 @@ constexpr Timeout longest_packet = 10s;
 /// More than any decoder holds, or than intra refresh takes.
 constexpr unsigned most_packets_without_frame = 300;
 
-constexpr Timeout retry_time = 500ms;
+constexpr Timeout pause_after_failure = 500ms;
 constexpr unsigned most_gpu_failures = 3;
 
 }  // namespace
@@ -205,7 +205,7 @@ void Decoder::recover(const Error& error) {
   listener_.on_status({State::broken, error.what()});
 
   lock.lock();
-  for (const Deadline retry(retry_time); !retry.passed() && !closed_;) changed_.wait(mutex_, retry);
+  for (const Deadline retry(pause_after_failure); !retry.passed() && !closed_;) changed_.wait(mutex_, retry);
   backlog_.restart();
 }
 

@@ -3,8 +3,6 @@
 namespace cudaring::camera {
 namespace {
 
-constexpr int64_t second = GST_SECOND;
-
 /// For a file that names no rate. Both are ffmpeg's choices.
 constexpr int64_t default_duration_ns = second / 25;
 constexpr int64_t longest_pause_ns = 10 * second;

@@ -5,6 +5,8 @@
 
 namespace cudaring::camera {
 
+inline constexpr int64_t second = GST_SECOND;
+
 /// A packet on its way from the source to its ring, with what the camera claims about it.
 struct Sample {
   MediaPacket packet;

@@ -5,8 +5,6 @@
 namespace cudaring::camera {
 namespace {
 
-constexpr int64_t second = GST_SECOND;
-
 /// The opening burst is over once the timestamps have gained nothing for this long.
 constexpr int64_t burst_pause_ns = second / 10;
 constexpr int64_t longest_hold_ns = second;

@@ -9,8 +9,6 @@ namespace {
 
 using gst::Ref;
 
-constexpr int64_t second = GST_SECOND;
-
 /// A gap up to this is filled with silence, for players that ignore timestamps.
 constexpr int64_t longest_silence_ns = 3600 * second;
 
@@ -68,6 +66,15 @@ bool AudioReader::fill_until(int64_t time_ns) {
   if (!converter_ || encoder_delay_ns_ == 0) return false;
   if (time_ns > last_ns_) converter_->push_gap(time_ns);
   return true;
+}
+
+void AudioReader::drain() {
+  try {
+    if (converter_) converter_->drain();
+  } catch (const Error& error) {
+    error_ = error.what();
+  }
+  converter_.reset();
 }
 
 void AudioReader::convert(const Packet& packet) {

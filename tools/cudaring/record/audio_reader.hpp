@@ -35,6 +35,9 @@ class AudioReader {
   /// the audio is not encoded here.
   bool fill_until(int64_t time_ns);
 
+  /// Makes samples of what the encoder still holds.
+  void drain();
+
   [[nodiscard]] const Coverage& coverage() const { return coverage_; }
 
   /// Why some has been left out. It is empty if none has.

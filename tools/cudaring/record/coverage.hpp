@@ -5,6 +5,8 @@
 
 namespace cudaring::command {
 
+inline constexpr int64_t second = 1'000'000'000;
+
 struct Span {
   int64_t start_ns = 0;
   int64_t end_ns = 0;

@@ -12,8 +12,6 @@ using gst::Elements;
 using gst::make_element;
 using gst::Ref;
 
-constexpr int64_t second = GST_SECOND;
-
 /// The most that a sample takes of the index. Most take half as much.
 constexpr guint index_bytes_a_sample = 28;
 constexpr double least_samples_a_second = 90;

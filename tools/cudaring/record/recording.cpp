@@ -101,7 +101,7 @@ void Recording::do_without_audio() {
 
 void Recording::start_file(const Packet& video) {
   const int64_t start_ns = video.info().present_time_ns;
-  if (file_) finish_file();
+  finish();
   without_audio_ns_ = 0;
   if (audio_) audio_->set_accepted(mp4_audio_caps(video));
   const Deadline patience(audio_delay);
@@ -142,11 +142,11 @@ std::string Recording::create_next_file() const {
 
 void Recording::finish() {
   if (!file_) return;
-  if (file_->awaits_audio()) write_audio_until(latest_ns_, Deadline(audio_delay));
-  finish_file();
-}
-
-void Recording::finish_file() {
+  if (file_->awaits_audio()) {
+    write_audio_until(file_->start_ns() + file_->length_ns(), Deadline(audio_delay));
+    if (!peek_audio(Deadline(0s))) audio_->drain();
+    write_audio_until(file_->start_ns() + file_->length_ns(), Deadline(0s));
+  }
   file_->finish();
   files_.push_back({file_->path(), file_->start_ns(), file_->length_ns(), file_->pictures(),
                     file_->has_audio()});

@@ -36,6 +36,7 @@ class Recording {
   /// @return False for the first that is past its end.
   bool add(const Packet& packet);
 
+  /// Finishes the file that is open, if there is one.
   void finish();
 
   [[nodiscard]] const std::vector<File>& files() const { return files_; }
@@ -52,7 +53,6 @@ class Recording {
   }
   void start_file(const Packet& video);
   [[nodiscard]] std::string create_next_file() const;
-  void finish_file();
 
   const Options options_;
   AudioReader* const audio_;
