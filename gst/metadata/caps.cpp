@@ -49,6 +49,20 @@ GstCaps* make_caps(const std::string& media, const std::string& formats) {
   return caps;
 }
 
+/// A program's caps may have only what its frames' layout does not say, but GStreamer needs these.
+void add_missing_fields(GstCaps* caps, const Layout& layout) {
+  GstStructure* const fields = gst_caps_get_structure(caps, 0);
+  const auto add = [&](const char* name, GType type, auto... value) {
+    if (!gst_structure_has_field(fields, name))
+      gst_structure_set(fields, name, type, value..., nullptr);
+  };
+  add("format", G_TYPE_STRING, layout.format.c_str());
+  add("width", G_TYPE_INT, static_cast<gint>(layout.width));
+  add("height", G_TYPE_INT,
+      static_cast<gint>(layout.height * (has_alternate_fields(caps) ? 2 : 1)));
+  add("framerate", GST_TYPE_FRACTION, 0, 1);
+}
+
 }  // namespace
 
 Ref<GstCaps> all_caps_in(Memory memory) {
@@ -106,6 +120,7 @@ GstVideoInfo video_info_of(const GstCaps* caps) {
 
 Ref<GstCaps> parse_caps(std::string_view text, const Layout& layout) {
   Ref<GstCaps> caps = in_memory(parse_fixed_caps(text).get(), Memory::host);
+  add_missing_fields(caps.get(), layout);
 
   // The size is compared first, since GStreamer's arithmetic on it expects a sane one.
   const GstStructure* const fields = gst_caps_get_structure(caps.get(), 0);

@@ -24,8 +24,8 @@ Ref<GstCaps> in_memory(const GstCaps* caps, Memory memory);
 /// Throws if the caps are not raw video.
 GstVideoInfo video_info_of(const GstCaps* caps);
 
-/// Parses a peer's caps, which have to be fixed raw video of that layout. The result is in system
-/// memory.
+/// Parses a peer's caps, which have to be fixed raw video of that layout. The layout gives the
+/// fields that they lack. The result is in system memory.
 Ref<GstCaps> parse_caps(std::string_view text, const Layout& layout);
 
 }  // namespace cudaring::gst

@@ -82,3 +82,21 @@ def test_the_source_takes_a_python_producers_caps_and_metadata(launch, address):
         producer.publish(np.zeros((4, 8), np.uint8), caps=caps, metadata=b'{"label": "cat"}')
         player.wait_for("last-message = chain")
     assert "framerate=(fraction)50/1" in player.succeeds()
+
+
+@pytest.mark.parametrize(
+    ("given", "rate"), [("framerate=25/1", "25/1"), ("format=GRAY8,width=8,height=4", "0/1")]
+)
+def test_the_source_completes_caps_that_have_only_some_fields(
+    launch: gst.Launch, address: str, given: str, rate: str
+) -> None:
+    relay = f"{address}-relay"
+    sink = gst.sink(relay, "host", "wait-for-consumers=1")
+    launch(f"{gst.source(address, 'delivery=lossless')} ! {sink}")
+    with cudaring.Producer(address, memory="host") as producer:
+        assert producer.wait_for_consumers(timeout=60)
+        producer.publish(np.zeros((4, 8), np.uint8), caps=f"video/x-raw,{given}")
+        with cudaring.Consumer(relay, delivery="lossless") as ring:
+            frame = ring.receive(60)
+    assert (frame.format, frame.width, frame.height) == ("GRAY8", 8, 4)
+    assert f"framerate=(fraction){rate}" in frame.caps
