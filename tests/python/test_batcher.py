@@ -8,6 +8,7 @@ import select
 import socket
 import threading
 import time
+from typing import Any
 
 import numpy as np
 import pytest
@@ -444,9 +445,18 @@ def draw_on_a_copy(found, frame):
     found.publish(np.asarray(frame) // 2, origin=frame.origin)
 
 
+def give_a_plain_origin(found: Any, frame: Any) -> None:
+    found.publish(np.asarray(frame) // 2, origin=tuple(frame.origin))
+
+
 @pytest.mark.parametrize(
     ("publish", "through_elements"),
-    [(pass_frame_on, False), (draw_on_a_copy, False), (pass_frame_on, True)],
+    [
+        (pass_frame_on, False),
+        (draw_on_a_copy, False),
+        (give_a_plain_origin, False),
+        (pass_frame_on, True),
+    ],
 )
 def test_a_batcher_takes_any_relay_in_its_folder_but_its_own_output(
     folder, launch, publish, through_elements
@@ -471,7 +481,7 @@ def test_a_batcher_takes_any_relay_in_its_folder_but_its_own_output(
         frame = model.receive(60).frames[0]
         assert found.wait_for_consumers(1 if through_elements else 3, 60)
         publish(found, frame)
-        relayed.publish(relay.receive(60))
+        (draw_on_a_copy if publish is give_a_plain_origin else publish)(relayed, relay.receive(60))
 
         def both_pass_it_over():
             rings = [batcher.stats().get(results) for batcher in (model, other_model)]

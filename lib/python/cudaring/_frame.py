@@ -6,7 +6,7 @@ from cudaring import _native, _streams
 from cudaring._conversion import host_picture
 from cudaring._errors import ClosedError
 from cudaring._pixels import Access, Pixels, tensor_geometry
-from cudaring._results import BatchedOrigin, Carrier, application_bytes
+from cudaring._results import Carrier, application_bytes, marked_origin
 
 Progress = Literal["pending", "finished", "unfinished"]
 _PROGRESS: tuple[Progress, ...] = ("pending", "finished", "unfinished")
@@ -103,13 +103,11 @@ class Frame(Pixels, Carrier):
             self.dropped_before,
             self.offset,
             self.flags,
-            self.origin,
+            origin,
             batched_by,
             self._carried,
         ) = native.describe()
-        if batched_by:
-            self.origin = BatchedOrigin(self.origin)
-            self.origin.batched_by = batched_by
+        self.origin = marked_origin(origin, batched_by)
         self.metadata = application_bytes(self._carried)
         self._source = _Hold(native, device, private)
         self._layout = layout

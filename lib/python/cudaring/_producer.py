@@ -9,7 +9,7 @@ from cudaring._arguments import Address, choice, offset_or_unknown, text, time_o
 from cudaring._conversion import dtype_name
 from cudaring._errors import InvalidArgumentError
 from cudaring._frame import Frame
-from cudaring._results import BatchedOrigin, Region, make_metadata, plain_regions
+from cudaring._results import Region, make_metadata, origin_fields, plain_regions
 from cudaring._slot import Slot
 from cudaring._tensors import CopySource, Tensor, TensorSource, is_on_gpu
 from cudaring._writing_end import WritingEnd
@@ -243,7 +243,7 @@ def _describe(
         time_or_unknown("duration_ns", duration_ns),
         time_or_unknown("capture_time_ns", capture_time_ns),
         offset_or_unknown(offset),
-        _origin_fields(origin),
+        origin_fields(origin),
         text("caps", caps),
         make_metadata(b"" if metadata is None else metadata, regions),
     )
@@ -269,14 +269,4 @@ def _changes(
         changes["caps"] = text("caps", caps)
     if metadata is not None:
         changes["metadata"] = make_metadata(metadata, None)
-    return changes | _origin_fields(origin)
-
-
-def _origin_fields(origin: tuple[int, int] | None) -> dict[str, object]:
-    if origin is None:
-        return {}
-    stream_id, sequence = (whole("origin", number, 2**64 - 1) for number in origin)
-    fields: dict[str, object] = {"origin_stream_id": stream_id, "origin_sequence": sequence}
-    if isinstance(origin, BatchedOrigin):
-        fields["batched_by"] = origin.batched_by
-    return fields
+    return changes | origin_fields(origin)

@@ -1,5 +1,6 @@
 """What a frame or a packet carries besides its contents."""
 
+from collections import OrderedDict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -19,10 +20,36 @@ class Region(NamedTuple):
     track_id: int | None = None
 
 
-class BatchedOrigin(tuple[int, int]):
-    """The origin of a frame that has been in a batch. It takes the Batcher's mark along."""
+class Origin(tuple[int, int]):
+    """A received frame's origin. It takes along the mark of any Batcher that the frame has passed."""
 
-    batched_by: int
+    batched_by = 0
+
+
+#: The marks of the latest batched frames, for an origin that has been made a plain pair.
+_marks: OrderedDict[tuple[int, int], int] = OrderedDict()
+_MOST_MARKS = 16384
+
+
+def marked_origin(pair: tuple[int, int], batched_by: int) -> Origin:
+    origin = Origin(pair)
+    if batched_by:
+        origin.batched_by = _marks[pair] = batched_by
+        if len(_marks) > _MOST_MARKS:
+            _marks.popitem(last=False)
+    return origin
+
+
+def origin_fields(origin: tuple[int, int] | None) -> dict[str, object]:
+    """The origin as the library publishes it."""
+    if origin is None:
+        return {}
+    stream_id, sequence = (whole("origin", number, 2**64 - 1) for number in origin)
+    fields: dict[str, object] = {"origin_stream_id": stream_id, "origin_sequence": sequence}
+    mark = origin.batched_by if isinstance(origin, Origin) else _marks.get((stream_id, sequence))
+    if mark:
+        fields["batched_by"] = mark
+    return fields
 
 
 class Carrier:
