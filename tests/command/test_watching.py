@@ -9,12 +9,14 @@ import socket
 import subprocess
 import urllib.error
 import urllib.request
+from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from support import built, machine
-from support.processes import wait_until
+from support.processes import Process, wait_until
 
 PICTURE = np.zeros((6, 8, 3), np.uint8)
 RULES = machine.ROOT / "examples/deploy/alerts.yml"
@@ -37,6 +39,13 @@ def samples(text, name):
     found = re.findall(rf"^cudaring_{name}{{(.*)}} (\S+)$", text, re.M)
     assert len(dict(found)) == len(found)
     return {labels: float(value) for labels, value in found}
+
+
+def test_ls_says_that_a_plain_file_is_no_ring(
+    command: Callable[..., Process], folder: Path
+) -> None:
+    (folder / "notes.txt").touch()
+    assert command("ls", folder / "notes.txt").succeeds().endswith("it is not a socket")
 
 
 def test_ls_shows_each_kind_of_ring_and_those_that_are_dead_or_frozen(command, ticking, folder):

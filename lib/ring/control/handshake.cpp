@@ -17,7 +17,12 @@ std::optional<os::Socket> say_hello(const os::Address& address, ring::Hello hell
   switch (const int error = address.connect(socket)) {
     case 0: break;
     case ENOENT: absence = "there is no such socket"; return std::nullopt;
-    case ECONNREFUSED: absence = "nothing listens there"; return std::nullopt;
+    case ECONNREFUSED: {
+      std::error_code unknown;
+      const auto file = std::filesystem::status(address.path(), unknown);
+      absence = exists(file) && !is_socket(file) ? "it is not a socket" : "nothing listens there";
+      return std::nullopt;
+    }
     case EAGAIN: absence = "it accepts no connection"; return std::nullopt;
     case EPROTOTYPE:
       fail(ErrorCode::incompatible,
