@@ -44,7 +44,7 @@ struct ForkSnapshot::List {
       const bool replaced = one->copy_ != MAP_FAILED &&
                             mremap(one->copy_, one->size_, one->size_,
                                    MREMAP_MAYMOVE | MREMAP_FIXED, one->data_) != MAP_FAILED;
-      mprotect(one->data_, one->size_, replaced ? PROT_READ : PROT_NONE);
+      if (!replaced) mprotect(one->data_, one->size_, PROT_NONE);
     }
     get().mutex.unlock();
   }

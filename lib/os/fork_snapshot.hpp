@@ -4,7 +4,7 @@
 
 namespace cudaring::os {
 
-/// While it exists, a forked child gets a read-only copy of a shared mapping in that mapping's
+/// While it exists, a forked child gets a private copy of a shared mapping in that mapping's
 /// place. So a pointer from before the fork goes on showing the same pixels, when the parent has
 /// long since given the slot back. If there is no memory for the copy, reading it faults.
 class ForkSnapshot {
