@@ -1,14 +1,12 @@
 """What the producer of any kind of ring can do."""
 
-import atexit
 import os
 import sys
-import weakref
 from collections.abc import Callable
 from traceback import format_exception_only
 from typing import Self
 
-from cudaring import _native, _waiting
+from cudaring import _exiting, _native, _waiting
 from cudaring._arguments import Address, text, whole
 from cudaring._errors import ClosedError
 from cudaring._stats import ProducerStats, producer_stats
@@ -21,7 +19,7 @@ class WritingEnd:
     def __init__(self, address: Address, core: "_native._WritingEnd") -> None:
         self._address = os.fsdecode(address)
         self._core = core
-        _open.add(self)
+        _exiting.watch(self)
 
     def wait_for_consumers(self, count: int = 1, timeout: float | None = None) -> bool:
         """Waits until at least `count` consumers are connected.
@@ -78,7 +76,7 @@ class WritingEnd:
     def close(self) -> None:
         """Frees the address without waiting for consumers, which drain and then see the end."""
         self._core.close()
-        _open.discard(self)
+        _exiting.forget(self)
         self._tidy()
 
     def abort(self, reason: str = "") -> None:
@@ -90,28 +88,14 @@ class WritingEnd:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error is not None and _is_failure(error):
+        if error is not None and _exiting.is_failure(error):
             self.abort("".join(format_exception_only(error)).strip())
         self.close()
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing():  # By then this module's globals may be gone.
+            _exiting.handle_last_reference(self, sys._getframe().f_back)
 
 
 def _encodable(name: str, value: str) -> str:
     return text(name, value).encode(errors="backslashreplace").decode()
-
-
-def _is_failure(error: BaseException) -> bool:
-    """Whether the exception is a failure. Ctrl-C and an exit with status 0 are clean ends."""
-    if isinstance(error, SystemExit):
-        return error.code not in (None, 0)
-    return not isinstance(error, KeyboardInterrupt | GeneratorExit)
-
-
-_open: weakref.WeakSet[WritingEnd] = weakref.WeakSet()
-
-
-@atexit.register
-def _end_open_producers() -> None:
-    # After an uncaught Ctrl-C, Python ends by that signal and has no exit status.
-    if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
-        for producer in list(_open):
-            producer._core.end_with_exit_status()

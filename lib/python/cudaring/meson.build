@@ -32,6 +32,7 @@ python_sources = files(
   '_consumer.py',
   '_conversion.py',
   '_errors.py',
+  '_exiting.py',
   '_frame.py',
   '_native.pyi',
   '_packets.py',
