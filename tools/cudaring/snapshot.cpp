@@ -1,11 +1,13 @@
 // `cudaring snapshot`: a ring's last frame as a picture file.
+#include <fcntl.h>
 #include <png.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
 #include <turbojpeg.h>
 #include <unistd.h>
 
 #include <cmath>
 #include <filesystem>
-#include <fstream>
 
 #include "base/caps_text.hpp"
 #include "base/fail.hpp"
@@ -58,13 +60,34 @@ Encoder encoder_for(const fs::path& file) {
        file.string());
 }
 
+/// Gives `file` the owner, group, access list and mode of the file at `path`, whose status is
+/// `old`. If it cannot have that group or list, the group gets no access.
+void copy_permissions(const fs::path& path, const struct stat& old, int file) {
+  // Only root can give a file away, but anyone can choose one of their own groups.
+  bool is_same =
+      fchown(file, old.st_uid, old.st_gid) == 0 || fchown(file, geteuid(), old.st_gid) == 0;
+  const char* const name = "system.posix_acl_access";
+  std::string list(XATTR_SIZE_MAX, '\0');
+  if (const ssize_t size = getxattr(path.c_str(), name, list.data(), list.size()); size > 0) {
+    is_same = is_same && fsetxattr(file, name, list.data(), size, 0) == 0;
+  } else {
+    fremovexattr(file, name);  // It may have inherited the folder's.
+  }
+  fchmod(file, old.st_mode & (is_same ? ACCESSPERMS : S_IRWXU | S_IRWXO));
+}
+
 /// Whoever reads the file meanwhile, such as a web server, gets the old picture or the new one.
 void replace_file(const fs::path& path, const std::string& contents) {
   const fs::path draft = path.parent_path() / fmt::format(".cudaring-{}.part", getpid());
-  std::ofstream file(draft, std::ios::binary);
-  file << contents;
-  file.close();
-  if (file && std::rename(draft.c_str(), path.c_str()) == 0) return;
+  std::remove(draft.c_str());  // A killed process with the same PID may have left it.
+  struct stat old{};
+  const bool exists = stat(path.c_str(), &old) == 0;
+  const int fd = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL, exists ? 0600 : 0666);
+  if (FILE* const file = fd < 0 ? nullptr : fdopen(fd, "wb")) {
+    if (exists) copy_permissions(path, old, fd);
+    const bool is_whole = std::fwrite(contents.data(), 1, contents.size(), file) == contents.size();
+    if (std::fclose(file) == 0 && is_whole && std::rename(draft.c_str(), path.c_str()) == 0) return;
+  }
   const int error = errno;
   std::remove(draft.c_str());
   fail(ErrorCode::system, "Cannot write {}: {}", path.string(), explain_errno(error));
