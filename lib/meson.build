@@ -8,7 +8,6 @@ cudaring_core = static_library(
   'batch/batch.cpp',
   'batch/batcher.cpp',
   'batch/buffer_pool.cpp',
-  'batch/colorimetry.cpp',
   'batch/converter.cpp',
   'batch/followed_ring.cpp',
   'batch/ring_set.cpp',

@@ -6,8 +6,8 @@ base_headers_dep = declare_dependency(
 base_objects = static_library(
   'cudaring-base',
   'envelope.cpp', 'fail.cpp',
-  '../packets/nal_units.cpp',  # The command uses it too.
-  include_directories: lib_private_include,
+  '../batch/colorimetry.cpp', '../packets/nal_units.cpp',  # The command uses these too.
+  include_directories: [lib_private_include, project_include],
   dependencies: base_headers_dep,
   kwargs: part_options,
 ).extract_all_objects(recursive: false)

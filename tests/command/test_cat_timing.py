@@ -94,7 +94,8 @@ def test_time_goes_on_when_the_timestamps_start_again_or_jump(
     reader = cat()
     publish(producer, [*range(20), 0, 1, 10**7, 10**7 + 1], duration_ns=10**9)
     producer.close()
-    reader.succeeds()
+    [message] = reader.succeeds().splitlines()
+    assert "jump by 9999998 s" in message
     shown = first_shown(folder / "out")
     assert [shown[number] for number in range(22)] == list(range(22))
     assert 80 < shown[22] < 200 and shown[23] == shown[22] + 1
@@ -136,7 +137,7 @@ def test_a_reader_that_stays_too_slow_gets_no_more_repeats(producer: Any, addres
                 count += 1
             assert level > 1 or count == 116
         producer.close()
-    assert count <= 116 + 2 * 18
+    assert count <= 116 + 2 * 19  # A full queue, the frame taken before it, and a repeat of each.
 
 
 UNEVEN = [0, 0.04, 0.045, 0.3, 0.34, 75, 75.04]
@@ -155,6 +156,91 @@ def test_a_container_keeps_each_frames_timestamp(
     assert reader.succeeds() == ""
     times, numbers = zip(*pictures_in(folder / "out"), strict=True)
     assert times == pytest.approx(UNEVEN, abs=0.001) and numbers == tuple(range(len(UNEVEN)))
+
+
+def jpeg_picture(folder: Path) -> bytes:
+    source = "-f lavfi -i testsrc2=size=16x16 -frames 1"
+    return bytes(clips.make(folder / "picture.jpg", source).read_bytes())
+
+
+@pytest.mark.parametrize("form", ["auto", "matroska"])
+@pytest.mark.parametrize(
+    ("kind", "in_caps", "stated"),
+    [("frames", "25/1", "25/1"), ("frames", "0/1", "30/1"), ("packets", "25/1", "25/1")],
+)
+def test_a_container_states_a_frame_rate_for_timestamps_with_jitter(
+    cat: Cat, address: str, folder: Path, form: str, kind: str, in_caps: str, stated: str
+) -> None:
+    """Otherwise ffmpeg takes the timestamps' unit for the rate, and repeats frames to fill it."""
+    has_frames = kind == "frames"
+    item = np.zeros((8, 8, 3), np.uint8) if has_frames else jpeg_picture(folder)
+    caps = f"{'video/x-raw' if has_frames else 'image/jpeg'},framerate={in_caps}"
+    chance = random.Random(1)
+    reader = cat(f"--format={form}")
+    with (cudaring.Producer if has_frames else cudaring.PacketProducer)(address) as ring:
+        ring.wait_for_consumers()
+        for number in range(50):
+            ring.publish(item, pts_ns=number * 40_000_000 + chance.randrange(30_000_000), caps=caps)
+    assert reader.succeeds() == ""
+    assert clips.probe(folder / "out", "stream")["streams"][0]["r_frame_rate"] == stated
+
+
+@pytest.mark.parametrize("form", ["auto", "matroska"])
+def test_pictures_with_no_timestamp_follow_those_that_have_one(
+    cat: Cat, address: str, folder: Path, form: str
+) -> None:
+    picture = jpeg_picture(folder)
+    reader = cat(f"--format={form}")
+    with cudaring.PacketProducer(address, caps="image/jpeg,framerate=25/1") as ring:
+        ring.wait_for_consumers()
+        for number in range(30):
+            ring.publish(picture, pts_ns=None if number % 10 else number * 40_000_000)
+    assert reader.succeeds() == ""
+    times = [float(each["pts_time"]) for each in clips.probe(folder / "out", "packet")["packets"]]
+    assert times == pytest.approx([number / 25 for number in range(30)], abs=0.001)
+
+
+@pytest.mark.parametrize("form", ["auto", "matroska"])
+def test_the_hidden_frames_of_av1_take_no_time(
+    cat: Cat, launch: gst.Launch, address: str, folder: Path, form: str
+) -> None:
+    """The parser splits them off, and gives only the stream's first frame a PTS."""
+    if not gst.has_element("av1parse") or "AV1" not in clips.help_on("encoder=libaom-av1"):
+        pytest.skip("needs av1parse and libaom")
+    source = "-f lavfi -i testsrc2=size=64x64:rate=25 -frames 20"
+    clip = clips.make(folder / "clip.mkv", f"{source} -c:v libaom-av1 -cpu-used 8")
+    reader = cat(f"--format={form}")
+    frames = "matroskademux ! av1parse ! video/x-av1,alignment=frame"
+    sink = f"cudaringpacketsink address={address} wait-for-consumers=1 sync=false"
+    launch(f"filesrc location={clip} ! {frames} ! {sink}").succeeds()
+    assert reader.succeeds() == ""
+    times = [time for time, _ in pictures_in(folder / "out")]
+    assert times == pytest.approx([number / 25 for number in range(20)], abs=0.001)
+
+
+def test_cat_says_that_ivf_cannot_state_the_rate_of_timestamps_with_jitter(
+    cat: Cat, address: str
+) -> None:
+    reader = cat()
+    with cudaring.PacketProducer(address, caps="video/x-vp9") as ring:
+        ring.wait_for_consumers()
+        for number in range(20):
+            ring.publish(b"frame", pts_ns=(number * 40 + number % 3 * 11) * 10**6)
+    [message] = reader.succeeds().splitlines()
+    assert "IVF has no frame rate" in message
+
+
+def test_matroska_keeps_pictures_that_share_a_timestamp(
+    cat: Cat, address: str, folder: Path
+) -> None:
+    picture = jpeg_picture(folder)
+    reader = cat("--format=matroska")
+    with cudaring.PacketProducer(address, caps="image/jpeg") as ring:
+        ring.wait_for_consumers()
+        for number in range(6):
+            ring.publish(picture, pts_ns=number // 2 * 10**9)
+    assert reader.succeeds() == ""
+    assert len(clips.probe(folder / "out", "packet=pts")["packets"]) == 6
 
 
 ANNEX_B = "stream-format=byte-stream,alignment"
@@ -307,11 +393,12 @@ def test_aac_that_adts_cannot_describe_is_refused(cat: Cat, address: str) -> Non
         assert "ADTS cannot hold AAC with this profile. Use --format matroska" in reader.fails()
 
 
-@pytest.mark.parametrize("caps", [None, "application/x-unheard-of"])
+@pytest.mark.parametrize("caps", [None, "application/x-unheard-of", "image/png"])
 def test_packets_that_matroska_cannot_hold_are_refused(
     cat: Cat, address: str, caps: str | None
 ) -> None:
     reader = cat("--format=matroska")
     with cudaring.PacketProducer(address, caps=caps) as ring:
+        ring.wait_for_consumers()
         ring.publish(b"packet")
-        assert "cannot hold" in reader.fails()
+    assert "cannot hold" in reader.fails()

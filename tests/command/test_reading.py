@@ -3,12 +3,18 @@
 import os
 import pty
 import subprocess
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytest
 
 from support import built, clips, machine
 from support import launch as gst
+from support.processes import Process
+
+Start = Callable[..., Process]
 
 each_memory = pytest.mark.parametrize("backend", ["host", "timeline"])
 
@@ -77,6 +83,22 @@ def test_a_snapshot_that_fails_names_the_cause_and_leaves_the_old(
     assert path.read_text() == "old" and not list(folder.glob(".cudaring*"))
 
 
+@pytest.mark.parametrize("mode", [0o600, 0o664], ids=oct)
+def test_a_snapshot_keeps_the_permissions_of_the_file_that_it_replaces(
+    command: Start, producer: Any, address: str, folder: Path, mode: int
+) -> None:
+    (path := folder / "door.png").touch()
+    path.chmod(mode)
+    if os.geteuid() == 0:
+        os.chown(path, 1234, 5678)
+    old = path.stat()
+    producer.publish(np.zeros((6, 8), np.uint8))
+    command("snapshot", address, path).succeeds()
+    new = path.stat()
+    assert new.st_size > 0
+    assert (new.st_mode, new.st_uid, new.st_gid) == (old.st_mode, old.st_uid, old.st_gid)
+
+
 #: GStreamer's name, and ffmpeg's for that and for what the stream holds.
 FORMATS = [
     ("NV12", "nv12", "yuv420p"),
@@ -129,6 +151,7 @@ def test_cat_gives_ffmpeg_every_sample(
         ),
         ("-c:v libx265 -x265-params log-level=none -f mov", "qtdemux"),
         ("-c:v mjpeg -pix_fmt yuvj420p -f mov", "qtdemux"),
+        ("-c:v mpeg4 -bf 2 -f mp4", "qtdemux"),
         ("-c:v libvpx-vp9 -f matroska", "matroskademux"),
         ("-c:a aac -f adts", "aacparse ! audio/mpeg,stream-format=raw"),
         ("-c:a aac -af aformat=cl=quad -f mp4 -use_editlist 0", "qtdemux"),
@@ -184,15 +207,24 @@ def test_cat_passes_on_the_field_order_the_range_and_the_shape(
 
 
 @pytest.mark.parametrize("scan", ["tff", "bff"])
-def test_cat_finds_the_field_order_of_a_decoders_frames(cat, launch, address, folder, scan):
-    options = f"-vf setfield={scan} -c:v libx264 -flags +ildct -f mov"
+@pytest.mark.parametrize(
+    ("form", "encoder", "decoder"),
+    [
+        ("auto", "libx264", "h264parse ! avdec_h264"),
+        ("matroska", "mpeg2video", "mpegvideoparse ! avdec_mpeg2video"),
+    ],
+)
+def test_cat_finds_the_field_order_of_a_decoders_frames(
+    cat, launch, address, folder, scan, form, encoder, decoder
+):
+    options = f"-vf setfield={scan} -c:v {encoder} -flags +ildct -f mov"
     clip = clips.make(folder / "clip", f"-f lavfi -i testsrc2=size=96x64:d=0.2 {options}")
-    reader = cat()
+    reader = cat(f"--format={form}")
     sink = gst.sink(address, "host", "wait-for-consumers=1 sync=false")
-    launch(f"filesrc location={clip} ! qtdemux ! h264parse ! avdec_h264 ! {sink}").succeeds()
+    launch(f"filesrc location={clip} ! qtdemux ! {decoder} ! {sink}").succeeds()
     reader.succeeds()
     [stream] = clips.probe(folder / "out", "stream=field_order")["streams"]
-    assert stream["field_order"] == scan[0] * 2
+    assert stream["field_order"] in {"tff": ("tt", "tb"), "bff": ("bb", "bt")}[scan]
 
 
 @pytest.mark.parametrize(
@@ -215,6 +247,120 @@ def test_matroska_names_the_colours_and_the_shape(cat, producer, folder, name, c
     [stream] = clips.probe(folder / "out", "stream")["streams"]
     assert stream.items() >= (tags | {"sample_aspect_ratio": "2:1"}).items()
     assert stream["field_order"].startswith("t")
+
+
+@pytest.mark.parametrize(
+    ("form", "name", "height", "fields", "samples"),
+    [
+        ("matroska", "NV12", 720, "", (100, 190)),
+        ("matroska", "GRAY8", 16, ",colorimetry=2:4:0:0", (30,)),
+        ("auto", "GRAY8", 16, ",colorimetry=2:4:0:0", (30,)),
+    ],
+)
+def test_ffmpeg_shows_the_colours_of_to_numpy(
+    cat: Start,
+    producer: Any,
+    address: str,
+    folder: Path,
+    form: str,
+    name: str,
+    height: int,
+    fields: str,
+    samples: tuple[int, ...],
+) -> None:
+    reader = cat(f"--format={form}")
+    with built.package().Consumer(address) as ring:
+        producer.wait_for_consumers(2)
+        slot = producer.acquire(name, 16, height)
+        for plane, sample in zip(slot.planes, samples, strict=True):
+            np.from_dlpack(plane)[:] = sample
+        producer.publish(slot, caps=f"video/x-raw{fields}")
+        wanted = ring.receive(60).to_numpy()[0, 0].tolist()
+    producer.close()
+    assert reader.succeeds() == ""
+    shown = through_a_pipe(folder / "out", "-f rawvideo -pix_fmt rgb24")
+    assert list(shown[:3]) == pytest.approx(wanted, abs=3)
+
+
+@pytest.mark.parametrize(
+    "change", ["colorimetry=1:4:0:0", "colorimetry=bt709", "pixel-aspect-ratio=2/1"]
+)
+def test_matroska_stops_at_a_change_of_colours_or_shape(
+    cat: Start, producer: Any, folder: Path, change: str
+) -> None:
+    reader = cat("--format=matroska")
+    producer.wait_for_consumers()
+    # The second only names the default.
+    for second, fields in enumerate(["framerate=1/1", "colorimetry=bt601", change]):
+        slot = producer.acquire("NV12", 16, 16)
+        producer.publish(slot, pts_ns=second * 10**9, caps=f"video/x-raw,{fields}")
+    producer.close()
+    assert "have changed" in reader.fails()
+    assert len(clips.probe(folder / "out", "packet=pts")["packets"]) == 2
+
+
+@pytest.mark.parametrize(("name", "transfer"), [("P010_10LE", "pq"), ("GBR_10LE", "hlg")])
+def test_cat_says_that_only_matroska_keeps_hdr(
+    cat: Start, producer: Any, name: str, transfer: str
+) -> None:
+    reader = cat()
+    producer.wait_for_consumers()
+    caps = f"video/x-raw,colorimetry=bt2100-{transfer}"
+    for second in range(2):
+        producer.publish(producer.acquire(name, 16, 16), pts_ns=second * 10**9, caps=caps)
+    producer.close()
+    [message] = reader.succeeds().splitlines()
+    assert transfer.upper() in message and "--format matroska" in message
+
+
+@pytest.mark.parametrize(
+    ("form", "encoder"), [("matroska", "mjpeg -pix_fmt yuvj420p"), ("auto", "libvpx-vp9")]
+)
+def test_cat_passes_on_the_pixel_shape_of_packets(
+    cat: Start, launch: gst.Launch, address: str, folder: Path, form: str, encoder: str
+) -> None:
+    """Only the clip's container has the shape, and the codec's own headers do not."""
+    source = "-f lavfi -i testsrc2=size=96x64 -frames 3"
+    square = clips.make(folder / "square.mkv", f"{source} -c:v {encoder}")
+    clip = clips.make(folder / "clip.mkv", f"-i {square} -c copy -aspect 3:1")
+    reader = cat(f"--format={form}")
+    sink = f"cudaringpacketsink address={address} wait-for-consumers=1 sync=false"
+    launch(f"filesrc location={clip} ! matroskademux ! {sink}").succeeds()
+    assert reader.succeeds() == ""
+    [stream] = clips.probe(folder / "out", "stream", "-count_frames")["streams"]
+    assert (stream.get("sample_aspect_ratio"), stream["nb_read_frames"]) == ("2:1", "3")
+
+
+def test_cat_refuses_packets_that_cannot_be_decoded_without_their_caps(
+    cat: Start, address: str
+) -> None:
+    reader = cat()
+    caps = "video/x-wmv,wmvversion=3,codec_data=(buffer)4e291a11"
+    with built.package().PacketProducer(address, caps=caps) as ring:
+        ring.wait_for_consumers()
+        ring.publish(b"picture")
+    assert "video/x-wmv needs a container" in reader.fails()
+
+
+@pytest.mark.parametrize("lossless", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "item"),
+    [("Producer", np.zeros((8, 8), np.uint8)), ("PacketProducer", b"packet")],
+    ids=["frames", "packets"],
+)
+def test_cat_reports_its_producers_error(
+    cat: Start, address: str, kind: str, item: object, lossless: bool
+) -> None:
+    reader = cat(lossless=lossless)
+    with getattr(built.package(), kind)(address) as ring:
+        ring.wait_for_consumers()
+        ring.publish(item)
+        ring.abort("The lens fell off")
+    if lossless:
+        reader.fails()
+    else:
+        reader.wait_for("waiting for the next producer")
+    assert reader.output.count("The lens fell off") == 1 and "reconnect" not in reader.output
 
 
 def test_matroska_refuses_frames_that_it_would_have_to_round(cat, producer):

@@ -89,6 +89,7 @@ if have_gstreamer
     'serve/configuration_file.cpp',
     'serve/serve.cpp',
     'serve/server.cpp',
+    include_directories: lib_private_include,
     link_with: plugin,
     objects: base_objects,
     dependencies: [command_dep, plugin_headers, header_libraries['tomlplusplus']],

@@ -16,9 +16,9 @@
 namespace cudaring::command {
 namespace {
 
-/// Whether standard output is a file whose name promises a stream with no container.
+/// Whether standard output is a file whose name promises the raw form.
 bool output_is_named_raw() {
-  static const std::set<std::string> endings{".264",  ".265", ".h264",  ".h265", ".hevc",
+  static const std::set<std::string> endings{".264",  ".265", ".h264",  ".h265", ".hevc", ".ivf",
                                              ".jpeg", ".jpg", ".mjpeg", ".mjpg", ".ppm"};
   std::error_code no_name;
   return endings.contains(std::filesystem::read_symlink("/proc/self/fd/1", no_name).extension());
@@ -35,9 +35,19 @@ bool ring_has_packets(const CatOptions& options) {
   }
 }
 
-/// `make_writer` is called with the first item.
+/// Says why a producer is lost. Unless `cat` is lossless, the consumer then waits for the next.
+auto loss_reporter(const CatOptions& options) {
+  return [lossless = options.lossless](const ConsumerEvent& event) {
+    const bool is_lost = event.kind == ConsumerEvent::Kind::lost;
+    if (!is_lost && event.unfinished.empty()) return;
+    say("cudaring: " + event.message);
+    if (is_lost && !lossless) say("cudaring: waiting for the next producer");
+  };
+}
+
+/// `make_writer` is called with the first item. Returns the exit status.
 template <class Item>
-void copy_out(auto&& consumer, auto make_writer) {
+int copy_out(auto&& consumer, auto make_writer) {
   std::unique_ptr<Writer<Item>> writer;
   uint64_t missed = 0;
   try {
@@ -47,19 +57,23 @@ void copy_out(auto&& consumer, auto make_writer) {
         if (!writer) writer = make_writer(item);
         writer->write(item);
         missed += item.dropped_before();
-        continue;
+      } else if (status == Status::timeout) {
+        writer->flush();
+      } else {
+        break;
       }
-      if (writer) writer->flush();
-      if (status != Status::timeout) break;
     }
+    if (writer) writer->finish();
   } catch (const ReaderGone&) {  // NOLINT(bugprone-empty-catch): that is a normal end
-  } catch (const Error&) {
+  } catch (const Error& error) {
     // What came before the failure still goes out.
-    if (writer) never_throw([&] { writer->flush(); });
+    if (writer) never_throw([&] { writer->finish(); });
+    if (error.code() == ErrorCode::producer_lost) return 1;  // loss_reporter() says why.
     throw;
   }
   if (missed > 0)
     say(fmt::format("cudaring: {} were missed. A slow reader can have --lossless", missed));
+  return 0;
 }
 
 /// Call it before connecting, since GStreamer may take longer to load than a ring keeps its items.
@@ -87,26 +101,30 @@ int cat(const CatOptions& options) {
       .lossless = options.lossless};
   if (ring_has_packets(options)) {
     auto matroska = matroska_writer_if_chosen<Packet>(options, "cudaring_matroska_packet_writer");
-    copy_out<Packet>(
-        PacketConsumer(
-            {.address = options.address, .rewind = options.rewind, .delivery = delivery}),
-        [&](const Packet& first) {
-          return matroska ? std::move(matroska) : make_packet_writer(first, form);
-        });
-  } else if (options.rewind > 0s) {
+    return copy_out<Packet>(PacketConsumer({.address = options.address,
+                                            .rewind = options.rewind,
+                                            .delivery = delivery,
+                                            .on_event = loss_reporter(options)}),
+                            [&](const Packet& first) {
+                              return matroska ? std::move(matroska)
+                                              : make_packet_writer(first, form);
+                            });
+  }
+  if (options.rewind > 0s) {
     fail(ErrorCode::invalid_argument,
          "{0} has frames, and so no history for --rewind. A camera's is at {0}.video",
          options.address);
-  } else {
-    auto matroska = matroska_writer_if_chosen<Frame>(options, "cudaring_matroska_frame_writer");
-    constexpr uint32_t queue_length = 16;  // For the time that a reader takes to start.
-    copy_out<Frame>(
-        Consumer({.address = options.address, .delivery = delivery, .buffer_size = queue_length}),
-        [&](const Frame& first) {
-          return matroska ? std::move(matroska) : make_frame_writer(first.layout(), form);
-        });
   }
-  return 0;
+  auto matroska = matroska_writer_if_chosen<Frame>(options, "cudaring_matroska_frame_writer");
+  constexpr uint32_t queue_length = 16;  // For the time that a reader takes to start.
+  return copy_out<Frame>(Consumer({.address = options.address,
+                                   .delivery = delivery,
+                                   .buffer_size = queue_length,
+                                   .on_event = loss_reporter(options)}),
+                         [&](const Frame& first) {
+                           return matroska ? std::move(matroska)
+                                           : make_frame_writer(first.layout(), form);
+                         });
 }
 
 }  // namespace cudaring::command

@@ -1,10 +1,9 @@
 // The forms for frames that need no GStreamer.
 #include <cmath>
-#include <numeric>
 
 #include "base/caps_text.hpp"
-#include "base/deadline.hpp"
-#include "base/fail.hpp"
+#include "cat/description.hpp"
+#include "cat/frame_rate.hpp"
 #include "cat/nut.hpp"
 #include "cat/samples.hpp"
 #include "cat/timing.hpp"
@@ -14,92 +13,57 @@
 namespace cudaring::command {
 namespace {
 
-/// Remembers what a stream's header has said, which later frames cannot change.
-class FixedDescription {
+/// None of these forms can name a transfer function. This says so once, if the frames need one.
+class HdrWarning {
  public:
-  void check(const Frame& frame, const std::string& description) {
-    if (description_.empty()) description_ = description;
-    if (description == description_) return;
-    const Layout& layout = frame.layout();
-    fail(ErrorCode::incompatible,
-         "The frames have changed to {} {}x{}, which this stream cannot. Start another. It has "
-         "\"{}\", and they need \"{}\"",
-         layout.format, layout.width, layout.height, description_, description);
+  void check(const Frame& frame) {
+    const batch::Colorimetry colours = colours_of(frame, readable_format_of(frame.layout()));
+    if (colours.transfer == preprocess::Transfer::sdr || std::exchange(has_warned_, true)) return;
+    say(
+        fmt::format("cudaring: the frames are HDR ({}), and this stream cannot say so. A player "
+                    "will show wrong colours. --format matroska keeps the tags",
+                    transfer_name(colours)));
   }
 
-  [[nodiscard]] const std::string& text() const { return description_; }
-
  private:
-  std::string description_;
+  bool has_warned_ = false;
 };
 
 // YUV and grey.
 
-std::string y4m_colour_space(const formats::Format& format) {
+std::string y4m_colour_space(const formats::Format& format, bool adds_chroma) {
   const unsigned depth = format.colours.depth;
+  if (adds_chroma) return depth > 8 ? "420p16" : "420";
   if (format.colours.order == "Y") return depth > 8 ? "mono16" : "mono";
   const Samples chroma = format.planes.count > 1 ? format.planes.others : format.planes.first;
   const char* const subsampling = chroma.y_shift > 0 ? "420" : chroma.x_shift > 0 ? "422" : "444";
   return depth > 8 ? fmt::format("{}p{}", subsampling, depth) : subsampling;
 }
 
-std::string y4m_description(const Frame& frame) {
-  const Layout& layout = frame.layout();
-  const formats::Format& format = readable_format_of(layout);
+std::string y4m_description(const Frame& frame, const formats::Format& format, bool adds_chroma) {
   if (is_rgb(format)) return "RGB";
-  const std::string_view caps = frame.info().caps;
-  const Fraction aspect = pixel_aspect_of(caps);
-  const bool has_full_range = caps_field(caps, "colorimetry").starts_with("1:");
-  return fmt::format("W{} H{} C{} A{}:{}{}", layout.width, layout.height, y4m_colour_space(format),
-                     aspect.numerator, aspect.denominator,
-                     has_full_range ? " XCOLORRANGE=FULL" : "");
+  const Layout& layout = frame.layout();
+  const Fraction aspect = pixel_aspect_of(frame.info().caps);
+  // With no tag, YUV is limited and grey is full.
+  const char* range = is_limited_grey(frame, format) ? " XCOLORRANGE=LIMITED" : "";
+  if (batch::is_yuv(format) && colours_of(frame, format).range == batch::Colorimetry::Range::full)
+    range = " XCOLORRANGE=FULL";
+  return fmt::format("W{} H{} C{} A{}:{}{}", layout.width, layout.height,
+                     y4m_colour_space(format, adds_chroma), aspect.numerator, aspect.denominator,
+                     range);
 }
 
-/// 'p' for progressive, 't' for top field first, or 'b' for bottom field first.
-char y4m_interlacing(const FrameInfo& info) {
-  // Of GstVideoBufferFlags.
-  constexpr uint32_t interlaced_flag = 1U << 20;
-  constexpr uint32_t top_field_first_flag = 1U << 21;
-  const std::string_view mode = caps_field(info.caps, "interlace-mode");
-  if (mode != "interleaved" && (mode != "mixed" || (info.flags & interlaced_flag) == 0)) return 'p';
-  const std::string_view order = caps_field(info.caps, "field-order");
-  if (order == "top-field-first") return 't';
-  if (order == "bottom-field-first") return 'b';
-  return (info.flags & top_field_first_flag) != 0 ? 't' : 'b';
+/// The U and V planes of 4:2:0 with no colour.
+std::string neutral_chroma(const Layout& layout, const formats::Format& format) {
+  const size_t bytes = format.planes.first.bytes;
+  std::string planes(2 * bytes * ((layout.width + 1) / 2) * ((layout.height + 1) / 2), '\0');
+  for (size_t high_byte = bytes - 1; high_byte < planes.size(); high_byte += bytes)
+    planes[high_byte] = '\x80';
+  return planes;
 }
 
-/// The frame rate to state for a stream that starts with frames at those times, the first at 0.
-Fraction rate_for(std::span<const double> times, std::optional<Fraction> in_caps) {
-  const double mean = times.back() > 0 ? static_cast<double>(times.size() - 1) / times.back() : 0;
-  const auto fits = [&](Fraction rate) {
-    // Too high a rate only repeats a frame now and then, where too low a one loses frames.
-    if (rate.value() < 0.995 * mean || rate.value() > 1.03 * mean) return false;
-    for (size_t n = 0; n < times.size(); ++n) {
-      if (std::abs((times[n] * rate.value()) - static_cast<double>(n)) >= 0.5) return false;
-    }
-    return true;
-  };
-  if (in_caps && fits(*in_caps)) return *in_caps;
-  if (constexpr double slowest = 1e-6, fastest = 1001; mean > slowest && mean < fastest) {
-    const Fraction whole{static_cast<uint64_t>(std::llround(mean)), 1};
-    const uint64_t period_ms = std::llround(1000 / mean);
-    const Fraction by_period{1000 / std::gcd(period_ms, 1000),
-                             period_ms / std::gcd(period_ms, 1000)};
-    const Fraction by_rate{static_cast<uint64_t>(std::ceil(100 * mean)), 100};
-    for (const Fraction rate : {whole, by_period, by_rate}) {
-      if (fits(rate)) return rate;
-    }
-  }
-
-  // There is no steady rate, so take one with room for the frames, and repeat them to fill it.
-  constexpr double highest = 120;
-  const Fraction usual = in_caps && in_caps->value() <= highest ? *in_caps : Fraction{30, 1};
-  if (mean <= usual.value()) return usual;
-  return {static_cast<uint64_t>(std::ceil(std::min(mean, highest))), 1};
-}
-
-/// YUV4MPEG2 has one frame rate, and no timestamps. This holds the first frames back to measure
-/// that rate, and then keeps the ring's timing by repeating or leaving out frames.
+/// YUV4MPEG2 has one frame rate, and no timestamps. This keeps the ring's timing by repeating or
+/// leaving out frames.
 class Y4mWriter final : public Writer<Frame> {
  public:
   explicit Y4mWriter(WriterOptions options) : options_(options) {}
@@ -113,36 +77,19 @@ class Y4mWriter final : public Writer<Frame> {
   }
 
   void write(Frame& frame) override {
-    description_.check(frame, y4m_description(frame));
-    Picture picture{{frame, clock_.time_of(frame)}, planar_samples(frame, "YUV")};
-    if (has_header()) return place(std::move(picture));
-
-    constexpr size_t most_held = 16;
-    if (held_.empty()) {
-      header_due_ = Deadline(std::chrono::seconds(2));
-      rate_in_caps_ = caps_fraction(frame.info().caps, "framerate");
-    }
-    if (interlacing_ == 'p') interlacing_ = y4m_interlacing(frame.info());
-    held_.push_back(std::move(picture));
-    if (held_.size() == most_held) flush();
+    const formats::Format& format = readable_format_of(frame.layout());
+    const bool adds_chroma = !options_.raw && is_limited_grey(frame, format);
+    description_.check(frame, y4m_description(frame, format, adds_chroma));
+    hdr_.check(frame);
+    if (field_order_ == FieldOrder::progressive) field_order_ = field_order_of(frame.info());
+    const double time = clock_.time_of(frame);
+    Picture picture{{frame, time}, planar_samples(frame, "YUV")};
+    if (adds_chroma) picture.samples += neutral_chroma(frame.layout(), format);
+    meter_.add(std::move(picture), time, frame.info().caps);
   }
 
-  [[nodiscard]] Timeout patience() const override {
-    return held_.empty() ? forever : header_due_.remaining();
-  }
-
-  void flush() override {
-    if (held_.empty()) return;
-    std::vector<Picture> first = std::exchange(held_, {});
-    std::vector<double> times(first.size());
-    std::ranges::transform(first, times.begin(),
-                           [](const Picture& each) { return each.arrival.time; });
-    const Fraction rate = rate_for(times, rate_in_caps_);
-    period_ = 1 / rate.value();
-    write_out(fmt::format("YUV4MPEG2 {} F{}:{} I{}\n", description_.text(), rate.numerator,
-                          rate.denominator, interlacing_));
-    for (Picture& picture : first) place(std::move(picture));
-  }
+  [[nodiscard]] Timeout patience() const override { return meter_.patience(); }
+  void flush() override { meter_.flush(); }
 
  private:
   struct Picture {
@@ -150,7 +97,11 @@ class Y4mWriter final : public Writer<Frame> {
     std::string samples;
   };
 
-  [[nodiscard]] bool has_header() const { return period_ > 0; }
+  void write_header(Fraction rate) {
+    period_ = 1 / rate.value();
+    write_out(fmt::format("YUV4MPEG2 {} F{}:{} I{}\n", description_.text(), rate.numerator,
+                          rate.denominator, static_cast<char>(field_order_)));
+  }
 
   void place(Picture picture) {
     const double gap = options_.raw ? 0 : gaps_.gap_before(picture.arrival);
@@ -173,12 +124,10 @@ class Y4mWriter final : public Writer<Frame> {
   FixedDescription description_;
   FrameClock clock_;
   GapMeter gaps_;
-
-  // Until the header is written.
-  std::vector<Picture> held_;
-  Deadline header_due_;
-  std::optional<Fraction> rate_in_caps_;
-  char interlacing_ = 'p';
+  HdrWarning hdr_;
+  FieldOrder field_order_ = FieldOrder::progressive;  // That of the first interlaced frame.
+  RateMeter<Picture> meter_{[this](Fraction rate) { write_header(rate); },
+                            [this](Picture picture) { place(std::move(picture)); }};
 
   double period_ = 0;
   std::string last_;
@@ -193,22 +142,34 @@ class NutRgbWriter final : public Writer<Frame> {
     const Layout& layout = frame.layout();
     const formats::Format& format = readable_format_of(layout);
     const unsigned depth = format.colours.depth;
-    description_.check(frame, fmt::format("{}x{} {}-bit {}", layout.width, layout.height, depth,
-                                          is_rgb(format) ? "RGB" : "YUV"));
+    const Fraction aspect = pixel_aspect_of(frame.info().caps);
+    description_.check(
+        frame, fmt::format("{}x{} {}-bit {}, pixel aspect {:.4g}", layout.width, layout.height,
+                           depth, is_rgb(format) ? "RGB" : "YUV", aspect.value()));
     if (!stream_) {
       // FFmpeg's rgb24, or its gbrp10le and the like.
       const std::string fourcc =
           depth == 8 ? std::string{'R', 'G', 'B', 24} : std::string{'G', '3', 0, char(depth)};
-      stream_.emplace(NutStream::Video{fourcc, layout.width, layout.height,
-                                       pixel_aspect_of(frame.info().caps)});
+      stream_.emplace(NutStream::Video{fourcc, layout.width, layout.height, aspect});
     }
+    hdr_.check(frame);
     const double time = clock_.time_of(frame);
-    stream_->write(depth == 8 ? interleaved_rgb(frame) : planar_samples(frame, "GBR"), time, time,
-                   true);
+    stream_->write(
+        {depth == 8 ? interleaved_rgb(frame) : planar_samples(frame, "GBR"), time, time, true},
+        frame.info().caps);
+  }
+
+  [[nodiscard]] Timeout patience() const override {
+    return stream_ ? stream_->patience() : forever;
+  }
+
+  void flush() override {
+    if (stream_) stream_->flush();
   }
 
  private:
   FixedDescription description_;
+  HdrWarning hdr_;
   FrameClock clock_;
   std::optional<NutStream> stream_;
 };
@@ -219,6 +180,7 @@ class PpmWriter final : public Writer<Frame> {
     const Layout& layout = frame.layout();
     const formats::Format& format = readable_format_of(layout);
     description_.check(frame, is_rgb(format) ? "RGB" : "YUV");
+    hdr_.check(frame);
     write_out(fmt::format("P6\n{} {}\n{}\n", layout.width, layout.height,
                           (1U << format.colours.depth) - 1));
     write_out(interleaved_rgb(frame));
@@ -226,6 +188,7 @@ class PpmWriter final : public Writer<Frame> {
 
  private:
   FixedDescription description_;
+  HdrWarning hdr_;
 };
 
 }  // namespace

@@ -7,6 +7,8 @@
 
 #include "base/caps_text.hpp"
 #include "base/formats.hpp"
+#include "cat/description.hpp"
+#include "cat/frame_rate.hpp"
 #include "cat/timing.hpp"
 #include "cat/writer.hpp"
 #include "gst/gobject/factories.hpp"
@@ -26,22 +28,53 @@ Ref<GstElement> caps_filter(const char* caps) {
   return filter;
 }
 
+/// GStreamer's fractions are of two ints.
+void set_fraction(GstStructure* fields, const char* name, Fraction fraction) {
+  const auto term = [](uint64_t number) { return int(std::min<uint64_t>(number, G_MAXINT)); };
+  gst_structure_set(fields, name, GST_TYPE_FRACTION, term(fraction.numerator),
+                    term(fraction.denominator), nullptr);
+}
+
+/// What the track's header says of its video, whatever a parser or an encoder has made of the caps.
+struct VideoHeader {
+  Fraction rate;
+  std::optional<Fraction> pixel_aspect;
+  std::optional<FieldOrder> field_order;
+
+  void apply_to(GstStructure* fields) const {
+    set_fraction(fields, "framerate", rate);
+    if (pixel_aspect) set_fraction(fields, "pixel-aspect-ratio", *pixel_aspect);
+    if (!field_order) return;
+    gst_structure_remove_fields(fields, "interlace-mode", "field-order", nullptr);
+    if (field_order == FieldOrder::progressive) {
+      gst_structure_set(fields, "interlace-mode", G_TYPE_STRING, "progressive", nullptr);
+    } else {
+      gst_structure_set(
+          fields, "interlace-mode", G_TYPE_STRING, "interleaved", "field-order", G_TYPE_STRING,
+          field_order == FieldOrder::top_first ? "top-field-first" : "bottom-field-first", nullptr);
+    }
+  }
+};
+
 /// A pipeline that muxes one track to standard output. It is fed from a pad of our own, and not by
 /// an appsrc, so that push() waits for a slow reader and learns of a failure.
 class MatroskaTrack {
  public:
-  /// `chain` makes the buffers into something that the muxer takes.
-  MatroskaTrack(Elements chain, bool is_video) {
+  /// `chain` makes buffers of that media type into something that the muxer takes.
+  MatroskaTrack(Elements chain, std::string_view type) {
     const Ref<GstElement> muxer = make_element("matroskamux");
     g_object_set(muxer.get(), "streamable", TRUE, nullptr);
     const Ref<GstElement> sink = make_element("fdsink");
     g_object_set(sink.get(), "fd", STDOUT_FILENO, "sync", FALSE, "async", FALSE, nullptr);
     gst::add_chain(pipeline_.get(), {muxer, sink});
     gst::add_chain(pipeline_.get(), chain);
-    gst::link(chain.back(), muxer, is_video ? "video_%u" : "audio_%u");
-    // The caps' frame rate may be wrong, so the track does not state one.
-    const Ref track(gst_pad_get_peer(gst::pad_of(chain.back(), "src").get()));
-    g_object_set(track.get(), "frame-duration", FALSE, nullptr);
+    const char* const track = type.starts_with("audio/") ? "audio_%u" : "video_%u";
+    if (!gst_element_link_pads(chain.back().get(), nullptr, muxer.get(), track))
+      fail(ErrorCode::incompatible, "GStreamer's Matroska cannot hold {}. Use --format auto", type);
+    gst_pad_add_probe(
+        gst::pad_of(chain.back(), "src").get(),
+        GstPadProbeType(GST_PAD_PROBE_TYPE_BUFFER | GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM),
+        complete_input, this, nullptr);
 
     gst_pad_link_full(pad_.get(), gst::pad_of(chain.front(), "sink").get(),
                       GST_PAD_LINK_CHECK_NOTHING);
@@ -53,6 +86,9 @@ class MatroskaTrack {
   MatroskaTrack(const MatroskaTrack&) = delete;
   MatroskaTrack& operator=(const MatroskaTrack&) = delete;
   ~MatroskaTrack() { gst_element_set_state(pipeline_.get(), GST_STATE_NULL); }
+
+  /// Call it before the first push().
+  void describe_video(const VideoHeader& header) { header_ = header; }
 
   void push(const Ref<GstCaps>& caps, Ref<GstBuffer> buffer) {
     const bool is_first = !caps_;
@@ -83,6 +119,30 @@ class MatroskaTrack {
   }
 
  private:
+  /// Puts the header's fields in the muxer's caps, and gives each of its buffers a PTS. The muxer
+  /// drops a buffer that has none, and a parser removes one that repeats the last.
+  static GstPadProbeReturn complete_input(GstPad*, GstPadProbeInfo* probe,
+                                          gpointer track) noexcept {
+    auto& self = *static_cast<MatroskaTrack*>(track);
+    if ((probe->type & GST_PAD_PROBE_TYPE_BUFFER) != 0) {
+      GstBuffer* buffer = gst_pad_probe_info_get_buffer(probe);
+      if (!GST_BUFFER_PTS_IS_VALID(buffer)) {
+        probe->data = buffer = gst_buffer_make_writable(buffer);
+        buffer->pts = self.next_pts_;
+      }
+      self.next_pts_ = buffer->pts + (GST_BUFFER_DURATION_IS_VALID(buffer) ? buffer->duration : 0);
+    } else if (GstEvent* const event = gst_pad_probe_info_get_event(probe);
+               self.header_ && event->type == GST_EVENT_CAPS) {
+      GstCaps* given = nullptr;
+      gst_event_parse_caps(event, &given);
+      const Ref caps(gst_caps_copy(given));
+      self.header_->apply_to(gst_caps_get_structure(caps.get(), 0));
+      probe->data = gst_event_new_caps(caps.get());
+      gst_event_unref(event);
+    }
+    return GST_PAD_PROBE_OK;
+  }
+
   /// Throws the pipeline's error, if that is how it ends.
   void wait_for_end(GstClockTime timeout) {
     const Ref message(
@@ -96,6 +156,8 @@ class MatroskaTrack {
   const Ref<GstElement> pipeline_ = make_element("pipeline");
   const Ref<GstPad> pad_{GST_PAD_CAST(gst_object_ref_sink(gst_pad_new("src", GST_PAD_SRC)))};
   Ref<GstCaps> caps_;
+  std::optional<VideoHeader> header_;
+  GstClockTime next_pts_ = 0;
   bool has_ended_ = false;
 };
 
@@ -104,12 +166,28 @@ class MatroskaWriter : public Writer<Item> {
  public:
   MatroskaWriter() { gst_init(nullptr, nullptr); }
 
-  void flush() override {
+  [[nodiscard]] Timeout patience() const override { return video_.patience(); }
+  void flush() override { video_.flush(); }
+
+  void finish() override {
+    flush();
     if (track_) track_->finish();
   }
 
  protected:
+  struct Sample {
+    Ref<GstCaps> caps;
+    Ref<GstBuffer> buffer;
+  };
+
   std::optional<MatroskaTrack> track_;
+  VideoHeader header_;  // It counts as it is when the rate has been measured.
+  RateMeter<Sample> video_{
+      [this](Fraction rate) {
+        header_.rate = rate;
+        track_->describe_video(header_);
+      },
+      [this](Sample sample) { track_->push(sample.caps, std::move(sample.buffer)); }};
 };
 
 // Packets.
@@ -121,21 +199,28 @@ class MatroskaPacketWriter final : public MatroskaWriter<Packet> {
     if (info.caps.empty())
       fail(ErrorCode::incompatible, "Matroska cannot hold plain bytes. Give the producer caps");
     const Ref caps = gst::parse_fixed_caps(info.caps);
-    if (!track_) start(caps, media_type_of(info.caps));
+    const std::string_view type = media_type_of(info.caps);
+    if (!track_) start(caps, type);
+    if (!header_.pixel_aspect)
+      header_.pixel_aspect = caps_fraction(info.caps, "pixel-aspect-ratio");
 
     const bool has_both = info.pts_ns != no_time && info.dts_ns != no_time;
-    const int64_t decode_ns = info.present_time_ns - (has_both ? info.pts_ns - info.dts_ns : 0);
+    const int64_t present_ns = clock_.time_of(packet);
+    const int64_t decode_ns = present_ns - (has_both ? info.pts_ns - info.dts_ns : 0);
     if (!start_ns_) start_ns_ = decode_ns;
+    const bool is_new = takes_time(packet);
     Ref buffer(gst_buffer_new_memdup(packet.data().data(), packet.data().size()));
-    // The muxer drops a buffer with no PTS. But the later NAL units of a picture need none.
-    if (info.pts_ns != no_time || caps_field(info.caps, "alignment") != "nal" || !has_had_pts_)
-      buffer->pts = std::max<int64_t>(info.present_time_ns - *start_ns_, 0);
+    // Headers and the later parts of a picture need no PTS.
+    if (is_new || info.pts_ns != no_time || !has_had_pts_)
+      buffer->pts = std::max<int64_t>(present_ns - *start_ns_, 0);
     if (has_both) buffer->dts = std::max<int64_t>(decode_ns - *start_ns_, 0);
     has_had_pts_ |= info.pts_ns != no_time;
     buffer->duration = info.duration_ns;
     GST_BUFFER_FLAG_SET(buffer.get(),
                         info.flags & (GST_BUFFER_FLAG_DELTA_UNIT | GST_BUFFER_FLAG_HEADER));
-    track_->push(caps, std::move(buffer));
+    if (type.starts_with("audio/")) return track_->push(caps, std::move(buffer));
+    const double time = to_seconds(decode_ns - *start_ns_);
+    video_.add({caps, std::move(buffer)}, is_new ? std::optional(time) : std::nullopt, info.caps);
   }
 
  private:
@@ -150,10 +235,11 @@ class MatroskaPacketWriter final : public MatroskaWriter<Packet> {
     chain.push_back(caps_filter(type == "video/x-h264"   ? "video/x-h264,stream-format=avc3"
                                 : type == "video/x-h265" ? "video/x-h265,stream-format=hev1"
                                                          : "ANY"));
-    track_.emplace(std::move(chain), !type.starts_with("audio/"));
+    track_.emplace(std::move(chain), type);
   }
 
   std::optional<int64_t> start_ns_;
+  PacketClock clock_;
   bool has_had_pts_ = false;
 };
 
@@ -165,19 +251,20 @@ struct Storage {
   bool needs_ffv1;
 };
 
-Storage storage_for(const GstVideoInfo& video) {
+Storage storage_for(const GstVideoInfo& video, bool adds_chroma) {
   const GstVideoFormatInfo* const format = video.finfo;
   const guint depth = format->depth[0];
   // GStreamer pads other sizes, and Matroska has no way to say so.
   const bool is_padded = video.width % 8 != 0 || video.height % 2 != 0;
-  if (GST_VIDEO_FORMAT_INFO_IS_GRAY(format)) return {format->name, depth > 8 || is_padded};
+  if (GST_VIDEO_FORMAT_INFO_IS_GRAY(format) && !adds_chroma)
+    return {format->name, depth > 8 || is_padded};
   if (GST_VIDEO_FORMAT_INFO_IS_RGB(format)) {
     if (depth == 8) return {is_padded ? "BGRx" : "RGB", is_padded};
     if (depth == 16) return {"RGBA64_LE", false};
     return {fmt::format("GBR_{}LE", depth), true};
   }
-  const bool is_420 = format->h_sub[1] > 0;
-  const bool is_444 = format->w_sub[1] == 0;
+  const bool is_420 = adds_chroma || format->h_sub[1] > 0;
+  const bool is_444 = !adds_chroma && format->w_sub[1] == 0;
   if (depth == 16) {
     fail(ErrorCode::incompatible, "GStreamer's Matroska cannot hold {}. Use --format auto",
          format->name);
@@ -189,38 +276,60 @@ Storage storage_for(const GstVideoInfo& video) {
 }
 
 /// The frame's own caps, for a copy in host memory.
-Ref<GstCaps> host_caps_of(const Frame& frame) {
+Ref<GstCaps> host_caps_of(const Frame& frame, const formats::Format& format) {
   const Layout& layout = frame.layout();
   const std::string_view text = frame.info().caps;
   const Ref caps(gst_caps_copy(gst::parse_fixed_caps(text).get()));
   gst_caps_set_features(caps.get(), 0, nullptr);
   GstStructure* const fields = gst_caps_get_structure(caps.get(), 0);
-  const Fraction aspect = pixel_aspect_of(text);
-  const auto term = [](uint64_t number) { return int(std::min<uint64_t>(number, G_MAXINT)); };
   gst_structure_set(fields, "format", G_TYPE_STRING, layout.format.c_str(), "width", G_TYPE_INT,
-                    int(layout.width), "height", G_TYPE_INT, int(layout.height), "framerate",
-                    GST_TYPE_FRACTION, 0, 1, "pixel-aspect-ratio", GST_TYPE_FRACTION,
-                    term(aspect.numerator), term(aspect.denominator), nullptr);
+                    int(layout.width), "height", G_TYPE_INT, int(layout.height), nullptr);
+  set_fraction(fields, "framerate", {0, 1});
+  set_fraction(fields, "pixel-aspect-ratio", pixel_aspect_of(text));
   if (caps_field(text, "interlace-mode") == "alternate")
     gst_structure_remove_fields(fields, "interlace-mode", "field-order", nullptr);
-  // GStreamer forgets the full range of YUV that names no matrix, so name JPEG's.
-  if (const std::string_view colorimetry = caps_field(text, "colorimetry");
-      colorimetry.starts_with("1:0:")) {
+  // Name the range and the matrix even where they are defaults, since ffmpeg's differ.
+  if (batch::is_yuv(format) || is_limited_grey(frame, format)) {
+    const batch::Colorimetry colours = colours_of(frame, format);
+    GstVideoColorimetry named{};
+    gst_video_colorimetry_from_string(&named, std::string(caps_field(text, "colorimetry")).c_str());
+    named.range = GstVideoColorRange(colours.range);
+    named.matrix =
+        colours.suits_yuv() ? GstVideoColorMatrix(colours.matrix) : GST_VIDEO_COLOR_MATRIX_BT601;
     gst_structure_set(fields, "colorimetry", G_TYPE_STRING,
-                      fmt::format("1:4:{}", colorimetry.substr(4)).c_str(), nullptr);
+                      gst::take_string(gst_video_colorimetry_to_string(&named)).c_str(), nullptr);
   }
   return caps;
+}
+
+/// What the track's header has, and the muxer would not notice a change of.
+std::string matroska_description(const Frame& frame, const formats::Format& format,
+                                 const Storage& storage) {
+  const batch::Colorimetry colours = colours_of(frame, format);
+  // In the order of Colorimetry::Matrix.
+  constexpr std::array matrices{"",         "", "FCC, ", "BT.709, ", "BT.601, ", "SMPTE 240M, ",
+                                "BT.2020, "};
+  const bool is_limited = colours.range == batch::Colorimetry::Range::limited;
+  return fmt::format("{} {}x{}, pixel aspect {:.4g}, {} range, {}{}", storage.format,
+                     frame.layout().width, frame.layout().height,
+                     pixel_aspect_of(frame.info().caps).value(), is_limited ? "limited" : "full",
+                     batch::is_yuv(format) ? matrices.at(size_t(colours.matrix)) : "",
+                     transfer_name(colours));
 }
 
 class MatroskaFrameWriter final : public MatroskaWriter<Frame> {
  public:
   void write(Frame& frame) override {
     GstVideoInfo video;
-    Ref<GstCaps> caps;
-    if (formats::find(frame.layout().format)) caps = host_caps_of(frame);
-    if (!caps || !gst_video_info_from_caps(&video, caps.get()))
+    const formats::Format* const format = formats::find(frame.layout().format);
+    const Ref<GstCaps> caps = format ? host_caps_of(frame, *format) : Ref<GstCaps>();
+    if (!format || !gst_video_info_from_caps(&video, caps.get()))
       fail(ErrorCode::incompatible, "Matroska cannot hold {:.200}", frame.info().caps);
-    if (!track_) start(video);
+    const Storage storage = storage_for(video, is_limited_grey(frame, *format));
+    description_.check(frame, matroska_description(frame, *format, storage));
+    if (!track_) start(storage);
+    if (header_.field_order.value_or(FieldOrder::progressive) == FieldOrder::progressive)
+      header_.field_order = field_order_of(frame.info());
 
     auto* const pixels = static_cast<std::byte*>(g_malloc0(video.size));
     Ref buffer(gst_buffer_new_wrapped(pixels, video.size));
@@ -228,23 +337,24 @@ class MatroskaFrameWriter final : public MatroskaWriter<Frame> {
     for (size_t i = 0; i < planes.size(); ++i)
       planes[i] = {pixels + video.offset[i], size_t(video.stride[i])};
     frame.copy_to(planes, Memory::host);
-    buffer->pts = std::llround(clock_.time_of(frame) * GST_SECOND);
+    const double time = clock_.time_of(frame);
+    buffer->pts = std::llround(time * GST_SECOND);
     GST_BUFFER_FLAG_SET(buffer.get(), frame.info().flags & (GST_VIDEO_BUFFER_FLAG_INTERLACED |
                                                             GST_VIDEO_BUFFER_FLAG_TFF));
-    track_->push(caps, std::move(buffer));
+    video_.add({caps, std::move(buffer)}, time, frame.info().caps);
   }
 
  private:
-  void start(const GstVideoInfo& video) {
+  void start(const Storage& storage) {
     const Ref<GstElement> repacker = make_element("videoconvert");
     for (const char* const filter : {"dither", "chroma-mode"})
       gst_util_set_object_arg(G_OBJECT(repacker.get()), filter, "none");
-    const Storage storage = storage_for(video);
     Elements chain{repacker, caps_filter(("video/x-raw,format=" + storage.format).c_str())};
     if (storage.needs_ffv1) chain.push_back(make_element("avenc_ffv1"));
-    track_.emplace(std::move(chain), true);
+    track_.emplace(std::move(chain), "video/x-raw");
   }
 
+  FixedDescription description_;
   FrameClock clock_;
 };
 

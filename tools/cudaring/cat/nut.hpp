@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/caps_text.hpp"
+#include "cat/frame_rate.hpp"
 
 namespace cudaring::command {
 
@@ -18,15 +19,28 @@ class NutStream {
     bool has_b_frames = false;
   };
 
-  /// Writes the headers.
-  explicit NutStream(const Video& video);
+  struct Picture {
+    std::string bytes;
+    double pts, dts;  ///< In seconds from the start of the stream.
+    bool is_keyframe;
+  };
 
-  /// Writes one whole picture. Its times are in seconds from the start of the stream.
-  void write(std::string_view picture, double pts, double dts, bool keyframe);
+  explicit NutStream(Video video);
+  NutStream(const NutStream&) = delete;
+  NutStream& operator=(const NutStream&) = delete;
+
+  /// Writes one whole picture, or holds it back as a RateMeter does.
+  void write(Picture picture, std::string_view caps);
+  [[nodiscard]] Timeout patience() const { return meter_.patience(); }
+  void flush() { meter_.flush(); }
 
  private:
+  void put_headers(Fraction rate);
+  void put_picture(const Picture& picture);
   void put(std::string_view bytes);
 
+  const Video video_;
+  RateMeter<Picture> meter_;
   uint64_t position_ = 0;
   uint64_t keyframe_position_ = 0;  // Of the syncpoint ahead of the last keyframe.
 };

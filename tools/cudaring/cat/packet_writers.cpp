@@ -2,6 +2,7 @@
 #include <charconv>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "base/caps_text.hpp"
 #include "base/records.hpp"
@@ -59,23 +60,24 @@ class PacketWriter : public Writer<Packet> {
 
   void write(Packet& packet) final {
     if (media_type_of(packet.info().caps) != type_) refuse_change(packet);
+    time_ = to_seconds(clock_.time_of(packet) - start_ns_);
     write_packet(packet);
   }
 
  protected:
   virtual void write_packet(const Packet& packet) = 0;
 
-  /// In seconds.
-  [[nodiscard]] double time_of(const Packet& packet) const {
-    return to_seconds(packet.info().present_time_ns - start_ns_);
-  }
+  /// That of the packet that is being written, in seconds.
+  [[nodiscard]] double time() const { return time_; }
 
  private:
   const std::string type_;
   const int64_t start_ns_;
+  PacketClock clock_;
+  double time_ = 0;
 };
 
-// H.264, H.265 and JPEG.
+// Pictures in NUT.
 
 void move_nal_unit(Cursor& from, size_t length_bytes, std::string& to) {
   to.append("\0\0\0\1"sv).append(as_text(from.take(take_big_endian(from, length_bytes))));
@@ -130,7 +132,21 @@ class PictureWriter final : public PacketWriter {
   PictureWriter(const Packet& first, std::string_view fourcc, WriterOptions options)
       : PacketWriter(first), fourcc_(fourcc), is_bare_(options.raw) {}
 
+  [[nodiscard]] Timeout patience() const override {
+    return stream_ ? stream_->patience() : forever;
+  }
+
   void flush() override {
+    if (stream_) stream_->flush();
+  }
+
+  void finish() override {
+    end_picture();
+    flush();
+  }
+
+ private:
+  void end_picture() {
     if (!std::exchange(has_pixels_, false)) return;
     const Packet packet = std::exchange(timed_, {});
     const FrameInfo& info = packet.info();
@@ -142,19 +158,18 @@ class PictureWriter final : public PacketWriter {
                            number_in(caps_field(info.caps, "height")),
                            caps_fraction(info.caps, "pixel-aspect-ratio").value_or(Fraction{0, 0}),
                            decode_lead > 0});
-      offset_ = decode_lead - time_of(packet);  // The first DTS is 0, and no PTS is before that.
+      offset_ = decode_lead - picture_time_;  // The first DTS is 0, and no PTS is before that.
     }
-    const double pts = time_of(packet) + offset_;
-    stream_->write(std::exchange(picture_, {}), pts, pts - decode_lead, is_keyframe_);
+    const double pts = picture_time_ + offset_;
+    stream_->write({std::exchange(picture_, {}), pts, pts - decode_lead, is_keyframe_}, info.caps);
   }
 
- private:
   void write_packet(const Packet& packet) override {
     const FrameInfo& info = packet.info();
     const Contents contents = contents_of(packet);
     if (has_pixels_ && (contents.starts_picture ||
                         (info.pts_ns != no_time && info.pts_ns != timed_.info().pts_ns))) {
-      flush();
+      end_picture();
     }
     picture_ += with_start_codes(packet);
 
@@ -162,20 +177,25 @@ class PictureWriter final : public PacketWriter {
     if (!has_pixels_ && (!timed_ || info.pts_ns != no_time)) timed_ = packet;
     if (contents.has_pixels && !has_pixels_ && !is_bare_) {
       // With no PTS, as from a parser that reads a bare file, the stream's own headers tell its
-      // rate and its order better than the time of arrival does. JPEG has no such headers.
-      is_bare_ = !stream_ && timed_.info().pts_ns == no_time && !is_whole_jpeg(packet);
+      // rate and its order better than the time of arrival does.
+      is_bare_ = !stream_ && timed_.info().pts_ns == no_time && !has_to_be_timed(packet);
       has_pixels_ = !is_bare_;
       is_keyframe_ = packet.keyframe();
+      picture_time_ = time();
     }
     if (is_bare_) {
       write_out(std::exchange(picture_, {}));
     } else if (caps_field(info.caps, "alignment") != "nal") {
-      flush();
+      end_picture();
     }
     check_limit("the size of a picture", picture_.size(), 4 * limits::packet_bytes, "bytes");
   }
 
-  static bool is_whole_jpeg(const Packet& packet) {
+  /// Only H.264 and H.265 have a rate in their own headers. But JPEG that comes in pieces has to
+  /// stay bare.
+  static bool has_to_be_timed(const Packet& packet) {
+    const std::string_view caps = packet.info().caps;
+    if (media_type_of(caps) != "image/jpeg") return !NalFormat::of(caps);
     const std::string_view bytes = as_text(packet.data());
     return bytes.starts_with("\xff\xd8") && bytes.ends_with("\xff\xd9");
   }
@@ -188,6 +208,7 @@ class PictureWriter final : public PacketWriter {
   // What has come of the next picture.
   std::string picture_;
   Packet timed_;  // The packet that has its timestamps.
+  double picture_time_ = 0;
   bool has_pixels_ = false;
   bool is_keyframe_ = false;
 };
@@ -206,7 +227,7 @@ class AudioWriter : public PacketWriter {
     if (fills_gaps_ && packet.info().pts_ns != no_time) {
       // A shorter gap may be the timestamps' jitter. It is filled once more has added up.
       constexpr double shortest_gap = 0.05;
-      const double gap = gaps_.gap_before({packet, time_of(packet)});
+      const double gap = gaps_.gap_before({packet, time()});
       const int64_t count = gap >= shortest_gap && !silence.empty() ? std::llround(gap / unit) : 0;
       write_repeated(silence, count);
       gaps_.add(unit, count);
@@ -308,7 +329,7 @@ class WavWriter final : public AudioWriter {
 
 // The rest.
 
-/// Its times are in milliseconds.
+/// Its times are in milliseconds, and it has no frame rate or pixel aspect ratio.
 class IvfWriter final : public PacketWriter {
  public:
   IvfWriter(const Packet& first, std::string_view fourcc) : PacketWriter(first) {
@@ -321,11 +342,27 @@ class IvfWriter final : public PacketWriter {
 
  private:
   void write_packet(const Packet& packet) override {
-    const int64_t time_ms = std::llround(1000 * time_of(packet));
+    const int64_t time_ms = std::llround(1000 * time());
     write_out(
         little_endian(uint32_t(packet.data().size()), time_ms).append(as_text(packet.data())));
+    if (first_times_.size() == measured_frames) return;
+    if (first_times_.empty() || time() > first_times_.back()) first_times_.push_back(time());
+    if (first_times_.size() == measured_frames && !even_period_of(first_times_)) {
+      say("cudaring: the timestamps are uneven and IVF has no frame rate, so ffmpeg may take it "
+          "for "
+          "1000 a second. --format matroska states the rate");
+    }
   }
+
+  std::vector<double> first_times_;
 };
+
+/// MPEG-1, MPEG-2, or MPEG-4 part 2. Their `codec_data` is the headers that a bare stream starts
+/// with.
+bool is_mpeg_video(std::string_view caps) {
+  const std::string_view type = media_type_of(caps);
+  return type == "video/mpeg" || type == "video/x-divx" || type == "video/x-xvid";
+}
 
 class PlainWriter final : public PacketWriter {
  public:
@@ -337,8 +374,29 @@ class PlainWriter final : public PacketWriter {
   }
 
  private:
-  void write_packet(const Packet& packet) override { write_out(as_text(packet.data())); }
+  void write_packet(const Packet& packet) override {
+    const std::string_view caps = packet.info().caps;
+    const std::string_view bytes = as_text(packet.data());
+    if (is_mpeg_video(caps) && caps_field(caps, "codec_data") != codec_data_) {
+      codec_data_ = caps_field(caps, "codec_data");
+      if (const std::string headers = from_hex(codec_data_); !bytes.starts_with(headers))
+        write_out(headers);
+    }
+    write_out(bytes);
+  }
+
+  std::string codec_data_;
 };
+
+/// Whether a reader could not tell where the packets end, or would lack what only the caps have.
+bool needs_container(std::string_view caps, WriterOptions options) {
+  static const std::set<std::string_view> unframed = {"audio/x-speex", "video/x-ffv",
+                                                      "video/x-prores", "video/x-theora"};
+  const std::string_view type = media_type_of(caps);
+  if (type == "audio/x-opus" || type == "audio/x-vorbis") return true;
+  const bool has_codec_data = !caps_field(caps, "codec_data").empty() && !is_mpeg_video(caps);
+  return !options.raw && (unframed.contains(type) || has_codec_data);
+}
 
 }  // namespace
 
@@ -352,12 +410,17 @@ std::unique_ptr<Writer<Packet>> make_packet_writer(const Packet& first, WriterOp
   const std::string_view type = media_type_of(caps);
   if (nut_codecs.contains(type))
     return std::make_unique<PictureWriter>(first, nut_codecs.at(type), options);
-  if (ivf_codecs.contains(type)) return std::make_unique<IvfWriter>(first, ivf_codecs.at(type));
+  if (ivf_codecs.contains(type)) {
+    const Fraction aspect = pixel_aspect_of(caps);
+    if (options.raw || aspect.numerator == aspect.denominator)
+      return std::make_unique<IvfWriter>(first, ivf_codecs.at(type));
+    return std::make_unique<PictureWriter>(first, ivf_codecs.at(type), options);
+  }
   if (type == "audio/x-raw" || type == "audio/x-alaw" || type == "audio/x-mulaw")
     return std::make_unique<WavWriter>(first, options);
   if (type == "audio/mpeg" && (is_raw_aac(caps) || caps_field(caps, "stream-format") == "adts"))
     return std::make_unique<AdtsWriter>(first, options);
-  if (type == "audio/x-opus" || type == "audio/x-vorbis")
+  if (needs_container(caps, options))
     fail(ErrorCode::incompatible, "{} needs a container. Use --format matroska", type);
   return std::make_unique<PlainWriter>(first);
 }

@@ -2,9 +2,14 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
+#include <utility>
 
-#include "cudaring/frame.hpp"
+#include "base/caps_text.hpp"
+#include "cudaring/packets.hpp"
+#include "packets/nal_units.hpp"
+#include "text.hpp"
 
 namespace cudaring::command {
 
@@ -47,6 +52,66 @@ class FrameClock {
   double time_ = 0;
 };
 
+/// Whether a packet starts something that is shown or played for a time of its own. Headers and a
+/// picture's later slices do not, and nor do the hidden frames of AV1 and VP9.
+inline bool takes_time(const Packet& packet) {
+  const std::string_view caps = packet.info().caps;
+  if (const auto format = packets::NalFormat::of(caps)) {
+    for (Bytes rest = packet.data(); const auto unit = take_nal_unit(rest, *format);) {
+      if (unit->type == packets::NalUnit::Type::first_slice) return true;
+    }
+    return false;
+  }
+  // Of GstBufferFlags. The marker is on the last OBU of a frame that is shown.
+  constexpr uint32_t decode_only_flag = 1U << 5;
+  constexpr uint32_t marker_flag = 1U << 9;
+  const uint32_t flags = packet.info().flags;
+  if (caps_field(caps, "alignment") == "obu") return (flags & marker_flag) != 0;
+  return (flags & decode_only_flag) == 0;
+}
+
+/// Gives a time to each packet of a stream in which only some have a timestamp. The library gives
+/// the others the time of the last that had one.
+class PacketClock {
+ public:
+  /// On the clock of `present_time_ns`. Call it once for each packet.
+  int64_t time_of(const Packet& packet) {
+    const FrameInfo& info = packet.info();
+    const bool is_new = takes_time(packet);
+    // A parser may give the PTS to a picture's first NAL unit alone, and the DTS to each.
+    const bool has_new_dts = is_taken_ && info.dts_ns != no_time && info.dts_ns != last_dts_ns_;
+    if (info.dts_ns != no_time) last_dts_ns_ = info.dts_ns;
+    if (info.pts_ns != no_time || has_new_dts || !has_had_timestamp_) {
+      if (std::exchange(time_ns_, info.present_time_ns) != info.present_time_ns) is_taken_ = false;
+    } else if (is_new && is_taken_) {
+      constexpr int64_t longest_step_ns = 3'600'000'000'000;  // So that the sum cannot overflow.
+      time_ns_ += std::min(step_to(info), longest_step_ns);
+    }
+    has_had_timestamp_ |= info.pts_ns != no_time || info.dts_ns != no_time;
+    if (is_new) {
+      is_taken_ = true;
+      last_duration_ns_ = info.duration_ns;
+      last_capture_ns_ = info.capture_time_ns;
+    }
+    return time_ns_;
+  }
+
+ private:
+  [[nodiscard]] int64_t step_to(const FrameInfo& next) const {
+    if (last_duration_ns_ > 0) return last_duration_ns_;
+    if (const auto rate = caps_fraction(next.caps, "framerate"))
+      return std::llround(1e9 / rate->value());
+    return std::max<int64_t>(next.capture_time_ns - last_capture_ns_, 0);
+  }
+
+  int64_t time_ns_ = 0;
+  bool is_taken_ = false;  // Whether a picture has that time already.
+  bool has_had_timestamp_ = false;
+  int64_t last_dts_ns_ = no_time;
+  int64_t last_duration_ns_ = no_time;
+  int64_t last_capture_ns_ = 0;
+};
+
 /// When a frame or a packet is due, and how it arrived.
 struct Arrival {
   Arrival(const auto& item, double seconds)
@@ -69,6 +134,12 @@ class GapMeter {
     constexpr double longest_jump = 60;
     double longest =
         std::max(seconds_between(last_publish_ns_, item.publish_time_ns), 0.0) + longest_jump;
+    if (!item.missed && item.time - *end_ > longest + last_length_) {
+      say(
+          fmt::format("cudaring: the timestamps jump by {:.0f} s, and only {:.0f} s of that are "
+                      "filled. --format matroska keeps every timestamp",
+                      item.time - *end_, longest + last_length_));
+    }
     // One stall of the reader is filled in. A reader that keeps missing items is too slow, and
     // filler would only put it further behind.
     if (item.missed && since_miss_ < recovery_items) longest = 0;

@@ -25,8 +25,11 @@ class Writer {
   /// How long to wait for the next item before calling flush().
   [[nodiscard]] virtual Timeout patience() const { return forever; }
 
-  /// Writes what has been held back. It is also called at the end.
+  /// Writes what has been held back.
   virtual void flush() {}
+
+  /// Ends the stream.
+  virtual void finish() { flush(); }
 };
 
 struct WriterOptions {
@@ -48,8 +51,8 @@ std::unique_ptr<Writer<Frame>> make_frame_writer(const Layout& layout, WriterOpt
 ///   JPEG             in NUT unless raw
 ///   AAC              as ADTS
 ///   PCM, G.711       as WAV
-///   VP8, VP9, AV1    as IVF
-///   anything else    as it is, behind the caps' streamheader
+///   VP8, VP9, AV1    as IVF, or in NUT if the pixels are not square and it is not raw
+///   anything else    as it is, behind the headers that the caps have
 std::unique_ptr<Writer<Packet>> make_packet_writer(const Packet& first, WriterOptions options);
 
 // Matroska's are in the module that needs GStreamer. The caller owns the result.
