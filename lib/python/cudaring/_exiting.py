@@ -75,7 +75,8 @@ def handle_last_reference(producer: "WritingEnd", dropped_by: FrameType | None) 
             _kept_until_exit.append(producer)
     elif dropped_by.f_globals.get("__name__") == "multiprocessing.process":
         # A forked child ends with os._exit, which runs no exit handler.
-        if status := dropped_by.f_locals.get("exitcode"):
+        status = dropped_by.f_locals.get("exitcode", 0)
+        if status != 0:
             producer.abort(f"its program exited with status {status}")
 
 

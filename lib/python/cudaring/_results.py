@@ -21,7 +21,7 @@ class Region(NamedTuple):
 
 
 class Origin(tuple[int, int]):
-    """A received frame's origin. It takes along the mark of any Batcher that the frame has passed."""
+    """A received frame's origin. It takes along the marks of the frame's Batchers, if any."""
 
     batched_by = 0
 
