@@ -28,6 +28,7 @@ plugin_core = static_library(
   'camera/settings.cpp',
   'camera/source/connection.cpp',
   'camera/source/location.cpp',
+  'camera/source/mpeg_timestamper.cpp',
   'camera/source/picture_assembler.cpp',
   'camera/source/rtp_sequencer.cpp',
   'camera/source/rtp_track.cpp',

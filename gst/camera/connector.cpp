@@ -88,8 +88,7 @@ class Connector::Loop {
   /// Waits until the connection is of no more use. Nothing if a file has ended, or after stop().
   std::optional<CameraStatus> watch(Connection& connection, const Source* source) {
     const Timeout timeout = gst::from_seconds(settings_.timeout_s);
-    CameraStatus no_keyframe{State::broken,
-                                   "It sends video, but no keyframe that can be decoded"};
+    CameraStatus no_keyframe{State::broken, "It sends video, but no keyframe that can be decoded"};
     bool has_reported = false;
     for (Timeout left{0}; wait_for_news(Deadline(left));) {
       const Connection::Progress progress = connection.progress();
@@ -99,7 +98,7 @@ class Connector::Loop {
         if (!has_pictures)
           return CameraStatus{State::broken, "It has no picture that can be decoded"};
         if (!progress.is_recording) return CameraStatus{State::absent, "It has ended its stream"};
-        pass_end_ns_ = progress.end_ns;
+        pass_end_ns_ = std::max(progress.end_ns, progress.first_video_ns + shortest_pass.count());
         return std::nullopt;
       }
       left = timeout - age_of(progress.heard_ns);

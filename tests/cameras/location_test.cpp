@@ -35,6 +35,8 @@ TEST_CASE("a URI whose host is not clear is refused, and not quoted") {
 TEST_CASE("no credential and no value of a query is shown") {
   gst_init(nullptr, nullptr);
   CHECK(redacted_uri("rtsp://me:s3@host/a?sig=s3&s3&x=s 3") == "rtsp://host/a?sig=***&***&x=***");
+  CHECK(redacted_uri("rtsp://host/a;pw=s3;id=s3") == "rtsp://host/a;pw=***;id=***");
+  CHECK(redacted_uri("rtsp://host/a_password=s3;s3&b") == "rtsp://host/a_password=***&b");
   CHECK(redacted_uri("rtsp://host/user=s3&password=s3&channel=1") ==
         "rtsp://host/user=***&password=***&channel=1");
   CHECK(Location("rtsp://host").redact("No rtsp://me:s3@other/a?b=s3&c=s3 & so on") ==

@@ -38,7 +38,10 @@ def test_frames_are_upright_and_clips_carry_the_turn(serve_keys, record, folder)
     mirrored = clips.make(
         folder / "mirrored.mov", f"-display_rotation 90 -display_hflip -i {plain} -c copy"
     )
+    sei = "-bsf:v h264_metadata=display_orientation=insert:rotate=90"
+    in_band = clips.make(folder / "sei.ts", f"-i {plain} -c copy {sei}")
     cases = {
+        "sei": (in_band, 0, "null"),
         "tagged": (turned, 0, "null"),
         "keyed": (plain, 270, "transpose=cclock"),
         "both": (turned, 90, "transpose=clock"),
@@ -92,7 +95,9 @@ def test_a_raw_source_is_asked_for_its_caps_and_can_be_read(serve_keys, folder):
         ("raw.hevc", "-c:v libx265 -x265-params log-level=none:vui-timing-info=0"),
         ("clip.mkv", "-x264-params bframes=3"),
         ("clip.ts", "-c:v mpeg2video -bf 2 -q 2"),
+        ("clip.mpg", "-c:v mpeg2video -bf 2 -q 2"),
         ("clip.avi", "-c:v mpeg4 -q 2"),
+        ("b.avi", "-c:v mpeg4 -bf 2 -q 2"),
         ("two.mp4", "-filter_complex split[a][b];[b]scale=64:64[c] -map [a] -map [c]"),
     ],
 )
@@ -114,6 +119,16 @@ def test_a_file_plays_evenly_and_in_order_and_so_does_its_clip(
     if "mpeg2video" not in coding:  # GStreamer cannot put that in MP4.
         [file] = record("door", 60)["files"]
         assert numbered.numbers_in(file["path"])[:41] == [*range(40), 0]
+
+
+def test_vp8_in_ogg_loses_no_picture(serve_keys, folder):
+    coding = "-t 1.6 -pix_fmt yuv420p -c:v libvpx -g 20"
+    path = clips.make(folder / "vp8.ogv", f"{numbered.source()} {coding}")
+    serve_keys(door={"uri": path, "max_delay": 0})
+    with built.package().Consumer(folder / "door", delivery="lossless") as ring:
+        pictures = (ring.receive(PATIENCE).to_numpy("RGB")[..., 1] for _ in range(45))
+        assert set(np.diff(list(map(numbered.number_in, pictures))) % 40) == {1}
+        assert wait_for(folder / "door")["dropped"] == 0
 
 
 def test_a_packet_ring_goes_on_while_the_decoder_is_overloaded(scripted, serve_keys, folder):

@@ -305,6 +305,13 @@ def test_bad_audio_never_costs_the_video(play, record, folder, audio):
     assert record("door", 600)["files"][0]["frames"] == 30
 
 
+def test_aac_with_no_marker_and_no_mode_is_kept(play, folder):
+    audio = AAC + "config=1408;sizelength=13;indexlength=3;indexdeltalength=3\r\n"
+    silence = bytes.fromhex("0010 0020 01182007")
+    play(25, door=Script(encode(count=30), audio=audio, audio_payload=lambda _: silence))
+    wait_for(folder / "door.audio", lambda ring: ring["frames"] >= 20)
+
+
 def test_g726_is_recorded_as_the_tone_that_was_sent(play, record, folder):
     tone = clips.make(
         folder / "tone", "-f lavfi -i sine=440:r=8000:d=3 -c:a g726le -b:a 16k -f g726le"

@@ -178,6 +178,8 @@ def test_a_file_is_replaced_only_when_asked_and_when_there_is_video(serve, comma
     assert "at most 3600 s" in command("record", folder / "door", path, "--after=3600").fails()
     assert "Cannot create" in command("record", folder / "door", folder / "no/a.mp4").fails()
     assert path.read_text() == "precious"
+    os.mkfifo(pipe := folder / "pipe")
+    assert "not a plain file" in command("record", folder / "door", pipe, "--force").fails()
 
     command("record", folder / "door.video", path, "--force", "--after=0.3").succeeds()
     assert tracks(path)["video"]["duration"] > 0.2

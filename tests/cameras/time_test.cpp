@@ -110,12 +110,19 @@ TEST_CASE("a stall of the network leaves no mark on the times") {
   }
 }
 
-TEST_CASE("audio is put in step with video that takes longer to come") {
+TEST_CASE("audio and video are put in step, whichever takes longer to come") {
+  int64_t audio_transit = 0;
+  SUBCASE("video") {
+    audio_transit = 20 * ms;
+  }
+  SUBCASE("audio") {
+    audio_transit = 1500 * ms;
+  }
   Timeline timeline({});
   TrackTimes errors{};
   for (int number = 0; number < 500; ++number) {
     for (const auto& [track, transit] :
-         {std::pair(Track::video, 300 * ms), std::pair(Track::audio, 20 * ms)}) {
+         {std::pair(Track::video, 300 * ms), std::pair(Track::audio, audio_transit)}) {
       const int64_t arrival = boot + (number * period);
       const int64_t capture = arrival - transit;
       Sample sample{picture(true), arrival, false, capture - hour, {}, capture, {}, {number + 1}};

@@ -236,7 +236,7 @@ class _Session(socketserver.StreamRequestHandler):
                         script.audio_payload(index) if script.audio_payload else b"\xff" * samples
                     )
                     kind = int(script.audio.split()[3])
-                    audio.send([audio.packet(kind, index * samples, data, True, ssrc=2)])
+                    audio.send([audio.packet(kind, index * samples, data, ssrc=2)])
 
 
 class ScriptedCamera(socketserver.ThreadingTCPServer):

@@ -1,7 +1,5 @@
 #include "gst/camera/decode/decoder.hpp"
 
-#include "base/scope_exit.hpp"
-
 namespace cudaring::camera {
 namespace {
 
@@ -37,6 +35,7 @@ Decoder::Decoder(const Settings& settings, Ref<GstCudaContext> context, const Ho
 Decoder::~Decoder() {
   close();
   thread_.join();
+  stop_decoding();
 }
 
 void Decoder::push(MediaPacket packet) {
@@ -77,7 +76,6 @@ std::shared_ptr<FrameRing> Decoder::ring() const {
 
 void Decoder::run() {
   pthread_setname_np(pthread_self(), "cudaring-decode");
-  const ScopeExit stop([&] { stop_decoding(); });
   try {
     while (const std::optional<MediaPacket> packet = next_packet()) {
       try {
@@ -205,7 +203,8 @@ void Decoder::recover(const Error& error) {
   listener_.on_status({State::broken, error.what()});
 
   lock.lock();
-  for (const Deadline retry(pause_after_failure); !retry.passed() && !closed_;) changed_.wait(mutex_, retry);
+  for (const Deadline retry(pause_after_failure); !retry.passed() && !closed_;)
+    changed_.wait(mutex_, retry);
   backlog_.restart();
 }
 

@@ -32,7 +32,8 @@ class Decoder {
   /// Another `context` needs a new ring, to which the consumers reconnect.
   void change(const Settings& settings, Ref<GstCudaContext> context);
 
-  /// Ends the ring at once, whatever the decoder is doing.
+  /// Ends the ring at once, whatever the decoder is doing. The decoder itself goes with this
+  /// object, since freeing one keeps the GPU's driver, and so every other camera, waiting.
   void close();
 
   [[nodiscard]] std::shared_ptr<FrameRing> ring() const;

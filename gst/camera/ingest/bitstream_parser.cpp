@@ -10,9 +10,8 @@ namespace {
 /// Real ones have some tens of bytes. This bounds what a damaged stream can pile up.
 constexpr size_t max_parameter_set_bytes = 4096;
 
-/// The count of pictures in an SEI's recovery point message, if it has one.
-std::optional<uint32_t> recovery_point_in(Codec codec, Bytes sei) {
-  constexpr uint32_t recovery_point = 6;
+/// A reader at the start of an SEI's message of that type, if it has one.
+std::optional<BitReader> find_message(Codec codec, Bytes sei, uint32_t wanted) {
   BitReader bits(sei);
   bits.bits(codec == Codec::h264 ? 8 : 16);
   const auto number = [&] {
@@ -23,15 +22,31 @@ std::optional<uint32_t> recovery_point_in(Codec codec, Bytes sei) {
   while (!bits.is_past_end()) {
     const uint32_t type = number();
     const uint32_t size = number();
-    if (type == recovery_point) {
-      const uint32_t code = std::min(bits.golomb(), 1U << 16);
-      if (codec == Codec::h264) return code;
-      return (code & 1) == 1 ? (code + 1) / 2 : 0;  // It is signed.
-    }
+    if (type == wanted) return bits;
     if (size > sei.size()) break;
     bits.bits(8 * size);
   }
   return std::nullopt;
+}
+
+/// The count of pictures in a recovery point message.
+std::optional<uint32_t> recovery_point_in(Codec codec, Bytes sei) {
+  std::optional<BitReader> bits = find_message(codec, sei, 6);
+  if (!bits) return std::nullopt;
+  const uint32_t code = std::min(bits->golomb(), 1U << 16);
+  if (codec == Codec::h264) return code;
+  return (code & 1) == 1 ? (code + 1) / 2 : 0;  // It is signed.
+}
+
+/// From a display orientation message, which flips first and then turns anticlockwise.
+std::optional<Orientation> orientation_in(Codec codec, Bytes sei) {
+  std::optional<BitReader> bits = find_message(codec, sei, 47);
+  if (!bits) return std::nullopt;
+  if (const bool cancels = bits->bits(1) == 1; cancels) return Orientation();
+  const uint32_t horizontal = bits->bits(1);
+  const uint32_t vertical = bits->bits(1);
+  const uint32_t quarters = (bits->bits(16) + 0x2000) >> 14;
+  return Orientation{horizontal != vertical, (4 + (2 * vertical) - quarters) % 4};
 }
 
 bool is_h264_intra_slice(Bytes unit) {
@@ -53,8 +68,9 @@ std::optional<BitstreamParser::Headers> BitstreamParser::parse(Bytes access_unit
     if (is_parameter_set(codec_, unit) && !headers.sps) {
       remember(unit);
       headers.has_sps |= is_sps(codec_, unit);
-    } else if (type == (is_h264 ? h264::sei : h265::prefix_sei) && !recovery_point) {
-      recovery_point = recovery_point_in(codec_, unit);
+    } else if (type == (is_h264 ? h264::sei : h265::prefix_sei)) {
+      if (!recovery_point) recovery_point = recovery_point_in(codec_, unit);
+      orientation_ = orientation_in(codec_, unit).value_or(orientation_);
     } else if (!is_h264 && type == h265::end_of_sequence) {
       restart();
     } else if (role == UnitRole::first_slice && !headers.sps) {

@@ -4,6 +4,7 @@
 
 #include "gst/camera/ingest/picture_order.hpp"
 #include "gst/camera/ingest/sps.hpp"
+#include "gst/camera/orientation.hpp"
 
 namespace cudaring::camera {
 
@@ -27,6 +28,9 @@ class BitstreamParser {
   explicit BitstreamParser(Codec codec) : codec_(codec) {}
 
   [[nodiscard]] Codec codec() const { return codec_; }
+
+  /// The last that the stream has declared.
+  [[nodiscard]] Orientation orientation() const { return orientation_; }
 
   /// Nothing if its first slice or its parameter sets are missing.
   std::optional<Headers> parse(Bytes access_unit);
@@ -55,6 +59,7 @@ class BitstreamParser {
   std::map<uint32_t, Sps> sps_;
   std::map<uint32_t, Pps> pps_;
 
+  Orientation orientation_;
   bool restarts_ = true;
   PictureOrder anchor_;  // The picture from which the next count's high bits follow.
   bool has_marked_keyframes_ = false;

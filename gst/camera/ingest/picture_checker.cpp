@@ -89,6 +89,7 @@ PictureChecker::Verdict PictureChecker::read_bitstream(Sample& sample, Codec cod
     describe(sample, *headers->sps);
   }
   packet.caps = caps_;
+  if (packet.orientation == Orientation()) packet.orientation = parser_->orientation();
   packet.crop = headers->sps->crop;
   packet.has_sps = headers->keyframe || headers->has_sps;
   packet.recovery_pictures = headers->recovery_pictures;

@@ -13,7 +13,7 @@ constexpr size_t most_held = 1000;
 constexpr int64_t transit_period_ns = 2 * second;
 
 /// If one track seems to take longer than the other by more than this, their clock is not shared.
-constexpr int64_t most_skew_ns = second;
+constexpr int64_t most_skew_ns = 2 * second;
 
 void add_ntp_time(GstBuffer* buffer, int64_t time_ns) {
   const Ref reference(gst_caps_new_empty_simple("timestamp/x-ntp"));
@@ -24,7 +24,8 @@ void add_ntp_time(GstBuffer* buffer, int64_t time_ns) {
 
 std::vector<MediaPacket> Timeline::add(Track track, Sample sample, bool is_live, int64_t now_ns) {
   Opening& opening = openings_.at(size_t(track));
-  if (is_live) keep_in_step(track, sample);
+  if (!is_live) sample.shared_time_ns.reset();  // The Pacer has put them in step.
+  keep_in_step(track, sample);
   if (opening.is_over || !is_live) return {stamp(track, std::move(sample))};
   if (keeps_holding(opening, std::move(sample), now_ns)) return {};
 
@@ -51,22 +52,34 @@ bool Timeline::keeps_holding(Opening& opening, Sample sample, int64_t now_ns) {
          now_ns - opening.held[0].arrival_ns < longest_hold_ns && opening.held.size() < most_held;
 }
 
-/// Video takes longer to encode than audio. Where the camera says which of their packets belong
-/// together, the slower track's times are put back by the difference.
+/// Where the camera says which packets belong together, the audio takes its times from the video.
+/// None may be in the future. So where the video takes longer to come, as it does to encode, its
+/// times are put back by the difference.
 void Timeline::keep_in_step(Track track, const Sample& sample) {
   if (!sample.shared_time_ns) return;
   Transit& own = transits_.at(size_t(track));
   if (sample.arrival_ns - own.start_ns > transit_period_ns)
     own = {.start_ns = sample.arrival_ns, .least_before_ns = own.least_ns};
   own.least_ns = std::min(own.least_ns, sample.arrival_ns - *sample.shared_time_ns);
+  if (track == Track::audio) return;
 
-  const Transit& other = transits_.at(1 - size_t(track));
+  const Transit& audio = transits_.at(size_t(Track::audio));
   int64_t skew_ns = 0;
-  if (sample.arrival_ns - other.start_ns < 2 * transit_period_ns) {
+  if (sample.arrival_ns - audio.start_ns < 2 * transit_period_ns) {
     skew_ns = std::min(own.least_ns, own.least_before_ns) -
-              std::min(other.least_ns, other.least_before_ns);
+              std::min(audio.least_ns, audio.least_before_ns);
   }
-  clock_of(track).set_margin(skew_ns > 0 && skew_ns < most_skew_ns ? skew_ns : 0);
+  video_.track().set_margin(skew_ns > 0 && skew_ns < most_skew_ns ? skew_ns : 0);
+}
+
+int64_t Timeline::time_of_audio(const Sample& sample) {
+  if (sample.timestamp_ns && sample.shared_time_ns && shared_offset_ns_) {
+    const int64_t known_ns = *sample.shared_time_ns + *shared_offset_ns_;
+    if (known_ns <= sample.arrival_ns && known_ns > sample.arrival_ns - most_skew_ns)
+      return audio_.time_near(known_ns, *sample.timestamp_ns, sample.arrival_ns);
+  }
+  audio_.set_margin(0);
+  return audio_.time_of(sample.timestamp_ns, sample.arrival_ns);
 }
 
 MediaPacket Timeline::stamp(Track track, Sample sample) {
@@ -74,13 +87,17 @@ MediaPacket Timeline::stamp(Track track, Sample sample) {
   packet.buffer = gst::writable(std::move(packet.buffer));
   GstBuffer* const buffer = packet.buffer.get();
   if (track == Track::video) {
+    const uint64_t mended = video_.track().mended();
     const PictureClock::Times times =
         video_.times_of({sample.order, sample.max_reorder, sample.timestamp_ns, sample.arrival_ns});
     buffer->pts = times.pts;
     buffer->dts = times.dts;
     packet.is_too_late = times.is_too_late;
+    shared_offset_ns_.reset();
+    if (sample.shared_time_ns && video_.track().mended() == mended && !times.is_too_late)
+      shared_offset_ns_ = times.pts - *sample.shared_time_ns;
   } else {
-    buffer->pts = buffer->dts = audio_.time_of(sample.timestamp_ns, sample.arrival_ns);
+    buffer->pts = buffer->dts = time_of_audio(sample);
   }
   if (sample.ntp_time_ns) add_ntp_time(buffer, *sample.ntp_time_ns);
   return std::move(packet);

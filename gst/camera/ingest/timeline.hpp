@@ -42,6 +42,7 @@ class Timeline {
 
   static bool keeps_holding(Opening& opening, Sample sample, int64_t now_ns);
   void keep_in_step(Track track, const Sample& sample);
+  int64_t time_of_audio(const Sample& sample);
   MediaPacket stamp(Track track, Sample sample);
   TrackClock& clock_of(Track track) { return track == Track::video ? video_.track() : audio_; }
 
@@ -49,6 +50,7 @@ class Timeline {
   TrackClock audio_;
   std::array<Opening, 2> openings_;
   std::array<Transit, 2> transits_;
+  std::optional<int64_t> shared_offset_ns_;  // From the shared clock to the last picture's time.
   uint64_t mended_taken_ = 0;
 };
 

@@ -18,6 +18,9 @@ constexpr int64_t least_drift = 5 * millisecond;
 constexpr int64_t most_drift = 300 * millisecond;
 constexpr double most_slew_rate = 0.1;
 
+/// Less than this between two tracks is slewed out, so that jitter makes no clicks.
+constexpr int64_t most_disagreement = 100 * millisecond;
+
 /// Keeps times apart, and leaves room for B-frames between them.
 constexpr int64_t least_spacing = 1000;
 
@@ -40,6 +43,18 @@ int64_t TrackClock::time_of(std::optional<int64_t> timestamp, int64_t arrival) {
   last_arrival_ = arrival;
   review(timestamp, arrival, arrival - last_time_ - margin_);
   return last_time_;
+}
+
+int64_t TrackClock::time_near(int64_t known, int64_t timestamp, int64_t arrival) {
+  margin_ = arrival - known;
+  if (offset_ && !follows_arrivals_ && std::abs(timestamp + *offset_ - known) < most_disagreement &&
+      timestamp + *offset_ > last_time_)
+    return time_of(timestamp, arrival);
+  offset_ = known - timestamp;
+  follows_arrivals_ = false;
+  period_.reset();
+  last_arrival_ = arrival;
+  return last_time_ = std::max(known, last_time_ + least_spacing);
 }
 
 /// Nothing if the timestamp does not fit.

@@ -30,6 +30,9 @@ class TrackClock {
   /// For each packet that is to be shown after all those before it.
   [[nodiscard]] int64_t time_of(std::optional<int64_t> timestamp, int64_t arrival);
 
+  /// For a packet whose time is also known from another track. That wins where the two disagree.
+  [[nodiscard]] int64_t time_near(int64_t known, int64_t timestamp, int64_t arrival);
+
   /// How many times were not their timestamp's.
   [[nodiscard]] uint64_t mended() const { return mended_; }
 

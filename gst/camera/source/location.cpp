@@ -104,6 +104,7 @@ std::string Location::redact(std::string text) const {
   text = replace_matches(R"((://[^\s?]*\?|(?<!^)\G&)([\w.-]+=|)[^&\s]*)", text, R"(\1\2***)");
   text = replace_matches(R"((://)[^\s/]*@)", text, R"(\1)");
   // Some cameras take their credentials in the path.
+  text = replace_matches(R"((://\S*?;[\w.-]+=|(?<!^)\G;[\w.-]+=)[^&;\s]*)", text, R"(\1***)");
   return replace_matches(R"(((?:user\w*|pass\w*|pwd|token|secret|key)=)[^&\s]*)", text, R"(\1***)");
 }
 

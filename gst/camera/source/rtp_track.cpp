@@ -48,6 +48,10 @@ Ref<GstCaps> plain_rtp_caps(const GstCaps* caps) {
   if (!gst_structure_has_field(fields, "encoding-name"))
     gst_structure_set(fields, "encoding-name", G_TYPE_STRING, known ? known->encoding_name : "",
                       nullptr);
+  // RFC 3640 requires it, and ffmpeg does without.
+  if (text_in(plain.get(), "encoding-name") == "MPEG4-GENERIC" &&
+      !gst_structure_has_field(fields, "mode"))
+    gst_structure_set(fields, "mode", G_TYPE_STRING, "AAC-hbr", nullptr);
   return plain;
 }
 
@@ -168,6 +172,11 @@ void RtpTrack::unpack(RtpSequencer::Packet packet, bool after_gap) {
     has_loss_ |= is_loss;
     gst_rtp_buffer_set_seq(&rtp, own_sequence_ += is_loss ? 2 : 1);
     gst_rtp_buffer_set_ssrc(&rtp, 1);
+    // AAC's depayloaders wait for a marker, which some cameras never set.
+    has_markers_ |= last_had_marker_;
+    if (!has_markers_ && track_ == Track::audio &&
+        text_in(caps_.get(), "encoding-name").starts_with("MP"))
+      gst_rtp_buffer_set_marker(&rtp, TRUE);
   }
   packet.buffer->pts = last_timestamp_ns_;
   packet.buffer->dts = GST_CLOCK_TIME_NONE;

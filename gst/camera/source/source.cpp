@@ -78,7 +78,8 @@ void Source::handle(GstMessage* message) {
   connection_.give_up(
       {State::refused, connection_.location.user.empty()
                            ? "It wants a user and a password. Put the user in the URI"
-                           : "It does not take that user and password"});
+                           : "It does not take that user and password, or wants a form of Digest "
+                             "that GStreamer lacks"});
 }
 
 CameraStatus Source::describe_silence() const {

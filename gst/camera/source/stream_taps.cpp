@@ -1,5 +1,6 @@
 #include "gst/camera/source/stream_taps.hpp"
 
+#include "gst/camera/source/mpeg_timestamper.hpp"
 #include "gst/gobject/buffers.hpp"
 
 namespace cudaring::camera {
@@ -9,11 +10,40 @@ constexpr auto buffers_and_events =
     GstPadProbeType(GST_PAD_PROBE_TYPE_BUFFER | GST_PAD_PROBE_TYPE_BUFFER_LIST |
                     GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM);
 
+/// A relay sends only audio until the camera's next keyframe.
+constexpr std::chrono::seconds longest_wait_for_video{20};
+
+/// A sticky event that is merely dropped comes again with each buffer.
+GstPadProbeReturn consume(GstPad*, GstPadProbeInfo* info, gpointer) {
+  gst_mini_object_unref(GST_MINI_OBJECT_CAST(info->data));
+  return GST_PAD_PROBE_HANDLED;
+}
+
 std::optional<Track> track_of(const Ref<GstCaps>& caps) {
   const std::string_view type = caps ? gst::media_type_in(caps.get()) : "";
   if (type.starts_with("video/") || type.starts_with("image/")) return Track::video;
   if (type.starts_with("audio/")) return Track::audio;
   return std::nullopt;
+}
+
+/// RFC 6716, 3.1.
+GstClockTime duration_of_opus(Bytes packet) {
+  if (packet.empty()) return 0;
+  constexpr std::array<GstClockTime, 4> silk_us{10'000, 20'000, 40'000, 60'000};
+  const unsigned mode = unsigned(packet[0]) >> 3;
+  const unsigned code = unsigned(packet[0]) & 3;
+  GstClockTime frame_us = GstClockTime{2500} << (mode % 4);
+  if (mode < 16) frame_us = silk_us.at(mode % (mode < 12 ? 4 : 2));
+  const unsigned frames =
+      code == 3 && packet.size() > 1 ? unsigned(packet[1]) & 63 : std::min(code + 1, 2U);
+  return frames * frame_us * GST_USECOND;
+}
+
+/// Reads from the packet itself what some demuxers leave out or get wrong.
+void correct(GstBuffer& buffer, std::string_view type) {
+  if (type == "audio/x-opus") buffer.duration = duration_of_opus(gst::MappedBytes(&buffer).bytes());
+  if (uint8_t tag = 0; type == "video/x-vp8" && gst_buffer_extract(&buffer, 0, &tag, 1) == 1)
+    GST_BUFFER_FLAGS(&buffer) = (tag & 1) == 0 ? 0 : GST_BUFFER_FLAG_DELTA_UNIT;
 }
 
 }  // namespace
@@ -31,7 +61,7 @@ class StreamTaps::Tap {
     const auto on_data = [](GstPad*, GstPadProbeInfo* info, gpointer data) {
       Tap& self = *static_cast<Tap*>(data);
       self.owner_.connection_.guard([&] { self.take(*info); });
-      return GST_PAD_PROBE_DROP;
+      return consume(nullptr, info, nullptr);
     };
     gst_pad_add_probe(pad, buffers_and_events, on_data, this, nullptr);
   }
@@ -52,8 +82,11 @@ class StreamTaps::Tap {
     if (GST_EVENT_TYPE(event) == GST_EVENT_CAPS) {
       GstCaps* caps = nullptr;
       gst_event_parse_caps(event, &caps);
+      drain_timestamper();
       caps_ = Ref<GstCaps>::share(caps);
+      timestamper_ = MpegTimestamper::make(caps);
     } else if (GST_EVENT_TYPE(event) == GST_EVENT_SEGMENT) {
+      drain_timestamper();
       gst_event_copy_segment(event, &segment_);
     } else if (GST_EVENT_TYPE(event) == GST_EVENT_TAG) {
       GstTagList* tags = nullptr;
@@ -61,6 +94,7 @@ class StreamTaps::Tap {
       orientation_ = Orientation::in(tags).value_or(orientation_);
     } else if (GST_EVENT_TYPE(event) == GST_EVENT_EOS && track_ == Track::video) {
       if (framer_) framer_->drain();
+      drain_timestamper();
       owner_.connection_.end();
     }
   }
@@ -68,10 +102,24 @@ class StreamTaps::Tap {
   void take_buffer(GstBuffer* buffer) {
     if (!caps_) return;
     if (!pace_) pace_ = owner_.options_.pace_of(pad_);
+    if (pace_ != Pace::live && !owner_.has_video()) {
+      if (!video_due_.passed()) owner_.connection_.note_answer();
+      return;
+    }
+    if (timestamper_) {
+      for (const auto& picture : timestamper_->push(Ref<GstBuffer>::share(buffer)))
+        add(picture, caps_);
+      return;
+    }
     const std::optional<Codec> codec = codec_of(gst::media_type_in(caps_.get()));
     if (!codec) return add(Ref<GstBuffer>::share(buffer), caps_);
     if (!framer_ || codec != framer_codec_) make_framer(*codec);
     framer_->push(Ref<GstBuffer>::share(buffer), caps_);
+  }
+
+  void drain_timestamper() {
+    if (!timestamper_) return;
+    for (const auto& picture : timestamper_->drain()) add(picture, caps_);
   }
 
   /// Containers keep H.264 and H.265 in several forms. Ingest takes one.
@@ -86,6 +134,8 @@ class StreamTaps::Tap {
   }
 
   void add(Ref<GstBuffer> buffer, const Ref<GstCaps>& caps) {
+    buffer = gst::writable(std::move(buffer));
+    correct(*buffer.get(), gst::media_type_in(caps.get()));
     Sample sample{.packet = {.caps = caps, .orientation = orientation_},
                   .timestamp_ns = running_time_of(GST_BUFFER_PTS(buffer.get())),
                   .decode_timestamp_ns = running_time_of(GST_BUFFER_DTS(buffer.get()))};
@@ -94,7 +144,7 @@ class StreamTaps::Tap {
       next_timestamp_ns_ = *sample.timestamp_ns + GST_BUFFER_DURATION(buffer.get());
     sample.shared_time_ns = sample.timestamp_ns;
 
-    sample.packet.buffer = gst::writable(std::move(buffer));
+    sample.packet.buffer = std::move(buffer);
     // Any audio packet is a place to start, and ingest says itself where video was lost.
     const guint kept = track_ == Track::video ? ~guint{GST_BUFFER_FLAG_DISCONT} : 0;
     GST_BUFFER_FLAGS(sample.packet.buffer.get()) &= kept;
@@ -116,12 +166,14 @@ class StreamTaps::Tap {
   StreamTaps& owner_;
   const Track track_;
   GstPad* const pad_;
+  const Deadline video_due_{longest_wait_for_video};
   std::optional<Pace> pace_;
   Ref<GstCaps> caps_;
   GstSegment segment_{};
   Orientation orientation_;
   std::optional<int64_t> next_timestamp_ns_;
 
+  std::optional<MpegTimestamper> timestamper_;
   Codec framer_codec_{};
   Ref<GstCaps> framed_caps_;
   std::optional<gst::ElementChain> framer_;
@@ -139,9 +191,7 @@ void StreamTaps::add(GstPad* stream, GstPad* pad) {
     taps_.at(size_t(*track)) = std::make_unique<Tap>(*this, *track, pad);
     return;
   }
-  gst_pad_add_probe(
-      pad, buffers_and_events,
-      [](GstPad*, GstPadProbeInfo*, gpointer) { return GST_PAD_PROBE_DROP; }, nullptr, nullptr);
+  gst_pad_add_probe(pad, buffers_and_events, consume, nullptr, nullptr);
 }
 
 bool StreamTaps::has_video() const {

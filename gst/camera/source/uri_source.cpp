@@ -10,6 +10,38 @@ namespace {
 /// Plugging takes milliseconds, unless it waits for data that does not come.
 constexpr std::chrono::seconds longest_turn{2};
 
+/// The values of parsebin's autoplug-select, which no header has.
+enum Selection : int { try_it = 0, skip_it = 2 };
+
+/// hlsdemux2 and dashdemux2 fetch their segments themselves, without the password or the TLS keys.
+Selection select_factory(GstElement*, GstPad*, GstCaps*, GstElementFactory* factory, gpointer) {
+  std::string name = GST_OBJECT_NAME(factory);
+  if (!name.ends_with("demux2")) return try_it;
+  name.pop_back();
+  return Ref(gst_element_factory_find(name.c_str())) ? skip_it : try_it;
+}
+
+/// qtdemux aborts the process on a fragment with no samples, which low-latency HLS has. This
+/// renames each empty mdat box, so that it is skipped.
+void hide_empty_fragments(GstElement* demuxer) {
+  const auto rename = [](GstPad*, GstPadProbeInfo* info, gpointer data) {
+    constexpr uint64_t empty_mdat = 0x00000008'6d646174;
+    uint64_t& last_bytes = *static_cast<uint64_t*>(data);
+    GstBuffer* const buffer = gst_buffer_make_writable(GST_PAD_PROBE_INFO_BUFFER(info));
+    info->data = buffer;
+    if (GstMapInfo map; gst_buffer_map(buffer, &map, GST_MAP_READWRITE)) {
+      for (uint8_t& byte : std::span(map.data, map.size)) {
+        last_bytes = last_bytes << 8 | byte;
+        if (last_bytes == empty_mdat) byte = '_';
+      }
+      gst_buffer_unmap(buffer, &map);
+    }
+    return GST_PAD_PROBE_OK;
+  };
+  gst_pad_add_probe(Ref(gst_element_get_static_pad(demuxer, "sink")).get(),
+                    GST_PAD_PROBE_TYPE_BUFFER, rename, g_new0(uint64_t, 1), g_free);
+}
+
 }  // namespace
 
 UriSource::UriSource(Connection& connection)
@@ -20,14 +52,8 @@ UriSource::UriSource(Connection& connection)
               return pace_of(pad);
             }}) {
   gst::add_chain(pipeline_.get(), {queues_});
-  const auto on_element = +[](GstBin*, GstBin*, GstElement* element, UriSource* self) {
-    GstElementFactory* const factory = gst_element_get_factory(element);
-    const char* const kind =
-        factory ? gst_element_factory_get_metadata(factory, GST_ELEMENT_METADATA_KLASS) : "";
-    if (std::string_view(kind).find("Adaptive") != std::string_view::npos)
-      self->is_adaptive_ = true;
-    self->trust_certificates(element);  // HLS fetches its segments with further sources.
-  };
+  const auto on_element =
+      +[](GstBin*, GstBin*, GstElement* element, UriSource* self) { self->prepare(element); };
   g_signal_connect(pipeline_.get(), "deep-element-added", G_CALLBACK(on_element), this);
   on_each_pad<&UriSource::parse>(source_);
   for (const GList* pad = source_->srcpads; pad; pad = pad->next) parse(GST_PAD_CAST(pad->data));
@@ -41,6 +67,21 @@ UriSource::~UriSource() {
     is_stopping_ = true;
   }
   stop();
+}
+
+void UriSource::prepare(GstElement* element) {
+  trust_certificates(element);  // HLS fetches its segments with further sources.
+  GstElementFactory* const factory = gst_element_get_factory(element);
+  if (!factory) return;
+  const std::string_view kind =
+      gst_element_factory_get_metadata(factory, GST_ELEMENT_METADATA_KLASS);
+  if (kind.find("Adaptive") != std::string_view::npos) {
+    is_adaptive_ = true;
+    // It then keeps to the best variant.
+    g_object_set(element, "connection-speed", guint{G_MAXINT / 1000}, nullptr);
+  }
+  if (is_adaptive_ && g_str_equal(GST_OBJECT_NAME(factory), "qtdemux"))
+    hide_empty_fragments(element);
 }
 
 void UriSource::start() {
@@ -82,6 +123,7 @@ void UriSource::parse(GstPad* pad) {
   const auto on_caps =
       +[](GstElement*, GstPad*, GstCaps*, UriSource* self) -> gboolean { return self->may_plug(); };
   g_signal_connect(parser.get(), "autoplug-continue", G_CALLBACK(on_caps), this);
+  g_signal_connect(parser.get(), "autoplug-select", G_CALLBACK(select_factory), nullptr);
   gst::add_chain(pipeline_.get(), chain);
   gst_pad_link_full(pad, gst::pad_of(chain[0], "sink").get(), GST_PAD_LINK_CHECK_NOTHING);
   for (const Ref<GstElement>& element : chain) gst_element_sync_state_with_parent(element.get());

@@ -19,6 +19,7 @@ class UriSource final : public Source {
  private:
   template <auto Method>
   void on_each_pad(const Ref<GstElement>& element);
+  void prepare(GstElement* element);
   void parse(GstPad* pad);
   void queue(GstPad* pad);
   void handle(GstMessage* message) override;

@@ -1,6 +1,7 @@
 """From a camera's picture on the wire to its tensor in Python, and the same by other ways."""
 
 import contextlib
+import itertools
 import os
 import sys
 import time
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+import cudaring
 from benchmarks.batch.timing import SIZE
 from benchmarks.server import model, senders
 from benchmarks.server.site import Site
@@ -68,6 +70,24 @@ class Trials:
         memory = f'memory = "{"cuda" if self._gpu else "host"}"'
         with senders.sending(stream) as cameras, self._site.serving(cameras.uris, memory):
             return self._from_ring(cameras)
+
+    def stages(self, stream: numbered.Stream) -> str:
+        """Where the time goes, as medians."""
+        memory = f'memory = "{"cuda" if self._gpu else "host"}"'
+        address, seen = self._site.address(0), {}
+        with senders.sending(stream) as cameras, self._site.serving(cameras.uris, memory):
+            with model.batcher([address], self._gpu, wait=0) as batcher:
+                for batch in itertools.islice(batcher, WARM_UP + self._pictures):
+                    model.finished_tensor(batch, self._gpu)
+                    done_ns, frame = time.monotonic_ns(), batch.frames[0]
+                    sent_ns = max(cameras.sent_ns)
+                    seen[frame.capture_time_ns] = sent_ns, frame.publish_time_ns, done_ns
+            with cudaring.PacketConsumer(f"{address}.video", rewind=15) as ring:
+                packets = itertools.takewhile(lambda p: p.capture_time_ns < max(seen), ring)
+                published = {p.capture_time_ns: p.publish_time_ns for p in packets}
+        rows = [(t[0], published[key], *t[1:]) for key, t in seen.items() if key in published]
+        steps = np.median(np.diff(rows[WARM_UP:]), axis=0) / 1e6
+        return "{:.2f} ms to the packet, {:.2f} to the frame, {:.2f} to the tensor".format(*steps)
 
     def through_decodebin(self, stream: numbered.Stream) -> list[float]:
         with senders.sending(stream) as cameras:
@@ -144,6 +164,7 @@ def measure(site: Site, gpu: bool, pictures: int = 300) -> Iterator[Verdict]:
 
     for title in "H.264, POC type 0, no VUI, level 5.1", "H.265":
         short = Trials(site, gpu, pictures // 3)
+        yield Verdict(f"Stages: {title}", "", short.stages(streams[title]), None)
         with contextlib.suppress(ImportError):
             times = short.through_opencv(streams[title])
             ratio = float(np.median(times)) / medians[title]

@@ -1,5 +1,6 @@
 #include "record/audio_reader.hpp"
 
+#include "base/caps_text.hpp"
 #include "gst/gobject/buffers.hpp"
 #include "gst/metadata/peer_text.hpp"
 #include "record/mp4_file.hpp"
@@ -11,6 +12,11 @@ using gst::Ref;
 
 /// A gap up to this is filled with silence, for players that ignore timestamps.
 constexpr int64_t longest_silence_ns = 3600 * second;
+
+/// What both of the muxers take, and any player reads.
+constexpr const char* plain_audio =
+    "audio/mpeg,mpegversion=1; audio/mpeg,mpegversion=4,stream-format=raw; audio/x-ac3; "
+    "audio/x-opus";
 
 /// @return Its delay: it starts with a block of silence, and does not allow for that in its times.
 int64_t append_aac_encoder(gst::Elements& chain, const GstCaps* caps) {
@@ -31,13 +37,6 @@ int64_t append_aac_encoder(gst::Elements& chain, const GstCaps* caps) {
 }
 
 }  // namespace
-
-void AudioReader::set_accepted(Ref<GstCaps> caps) {
-  if (accepted_ && gst_caps_is_equal(accepted_.get(), caps.get())) return;
-  accepted_ = std::move(caps);
-  converter_.reset();
-  samples_.clear();
-}
 
 const AudioSample* AudioReader::peek(Deadline deadline) {
   while (samples_.empty()) {
@@ -108,14 +107,15 @@ void AudioReader::start_converter(const Packet& packet) {
   input_caps_ = gst::parse_fixed_caps(caps_text_);
   gst::Elements chain;
   gst::append_best(chain, gst::factories_for(GST_ELEMENT_FACTORY_TYPE_PARSER, input_caps_.get()));
-  encoder_delay_ns_ = fits_once_parsed(input_caps_.get(), accepted_.get())
-                          ? 0
-                          : append_aac_encoder(chain, input_caps_.get());
+  const Ref accepted(gst_caps_from_string(plain_audio));
+  const bool fits = fits_once_parsed(input_caps_.get(), accepted.get()) &&
+                    caps_field(caps_text_, "stream-format") != "loas";
+  encoder_delay_ns_ = fits ? 0 : append_aac_encoder(chain, input_caps_.get());
   if (chain.empty()) chain.push_back(gst::make_element("identity"));
 
   converter_.emplace(
       chain, gst::ElementChain::Output{
-                 .accepted = accepted_,
+                 .accepted = accepted,
                  .on_caps = [this](GstCaps* caps) { output_caps_ = Ref<GstCaps>::share(caps); },
                  .on_buffer = [this](Ref<GstBuffer> buffer) { add_sample(std::move(buffer)); }});
 }

@@ -24,9 +24,6 @@ class AudioReader {
   /// This alone needs no GStreamer.
   void catch_up() { packets_.catch_up(); }
 
-  /// Says what the file takes. Call it before peek().
-  void set_accepted(gst::Ref<GstCaps> caps);
-
   /// The next sample, or null if none comes in time.
   const AudioSample* peek(Deadline deadline);
   AudioSample pop();
@@ -57,7 +54,6 @@ class AudioReader {
   int64_t next_ns_ = 0;  // When the last sample ends.
 
   std::string caps_text_;
-  gst::Ref<GstCaps> accepted_;
   gst::Ref<GstCaps> input_caps_;
   gst::Ref<GstCaps> output_caps_;
   int64_t encoder_delay_ns_ = 0;

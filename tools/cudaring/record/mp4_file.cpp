@@ -97,10 +97,6 @@ void amend_index(const Ref<GstElement>& muxer, const MovieHeader& header) {
 
 }  // namespace
 
-Ref<GstCaps> mp4_audio_caps(const Packet& video) {
-  return caps_of_pad(make_muxer(video), "audio_%u");
-}
-
 bool fits_once_parsed(const GstCaps* caps, const GstCaps* wanted) {
   const Ref unframed(gst_caps_copy(caps));
   gst_structure_remove_fields(gst_caps_get_structure(unframed.get(), 0), "stream-format",

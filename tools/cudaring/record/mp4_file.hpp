@@ -7,9 +7,6 @@
 
 namespace cudaring::command {
 
-/// The audio that an Mp4File takes beside that video.
-gst::Ref<GstCaps> mp4_audio_caps(const Packet& video);
-
 /// Whether a parser can frame such a stream as a muxer wants it.
 bool fits_once_parsed(const GstCaps* caps, const GstCaps* wanted);
 

@@ -247,6 +247,8 @@ void check_request(const RecordOptions& options) {
          "--before and --after have to add up to more than 0, and to at most {} s",
          longest_clip / 1s);
   }
+  if (fs::exists(options.file) && !fs::is_regular_file(options.file))
+    fail(ErrorCode::invalid_argument, "{} is not a plain file, which MP4 needs", options.file);
   if (!options.overwrite && fs::exists(options.file)) {
     fail(ErrorCode::invalid_argument, "{} exists. Choose another name, or add --force",
          options.file);

@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 constexpr Timeout audio_delay = 500ms;
 
 /// Audio that is later than this has stopped.
-constexpr Timeout audio_patience = 1500ms;
+constexpr Timeout audio_patience = 2500ms;
 
 /// More than any camera leaves between keyframes.
 constexpr Timeout longest_lead_in = 60s;
@@ -103,7 +103,6 @@ void Recording::start_file(const Packet& video) {
   const int64_t start_ns = video.info().present_time_ns;
   finish();
   without_audio_ns_ = 0;
-  if (audio_) audio_->set_accepted(mp4_audio_caps(video));
   const Deadline patience(audio_delay);
   const AudioSample* audio = nullptr;
   while ((audio = peek_audio(patience)) && audio->time_ns() < start_ns) audio_->pop();

@@ -1,0 +1,108 @@
+"""Sources other than RTSP: HLS, and containers that come live over HTTP."""
+
+import functools
+import http.server
+import struct
+import threading
+import time
+
+import numpy as np
+import pytest
+
+from support import built, clips, numbered
+from support import launch as gst
+from support.cameras import wait_for
+from support.processes import PATIENCE
+
+#: A beep with every 25th picture.
+BEEPS = "-f lavfi -i \"aevalsrc='sin(3000*t)*lt(mod(t,1),0.2)':s=48000\""
+CLIP = f"{numbered.source()} {BEEPS} -t 4 -c:v libx264 -g 25 -bf 0 -pix_fmt yuv420p"
+
+
+class Handler(http.server.SimpleHTTPRequestHandler):
+    """It wants u:pw. A path under /live/ comes in four seconds, with no length."""
+
+    def do_GET(self):
+        if self.headers["Authorization"] != "Basic dTpwdw==":
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", 'Basic realm="camera"')
+            return self.end_headers()
+        if not self.path.startswith("/live/"):
+            return super().do_GET()
+        path = f"{self.directory}/{self.path[6:]}"
+        packets = clips.probe(path, "packet=pos,dts_time,codec_type")["packets"]
+        pictures = [one for one in packets if one["codec_type"] == "video"]
+        self.send_response(200)
+        self.end_headers()
+        with open(path, "rb") as file:
+            start = time.monotonic()
+            for picture in pictures:
+                self.wfile.write(file.read(int(picture["pos"]) - file.tell()))
+                due = start + float(picture["dts_time"]) - float(pictures[0]["dts_time"])
+                time.sleep(max(due - time.monotonic(), 0))
+        self.rfile.read(1)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def web(folder):
+    if not gst.has_element("souphttpsrc"):
+        pytest.skip("needs souphttpsrc")
+    handler = functools.partial(Handler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        yield f"http://u:pw@127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.mark.parametrize("segments", ["mpegts", "fmp4"])
+def test_hls_uses_the_password_and_outlasts_empty_fragments(web, serve_keys, folder, segments):
+    if not gst.has_element("hlsdemux"):
+        pytest.skip("needs hlsdemux")
+    options = f"{CLIP} -hls_time 1 -hls_list_size 0 -hls_segment_type {segments}"
+    clips.make(folder / "list.m3u8", options)
+    empty = struct.pack(">I4sI4sIII4s", 24, b"moof", 16, b"mfhd", 0, 99, 8, b"mdat")
+    for segment in folder.glob("*.m4s"):
+        segment.write_bytes(segment.read_bytes() + empty)
+    serve_keys(door={"uri": f"{web}/list.m3u8", "max_delay": 0})
+    numbers = []
+    with built.package().Consumer(folder / "door", delivery="lossless") as ring:
+        while 90 not in numbers:
+            numbers.append(numbered.number_in(ring.receive(PATIENCE).to_numpy("RGB")[..., 1]))
+    assert numbers == list(range(numbers[0], 91))
+    wait_for(folder / "door", source_errors=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "coding"),
+    [
+        ("live/bursts.ts", "-c:a aac -b:a 24k"),
+        ("opus.ts", "-c:a libopus"),
+        ("latm.ts", "-c:a aac -mpegts_flags latm"),
+        ("eac3.ts", "-c:a eac3"),
+        ("pcm.avi", "-c:v mjpeg -pix_fmt yuvj420p -c:a pcm_u8"),
+    ],
+)
+def test_a_containers_sound_is_recorded_in_step(web, serve_keys, record, folder, name, coding):
+    path = clips.make(folder / name.removeprefix("live/"), f"{CLIP} {coding}")
+    serve_keys(door={"uri": f"{web}/{name}" if "/" in name else path, "timeout": 60, "history": 99})
+    wait_for(folder / "door.video", lambda ring: ring["frames"] >= 95)
+    clip = record("door", 99)["files"][0]["path"]
+    times = [
+        float(one["pts_time"])
+        for one in clips.probe(clip, "packet=pts_time,codec_type")["packets"]
+        if one["codec_type"] == "video"
+    ]
+    sound = clips.decode(clip, "-af aresample=async=1:first_pts=0 -ar 8000 -f s16le")[0]
+    loud = np.flatnonzero(np.frombuffer(sound, np.int16) > 9999) / 8000
+    beeps = loud[1:][np.diff(loud) > 0.3]
+    assert beeps[:3] == pytest.approx(times[25:76:25], abs=0.1)
+
+
+def test_video_that_begins_after_the_audio_is_waited_for(serve_keys, folder):
+    late = f"-itsoffset 3 {numbered.source()} {BEEPS} -t 5 -pix_fmt yuv420p -c:a aac"
+    path = clips.make(folder / "late.flv", f"{late} -c:v libx264 -fps_mode passthrough")
+    serve_keys(door={"uri": path, "timeout": 10})
+    wait_for(folder / "door", source_state="live", source_errors=0)
