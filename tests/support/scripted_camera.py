@@ -229,8 +229,10 @@ class _Session(socketserver.StreamRequestHandler):
                     other = script.second_video.pictures[index]
                     second.send(self.packets_of(second, script.second_video, other, index, ticks))
                 packets = self.packets_of(video, script.stream, picture, index, ticks)
+                packets = script.deliver(packets, index)
+                video.send(packets[:-1])
                 self.camera.on_send(picture.number)
-                video.send(script.deliver(packets, index))
+                video.send(packets[-1:])
                 if audio and index < script.audio_pictures:
                     data = (
                         script.audio_payload(index) if script.audio_payload else b"\xff" * samples

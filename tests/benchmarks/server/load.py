@@ -16,7 +16,7 @@ from benchmarks.server.site import Site
 from benchmarks.targets import Verdict
 
 PERIOD_NS = 1e9 / senders.FPS
-#: A packet that is published later than this after its capture time is late.
+#: A packet that is published later than this after it was sent is late.
 LATE_NS = 100e6
 
 
@@ -51,6 +51,8 @@ def run(site: Site, gpu: bool, count: int, seconds: float) -> Load:
         Load(),
         [f'memory = "{"cuda" if gpu else "host"}"', "history = 120", "timeout = 10"],
     )
+    if gpu:
+        model.load_libraries()
     gpu_bytes_before = _gpu_bytes_used() if gpu else 0
     with contextlib.ExitStack() as stack:
         cameras = stack.enter_context(senders.sending(senders.stream(), count))
@@ -76,16 +78,18 @@ def run(site: Site, gpu: bool, count: int, seconds: float) -> Load:
         addresses = list(map(site.address, range(count)))
         states = collections.Counter(cudaring.query_stats(one).source_state for one in addresses)
         load.overloaded = states["overloaded"]
-        for address in addresses:
+        for address, sent_ns in zip(addresses, cameras.all_sent_ns(), strict=True):
             with cudaring.PacketConsumer(f"{address}.video", rewind=120) as ring:
                 before_end = itertools.takewhile(lambda p: p.capture_time_ns < window.stop, ring)
-                times_ns = [(p.capture_time_ns, p.publish_time_ns) for p in before_end]
-            times_ns = [pair for pair in times_ns if pair[0] in window]
-            load.packets += len(times_ns)
+                lateness_ns = [
+                    packet.publish_time_ns - sent_ns[packet.sequence - 1]
+                    for packet in before_end
+                    if packet.capture_time_ns in window
+                ]
+            load.packets += len(lateness_ns)
             # Either end of the window may fall beside a picture.
-            load.lost_packets += max(round(len(window) / PERIOD_NS) - 1 - len(times_ns), 0)
-            lateness = (published - captured for captured, published in times_ns)
-            load.latest_packet_ns = max([load.latest_packet_ns, *lateness])
+            load.lost_packets += max(round(len(window) / PERIOD_NS) - 1 - len(lateness_ns), 0)
+            load.latest_packet_ns = max([load.latest_packet_ns, *lateness_ns])
     return load
 
 

@@ -13,6 +13,13 @@ def batcher(rings: Any, gpu: bool, **options: float) -> cudaring.Batcher:
     return cudaring.Batcher(rings, SIZE, fit="stretch", dtype=dtype, device=device, **options)
 
 
+def load_libraries() -> None:
+    """It takes seconds, and some of the GPU's memory."""
+    import torch
+
+    torch.zeros(1).cuda()
+
+
 def finished_tensor(batch: cudaring.Batch, gpu: bool) -> Any:
     if not gpu:
         return np.from_dlpack(batch)

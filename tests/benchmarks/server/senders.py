@@ -1,6 +1,7 @@
 """RTSP cameras of 1080p, 4 Mbit/s and 30 frames a second, in processes of their own."""
 
 import contextlib
+import functools
 import multiprocessing
 import time
 from collections.abc import Iterator, Sequence
@@ -23,17 +24,29 @@ def stream(codec: str = "h264", options: str = "") -> numbered.Stream:
 @dataclass
 class Cameras:
     uris: list[str]
-    #: By a picture's number: when it last started to be sent. Sending takes some microseconds.
+    #: By a picture's number: the time just before its last RTP packet was last sent.
     sent_ns: Sequence[int]
+    pipes: list[Connection]
+
+    def all_sent_ns(self) -> list[list[int]]:
+        """That time for every picture of each camera so far. It can be called once."""
+        for pipe in self.pipes:
+            pipe.send(None)
+        return [times for pipe in self.pipes for times in pipe.recv()]
 
 
 def _send(pictures: numbered.Stream, count: int, sent_ns: list[int], parent: Connection) -> None:
-    def note(number: int) -> None:
-        sent_ns[number] = time.monotonic_ns()
+    def note(own: list[int], number: int) -> None:
+        sent_ns[number] = now_ns = time.monotonic_ns()
+        own.append(now_ns)
 
-    cameras = [ScriptedCamera(Script(pictures, loops=True), on_send=note) for _ in range(count)]
+    times: list[list[int]] = [[] for _ in range(count)]
+    script = Script(pictures, loops=True)
+    cameras = [ScriptedCamera(script, on_send=functools.partial(note, own)) for own in times]
     parent.send([camera.uri for camera in cameras])
     with contextlib.suppress(EOFError):
+        parent.recv()
+        parent.send(times)
         parent.recv()
 
 
@@ -51,4 +64,4 @@ def sending(pictures: numbered.Stream, count: int = 1) -> Iterator[Cameras]:
             stack.callback(process.join)
             stack.callback(process.kill)
             pipes.append(ours)
-        yield Cameras([uri for pipe in pipes for uri in pipe.recv()], sent_ns)
+        yield Cameras([uri for pipe in pipes for uri in pipe.recv()], sent_ns, pipes)
