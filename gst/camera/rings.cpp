@@ -81,8 +81,8 @@ void CameraRings::publish(Track track, MediaPacket packet) {
   }
   packet.orientation = orientation_;
   if (packet.restarts) report_source({State::live});
+  decoder_.push(packet);  // First, so that it decodes while the packet is copied.
   if (gst::media_type_in(packet.caps.get()) != "video/x-raw") video_.publish(packet);
-  decoder_.push(std::move(packet));
 }
 
 void CameraRings::count_faults(uint64_t mended_times, uint64_t discarded) {

@@ -201,7 +201,8 @@ def test_no_picture_waits_for_the_next_unless_its_order_needs_it(
     serve_keys(env=stand_in if decoder == "stand-in" else None, **cameras)
     for name in cameras:
         width = 16 if decoder == "stand-in" and "h265" not in name else 160
-        wait_for(folder / name, frames=21, width=width)
+        # A decoder that is slow to start skips ahead.
+        wait_for(folder / name, lambda ring: ring["frames"] + ring["dropped"] == 21, width=width)
 
 
 def with_late_b_frames():
