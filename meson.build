@@ -97,7 +97,7 @@ subdir('lib/cuda')
 subdir('kernels/preprocess')
 subdir('lib')
 if have_python
-  subdir('lib/python')
+  subdir('bindings/python')
 endif
 if needs_pattern
   subdir('kernels/pattern')
@@ -106,13 +106,16 @@ if have_gstreamer
   subdir('gst')
 endif
 if get_option('command')
-  subdir('tools/cudaring')
+  subdir('command')
 endif
 if have_examples
   subdir('examples')
 endif
 if get_option('tests')
   subdir('tests')
+  if have_gstreamer and get_option('optimization') != '0'
+    subdir('benchmarks')
+  endif
 endif
 
 alias_target('product', product)

@@ -107,7 +107,7 @@ def spawn():
 @pytest.fixture
 def command(spawn):
     """Starts `cudaring` with those words, and those additions to the environment."""
-    program = built.program("tools/cudaring/cudaring")
+    program = built.program("command/cudaring")
 
     def start(*words, **env):
         uses_gstreamer = words[:1] in [("serve",), ("record",)]

@@ -16,6 +16,3 @@ if have_gstreamer
   subdir('cameras')
   subdir('elements')
 endif
-if have_gstreamer and get_option('optimization') != '0'
-  subdir('benchmarks')
-endif

@@ -148,8 +148,8 @@ compile() {
 # Makes what was built the plugin, the command and the Python package that programs find.
 activate() {
   export CUDARING_BUILD=$build
-  export PATH=$build/tools/cudaring:$PATH
-  export PYTHONPATH=$build/lib/python${PYTHONPATH:+:$PYTHONPATH}
+  export PATH=$build/command:$PATH
+  export PYTHONPATH=$build/bindings/python${PYTHONPATH:+:$PYTHONPATH}
   export GST_PLUGIN_PATH=$build/gst${GST_PLUGIN_PATH:+:$GST_PLUGIN_PATH}
   export GST_TRACERS=cudaring${GST_TRACERS:+;$GST_TRACERS}
   export GST_REGISTRY=$build/registry.bin

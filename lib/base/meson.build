@@ -1,6 +1,6 @@
 # Small helpers that any part of the project may use. They need only the public headers.
 base_headers_dep = declare_dependency(
-  include_directories: [lib_public_include, include_directories('include')],
+  include_directories: [lib_public_include, lib_private_include],
   dependencies: fmt_headers,
 )
 base_objects = static_library(

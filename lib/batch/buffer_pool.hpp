@@ -5,8 +5,8 @@
 
 #include "base/mutex.hpp"
 #include "cuda/handles.hpp"
-#include "memory/block.hpp"
-#include "sync/completions.hpp"
+#include "frames/memory/block.hpp"
+#include "frames/sync/completions.hpp"
 
 namespace cudaring::batch {
 

@@ -5,7 +5,7 @@
 
 #include "base/enum_names.hpp"
 #include "os/address.hpp"
-#include "ring/messages.hpp"
+#include "link/messages.hpp"
 
 namespace cudaring::batch {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "base/mutex.hpp"
-#include "consumer/reader.hpp"
+#include "frames/consumer/reader.hpp"
 #include "cudaring/batcher.hpp"
 #include "os/listener.hpp"
 

@@ -7,7 +7,7 @@
 #include "base/fail.hpp"
 #include "base/survey.hpp"
 #include "os/address.hpp"
-#include "ring/options.hpp"
+#include "link/options.hpp"
 
 namespace cudaring::batch {
 namespace {

@@ -1,6 +1,5 @@
 # The CUDA driver, loaded at run time. Any part of the project that calls CUDA goes through this.
 driver_headers_dep = declare_dependency(
-  include_directories: include_directories('include'),
   dependencies: [base_headers_dep, cuda_headers, system_libraries],
 )
 driver_objects = static_library(

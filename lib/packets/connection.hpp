@@ -5,11 +5,11 @@
 
 #include "base/mutex.hpp"
 #include "packets/keyframe_gate.hpp"
-#include "ring/control/counters.hpp"
-#include "ring/control/dialer.hpp"
-#include "ring/control/producer_socket.hpp"
-#include "ring/control/wakeups.hpp"
-#include "ring/control/watched_connection.hpp"
+#include "link/counters.hpp"
+#include "link/dialer.hpp"
+#include "link/producer_socket.hpp"
+#include "link/wakeups.hpp"
+#include "link/watched_connection.hpp"
 
 namespace cudaring::packets {
 

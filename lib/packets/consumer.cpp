@@ -1,7 +1,7 @@
 // The public face of packets::Reader, which a forked child's copy must not reach.
 #include "packets/options.hpp"
 #include "packets/reader.hpp"
-#include "ring/options.hpp"
+#include "link/options.hpp"
 
 namespace cudaring {
 

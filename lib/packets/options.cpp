@@ -1,7 +1,7 @@
 #include "packets/options.hpp"
 
-#include "ring/field_table.hpp"
-#include "ring/options.hpp"
+#include "link/field_table.hpp"
+#include "link/options.hpp"
 
 namespace cudaring {
 namespace ring {

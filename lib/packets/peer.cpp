@@ -4,7 +4,7 @@
 
 #include "base/fail.hpp"
 #include "base/probe.hpp"
-#include "ring/messages.hpp"
+#include "link/messages.hpp"
 
 namespace cudaring::packets {
 

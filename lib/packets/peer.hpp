@@ -5,9 +5,9 @@
 
 #include "packets/history.hpp"
 #include "packets/log_writer.hpp"
-#include "ring/control/descriptor_sender.hpp"
-#include "ring/control/peer.hpp"
-#include "ring/stats.hpp"
+#include "link/descriptor_sender.hpp"
+#include "link/peer.hpp"
+#include "link/stats.hpp"
 
 namespace cudaring::packets {
 

@@ -2,8 +2,8 @@
 #include "base/probe.hpp"
 #include "packets/options.hpp"
 #include "packets/publisher.hpp"
-#include "ring/control/control_thread.hpp"
-#include "ring/options.hpp"
+#include "link/control_thread.hpp"
+#include "link/options.hpp"
 
 namespace cudaring {
 

@@ -5,9 +5,9 @@
 #include "base/caps_text.hpp"
 #include "base/fail.hpp"
 #include "base/probe.hpp"
-#include "ring/control/acceptor.hpp"
-#include "ring/control/departure.hpp"
-#include "ring/control/invitation.hpp"
+#include "link/acceptor.hpp"
+#include "link/departure.hpp"
+#include "link/invitation.hpp"
 
 namespace cudaring::packets {
 

@@ -4,8 +4,8 @@
 
 #include "cudaring/packets.hpp"
 #include "packets/peer.hpp"
-#include "ring/control/producer_base.hpp"
-#include "ring/messages.hpp"
+#include "link/producer_base.hpp"
+#include "link/messages.hpp"
 
 namespace cudaring::packets {
 

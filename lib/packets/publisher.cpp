@@ -2,8 +2,8 @@
 
 #include "base/fail.hpp"
 #include "base/probe.hpp"
-#include "ring/control/pacer.hpp"
-#include "ring/entries.hpp"
+#include "link/pacer.hpp"
+#include "frames/entries.hpp"
 
 namespace cudaring::packets {
 namespace {

@@ -3,7 +3,7 @@
 #include "cudaring/packets.hpp"
 #include "packets/connection.hpp"
 #include "packets/rising_times.hpp"
-#include "ring/control/reader_base.hpp"
+#include "link/reader_base.hpp"
 
 struct cudaring::Packet::Impl {
   packets::Record record;

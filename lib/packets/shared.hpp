@@ -6,7 +6,7 @@
 // packet stays whole for as long as anybody maps it, and nobody has to release it.
 #pragma once
 
-#include "ring/shared.hpp"
+#include "link/shared.hpp"
 
 namespace cudaring::packets {
 

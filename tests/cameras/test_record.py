@@ -156,7 +156,7 @@ def test_a_full_disk_leaves_a_file_that_plays(serve, spawn, clip, folder):
     serve("--history=10", door=source)
     (disk := folder / "disk").mkdir()
     room = source.stat().st_size * 3 // 8  # For about 3 s.
-    record = machine.BUILD / "tools/cudaring/cudaring", "record", folder / "door", "--after=60"
+    record = machine.BUILD / "command/cudaring", "record", folder / "door", "--after=60"
     script = (
         f"mount -t tmpfs -o size={room} none {disk} && "
         f"! {shlex.join(map(str, record))} {disk}/event.mp4 && cp {disk}/event.mp4 {folder}"
@@ -264,7 +264,7 @@ def test_the_index_has_room_at_any_rate_and_on_any_clock(ring, record, rate, ahe
 @pytest.mark.parametrize("log", ["2>&-", "2>/dev/full", "2>&1 | true"])
 def test_a_log_that_cannot_be_written_costs_nothing(ring, spawn, folder, log):
     ring(ages(2, 0))
-    line = f"{built.program('tools/cudaring/cudaring')} record {folder}/door {folder}/event.mp4"
+    line = f"{built.program('command/cudaring')} record {folder}/door {folder}/event.mp4"
     env = machine.environment(foreign=True)
     spawn(["sh", "-c", f"{line} --before=60 --after=0 {log}"], env).succeeds()
     assert numbered.numbers_in(folder / "event.mp4") == list(range(50))

@@ -299,7 +299,7 @@ def test_it_serves_and_records_as_a_user_with_no_home(spawn, folder, clip):
     path = shutil.copy(clip(), folder)
     os.chown(folder, user.pw_uid, user.pw_gid)
     become = "setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--clear-groups"
-    program = machine.BUILD / "tools/cudaring/cudaring"
+    program = machine.BUILD / "command/cudaring"
     env = machine.environment(foreign=True) | {"HOME": "/nonexistent"}
     if spawn([*become, program, "--version"], env).wait() != 0:
         pytest.skip("that user cannot read this build")

@@ -18,13 +18,13 @@ def producer(address):
 @pytest.fixture
 def cat(spawn: Callable[..., Process], address: str, folder: Path) -> Callable[..., Process]:
     """Starts `cudaring cat` with those options. It writes to the file `out`, or to `to`."""
-    program = built.program("tools/cudaring/cudaring")
+    program = built.program("command/cudaring")
 
     def start(*options: str, to: str = "out", lossless: bool = True) -> Process:
         words = [program, "cat", address, "--timeout=60", *options, *["--lossless"] * lossless]
         line = f"exec {shlex.join(map(str, words))} >{folder / to}"
         if uses_gstreamer := "--format=matroska" in options:
-            built.program("tools/cudaring/libcudaring-gstreamer-commands.so")
+            built.program("command/libcudaring-gstreamer-commands.so")
         return spawn(["sh", "-c", line], machine.environment(foreign=uses_gstreamer))
 
     return start

@@ -116,7 +116,7 @@ def test_frames_that_outrun_the_stated_rate_are_reported(
 
 def test_a_reader_that_stays_too_slow_gets_no_more_repeats(producer: Any, address: str) -> None:
     """It stalls three times, for 100 frames each. Only the first stall is filled in."""
-    words = [built.program("tools/cudaring/cudaring"), "cat", address]
+    words = [built.program("command/cudaring"), "cat", address]
     picture = np.zeros((512, 512), np.uint8)  # More than a pipe holds.
     times = (number * 10**8 for number in itertools.count())
     with subprocess.Popen(words, stdout=subprocess.PIPE, env=machine.environment()) as reader:

@@ -17,7 +17,7 @@ from support.processes import Process
 def run(producer: Any, address: str, folder: Path) -> Callable[[str], str]:
     """Runs a shell line that has to fail, beside a ring with one frame. It gives the errors."""
     producer.publish(np.random.default_rng(0).integers(256, size=(64, 64), dtype=np.uint8))
-    program = shlex.quote(str(built.program("tools/cudaring/cudaring")))
+    program = shlex.quote(str(built.program("command/cudaring")))
 
     def start(line: str) -> str:
         words = ["sh", "-c", line.format(cudaring=program, ring=address)]

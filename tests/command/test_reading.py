@@ -176,7 +176,7 @@ def test_cat_rewinds_into_a_container_behind_its_header(spawn, address, folder):
     with built.package().PacketProducer(address, caps=caps, history=2.5) as ring:
         for second in range(9):
             ring.publish(b"%d" % second, pts_ns=second * 10**9)
-        program = built.program("tools/cudaring/cudaring")
+        program = built.program("command/cudaring")
         reader = spawn(["sh", "-c", f"exec {program} cat {address} --rewind=60 >{folder}/out"])
         ring.wait_for_consumers()
     reader.succeeds()
@@ -383,7 +383,7 @@ def test_cat_stops_at_a_change_of_size(cat, producer, folder):
     ("form", "start"), [("auto", b"YUV4MPEG2 W64 H48 C420"), ("matroska", b"\x1a\x45\xdf\xa3")]
 )
 def test_cat_ends_quietly_with_its_reader_and_spares_a_terminal(ticking, address, form, start):
-    words = [built.program("tools/cudaring/cudaring"), "cat", address, f"--format={form}"]
+    words = [built.program("command/cudaring"), "cat", address, f"--format={form}"]
     pipes = {"stderr": subprocess.PIPE, "env": machine.environment(foreign=form == "matroska")}
     with subprocess.Popen(words, stdout=subprocess.PIPE, **pipes) as reader:
         assert reader.stdout.read(len(start)) == start

@@ -120,6 +120,6 @@ def test_the_sink_posts_a_warning(run: Run) -> None:
 
 
 def test_doctor_names_the_cause(run: Run) -> None:
-    program = built.program("tools/cudaring/cudaring")
+    program = built.program("command/cudaring")
     output = run(NO_UVM, ["env", "PATH=", program, "doctor"])
     assert re.search("PROBLEM +(driver|GPU) .*\n +Remedy: /dev/nvidia-uvm is missing", output)

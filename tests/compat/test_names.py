@@ -22,6 +22,6 @@ def test_no_released_name_or_default_is_gone_or_changed(spawn):
     promised = {CHANGED.get(fact, fact) for fact in released} - {None}
 
     env = built.python_environment()
-    env["PATH"] = f"{machine.BUILD}/tools/cudaring:{env['PATH']}"
+    env["PATH"] = f"{machine.BUILD}/command:{env['PATH']}"
     present = spawn([sys.executable, HERE / "names.py"], env).succeeds().splitlines()
     assert sorted(promised - set(present)) == []

@@ -17,7 +17,7 @@ ENDS = {
 
 @pytest.fixture(autouse=True)
 def needs_the_command():
-    built.program("tools/cudaring/cudaring")
+    built.program("command/cudaring")
 
 
 @pytest.mark.parametrize("kind", ENDS)

@@ -18,4 +18,4 @@ STEPS = steps_in("lib")
 FRAME_STEPS = [name for name in STEPS if ".packet-" not in name]
 
 #: Its own, and those that any kind of ring has.
-PACKET_STEPS = steps_in("lib/packets", "lib/ring/control")
+PACKET_STEPS = steps_in("lib/packets", "lib/link")

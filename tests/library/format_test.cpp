@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "consumer/timeline_reader.hpp"
+#include "frames/consumer/timeline_reader.hpp"
 #include "os/shared_memory.hpp"
-#include "ring/entries.hpp"
-#include "ring/messages.hpp"
+#include "frames/entries.hpp"
+#include "link/messages.hpp"
 
 namespace cudaring::ring {
 namespace {

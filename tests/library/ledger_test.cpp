@@ -9,8 +9,8 @@
 #include <set>
 
 #include "cudaring/error.hpp"
-#include "ring/ledger.hpp"
-#include "ring/offer_queue.hpp"
+#include "frames/ledger.hpp"
+#include "frames/offer_queue.hpp"
 
 namespace cudaring::ring {
 namespace {

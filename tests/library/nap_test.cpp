@@ -6,8 +6,8 @@
 #include <fstream>
 
 #include "base/fail.hpp"
-#include "producer/publisher.hpp"
-#include "ring/control/wakeups.hpp"
+#include "frames/producer/publisher.hpp"
+#include "link/wakeups.hpp"
 #include "support/backend.hpp"
 
 namespace cudaring::test {

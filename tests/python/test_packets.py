@@ -66,7 +66,7 @@ def test_an_end_of_the_wrong_kind_is_told_the_right_one(ten_seconds, address, fo
 
 def test_top_shows_the_history(ten_seconds, spawn, address):
     command = [
-        built.program("tools/cudaring/cudaring"),
+        built.program("command/cudaring"),
         "top",
         "--once",
         "--interval=0.01",

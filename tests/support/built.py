@@ -9,7 +9,7 @@ import pytest
 
 from support import machine
 
-_PYTHON = machine.BUILD / "lib/python"
+_PYTHON = machine.BUILD / "bindings/python"
 
 
 def package():

@@ -119,7 +119,7 @@ def configure(folder, **cameras):
 
 def stats(address):
     """All of a ring's, or none while it does not answer."""
-    words = machine.BUILD / "tools/cudaring/cudaring", "ls", "--json", "--timeout=30", address
+    words = machine.BUILD / "command/cudaring", "ls", "--json", "--timeout=30", address
     done = subprocess.run(words, capture_output=True, env=machine.environment())
     [ring] = json.loads(done.stdout)["rings"] if done.returncode == 0 else [{"error": ""}]
     return {} if "error" in ring else ring

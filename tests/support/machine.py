@@ -68,7 +68,7 @@ def environment(*, foreign: bool = False, step: str = "", remove: str = "") -> d
     elif sanitizer() == "thread":
         env["TSAN_OPTIONS"] = "halt_on_error=1:die_after_fork=0:atexit_sleep_ms=0"
     if sanitizer():  # Its dlopen() does not search the command's RUNPATH.
-        folders = f"{BUILD}/tools/cudaring", env.get("LD_LIBRARY_PATH")
+        folders = f"{BUILD}/command", env.get("LD_LIBRARY_PATH")
         env["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
     if step or remove:
         if foreign and has_plugin():

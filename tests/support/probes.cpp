@@ -1,4 +1,4 @@
-// The probes of the tests' copy of the library. See lib/base/include/base/probe.hpp.
+// The probes of the tests' copy of the library. See lib/base/probe.hpp.
 //
 //   CUDARING_TEST_STEP=kill:consumer.took:3   SIGKILL itself the third time at that step
 //   CUDARING_TEST_STEP=stop:consumer.took:1   the same with SIGSTOP

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "faults/fuzz/input.hpp"
-#include "ring/entries.hpp"
+#include "frames/entries.hpp"
 
 using namespace cudaring;
 

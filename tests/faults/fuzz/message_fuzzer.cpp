@@ -1,6 +1,6 @@
 // A packet from either side. What is accepted is safe to print, and survives a round trip.
 #include "faults/fuzz/input.hpp"
-#include "ring/messages.hpp"
+#include "link/messages.hpp"
 
 using namespace cudaring;
 

@@ -1,8 +1,8 @@
 // A page on which anything may be stored between the steps of an honest Ledger and an honest
 // OfferQueue. Each may cry violation, but neither leaves its bounds, and the counts stay right.
 #include "faults/fuzz/input.hpp"
-#include "ring/ledger.hpp"
-#include "ring/offer_queue.hpp"
+#include "frames/ledger.hpp"
+#include "frames/offer_queue.hpp"
 
 using namespace cudaring;
 

@@ -18,7 +18,7 @@ COMPILER = os.environ.get("CUDARING_FUZZ_CXX", "clang++")
 FLAGS = [
     *["-std=c++20", "-O0", "-gline-tables-only", "-D_GLIBCXX_ASSERTIONS", '-DCUDARING_VERSION=""'],
     *["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"],
-    *[f"-I{ROOT / folder}" for folder in ("lib/include", "lib/base/include", "lib", "tests", ".")],
+    *[f"-I{ROOT / folder}" for folder in ("lib/include", "lib", "tests", ".")],
 ]
 
 #: What cudaring::Error and fail() need.

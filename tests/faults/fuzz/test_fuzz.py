@@ -23,7 +23,7 @@ def test_no_packet_breaks_the_decoder(tmp_path):
     record = wire.encode(0, {1: "é\n".encode(), 2: 1})[8:]
     seeds = [hello(), wire.encode(wire.Type.REPORT, {4: b"NV12", 11: record, 15: record})]
     seeds += [wire.encode(kind, {1: 1, 2: 1, 3: 1, 8: 1}) for kind in wire.Type]
-    sources = ["tests/faults/fuzz/message_fuzzer.cpp", "lib/ring/messages.cpp", *BASE]
+    sources = ["tests/faults/fuzz/message_fuzzer.cpp", "lib/link/messages.cpp", *BASE]
     fuzz(tmp_path, sources, seeds)
 
 
@@ -33,7 +33,7 @@ def test_no_entry_leads_its_reader_out_of_bounds(tmp_path):
     seed = struct.pack("<QII", wire.cell_word(wire.TAKEN, 0, 1), 1, 1) + entry
     sources = [
         "tests/faults/fuzz/entry_fuzzer.cpp",
-        "lib/ring/entries.cpp",
+        "lib/frames/entries.cpp",
         "lib/base/envelope.cpp",
         "lib/base/layout.cpp",
         "lib/base/tensor.cpp",
@@ -46,8 +46,8 @@ def test_no_page_breaks_the_ledger_or_the_taker(tmp_path):
     seeds = [bytes([terms, *[4, 4, 6, 3, 7] * 4]) for terms in (0, 22, 41)]
     sources = [
         "tests/faults/fuzz/page_fuzzer.cpp",
-        "lib/ring/ledger.cpp",
-        "lib/ring/offer_queue.cpp",
+        "lib/frames/ledger.cpp",
+        "lib/frames/offer_queue.cpp",
     ]
     fuzz(tmp_path, [*sources, "lib/base/probe.cpp", *BASE], seeds)
 

@@ -170,7 +170,7 @@ inline revoke_old_offers() {
   collect()
 }
 
-/* wait_out() in lib/producer/pacer.cpp. */
+/* wait_out() in lib/frames/producer/pacer.cpp. */
 inline wait_for_room() {
   do
   :: admitted && queued == QUEUE ->

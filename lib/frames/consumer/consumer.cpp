@@ -1,0 +1,77 @@
+// The public face of consumer::Reader, which a forked child's copy must not reach.
+#include "cudaring/consumer.hpp"
+
+#include "frames/consumer/reader.hpp"
+#include "link/options.hpp"
+
+namespace cudaring {
+
+struct Consumer::Impl {
+  explicit Impl(const ring::ConsumerSettings& options) : reader(options) {}
+
+  /// The reader, unless this is a forked child.
+  consumer::Reader& original() {
+    fork.check_original("A consumer");
+    return reader;
+  }
+
+  const os::ForkWitness fork;
+  consumer::Reader reader;
+};
+
+Consumer::Consumer(ConsumerOptions options) : Consumer(std::move(options), {}) {}
+
+Consumer::Consumer(ConsumerOptions options, const Fields& more)
+    : impl_(std::make_unique<Impl>(ring::completed(std::move(options), more))) {}
+
+Consumer::~Consumer() {
+  impl_->fork.is_copy() ? os::abandon(impl_) : close();
+}
+
+Status Consumer::next(Frame& frame, Timeout timeout) {
+  consumer::Reader& reader = impl_->original();
+  frame.release();
+  return reader.next(frame, Deadline(timeout));
+}
+
+int Consumer::fd() {
+  return impl_->original().fd();
+}
+
+void Consumer::interrupt() {
+  if (!impl_->fork.is_copy()) impl_->reader.interrupt();
+}
+
+void Consumer::resume() {
+  impl_->reader.resume();
+}
+
+void Consumer::drop_producer(const Frame& frame, const std::string& reason) {
+  impl_->original().drop_producer(frame.stream_id(), reason);
+}
+
+void Consumer::leave() {
+  impl_->original().leave();
+}
+
+void Consumer::close() noexcept {
+  if (!impl_->fork.is_copy()) impl_->reader.close();
+}
+
+uint32_t Consumer::referenced() const {
+  return impl_->original().referenced();
+}
+
+Bytes Consumer::final_stream_data() const {
+  return impl_->fork.is_copy() ? Bytes() : impl_->reader.final_stream_data();
+}
+
+ConsumerStats Consumer::stats() const {
+  return impl_->original().stats();
+}
+
+Fields Consumer::all_stats() const {
+  return to_fields(stats());
+}
+
+}  // namespace cudaring

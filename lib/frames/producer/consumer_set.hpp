@@ -1,0 +1,103 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "frames/producer/peer.hpp"
+#include "link/event_queue.hpp"
+#include "link/stats.hpp"
+
+namespace cudaring::producer {
+
+/// A producer's consumers. It keeps the ledger in step with their pages, sends them slots, and
+/// makes their offers. One that breaks the protocol is marked as faulty, for the control thread to
+/// remove. It never waits. Not thread-safe.
+class ConsumerSet {
+ public:
+  ConsumerSet(const std::string& address, ring::Ledger& ledger, SlotPool& pool,
+              control::EventQueue& events);
+
+  [[nodiscard]] const Peers& all() const { return peers_; }
+  [[nodiscard]] uint32_t count_receiving() const;
+  [[nodiscard]] bool has_lossless() const;
+  [[nodiscard]] std::vector<ring::PeerReport> reports() const;
+
+  // Coming and going.
+
+  /// Throws the refusal, if a ring of `max_slots` has no room for a consumer with those terms.
+  void check_room(const ring::Terms& terms, uint32_t max_slots);
+
+  /// Adds a consumer that has been sent its Welcome, with that many descriptors.
+  void add(std::shared_ptr<Peer> peer, const ring::Terms& terms, size_t descriptors_sent);
+
+  /// It has said goodbye. It gets no more frames, and keeps the ones that it holds.
+  void let_leave(Peer& peer);
+
+  void mark_faulty(Peer& peer, const Error& error);
+  [[nodiscard]] static bool is_faulty(const Peer& peer) { return !peer.fault_.empty(); }
+
+  /// Forgets a consumer that has hung up or is faulty, and tells the application.
+  void remove(Peer& peer);
+
+  /// The consumers are hung up on when the result is destroyed.
+  [[nodiscard]] Peers remove_all() { return std::exchange(peers_, {}); }
+
+  // Frames.
+
+  /// Notes what each consumer has taken and released.
+  void collect();
+
+  /// A lossless consumer whose queue is full, or that cannot be sent `slot` yet, if there is one.
+  [[nodiscard]] Obstacle find_lossless_without_room(const SlotRecord* slot);
+
+  /// A lossless consumer that has not taken all of its frames.
+  [[nodiscard]] Obstacle find_lossless_with_frames();
+
+  /// Appends the consumers that get new frames.
+  void list_receiving(Peers& peers) const;
+
+  /// Takes back the offers that frame `sequence` pushes out of the audience's queues.
+  void make_room(const Peers& audience, uint64_t sequence);
+
+  /// Offers the frame that is described in `entry`. It does not wake the audience.
+  void offer(const Peers& audience, uint64_t sequence, uint32_t entry, const SlotRecord& slot);
+
+  /// Queues the ledger's last frame for a newcomer. The control thread's next round offers it.
+  void queue_last_frame(Peer& peer);
+
+  /// Counts a frame that was left out as dropped for everyone.
+  void skip(uint64_t sequence);
+
+  /// Call it before marking the end, after which no offer may come. It drops the frames whose slots
+  /// cannot be sent even now.
+  void flush_backlogs();
+
+  // What a consumer's socket had no room for.
+
+  /// Tells the consumers that have this slot to unmap it.
+  void remove_slot(const SlotRecord& slot);
+
+  /// Sends what had to wait. False if some of it has to wait longer.
+  bool resume_sending(Peer& peer);
+  [[nodiscard]] bool has_unsent_removals() const;
+
+ private:
+  template <class Update>
+  void with_account(Peer& peer, Update update);
+  template <class Check>
+  Obstacle find_lossless(Check check);
+  void collect(Peer& peer);
+  bool send_slot(Peer& peer, const SlotRecord& slot, SlotSender::Urgency urgency);
+  void handle_send_error(Peer& peer);
+  void offer_backlog(Peer& peer, SlotSender::Urgency urgency);
+
+  const std::string printable_address_;
+  ring::Ledger& ledger_;
+  SlotPool& pool_;
+  control::EventQueue& events_;
+  Peers peers_;
+  bool warned_of_send_error_ = false;
+};
+
+}  // namespace cudaring::producer

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "base/mutex.hpp"
+#include "frames/consumer/pending_reads.hpp"
+#include "link/shared.hpp"
+
+namespace cudaring::producer {
+
+/// Tells consumers whether a frame that is made from pending ones has turned out whole.
+///
+/// The frame's stream calls decide() after the work that reads those frames, and ahead of the
+/// frame's signal. So whoever sees the signal sees the verdict too, and nobody waits for it.
+/// Thread-safe, and it makes no CUDA call.
+class RelayVerdict {
+ public:
+  RelayVerdict(uint64_t sequence, std::vector<consumer::PendingReads::Read> sources)
+      : sequence_(sequence), sources_(std::move(sources)) {}
+
+  /// Gives it the word of the frame's entry, before or after decide().
+  void attach(std::shared_ptr<std::atomic<uint64_t>> word) {
+    const Lock lock(mutex_);
+    word_ = std::move(word);
+    *word_ = ring::verdict_word(sequence_, verdict_);
+  }
+
+  void decide() {
+    // The work did not depend on a source that is still pending now, or it would have waited.
+    const bool torn = std::ranges::any_of(sources_, &consumer::PendingReads::Read::is_torn);
+    const Lock lock(mutex_);
+    uint64_t before = ring::verdict_word(sequence_, verdict_);
+    verdict_ = torn ? ring::Verdict::torn : ring::Verdict::whole;
+    // If no consumer has the frame any more, its entry may be a later frame's.
+    if (word_) word_->compare_exchange_strong(before, ring::verdict_word(sequence_, verdict_));
+  }
+
+ private:
+  const uint64_t sequence_;
+  const std::vector<consumer::PendingReads::Read> sources_;
+  Mutex mutex_;  // Innermost.
+  ring::Verdict verdict_ GUARDED_BY(mutex_) = ring::Verdict::pending;
+  std::shared_ptr<std::atomic<uint64_t>> word_ GUARDED_BY(mutex_);
+};
+
+}  // namespace cudaring::producer

@@ -1,0 +1,106 @@
+#include "link/acceptor.hpp"
+
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "base/probe.hpp"
+
+namespace cudaring::control {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t max_newcomers = 32;
+constexpr auto hello_time = 2s;
+
+/// After accept() has failed, the listener stays readable, and polling it at once would spin.
+constexpr auto accept_pause = 10ms;
+
+/// The least time between two warnings, so that a flood of peers cannot fill the application's log.
+constexpr auto warning_pause = 100ms;
+
+void check_version(const ring::Hello& hello) {
+  if (hello.version == ring::protocol_version) return;
+  fail(ErrorCode::incompatible,
+       "No protocol version in common: the consumer speaks {} and the producer {}. Upgrade the {}, "
+       "so that both run one release of cudaring",
+       hello.version, ring::protocol_version,
+       hello.version < ring::protocol_version ? "consumer" : "producer");
+}
+
+}  // namespace
+
+Acceptor::Acceptor(const os::Address& address, mode_t permissions, EventQueue& events,
+                   Answer answer)
+    : printable_address_(printable(address.text())),
+      events_(events),
+      answer_(std::move(answer)),
+      endpoint_(address, permissions, events.wakeup(),
+                [&events](const std::string& text) { events.warn(text); }) {}
+
+Deadline Acceptor::prepare_poll(std::vector<pollfd>& fds) {
+  const bool accepting = accept_again_.passed();
+  fds.push_back({accepting ? endpoint_.listener().fd() : -1, POLLIN, 0});
+  fds.push_back({endpoint_.watch_fd(), POLLIN, 0});
+  for (const Newcomer& newcomer : newcomers_) fds.push_back({newcomer.socket.fd(), POLLIN, 0});
+  return std::min({endpoint_.deadline(), accepting ? Deadline() : accept_again_,
+                   newcomers_.empty() ? Deadline() : newcomers_.front().deadline});
+}
+
+void Acceptor::handle_poll(std::span<const pollfd> fds) {
+  std::erase_if(newcomers_, [&](Newcomer& newcomer) {
+    return greet(newcomer.socket) || newcomer.deadline.passed();
+  });
+  if (fds[0].revents != 0) accept_newcomers();
+  endpoint_.maintain(fds[1].revents != 0);
+}
+
+void Acceptor::accept_newcomers() {
+  // A bounded number, so that a flood cannot keep this thread from the consumers that it has.
+  for (size_t count = 0; count < max_newcomers / 2; ++count) {
+    std::optional<os::Listener::Arrival> arrival = endpoint_.listener().accept();
+    if (!arrival) {
+      if (count == 0) accept_again_ = Deadline(accept_pause);
+      return;
+    }
+    if (arrival->on_last_descriptor) {
+      refuse(arrival->socket, Error(ErrorCode::out_of_resources,
+                                    "Out of file descriptors in the producer. Raise its limit "
+                                    "with `ulimit -n`, or fs.file-max if the whole system is out"));
+    } else if (!greet(arrival->socket)) {
+      if (newcomers_.size() == max_newcomers) newcomers_.pop_front();
+      newcomers_.push_back({std::move(arrival->socket), Deadline(hello_time)});
+    }
+  }
+}
+
+/// Answers the newcomer's Hello. False if that has not come yet, and may still.
+bool Acceptor::greet(os::Socket& socket) {
+  try {
+    const std::optional<os::Datagram> datagram = socket.receive(ring::max_message_bytes, 0);
+    if (!datagram) return socket.hung_up();
+    const ring::Message message = ring::decode(datagram->bytes);
+    const auto* const hello = std::get_if<ring::Hello>(&message);
+    if (!hello) violation("it did not start with a hello");
+    probe::step("producer.read-hello");
+    check_version(*hello);
+    answer_(socket, *hello);
+  } catch (const Error& error) {
+    refuse(socket, error);
+  }
+  return true;
+}
+
+void Acceptor::refuse(const os::Socket& socket, const Error& reason) {
+  send_refusal(socket, reason);
+  if (!warn_again_.passed()) return;
+  warn_again_ = Deadline(warning_pause);
+  events_.warn(fmt::format("Refused a connection to {}: {}", printable_address_, reason.what()));
+}
+
+void send_refusal(const os::Socket& socket, const Error& reason) {
+  const std::string_view text = std::string_view(reason.what()).substr(0, ring::max_reason_bytes);
+  (void)socket.send(ring::encode(ring::Refusal{reason.code(), std::string(text)}));
+}
+
+}  // namespace cudaring::control

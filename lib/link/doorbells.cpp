@@ -1,0 +1,38 @@
+#include "link/doorbells.hpp"
+
+#include "base/fail.hpp"
+#include "os/wait.hpp"
+
+namespace cudaring::control {
+
+void ProducerDoorbell::alert_consumer() const {
+  uint32_t expected = ring::Nap::napping;
+  std::atomic<uint32_t>& nap = header().consumer_napping;
+  header().producer_core.store(os::current_core(), std::memory_order_relaxed);
+  if (nap.compare_exchange_strong(expected, ring::Nap::alerted)) os::futex_wake(nap);
+}
+
+void ProducerDoorbell::wake_consumer() const {
+  std::atomic<uint32_t>& nap = header().consumer_napping;
+  if (nap.exchange(ring::Nap::awake) == ring::Nap::napping) os::futex_wake(nap);
+  if (ring::claim_wakeup(header().consumer_asleep)) socket_.ring();
+}
+
+void ConsumerDoorbell::arm() {
+  if (header().consumer_asleep.exchange(1) == 0) ++rings_asked_;
+}
+
+void ConsumerDoorbell::close() {
+  const Lock lock(mutex_);
+  socket_ = {};
+}
+
+bool ConsumerDoorbell::clear() {
+  const Lock lock(mutex_);
+  const std::optional<size_t> rings = socket_.answer();
+  rings_heard_ += rings.value_or(0);
+  if (rings_heard_ > rings_asked_) violation("it rings its doorbell unasked");
+  return rings.has_value();
+}
+
+}  // namespace cudaring::control

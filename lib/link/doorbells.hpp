@@ -1,0 +1,80 @@
+// How the two ends of a connection wake each other, for a ring of any kind. An end that wants to
+// sleep says so on the consumer's page, and looks for work once more. The other end makes a system
+// call only if it finds that flag. See ring::claim_wakeup().
+#pragma once
+
+#include <memory>
+
+#include "base/mutex.hpp"
+#include "os/shared_memory.hpp"
+#include "os/socket.hpp"
+#include "link/shared.hpp"
+
+namespace cudaring::control {
+
+/// What both ends have: the consumer's page, and one end of a socket pair.
+class Doorbell {
+ public:
+  Doorbell(std::shared_ptr<const os::Mapping> page, os::Doorbell socket)
+      : page_(std::move(page)), socket_(std::move(socket)) {}
+
+  [[nodiscard]] const std::shared_ptr<const os::Mapping>& page() const { return page_; }
+  [[nodiscard]] ring::PageHeader& header() const {
+    return *reinterpret_cast<ring::PageHeader*>(page_->data());
+  }
+
+  /// Readable once the other end has rung.
+  [[nodiscard]] int fd() const { return socket_.fd(); }
+
+ protected:
+  std::shared_ptr<const os::Mapping> page_;
+  os::Doorbell socket_;
+};
+
+/// The producer's end. Thread-safe.
+class ProducerDoorbell : public Doorbell {
+ public:
+  using Doorbell::Doorbell;
+
+  /// Wakes the consumer, if it naps, for an offer that is about to be made.
+  void alert_consumer() const;
+
+  /// Wakes the consumer, if it naps or sleeps, to see an offer or the end.
+  void wake_consumer() const;
+
+  /// Asks the consumer to ring when it next takes a frame.
+  void arm() const { header().producer_asleep = 1; }
+
+  /// Makes fd() unreadable again. False once the consumer has closed its end.
+  [[nodiscard]] bool clear() const { return socket_.answer().has_value(); }
+};
+
+/// The consumer's end. Only the thread that reads frames uses it, but for close().
+class ConsumerDoorbell : public Doorbell {
+ public:
+  using Doorbell::Doorbell;
+
+  /// Wakes the producer, if it waits for room in this consumer's queue.
+  void wake_producer() const {
+    if (!ring::claim_wakeup(header().producer_asleep)) return;
+    const Lock lock(mutex_);
+    socket_.ring();
+  }
+
+  /// Asks the producer to ring at its next offer.
+  void arm();
+
+  /// Makes fd() unreadable again. False once the producer has closed its end. More rings than were
+  /// asked for are a violation, since they would keep this process busy.
+  [[nodiscard]] bool clear();
+
+  /// Frees the descriptor, once the producer has gone. Nobody may be using fd().
+  void close();
+
+ private:
+  mutable Mutex mutex_;  // For the socket's descriptor. Innermost.
+  uint64_t rings_asked_ = 0;
+  uint64_t rings_heard_ = 0;
+};
+
+}  // namespace cudaring::control

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "base/mutex.hpp"
+#include "os/wait.hpp"
+#include "link/wait_group.hpp"
+#include "link/shared.hpp"
+
+namespace cudaring::control {
+
+/// Wakes the thread in next() from within this process, whether that thread naps or sleeps.
+class ReaderWakeup {
+ public:
+  /// How long a reader that the producer has alerted spins for the offer.
+  static constexpr std::chrono::microseconds alerted_spin{150};
+
+  explicit ReaderWakeup(GroupMember member = {}) : member_(std::move(member)) {
+    if (!member_) descriptor_.emplace();
+  }
+
+  [[nodiscard]] const GroupMember& member() const { return member_; }
+
+  void signal() const noexcept {
+    if (member_) {
+      signalled_in_group_ = true;
+      return member_.group->wakeup.signal();
+    }
+    descriptor_->signal();
+    const Lock lock(mutex_);
+    signalled_ = true;
+    if (napping_on_ && napping_on_->exchange(ring::Nap::awake) != ring::Nap::awake)
+      os::futex_wake(*napping_on_);
+  }
+
+  /// In a group: whether its wakeup has been signalled for this reader. Clear that one first.
+  [[nodiscard]] bool take_signal() const {
+    return signalled_in_group_ && signalled_in_group_.exchange(false);
+  }
+
+  // The rest is for a reader that is in no group.
+
+  /// Sleeps while the page says that it naps, unless signal() has been called since the last nap.
+  void nap(ring::PageHeader& page, Deadline deadline) const {
+    std::atomic<uint32_t>& word = page.consumer_napping;
+    Lock lock(mutex_);
+    if (std::exchange(signalled_, false)) return;
+    napping_on_ = &word;
+    lock.unlock();
+    os::futex_wait(word, ring::Nap::napping, deadline);
+    // The offer is microseconds away, unless this thread has just taken the producer's core.
+    // Yielding would be no cure: on a busy core it costs a whole time slice.
+    if (word == ring::Nap::alerted && page.producer_core != os::current_core()) {
+      spin_until(Deadline(alerted_spin), [&] { return word != ring::Nap::alerted; });
+    }
+    lock.lock();
+    napping_on_ = nullptr;
+  }
+
+  void clear() const noexcept { descriptor_->clear(); }
+  [[nodiscard]] int fd() const noexcept { return descriptor_->fd(); }
+
+ private:
+  const GroupMember member_;
+  mutable std::atomic<bool> signalled_in_group_ = false;
+  std::optional<os::Wakeup> descriptor_;
+  mutable Mutex mutex_;  // Innermost.
+  mutable bool signalled_ GUARDED_BY(mutex_) = false;
+  mutable std::atomic<uint32_t>* napping_on_ GUARDED_BY(mutex_) = nullptr;
+};
+
+/// How a consumer's threads wake each other.
+struct Wakeups {
+  explicit Wakeups(GroupMember member = {}) : reader(std::move(member)) {}
+
+  ReaderWakeup reader;
+  os::Wakeup connection_thread;
+};
+
+}  // namespace cudaring::control
