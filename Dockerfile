@@ -1,4 +1,4 @@
-# The image of docs/containers.md: the command, the plugin and the Python package, on Debian 13.
+# The image of docs/guide/deployment.md: the command, plugin and Python package, on Debian 13.
 FROM debian:13 AS build
 COPY . /build/source
 RUN /build/source/packaging/deb-here && mkdir /packages && mv /build/*.deb /packages

@@ -1,10 +1,17 @@
 project(
   'cudaring',
   'cpp',
-  version: '0.2.0',
+  version: '0.3.0',
   license: 'MIT',
   meson_version: '>= 1.3',
-  default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2', 'b_pch=false'],
+  default_options: [
+    'cpp_std=c++20',
+    'buildtype=debugoptimized',
+    'warning_level=2',
+    # Compile each target's sources as one file. Parsing the same headers for each is most of a build.
+    'unity=on',
+    'unity_size=1000',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -33,18 +40,7 @@ if (
   endif
 endif
 
-# A unity build reads them only once anyway.
-standard_headers = get_option('unity') == 'on' ? [] : meson.project_source_root() / 'lib/precompiled/standard.hpp'
 system_libraries = [dependency('threads'), dependency('dl')]
-
-# Only fmt's headers are used, so that nothing depends on it at run time.
-fmt_headers = declare_dependency(
-  compile_args: '-DFMT_HEADER_ONLY',
-  dependencies: dependency('fmt', version: '>= 10', include_type: 'system').partial_dependency(
-    compile_args: true,
-    includes: true,
-  ),
-)
 
 # The Python package and the examples come with the tests, unless they are asked for or refused.
 # An interpreter cannot load a sanitized module.
@@ -54,6 +50,7 @@ have_examples = get_option('examples').enabled() or (get_option('examples').auto
 if have_python
   python = import('python').find_installation(pure: false)
 endif
+build_python = have_python ? python : find_program('python3')
 
 # What `tools/dev run` needs, and what the linters need.
 product = []

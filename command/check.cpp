@@ -6,13 +6,13 @@
 namespace cudaring::command {
 namespace {
 
-struct Verdict {
+struct Health {
   bool healthy;
   std::string reason;
 };
 
-Verdict judge_producer(const Fields& stats, const CheckOptions& options) {
-  const auto age_ns = stats.get<int64_t>("last_frame_age_ns");
+Health judge_producer(const ProducerStats& stats, const CheckOptions& options) {
+  const auto age_ns = stats.last_frame_age_ns;
   if (age_ns < 0)
     return {!options.max_age, "The producer at " + options.address + " has published no frame"};
   const std::string age =
@@ -22,31 +22,25 @@ Verdict judge_producer(const Fields& stats, const CheckOptions& options) {
 }
 
 /// One that has nothing to take is not to blame for its camera's outage.
-Verdict judge_consumer(const Fields& consumer, const CheckOptions& options) {
+Health judge_consumer(const PeerStats& consumer, const CheckOptions& options) {
   const std::string who =
       fmt::format("The consumer \"{}\" at {}", *options.consumer, options.address);
-  const auto idle_ns = consumer.get<int64_t>("idle_ns");
-  const auto lag = consumer.get<uint32_t>("lag");
-  if (idle_ns == no_time)
-    return {!options.max_idle,
-            who + " is there, but a producer of release 0.1 cannot tell its idle time"};
-  const std::string idle =
-      fmt::format("{} has been idle for {}, with {} waiting for it", who, seconds(idle_ns), lag);
-  if (!options.max_idle || lag == 0 || Timeout(idle_ns) <= *options.max_idle) return {true, idle};
+  const std::string idle = fmt::format("{} has been idle for {}, with {} waiting for it", who,
+                                       seconds(consumer.idle_ns), consumer.lag);
+  if (!options.max_idle || consumer.lag == 0 || Timeout(consumer.idle_ns) <= *options.max_idle)
+    return {true, idle};
   return {false, idle + ", and --max-idle is " + seconds(options.max_idle->count())};
 }
 
-Verdict judge(const CheckOptions& options) try {
-  const Fields stats = query_all_stats(options.address, options.timeout);
-  Verdict verdict = judge_producer(stats, options);
+Health judge(const CheckOptions& options) try {
+  const ProducerStats stats = query_stats(options.address, options.timeout);
+  Health verdict = judge_producer(stats, options);
   if (!verdict.healthy || !options.consumer) return verdict;
 
   verdict = {false,
              fmt::format("There is no consumer \"{}\" at {}", *options.consumer, options.address)};
-  for (const Fields& consumer : stats.get<std::vector<Fields>>("consumers")) {
-    if (consumer.get<bool>("leaving") ||
-        printable(consumer.get<std::string>("name")) != printable(*options.consumer))
-      continue;
+  for (const PeerStats& consumer : stats.consumers) {
+    if (consumer.leaving || printable(consumer.name) != printable(*options.consumer)) continue;
     verdict = judge_consumer(consumer, options);
     if (!verdict.healthy) break;
   }

@@ -7,25 +7,23 @@ namespace cudaring::command {
 namespace {
 
 /// Why a socket gives no stats, in a word if there is one.
-std::string silence_of(const std::string& error) {
-  if (error.ends_with("nothing listens there")) return "dead: its producer is gone";
-  if (error.ends_with("does not answer") || error.ends_with("accepts no connection"))
-    return "frozen: its producer does not answer";
-  return error;
+std::string silence_of(const RingAnswer& ring) {
+  if (ring.cause == ErrorCause::abandoned) return "dead: its producer is gone";
+  return ring.cause == ErrorCause::unresponsive ? "frozen: its producer does not answer"
+                                                : ring.error;
 }
 
 std::vector<std::string> row_of(const RingAnswer& ring) {
-  if (!ring.stats)
-    return {printable(ring.address), "-", "-", "-", "-", "-", silence_of(ring.error)};
-  const Fields& stats = *ring.stats;
-  const auto age_ns = stats.get<int64_t>("last_frame_age_ns");
+  if (!ring.stats) return {printable(ring.address), "-", "-", "-", "-", "-", silence_of(ring)};
+  const ProducerStats& stats = *ring.stats;
+  const auto age_ns = stats.last_frame_age_ns;
   const std::string source = source_of(stats);
   return {printable(ring.address),
-          stats.get<std::string>("kind"),
+          std::string(name_of(stats.kind)),
           age_ns == no_time ? "-" : content_of(stats),
           age_ns == no_time ? "-" : seconds(age_ns),
-          has_packets(stats) ? seconds(stats.get<int64_t>("history_ns")) : "-",
-          std::to_string(stats.get<std::vector<Fields>>("consumers").size()),
+          has_packets(stats) ? seconds(stats.history_ns) : "-",
+          std::to_string(stats.consumers.size()),
           source.empty() ? "-" : source};
 }
 

@@ -66,7 +66,7 @@ std::string label(std::string_view name, std::string_view value) {
 }
 
 /// Collects samples, since the format wants those of one metric together.
-class Page {
+class MetricsPage {
  public:
   void add(const Metric& metric, const std::string& labels, auto value) {
     std::string& text = families_[metric.name];
@@ -98,44 +98,42 @@ class Page {
   std::map<std::string_view, std::string> families_;
 };
 
-void add_source(Page& page, const std::string& ring, const Fields& stats) {
-  const auto state = stats.get<std::string>("source_state");
+void add_source(MetricsPage& page, const std::string& ring, const ProducerStats& stats) {
+  const std::string& state = stats.source_state;
   if (state.empty()) return;
-  page.add(source_live, ring, int(state == "live"));
+  page.add(source_live, ring, int(state == name_of(SourceState::live)));
   page.add(source_info, ring + "," + label("state", state), 1);
-  page.add_fields(of_a_camera, ring, stats);
+  page.add_fields(of_a_camera, ring, to_fields(stats));
 }
 
-void add_consumers(Page& page, const std::string& ring, const std::vector<Fields>& all) {
+void add_consumers(MetricsPage& page, const std::string& ring, const std::vector<PeerStats>& all) {
   page.add(consumer_count, ring, all.size());
-  uint64_t place = 0;
-  for (const Fields& consumer : all) {
-    ++place;  // Stands in for the id, which a producer of release 0.1 does not send.
-    const auto id = consumer.get<uint64_t>("id");
-    const std::string labels = fmt::format(
-        "{},{},id=\"{}\",{}", ring, label("consumer", consumer.get<std::string>("name")),
-        id != 0 ? id : place, label("delivery", consumer.get<std::string>("delivery")));
-    page.add_fields(of_consumer, labels, consumer);
-    const auto dropped = consumer.get<uint64_t>("dropped");
-    page.add(consumer_lost, labels, dropped - std::min(dropped, consumer.get<uint64_t>("skipped")));
+  for (const PeerStats& consumer : all) {
+    const std::string labels =
+        fmt::format("{},{},id=\"{}\",{}", ring, label("consumer", consumer.name), consumer.id,
+                    label("delivery", name_of(consumer.delivery)));
+    page.add_fields(of_consumer, labels, to_fields(consumer));
+    page.add(consumer_lost, labels,
+             consumer.dropped - std::min(consumer.dropped, consumer.skipped));
   }
 }
 
 }  // namespace
 
 std::string to_prometheus(const std::vector<RingAnswer>& rings) {
-  Page page;
+  MetricsPage page;
   for (const RingAnswer& ring : rings) {
     page.add(up, label("ring", ring.address), int(ring.stats.has_value()));
     if (!ring.stats) continue;
-    const Fields& stats = *ring.stats;
+    const ProducerStats& stats = *ring.stats;
+    const Fields fields = to_fields(stats);
     const std::string labels =
-        label("ring", ring.address) + "," + label("kind", stats.get<std::string>("kind"));
-    page.add_fields(of_any_ring, labels, stats);
+        label("ring", ring.address) + "," + label("kind", name_of(stats.kind));
+    page.add_fields(of_any_ring, labels, fields);
     page.add_fields(has_packets(stats) ? std::span<const Metric>(of_packets) : of_frames, labels,
-                    stats);
+                    fields);
     add_source(page, labels, stats);
-    add_consumers(page, labels, stats.get<std::vector<Fields>>("consumers"));
+    add_consumers(page, labels, stats.consumers);
   }
   return page.text();
 }

@@ -32,28 +32,23 @@ std::vector<RingAnswer> survey(const SurveyOptions& options) {
 
 Fields as_fields(const RingAnswer& ring) {
   Fields fields{{"address", ring.address}};
-  for (const Field& field : ring.stats.value_or(Fields{{"error", ring.error}}))
+  for (const Field& field : ring.stats ? to_fields(*ring.stats) : Fields{{"error", ring.error}})
     fields.set(field.name, field.value);
   return fields;
 }
 
-bool has_packets(const Fields& stats) {
-  return stats.get<std::string>("kind") == "packets";
-}
-
-std::string content_of(const Fields& stats) {
-  const auto format = stats.get<std::string>("format");
+std::string content_of(const ProducerStats& stats) {
+  const std::string& format = stats.format;
   if (has_packets(stats)) return format.empty() ? "bytes" : format;
   if (format == tensor_format) return "tensors";
-  return fmt::format("{} {}x{}", format, stats.get<uint32_t>("width"),
-                     stats.get<uint32_t>("height"));
+  return fmt::format("{} {}x{}", format, stats.width, stats.height);
 }
 
-std::string source_of(const Fields& stats) {
-  auto state = stats.get<std::string>("source_state");
-  const auto error = stats.get<std::string>("source_error");
+std::string source_of(const ProducerStats& stats) {
+  const std::string& state = stats.source_state;
+  const std::string& error = stats.source_error;
   if (error.empty()) return state;
-  return state + (state == "live" ? ", after: " : ": ") + error;
+  return state + (state == name_of(SourceState::live) ? ", after: " : ": ") + error;
 }
 
 }  // namespace cudaring::command

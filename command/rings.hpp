@@ -1,6 +1,7 @@
 // What the commands that look at many rings share.
 #pragma once
 
+#include "base/enum_names.hpp"
 #include "base/survey.hpp"
 #include "commands.hpp"
 
@@ -12,12 +13,14 @@ std::vector<RingAnswer> survey(const SurveyOptions& options);
 /// The address, and then the stats or the error.
 Fields as_fields(const RingAnswer& ring);
 
-bool has_packets(const Fields& stats);
+inline bool has_packets(const ProducerStats& stats) {
+  return stats.kind == RingKind::packets;
+}
 
 /// Such as "NV12 1280x720", "tensors" or "video/x-h264".
-std::string content_of(const Fields& stats);
+std::string content_of(const ProducerStats& stats);
 
 /// The source's state and its last error. Empty if the producer reports none.
-std::string source_of(const Fields& stats);
+std::string source_of(const ProducerStats& stats);
 
 }  // namespace cudaring::command

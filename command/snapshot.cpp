@@ -114,7 +114,7 @@ int snapshot(const SnapshotOptions& options) {
                     {{"join", "last"}});
   Frame frame;
   if (consumer.next(frame, options.timeout) != Status::ok) {
-    const std::string source = source_of(query_all_stats(options.address, SurveyOptions().timeout));
+    const std::string source = source_of(query_stats(options.address, SurveyOptions().timeout));
     fail(ErrorCode::no_producer, "{} has published no frame{}", options.address,
          source.empty() ? "" : ". Its source is " + source);
   }

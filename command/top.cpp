@@ -11,64 +11,44 @@
 namespace cudaring::command {
 namespace {
 
-struct Sample : RingAnswer {
+struct RingSample : RingAnswer {
   std::optional<double> rate;  ///< Frames a second, once one producer has answered twice.
 };
 
 std::optional<double> rate_between(const RingAnswer& last, const RingAnswer& next) {
-  const auto number = [](const RingAnswer& ring, const char* name) {
-    return ring.stats->get<uint64_t>(name);
-  };
-  if (!last.stats || !next.stats || number(last, "stream_id") != number(next, "stream_id") ||
-      number(last, "frames") > number(next, "frames")) {
+  if (!last.stats || !next.stats || last.stats->stream_id != next.stats->stream_id ||
+      last.stats->frames > next.stats->frames)
     return std::nullopt;
-  }
-  return static_cast<double>(number(next, "frames") - number(last, "frames")) * 1e9 /
-         static_cast<double>(next.time_ns - last.time_ns);
+  return double(next.stats->frames - last.stats->frames) * 1e9 /
+         double(next.time_ns - last.time_ns);
 }
 
-std::vector<Sample> resample(const std::vector<Sample>& before, const TopOptions& options) {
-  std::vector<Sample> samples;
+std::vector<RingSample> resample(const std::vector<RingSample>& before, const TopOptions& options) {
+  std::vector<RingSample> samples;
   for (const RingAnswer& ring : survey(options)) {
-    const auto last = std::ranges::find(before, ring.address, &Sample::address);
+    const auto last = std::ranges::find(before, ring.address, &RingSample::address);
     samples.push_back({ring, last == before.end() ? std::nullopt : rate_between(*last, ring)});
   }
   return samples;
 }
 
-Fields with_rate(const Sample& sample) {
+Fields with_rate(const RingSample& sample) {
   Fields ring = as_fields(sample);
   if (sample.stats)
     ring.set("rate", sample.rate ? Value(std::round(*sample.rate * 100) / 100) : Value(no_time));
   return ring;
 }
 
-std::string count(const Fields& fields, std::string_view name) {
-  return std::to_string(fields.get<uint64_t>(name));
-}
-
-std::string size(const Fields& fields, std::string_view name) {
-  return mebibytes(fields.get<uint64_t>(name));
-}
-
-/// A consumer's max-held and queue length. A producer of the first release does not send them.
-std::string room_of(const Fields& peer) {
-  if (peer.get<bool>("leaving")) return "left";
-  if (peer.get<uint32_t>("max_held") == 0) return "?";
-  return count(peer, "max_held") + "+" + count(peer, "queue_length");
-}
-
-std::string consumers_as_text(const Fields& stats) {
-  const auto consumers = stats.get<std::vector<Fields>>("consumers");
-  if (consumers.empty()) return "  no consumers\n";
+std::string consumers_as_text(const ProducerStats& stats) {
+  using std::to_string;
+  if (stats.consumers.empty()) return "  no consumers\n";
   Rows rows{{"ID", "IDLE", "SKIPPED", "ROOM", "DELIVERY", "DELIVERED", "DROPPED", "LAG", "HELD",
              "CONSUMER"}};
-  for (const Fields& peer : consumers) {
-    const auto idle_ns = peer.get<int64_t>("idle_ns");
-    rows.push_back({count(peer, "id"), idle_ns == no_time ? "?" : seconds(idle_ns),
-                    count(peer, "skipped"), room_of(peer), peer.get<std::string>("delivery"),
-                    count(peer, "delivered"), count(peer, "dropped"), count(peer, "lag"),
-                    count(peer, "held"), peer.get<std::string>("name")});
+  for (const PeerStats& peer : stats.consumers) {
+    rows.push_back({to_string(peer.id), seconds(peer.idle_ns), to_string(peer.skipped),
+                    peer.leaving ? "left" : fmt::format("{}+{}", peer.max_held, peer.queue_length),
+                    std::string(name_of(peer.delivery)), to_string(peer.delivered),
+                    to_string(peer.dropped), to_string(peer.lag), to_string(peer.held), peer.name});
   }
   if (has_packets(stats)) {  // Such a consumer skips nothing, has no room and holds nothing.
     for (auto& row : rows) row = {row[0], row[1], row[4], row[5], row[6], row[7], row[9]};
@@ -77,60 +57,54 @@ std::string consumers_as_text(const Fields& stats) {
 }
 
 /// What the ring carries, the rate, and the age of the last `unit`.
-std::string flow_of(const Sample& sample, std::string_view unit) {
+std::string flow_of(const RingSample& sample, std::string_view unit) {
   std::string format = content_of(*sample.stats);
-  const auto age_ns = sample.stats->get<int64_t>("last_frame_age_ns");
+  const auto age_ns = sample.stats->last_frame_age_ns;
   if (age_ns == no_time) return fmt::format("no {} yet", unit);
   if (sample.rate) format += fmt::format(", {:.1f} {}s/s", *sample.rate, unit);
   return format + ", the last " + seconds(age_ns) + " ago";
 }
 
-Rows packet_rows(const Sample& sample, const Fields& stats) {
-  std::string history = seconds(stats.get<int64_t>("history_ns")) + ", " +
-                        count(stats, "keyframes") + " keyframes, " + size(stats, "history_bytes") +
-                        " of " + size(stats, "max_bytes");
-  if (stats.get<uint64_t>("overflows") > 0)
-    history += ", cut short " + count(stats, "overflows") + " times";
-  return {{"stream", flow_of(sample, "packet")},
-          {"packets", count(stats, "frames") + " published, paced for " +
-                          seconds(stats.get<int64_t>("paced_ns"))},
-          {"history", history},
-          {"memory", count(stats, "segments") + " segments, " + size(stats, "bytes")}};
+Rows packet_rows(const RingSample& sample, const ProducerStats& stats) {
+  std::string history =
+      fmt::format("{}, {} keyframes, {} of {}", seconds(stats.history_ns), stats.keyframes,
+                  mebibytes(stats.history_bytes), mebibytes(stats.max_bytes));
+  if (stats.overflows > 0) history += fmt::format(", cut short {} times", stats.overflows);
+  return {
+      {"stream", flow_of(sample, "packet")},
+      {"packets", fmt::format("{} published, paced for {}", stats.frames, seconds(stats.paced_ns))},
+      {"history", history},
+      {"memory", fmt::format("{} segments, {}", stats.segments, mebibytes(stats.bytes))}};
 }
 
-Rows frame_rows(const Sample& sample, const Fields& stats) {
-  const auto place = stats.get<std::string>("memory");
-  std::string memory = count(stats, "slots") + " slots, " + size(stats, "bytes") + ", " + place;
-  if (place == "cuda") memory += ", sync-mode " + stats.get<std::string>("sync_mode");
-  std::string copies = count(stats, "copies");
-  const auto reasons = stats.get<Fields>("copy_reasons");
-  for (const Field& reason : reasons) {
-    copies += " (" + reason.name + ": " + count(reasons, reason.name) + ")";
-  }
-  const std::string frames = count(stats, "frames") + " published, " + count(stats, "dropped") +
-                             " dropped, paced for " + seconds(stats.get<int64_t>("paced_ns"));
-  Rows rows{{"video", flow_of(sample, "frame")},
-            {"frames", frames},
-            {"memory", memory},
-            {"copies", copies}};
-  if (stats.get<uint32_t>("max_slots") > 0) {
-    rows.push_back({"ring", count(stats, "reserved_slots") + " of " + count(stats, "max_slots") +
-                                " slots reserved, " + size(stats, "ring_bytes") + " of its own"});
-  }
-  return rows;
+Rows frame_rows(const RingSample& sample, const ProducerStats& stats) {
+  std::string memory =
+      fmt::format("{} slots, {}, {}", stats.slots, mebibytes(stats.bytes), name_of(stats.memory));
+  if (stats.memory == Memory::cuda)
+    memory += fmt::format(", sync-mode {}", name_of(stats.sync_mode));
+  std::string copies = std::to_string(stats.copies);
+  for (const auto& [reason, count] : stats.copy_reasons)
+    copies += fmt::format(" ({}: {})", reason, count);
+  return {{"video", flow_of(sample, "frame")},
+          {"frames", fmt::format("{} published, {} dropped, paced for {}", stats.frames,
+                                 stats.dropped, seconds(stats.paced_ns))},
+          {"memory", memory},
+          {"copies", copies},
+          {"ring", fmt::format("{} of {} slots reserved, {} of its own", stats.reserved_slots,
+                               stats.max_slots, mebibytes(stats.ring_bytes))}};
 }
 
-std::string as_text(const Sample& sample) {
+std::string as_text(const RingSample& sample) {
   const std::string heading = printable(sample.address) + "\n";
   if (!sample.stats) return heading + "  " + sample.error + "\n";
-  const Fields& stats = *sample.stats;
+  const ProducerStats& stats = *sample.stats;
   Rows rows = has_packets(stats) ? packet_rows(sample, stats) : frame_rows(sample, stats);
   if (const std::string source = source_of(stats); !source.empty())
     rows.push_back({"source", source});
   return heading + table(rows) + consumers_as_text(stats);
 }
 
-std::string report(const std::vector<Sample>& samples, const TopOptions& options) {
+std::string report(const std::vector<RingSample>& samples, const TopOptions& options) {
   if (options.json) {
     std::vector<Fields> rings(samples.size());
     std::ranges::transform(samples, rings.begin(), with_rate);
@@ -138,15 +112,15 @@ std::string report(const std::vector<Sample>& samples, const TopOptions& options
   }
   constexpr const char* clear_screen = "\x1b[H\x1b[2J";
   std::string text = !options.once && isatty(STDOUT_FILENO) != 0 ? clear_screen : "";
-  for (const Sample& sample : samples) text += as_text(sample) + "\n";
+  for (const RingSample& sample : samples) text += as_text(sample) + "\n";
   return samples.empty() ? text + "no rings\n" : text;
 }
 
 }  // namespace
 
 int top(const TopOptions& options) {
-  const auto answered = [](const Sample& sample) { return sample.stats.has_value(); };
-  std::vector<Sample> samples = resample({}, options);
+  const auto answered = [](const RingSample& sample) { return sample.stats.has_value(); };
+  std::vector<RingSample> samples = resample({}, options);
   if (options.once) {
     // A rate takes two samples.
     if (std::ranges::any_of(samples, answered)) {

@@ -82,7 +82,6 @@ plugin_core = static_library(
   'source/source.cpp',
   'source/source_stream.cpp',
   'source/uri.cpp',
-  cpp_pch: standard_headers,
   dependencies: plugin_deps,
   gnu_symbol_visibility: 'inlineshidden',
   override_options: frame_path_options,

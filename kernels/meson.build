@@ -11,7 +11,6 @@ if toolkit == '' and nvcc.found()
   toolkit = fs.parent(fs.parent(nvcc.full_path()))
 endif
 
-build_python = have_python ? python : find_program('python3')
 search = run_command(build_python, '-B', files('find_cuda.py'), toolkit != '' ? toolkit : [], check: false)
 if search.returncode() != 0
   error(search.stderr())

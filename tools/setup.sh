@@ -9,13 +9,13 @@ source "$root/tools/needs.sh"
 say() { printf '%s\n' "$*" >&2; }
 die() { say "tools/dev: $*"; exit 1; }
 
-# packages LIST...: the pinned packages of those lists in tools/env.
+# packages SET...: the packages of those sets, from tools/packages.txt.
 packages() {
-  local list
-  for list in "$@"; do grep -v '^#' "$root/tools/env/$list.txt"; done
+  awk -v sets=" $* " '!/^#/ { for (i = 2; i <= NF; i++) if (index(sets, " " $i " ")) { print $1; next } }' \
+    "$root/tools/packages.txt"
 }
 
-# has_packages PREFIX LIST...: whether all of those were installed there.
+# has_packages PREFIX SET...: whether all of those were installed there.
 has_packages() {
   [[ -f $1/.packages ]] && ! grep -qvxFf "$1/.packages" <(packages "${@:2}")
 }
@@ -24,7 +24,7 @@ conda_manager() {
   command -v micromamba || command -v mamba || command -v conda
 }
 
-# use_prefix NAME LIST...: makes that conda environment unless it is up to date, and puts it on PATH.
+# use_prefix NAME SET...: makes that conda environment unless it is up to date, and puts it on PATH.
 use_prefix() {
   local prefix=$prefixes/$1 manager loose=$1-no-deps
   shift
@@ -35,7 +35,7 @@ use_prefix() {
     rm -rf "$prefix"
     local options=(--yes --quiet --prefix "$prefix" --override-channels --channel conda-forge)
     packages "$@" | xargs "$manager" create "${options[@]}" >&2
-    if [[ -f $root/tools/env/$loose.txt ]]; then
+    if [[ -n $(packages "$loose") ]]; then
       packages "$loose" | xargs "$manager" install "${options[@]}" --no-deps >&2
     fi
     packages "$@" >"$prefix/.packages"
@@ -44,7 +44,7 @@ use_prefix() {
   export PKG_CONFIG_PATH=$prefix/lib/pkgconfig:$prefix/share/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
 }
 
-# use_venv LIST...: the same with pip. It also sees the packages of the Python that it was made from.
+# use_venv SET...: the same with pip. It also sees the packages of the Python that it was made from.
 use_venv() {
   local prefix=$prefixes/venv
   if [[ ! -f $prefix/.packages ]]; then
@@ -62,20 +62,21 @@ use_venv() {
 
 # use_tools PURPOSE: puts on PATH what the product, the demo or the tests need.
 use_tools() {
-  local missing lists=(tools) from_system=:
+  local from_system=: sets
   [[ $1 == product ]] || from_system=missing_for_$1
-  [[ $1 != tests ]] || lists+=(test-tools)
-  missing=$(missing_tools; missing_gstreamer)
 
-  if [[ -z $missing ]] || ! conda_manager >/dev/null; then
+  if [[ -z $(missing_tools; missing_gstreamer) ]] || ! conda_manager >/dev/null; then
     refuse_if_missing "$(missing_tools; missing_gstreamer; "$from_system")"
-    use_venv "${lists[@]/#/pypi-}"
+    sets=(pypi)
+    [[ $1 != tests ]] || sets+=(pypi-tests)
+    use_venv "${sets[@]}"
     return
   fi
   refuse_if_missing "$(program g++ "${CXX:-c++}")"
-  if [[ -n $(missing_gstreamer) ]]; then lists+=(gstreamer-1.28 gstreamer-headers); fi
+  sets=(tools)
+  [[ -z $(missing_gstreamer) ]] || sets+=(gstreamer)
   if [[ $1 == tests ]] && ! PATH=$PATH:/usr/local/cuda/bin have nvcc; then use_prefix nvcc nvcc; fi
-  use_prefix main "${lists[@]}"
+  use_prefix main "${sets[@]}"
   [[ $1 != demo ]] || refuse_if_missing "$(missing_for_demo)"
 }
 
@@ -97,13 +98,12 @@ use_promtool() {
 set_up() {
   use_tools "$2"
   build=$root/build/$1
-  meson_options=(-Db_pch=true -Dpython=enabled)
+  meson_options=(-Dpython=enabled)
   [[ $2 != tests ]] || meson_options+=(-Dtests=true)
-  local unity=(-Dunity=on -Dunity_size=48)
   # CI builds once, and nobody debugs the result. A sanitizer's report needs only the line numbers.
-  [[ ${CI:-} != true ]] || meson_options+=(-Dwerror=true -Ddebug=false -Dcpp_args=-g1 "${unity[@]}")
+  [[ ${CI:-} != true ]] || meson_options+=(-Dwerror=true -Ddebug=false -Dcpp_args=-g1)
   # The other profiles are there to test the library and the plugin, and are built for a quick build.
-  local quick=(-Doptimization=0 -Dmachine_code=false "${unity[@]}")
+  local quick=(-Doptimization=0 -Dmachine_code=false)
   [[ $1 == default ]] || meson_options+=(-Dpython=disabled -Dexamples=disabled "${quick[@]}")
   case $1 in
     default) ;;
@@ -111,7 +111,7 @@ set_up() {
       meson_options+=(-Dcommand=false)
       local python
       python=$(dirname "$(command -v python3)")
-      use_prefix gstreamer-1.24 gstreamer-1.24 gstreamer-headers
+      use_prefix gstreamer-1.24 gstreamer-1.24
       # That prefix has a bare Python of its own, so only its GStreamer goes ahead of the tools.
       mkdir -p "$build.bin"
       ln -sf "$prefixes"/gstreamer-1.24/bin/gst-* "$build.bin"
@@ -141,7 +141,7 @@ compile() {
   ninja -C "$build" build.ninja >"$build/setup.log" 2>&1 || { cat "$build/setup.log" >&2; exit 1; }
   if [[ $(ninja -C "$build" -n "$@" 2>/dev/null) != *'no work to do'* ]]; then
     say "Building in $build"
-    if [[ -t 2 ]]; then ninja -C "$build" "$@" >&2; else ninja --quiet -C "$build" "$@" >&2; fi
+    ninja -C "$build" "$@" >&2
   fi
 }
 

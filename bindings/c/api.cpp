@@ -1,4 +1,5 @@
-#include "base/enum_names.hpp"
+#include <sstream>
+
 #include "bindings/c/boundary.hpp"
 #include "cudaring/cudaring.hpp"
 
@@ -33,6 +34,27 @@ cudaring_layout layout_for_c(const Layout& layout, int device) {
     return cudaring_plane{plane.offset, plane.stride, plane.row_bytes, plane.rows};
   });
   return result;
+}
+
+/// Reads "name=value,name=value". Each value gets the type that its name has in `known`.
+Fields parse_options(const std::string& text, const Fields& known) {
+  Fields options;
+  std::istringstream list(text);
+  for (std::string name, value; std::getline(list >> std::ws, name, '='); value.clear()) {
+    std::getline(list, value, ',');
+    const Value* const model = known.find(name);
+    if (!model || std::holds_alternative<std::string>(*model)) {
+      options.set(name, value);
+    } else if (std::holds_alternative<bool>(*model) && (value == "true" || value == "false")) {
+      options.set(name, value == "true");
+    } else if (int64_t number = 0;
+               (std::istringstream(value) >> number).rdstate() == std::ios::eofbit) {
+      options.set(name, number);
+    } else {
+      fail(ErrorCode::invalid_argument, "{} cannot be \"{}\"", name, value);
+    }
+  }
+  return options;
 }
 
 }  // namespace
@@ -74,7 +96,7 @@ const char* cudaring_last_error() {
 cudaring_status cudaring_frame_get_layout(const cudaring_frame* frame, cudaring_layout* layout) {
   return guarded([&] {
     const Frame& source = required(frame, "frame").frame;
-    write_struct(required(layout, "layout"), layout_for_c(source.layout(), source.device()));
+    required(layout, "layout") = layout_for_c(source.layout(), source.device());
   });
 }
 
@@ -82,21 +104,21 @@ cudaring_status cudaring_frame_get_info(const cudaring_frame* frame, cudaring_fr
   return guarded([&] {
     const Frame& source = required(frame, "frame").frame;
     const FrameInfo& said = source.info();
-    write_struct(required(info, "info"), {.progress = static_cast<int32_t>(source.progress()),
-                                          .sequence = source.sequence(),
-                                          .stream_id = source.stream_id(),
-                                          .dropped_before = source.dropped_before(),
-                                          .publish_time_ns = source.publish_time_ns(),
-                                          .pts_ns = said.pts_ns,
-                                          .duration_ns = said.duration_ns,
-                                          .capture_time_ns = said.capture_time_ns,
-                                          .caps = frame->caps.c_str(),
-                                          .metadata = frame->metadata.data(),
-                                          .metadata_size = frame->metadata.size(),
-                                          .origin_stream_id = source.origin().stream_id,
-                                          .origin_sequence = source.origin().sequence,
-                                          .flags = said.flags,
-                                          .batched_by = source.batched_by()});
+    required(info, "info") = {.progress = static_cast<int32_t>(source.progress()),
+                              .sequence = source.sequence(),
+                              .stream_id = source.stream_id(),
+                              .dropped_before = source.dropped_before(),
+                              .publish_time_ns = source.publish_time_ns(),
+                              .pts_ns = said.pts_ns,
+                              .duration_ns = said.duration_ns,
+                              .capture_time_ns = said.capture_time_ns,
+                              .caps = frame->caps.c_str(),
+                              .metadata = frame->metadata.data(),
+                              .metadata_size = frame->metadata.size(),
+                              .origin_stream_id = source.origin().stream_id,
+                              .origin_sequence = source.origin().sequence,
+                              .flags = said.flags,
+                              .batched_by = source.batched_by()};
   });
 }
 
@@ -119,7 +141,7 @@ cudaring_status cudaring_consumer_create(const char* address,
                                          cudaring_consumer** consumer) {
   return guarded([&] {
     required(consumer, "consumer") = nullptr;
-    const auto given = read_struct(options, CUDARING_CONSUMER_OPTIONS_INIT);
+    const auto given = or_defaults(options, CUDARING_CONSUMER_OPTIONS_INIT);
     ConsumerOptions converted;
     converted.address = &required(address, "address");
     converted.name = given.name ? given.name : "";
@@ -131,8 +153,9 @@ cudaring_status cudaring_consumer_create(const char* address,
     converted.busy_poll = std::chrono::microseconds(given.busy_poll_us);
     converted.require_gpu = given.require_gpu != 0;
     converted.device = given.device;
-    const std::string join(name_of(enumerated(given.join, Join::last, "join")));
-    *consumer = new cudaring_consumer{Consumer(std::move(converted), {{"join", join}})};
+    converted.join = enumerated(given.join, Join::last, "join");
+    const Fields more = parse_options(given.more ? given.more : "", to_fields(converted));
+    *consumer = new cudaring_consumer{Consumer(std::move(converted), more)};
   });
 }
 
@@ -178,7 +201,7 @@ cudaring_status cudaring_producer_create(const char* address,
                                          cudaring_producer** producer) {
   return guarded([&] {
     required(producer, "producer") = nullptr;
-    const auto given = read_struct(options, CUDARING_PRODUCER_OPTIONS_INIT);
+    const auto given = or_defaults(options, CUDARING_PRODUCER_OPTIONS_INIT);
     ProducerOptions converted;
     converted.address = &required(address, "address");
     if (given.memory != CUDARING_MEMORY_AUTO) {
@@ -227,8 +250,7 @@ cudaring_status cudaring_producer_publish(cudaring_producer* producer, const cud
     if (written.regions)
       given.info.metadata = given.metadata = with_regions(given.metadata, *written.regions);
     return required(producer, "producer")
-        .producer.publish(written.slot, given.info, written.stream, timeout_of(timeout_ns),
-                          given.more);
+        .producer.publish(written.slot, given.info, written.stream, timeout_of(timeout_ns));
   });
 }
 
@@ -256,7 +278,7 @@ void cudaring_producer_set_interrupted(cudaring_producer* producer, int interrup
 cudaring_status cudaring_slot_get_layout(const cudaring_slot* slot, cudaring_layout* layout) {
   return guarded([&] {
     const cudaring_slot& source = required(slot, "slot");
-    write_struct(required(layout, "layout"), layout_for_c(source.slot.layout(), source.device));
+    required(layout, "layout") = layout_for_c(source.slot.layout(), source.device);
   });
 }
 

@@ -1,4 +1,5 @@
 #include <map>
+#include "base/enum_names.hpp"
 
 #include "bindings/c/boundary.hpp"
 #include "cudaring/batcher.hpp"
@@ -13,7 +14,7 @@ struct cudaring_batch {
 
 struct cudaring_batcher {
   Batcher batcher;
-  std::vector<Fields> stats;
+  std::vector<RingStats> stats;
 };
 
 namespace {
@@ -30,8 +31,7 @@ std::span<T> array_of(T* first, size_t count, std::string_view name) {
 }
 
 TensorOptions tensor_options_of(const cudaring_tensor_options* options) {
-  const auto given =
-      read_struct(&required(options, "tensor options"), CUDARING_TENSOR_OPTIONS_INIT);
+  const auto given = required(options, "tensor options");
   return {
       .width = given.width,
       .height = given.height,
@@ -49,7 +49,7 @@ TensorOptions tensor_options_of(const cudaring_tensor_options* options) {
 
 std::optional<OutTensor> out_tensor_of(const cudaring_out_tensor* out) {
   if (!out) return std::nullopt;
-  const auto given = read_struct(out, CUDARING_OUT_TENSOR_INIT);
+  const auto given = or_defaults(out, CUDARING_OUT_TENSOR_INIT);
   return OutTensor{static_cast<std::byte*>(given.data), given.rows, given.device, given.stream};
 }
 
@@ -72,7 +72,7 @@ std::vector<std::vector<Region>> regions_by_frame(std::span<const cudaring_regio
 /// `converted` has the addresses or the folder.
 cudaring_batcher* make_batcher(BatcherOptions converted, const cudaring_tensor_options* tensor,
                                const cudaring_batcher_options* options) {
-  const auto given = read_struct(options, CUDARING_BATCHER_OPTIONS_INIT);
+  const auto given = or_defaults(options, CUDARING_BATCHER_OPTIONS_INIT);
   converted.tensor = tensor_options_of(tensor);
   converted.wait = timeout_of(given.wait_ns);
   converted.max_fps = given.max_fps;
@@ -110,7 +110,7 @@ cudaring_status cudaring_batch_get_info(const cudaring_batch* batch, cudaring_ba
     cudaring_batch_info result{.dtype = static_cast<int32_t>(tensor.dtype()),
                                .device = tensor.device()};
     std::ranges::copy(tensor.shape(), result.shape);
-    write_struct(required(info, "info"), result);
+    required(info, "info") = result;
   });
 }
 
@@ -208,18 +208,18 @@ void cudaring_batcher_set_interrupted(cudaring_batcher* batcher, int interrupted
 cudaring_status cudaring_batcher_get_stats(cudaring_batcher* batcher, size_t index,
                                            cudaring_ring_stats* stats) {
   return guarded([&] {
-    std::vector<Fields>& all = required(batcher, "batcher").stats;
-    if (index == 0) all = batcher->batcher.stats();
+    std::vector<RingStats>& all = required(batcher, "batcher").stats;
+    if (index == 0) all = batcher->batcher.ring_stats();
     if (index >= all.size()) return Status::ended;
-    const Fields& ring = all[index];
-    cudaring_ring_stats result{.delivered = ring.get<uint64_t>("delivered"),
-                               .dropped = ring.get<uint64_t>("dropped"),
-                               .reconnects = ring.get<uint64_t>("reconnects"),
-                               .last_frame_age_ns = ring.get<int64_t>("last_frame_age_ns")};
-    ring.get<std::string>("state").copy(result.state, sizeof result.state - 1);
-    ring.get<std::string>("address").copy(result.address, sizeof result.address - 1);
-    ring.get<std::string>("problem").copy(result.problem, sizeof result.problem - 1);
-    write_struct(required(stats, "stats"), result);
+    const RingStats& ring = all[index];
+    cudaring_ring_stats result{.delivered = ring.delivered,
+                               .dropped = ring.dropped,
+                               .reconnects = ring.reconnects,
+                               .last_frame_age_ns = ring.last_frame_age_ns};
+    name_of(ring.state).copy(result.state, sizeof result.state - 1);
+    ring.address.copy(result.address, sizeof result.address - 1);
+    ring.problem.copy(result.problem, sizeof result.problem - 1);
+    required(stats, "stats") = result;
     return Status::ok;
   });
 }

@@ -1,4 +1,4 @@
-// What crosses between C and C++: exceptions become statuses, and structs may be of any release.
+// What crosses between C and C++: exceptions become statuses.
 #pragma once
 
 #include <algorithm>
@@ -101,83 +101,9 @@ inline Timeout timeout_of(int64_t ns) {
   return ns < 0 ? forever : Timeout(ns);
 }
 
-/// The size that each struct had when it was first released. It stays when the struct grows.
 template <class Struct>
-inline constexpr size_t first_size = 0;
-template <>
-inline constexpr size_t first_size<cudaring_layout> = 184;
-template <>
-inline constexpr size_t first_size<cudaring_frame_info> = 88;
-template <>
-inline constexpr size_t first_size<cudaring_consumer_options> = 48;
-template <>
-inline constexpr size_t first_size<cudaring_consumer_stats> = 48;
-template <>
-inline constexpr size_t first_size<cudaring_producer_options> = 28;
-template <>
-inline constexpr size_t first_size<cudaring_tensor_options> = 72;
-template <>
-inline constexpr size_t first_size<cudaring_out_tensor> = 32;
-template <>
-inline constexpr size_t first_size<cudaring_batch_info> = 48;
-template <>
-inline constexpr size_t first_size<cudaring_batcher_options> = 40;
-template <>
-inline constexpr size_t first_size<cudaring_ring_stats> = 560;
-template <>
-inline constexpr size_t first_size<cudaring_packet_info> = 120;
-template <>
-inline constexpr size_t first_size<cudaring_packet_producer_options> = 40;
-template <>
-inline constexpr size_t first_size<cudaring_packet_consumer_options> = 48;
-template <>
-inline constexpr size_t first_size<cudaring_tensor_type> = 80;
-
-/// The standard's trait is false for any struct with a float. Their fields are summed here.
-template <class Struct>
-inline constexpr bool has_no_padding = std::has_unique_object_representations_v<Struct>;
-template <>
-inline constexpr bool has_no_padding<cudaring_tensor_options> =
-    sizeof(cudaring_tensor_options) == (16 * 4) + 8;
-template <>
-inline constexpr bool has_no_padding<cudaring_batcher_options> =
-    sizeof(cudaring_batcher_options) == (4 * 4) + (3 * 8);
-
-template <class Struct>
-size_t size_of(const Struct& theirs) {
-  static_assert(has_no_padding<Struct>,
-                "a later field could land in padding, which callers do not clear");
-  static_assert(first_size<Struct> > 0 && first_size<Struct> <= sizeof(Struct));
-  constexpr size_t implausible = 4096;
-  if (theirs.struct_size < first_size<Struct> || theirs.struct_size > implausible) {
-    fail(ErrorCode::invalid_argument, "struct_size is {}. Start the struct from its _INIT macro",
-         theirs.struct_size);
-  }
-  return theirs.struct_size;
-}
-
-/// The caller's fields over the defaults. Fields of a later release have to be 0, so that nothing
-/// that was asked for is ignored.
-template <class Struct>
-Struct read_struct(const Struct* theirs, Struct ours) {
-  if (!theirs) return ours;
-  const size_t size = size_of(*theirs);
-  const auto* const bytes = reinterpret_cast<const char*>(theirs);
-  if (size > sizeof ours && std::any_of(bytes + sizeof ours, bytes + size, std::identity())) {
-    fail(ErrorCode::incompatible,
-         "The program sets a field that libcudaring {} lacks. Upgrade the library", version());
-  }
-  std::memcpy(&ours, theirs, std::min(size, sizeof ours));
-  return ours;
-}
-
-/// Writes as much as the caller has room for, and clears the fields of a later release.
-template <class Struct>
-void write_struct(Struct& theirs, Struct ours) {
-  const size_t size = size_of(theirs);
-  ours.struct_size = size;
-  std::memset(&theirs, 0, size);
-  std::memcpy(&theirs, &ours, std::min(size, sizeof ours));
+Struct or_defaults(const Struct* given, Struct defaults) {
+  return given ? *given : defaults;
 }
 
 /// The application's bytes, as a FrameInfo::metadata.
@@ -188,7 +114,7 @@ inline std::vector<std::byte> metadata_at(const void* bytes, size_t size) {
 /// What a C producer says of a frame, as the arguments of Producer::publish().
 struct GivenDescription {
   explicit GivenDescription(const cudaring_frame_info* pointer) {
-    const auto given = read_struct(pointer, CUDARING_FRAME_INFO_INIT);
+    const auto given = or_defaults(pointer, CUDARING_FRAME_INFO_INIT);
     metadata = metadata_at(given.metadata, given.metadata_size);
     info = {.pts_ns = given.pts_ns,
             .duration_ns = given.duration_ns,
@@ -196,27 +122,24 @@ struct GivenDescription {
             .flags = static_cast<uint32_t>(given.flags),
             .caps = given.caps ? given.caps : "",
             .metadata = metadata};
-    if (given.origin_sequence != 0) {
-      more = {{"origin_stream_id", given.origin_stream_id},
-              {"origin_sequence", given.origin_sequence},
-              {"batched_by", given.batched_by}};
-    }
+    if (given.origin_sequence == 0) return;
+    info.origin = {given.origin_stream_id, given.origin_sequence};
+    info.batched_by = given.batched_by;
   }
   GivenDescription(const GivenDescription&) = delete;
   GivenDescription& operator=(const GivenDescription&) = delete;
 
   std::vector<std::byte> metadata;  ///< `info` has a view of it.
   FrameInfo info;
-  Fields more;
 };
 
 inline void write_stats(cudaring_consumer_stats* theirs, const ConsumerStats& ours) {
-  write_struct(required(theirs, "stats"), {.connected = ours.connected,
-                                           .delivered = ours.delivered,
-                                           .dropped = ours.dropped,
-                                           .reconnects = ours.reconnects,
-                                           .held = ours.held,
-                                           .latency_ns = ours.latency_ns});
+  required(theirs, "stats") = {.connected = ours.connected,
+                               .delivered = ours.delivered,
+                               .dropped = ours.dropped,
+                               .reconnects = ours.reconnects,
+                               .held = ours.held,
+                               .latency_ns = ours.latency_ns};
 }
 
 }  // namespace cudaring::c

@@ -25,21 +25,21 @@ cudaring_status cudaring_packet_get_info(const cudaring_packet* packet,
   return guarded([&] {
     const Packet& source = required(packet, "packet").packet;
     const FrameInfo& said = source.info();
-    write_struct(required(info, "info"), {.keyframe = source.keyframe(),
-                                          .data = source.data().data(),
-                                          .size = source.data().size(),
-                                          .pts_ns = said.pts_ns,
-                                          .dts_ns = said.dts_ns,
-                                          .duration_ns = said.duration_ns,
-                                          .capture_time_ns = said.capture_time_ns,
-                                          .present_time_ns = said.present_time_ns,
-                                          .caps = packet->caps.c_str(),
-                                          .metadata = packet->metadata.data(),
-                                          .metadata_size = packet->metadata.size(),
-                                          .sequence = source.sequence(),
-                                          .stream_id = source.stream_id(),
-                                          .dropped_before = source.dropped_before(),
-                                          .publish_time_ns = source.publish_time_ns()});
+    required(info, "info") = {.keyframe = source.keyframe(),
+                              .data = source.data().data(),
+                              .size = source.data().size(),
+                              .pts_ns = said.pts_ns,
+                              .dts_ns = said.dts_ns,
+                              .duration_ns = said.duration_ns,
+                              .capture_time_ns = said.capture_time_ns,
+                              .present_time_ns = said.present_time_ns,
+                              .caps = packet->caps.c_str(),
+                              .metadata = packet->metadata.data(),
+                              .metadata_size = packet->metadata.size(),
+                              .sequence = source.sequence(),
+                              .stream_id = source.stream_id(),
+                              .dropped_before = source.dropped_before(),
+                              .publish_time_ns = source.publish_time_ns()};
   });
 }
 
@@ -54,7 +54,7 @@ cudaring_status cudaring_packet_consumer_create(const char* address,
                                                 cudaring_packet_consumer** consumer) {
   return guarded([&] {
     required(consumer, "consumer") = nullptr;
-    const auto given = read_struct(options, CUDARING_PACKET_CONSUMER_OPTIONS_INIT);
+    const auto given = or_defaults(options, CUDARING_PACKET_CONSUMER_OPTIONS_INIT);
     *consumer = new cudaring_packet_consumer(PacketConsumerOptions{
         .address = &required(address, "address"),
         .name = given.name ? given.name : "",
@@ -111,7 +111,7 @@ cudaring_status cudaring_packet_producer_create(const char* address,
                                                 cudaring_packet_producer** producer) {
   return guarded([&] {
     required(producer, "producer") = nullptr;
-    const auto given = read_struct(options, CUDARING_PACKET_PRODUCER_OPTIONS_INIT);
+    const auto given = or_defaults(options, CUDARING_PACKET_PRODUCER_OPTIONS_INIT);
     *producer = new cudaring_packet_producer(
         PacketProducerOptions{.address = &required(address, "address"),
                               .caps = given.caps ? given.caps : "",
@@ -130,7 +130,7 @@ cudaring_status cudaring_packet_producer_publish(cudaring_packet_producer* produ
                                                  const cudaring_packet_info* packet,
                                                  int64_t timeout_ns) {
   return guarded([&] {
-    const auto given = read_struct(&required(packet, "packet"), CUDARING_PACKET_INFO_INIT);
+    const auto given = required(packet, "packet");
     const std::vector<std::byte> metadata = metadata_at(given.metadata, given.metadata_size);
     const FrameInfo info{.pts_ns = given.pts_ns,
                          .dts_ns = given.dts_ns,

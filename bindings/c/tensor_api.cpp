@@ -8,7 +8,7 @@ namespace {
 static_assert(CUDARING_MAX_RANK == limits::tensor_rank);
 
 TensorType tensor_type_from(const cudaring_tensor_type* type) {
-  const auto given = read_struct(&required(type, "type"), CUDARING_TENSOR_TYPE_INIT);
+  const auto given = required(type, "type");
   check_limit("the tensor's rank", given.rank, limits::tensor_rank, "dimensions");
   return {{given.shape, given.shape + given.rank}, {given.code, given.bits, given.lanes}};
 }
@@ -23,7 +23,7 @@ cudaring_status cudaring_frame_get_tensor(const cudaring_frame* frame, cudaring_
     cudaring_tensor_type result{
         .code = code, .bits = bits, .lanes = lanes, .rank = found->shape.size()};
     std::ranges::copy(found->shape, result.shape);
-    write_struct(required(type, "type"), result);
+    required(type, "type") = result;
   });
 }
 
@@ -53,7 +53,7 @@ cudaring_status cudaring_producer_publish_tensor(cudaring_producer* producer,
                             .stream = stream,
                             .reason = "tensor"};
     return required(producer, "producer")
-        .producer.publish_tensor(tensor_type_from(type), source, given.info, timeout_of(timeout_ns),
-                                 given.more);
+        .producer.publish_tensor(tensor_type_from(type), source, given.info,
+                                 timeout_of(timeout_ns));
   });
 }

@@ -28,7 +28,7 @@ bool output_is_named_raw() {
 bool ring_has_packets(const CatOptions& options) {
   for (const Deadline deadline(options.timeout);; std::this_thread::sleep_for(20ms)) {
     try {
-      return has_packets(query_all_stats(options.address, options.timeout));
+      return has_packets(query_stats(options.address, options.timeout));
     } catch (const Error& error) {
       if (error.code() != ErrorCode::no_producer || deadline.passed()) throw;
     }

@@ -10,7 +10,7 @@ namespace cudaring::command {
 namespace {
 
 /// Where the samples of one letter of a format, such as its Y, lie in a frame in host memory.
-struct Component {
+struct SampleGrid {
   const std::byte* first;
   size_t step, stride;  // In bytes.
   size_t columns, rows;
@@ -24,7 +24,7 @@ struct Component {
   }
 };
 
-Component component_of(char letter, const formats::Format& format, Frame& frame) {
+SampleGrid component_of(char letter, const formats::Format& format, Frame& frame) {
   const std::string_view order = format.colours.order;
   const size_t place = order.find(letter);
   const size_t plane_index = std::ranges::count(order.substr(0, place), ' ');
@@ -46,13 +46,13 @@ Component component_of(char letter, const formats::Format& format, Frame& frame)
 
 /// Appends the components' samples, interleaved. They have one size.
 template <class Sample>
-void append_as(std::string& out, std::span<const Component> components, bool big_endian) {
+void append_as(std::string& out, std::span<const SampleGrid> components, bool big_endian) {
   const size_t columns = components[0].columns;
   const size_t rows = components[0].rows;
   const size_t step = components.size() * sizeof(Sample);
   size_t start = out.size();
   out.resize(start + (columns * rows * step));
-  for (const Component component : components) {
+  for (const SampleGrid component : components) {
     char* to = out.data() + std::exchange(start, start + sizeof(Sample));
     for (size_t y = 0; y < rows; ++y) {
       for (size_t x = 0; x < columns; ++x, to += step) {
@@ -71,7 +71,7 @@ std::string packed_samples(Frame& frame, std::string_view letters, Packing packi
   Frame download;
   if (frame.memory() != Memory::host)
     download = frame.clone_as(in_memory(frame.layout(), Memory::host), Memory::host);
-  std::vector<Component> components;
+  std::vector<SampleGrid> components;
   for (const char letter : letters) {
     if (format.colours.order.find(letter) == std::string_view::npos) continue;
     components.push_back(component_of(letter, format, download ? download : frame));
@@ -82,7 +82,7 @@ std::string packed_samples(Frame& frame, std::string_view letters, Packing packi
   if (packing == Packing::interleaved) {
     append(out, components, true);
   } else {
-    for (const Component& plane : components) append(out, {&plane, 1}, false);
+    for (const SampleGrid& plane : components) append(out, {&plane, 1}, false);
   }
   return out;
 }

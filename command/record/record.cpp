@@ -1,5 +1,4 @@
 // `cudaring record`: a clip from a camera's rings of packets.
-#include <fmt/chrono.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -58,8 +57,8 @@ double in_seconds(int64_t ns) {
   return double(ns) / 1e9;
 }
 
-std::optional<Fields> stats_of(const std::string& address) try {
-  return query_all_stats(address);
+std::optional<ProducerStats> stats_of(const std::string& address) try {
+  return query_stats(address);
 } catch (const Error& error) {
   if (error.code() != ErrorCode::no_producer) throw;
   return std::nullopt;
@@ -72,9 +71,8 @@ std::pair<std::string, uint64_t> find_video(const RecordOptions& options) {
   const std::string of_camera = options.address + ".video";
   for (bool has_said = false;; std::this_thread::sleep_for(poll_time)) {
     const std::string address = fs::is_socket(of_camera) ? of_camera : options.address;
-    if (const std::optional<Fields> stats = stats_of(address)) {
-      if (stats->get<std::string>("kind") == "packets")
-        return {address, stats->get<uint64_t>("frames")};
+    if (const std::optional<ProducerStats> stats = stats_of(address)) {
+      if (stats->kind == RingKind::packets) return {address, stats->frames};
       if (fs::is_socket(of_camera) && address != of_camera) continue;
       fail(ErrorCode::incompatible, "{0} has frames, and there is no {0}.video with their packets",
            options.address);
@@ -175,8 +173,8 @@ class Recorder {
 
   /// The camera's last error, as the end of a sentence.
   [[nodiscard]] std::string source_error() const {
-    const std::optional<Fields> stats = stats_of(address_);
-    const std::string error = stats ? stats->get<std::string>("source_error") : "";
+    const std::optional<ProducerStats> stats = stats_of(address_);
+    const std::string error = stats ? stats->source_error : "";
     return error.empty() ? "" : ". The camera's last error: " + error;
   }
 
@@ -189,10 +187,10 @@ class Recorder {
   [[nodiscard]] Fields describe(int64_t start_ns, int64_t duration_ns) const {
     const int64_t capture_ns = start_ns - clock_offset_ns_;
     const int64_t wall_ns = to_wall_clock(capture_ns);
-    const std::time_t wall_s = wall_ns / 1'000'000'000;
+    g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(wall_ns / 1'000'000'000);
+    const std::string seconds = gst::take_string(g_date_time_format(time, "%FT%T"));
     return {{"capture_time_ns", capture_ns},
-            {"wall_clock_time",
-             fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(wall_s), wall_ns / 1'000'000 % 1000)},
+            {"wall_clock_time", fmt::format("{}.{:03}Z", seconds, wall_ns / 1'000'000 % 1000)},
             {"duration_ns", duration_ns}};
   }
 

@@ -60,7 +60,7 @@ unsigned permissions_in(const toml::node& node) {
 }
 
 /// What a key's value is read with.
-struct Entry {
+struct TomlEntry {
   const toml::node& node;
   const fs::path& folder;  // Of the file.
 
@@ -69,7 +69,7 @@ struct Entry {
   [[nodiscard]] double seconds() const { return number_in(node, 0.0, gst::most_seconds); }
 };
 
-using ReadKey = void (*)(const Entry&, Settings&);
+using ReadKey = void (*)(const TomlEntry&, Settings&);
 
 // clang-format off
 constexpr std::pair<std::string_view, ReadKey> camera_keys[] = {
@@ -124,8 +124,9 @@ class FileReader {
       refuse("{} has no camera. Start each with a line such as [cameras.door]", file_.string());
 
     Configuration configuration;
-    at(root.find("dir")->first,
-       [&] { configuration.folder = Entry{*root.get("dir"), folder_}.path().lexically_normal(); });
+    at(root.find("dir")->first, [&] {
+      configuration.folder = TomlEntry{*root.get("dir"), folder_}.path().lexically_normal();
+    });
     for (const auto& entry : *root["cameras"].as_table()) {
       const toml::table* const camera = entry.second.as_table();
       const Settings settings = camera ? settings_in(*camera, &common) : Settings();

@@ -72,8 +72,8 @@ void Camera::check_change(const Settings& settings) const {
 
 void Camera::change(const Settings& settings) {
   rings_->change(settings, context_for(checked(settings)));
-  const SourceSettings old = std::exchange(settings_, settings);
-  if (connector_ && old != static_cast<const SourceSettings&>(settings)) connect();
+  const ConnectionSettings old = std::exchange(settings_, settings);
+  if (connector_ && old != static_cast<const ConnectionSettings&>(settings)) connect();
 }
 
 void Camera::close() {
@@ -82,7 +82,7 @@ void Camera::close() {
   rings_->close();
 }
 
-Fields Camera::stats() const {
+ProducerStats Camera::stats() const {
   return rings_->stats();
 }
 

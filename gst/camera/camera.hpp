@@ -43,7 +43,7 @@ class CUDARING_API Camera {
   void close();
 
   /// Those of the ring of frames.
-  [[nodiscard]] Fields stats() const;
+  [[nodiscard]] ProducerStats stats() const;
 
  private:
   [[nodiscard]] Ref<GstCudaContext> context_for(const Settings& settings) const;

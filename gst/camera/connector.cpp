@@ -29,7 +29,7 @@ Timeout age_of(int64_t time_ns) {
 
 class Connector::Loop {
  public:
-  Loop(SourceSettings settings, CameraRings& rings)
+  Loop(ConnectionSettings settings, CameraRings& rings)
       : settings_(std::move(settings)), outlet_(rings) {}
 
   void run() {
@@ -135,7 +135,7 @@ class Connector::Loop {
     return false;
   }
 
-  const SourceSettings settings_;
+  const ConnectionSettings settings_;
   Outlet outlet_;
 
   // For the thread.
@@ -149,7 +149,8 @@ class Connector::Loop {
   bool has_ended_ GUARDED_BY(mutex_) = false;
 };
 
-Connector::Connector(const SourceSettings& settings, CameraRings& rings, const Connector* previous)
+Connector::Connector(const ConnectionSettings& settings, CameraRings& rings,
+                     const Connector* previous)
     : loop_(std::make_shared<Loop>(settings, rings)),
       thread_([loop = loop_, before = previous ? previous->loop_ : nullptr]() mutable {
         if (before) std::exchange(before, {})->wait_until_ended(Deadline(retry_time));

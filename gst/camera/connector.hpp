@@ -12,7 +12,7 @@ namespace cudaring::camera {
 class Connector {
  public:
   /// @param previous Is given a moment to disconnect first, since cameras limit their clients.
-  Connector(const SourceSettings& settings, CameraRings& rings, const Connector* previous);
+  Connector(const ConnectionSettings& settings, CameraRings& rings, const Connector* previous);
   Connector(const Connector&) = delete;
   Connector& operator=(const Connector&) = delete;
   /// Stops, and leaves the thread behind unless it has ended.

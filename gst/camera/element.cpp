@@ -10,14 +10,12 @@
 namespace cudaring::gst {
 namespace {
 
-using camera::Settings;
-
 constexpr GEnumValue transports[] = {
     {0, "Within the RTSP connection, so that nothing is lost", "tcp"},
     {1, "In datagrams of their own", "udp"},
     {}};
 
-class CameraElement final : public Element<CameraElement, Settings, GstBin, GstBinClass> {
+class CameraElement final : public Element<CameraElement, camera::Settings, GstBin, GstBinClass> {
  public:
   explicit CameraElement(GstBin* bin) : Element(bin), context_(element()) {
     // So that a pipeline's EOS comes here, and the pipeline waits for this element's.
@@ -42,7 +40,7 @@ class CameraElement final : public Element<CameraElement, Settings, GstBin, GstB
   }
 
   void open() {
-    const Settings given = settings();
+    const camera::Settings given = settings();
     auto opened = std::make_shared<camera::Camera>(
         given, camera::Hooks{
                    .cuda_context = [this](int device) { return context_.ensure(device); },
@@ -75,7 +73,7 @@ class CameraElement final : public Element<CameraElement, Settings, GstBin, GstB
 
   void apply_settings() try {
     control([&](camera::Camera& running) {
-      Settings wanted = settings();
+      camera::Settings wanted = settings();
       wanted.address = running.settings().address;
       running.change(wanted);
     });
@@ -107,7 +105,7 @@ class CameraElement final : public Element<CameraElement, Settings, GstBin, GstB
     gst_element_post_message(element(), gst_message_new_element(GST_OBJECT_CAST(object()), news));
   }
 
-  [[nodiscard]] Fields stats() const {
+  [[nodiscard]] ProducerStats stats() const {
     const Lock lock(mutex_);
     return camera_ ? camera_->stats() : last_stats_;
   }
@@ -116,7 +114,7 @@ class CameraElement final : public Element<CameraElement, Settings, GstBin, GstB
   Mutex controlling_;  // Taken before `mutex_`, which alone is needed to read the stats.
   mutable Mutex mutex_;
   std::shared_ptr<camera::Camera> camera_ GUARDED_BY(mutex_);  // In PAUSED and PLAYING.
-  Fields last_stats_ GUARDED_BY(mutex_) = to_fields(ProducerStats());
+  ProducerStats last_stats_ GUARDED_BY(mutex_);
 };
 
 void CameraElement::describe(GstBinClass* klass) {
@@ -131,6 +129,7 @@ void CameraElement::describe(GstBinClass* klass) {
 }
 
 void CameraElement::add_properties(GstBinClass* klass) {
+  using camera::Settings;
   const Settings defaults;
   const auto add = [klass](auto member, GParamSpec* spec) {
     add_setting(klass, member, spec, &CameraElement::apply_settings);
@@ -177,7 +176,7 @@ void CameraElement::add_properties(GstBinClass* klass) {
   add_reading(
       klass,
       [](CameraElement& self, GValue* value) {
-        g_value_take_boxed(value, to_structure("cudaring-producer-stats", self.stats()));
+        g_value_take_boxed(value, to_structure("cudaring-producer-stats", to_fields(self.stats())));
       },
       producer_stats_spec());
 }

@@ -1,14 +1,24 @@
 #pragma once
 
 #include <gst/cuda/gstcuda.h>
+#include <string>
+#include "base/enum_names.hpp"
 
 #include <functional>
 
 #include "cudaring/error.hpp"
 #include "gst/camera/settings.hpp"
-#include "gst/camera/status.hpp"
 
 namespace cudaring::camera {
+
+using State = SourceState;
+
+struct CameraStatus {
+  State state = State::connecting;
+  std::string error;
+
+  bool operator==(const CameraStatus&) const = default;
+};
 
 /// How a camera reaches its owner. Each may be called from any thread, and must not call back.
 struct Hooks {

@@ -25,7 +25,7 @@ class CameraRings {
   /// Ends all three cleanly.
   void close();
 
-  [[nodiscard]] Fields stats() const { return decoder_.ring()->producer().all_stats(); }
+  [[nodiscard]] ProducerStats stats() const { return decoder_.ring()->producer().stats(); }
 
   /// `live` says that packets are coming. The camera is live once they also give frames.
   void report_source(const CameraStatus& status);

@@ -13,7 +13,7 @@ using gst::Ref;
 enum class Transport : uint8_t { tcp, udp };
 
 /// How to reach a camera. A change makes it connect afresh.
-struct SourceSettings {
+struct ConnectionSettings {
   std::string uri;
   std::string password;  ///< Unless it is empty, it replaces the URI's.
   Transport transport = Transport::tcp;
@@ -22,14 +22,14 @@ struct SourceSettings {
   std::string tls_fingerprint;
   std::string caps;  ///< What to ask of a raw source.
 
-  bool operator==(const SourceSettings&) const = default;
+  bool operator==(const ConnectionSettings&) const = default;
 };
 
 inline constexpr double least_timeout_s = 0.1;
 inline constexpr double most_timeout_s = 3600;
 
 /// All that there is to set, whether by the server's file or by the element's properties.
-struct Settings : SourceSettings {
+struct Settings : ConnectionSettings {
   std::string address;
   unsigned rotate = 0;  ///< In degrees, clockwise.
   double history_s = 15;

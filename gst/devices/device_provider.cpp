@@ -34,8 +34,8 @@ GType device_type() {
 }
 
 /// As much of the caps as the stats tell.
-Ref<GstCaps> caps_from(const Fields& stats, bool has_packets) {
-  const auto format = stats.get<std::string>("format");
+Ref<GstCaps> caps_from(const ProducerStats& stats, bool has_packets) {
+  const std::string& format = stats.format;
   if (has_packets) {
     Ref caps(format.empty() ? nullptr : gst_caps_from_string(format.c_str()));
     return caps ? caps : Ref(gst_caps_new_any());
@@ -43,15 +43,14 @@ Ref<GstCaps> caps_from(const Fields& stats, bool has_packets) {
   Ref caps(gst_caps_new_empty_simple("video/x-raw"));
   if (!format.empty()) {
     gst_caps_set_simple(caps.get(), "format", G_TYPE_STRING, format.c_str(), "width", G_TYPE_INT,
-                        stats.get<uint32_t>("width"), "height", G_TYPE_INT,
-                        stats.get<uint32_t>("height"), nullptr);
+                        stats.width, "height", G_TYPE_INT, stats.height, nullptr);
   }
   return caps;
 }
 
 gpointer new_device(const RingAnswer& ring) {
-  const bool has_packets = ring.stats->get<std::string>("kind") == "packets";
-  const bool is_audio = ring.stats->get<std::string>("format").starts_with("audio/");
+  const bool has_packets = ring.stats->kind == RingKind::packets;
+  const bool is_audio = ring.stats->format.starts_with("audio/");
   g_autoptr(GstStructure) properties = to_structure(
       "cudaring-ring", {{"cudaring.address", ring.address},
                         {"cudaring.element", has_packets ? "cudaringpacketsrc" : "cudaringsrc"}});
@@ -71,9 +70,8 @@ GList* probe(GstDeviceProvider* /*provider*/) {
     for (const RingAnswer& ring : query_each(addresses, answer_time)) {
       if (!ring.stats) continue;
       // No element reads tensors, and a ring of packets that has had none is of no known class.
-      const auto format = ring.stats->get<std::string>("format");
-      const bool is_unknown = ring.stats->get<std::string>("kind") == "packets" &&
-                              ring.stats->get<uint64_t>("frames") == 0;
+      const std::string& format = ring.stats->format;
+      const bool is_unknown = ring.stats->kind == RingKind::packets && ring.stats->frames == 0;
       if (format != tensor_format && !is_unknown)
         devices = g_list_append(devices, new_device(ring));
     }

@@ -13,7 +13,7 @@ namespace {
 enum EventTag : uint8_t { segment_tag = 1, event_tag = 2 };
 enum Kind : uint8_t { stream_tags = 1, global_tags = 2, sticky = 3, downstream = 4, both_ways = 5 };
 
-struct Segment {
+struct SegmentRecord {
   uint64_t flushes;
   double rate, applied_rate;
   uint64_t base, offset, start, stop, time;
@@ -23,7 +23,7 @@ struct EventHead {  // Followed by the tags or the structure, as text.
   uint64_t id, after_frame;
   uint32_t kind, reserved;
 };
-static_assert(sizeof(Segment) == 64 && sizeof(EventHead) == 24);
+static_assert(sizeof(SegmentRecord) == 64 && sizeof(EventHead) == 24);
 
 /// Once a frame has carried them, events that are not sticky are kept up to these bounds, for
 /// consumers that missed that frame.
@@ -32,9 +32,9 @@ constexpr size_t kept_bytes = limits::stream_data_bytes / 4;
 
 /// The stream data's limit, less the records' magic number and the segment's record.
 constexpr size_t room_for_events =
-    limits::stream_data_bytes - sizeof(uint32_t) - record_header_bytes - sizeof(Segment);
+    limits::stream_data_bytes - sizeof(uint32_t) - record_header_bytes - sizeof(SegmentRecord);
 
-GstSegment to_segment(const Segment& record) {
+GstSegment to_segment(const SegmentRecord& record) {
   const auto is_time = [](uint64_t time) { return time <= INT64_MAX; };
   const auto is_rate = [](double rate) { return std::abs(rate) >= 1e-6 && std::abs(rate) <= 1e6; };
   if (!is_rate(record.rate) || !is_rate(record.applied_rate) || !is_time(record.base) ||
@@ -187,14 +187,14 @@ void EventLogWriter::encode() {
   if (segment_.format == GST_FORMAT_TIME) {
     // Playing backwards starts from the stop, for which the duration can stand in.
     const bool open = segment_.rate < 0 && !GST_CLOCK_TIME_IS_VALID(segment_.stop);
-    const Segment record{flushes_,
-                         segment_.rate,
-                         segment_.applied_rate,
-                         segment_.base,
-                         segment_.offset,
-                         segment_.start,
-                         open ? segment_.start + segment_.duration : segment_.stop,
-                         segment_.time};
+    const SegmentRecord record{flushes_,
+                               segment_.rate,
+                               segment_.applied_rate,
+                               segment_.base,
+                               segment_.offset,
+                               segment_.start,
+                               open ? segment_.start + segment_.duration : segment_.stop,
+                               segment_.time};
     add_record(bytes_, EventTag::segment_tag, bytes_of(record));
   }
   for (const Entry& entry : entries_) {
@@ -218,7 +218,7 @@ std::vector<Ref<GstEvent>> EventLogReader::decode(Bytes stream_data) {
   std::vector<Ref<GstEvent>> events;
   for (auto& [tag, body] : records_in(stream_data)) {
     if (tag == EventTag::segment_tag) {
-      const auto record = body.take<Segment>();
+      const auto record = body.take<SegmentRecord>();
       segment_ = to_segment(record);
       flushes_ = record.flushes;
     } else if (tag == EventTag::event_tag) {

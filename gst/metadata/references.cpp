@@ -69,17 +69,15 @@ void set_origin(GstBuffer* buffer, const Origin& origin, uint64_t batched_by) {
     gst_structure_set(meta->structure, "batched_by", G_TYPE_UINT64, batched_by, nullptr);
 }
 
-Fields origin_fields(GstBuffer* buffer) {
+void read_origin(GstBuffer* buffer, FrameInfo& info) {
   const GstCustomMeta* const meta = find_origin(buffer);
   Origin origin;
   if (!meta || !gst_structure_get(meta->structure, "stream_id", G_TYPE_UINT64, &origin.stream_id,
                                   "sequence", G_TYPE_UINT64, &origin.sequence, nullptr)) {
-    return {};
+    return;
   }
-  Fields fields{{"origin_stream_id", origin.stream_id}, {"origin_sequence", origin.sequence}};
-  if (guint64 marks = 0; gst_structure_get_uint64(meta->structure, "batched_by", &marks))
-    fields.set("batched_by", marks);
-  return fields;
+  info.origin = origin;
+  gst_structure_get_uint64(meta->structure, "batched_by", &info.batched_by);
 }
 
 bool is_own_reference(const GstMeta* meta) {

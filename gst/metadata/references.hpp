@@ -25,8 +25,8 @@ inline constexpr const char* origin_meta = "CudaRingOriginMeta";
 
 void set_origin(GstBuffer* buffer, const Origin& origin, uint64_t batched_by = 0);
 
-/// The meta's fields, by the names that Producer::publish() takes. Empty if there is no origin.
-Fields origin_fields(GstBuffer* buffer);
+/// Sets `origin` and `batched_by` from the buffer's meta, if it has one.
+void read_origin(GstBuffer* buffer, FrameInfo& info);
 
 /// Whether the meta is one of those above.
 bool is_own_reference(const GstMeta* meta);

@@ -25,11 +25,11 @@ PacketStream::PacketStream(GstBaseSrc* source, const PacketSourceSettings& setti
       address_(settings.address),
       timeline_(element(), from_seconds(settings.rewind_s)),
       consumer_({.address = settings.address,
-                 .name = settings.consumer_name,
+                 .name = settings.name,
                  .rewind = from_seconds(settings.rewind_s),
                  .duration = from_seconds(settings.duration_s),
                  .delivery = settings.delivery,
-                 .connection_timeout = settings.connection_timeout(),
+                 .connection_timeout = connection_timeout_of(settings.connection_timeout_s),
                  .reconnect = settings.reconnect,
                  .on_event = [this](const ConsumerEvent& event) {
                    post_event(element(), address_, event);

@@ -13,7 +13,8 @@
 namespace cudaring::gst {
 
 /// cudaringpacketsrc's properties.
-struct PacketSourceSettings : RingSourceSettings {
+struct PacketSourceSettings : PacketConsumerOptions {
+  guint connection_timeout_s;
   gdouble rewind_s;
   gdouble duration_s;
 };

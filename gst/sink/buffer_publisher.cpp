@@ -63,7 +63,8 @@ Status BufferPublisher::publish(GstBuffer* buffer, const FrameInfo& times, Timeo
   const bool is_hint =
       crop && crop->x + crop->width <= layout_.width && crop->y + crop->height <= layout_.height;
   if (is_hint) crop = nullptr;
-  const FrameInfo info = describer_.describe(buffer, times, caps_, {.with_crop = is_hint});
+  FrameInfo info = describer_.describe(buffer, times, caps_, {.with_crop = is_hint});
+  read_origin(buffer, info);
 
   const WritableSlotMemory* const view = WritableSlotMemory::of(buffer);
   const char* const reason = crop ? "crop" : reason_to_copy(buffer, view);
@@ -95,8 +96,7 @@ Status BufferPublisher::publish_in_place(GstBuffer* buffer, const WritableSlotMe
   }
   // Whoever else has this buffer and wants to write now gets a copy.
   GST_MINI_OBJECT_FLAG_SET(memory, GST_MEMORY_FLAG_READONLY);
-  return producer_->publish(view.slot(), info, handle_of(view.config->stream.get()), timeout,
-                            origin_fields(buffer));
+  return producer_->publish(view.slot(), info, handle_of(view.config->stream.get()), timeout);
 }
 
 Status BufferPublisher::publish_copy(GstBuffer* buffer, const GstVideoCropMeta* crop,
@@ -125,7 +125,7 @@ Status BufferPublisher::publish_copy(GstBuffer* buffer, const GstVideoCropMeta* 
         gst_cuda_memory_sync(other);
     }
   }
-  return producer_->publish_copy(layout_, source, info, timeout, origin_fields(buffer));
+  return producer_->publish_copy(layout_, source, info, timeout);
 }
 
 void BufferPublisher::skip() {

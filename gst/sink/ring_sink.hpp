@@ -139,13 +139,13 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
     eos_listener_.reset();
     const std::shared_ptr<Ring> ring = producer();
     const ProducerStats last = ring->stats();
-    Fields last_fields = ring->all_stats();
-    last_fields.set("consumers", std::vector<Fields>());
+    ProducerStats final_stats = ring->stats();
+    final_stats.consumers.clear();
     if (has_ended_ || !abort_if_failed(PipelineErrors::From::anywhere)) ring->close();
     {
       const Lock lock(mutex_);
       producer_.reset();
-      last_stats_ = std::move(last_fields);
+      last_stats_ = std::move(final_stats);
     }
     static_cast<Self&>(*this).close(last);
     describer_.reset();
@@ -229,9 +229,9 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
     return producer_;
   }
 
-  [[nodiscard]] Fields stats() const {
+  [[nodiscard]] ProducerStats stats() const {
     const Lock lock(mutex_);
-    return producer_ ? producer_->all_stats() : last_stats_;
+    return producer_ ? producer_->stats() : last_stats_;
   }
 
   std::atomic<bool> unlocked_ = false;
@@ -249,7 +249,7 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
   Mutex opening_;        // Taken before `mutex_`.
   mutable Mutex mutex_;  // Taken before the producer's.
   std::shared_ptr<Ring> producer_ GUARDED_BY(mutex_);
-  Fields last_stats_ GUARDED_BY(mutex_) = to_fields(ProducerStats());
+  ProducerStats last_stats_ GUARDED_BY(mutex_);
 };
 
 template <class Self, class Settings, class Ring>
@@ -288,7 +288,7 @@ void RingSink<Self, Settings, Ring>::describe_ring(GstBaseSinkClass* klass) {
   Base::add_reading(
       klass,
       [](Self& self, GValue* value) {
-        g_value_take_boxed(value, to_structure("cudaring-producer-stats", self.stats()));
+        g_value_take_boxed(value, to_structure("cudaring-producer-stats", to_fields(self.stats())));
       },
       producer_stats_spec());
 }

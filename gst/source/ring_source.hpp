@@ -133,7 +133,7 @@ class RingSource : public Element<Self, Settings, GstPushSrc, GstPushSrcClass> {
     last->consumer().close();
     last->clear();
     const Lock lock(mutex_);
-    last_stats_ = last->consumer().all_stats();
+    last_stats_ = last->consumer().stats();
     stream_.reset();
     return TRUE;
   }
@@ -183,9 +183,9 @@ class RingSource : public Element<Self, Settings, GstPushSrc, GstPushSrcClass> {
     unpushed_ = {};
   }
 
-  [[nodiscard]] Fields stats() const {
+  [[nodiscard]] ConsumerStats stats() const {
     const Lock lock(mutex_);
-    return stream_ ? stream_->consumer().all_stats() : last_stats_;
+    return stream_ ? stream_->consumer().stats() : last_stats_;
   }
 
   /// The source that this thread is pausing. unlock() is not told why it is called.
@@ -198,7 +198,7 @@ class RingSource : public Element<Self, Settings, GstPushSrc, GstPushSrcClass> {
 
   mutable Mutex mutex_;  // Taken before the consumer's own.
   std::shared_ptr<Stream> stream_ GUARDED_BY(mutex_);
-  Fields last_stats_ GUARDED_BY(mutex_) = to_fields(ConsumerStats());
+  ConsumerStats last_stats_ GUARDED_BY(mutex_);
 };
 
 template <class Self, class Settings, class Stream>
@@ -217,7 +217,7 @@ void RingSource<Self, Settings, Stream>::describe_ring(GstPushSrcClass* klass) {
   const ConsumerOptions defaults;
   Base::add_setting(klass, &Settings::address, address_spec());
   Base::add_setting(
-      klass, &Settings::consumer_name,
+      klass, &Settings::name,
       g_param_spec_string("consumer-name", "Consumer name",
                           "Shown in the producer's stats, at most 64 bytes (empty = the "
                           "program and its PID)",
@@ -232,16 +232,13 @@ void RingSource<Self, Settings, Stream>::describe_ring(GstPushSrcClass* klass) {
       g_param_spec_enum("reconnect", "Reconnect", "What happens when the producer goes",
                         reconnect_type(), 0, set_when_stopped));
   Base::add_reading(
-      klass,
-      [](Self& self, GValue* value) {
-        g_value_set_boolean(value, self.stats().template get<bool>("connected"));
-      },
+      klass, [](Self& self, GValue* value) { g_value_set_boolean(value, self.stats().connected); },
       g_param_spec_boolean("connected", "Connected", "Whether there is a producer now", FALSE,
                            read_only));
   Base::add_reading(
       klass,
       [](Self& self, GValue* value) {
-        g_value_take_boxed(value, to_structure("cudaring-consumer-stats", self.stats()));
+        g_value_take_boxed(value, to_structure("cudaring-consumer-stats", to_fields(self.stats())));
       },
       g_param_spec_boxed("ring-stats", "Ring statistics",
                          "Frames delivered, dropped and copied, reconnects and latency",

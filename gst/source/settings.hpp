@@ -12,29 +12,18 @@ namespace cudaring::gst {
 enum class IoMode : uint8_t { copy, import, automatic };
 enum class TimestampMode : uint8_t { automatic, clock, original, continuous };
 
-/// The properties that the source of any kind of ring has.
-struct RingSourceSettings {
-  [[nodiscard]] Timeout connection_timeout() const {
-    return connection_timeout_s == 0 ? forever : std::chrono::seconds(connection_timeout_s);
-  }
-
-  std::string address;
-  std::string consumer_name;
-  Delivery delivery;
+/// cudaringsrc's properties: the consumer's options, and the element's own.
+struct SourceSettings : ConsumerOptions {
   guint connection_timeout_s;
-  Reconnect reconnect;
-};
-
-/// cudaringsrc's properties.
-struct SourceSettings : RingSourceSettings {
-  gint device;
-  Join join;
-  guint buffer_size;
-  guint max_held;
   IoMode io_mode;
   TimestampMode timestamp_mode;
   guint64 processing_deadline_ns;
   guint busy_poll_us;
 };
+
+/// For the connection-timeout of any source.
+inline Timeout connection_timeout_of(guint seconds) {
+  return seconds == 0 ? forever : std::chrono::seconds(seconds);
+}
 
 }  // namespace cudaring::gst

@@ -33,9 +33,9 @@ constexpr GEnumValue timestamp_modes[] = {
     {3, "The producer's spacing, in one segment whose PTS never goes back", "continuous"},
     {}};
 
-class Source final : public RingSource<Source, SourceSettings, SourceStream> {
+class FrameSource final : public RingSource<FrameSource, SourceSettings, SourceStream> {
  public:
-  explicit Source(GstPushSrc* source) : RingSource(source), context_(element()) {}
+  explicit FrameSource(GstPushSrc* source) : RingSource(source), context_(element()) {}
 
   static void describe(GstPushSrcClass* klass);
 
@@ -101,7 +101,7 @@ class Source final : public RingSource<Source, SourceSettings, SourceStream> {
   SharedContext context_;
 };
 
-void Source::describe(GstPushSrcClass* klass) {
+void FrameSource::describe(GstPushSrcClass* klass) {
   GST_DEBUG_CATEGORY_INIT(source_debug, "cudaringsrc", 0, "cudaring's source");
   GstElementClass* const element_class = GST_ELEMENT_CLASS(klass);
   gst_element_class_set_static_metadata(
@@ -111,16 +111,16 @@ void Source::describe(GstPushSrcClass* klass) {
   describe_ring(klass);
   add_properties(klass);
 
-  element_class->change_state = Virtual<&Source::change_state>::call;
-  element_class->set_context = Virtual<&Source::set_context>::call;
+  element_class->change_state = Virtual<&FrameSource::change_state>::call;
+  element_class->set_context = Virtual<&FrameSource::set_context>::call;
   GstBaseSrcClass* const base_class = GST_BASE_SRC_CLASS(klass);
-  base_class->query = Virtual<&Source::query>::call;
-  base_class->event = Virtual<&Source::event>::call;
-  base_class->get_caps = Virtual<&Source::get_caps>::call;
-  base_class->decide_allocation = Virtual<&Source::decide_allocation>::call;
+  base_class->query = Virtual<&FrameSource::query>::call;
+  base_class->event = Virtual<&FrameSource::event>::call;
+  base_class->get_caps = Virtual<&FrameSource::get_caps>::call;
+  base_class->decide_allocation = Virtual<&FrameSource::decide_allocation>::call;
 }
 
-void Source::add_properties(GstPushSrcClass* klass) {
+void FrameSource::add_properties(GstPushSrcClass* klass) {
   using Settings = SourceSettings;
   const ConsumerOptions defaults;
   add_setting(klass, &Settings::device,
@@ -154,7 +154,7 @@ void Source::add_properties(GstPushSrcClass* klass) {
               g_param_spec_uint64("processing-deadline", "Processing deadline",
                                   "The latency that this source reports, in nanoseconds", 0,
                                   G_MAXINT64 / 4, 20 * GST_MSECOND, set_any_time),
-              &Source::announce_latency);
+              &FrameSource::announce_latency);
   add_setting(klass, &Settings::busy_poll_us,
               g_param_spec_uint("busy-poll", "Busy poll",
                                 "Microseconds to spin for a frame before sleeping", 0, G_MAXINT, 0,
@@ -165,7 +165,7 @@ void Source::add_properties(GstPushSrcClass* klass) {
 
 GType source_type() {
   static const GType type = [] {
-    const GType registered = Source::register_type(GST_TYPE_PUSH_SRC, "GstCudaRingSrc");
+    const GType registered = FrameSource::register_type(GST_TYPE_PUSH_SRC, "GstCudaRingSrc");
     add_uri_handler(registered);
     return registered;
   }();

@@ -36,18 +36,16 @@ SourceStream::SourceStream(GstBaseSrc* source, SourceSettings settings, SharedCo
       settings_(std::move(settings)),
       context_(context),
       restamper_(stamp_mode(settings_)),
-      consumer_({.address = settings_.address,
-                 .name = settings_.consumer_name,
-                 .delivery = settings_.delivery,
-                 .buffer_size = settings_.buffer_size,
-                 .max_held = settings_.max_held,
-                 .connection_timeout = settings_.connection_timeout(),
-                 .reconnect = settings_.reconnect,
-                 .busy_poll = std::chrono::microseconds(settings_.busy_poll_us),
-                 .device = settings_.device,
-                 .context_for = [this](int device) { return context_of(context_.ensure(device)); },
-                 .on_event = [this](const ConsumerEvent& event) { report(event); }},
-                {{"join", std::string(name_of(settings_.join))}}) {}
+      consumer_(consumer_options()) {}
+
+ConsumerOptions SourceStream::consumer_options() {
+  ConsumerOptions options = static_cast<const ConsumerOptions&>(settings_);
+  options.connection_timeout = connection_timeout_of(settings_.connection_timeout_s);
+  options.busy_poll = std::chrono::microseconds(settings_.busy_poll_us);
+  options.context_for = [this](int device) { return context_of(context_.ensure(device)); };
+  options.on_event = [this](const ConsumerEvent& event) { report(event); };
+  return options;
+}
 
 Ref<GstCaps> SourceStream::offers() const {
   const Lock lock(mutex_);

@@ -45,6 +45,7 @@ class SourceStream {
   void drop_unpushed() { arrival_.reset(); }
 
  private:
+  [[nodiscard]] ConsumerOptions consumer_options();
   /// A frame whose description has been read and checked. It outlasts a flush that interrupts the
   /// negotiation for it.
   struct Arrival {

@@ -8,7 +8,7 @@
 
 namespace cudaring {
 
-/// One moment, on both clocks of one process. Both are 0 for a peer that does not send them.
+/// One moment, on both clocks of one process.
 struct Clocks {
   static Clocks now() {
     const std::chrono::nanoseconds real = std::chrono::system_clock::now().time_since_epoch();

@@ -33,8 +33,8 @@ size_t harmless_length(std::string_view text) {
 
 }  // namespace
 
-Error::Error(ErrorCode code, const std::string& message)
-    : std::runtime_error(printable(message)), code_(code) {}
+Error::Error(ErrorCode code, const std::string& message, ErrorCause cause)
+    : std::runtime_error(printable(message)), code_(code), cause_(cause) {}
 
 std::string printable(std::string_view text) {
   std::string result;

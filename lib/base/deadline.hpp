@@ -37,14 +37,19 @@ class Deadline {
   int64_t at_ns_ = never;
 };
 
+/// For each round of a spin.
+inline void pause_cpu() {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#endif
+}
+
 /// Spins until `done()` is true. False if the deadline passed first.
 template <class Condition>
 bool spin_until(Deadline deadline, Condition&& done) {
   while (!done()) {
     if (deadline.passed()) return false;
-#ifdef __x86_64__
-    __builtin_ia32_pause();
-#endif
+    pause_cpu();
   }
   return true;
 }

@@ -47,6 +47,26 @@ constexpr auto names_of(RingState) {
   return std::to_array<std::string_view>({"live", "absent", "stalled", "unusable", "held"});
 }
 
+constexpr auto names_of(RingKind) {
+  return std::to_array<std::string_view>({"frames", "packets"});
+}
+
+/// The states that a camera reports. Another producer may report any word.
+enum class SourceState : uint8_t {
+  connecting,
+  live,
+  overloaded,
+  absent,
+  refused,
+  silent,
+  broken,
+  stopped
+};
+constexpr auto names_of(SourceState) {
+  return std::to_array<std::string_view>(
+      {"connecting", "live", "overloaded", "absent", "refused", "silent", "broken", "stopped"});
+}
+
 template <class Enum>
 constexpr std::string_view name_of(Enum value) {
   const auto names = names_of(value);

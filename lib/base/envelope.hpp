@@ -12,7 +12,7 @@
 
 namespace cudaring::envelope {
 
-/// The tags of the records. docs/protocol.md says what each holds.
+/// The tags of the records. docs/internals/protocol.md says what each holds.
 enum Tag : uint8_t {
   serialized = 1,
   region = 2,

@@ -9,29 +9,29 @@
 namespace cudaring::formats {
 
 /// What a format's planes are made of.
-struct Planes {
+struct PlaneSet {
   size_t count;
   Samples first;
   Samples others = {};
   bool even_height = false;  ///< Whether GStreamer pads the height to an even one.
 };
 
-inline constexpr Planes gray_8{1, {1, 1}};
-inline constexpr Planes gray_16{1, {2, 1}};
-inline constexpr Planes packed_3x8{1, {1, 3}};
-inline constexpr Planes packed_4x8{1, {1, 4}};
-inline constexpr Planes packed_4x16{1, {2, 4}};
-inline constexpr Planes packed_32{1, {4, 1}};
-inline constexpr Planes packed_422{1, {1, 4, 1, 0}};
-inline constexpr Planes semi_planar_420_8{2, {1, 1}, {1, 2, 1, 1}, true};
-inline constexpr Planes semi_planar_420_16{2, {2, 1}, {2, 2, 1, 1}, true};
-inline constexpr Planes planar_420_8{3, {1, 1}, {1, 1, 1, 1}, true};
-inline constexpr Planes planar_420_16{3, {2, 1}, {2, 1, 1, 1}, true};
-inline constexpr Planes planar_422_8{3, {1, 1}, {1, 1, 1, 0}};
-inline constexpr Planes planar_422_16{3, {2, 1}, {2, 1, 1, 0}, true};
-inline constexpr Planes planar_3x8{3, {1, 1}, {1, 1}};
-inline constexpr Planes planar_3x16{3, {2, 1}, {2, 1}};
-inline constexpr Planes planar_4x8{4, {1, 1}, {1, 1}};
+inline constexpr PlaneSet gray_8{1, {1, 1}};
+inline constexpr PlaneSet gray_16{1, {2, 1}};
+inline constexpr PlaneSet packed_3x8{1, {1, 3}};
+inline constexpr PlaneSet packed_4x8{1, {1, 4}};
+inline constexpr PlaneSet packed_4x16{1, {2, 4}};
+inline constexpr PlaneSet packed_32{1, {4, 1}};
+inline constexpr PlaneSet packed_422{1, {1, 4, 1, 0}};
+inline constexpr PlaneSet semi_planar_420_8{2, {1, 1}, {1, 2, 1, 1}, true};
+inline constexpr PlaneSet semi_planar_420_16{2, {2, 1}, {2, 2, 1, 1}, true};
+inline constexpr PlaneSet planar_420_8{3, {1, 1}, {1, 1, 1, 1}, true};
+inline constexpr PlaneSet planar_420_16{3, {2, 1}, {2, 1, 1, 1}, true};
+inline constexpr PlaneSet planar_422_8{3, {1, 1}, {1, 1, 1, 0}};
+inline constexpr PlaneSet planar_422_16{3, {2, 1}, {2, 1, 1, 0}, true};
+inline constexpr PlaneSet planar_3x8{3, {1, 1}, {1, 1}};
+inline constexpr PlaneSet planar_3x16{3, {2, 1}, {2, 1}};
+inline constexpr PlaneSet planar_4x8{4, {1, 1}, {1, 1}};
 
 /// What a format's samples mean.
 struct Colours {
@@ -43,7 +43,7 @@ struct Colours {
 
 struct Format {
   std::string_view name;  ///< GStreamer's.
-  Planes planes;
+  PlaneSet planes;
   Colours colours;
   /// The x of the first GStreamer 1.x whose CUDA memory can hold it. No call tells that.
   unsigned cuda_memory_since;

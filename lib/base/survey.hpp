@@ -26,8 +26,9 @@ inline std::vector<std::string> sockets_in(const std::filesystem::path& folder,
 
 struct RingAnswer {
   std::string address;
-  std::optional<Fields> stats;
+  std::optional<ProducerStats> stats;
   std::string error;  ///< Why there are no stats.
+  ErrorCause cause = ErrorCause::unspecified;
   int64_t time_ns = 0;
 };
 
@@ -36,9 +37,9 @@ inline std::vector<RingAnswer> query_each(const std::vector<std::string>& addres
                                           Timeout timeout) {
   const auto ask = [timeout](const std::string& address) -> RingAnswer {
     try {
-      return {address, query_all_stats(address, timeout), "", now_ns()};
+      return {.address = address, .stats = query_stats(address, timeout), .time_ns = now_ns()};
     } catch (const Error& error) {
-      return {.address = address, .error = error.what()};
+      return {.address = address, .error = error.what(), .cause = error.cause()};
     }
   };
   std::vector<std::future<RingAnswer>> pending;

@@ -92,15 +92,15 @@ struct Batcher::Impl {
     converter_.reset();
   }
 
-  std::vector<Fields> stats() {
+  std::vector<RingStats> stats() {
     const Lock lock(mutex_);
     if (closed_) return {};
     const int64_t now = now_ns();
-    // Or a ring would look stalled only because the application has not asked for a batch.
+    // Poll first. Otherwise a ring looks stalled whenever the application has not called next().
     poll_rings(now);
     review(now);
     if (!events_.empty() || count_ready() > 0 || next_poll_ns(now) != INT64_MAX) wake_reader();
-    std::vector<Fields> result;
+    std::vector<RingStats> result;
     for (const auto& ring : rings_.all()) {
       if (!ring->is_passed_over()) result.push_back(ring->stats(now));
     }
@@ -251,7 +251,7 @@ struct Batcher::Impl {
   }
 
   const BatcherOptions options_;
-  const std::shared_ptr<const control::WaitGroup> group_ = std::make_shared<control::WaitGroup>();
+  const std::shared_ptr<const link::WaitGroup> group_ = std::make_shared<link::WaitGroup>();
   const os::Timer timer_;
 
   TimedMutex reading_;  // Held throughout next(). Taken before `mutex_`, which nothing sleeps with.
@@ -297,6 +297,12 @@ void Batcher::close() noexcept {
 }
 
 std::vector<Fields> Batcher::stats() {
+  std::vector<Fields> all;
+  for (const RingStats& ring : ring_stats()) all.push_back(to_fields(ring));
+  return all;
+}
+
+std::vector<RingStats> Batcher::ring_stats() {
   return impl_->original().stats();
 }
 

@@ -5,7 +5,6 @@
 
 #include "base/enum_names.hpp"
 #include "os/address.hpp"
-#include "link/messages.hpp"
 
 namespace cudaring::batch {
 namespace {
@@ -30,13 +29,10 @@ constexpr int64_t least_stalled_ns = in_ns(2s);
 constexpr int64_t shortest_poll_ns = in_ns(50us);
 constexpr int64_t longest_poll_ns = in_ns(50ms);
 
-constexpr std::string_view reason_has_tensors =
-    "It shares tensors, and not pictures. Read it with a Consumer in Python, C++ or C";
-
 }  // namespace
 
 FollowedRing::FollowedRing(std::string address, bool in_folder, ConsumerOptions options,
-                           control::GroupMember member, int64_t now_ns)
+                           link::GroupMember member, int64_t now_ns)
     : address_(std::move(address)),
       in_folder_(in_folder),
       options_(std::move(options)),
@@ -61,7 +57,7 @@ void FollowedRing::open(int64_t now_ns) {
   tried_ns_ = now_ns;
   try {
     if (is_dead()) return failure_.clear();
-    consumer_.emplace(ring::ConsumerSettings{options_}, member_);
+    consumer_.emplace(options_, member_);
   } catch (const Error& error) {
     give_up(error, now_ns);
   }
@@ -83,19 +79,19 @@ void FollowedRing::close() {
 void FollowedRing::give_up(const Error& error, int64_t now_ns) {
   close();
   failure_ = error.what();
+  cause_ = error.cause();
   tried_ns_ = now_ns;
   failed_socket_ = os::FileId::of(options_.address);
 }
 
 bool FollowedRing::is_passed_over() const {
-  return in_folder_ &&
-         (failure_.ends_with(ring::reason_has_packets) || failure_.ends_with(reason_has_tensors));
+  return in_folder_ && !failure_.empty() && cause_ == ErrorCause::other_kind;
 }
 
 bool FollowedRing::poll(std::span<const uint32_t> readable, const Judge& judge, int64_t now_ns) {
   if (!consumer_) return true;
   try {
-    if (consumer_->take_signal() || std::ranges::binary_search(readable, member_.tag))
+    if (consumer_->end.take_signal() || std::ranges::binary_search(readable, member_.tag))
       may_have_more_ = true;
     if (pending_) settle(judge, now_ns);
     // The second try usually finds no frame, and has the producer ring for the next.
@@ -124,7 +120,11 @@ void FollowedRing::settle(const Judge& judge, int64_t now_ns) {
 /// Makes the pending frame, which is finished, the ready one.
 void FollowedRing::accept(const Judge& judge, int64_t now_ns) {
   if (pending_.tensor()) {
-    fail(ErrorCode::incompatible, "No pictures at {}: {}", address_, reason_has_tensors);
+    throw Error(
+        ErrorCode::incompatible,
+        "No pictures at " + address_ +
+            ": It shares tensors, and not pictures. Read it with a Consumer in Python, C++ or C",
+        ErrorCause::other_kind);
   }
   auto frame = std::make_shared<Frame>(std::move(pending_));
   const int64_t published_ns = std::clamp<int64_t>(frame->publish_time_ns(), 0, now_ns);
@@ -134,7 +134,7 @@ void FollowedRing::accept(const Judge& judge, int64_t now_ns) {
     period_ns_ = 0;
     // A producer's first frame can overtake the news that it is connected.
     const Lock lock(news_.mutex);
-    if (!news_.connected && consumer_->stats().connected) news_.connected = true;
+    if (!news_.connected && consumer_->end.stats().connected) news_.connected = true;
   } else if (frame->sequence() > sequence_) {
     const auto period_ns =
         std::max<int64_t>(published_ns - published_ns_, 0) /
@@ -195,8 +195,8 @@ std::pair<RingState, std::string> FollowedRing::diagnose(int64_t now_ns,
   }
   const int64_t silence_ns = now_ns - std::max(published_ns_, news_.changed_ns.load());
   if (silence_ns > std::max(overdue_periods * period_ns_, least_stalled_ns)) {
-    const std::string source = consumer_->stats().source_state;
-    if (!source.empty() && source != "live") {
+    const std::string source = consumer_->end.stats().source_state;
+    if (!source.empty() && source != name_of(SourceState::live)) {
       return {RingState::absent,
               fmt::format("The camera at {0} is {1}. `cudaring ls {0}` says more", name, source)};
     }
@@ -236,17 +236,17 @@ std::optional<BatcherEvent> FollowedRing::review(int64_t now_ns, bool kernel_has
       problem_.empty() ? fmt::format("The ring at {} is live", printable(address_)) : problem_};
 }
 
-Fields FollowedRing::stats(int64_t now_ns) const {
-  return {{"address", address_},
-          {"state", std::string(name_of(state_))},
-          {"problem", problem_},
-          {"delivered", delivered_},
-          {"dropped", dropped_},
-          {"reconnects", producers_ > 0 ? producers_ - 1 : 0},
-          {"format", format_},
-          {"width", width_},
-          {"height", height_},
-          {"last_frame_age_ns", published_ns_ == no_time ? no_time : now_ns - published_ns_}};
+RingStats FollowedRing::stats(int64_t now_ns) const {
+  return {.address = address_,
+          .state = state_,
+          .problem = problem_,
+          .delivered = delivered_,
+          .dropped = dropped_,
+          .reconnects = producers_ > 0 ? producers_ - 1 : 0,
+          .format = format_,
+          .width = width_,
+          .height = height_,
+          .last_frame_age_ns = published_ns_ == no_time ? no_time : now_ns - published_ns_};
 }
 
 }  // namespace cudaring::batch

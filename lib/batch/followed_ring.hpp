@@ -7,8 +7,8 @@
 #include <string>
 
 #include "base/mutex.hpp"
-#include "frames/consumer/reader.hpp"
 #include "cudaring/batcher.hpp"
+#include "frames/consumer/reader.hpp"
 #include "os/listener.hpp"
 
 namespace cudaring::batch {
@@ -22,7 +22,7 @@ class FollowedRing {
 
   /// `address` is what the application calls the ring.
   FollowedRing(std::string address, bool in_folder, ConsumerOptions options,
-               control::GroupMember member, int64_t now_ns);
+               link::GroupMember member, int64_t now_ns);
   FollowedRing(const FollowedRing&) = delete;
   FollowedRing& operator=(const FollowedRing&) = delete;
   ~FollowedRing();
@@ -55,7 +55,7 @@ class FollowedRing {
   /// application keeps.
   std::optional<BatcherEvent> review(int64_t now_ns, bool kernel_has_frames);
 
-  [[nodiscard]] Fields stats(int64_t now_ns) const;
+  [[nodiscard]] RingStats stats(int64_t now_ns) const;
 
   uint64_t last_turn = 0;  ///< The Batcher counts these, when there are more frames than rows.
 
@@ -80,10 +80,10 @@ class FollowedRing {
   const std::string address_;
   const bool in_folder_;
   ConsumerOptions options_;
-  const control::GroupMember member_;
+  const link::GroupMember member_;
   News news_;
-  std::optional<consumer::Reader>
-      consumer_;                // Empty after a failure, and while the socket is dead.
+  // Empty after a failure, and while the socket is dead.
+  std::optional<frames::FrameReader> consumer_;
   bool may_have_more_ = false;  // Until the consumer says that it has no frame.
   int64_t tried_ns_ = 0;        // When the consumer was made, or failed.
   os::FileId failed_socket_;
@@ -102,8 +102,9 @@ class FollowedRing {
   uint32_t width_ = 0;
   uint32_t height_ = 0;
 
-  std::string failure_;    // What ended the last consumer.
-  std::string rejection_;  // Why the last frame was of no use.
+  std::string failure_;                         // What ended the last consumer.
+  ErrorCause cause_ = ErrorCause::unspecified;  // Of that failure.
+  std::string rejection_;                       // Why the last frame was of no use.
   RingState state_ = RingState::absent;
   std::string problem_;
   std::optional<std::pair<RingState, std::string>> reported_;

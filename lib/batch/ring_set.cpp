@@ -7,7 +7,6 @@
 #include "base/fail.hpp"
 #include "base/survey.hpp"
 #include "os/address.hpp"
-#include "link/options.hpp"
 
 namespace cudaring::batch {
 namespace {
@@ -23,12 +22,13 @@ ConsumerOptions options_for_each_ring(const BatcherOptions& options) {
     fail(ErrorCode::invalid_argument, "max_held is {}, and a Batcher needs at least 3",
          options.max_held);
   }
-  return ring::completed(ConsumerOptions{.name = options.name,
-                                         .delivery = Delivery::latest,
-                                         .max_held = options.max_held,
-                                         .connection_timeout = forever,
-                                         .reconnect = Reconnect::always},
-                         {});
+  ConsumerOptions each{.name = options.name,
+                       .delivery = Delivery::latest,
+                       .max_held = options.max_held,
+                       .connection_timeout = forever,
+                       .reconnect = Reconnect::always};
+  frames::check_options(each);
+  return each;
 }
 
 /// The same in each process and container that sees this folder.
@@ -39,7 +39,7 @@ uint32_t mark_of(const os::FileId& folder) {
 
 }  // namespace
 
-RingSet::RingSet(const BatcherOptions& options, std::shared_ptr<const control::WaitGroup> group,
+RingSet::RingSet(const BatcherOptions& options, std::shared_ptr<const link::WaitGroup> group,
                  int64_t now_ns)
     : folder_(options.folder),
       consumer_options_(options_for_each_ring(options)),
@@ -70,13 +70,13 @@ std::unique_ptr<FollowedRing> RingSet::follow(const std::string& address, int64_
   options.address = absolute.size() <= limits::address_bytes ? absolute : address;
   const bool in_folder = !folder_.empty() && address != folder_;
   return std::make_unique<FollowedRing>(address, in_folder, std::move(options),
-                                        control::GroupMember{group_, ++last_tag_}, now_ns);
+                                        link::GroupMember{group_, ++last_tag_}, now_ns);
 }
 
 // A frame has the marks of the first Batcher of its chain, in the high half, and of the last.
 
 void RingSet::mark_as_batched(Frame& frame) const {
-  uint64_t& marks = Frame::Impl::of(frame).entry.batched_by;
+  uint64_t& marks = Frame::Impl::of(frame).entry.info.batched_by;
   const uint64_t first = marks != 0 ? marks >> 32 : mark_;
   marks = (first << 32) | mark_;
 }

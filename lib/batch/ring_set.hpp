@@ -13,7 +13,7 @@ namespace cudaring::batch {
 class RingSet {
  public:
   /// Throws if the addresses cannot be used.
-  RingSet(const BatcherOptions& options, std::shared_ptr<const control::WaitGroup> group,
+  RingSet(const BatcherOptions& options, std::shared_ptr<const link::WaitGroup> group,
           int64_t now_ns);
 
   [[nodiscard]] const std::vector<std::unique_ptr<FollowedRing>>& all() const { return rings_; }
@@ -37,7 +37,7 @@ class RingSet {
   const std::string folder_;
   const std::filesystem::path start_folder_ = std::filesystem::current_path();
   const ConsumerOptions consumer_options_;
-  const std::shared_ptr<const control::WaitGroup> group_;
+  const std::shared_ptr<const link::WaitGroup> group_;
   uint32_t last_tag_ = 0;
   uint32_t mark_;  // Never 0.
   std::vector<std::unique_ptr<FollowedRing>> rings_;

@@ -7,7 +7,7 @@
 #include "base/arithmetic.hpp"
 #include "base/envelope.hpp"
 
-namespace cudaring::ring {
+namespace cudaring::frames {
 namespace {
 
 // The ring: the header, the final stream data, then the entries.
@@ -33,14 +33,14 @@ int64_t time_or(int64_t time_ns, int64_t fallback) {
   return time_ns < 0 ? fallback : time_ns;
 }
 
-Format next_format(const Format& last, const Layout& layout, const FrameInfo& info) {
+StreamFormat next_format(const StreamFormat& last, const Layout& layout, const FrameInfo& info) {
   return {last.generation + 1,
           layout,
           std::string(info.caps),
           {info.stream_data.begin(), info.stream_data.end()}};
 }
 
-void write_format(const Format& format, std::byte* entry) {
+void write_format(const StreamFormat& format, std::byte* entry) {
   const Layout& layout = format.layout;
   FormatDescriptor descriptor{.caps_bytes = static_cast<uint32_t>(format.caps.size()),
                               .stream_data_bytes = static_cast<uint32_t>(format.stream_data.size()),
@@ -82,9 +82,9 @@ Layout read_layout(const FormatDescriptor& descriptor) {
   return layout;
 }
 
-Format read_format(uint64_t generation, const FormatDescriptor& descriptor,
-                   const os::SparseReader& ring, size_t entry) {
-  Format format{.generation = generation, .layout = read_layout(descriptor)};
+StreamFormat read_format(uint64_t generation, const FormatDescriptor& descriptor,
+                         const os::SparseReader& ring, size_t entry) {
+  StreamFormat format{.generation = generation, .layout = read_layout(descriptor)};
   const auto caps =
       read_bytes(ring, entry + caps_at, descriptor.caps_bytes, limits::caps_bytes, "caps");
   if (caps.empty()) {
@@ -119,9 +119,8 @@ EntryWriter::EntryWriter(std::byte* ring, uint32_t entry_count)
     : ring_(ring), generations_(entry_count) {}
 
 void EntryWriter::write(uint32_t entry, uint64_t sequence, uint64_t slot_id, const Layout& layout,
-                        const FrameInfo& info, int64_t publish_time_ns, Origin origin,
-                        uint64_t batched_by) {
-  if (std::exchange(ended_, false)) reinterpret_cast<RingHeader*>(ring_)->ended.store(0);
+                        const FrameInfo& info, int64_t publish_time_ns) {
+  if (std::exchange(ended_, false)) reinterpret_cast<link::RingHeader*>(ring_)->ended.store(0);
 
   if (layout != format_.layout || info.caps != format_.caps ||
       as_text(info.stream_data) != as_text(format_.stream_data)) {
@@ -150,8 +149,8 @@ void EntryWriter::write(uint32_t entry, uint64_t sequence, uint64_t slot_id, con
       .generation = format_.generation,
   };
   std::memcpy(data, &descriptor, sizeof descriptor);
-  std::memcpy(data + origin_at, &origin, sizeof origin);
-  std::memcpy(data + batched_by_at, &batched_by, sizeof batched_by);
+  std::memcpy(data + origin_at, &info.origin, sizeof info.origin);
+  std::memcpy(data + batched_by_at, &info.batched_by, sizeof info.batched_by);
 }
 
 std::atomic<uint64_t>* EntryWriter::verdict_of(uint32_t entry) const {
@@ -160,22 +159,22 @@ std::atomic<uint64_t>* EntryWriter::verdict_of(uint32_t entry) const {
 
 void EntryWriter::mark_ended(Bytes final_stream_data) {
   if (std::exchange(ended_, true)) return;
-  auto* const header = reinterpret_cast<RingHeader*>(ring_);
+  auto* const header = reinterpret_cast<link::RingHeader*>(ring_);
   std::ranges::copy(final_stream_data, ring_ + final_stream_data_at);
   header->final_stream_data_bytes.store(static_cast<uint32_t>(final_stream_data.size()));
   header->ended.store(1);  // Read by EntryReader::ended().
 }
 
 void Entry::change_layout(const Layout& layout) {
-  format = std::make_shared<const Format>(
-      Format{format->generation, layout, format->caps, format->stream_data});
+  format = std::make_shared<const StreamFormat>(
+      StreamFormat{format->generation, layout, format->caps, format->stream_data});
   info.caps = format->caps;
   info.stream_data = format->stream_data;
 }
 
 EntryReader::EntryReader(os::Fd ring, uint32_t entry_count, int64_t clock_offset_ns)
     : ring_(std::move(ring), ring_size(entry_count)),
-      header_(*reinterpret_cast<const RingHeader*>(ring_.map(0))),
+      header_(*reinterpret_cast<const link::RingHeader*>(ring_.map(0))),
       descriptors_(entry_count),
       clock_offset_ns_(clock_offset_ns) {}
 
@@ -193,12 +192,12 @@ Entry EntryReader::read(const Cell& cell) {
   if (!descriptors_[cell.entry]) map_descriptors(cell.entry);
   const std::byte* const data = descriptors_[cell.entry];
   const size_t start = entry_at(cell.entry);
-  const auto descriptor = read_once<FrameDescriptor>(data);
+  const auto descriptor = link::read_once<FrameDescriptor>(data);
   if (descriptor.sequence != cell.sequence) violation("it offered an entry of another frame");
 
   if (!format_ || format_->generation != descriptor.generation) {
-    format_ = std::make_shared<const Format>(read_format(
-        descriptor.generation, read_once<FormatDescriptor>(data + format_at), ring_, start));
+    format_ = std::make_shared<const StreamFormat>(read_format(
+        descriptor.generation, link::read_once<FormatDescriptor>(data + format_at), ring_, start));
   }
   Entry entry{.sequence = descriptor.sequence,
               .slot_id = descriptor.slot_id,
@@ -212,9 +211,9 @@ Entry EntryReader::read(const Cell& cell) {
                        .offset_end = descriptor.offset_end,
                        .flags = descriptor.flags,
                        .caps = format_->caps,
-                       .stream_data = format_->stream_data},
-              .origin = read_once<Origin>(data + origin_at),
-              .batched_by = read_once<uint64_t>(data + batched_by_at),
+                       .stream_data = format_->stream_data,
+                       .origin = link::read_once<Origin>(data + origin_at),
+                       .batched_by = link::read_once<uint64_t>(data + batched_by_at)},
               .format = format_};
   const auto* const verdict = reinterpret_cast<const std::atomic<uint64_t>*>(data + verdict_at);
   if (verdict_in(*verdict, entry.sequence) != Verdict::none) entry.verdict = verdict;
@@ -235,4 +234,4 @@ std::vector<std::byte> EntryReader::final_stream_data() const {
   return read_bytes(ring_, final_stream_data_at, size, limits::stream_data_bytes, "stream data");
 }
 
-}  // namespace cudaring::ring
+}  // namespace cudaring::frames

@@ -7,27 +7,20 @@
 #include <vector>
 
 #include "cudaring/frame.hpp"
+#include "frames/shared.hpp"
 #include "os/shared_memory.hpp"
-#include "link/shared.hpp"
 
-namespace cudaring::ring {
+namespace cudaring::frames {
 
 /// Bytes of a ring with that many entries. Pages that are never written cost no memory.
 size_t ring_size(uint32_t entry_count);
 
 /// The part of a frame's description that seldom changes.
-struct Format {
+struct StreamFormat {
   uint64_t generation = 0;
   Layout layout;
   std::string caps;
   std::vector<std::byte> stream_data;
-};
-
-/// FrameInfo, and what that frozen struct lacks.
-struct Description : FrameInfo {
-  Origin origin;  ///< All zero for a frame that is made from no other.
-  uint64_t batched_by = 0;
-  std::span<const Origin> made_from;  ///< See CopySource. It does not cross the wire.
 };
 
 /// Throws if `info` is past a limit.
@@ -38,8 +31,7 @@ class EntryWriter {
   EntryWriter(std::byte* ring, uint32_t entry_count);
 
   void write(uint32_t entry, uint64_t sequence, uint64_t slot_id, const Layout& layout,
-             const FrameInfo& info, int64_t publish_time_ns, Origin origin = {},
-             uint64_t batched_by = 0);
+             const FrameInfo& info, int64_t publish_time_ns);
 
   [[nodiscard]] std::atomic<uint64_t>* verdict_of(uint32_t entry) const;
 
@@ -51,7 +43,7 @@ class EntryWriter {
 
  private:
   std::byte* ring_;
-  Format format_;
+  StreamFormat format_;
   std::vector<uint64_t> generations_;  // Which format each entry has.
   bool ended_ = false;
 };
@@ -65,11 +57,9 @@ struct Entry {
   uint64_t slot_id = 0;
   int64_t publish_time_ns = 0;
   FrameInfo info;
-  Origin origin;
-  uint64_t batched_by = 0;
   /// Null unless the frame has a Verdict. Valid while the frame is held.
   const std::atomic<uint64_t>* verdict = nullptr;
-  std::shared_ptr<const Format> format;
+  std::shared_ptr<const StreamFormat> format;
   std::shared_ptr<const std::vector<std::byte>> metadata;
 };
 
@@ -81,7 +71,7 @@ class EntryReader {
 
   Entry read(const Cell& cell);
 
-  [[nodiscard]] const RingHeader& header() const { return header_; }
+  [[nodiscard]] const link::RingHeader& header() const { return header_; }
   [[nodiscard]] bool ended() const;
   [[nodiscard]] std::vector<std::byte> final_stream_data() const;
 
@@ -93,10 +83,10 @@ class EntryReader {
   [[nodiscard]] int64_t local_time(int64_t producer_ns) const;
 
   os::SparseReader ring_;
-  const RingHeader& header_;
+  const link::RingHeader& header_;
   std::vector<const std::byte*> descriptors_;  // Of each entry. Null until it is first read.
   int64_t clock_offset_ns_;
-  std::shared_ptr<const Format> format_;
+  std::shared_ptr<const StreamFormat> format_;
 };
 
-}  // namespace cudaring::ring
+}  // namespace cudaring::frames

@@ -7,13 +7,13 @@
 #include "base/fail.hpp"
 #include "base/probe.hpp"
 
-namespace cudaring::ring {
+namespace cudaring::frames {
 
 using State = Cell::State;
 
 Ledger::Ledger(uint32_t max_slots) : entries_(max_slots), slot_references_(max_slots) {}
 
-uint32_t Ledger::promised(const Terms& newcomer) const {
+uint32_t Ledger::promised(const link::Terms& newcomer) const {
   uint32_t held = newcomer.max_held;
   uint32_t queued = newcomer.queue_length();
   for (const Account& account : accounts_) {
@@ -23,7 +23,7 @@ uint32_t Ledger::promised(const Terms& newcomer) const {
   return held + queued;
 }
 
-Ledger::Account& Ledger::admit(const Terms& terms, const Page& page) {
+Ledger::Account& Ledger::admit(const link::Terms& terms, const CellPage& page) {
   return accounts_.emplace_back(Account{terms, page, std::vector<Cell>(terms.cell_count())});
 }
 
@@ -183,4 +183,4 @@ void Ledger::forget(Account& account, Cell& cell) {
   cell = {};
 }
 
-}  // namespace cudaring::ring
+}  // namespace cudaring::frames

@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "link/shared.hpp"
+#include "frames/shared.hpp"
 
-namespace cudaring::ring {
+namespace cudaring::frames {
 
 /// Slots that always stay free for whoever writes the frames.
 inline constexpr uint32_t writer_share = 8;
@@ -17,8 +17,8 @@ inline constexpr uint32_t writer_share = 8;
 class Ledger {
  public:
   struct Account {
-    Terms terms;
-    Page page;
+    link::Terms terms;
+    CellPage page;
     std::vector<Cell> cells;   ///< What each of the page's cells was when last seen.
     std::deque<Cell> backlog;  ///< The newest frames of its queue, which are not on the page yet.
     bool leaving = false;      ///< It takes no more frames.
@@ -35,10 +35,10 @@ class Ledger {
 
   /// Slots that consumers can tie up at once, counting `newcomer` in. Queues hold the newest
   /// frames, so they overlap and only the longest counts.
-  [[nodiscard]] uint32_t promised(const Terms& newcomer = {}) const;
+  [[nodiscard]] uint32_t promised(const link::Terms& newcomer = {}) const;
 
   /// Opens an account. The caller has checked that the ring has room for promised(terms).
-  Account& admit(const Terms& terms, const Page& page);
+  Account& admit(const link::Terms& terms, const CellPage& page);
 
   /// Forgets a consumer, with all that it queued and held.
   void remove(Account& account);
@@ -115,4 +115,4 @@ class Ledger {
   std::optional<LastFrame> last_;
 };
 
-}  // namespace cudaring::ring
+}  // namespace cudaring::frames

@@ -4,11 +4,11 @@
 
 #include "base/fail.hpp"
 
-namespace cudaring::ring {
+namespace cudaring::frames {
 
 using State = Cell::State;
 
-OfferQueue::OfferQueue(const Page& page, uint32_t max_held, uint64_t first_sequence)
+OfferQueue::OfferQueue(const CellPage& page, uint32_t max_held, uint64_t first_sequence)
     : page_(page), max_held_(max_held), last_taken_(first_sequence - 1) {}
 
 std::optional<OfferQueue::Ticket> OfferQueue::oldest_offer() const {
@@ -48,4 +48,4 @@ void OfferQueue::release(const Ticket& ticket) {
   std::erase(held_, ticket.cell.sequence);
 }
 
-}  // namespace cudaring::ring
+}  // namespace cudaring::frames

@@ -3,9 +3,9 @@
 #include <optional>
 #include <vector>
 
-#include "link/shared.hpp"
+#include "frames/shared.hpp"
 
-namespace cudaring::ring {
+namespace cudaring::frames {
 
 /// A consumer's side of its page. Not thread-safe.
 class OfferQueue {
@@ -16,7 +16,7 @@ class OfferQueue {
     Cell cell;
   };
 
-  OfferQueue(const Page& page, uint32_t max_held, uint64_t first_sequence);
+  OfferQueue(const CellPage& page, uint32_t max_held, uint64_t first_sequence);
 
   /// The oldest frame on offer.
   [[nodiscard]] std::optional<Ticket> oldest_offer() const;
@@ -36,10 +36,10 @@ class OfferQueue {
   [[nodiscard]] uint64_t last_taken() const { return last_taken_; }
 
  private:
-  Page page_;
+  CellPage page_;
   uint32_t max_held_;
   uint64_t last_taken_;
   std::vector<uint64_t> held_;
 };
 
-}  // namespace cudaring::ring
+}  // namespace cudaring::frames

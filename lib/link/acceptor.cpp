@@ -1,11 +1,13 @@
 #include "link/acceptor.hpp"
 
 #include <algorithm>
+#include <cerrno>
 
+#include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "base/probe.hpp"
 
-namespace cudaring::control {
+namespace cudaring::link {
 namespace {
 
 using namespace std::chrono_literals;
@@ -19,13 +21,12 @@ constexpr auto accept_pause = 10ms;
 /// The least time between two warnings, so that a flood of peers cannot fill the application's log.
 constexpr auto warning_pause = 100ms;
 
-void check_version(const ring::Hello& hello) {
-  if (hello.version == ring::protocol_version) return;
+void check_version(const Hello& hello) {
+  if (hello.version == protocol_version) return;
   fail(ErrorCode::incompatible,
        "No protocol version in common: the consumer speaks {} and the producer {}. Upgrade the {}, "
        "so that both run one release of cudaring",
-       hello.version, ring::protocol_version,
-       hello.version < ring::protocol_version ? "consumer" : "producer");
+       hello.version, protocol_version, hello.version < protocol_version ? "consumer" : "producer");
 }
 
 }  // namespace
@@ -77,10 +78,10 @@ void Acceptor::accept_newcomers() {
 /// Answers the newcomer's Hello. False if that has not come yet, and may still.
 bool Acceptor::greet(os::Socket& socket) {
   try {
-    const std::optional<os::Datagram> datagram = socket.receive(ring::max_message_bytes, 0);
+    const std::optional<os::Datagram> datagram = socket.receive(max_message_bytes, 0);
     if (!datagram) return socket.hung_up();
-    const ring::Message message = ring::decode(datagram->bytes);
-    const auto* const hello = std::get_if<ring::Hello>(&message);
+    const Message message = decode(datagram->bytes);
+    const auto* const hello = std::get_if<Hello>(&message);
     if (!hello) violation("it did not start with a hello");
     probe::step("producer.read-hello");
     check_version(*hello);
@@ -93,14 +94,57 @@ bool Acceptor::greet(os::Socket& socket) {
 
 void Acceptor::refuse(const os::Socket& socket, const Error& reason) {
   send_refusal(socket, reason);
-  if (!warn_again_.passed()) return;
+  // A Batcher tries every ring in its folder, so the other kind is no news.
+  if (reason.cause() == ErrorCause::other_kind || !warn_again_.passed()) return;
   warn_again_ = Deadline(warning_pause);
   events_.warn(fmt::format("Refused a connection to {}: {}", printable_address_, reason.what()));
 }
 
 void send_refusal(const os::Socket& socket, const Error& reason) {
-  const std::string_view text = std::string_view(reason.what()).substr(0, ring::max_reason_bytes);
-  (void)socket.send(ring::encode(ring::Refusal{reason.code(), std::string(text)}));
+  const std::string_view text = std::string_view(reason.what()).substr(0, max_reason_bytes);
+  (void)socket.send(encode(Refusal{reason.code(), std::string(text), reason.cause()}));
 }
 
-}  // namespace cudaring::control
+void check_hello(const Hello& hello, Role role, bool allow_lossless) {
+  if (hello.role > Role::packet_consumer || hello.terms.delivery > Delivery::lossless)
+    violation("its hello is malformed");
+  if (hello.role != role) {
+    throw Error(ErrorCode::incompatible,
+                role == Role::consumer
+                    ? "It shares frames, and not packets. Read it with cudaringsrc or a Consumer, "
+                      "or share packets with cudaringpacketsink"
+                    : "It shares packets, and not frames. Read it with cudaringpacketsrc or a "
+                      "PacketConsumer",
+                ErrorCause::other_kind);
+  }
+  // Decoding escapes a byte as \xNN, so a legal name can be four times as long.
+  if (hello.name.size() > 4 * limits::name_bytes) violation("its name is too long");
+  if (hello.terms.lossless() && !allow_lossless) {
+    fail(ErrorCode::refused,
+         "The producer allows no lossless consumer. Use another delivery, or set allow-lossless on "
+         "the producer");
+  }
+}
+
+Invitation::Invitation(size_t page_bytes)
+    : page_("cudaring-page", round_up(page_bytes, os::page_size()), os::Access::read_write) {}
+
+ProducerDoorbell Invitation::take_doorbell() {
+  return {std::make_shared<const os::Mapping>(std::move(page_.mapping)),
+          std::move(doorbell_.first)};
+}
+
+size_t Invitation::send(Welcome welcome, int ring_fd, os::Socket& socket, Peer& peer) const {
+  const std::array fds{ring_fd, page_.fd.get(), doorbell_.second.get()};
+  socket.deepen_send_queue();
+  welcome.clocks = Clocks::now();
+  if (const auto message = encode(std::move(welcome)); !socket.send(message, fds)) {
+    if (errno == EPIPE || errno == ECONNRESET) return 0;
+    fail_errno("sending file descriptors");
+  }
+  probe::step("producer.welcomed");
+  peer.socket = std::move(socket);
+  return fds.size();
+}
+
+}  // namespace cudaring::link

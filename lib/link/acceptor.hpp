@@ -5,18 +5,19 @@
 #include <span>
 #include <vector>
 
-#include "os/endpoint.hpp"
 #include "link/event_queue.hpp"
 #include "link/messages.hpp"
+#include "link/peer.hpp"
+#include "os/endpoint.hpp"
 
-namespace cudaring::control {
+namespace cudaring::link {
 
 /// The producer's half of the handshake, for a ring of any kind. It listens, reads each newcomer's
 /// Hello and checks its protocol version. For one thread, which does the polling.
 class Acceptor {
  public:
   /// Answers a Hello. It moves the socket away to keep the connection, or throws to refuse it.
-  using Answer = std::function<void(os::Socket&, const ring::Hello&)>;
+  using Answer = std::function<void(os::Socket&, const Hello&)>;
 
   Acceptor(const os::Address& address, mode_t permissions, EventQueue& events, Answer answer);
 
@@ -51,4 +52,24 @@ class Acceptor {
 /// Tells a peer why it is about to be hung up on, if its socket has room.
 void send_refusal(const os::Socket& socket, const Error& reason);
 
-}  // namespace cudaring::control
+/// Throws the refusal, unless the Hello is one that a ring with consumers of that role admits.
+void check_hello(const Hello& hello, Role role, bool allow_lossless);
+
+/// A newcomer's page and doorbell, until it has been sent its ends of them.
+class Invitation {
+ public:
+  explicit Invitation(size_t page_bytes);
+
+  /// The producer's end. Call it once.
+  [[nodiscard]] ProducerDoorbell take_doorbell();
+
+  /// Sends the Welcome, with the time, and moves the socket to `peer`. Gives how many descriptors
+  /// it has sent, which is 0 if the consumer has gone.
+  size_t send(Welcome welcome, int ring_fd, os::Socket& socket, Peer& peer) const;
+
+ private:
+  os::SharedMemory page_;
+  std::pair<os::Doorbell, os::Fd> doorbell_ = os::Doorbell::make();
+};
+
+}  // namespace cudaring::link

@@ -7,7 +7,7 @@
 
 #include "base/fail.hpp"
 
-namespace cudaring::control {
+namespace cudaring::link {
 namespace {
 
 /// Enough for a burst of new slots to reach a healthy consumer with no delay.
@@ -52,4 +52,4 @@ void DescriptorSender::check_last_send() const {
   }
 }
 
-}  // namespace cudaring::control
+}  // namespace cudaring::link

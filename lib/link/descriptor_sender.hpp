@@ -2,7 +2,7 @@
 
 #include "os/socket.hpp"
 
-namespace cudaring::control {
+namespace cudaring::link {
 
 /// Sends one consumer messages, and rations the descriptors that come with them.
 ///
@@ -43,4 +43,4 @@ class DescriptorSender {
   int lasting_error_ = 0;
 };
 
-}  // namespace cudaring::control
+}  // namespace cudaring::link

@@ -5,20 +5,26 @@
 #include <string>
 #include <vector>
 
+#include "link/messages.hpp"
 #include "os/address.hpp"
 #include "os/trust.hpp"
 #include "os/wait.hpp"
-#include "link/messages.hpp"
 
-namespace cudaring::control {
+namespace cudaring::link {
 
 /// What a consumer has once a producer has admitted it. What is particular to its kind of ring has
 /// not been checked yet.
 struct Admission {
   os::Socket socket;
-  ring::Welcome welcome;
+  Welcome welcome;
   std::vector<os::Fd> fds;      ///< The ring, the page and the doorbell.
   int64_t clock_offset_ns = 0;  ///< How far our CLOCK_MONOTONIC is ahead of the producer's.
+};
+
+/// Why no producer has answered.
+struct Absence {
+  std::string_view text;
+  ErrorCause cause = ErrorCause::unspecified;
 };
 
 /// The consumer's half of the handshake, for a ring of any kind. It tries an address until a
@@ -29,8 +35,7 @@ class Dialer {
   static constexpr std::chrono::milliseconds retry_time_after_garbage{500};
 
   /// Every wait ends once `wanted` is false. Whoever makes it so has to signal `wakeup`.
-  Dialer(os::Address address, ring::Hello hello, const os::Wakeup& wakeup,
-         std::function<bool()> wanted);
+  Dialer(os::Address address, Hello hello, const os::Wakeup& wakeup, std::function<bool()> wanted);
 
   /// Passes an admission to `accept`. If that throws a violation, the search goes on. False if no
   /// producer is wanted any more. A refusal, or the end of `timeout`, is thrown.
@@ -39,13 +44,13 @@ class Dialer {
   void pause(Timeout time) const;
 
  private:
-  std::optional<Admission> try_once(Deadline deadline, std::string& absence) const;
+  std::optional<Admission> try_once(Deadline deadline, Absence& absence) const;
 
   const os::Address address_;
   const os::Trust trust_;
-  const ring::Hello hello_;
+  const Hello hello_;
   const os::Wakeup& wakeup_;
   const std::function<bool()> wanted_;
 };
 
-}  // namespace cudaring::control
+}  // namespace cudaring::link

@@ -3,19 +3,19 @@
 #include "base/fail.hpp"
 #include "os/wait.hpp"
 
-namespace cudaring::control {
+namespace cudaring::link {
 
 void ProducerDoorbell::alert_consumer() const {
-  uint32_t expected = ring::Nap::napping;
+  uint32_t expected = Nap::napping;
   std::atomic<uint32_t>& nap = header().consumer_napping;
   header().producer_core.store(os::current_core(), std::memory_order_relaxed);
-  if (nap.compare_exchange_strong(expected, ring::Nap::alerted)) os::futex_wake(nap);
+  if (nap.compare_exchange_strong(expected, Nap::alerted)) os::futex_wake(nap);
 }
 
 void ProducerDoorbell::wake_consumer() const {
   std::atomic<uint32_t>& nap = header().consumer_napping;
-  if (nap.exchange(ring::Nap::awake) == ring::Nap::napping) os::futex_wake(nap);
-  if (ring::claim_wakeup(header().consumer_asleep)) socket_.ring();
+  if (nap.exchange(Nap::awake) == Nap::napping) os::futex_wake(nap);
+  if (claim_wakeup(header().consumer_asleep)) socket_.ring();
 }
 
 void ConsumerDoorbell::arm() {
@@ -35,4 +35,4 @@ bool ConsumerDoorbell::clear() {
   return rings.has_value();
 }
 
-}  // namespace cudaring::control
+}  // namespace cudaring::link

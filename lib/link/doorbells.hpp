@@ -1,27 +1,25 @@
 // How the two ends of a connection wake each other, for a ring of any kind. An end that wants to
 // sleep says so on the consumer's page, and looks for work once more. The other end makes a system
-// call only if it finds that flag. See ring::claim_wakeup().
+// call only if it finds that flag. See link::claim_wakeup().
 #pragma once
 
 #include <memory>
 
 #include "base/mutex.hpp"
+#include "link/shared.hpp"
 #include "os/shared_memory.hpp"
 #include "os/socket.hpp"
-#include "link/shared.hpp"
 
-namespace cudaring::control {
+namespace cudaring::link {
 
 /// What both ends have: the consumer's page, and one end of a socket pair.
-class Doorbell {
+class DoorbellEnd {
  public:
-  Doorbell(std::shared_ptr<const os::Mapping> page, os::Doorbell socket)
+  DoorbellEnd(std::shared_ptr<const os::Mapping> page, os::Doorbell socket)
       : page_(std::move(page)), socket_(std::move(socket)) {}
 
   [[nodiscard]] const std::shared_ptr<const os::Mapping>& page() const { return page_; }
-  [[nodiscard]] ring::PageHeader& header() const {
-    return *reinterpret_cast<ring::PageHeader*>(page_->data());
-  }
+  [[nodiscard]] PageHeader& header() const { return *reinterpret_cast<PageHeader*>(page_->data()); }
 
   /// Readable once the other end has rung.
   [[nodiscard]] int fd() const { return socket_.fd(); }
@@ -32,9 +30,9 @@ class Doorbell {
 };
 
 /// The producer's end. Thread-safe.
-class ProducerDoorbell : public Doorbell {
+class ProducerDoorbell : public DoorbellEnd {
  public:
-  using Doorbell::Doorbell;
+  using DoorbellEnd::DoorbellEnd;
 
   /// Wakes the consumer, if it naps, for an offer that is about to be made.
   void alert_consumer() const;
@@ -50,13 +48,13 @@ class ProducerDoorbell : public Doorbell {
 };
 
 /// The consumer's end. Only the thread that reads frames uses it, but for close().
-class ConsumerDoorbell : public Doorbell {
+class ConsumerDoorbell : public DoorbellEnd {
  public:
-  using Doorbell::Doorbell;
+  using DoorbellEnd::DoorbellEnd;
 
   /// Wakes the producer, if it waits for room in this consumer's queue.
   void wake_producer() const {
-    if (!ring::claim_wakeup(header().producer_asleep)) return;
+    if (!claim_wakeup(header().producer_asleep)) return;
     const Lock lock(mutex_);
     socket_.ring();
   }
@@ -77,4 +75,4 @@ class ConsumerDoorbell : public Doorbell {
   uint64_t rings_heard_ = 0;
 };
 
-}  // namespace cudaring::control
+}  // namespace cudaring::link

@@ -8,7 +8,7 @@
 #include "cudaring/producer.hpp"
 #include "os/wait.hpp"
 
-namespace cudaring::control {
+namespace cudaring::link {
 
 /// A producer's events, on their way from any thread to the control thread, which calls the
 /// application with no lock held. Thread-safe.
@@ -39,4 +39,4 @@ class EventQueue {
   std::vector<ProducerEvent> events_ GUARDED_BY(mutex_);
 };
 
-}  // namespace cudaring::control
+}  // namespace cudaring::link

@@ -1,14 +1,14 @@
-// Between a struct and its Fields. A struct's table is a function `fields(field, record)` in this
-// namespace, which calls `field(tag, name, member)` for each member. The tag is for the wire alone.
+// Between a struct and its Fields. A struct's table is a function `fields(field, record)`, which
+// calls `field(name, member)` for each member, with a tag first if it crosses the wire.
 #pragma once
 
 #include <map>
 #include <optional>
 
 #include "base/enum_names.hpp"
-#include "cudaring/fields.hpp"
+#include "link/tables.hpp"
 
-namespace cudaring::ring {
+namespace cudaring::link {
 
 /// Copies the members that a table lists into Fields.
 class FieldCollector {
@@ -21,6 +21,9 @@ class FieldCollector {
   }
 
   void operator()(uint32_t /*tag*/, std::string_view name, const auto& member) {
+    (*this)(name, member);
+  }
+  void operator()(std::string_view name, const auto& member) {
     collected_.set(name, to_value(member));
   }
 
@@ -67,13 +70,12 @@ class FieldAssigner {
       FieldAssigner assigner(given, field.name);
       fields(assigner, record);
       if (assigner.found_) continue;
-      fail(ErrorCode::incompatible,
-           "cudaring {} has no {} \"{}\". Check the spelling, or upgrade the library", version(),
+      fail(ErrorCode::incompatible, "cudaring {} has no {} \"{}\". Check the spelling", version(),
            what, field.name);
     }
   }
 
-  void operator()(uint32_t /*tag*/, std::string_view name, auto& member) {
+  void operator()(std::string_view name, auto& member) {
     if (name != name_) return;
     found_ = true;
     read(member);
@@ -115,4 +117,11 @@ class FieldAssigner {
   bool found_ = false;
 };
 
-}  // namespace cudaring::ring
+/// The record, with the members that `more` names overridden. See FieldAssigner.
+template <class Record>
+Record with_fields(Record record, const Fields& more, std::string_view what) {
+  FieldAssigner::assign(record, more, what);
+  return record;
+}
+
+}  // namespace cudaring::link

@@ -1,8 +1,9 @@
 #include "link/messages.hpp"
 
 #include "base/records.hpp"
+#include "link/tables.hpp"
 
-namespace cudaring::ring {
+namespace cudaring::link {
 namespace {
 
 constexpr uint32_t magic = 0x474e5243;  // "CRNG"
@@ -46,6 +47,7 @@ void fields(auto& field, Welcome& welcome) {
 void fields(auto& field, Refusal& refusal) {
   field(1, refusal.code);
   field(2, refusal.reason);
+  field(3, refusal.cause);
 }
 
 void fields(auto& field, AddSlot& slot) {
@@ -69,7 +71,7 @@ void fields(auto& field, CopyReason& reason) {
 }
 
 void fields(auto& field, Report& report) {
-  ring::fields(field, report.stats);
+  cudaring::fields(field, report.stats);
 }
 
 void fields(auto& field, Failure& failure) {
@@ -80,11 +82,11 @@ template <class T>
 concept Number = std::is_integral_v<T> || std::is_enum_v<T>;
 
 /// Writes each field as a record. A number takes 8 bytes, and a list repeats its tag.
-struct Writer {
+struct FieldEncoder {
   Buffer out;
 
   void write_nested(uint32_t tag, auto record) {
-    Writer nested;
+    FieldEncoder nested;
     fields(nested, record);
     append_record(out, tag, nested.out);
   }
@@ -96,8 +98,8 @@ struct Writer {
   }
   void operator()(uint32_t tag, std::string& text) { append_record(out, tag, bytes_of(text)); }
   void operator()(uint32_t tag, Buffer& bytes) { append_record(out, tag, bytes); }
-  void operator()(uint32_t tag, std::vector<PeerReport>& peers) {
-    for (const PeerReport& peer : peers) write_nested(tag, peer);
+  void operator()(uint32_t tag, std::vector<PeerStats>& peers) {
+    for (const PeerStats& peer : peers) write_nested(tag, peer);
   }
   void operator()(uint32_t tag, std::map<std::string, uint64_t>& reasons) {
     for (const auto& reason : reasons) write_nested(tag, CopyReason(reason));
@@ -108,7 +110,7 @@ template <class Struct>
 Struct read_struct(Cursor bytes);
 
 /// Stores one field in the member that has its tag.
-struct Reader {
+struct FieldDecoder {
   uint32_t tag;
   Cursor value;
 
@@ -132,9 +134,7 @@ struct Reader {
     bytes.clear();
     append_bytes(bytes, value.rest());
   }
-  void read(std::vector<PeerReport>& peers) const {
-    peers.push_back(read_struct<PeerReport>(value));
-  }
+  void read(std::vector<PeerStats>& peers) const { peers.push_back(read_struct<PeerStats>(value)); }
   void read(std::map<std::string, uint64_t>& reasons) const {
     reasons.insert(read_struct<CopyReason>(value));
   }
@@ -145,7 +145,7 @@ Struct read_struct(Cursor bytes) {
   Struct record{};
   while (!bytes.empty()) {
     const auto [tag, body] = bytes.take_record();
-    Reader reader{tag, body};
+    FieldDecoder reader{tag, body};
     fields(reader, record);
   }
   return record;
@@ -164,7 +164,7 @@ Message read_message(uint32_t type, Cursor body) {
 }  // namespace
 
 std::vector<std::byte> encode(Message message) {
-  Writer writer;
+  FieldEncoder writer;
   append_bytes(writer.out, bytes_of(magic));
   append_bytes(writer.out, bytes_of(static_cast<uint32_t>(message.index())));
   std::visit([&](auto& record) { fields(writer, record); }, message);
@@ -178,4 +178,4 @@ Message decode(Bytes bytes) {
   return read_message(type, cursor);
 }
 
-}  // namespace cudaring::ring
+}  // namespace cudaring::link

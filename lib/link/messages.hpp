@@ -8,10 +8,10 @@
 
 #include "base/clocks.hpp"
 #include "cudaring/error.hpp"
+#include "cudaring/stats.hpp"
 #include "link/shared.hpp"
-#include "link/stats.hpp"
 
-namespace cudaring::ring {
+namespace cudaring::link {
 
 /// Both ends of a connection have to speak the same version.
 inline constexpr uint32_t protocol_version = 2;
@@ -22,13 +22,6 @@ inline constexpr size_t max_report_bytes = size_t{128} << 10;
 
 /// A producer refuses a consumer of the other kind of ring.
 enum class Role : uint8_t { consumer = 0, observer = 1, packet_consumer = 2 };
-
-/// The reasons of those refusals.
-inline constexpr std::string_view reason_has_frames =
-    "It shares frames, and not packets. Read it with cudaringsrc or a Consumer, or share packets "
-    "with cudaringpacketsink";
-inline constexpr std::string_view reason_has_packets =
-    "It shares packets, and not frames. Read it with cudaringpacketsrc or a PacketConsumer";
 
 /// The first message, from whoever connects.
 struct Hello {
@@ -62,6 +55,7 @@ struct Welcome {
 struct Refusal {
   ErrorCode code = ErrorCode::refused;
   std::string reason;
+  ErrorCause cause = ErrorCause::unspecified;
 };
 
 /// Comes with a slot's descriptor, before the first offer of a frame in that slot.
@@ -81,7 +75,7 @@ struct Goodbye {};
 
 /// The answer to an observer.
 struct Report {
-  RingReport stats;
+  ProducerStats stats;
 };
 
 /// Why the producer is about to hang up. Unlike after a Refusal, its finished frames are good.
@@ -89,15 +83,13 @@ struct Failure {
   std::string reason;
 };
 
-inline constexpr std::string_view reason_exception = "an exception destroyed it";
-
 /// Comes with the descriptor of a segment of a ring of packets.
 struct AddSegment {
   uint64_t start = 0;  ///< The position in the log of its first byte.
   uint64_t size = 0;
 };
 
-/// A message from a later release.
+/// A message of a type that is not listed here.
 struct Unknown {};
 
 /// A message's type on the wire is its index here, so new ones go at the end.
@@ -109,4 +101,4 @@ std::vector<std::byte> encode(Message message);
 /// Malformed bytes are a violation. All text in the result is safe to print.
 Message decode(Bytes bytes);
 
-}  // namespace cudaring::ring
+}  // namespace cudaring::link

@@ -5,12 +5,14 @@
 #include <utility>
 #include <vector>
 
-#include "os/socket.hpp"
 #include "link/doorbells.hpp"
+#include "link/messages.hpp"
+#include "os/socket.hpp"
 
-namespace cudaring::control {
+namespace cudaring::link {
 
-/// When a consumer last took something. It tells no time, so this is when the producer noticed.
+/// When a consumer last took something. Consumers do not timestamp their reads, so this is when
+/// the producer saw the counter change.
 class Activity {
  public:
   /// `progress` is any number that changes with each take.
@@ -24,24 +26,39 @@ class Activity {
   int64_t changed_ns_ = now_ns();
 };
 
-/// A consumer, as the producer of any kind of ring knows it. Each kind has its own subclass. Any
-/// thread may use these members, which do not change once it is admitted.
+/// What the producer of any kind of ring knows of a consumer.
 struct Peer {
-  Peer(uint64_t its_id, std::string given_name, ProducerDoorbell its_doorbell)
-      : id(its_id), name(std::move(given_name)), doorbell(std::move(its_doorbell)) {}
-  Peer(const Peer&) = delete;
-  Peer& operator=(const Peer&) = delete;
-  virtual ~Peer() = default;
+  Peer(uint64_t its_id, const Hello& hello, ProducerDoorbell its_doorbell)
+      : id(its_id), name(hello.name), terms(hello.terms), doorbell(std::move(its_doorbell)) {}
 
+  // These do not change once it is admitted, so any thread may use them.
   const uint64_t id;
   const std::string name;
+  const Terms terms;
   const ProducerDoorbell doorbell;
   os::Socket socket;
-  uint32_t messages_read = 0;  ///< For the control thread alone.
-  Activity activity;           ///< For whoever holds the producer's mutex.
-};
 
-using Peers = std::vector<std::shared_ptr<Peer>>;
+  uint32_t messages_read = 0;  ///< For the control thread alone.
+
+  // The rest is for whoever holds the WritingEnd's mutex.
+
+  /// Whether it holds the producer up when it falls behind.
+  [[nodiscard]] bool paces() const { return is_receiving && terms.lossless(); }
+
+  /// The statistics that do not depend on the kind of ring.
+  [[nodiscard]] PeerStats common_stats() const {
+    return {.name = name,
+            .delivery = terms.delivery,
+            .leaving = is_leaving,
+            .id = id,
+            .idle_ns = activity.idle_ns()};
+  }
+
+  bool is_receiving = false;  ///< From its admission until it leaves, is faulty, or is removed.
+  bool is_leaving = false;    ///< It has said goodbye.
+  std::string fault;          ///< Why it is about to be thrown out.
+  Activity activity;
+};
 
 /// Why a producer cannot go on just now.
 struct Obstacle {
@@ -59,4 +76,4 @@ struct Obstacle {
   std::shared_ptr<Peer> peer;
 };
 
-}  // namespace cudaring::control
+}  // namespace cudaring::link

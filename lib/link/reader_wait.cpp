@@ -2,17 +2,13 @@
 
 #include "base/probe.hpp"
 
-namespace cudaring::control {
+namespace cudaring::link {
 namespace {
 
 constexpr std::chrono::microseconds timer_period{100};
 
 /// The descriptors that the reader sleeps on.
 enum Source : uint8_t { wakeup_source = 1, doorbell_source = 2, timer_source = 4 };
-
-void about_to_sleep() {
-  probe::step("consumer.sleeping");
-}
 
 }  // namespace
 
@@ -23,11 +19,12 @@ ReaderWait::ReaderWait(const ReaderWakeup& wakeup, Timeout busy_poll)
   sources_->add(timer_.emplace().fd(), timer_source);
 }
 
-void ReaderWait::listen_to(std::shared_ptr<WatchedConnection> connection) {
-  if (connection_ && sources_) sources_->remove(connection_->doorbell().fd());
-  connection_ = std::move(connection);
-  ++connection_changes_;
-  if (connection_ && sources_) sources_->add(connection_->doorbell().fd(), doorbell_source);
+void ReaderWait::listen_to(std::shared_ptr<Link> link) {
+  if (link_ && sources_) sources_->remove(link_->doorbell.fd());
+  link_ = std::move(link);
+  call_.prepared_for.reset();
+  call_.is_armed = false;
+  if (link_ && sources_) sources_->add(link_->doorbell.fd(), doorbell_source);
 }
 
 int ReaderWait::fd() {
@@ -39,17 +36,42 @@ void ReaderWait::note_result() {
   if (polled_ && !std::exchange(kept_readable_, true)) wakeup_.signal();
 }
 
-bool ReaderWait::can_nap(Need need, Deadline nap_end) const {
-  return connection_ && need == Need::news && !polled_ && !nap_end.passed();
+void ReaderWait::begin(Deadline deadline) {
+  call_ = {.deadline = deadline};
+  if (busy_poll_ > Timeout(0)) call_.spin_end = std::min(deadline, Deadline(busy_poll_));
 }
 
-void ReaderWait::prepare_nap() const {
-  connection_->doorbell().header().consumer_napping = ring::Nap::napping;
+bool ReaderWait::wait_for(Need need) {
+  if (call_.spin_end && !call_.spin_end->passed()) {
+    pause_cpu();
+    return true;
+  }
+  // Ask to be woken, then make one more attempt, so that nothing can come unseen in between.
+  if (std::exchange(call_.prepared_for, need) != need && prepare(need)) return true;
+  call_.prepared_for.reset();
+  if (!sources_) {
+    if (need == Need::time) wakeup_.signal();
+    return false;
+  }
+  return !call_.is_out_of_time && sleep();
 }
 
-void ReaderWait::nap(Deadline deadline) const {
-  about_to_sleep();
-  wakeup_.nap(connection_->doorbell().header(), deadline);
+/// False if there is nobody to ask.
+bool ReaderWait::prepare(Need need) {
+  if (!sources_) {
+    if (!link_ || std::exchange(call_.is_armed, true)) return false;
+    clear_doorbell();
+    link_->doorbell.arm();
+    return true;
+  }
+  if (!call_.nap_end) call_.nap_end = std::min(call_.deadline, Deadline(nap_time));
+  call_.naps = link_ && need == Need::news && !polled_ && !call_.nap_end->passed();
+  if (call_.naps) {
+    link_->doorbell.header().consumer_napping = Nap::napping;
+  } else {
+    prepare_sleep(need);
+  }
+  return true;
 }
 
 void ReaderWait::prepare_sleep(Need need) {
@@ -60,29 +82,35 @@ void ReaderWait::prepare_sleep(Need need) {
     kept_readable_ = false;
   }
   if ((ready & timer_source) != 0) timer_->clear();
-  if ((ready & doorbell_source) != 0 && connection_) clear_doorbell();
+  if ((ready & doorbell_source) != 0 && link_) clear_doorbell();
 
   if (need == Need::time) {
     timer_->start(timer_period);
-  } else if (connection_) {
-    connection_->doorbell().arm();
+  } else if (link_) {
+    link_->doorbell.arm();
   }
 }
 
 void ReaderWait::clear_doorbell() {
   try {
-    if (connection_->doorbell().clear()) return;
+    if (link_->doorbell.clear()) return;
   } catch (const Error& error) {
-    connection_->mark_faulty(error.what());
+    link_->mark_faulty(error.what());
   }
-  if (sources_) sources_->remove(connection_->doorbell().fd());  // It would stay readable for ever.
+  if (sources_) sources_->remove(link_->doorbell.fd());  // It would stay readable for ever.
 }
 
-/// False if only the deadline or a signal ended the sleep.
-bool ReaderWait::sleep(Deadline deadline) {
-  about_to_sleep();
-  ready_sources_ = sources_->wait(deadline);
-  return ready_sources_ != 0;
+/// False if the deadline has passed, and nothing came.
+bool ReaderWait::sleep() {
+  probe::step("consumer.sleeping");
+  if (call_.naps) {
+    wakeup_.nap(link_->doorbell.header(), call_.nap_end.value_or(call_.deadline));
+    return true;
+  }
+  ready_sources_ = sources_->wait(call_.deadline);
+  // What came at the last moment gets one more round, which also leaves fd() unreadable.
+  call_.is_out_of_time = call_.deadline.passed();
+  return ready_sources_ != 0 || !call_.is_out_of_time;
 }
 
-}  // namespace cudaring::control
+}  // namespace cudaring::link

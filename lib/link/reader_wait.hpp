@@ -4,16 +4,21 @@
 #include <memory>
 #include <optional>
 
-#include "link/wakeups.hpp"
-#include "link/watched_connection.hpp"
+#include "link/link.hpp"
 
-namespace cudaring::control {
+namespace cudaring::link {
 
 /// What a reader has to wait for before it tries again.
 enum class Need : uint8_t {
   nothing,  ///< It has its result.
   news,     ///< An offer, a release, or a change of producer. Each of those wakes it.
   time,     ///< Something that wakes nobody, such as the end of a GPU's write. A timer does.
+};
+
+/// What one try for a frame came to: a status to return, or what to wait for.
+struct Attempt {
+  Need need = Need::nothing;
+  Status status = Status::timeout;
 };
 
 /// How the thread in next() waits, for a ring of any kind. It goes through three ways, each slower
@@ -30,12 +35,14 @@ class ReaderWait {
  public:
   ReaderWait(const ReaderWakeup& wakeup, Timeout busy_poll);
 
-  /// Listens to this connection's doorbell from now on, or to none.
-  void listen_to(std::shared_ptr<WatchedConnection> connection);
+  /// Listens to this link's doorbell from now on, or to none.
+  void listen_to(std::shared_ptr<Link> link);
 
-  /// Calls `attempt` until it needs nothing. False if the deadline passed first.
-  template <class Attempt>
-  bool until(Deadline deadline, Attempt attempt);
+  /// Starts a call of next(), which has until then.
+  void begin(Deadline deadline);
+
+  /// Follows each attempt that needs something. False if there is no time for another.
+  [[nodiscard]] bool wait_for(Need need);
 
   /// Has the reader make another attempt by then, or within a nap of it, even if no news comes.
   void set_alarm(Deadline deadline) const { timer_->start(deadline.remaining()); }
@@ -47,13 +54,9 @@ class ReaderWait {
   void note_result();
 
  private:
-  template <class Attempt>
-  bool poll_in_group(Attempt attempt);
-  [[nodiscard]] bool can_nap(Need need, Deadline nap_end) const;
-  void prepare_nap() const;
-  void nap(Deadline deadline) const;
+  [[nodiscard]] bool prepare(Need need);
   void prepare_sleep(Need need);
-  bool sleep(Deadline deadline);
+  [[nodiscard]] bool sleep();
   void clear_doorbell();
 
   /// Naps end by themselves, since a producer that scribbles on the futex could hide an interrupt.
@@ -66,53 +69,21 @@ class ReaderWait {
   std::optional<os::Timer> timer_;
   std::atomic<bool> polled_ = false;
 
-  std::shared_ptr<WatchedConnection> connection_;
-  uint64_t connection_changes_ = 0;
+  /// The present call of next().
+  struct Call {
+    Deadline deadline;
+    std::optional<Deadline> spin_end;
+    std::optional<Deadline> nap_end;
+    std::optional<Need> prepared_for;  ///< Nothing unless it has asked to be woken.
+    bool is_armed = false;             ///< In a group.
+    bool naps = false;
+    bool is_out_of_time = false;
+  };
+  Call call_;
+
+  std::shared_ptr<Link> link_;
   bool kept_readable_ = false;  // By note_result(), since the wakeup was last cleared.
   uint32_t ready_sources_ = 0;  // Those that ended the last sleep, and have not been cleared yet.
 };
 
-template <class Attempt>
-bool ReaderWait::poll_in_group(Attempt attempt) {
-  Need need = attempt();
-  // Ask to be woken, then look once more, so that nothing can come unseen in between.
-  for (uint64_t armed_for = 0;
-       need != Need::nothing && connection_ && armed_for != connection_changes_; need = attempt()) {
-    armed_for = connection_changes_;
-    clear_doorbell();
-    connection_->doorbell().arm();
-  }
-  if (need == Need::time) wakeup_.signal();
-  return need == Need::nothing;
-}
-
-template <class Attempt>
-bool ReaderWait::until(Deadline deadline, Attempt attempt) {
-  if (!sources_) return poll_in_group(attempt);
-  Need need = Need::news;
-  const auto done = [&] { return (need = attempt()) == Need::nothing; };
-  if (spin_until(std::min(deadline, Deadline(busy_poll_)), done)) return true;
-
-  const Deadline nap_end = std::min(deadline, Deadline(nap_time));
-  for (bool out_of_time = false;;) {
-    // Ask to be woken, then look once more, so that nothing can come unseen in between.
-    const auto prepared_for = std::pair(need, connection_changes_);
-    const bool napping = can_nap(need, nap_end);
-    napping ? prepare_nap() : prepare_sleep(need);
-    if (done()) return true;
-    if (prepared_for != std::pair(need, connection_changes_)) continue;
-    if (out_of_time) return false;
-
-    if (napping) {
-      nap(nap_end);
-    } else {
-      const bool woken = sleep(deadline);
-      // What came at the last moment gets one more round, which also leaves fd() unreadable.
-      out_of_time = deadline.passed();
-      if (out_of_time && !woken) return false;
-    }
-    if (done()) return true;
-  }
-}
-
-}  // namespace cudaring::control
+}  // namespace cudaring::link

@@ -1,17 +1,5 @@
-// What a producer and a consumer have in shared memory. docs/protocol.md is the full account.
-//
-//   producer                                         consumer
-//      |<------------------- Hello ---------------------|
-//      |------ Welcome + ring, page, doorbell --------->|
-//      |------ AddSlot + memory (once a slot) --------->|
-//      |  enqueues the timeline write                   |
-//      |  fills an entry of the ring                    |
-//      |  cell = offered  ...... futex or doorbell ....>|  (only if it sleeps)
-//      |                                                |  cell: offered -> taken
-//      |                                                |  its stream waits for the timeline
-//      |                                                |  its GPU work ends
-//      |  collects the cell                             |  cell = released
-//      |<------------------ Goodbye --------------------|
+// What the two ends of any ring have in shared memory. docs/internals/protocol.md is the full
+// account.
 #pragma once
 
 #include <array>
@@ -22,35 +10,9 @@
 
 #include "cudaring/common.hpp"
 
-namespace cudaring::ring {
+namespace cudaring::link {
 
 static_assert(std::atomic<uint64_t>::is_always_lock_free);
-
-/// One offer of one frame to one consumer, in a single word. Every hand-over is one atomic step:
-///
-///   empty ---offer (producer stores)---> offered ---take (consumer swaps)---> taken
-///     ^                                    |                                    |
-///     +-------revoke (producer swaps)------+                release (consumer stores)
-///                                                                               v
-///   The producer may make a new offer in a cell that is empty or                released
-///
-/// The sequence number makes each offer's word unique, so a stale swap always fails.
-struct Cell {
-  enum class State : uint8_t { empty, offered, taken, released };
-
-  State state = State::empty;
-  uint32_t entry = 0;     // 14 bits
-  uint64_t sequence = 0;  // 48 bits: ninety years at 100,000 frames a second
-
-  static constexpr Cell from_word(uint64_t word) {
-    return {static_cast<State>(word & 3), static_cast<uint32_t>(word >> 2) & 0x3fff, word >> 16};
-  }
-  [[nodiscard]] constexpr uint64_t word() const { return word_in(state); }
-  [[nodiscard]] constexpr uint64_t word_in(State other) const {
-    return (sequence << 16) | (uint64_t{entry} << 2) | static_cast<uint64_t>(other);
-  }
-};
-static_assert(limits::slots <= 0x3fff);
 
 enum Nap : uint8_t {
   awake = 0,
@@ -78,20 +40,6 @@ struct PageHeader {
   alignas(64) std::byte reserved[256];
 };
 static_assert(sizeof(PageHeader) == 512);
-
-/// A view of a consumer's page: the header, then a cell for each frame that it may queue or hold.
-struct Page {
-  Page(std::byte* data, uint32_t cell_count)
-      : header(reinterpret_cast<PageHeader*>(data)),
-        cells(reinterpret_cast<std::atomic<uint64_t>*>(data + sizeof(PageHeader)), cell_count) {}
-
-  static constexpr size_t size(uint32_t cell_count) {
-    return sizeof(PageHeader) + (cell_count * sizeof(uint64_t));
-  }
-
-  PageHeader* header;
-  std::span<std::atomic<uint64_t>> cells;
-};
 
 /// Whether the other side asked to be woken. The caller has just made its change with a
 /// sequentially consistent store, and the sleeper looks again after setting the flag, so one of
@@ -143,46 +91,4 @@ struct RingHeader {
 };
 static_assert(sizeof(RingHeader) == 256);
 
-/// The start of an entry of the ring. It does not change while a cell refers to it.
-struct FrameDescriptor {
-  uint64_t sequence;
-  uint64_t slot_id;
-  int64_t pts_ns, dts_ns, duration_ns;
-  int64_t capture_time_ns, present_time_ns, publish_time_ns;
-  uint64_t offset, offset_end;
-  uint32_t flags;
-  uint32_t metadata_bytes;
-  uint64_t generation;
-};
-
-/// What has become of the frames that a frame was made from, if those were pending when it was
-/// published. Unlike the rest of an entry it changes after the offer, but not after the signal.
-enum class Verdict : uint8_t { none, pending, whole, torn };
-
-constexpr uint64_t verdict_word(uint64_t sequence, Verdict verdict) {
-  return (sequence << 2) | static_cast<uint64_t>(verdict);
-}
-
-/// A word of an earlier frame stays in its entry, and says nothing of this one.
-constexpr Verdict verdict_in(uint64_t word, uint64_t sequence) {
-  return word >> 2 == sequence ? static_cast<Verdict>(word & 3) : Verdict::none;
-}
-
-/// Follows the FrameDescriptor. Entries of one generation have the same one, and the same caps and
-/// stream data.
-struct FormatDescriptor {
-  struct Plane {
-    uint64_t offset, stride, row_bytes, rows;
-  };
-
-  uint32_t caps_bytes, stream_data_bytes;
-  uint32_t width, height;
-  uint64_t size;
-  uint64_t plane_count;
-  char format[limits::format_bytes + 1];
-  Plane planes[limits::planes];
-  std::byte reserved[224];
-};
-static_assert(sizeof(FrameDescriptor) == 96 && sizeof(FormatDescriptor) == 416);
-
-}  // namespace cudaring::ring
+}  // namespace cudaring::link

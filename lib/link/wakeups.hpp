@@ -1,14 +1,29 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <optional>
 
 #include "base/mutex.hpp"
-#include "os/wait.hpp"
-#include "link/wait_group.hpp"
 #include "link/shared.hpp"
+#include "os/wait.hpp"
 
-namespace cudaring::control {
+namespace cudaring::link {
+
+/// What the consumers of a Batcher share, so that each needs few descriptors. One thread sleeps on
+/// `sources` for all of them, and only ever polls them.
+struct WaitGroup {
+  os::ReadySet sources;  ///< Has each member's doorbell, by that member's tag.
+  os::Wakeup wakeup;     ///< Signalled for any member. See ReaderWakeup::take_signal().
+};
+
+/// A consumer's place in a group. Most consumers are in none.
+struct GroupMember {
+  explicit operator bool() const { return group != nullptr; }
+
+  std::shared_ptr<const WaitGroup> group;
+  uint32_t tag = 0;
+};
 
 /// Wakes the thread in next() from within this process, whether that thread naps or sleeps.
 class ReaderWakeup {
@@ -30,7 +45,7 @@ class ReaderWakeup {
     descriptor_->signal();
     const Lock lock(mutex_);
     signalled_ = true;
-    if (napping_on_ && napping_on_->exchange(ring::Nap::awake) != ring::Nap::awake)
+    if (napping_on_ && napping_on_->exchange(Nap::awake) != Nap::awake)
       os::futex_wake(*napping_on_);
   }
 
@@ -42,17 +57,17 @@ class ReaderWakeup {
   // The rest is for a reader that is in no group.
 
   /// Sleeps while the page says that it naps, unless signal() has been called since the last nap.
-  void nap(ring::PageHeader& page, Deadline deadline) const {
+  void nap(PageHeader& page, Deadline deadline) const {
     std::atomic<uint32_t>& word = page.consumer_napping;
     Lock lock(mutex_);
     if (std::exchange(signalled_, false)) return;
     napping_on_ = &word;
     lock.unlock();
-    os::futex_wait(word, ring::Nap::napping, deadline);
+    os::futex_wait(word, Nap::napping, deadline);
     // The offer is microseconds away, unless this thread has just taken the producer's core.
     // Yielding would be no cure: on a busy core it costs a whole time slice.
-    if (word == ring::Nap::alerted && page.producer_core != os::current_core()) {
-      spin_until(Deadline(alerted_spin), [&] { return word != ring::Nap::alerted; });
+    if (word == Nap::alerted && page.producer_core != os::current_core()) {
+      spin_until(Deadline(alerted_spin), [&] { return word != Nap::alerted; });
     }
     lock.lock();
     napping_on_ = nullptr;
@@ -78,4 +93,4 @@ struct Wakeups {
   os::Wakeup connection_thread;
 };
 
-}  // namespace cudaring::control
+}  // namespace cudaring::link

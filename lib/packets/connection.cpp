@@ -11,19 +11,14 @@ constexpr int max_skipped_at_once = 4096;
 
 }  // namespace
 
-Connection::Connection(control::Admission admission, bool lossless,
-                       std::shared_ptr<const control::Wakeups> wakeups,
-                       std::shared_ptr<control::Counters> counters)
-    : stream_id_(admission.welcome.stream_id),
-      lossless_(lossless),
-      wakeups_(std::move(wakeups)),
-      counters_(std::move(counters)),
+PacketConnection::PacketConnection(link::Admission admission, const link::Terms& terms,
+                                   std::shared_ptr<const link::Wakeups> wakeups,
+                                   std::shared_ptr<link::Counters> counters)
+    : link(admission, sizeof(PacketPage), std::move(wakeups), std::move(counters),
+           [this] { drop_the_rest(); }),
+      lossless_(terms.lossless()),
       ring_(std::move(admission.fds[0]), ring_bytes),
       header_(*reinterpret_cast<const LogHeader*>(ring_.map(0))),
-      doorbell_(std::make_shared<const os::Mapping>(admission.fds[1], os::page_size(),
-                                                    os::Access::read_write),
-                os::Doorbell(std::move(admission.fds[2]))),
-      socket_(std::move(admission.socket)),
       log_(admission.clock_offset_ns),
       position_(admission.welcome.position),
       last_read_(admission.welcome.first_sequence - 1),
@@ -36,11 +31,11 @@ Connection::Connection(control::Admission admission, bool lossless,
 
 // Reading.
 
-Connection::Taken Connection::take() {
-  const Lock lock(mutex_);
+PacketConnection::Taken PacketConnection::take() {
+  const Lock lock(link.mutex);
   const bool ended = header_.ring.ended != 0;  // Read first: it is set after the last packet.
   for (int skipped = 0; skipped < max_skipped_at_once; ++skipped) {
-    std::optional<Record> record = taking_ ? read_next() : std::nullopt;
+    std::optional<LogRecord> record = link.state().is_taking ? read_next() : std::nullopt;
     if (!record) return {state_with_nothing_to_take(ended)};
 
     const KeyframeGate::Verdict verdict = gate_.judge(*record);
@@ -57,11 +52,11 @@ Connection::Taken Connection::take() {
 }
 
 /// Moves on by one record, if there is one and its segment has come.
-std::optional<Record> Connection::read_next() {
+std::optional<LogRecord> PacketConnection::read_next() {
   if (!lossless_ && position_ < header_.reach)
     position_ = std::max(position_, header_.resume.load());
   if (position_ >= header_.end) return std::nullopt;
-  std::optional<Record> record = log_.read(position_);
+  std::optional<LogRecord> record = log_.read(position_);
   if (!record) {
     receive_segments();  // A segment is usually sent before the end moves into it.
     record = log_.read(position_);
@@ -78,39 +73,41 @@ std::optional<Record> Connection::read_next() {
   page().sequence.store(last_read_ = record->sequence, std::memory_order_relaxed);
   page().position = position_ += record->size;
   probe::step("consumer.packet-taken");
-  doorbell_.wake_producer();
+  link.doorbell.wake_producer();
   return record;
 }
 
-Connection::State Connection::state_with_nothing_to_take(bool ended) {
-  const bool has_all = !taking_ || position_ >= header_.end;
-  if (!outcome_) return ended && has_all && fault_.empty() ? State::ended : State::empty;
-  if (!has_all && !outcome_->lost) violation("it closed before it could send its last packets");
-  stop_taking();
+PacketConnection::State PacketConnection::state_with_nothing_to_take(bool ended) {
+  const bool has_all = !link.state().is_taking || position_ >= header_.end;
+  if (!link.state().outcome)
+    return ended && has_all && link.state().fault.empty() ? State::ended : State::empty;
+  if (!has_all && !link.state().outcome->lost)
+    violation("it closed before it could send its last packets");
+  link.stop_taking();
   return State::over;
 }
 
-void Connection::note_delivered() {
+void PacketConnection::note_delivered() {
   page().delivered.fetch_add(1, std::memory_order_relaxed);
-  ++counters_->delivered;
+  ++link.counters->delivered;
 }
 
-void Connection::count_dropped(uint64_t packets) {
+void PacketConnection::count_dropped(uint64_t packets) {
   page().dropped.fetch_add(packets, std::memory_order_relaxed);
-  counters_->dropped += packets;
+  link.counters->dropped += packets;
 }
 
-void Connection::skip_to_keyframe() {
-  const Lock lock(mutex_);
+void PacketConnection::skip_to_keyframe() {
+  const Lock lock(link.mutex);
   gate_.note_gap();
 }
 
-size_t Connection::queued() const {
-  const Lock lock(mutex_);
-  return taking_ && position_ < header_.end ? 1 : 0;
+size_t PacketConnection::queued() const {
+  const Lock lock(link.mutex);
+  return link.state().is_taking && position_ < header_.end ? 1 : 0;
 }
 
-std::vector<std::byte> Connection::final_stream_data() const {
+std::vector<std::byte> PacketConnection::final_stream_data() const {
   const uint32_t size = header_.ring.final_stream_data_bytes;
   if (size > limits::stream_data_bytes) violation("it describes {} bytes of stream data", size);
   return ring_.read(final_stream_data_at, size);
@@ -118,89 +115,50 @@ std::vector<std::byte> Connection::final_stream_data() const {
 
 // The segments that come over the socket.
 
-int Connection::socket_fd() const {
-  const Lock lock(mutex_);
-  return socket_.fd();
-}
-
-void Connection::read_messages() {
-  const Lock lock(mutex_);
+void PacketConnection::read_messages() {
+  const Lock lock(link.mutex);
   receive_segments();
 }
 
-void Connection::receive_segments() {
+void PacketConnection::receive_segments() {
   // An honest producer never has this many messages in flight. The bound cuts a flood short.
-  for (size_t count = 0; count < 2 * max_segments && fault_.empty(); ++count) {
-    const std::optional<control::ProducerSocket::Received> received = socket_.receive();
+  for (size_t count = 0; count < 2 * max_segments; ++count) {
+    const std::optional<link::Link::Received> received = link.receive();
     if (!received) return;
-    const auto* const added = std::get_if<ring::AddSegment>(&received->message);
+    const auto* const added = std::get_if<link::AddSegment>(&received->message);
     if (!added) violation("it sent an unexpected message");
     if (received->fds.size() != 1) violation("it sent the wrong number of file descriptors");
-    if (!taking_) continue;
+    if (!link.state().is_taking) continue;
 
     // This also runs while the application takes nothing, and keeps that from pinning old segments.
     log_.add(added->start, added->size, received->fds[0]);
     log_.drop_before(lossless_ ? position_ : std::max(position_, header_.reach.load()));
     probe::step("consumer.packet-segment");
-    if (added->start < header_.end) wakeups_->reader.signal();  // It may have been waiting for it.
+    if (added->start < header_.end)
+      link.wakeups->reader.signal();  // It may have been waiting for it.
   }
 }
 
 // Ending.
 
 /// Counts all that has been published since the last packet that was read as dropped.
-void Connection::stop_taking() {
-  if (!std::exchange(taking_, false)) return;
+void PacketConnection::drop_the_rest() {
+  link.mutex.assume_held();
   const uint64_t last = header_.last_sequence;
-  if (last > last_read_) count_dropped(last - last_read_);
+  if (last > last_read_ && !is_complete_) count_dropped(last - last_read_);
   log_.clear();
 }
 
-void Connection::complete() {
-  const Lock lock(mutex_);
-  taking_ = false;
-  log_.clear();
+void PacketConnection::complete() {
+  const Lock lock(link.mutex);
+  is_complete_ = true;
+  link.stop_taking();
 }
 
-void Connection::mark_faulty(const std::string& reason) {
-  const Lock lock(mutex_);
-  if (!fault_.empty()) return;
-  fault_ = printable(reason);
-  stop_taking();
-  if (outcome_) *outcome_ = {.lost = true, .reason = fault_};
-  wakeups_->connection_thread.signal();
-}
-
-bool Connection::is_faulty() const {
-  const Lock lock(mutex_);
-  return !fault_.empty();
-}
-
-void Connection::leave() {
-  const Lock lock(mutex_);
-  left_ = true;
-  stop_taking();
-  socket_.say_goodbye();
-}
-
-bool Connection::has_left() const {
-  const Lock lock(mutex_);
-  return left_;
-}
-
-Connection::Outcome Connection::disconnect() {
-  const Lock lock(mutex_);
-  if (outcome_) return *outcome_;
-  const bool lost = !fault_.empty() || (header_.ring.ended == 0 && socket_.hung_up());
-  outcome_ = {.lost = lost, .reason = fault_.empty() ? socket_.cause_of_loss() : fault_};
-  if (!fault_.empty()) socket_.say_goodbye();
-  wakeups_->reader.signal();
-  return *outcome_;
-}
-
-std::optional<Connection::Outcome> Connection::outcome() const {
-  const Lock lock(mutex_);
-  return outcome_;
+link::Outcome PacketConnection::disconnect() {
+  const Lock lock(link.mutex);
+  const auto& earlier = link.state().outcome;
+  return earlier ? *earlier : link.end(header_.ring.ended != 0);
 }
 
 }  // namespace cudaring::packets

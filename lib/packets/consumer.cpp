@@ -1,7 +1,6 @@
-// The public face of packets::Reader, which a forked child's copy must not reach.
-#include "packets/options.hpp"
+// The public face of packets::PacketReader, which a forked child's copy must not reach.
+#include "link/field_table.hpp"
 #include "packets/reader.hpp"
-#include "link/options.hpp"
 
 namespace cudaring {
 
@@ -23,7 +22,7 @@ const FrameInfo& Packet::info() const {
 }
 
 Fields Packet::all_info() const {
-  return ring::all_fields(info());
+  return link::FieldCollector::collect(info());
 }
 
 int64_t Packet::original_pts_ns() const {
@@ -50,17 +49,18 @@ struct PacketConsumer::Impl {
   explicit Impl(const PacketConsumerOptions& options) : reader(options) {}
 
   /// The reader, unless this is a forked child.
-  packets::Reader& original() {
+  packets::PacketReader& original() {
     fork.check_original("A packet consumer");
     return reader;
   }
 
   const os::ForkWitness fork;
-  packets::Reader reader;
+  packets::PacketReader reader;
 };
 
 PacketConsumer::PacketConsumer(PacketConsumerOptions options, const Fields& more)
-    : impl_(std::make_unique<Impl>(packets::completed(std::move(options), more))) {}
+    : impl_(std::make_unique<Impl>(
+          link::with_fields(std::move(options), more, "packet consumer option"))) {}
 
 PacketConsumer::~PacketConsumer() {
   impl_->fork.is_copy() ? os::abandon(impl_) : close();
@@ -76,19 +76,19 @@ void PacketConsumer::skip_to_keyframe() {
 }
 
 int PacketConsumer::fd() {
-  return impl_->original().fd();
+  return impl_->original().end.fd();
 }
 
 void PacketConsumer::interrupt() {
-  if (!impl_->fork.is_copy()) impl_->reader.interrupt();
+  if (!impl_->fork.is_copy()) impl_->reader.end.interrupt();
 }
 
 void PacketConsumer::resume() {
-  impl_->reader.resume();
+  impl_->reader.end.resume();
 }
 
 void PacketConsumer::drop_producer(const Packet& packet, const std::string& reason) {
-  impl_->original().drop_producer(packet.stream_id(), reason);
+  impl_->original().end.drop_producer(packet.stream_id(), reason);
 }
 
 void PacketConsumer::leave() {
@@ -100,11 +100,11 @@ void PacketConsumer::close() noexcept {
 }
 
 Bytes PacketConsumer::final_stream_data() const {
-  return impl_->fork.is_copy() ? Bytes() : impl_->reader.final_stream_data();
+  return impl_->fork.is_copy() ? Bytes() : impl_->reader.end.final_stream_data();
 }
 
 ConsumerStats PacketConsumer::stats() const {
-  return impl_->original().stats();
+  return impl_->original().end.stats();
 }
 
 Fields PacketConsumer::all_stats() const {

@@ -16,7 +16,7 @@ class KeyframeGate {
   /// Packets before the next one have been missed.
   void note_gap() { state_ = State::after_gap; }
 
-  [[nodiscard]] Verdict judge(const Record& record) {
+  [[nodiscard]] Verdict judge(const LogRecord& record) {
     const int64_t pts_ns = record.info.pts_ns;
     if (record.kind == Kind::keyframe) {
       const bool restarts = std::exchange(state_, State::open) == State::after_gap;

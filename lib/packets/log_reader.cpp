@@ -39,14 +39,14 @@ int64_t LogReader::local_time(int64_t producer_ns) const {
   return within_horizon(within_horizon(producer_ns) + clock_offset_ns_);
 }
 
-std::optional<Record> LogReader::read(Position position) {
+std::optional<LogRecord> LogReader::read(Position position) {
   drop_before(position);
   if (segments_.empty() || position < segments_.front().start) return std::nullopt;
   const Segment& segment = segments_.front();
   const os::Mapping& memory = *segment.mapping;
   const uint64_t offset = position - segment.start;
   if (offset > memory.size() - sizeof(RecordHeader)) return std::nullopt;
-  const auto header = ring::read_once<RecordHeader>(memory.data() + offset);
+  const auto header = link::read_once<RecordHeader>(memory.data() + offset);
   if (header.size == 0) return std::nullopt;
 
   if (header.size < sizeof header || header.size > memory.size() - offset ||
@@ -54,7 +54,7 @@ std::optional<Record> LogReader::read(Position position) {
     violation("it describes an impossible packet");
   }
   const Bytes metadata = bytes_in(memory, header.metadata, envelope::max_bytes, "metadata");
-  Record record{
+  LogRecord record{
       .size = header.size,
       // A kind of a later release is no place to start.
       .kind = header.kind > uint32_t(Kind::header) ? Kind::delta : static_cast<Kind>(header.kind),
@@ -81,15 +81,15 @@ std::optional<Record> LogReader::read(Position position) {
   return record;
 }
 
-const std::shared_ptr<const Format>& LogReader::format_of(const Segment& segment,
-                                                          const RecordHeader& header) {
+const std::shared_ptr<const PacketFormat>& LogReader::format_of(const Segment& segment,
+                                                                const RecordHeader& header) {
   const std::tuple source(segment.start, header.caps, header.stream_data);
   if (!format_ || source != format_source_) {
     const Bytes caps = bytes_in(*segment.mapping, header.caps, limits::caps_bytes, "caps");
     const Bytes data =
         bytes_in(*segment.mapping, header.stream_data, limits::stream_data_bytes, "stream data");
-    format_ = std::make_shared<const Format>(
-        Format{std::string(as_text(caps)), {data.begin(), data.end()}});
+    format_ = std::make_shared<const PacketFormat>(
+        PacketFormat{std::string(as_text(caps)), {data.begin(), data.end()}});
     format_source_ = source;
   }
   return format_;

@@ -13,14 +13,14 @@
 namespace cudaring::packets {
 
 /// The part of a packet's description that seldom changes.
-struct Format {
+struct PacketFormat {
   std::string caps;
   std::vector<std::byte> stream_data;
 };
 
 /// A record, checked. All but the data and the parameter sets is a copy, which the producer cannot
 /// change. The views point into the other members, and stay valid when this is moved.
-struct Record {
+struct LogRecord {
   size_t size = 0;
   Kind kind = Kind::delta;
   uint64_t sequence = 0;
@@ -31,7 +31,7 @@ struct Record {
   size_t parameter_sets_at = 0;
 
   std::shared_ptr<const os::Mapping> segment;
-  std::shared_ptr<const Format> format;
+  std::shared_ptr<const PacketFormat> format;
   std::vector<std::byte> metadata;
 };
 
@@ -49,7 +49,7 @@ class LogReader {
   void clear() { segments_.clear(); }
 
   /// Gives nothing while the record's segment has not come.
-  [[nodiscard]] std::optional<Record> read(Position position);
+  [[nodiscard]] std::optional<LogRecord> read(Position position);
 
   /// A time of the producer's, on this process's clock.
   [[nodiscard]] int64_t local_time(int64_t producer_ns) const;
@@ -60,14 +60,14 @@ class LogReader {
     std::shared_ptr<const os::Mapping> mapping;
   };
 
-  const std::shared_ptr<const Format>& format_of(const Segment& segment,
-                                                 const RecordHeader& header);
+  const std::shared_ptr<const PacketFormat>& format_of(const Segment& segment,
+                                                       const RecordHeader& header);
 
   const int64_t clock_offset_ns_;
   std::deque<Segment> segments_;  // By rising start.
 
   // The last format, and where it was read from.
-  std::shared_ptr<const Format> format_;
+  std::shared_ptr<const PacketFormat> format_;
   std::tuple<Position, Extent, Extent> format_source_;
 };
 

@@ -3,11 +3,10 @@
 #include <deque>
 #include <memory>
 
-#include "packets/history.hpp"
-#include "packets/log_writer.hpp"
 #include "link/descriptor_sender.hpp"
 #include "link/peer.hpp"
-#include "link/stats.hpp"
+#include "packets/history.hpp"
+#include "packets/log_writer.hpp"
 
 namespace cudaring::packets {
 
@@ -15,21 +14,15 @@ namespace cudaring::packets {
 using Segments = std::deque<std::shared_ptr<Segment>>;
 
 /// A consumer of a ring of packets. What this class adds is for whoever holds the producer's mutex.
-class Peer : public control::Peer {
+class PacketPeer : public link::Peer {
  public:
-  using Urgency = control::DescriptorSender::Urgency;
+  using Urgency = link::DescriptorSender::Urgency;
 
-  Peer(uint64_t its_id, std::string given_name, control::ProducerDoorbell its_doorbell,
-       Delivery delivery)
-      : control::Peer(its_id, std::move(given_name), std::move(its_doorbell)),
-        delivery_(delivery) {}
+  using link::Peer::Peer;
 
   /// Call it before the consumer gets its page.
   void start_at(const History::Place& start);
   void count_sent(size_t descriptors) { sender_.count_sent(descriptors); }
-
-  [[nodiscard]] bool gets_packets() const { return !leaving && fault.empty(); }
-  [[nodiscard]] bool paces() const { return gets_packets() && delivery_ == Delivery::lossless; }
 
   /// How far it had come at the last update_position().
   [[nodiscard]] Position position() const { return position_; }
@@ -43,16 +36,14 @@ class Peer : public control::Peer {
 
   void note_activity() { activity.note(page().delivered.load(std::memory_order_relaxed)); }
 
-  [[nodiscard]] ring::PeerReport report(uint64_t last_sequence);
-
-  bool leaving = false;
-  std::string fault;  ///< Why it is about to be thrown out.
+  [[nodiscard]] PeerStats report(uint64_t last_sequence);
 
  private:
-  [[nodiscard]] Page& page() const { return *reinterpret_cast<Page*>(doorbell.page()->data()); }
+  [[nodiscard]] PacketPage& page() const {
+    return *reinterpret_cast<PacketPage*>(doorbell.page()->data());
+  }
 
-  const Delivery delivery_;
-  control::DescriptorSender sender_{socket};
+  link::DescriptorSender sender_{socket};
   Position position_ = 0;
   Position unsent_from_ = 0;  // It has been sent the segments that start before this.
 };

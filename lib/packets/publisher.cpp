@@ -2,7 +2,6 @@
 
 #include "base/fail.hpp"
 #include "base/probe.hpp"
-#include "link/pacer.hpp"
 #include "frames/entries.hpp"
 
 namespace cudaring::packets {
@@ -14,18 +13,17 @@ constexpr uint32_t delta_unit_flag = 1U << 13;
 
 }  // namespace
 
-Publisher::Publisher(ProducerState& state)
+PacketPublisher::PacketPublisher(PacketProducerState& state)
     : state_(state), caps_(state.options().caps), log_(state.pool()) {
   classifier_.set_caps(caps_);
 }
 
-Status Publisher::publish(Bytes data, bool keyframe, FrameInfo info, Deadline deadline) {
+Status PacketPublisher::publish(Bytes data, bool keyframe, FrameInfo info, Deadline deadline) {
   check_limit("the size of the packet", data.size(), limits::packet_bytes, "bytes");
-  ring::check_limits(info);
+  frames::check_limits(info);
   const Lock lock(mutex_);
   uint64_t kept_bytes = 0;
-  const Status status =
-      control::pace(state_, deadline, [&] { return state_.check_room(kept_bytes); });
+  const Status status = state_.end.pace(deadline, [&] { return state_.check_room(kept_bytes); });
   if (status != Status::ok) return status;
 
   if (!info.caps.empty() && info.caps != caps_) {
@@ -47,7 +45,7 @@ Status Publisher::publish(Bytes data, bool keyframe, FrameInfo info, Deadline de
   return Status::ok;
 }
 
-void Publisher::complete_times(FrameInfo& info, Kind kind, int64_t now) {
+void PacketPublisher::complete_times(FrameInfo& info, Kind kind, int64_t now) {
   for (int64_t* const time_ns : {&info.pts_ns, &info.dts_ns, &info.duration_ns,
                                  &info.capture_time_ns, &info.present_time_ns}) {
     *time_ns = within_horizon_or_none(*time_ns);
@@ -66,14 +64,14 @@ void Publisher::complete_times(FrameInfo& info, Kind kind, int64_t now) {
   last_present_ns_ = info.present_time_ns;
 }
 
-Status Publisher::finish(Bytes stream_data, Deadline deadline) {
-  ring::check_limits({.stream_data = stream_data});
+Status PacketPublisher::finish(Bytes stream_data, Deadline deadline) {
+  frames::check_limits({.stream_data = stream_data});
   const Lock lock(mutex_);
   state_.end_stream(stream_data);
-  return control::pace(state_, deadline, [&] { return state_.check_all_taken(); });
+  return state_.end.pace(deadline, [&] { return state_.check_all_taken(); });
 }
 
-void Publisher::close() {
+void PacketPublisher::close() {
   const Lock lock(mutex_);
   log_.close();
 }

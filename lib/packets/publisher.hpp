@@ -8,11 +8,11 @@
 
 namespace cudaring::packets {
 
-/// Writes packets on the application's threads, between the steps of the ProducerState. Its calls
-/// are those of PacketProducer, which documents them. Thread-safe.
-class Publisher {
+/// Writes packets on the application's threads, between the steps of the PacketProducerState. Its
+/// calls are those of PacketProducer, which documents them. Thread-safe.
+class PacketPublisher {
  public:
-  explicit Publisher(ProducerState& state);
+  explicit PacketPublisher(PacketProducerState& state);
 
   Status publish(Bytes data, bool keyframe, FrameInfo info, Deadline deadline);
   Status finish(Bytes stream_data, Deadline deadline);
@@ -23,7 +23,7 @@ class Publisher {
  private:
   void complete_times(FrameInfo& info, Kind kind, int64_t now) REQUIRES(mutex_);
 
-  ProducerState& state_;
+  PacketProducerState& state_;
 
   Mutex mutex_;  // Taken before the state's.
   std::string caps_ GUARDED_BY(mutex_);

@@ -1,5 +1,5 @@
-// What the two ends of a ring of packets have in shared memory. docs/protocol.md is the full
-// account.
+// What the two ends of a ring of packets have in shared memory. docs/internals/protocol.md is the
+// full account.
 //
 // The packets are records in an endless log, which is cut into segments. A segment is a memfd that
 // only the producer can write, and that it does not write again while any consumer has it. So a
@@ -16,7 +16,7 @@ using Position = uint64_t;
 /// The start of the ring's own memfd. The producer stores `end`, `resume` and `reach` in that
 /// order, and none of them ever goes back.
 struct LogHeader {
-  ring::RingHeader ring;
+  link::RingHeader ring;
   std::atomic<Position> end;            ///< Just past the newest record.
   std::atomic<uint64_t> last_sequence;  ///< Of that record.
   std::atomic<Position> resume;         ///< The oldest keyframe, or `end` if there is none.
@@ -27,8 +27,8 @@ inline constexpr size_t final_stream_data_at = 4096;
 inline constexpr size_t ring_bytes = final_stream_data_at + limits::stream_data_bytes;
 
 /// A consumer's page, on which it says how far it has come.
-struct Page {
-  ring::PageHeader header;
+struct PacketPage {
+  link::PageHeader header;
   std::atomic<Position> position;   ///< Of the next record that it will read.
   std::atomic<uint64_t> sequence;   ///< Of the last one that it has read.
   std::atomic<uint64_t> delivered;  ///< How many of those it has given to its application.

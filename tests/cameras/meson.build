@@ -3,7 +3,7 @@ executable(
   'bitstream_test.cpp',
   'location_test.cpp',
   'time_test.cpp',
-  cpp_pch: standard_headers,
+  '../elements/names/stand_in_can_run.cpp',
   link_with: plugin_core,
   dependencies: [plugin_deps, doctest_main_dep],
   override_options: test_options,

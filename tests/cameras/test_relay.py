@@ -36,7 +36,7 @@ def hosts(spawn):
 
 
 def test_packets_reach_a_server_on_another_host_as_they_were(hosts, spawn, clip, folder):
-    recipe = (machine.ROOT / "docs/recipes.md").read_text().split("## Relay a camera")[1]
+    recipe = (machine.ROOT / "docs/guide/pipelines.md").read_text().split("## Relay a camera")[1]
     settings, sending, serving = re.findall(r"```\w+\n(.*?)```", recipe, re.DOTALL)[:3]
     (folder / "mediamtx.yml").write_text(settings)
     near, far = folder / "near", folder / "far"

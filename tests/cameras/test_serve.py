@@ -10,50 +10,71 @@ import time
 import pytest
 
 from support import built, clips, machine
-from support.cameras import configure, stats, wait_for, wait_for_more
+from support.cameras import PASSWORD, USER, configure, stats, wait_for, wait_for_more
+from support.numbered import encode
 from support.processes import PATIENCE, wait_until
+from support.scripted_camera import Script
 
 SITE = """
 dir = "rings"
-history = 30
+history = 1
 max_bytes = 1_000_000
 transport = "udp"
-timeout = 7.5
+timeout = 600
 memory = "host"
-cuda_device_id = 0
 permissions = "0660"
 allow_lossless = false
 
 [cameras.door]
-uri = "clip.mov"
-password = "one"
+uri = "{locked}"
+password = "{password}"
 
 [cameras."Tür_2"]
-uri = "clip.mov"
-password_env = "HOME"
-max_bytes = 2_000_000
+uri = "{locked}"
+password_env = "SECRET"
+history = 30
+max_bytes = 20_000_000
 permissions = "600"
 
 [cameras.back-yard]
-uri = "clip.mov"
+uri = "{locked}"
 password_file = "secret"
+
+[cameras.mute]
+uri = "{mute}"
+timeout = 1.5
 """
 
 
-def test_each_key_takes_effect_in_a_file_as_windows_saves_it(command, folder, clip, launch):
-    (folder / "clip.mov").symlink_to(clip())
-    (folder / "secret").write_text("two\n")
-    (folder / "site.toml").write_text(SITE, encoding="utf-8-sig", newline="\r\n")
-    command("serve", folder / "site.toml")
+def test_each_key_takes_effect_in_a_file_as_windows_saves_it(
+    command, folder, rtsp, scripted, clip, launch
+):
+    def save(text):
+        (folder / "site.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+        return folder / "site.toml"
+
+    rtsp.publish("locked", clip())
+    mute = scripted(Script(encode()), waits=True)
+    (folder / "secret").write_text(PASSWORD + "\n")
+    site = SITE.format(locked=rtsp.uri("locked", USER), password=PASSWORD, mute=mute.uri)
+    command("serve", save(site), SECRET=PASSWORD)
     rings = folder / "rings"
-    for name, most, mode in ("door", 1, 0o660), ("Tür_2", 2, 0o600), ("back-yard", 1, 0o660):
+    for name, most, mode in ("door", 1, 0o660), ("Tür_2", 20, 0o600), ("back-yard", 1, 0o660):
         wait_for(rings / name, source_state="live", memory="host")
         assert stats(rings / f"{name}.video")["max_bytes"] == most * 1_000_000
         for ending in "", ".video", ".audio":
             assert (rings / f"{name}{ending}").stat().st_mode & 0o777 == mode
-    wait_for(rings / "door.video", lambda ring: ring["keyframes"] > 2)
+
+    wait_for(rings / "Tür_2.video", lambda ring: ring["history_ns"] > 4e9)
+    assert stats(rings / "door.video")["history_ns"] < 3e9
+    assert "1.5 s" in wait_for(rings / "mute", source_state="silent")["source_error"]
+    assert any("client_port" in request for request in mute.requests)
     refused = launch(f"cudaringsrc address={rings}/door delivery=lossless ! fakesink").fails()
     assert "lossless" in refused
+
+    no_such_gpu = 'dir = "other"\nmemory = "cuda"\ncuda_device_id = 99\ncameras.door.uri = "a"'
+    cause = "no device 99" if machine.has_gpu() else "No CUDA GPU"
+    assert cause in command("serve", save(no_such_gpu)).fails()
 
 
 DOOR = 'dir = "rings"\n[cameras.door]\nuri = "clip.mp4"\n'

@@ -12,7 +12,6 @@ executable(
   'results_test.cpp',
   'states_test.cpp',
   'time_test.cpp',
-  cpp_pch: standard_headers,
   cpp_args: '-Wno-sign-compare',  # GST_SECOND and its kin are signed.
   include_directories: test_include,
   dependencies: [

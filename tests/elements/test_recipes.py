@@ -33,17 +33,17 @@ def needs(*elements):
             pytest.skip(f"needs {element}")
 
 
-TOGETHER = ["Decode once for many consumers", "Record losslessly", "Reach another host"]
+TOGETHER = ["Decode once for many consumers", "Record every frame", "Send frames to another host"]
 EVENT = "Save the seconds around an event"
 MOSAIC = "Show several rings as a mosaic"
 BRIDGE = "Bridge from nvcodec's sink"
-EXAMPLE = "From a camera to a model and a recording"  # In tests/install/test_examples.py.
 RELAY = "Relay a camera to another host"  # In tests/cameras/test_relay.py.
 
 
 def recipes():
     """The text under each heading."""
-    sections = (machine.ROOT / "docs/recipes.md").read_text().split("\n## ")[1:]
+    pages = (machine.ROOT / "docs/guide" / name for name in ("pipelines.md", "recording.md"))
+    sections = (section for page in pages for section in page.read_text().split("\n## ")[1:])
     return dict(section.split("\n", 1) for section in sections)
 
 
@@ -56,7 +56,7 @@ def lines_of(headings, folder, changes):
 
 
 def test_each_recipe_has_a_test():
-    assert set(recipes()) == {*TOGETHER, EVENT, MOSAIC, BRIDGE, EXAMPLE, RELAY}
+    assert set(recipes()) == {*TOGETHER, EVENT, MOSAIC, BRIDGE, RELAY}
 
 
 @each_memory

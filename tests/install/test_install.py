@@ -18,7 +18,7 @@ from support import built, machine
 
 pytestmark = pytest.mark.toolchain
 
-QUICK = "-Dbuildtype=plain", "-Db_pch=true", "-Dunity=on", "-Dunity_size=64", "-Dmachine_code=false"
+QUICK = "-Dbuildtype=plain", "-Dmachine_code=false"
 
 MOVE_FRAMES = """
 import sys, cudaring, numpy as np
@@ -120,8 +120,8 @@ def test_meson_installs_everything_from_the_archive_with_no_nvcc(archive, tmp_pa
         "lib/cudaring/libcudaring-gstreamer-commands.so",
         "lib/gstreamer-1.0/libgstcudaring.so",
         "lib/libcudaring.so",
-        "lib/libcudaring.so.1",
-        "lib/libcudaring.so.1.0.0",
+        "lib/libcudaring.so.2",
+        "lib/libcudaring.so.2.0.0",
         "lib/pkgconfig/cudaring.pc",
     }
 

@@ -179,27 +179,17 @@ static void failures_have_a_code_and_a_message(void) {
   }
 }
 
-static void structs_of_a_later_release_work_until_they_ask_for_more(void) {
-  struct {
-    cudaring_consumer_options known;
-    int64_t later;
-  } options = {CUDARING_CONSUMER_OPTIONS_INIT, 1};
-  options.known.struct_size = sizeof options;
-  FAILS(cudaring_consumer_create(address, &options.known, &consumer), INCOMPATIBLE, "Upgrade");
-  options.later = 0;
-  start_both(&options.known);
-
-  struct {
-    cudaring_consumer_stats known;
-    int64_t later;
-    int64_t outside;
-  } stats = {CUDARING_CONSUMER_STATS_INIT, 1, 1};
-  stats.known.struct_size += sizeof stats.later;
-  OK(cudaring_consumer_get_stats(consumer, &stats.known));
-  CHECK(stats.known.latency_ns == CUDARING_NO_TIME && stats.later == 0 && stats.outside == 1);
-
-  stats.known.struct_size = 0;
-  FAILS(cudaring_consumer_get_stats(consumer, &stats.known), INVALID_ARGUMENT, "_INIT macro");
+static void options_can_be_given_by_name(void) {
+  cudaring_consumer_options options = CUDARING_CONSUMER_OPTIONS_INIT;
+  options.more = "max_hold=2";
+  FAILS(cudaring_consumer_create(address, &options, &consumer), INCOMPATIBLE, "max_hold");
+  options.more = "max_held=2x";
+  FAILS(cudaring_consumer_create(address, &options, &consumer), INVALID_ARGUMENT, "2x");
+  options.more = "require_gpu=false, max_held=2, join=last";
+  start_producer();
+  OK(publish(NULL, 0));
+  OK(cudaring_consumer_create(address, &options, &consumer));
+  OK(cudaring_consumer_next(consumer, patience_ns, &frame));
 }
 
 /* A GRAY8 frame of 8x4, whose left half is 10 and whose right half is 200. */
@@ -345,7 +335,7 @@ static void the_last_frame_is_passed_on_with_regions(void) {
 static void a_tensor_crosses_as_a_copy_and_in_place(void) {
   start_both(NULL);
   const float values[] = {1, 2, 3, 4, 5, 6};
-  cudaring_tensor_type type = {sizeof type, 2, 32, 1, 2, {2, 3}};
+  cudaring_tensor_type type = {2, 32, 1, 2, {2, 3}};
   OK(cudaring_producer_publish_tensor(producer, &type, values, CUDARING_MEMORY_HOST, NULL, NULL,
                                       0));
   OK(cudaring_producer_acquire_tensor(producer, &type, NULL, &slot));
@@ -381,7 +371,7 @@ static const struct {
     CASE(a_tensor_crosses_as_a_copy_and_in_place),
     CASE(hoarding_slots_gives_no_slot),
     CASE(failures_have_a_code_and_a_message),
-    CASE(structs_of_a_later_release_work_until_they_ask_for_more),
+    CASE(options_can_be_given_by_name),
 };
 
 int main(int argc, char** argv) {

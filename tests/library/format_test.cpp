@@ -5,12 +5,14 @@
 #include <cstring>
 
 #include "frames/consumer/timeline_reader.hpp"
-#include "os/shared_memory.hpp"
 #include "frames/entries.hpp"
 #include "link/messages.hpp"
+#include "os/shared_memory.hpp"
 
-namespace cudaring::ring {
+namespace cudaring::frames {
 namespace {
+
+using namespace link;
 
 /// Each 32-bit word as a number, which is how the examples below are easiest to read.
 std::vector<uint32_t> words(const Message& message) {
@@ -29,37 +31,11 @@ constexpr uint32_t crng = 0x474e5243;
 constexpr uint32_t abcd = 0x64636261;
 
 TEST_CASE("version 2 of each message keeps its bytes") {
-  const Report report{{{11,
-                        Memory::cuda,
-                        SyncMode::stream,
-                        "abcd",
-                        15,
-                        16,
-                        17,
-                        -1,
-                        19,
-                        20,
-                        {{"abcd", 21}},
-                        22,
-                        23,
-                        24},
-                       25,
-                       26,
-                       27,
-                       {{{"abcd", Delivery::latest, 33, 34, 35, 36}, 37, 38, true, 50, 51, 52}},
-                       Kind::packets,
-                       40,
-                       41,
-                       42,
-                       43,
-                       44,
-                       45,
-                       "abcd",
-                       "",
-                       46,
-                       47,
-                       48}};
   // clang-format off
+  const Report report{{11, Memory::cuda, SyncMode::stream, "abcd", 15, 16, 17, -1, 19, 20,
+                       {{"abcd", 21}}, 22, 23, 24,
+                       {{"abcd", Delivery::latest, 33, 34, 35, 36, 37, 38, true, 50, 51, 52}},
+                       25, 26, 27, RingKind::packets, 40, 41, 42, 43, 44, 45, "abcd", "", 46, 47, 48}};
   const std::pair<Message, std::vector<uint32_t>> examples[] = {
       {Hello{2, Role::observer, "abcd", {Delivery::lossless, 70, 80}, 90, true},
        {crng, 1,  1, 8, 2, 0,  2, 8, 2, 0,  4, 8, 1, 0,  5, 4, abcd,  6, 8, 2, 0,
@@ -69,7 +45,8 @@ TEST_CASE("version 2 of each message keeps its bytes") {
        {crng, 2,  3, 8, 4, 3,  4, 8, 40, 0,  5, 8, 50, 0,  6, 8, 1, 0,
         7, 8, 2, 0,  8, 4, abcd,  9, 0,  11, 8, 60, 0,  12, 8, 70, 0,
         13, 8, 80, 0,  14, 8, 90, 0,  15, 8, 1, 0}},
-      {Refusal{ErrorCode::incompatible, "abcd"}, {crng, 3,  1, 8, 6, 0,  2, 4, abcd}},
+      {Refusal{ErrorCode::incompatible, "abcd", ErrorCause::other_kind},
+       {crng, 3,  1, 8, 6, 0,  2, 4, abcd,  3, 8, 1, 0}},
       {AddSlot{10, 20, {4, std::byte{1}}},
        {crng, 4,  1, 8, 10, 0,  2, 8, 20, 0,  3, 4, 0x01010101}},
       {RemoveSlot{10}, {crng, 5,  1, 8, 10, 0}},
@@ -102,7 +79,7 @@ TEST_CASE("version 2 of shared memory keeps its offsets") {
   CHECK(offsetof(PageHeader, consumer_napping) == 132);
   CHECK(offsetof(PageHeader, producer_core) == 136);
   CHECK(offsetof(PageHeader, producer_asleep) == 192);
-  CHECK(Page::size(3) == 536);
+  CHECK(frames::CellPage::size(3) == 536);
   CHECK(ring_size(0) == 1'052'672);
   CHECK(ring_size(1) - ring_size(0) == 2'170'880);
   CHECK(offsetof(FrameDescriptor, pts_ns) == 16);
@@ -160,7 +137,7 @@ TEST_CASE("the timeline is read across its wrap, and freeing streams finishes no
   auto& header = *reinterpret_cast<PageHeader*>(page->data());
   header.timeline = 1;
   header.last_offered = wrap + 3;
-  consumer::TimelineReader writes(page, {.memory = Memory::cuda});
+  frames::TimelineReader writes(page, {.memory = Memory::cuda});
   const std::vector<uint64_t> held{7, wrap - 1, wrap + 1, wrap + 2, wrap + 3};
   CHECK(writes.unwritten(held) == std::vector{wrap + 2, wrap + 3});
 
@@ -208,4 +185,4 @@ TEST_CASE("printable keeps text and spells out what could steer a terminal") {
 }
 
 }  // namespace
-}  // namespace cudaring::ring
+}  // namespace cudaring::frames

@@ -7,7 +7,9 @@ namespace cudaring::test {
 namespace {
 
 Consumer join_at_last(const Rig& rig, Delivery delivery = Delivery::drop_oldest) {
-  return {rig.consumer_options(delivery), {{"join", std::string("last")}}};
+  ConsumerOptions options = rig.consumer_options(delivery);
+  options.join = Join::last;
+  return Consumer(std::move(options));
 }
 
 }  // namespace

@@ -12,8 +12,10 @@
 #include "frames/ledger.hpp"
 #include "frames/offer_queue.hpp"
 
-namespace cudaring::ring {
+namespace cudaring::frames {
 namespace {
+
+using link::Terms;
 
 constexpr uint32_t max_slots = 24;
 
@@ -23,9 +25,9 @@ struct Reader {
         account(ledger.admit(terms, page())),
         offers(page(), terms.max_held, first_sequence) {}
 
-  Page page() { return {memory, terms.cell_count()}; }
+  frames::CellPage page() { return {memory, terms.cell_count()}; }
 
-  alignas(64) std::byte memory[Page::size(16)]{};
+  alignas(64) std::byte memory[frames::CellPage::size(16)]{};
   Terms terms;
   Ledger::Account& account;
   OfferQueue offers;
@@ -207,4 +209,4 @@ TEST_CASE("any one wrong bit in a cell is a violation or a legal step") {
 }
 
 }  // namespace
-}  // namespace cudaring::ring
+}  // namespace cudaring::frames

@@ -19,9 +19,9 @@ executable(
   'room_test.cpp',
   'segments_test.cpp',
   'tensor_test.cpp',
-  cpp_pch: standard_headers,
   link_with: probes,
   dependencies: [cudaring_internals_dep, doctest_main_dep, kernels_dep],
+  gnu_symbol_visibility: 'inlineshidden',
   override_options: test_options,
 )
 

@@ -1,6 +1,7 @@
 // A reader that naps on its page, and what wakes it. These naps outlast the tests' patience.
 #include <doctest/doctest.h>
 #include <sched.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -13,7 +14,7 @@
 namespace cudaring::test {
 namespace {
 
-control::ProducerDoorbell make_doorbell() {
+link::ProducerDoorbell make_doorbell() {
   os::SharedMemory page("page", os::page_size(), os::Access::read_write);
   return {std::make_shared<const os::Mapping>(std::move(page.mapping)), os::Doorbell()};
 }
@@ -51,8 +52,8 @@ class Napper {
     return eventually([&] { return woke_.load(); });
   }
 
-  control::ProducerDoorbell doorbell = make_doorbell();
-  control::ReaderWakeup wakeup;
+  link::ProducerDoorbell doorbell = make_doorbell();
+  link::ReaderWakeup wakeup;
 
  private:
   std::atomic<pid_t> id_ = 0;
@@ -62,10 +63,10 @@ class Napper {
 
 TEST_CASE("a nap ends with a wake-up, an alert or a signal") {
   Napper napper;
-  napper.word() = ring::Nap::napping;
+  napper.word() = link::Nap::napping;
   napper.start();
   REQUIRE(napper.falls_asleep());
-  ring::Nap after = ring::Nap::awake;
+  link::Nap after = link::Nap::awake;
   SUBCASE("a wake-up") {
     napper.doorbell.wake_consumer();
   }
@@ -75,7 +76,7 @@ TEST_CASE("a nap ends with a wake-up, an alert or a signal") {
   }
   SUBCASE("an alert that no offer follows") {
     napper.doorbell.alert_consumer();
-    after = ring::Nap::alerted;
+    after = link::Nap::alerted;
   }
   SUBCASE("a signal") {
     napper.wakeup.signal();
@@ -87,12 +88,12 @@ TEST_CASE("a nap ends with a wake-up, an alert or a signal") {
 TEST_CASE("what comes just before a nap is not slept through") {
   Napper napper;
   SUBCASE("an alert") {
-    napper.word() = ring::Nap::napping;
+    napper.word() = link::Nap::napping;
     napper.doorbell.alert_consumer();
   }
   SUBCASE("a signal") {
     napper.wakeup.signal();
-    napper.word() = ring::Nap::napping;
+    napper.word() = link::Nap::napping;
   }
   napper.start();
   CHECK(napper.wakes());
@@ -104,15 +105,15 @@ TEST_CASE("an alerted napper spins for the offer, but not on the producer's core
     CPU_SET(os::current_core(), &here);
     CHECK(sched_setaffinity(0, sizeof(here), &here) == 0);
 
-    const control::ProducerDoorbell doorbell = make_doorbell();
-    const control::ReaderWakeup wakeup;
+    const link::ProducerDoorbell doorbell = make_doorbell();
+    const link::ReaderWakeup wakeup;
     const auto spins = [&] {
-      const Deadline spin_end(control::ReaderWakeup::alerted_spin);
+      const Deadline spin_end(link::ReaderWakeup::alerted_spin);
       wakeup.nap(doorbell.header(), Deadline(patience));
       return spin_end.passed();
     };
 
-    doorbell.header().consumer_napping = ring::Nap::napping;
+    doorbell.header().consumer_napping = link::Nap::napping;
     doorbell.header().producer_core = os::current_core() + 1;
     doorbell.alert_consumer();
     CHECK(eventually([&] { return !spins(); }));
@@ -123,18 +124,23 @@ TEST_CASE("an alerted napper spins for the offer, but not on the producer's core
 
 TEST_CASE("lending a slot alerts a napper only after a quick write and a pause") {
   if (std::thread::hardware_concurrency() < 2) skip("an alert needs a second core");
-  producer::ProducerState state({.memory = Memory::host});
-  producer::Publisher publisher(state);
-  const auto peer = std::make_shared<producer::Peer>(1, "napper", make_doorbell());
-  state.admit(peer, {.terms = {.delivery = Delivery::latest, .max_held = 1}},
-              [](auto /*start*/) { return 1; });
+  frames::FrameProducerState state({.memory = Memory::host});
+  frames::FramePublisher publisher(state);
+  int ends[2];
+  REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0);
+  os::Socket producer_socket{os::Fd(ends[0])};
+  const os::Fd consumer_socket(ends[1]);
+  link::Hello hello;
+  hello.terms = {.delivery = Delivery::latest, .max_held = 1};
+  state.admit(producer_socket, hello);
+  const auto peer = state.peers().at(0);
 
   std::optional<Slot> slot;
   const auto lending_alerts = [&] {
-    peer->doorbell.header().consumer_napping = ring::Nap::napping;
+    peer->doorbell.header().consumer_napping = link::Nap::napping;
     slot = publisher.acquire(make_layout("NV12", 64, 48, Memory::host), nullptr,
-                             producer::ProducerState::Use::lend);
-    return peer->doorbell.header().consumer_napping == ring::Nap::alerted;
+                             frames::FrameProducerState::Use::lend);
+    return peer->doorbell.header().consumer_napping == link::Nap::alerted;
   };
   const auto publish = [&] { publisher.publish(Slot::Impl::of(slot.value()), {}, nullptr, {}); };
   const auto alerts_after = [&](Timeout write, Timeout pause) {
@@ -153,7 +159,7 @@ TEST_CASE("lending a slot alerts a napper only after a quick write and a pause")
 
 TEST_CASE("no alert is due for a frame that follows the last with no pause") {
   for (const int64_t pause_ns : {100'000, 300'000}) {
-    producer::EarlyWakeup wakeup;
+    frames::EarlyWakeup wakeup;
     wakeup.note_offer(0, 1000);
     CHECK(wakeup.is_due(1000 + pause_ns) == (pause_ns > 200'000));
   }

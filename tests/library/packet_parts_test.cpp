@@ -137,8 +137,8 @@ TEST_CASE("a keyframe is given the newest parameter set of each id that it lacks
 TEST_CASE("version 2 of a ring of packets keeps its offsets") {
   CHECK(offsetof(LogHeader, end) == 256);
   CHECK(offsetof(LogHeader, reach) == 280);
-  CHECK(offsetof(Page, position) == 512);
-  CHECK(offsetof(Page, dropped) == 536);
+  CHECK(offsetof(PacketPage, position) == 512);
+  CHECK(offsetof(PacketPage, dropped) == 536);
   CHECK(offsetof(RecordHeader, pts_ns) == 16);
   CHECK(offsetof(RecordHeader, flags) == 80);
   CHECK(offsetof(RecordHeader, data) == 88);

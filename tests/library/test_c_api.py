@@ -24,7 +24,7 @@ def test(case, address, spawn):
 @pytest.mark.toolchain
 def test_only_the_public_api_is_exported():
     listing = output_of("nm", "-D", "--defined-only", "--demangle", LIBRARY)
-    symbols = re.findall(r"^\w+ [^A] ([^@\n]+)", listing, re.M)  # Type A is a version node.
+    symbols = re.findall(r"^\w+ \w (.+)", listing, re.M)
     c_functions = set(
         re.findall(
             r"^\w.* (cudaring_\w+)\(",
@@ -43,5 +43,5 @@ def test_only_the_public_api_is_exported():
 @pytest.mark.toolchain
 def test_the_soname_is_versioned_and_neither_gstreamer_nor_cuda_is_linked():
     dynamic = output_of("readelf", "--dynamic", LIBRARY)
-    assert "[libcudaring.so.1]" in dynamic
+    assert "[libcudaring.so.2]" in dynamic
     assert not re.findall(r"NEEDED.*\[lib(?:gst|glib|gobject|cuda)", dynamic)

@@ -19,7 +19,9 @@ Bench = Callable[[str], Process]
 def bench(spawn: Callable[..., Process], folder: Path) -> Bench:
     built.program("benchmarks/driver")
     command = [sys.executable, "-m", "benchmarks", "--host", "--quick", "--out", folder]
-    env = os.environ | {"PYTHONPATH": f"{machine.ROOT}:{machine.ROOT / 'tests'}:{machine.BUILD / 'bindings/python'}"}
+    env = os.environ | {
+        "PYTHONPATH": f"{machine.ROOT}:{machine.ROOT / 'tests'}:{machine.BUILD / 'bindings/python'}"
+    }
     return lambda options: spawn([*command, "--seconds", "0.05", *options.split()], env)
 
 

@@ -14,7 +14,7 @@ BUILD = Path(os.environ.get("CUDARING_BUILD", ROOT / "build/default"))
 BACKENDS = ("host", "timeline", "event", "stream")
 
 #: The copy of the library whose probes obey the environment. See probes.cpp.
-PROBED_LIBRARY = BUILD / "tests/support/libcudaring.so.1"
+PROBED_LIBRARY = BUILD / "tests/support/libcudaring.so.2"
 
 _COUNT_GPUS = """
 import ctypes

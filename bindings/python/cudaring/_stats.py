@@ -1,11 +1,7 @@
-"""The counters of a ring, under the names that they have in C++, the elements and the command.
-
-A field that a later release adds has a default and is not compared, so that code which builds and
-compares these keeps working.
-"""
+"""The counters of a ring, under the names that they have in C++, the elements and the command."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from cudaring import _native
@@ -53,12 +49,12 @@ class PeerStats:
     dropped: int
     held: int
     lag: int
-    max_held: int = field(default=0, compare=False)
-    queue_length: int = field(default=0, compare=False)
-    leaving: bool = field(default=False, compare=False)
-    id: int = field(default=0, compare=False)
-    idle_ns: int | None = field(default=None, compare=False)
-    skipped: int = field(default=0, compare=False)
+    max_held: int = 0
+    queue_length: int = 0
+    leaving: bool = False
+    id: int = 0
+    idle_ns: int | None = None
+    skipped: int = 0
 
 
 @dataclass(frozen=True)
@@ -100,19 +96,19 @@ class ProducerStats:
     bytes: int
     paced_ns: int
     consumers: tuple[PeerStats, ...]
-    max_slots: int = field(default=0, compare=False)
-    reserved_slots: int = field(default=0, compare=False)
-    ring_bytes: int = field(default=0, compare=False)
-    kind: str = field(default="frames", compare=False)
-    history_ns: int = field(default=0, compare=False)
-    history_bytes: int = field(default=0, compare=False)
-    max_bytes: int = field(default=0, compare=False)
-    keyframes: int = field(default=0, compare=False)
-    overflows: int = field(default=0, compare=False)
-    segments: int = field(default=0, compare=False)
-    source_state: str = field(default="", compare=False)
-    source_error: str = field(default="", compare=False)
-    source_errors: int = field(default=0, compare=False)
+    max_slots: int = 0
+    reserved_slots: int = 0
+    ring_bytes: int = 0
+    kind: str = "frames"
+    history_ns: int = 0
+    history_bytes: int = 0
+    max_bytes: int = 0
+    keyframes: int = 0
+    overflows: int = 0
+    segments: int = 0
+    source_state: str = ""
+    source_error: str = ""
+    source_errors: int = 0
     source_mended_times: int = 0
     source_discarded: int = 0
 

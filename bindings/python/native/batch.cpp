@@ -210,18 +210,17 @@ nb::object to_path(const std::string& address) {
 }
 
 nb::list ring_stats(NativeBatcher& self) {
-  std::vector<Fields> rings;
+  std::vector<RingStats> rings;
   {
     const WithoutGil unlocked;
-    rings = self.batcher.object->stats();
+    rings = self.batcher.object->ring_stats();
   }
-  self.has_held_ring = std::ranges::any_of(rings, [](const Fields& ring) {
-    return ring.get<std::string>("state") == name_of(RingState::held);
-  });
+  self.has_held_ring = std::ranges::any_of(
+      rings, [](const RingStats& ring) { return ring.state == RingState::held; });
   nb::list result;
-  for (const Fields& ring : rings) {
-    const nb::dict fields = to_dict(ring);
-    fields["address"] = to_path(ring.get<std::string>("address"));
+  for (const RingStats& ring : rings) {
+    const nb::dict fields = to_dict(to_fields(ring));
+    fields["address"] = to_path(ring.address);
     result.append(fields);
   }
   return result;

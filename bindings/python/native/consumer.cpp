@@ -4,7 +4,7 @@
 namespace cudaring::python {
 namespace {
 
-using NativeConsumer = ReadingEnd<Consumer, ConsumerOptions>;
+using NativeConsumer = BoundConsumer<Consumer, ConsumerOptions>;
 
 /// A NativeFrame, or the Status that says why there is none.
 nb::object next_frame(NativeConsumer& self, int64_t timeout_ns) {

@@ -1,38 +1,55 @@
 // The two ends of a ring of any kind, and the calls that every kind has.
 #pragma once
 
+#include <cstdlib>
+#include <memory>
+#include <string>
 #include "bindings.hpp"
-#include "exit.hpp"
 
 namespace cudaring::python {
 
+/// Keeps a producer that the program never closed until the process exits, since only then is it
+/// known whether the program failed. Consumers see an end after status 0, and else a loss.
+template <class AnyProducer>
+void end_with_exit_status(std::shared_ptr<AnyProducer> producer) {
+  using Kept = std::shared_ptr<AnyProducer>;
+  // Exit handlers run newest first, so this one runs before the CUDA driver shuts down.
+  on_exit(
+      [](int status, void* data) noexcept {
+        const std::unique_ptr<Kept> kept(static_cast<Kept*>(data));
+        status == 0 ? (*kept)->close()
+                    : (*kept)->abort("its program exited with status " + std::to_string(status));
+      },
+      new Kept(std::move(producer)));
+}
+
 /// `End` is Consumer or PacketConsumer, and `Options` its options.
 template <class End, class Options>
-struct ReadingEnd {
-  ReadingEnd(const nb::bytes& address, const nb::dict& options) {
+struct BoundConsumer {
+  BoundConsumer(const nb::bytes& address, const nb::dict& options) {
     const auto post = [this](const ConsumerEvent& event) {
       inbox.post(event.kind == ConsumerEvent::Kind::lost || !event.unfinished.empty(),
                  event.message);
     };
     consumer.emplace(Options{.address = to_text(address), .on_event = post}, from_dict(options));
   }
-  ReadingEnd(const ReadingEnd&) = delete;
-  ReadingEnd& operator=(const ReadingEnd&) = delete;
-  ~ReadingEnd() {
+  BoundConsumer(const BoundConsumer&) = delete;
+  BoundConsumer& operator=(const BoundConsumer&) = delete;
+  ~BoundConsumer() {
     const WithoutGil unlocked;
     consumer.reset();
   }
 
-  static nb::class_<ReadingEnd> bind(nb::module_& module, const char* name) {
+  static nb::class_<BoundConsumer> bind(nb::module_& module, const char* name) {
     using Unlocked = nb::call_guard<WithoutGil>;
-    return nb::class_<ReadingEnd>(module, name)
+    return nb::class_<BoundConsumer>(module, name)
         .def(nb::init<const nb::bytes&, const nb::dict&>())
-        .def("stats", [](const ReadingEnd& self) { return to_dict(self.consumer->all_stats()); })
-        .def("messages", [](ReadingEnd& self) { return self.inbox.take(); })
-        .def("fd", [](ReadingEnd& self) { return self.consumer->fd(); })
+        .def("stats", [](const BoundConsumer& self) { return to_dict(self.consumer->all_stats()); })
+        .def("messages", [](BoundConsumer& self) { return self.inbox.take(); })
+        .def("fd", [](BoundConsumer& self) { return self.consumer->fd(); })
         .def(
-            "leave", [](ReadingEnd& self) { self.consumer->leave(); }, Unlocked())
-        .def("close", [](ReadingEnd& self) { self.consumer->close(); }, Unlocked());
+            "leave", [](BoundConsumer& self) { self.consumer->leave(); }, Unlocked())
+        .def("close", [](BoundConsumer& self) { self.consumer->close(); }, Unlocked());
   }
 
   Inbox inbox;
@@ -52,8 +69,8 @@ nb::dict stats_from(const Query& query) {
 
 /// `End` is Producer or PacketProducer, and `Options` its options.
 template <class End, class Options>
-struct WritingEnd {
-  WritingEnd(const nb::bytes& address, const nb::dict& named) {
+struct BoundProducer {
+  BoundProducer(const nb::bytes& address, const nb::dict& named) {
     const Fields more = from_dict(named);
     Options options{.address = to_text(address)};
     options.on_event = [messages = inbox](const ProducerEvent& event) {
@@ -62,39 +79,42 @@ struct WritingEnd {
     const WithoutGil unlocked;
     producer = std::make_shared<End>(std::move(options), more);
   }
-  WritingEnd(const WritingEnd&) = delete;
-  WritingEnd& operator=(const WritingEnd&) = delete;
-  ~WritingEnd() {
+  BoundProducer(const BoundProducer&) = delete;
+  BoundProducer& operator=(const BoundProducer&) = delete;
+  ~BoundProducer() {
     const WithoutGil unlocked;
     producer.reset();
   }
 
-  static nb::class_<WritingEnd> bind(nb::module_& module, const char* name) {
+  static nb::class_<BoundProducer> bind(nb::module_& module, const char* name) {
     using Unlocked = nb::call_guard<WithoutGil>;
-    const auto wait_for_consumers = [](WritingEnd& self, uint32_t count, int64_t timeout_ns) {
+    const auto wait_for_consumers = [](BoundProducer& self, uint32_t count, int64_t timeout_ns) {
       return static_cast<int>(self.producer->wait_for_consumers(count, Timeout(timeout_ns)));
     };
-    const auto finish = [](WritingEnd& self, int64_t timeout_ns) {
+    const auto finish = [](BoundProducer& self, int64_t timeout_ns) {
       return static_cast<int>(self.producer->finish(Timeout(timeout_ns)));
     };
-    const auto abort = [](WritingEnd& self, const std::string& why) { self.producer->abort(why); };
-    const auto report_source = [](WritingEnd& self, const std::string& state,
+    const auto abort = [](BoundProducer& self, const std::string& why) {
+      self.producer->abort(why);
+    };
+    const auto report_source = [](BoundProducer& self, const std::string& state,
                                   const std::string& error) {
       self.producer->report_source(state, error);
     };
-    const auto stats = [](const WritingEnd& self) {
+    const auto stats = [](const BoundProducer& self) {
       return stats_from([&] { return self.producer->all_stats(); });
     };
-    return nb::class_<WritingEnd>(module, name)
+    return nb::class_<BoundProducer>(module, name)
         .def(nb::init<const nb::bytes&, const nb::dict&>())
-        .def("end_with_exit_status", [](WritingEnd& self) { end_with_exit_status(self.producer); })
-        .def("messages", [](WritingEnd& self) { return self.inbox->take(); })
+        .def("end_with_exit_status",
+             [](BoundProducer& self) { end_with_exit_status(self.producer); })
+        .def("messages", [](BoundProducer& self) { return self.inbox->take(); })
         .def("stats", stats)
         .def("wait_for_consumers", wait_for_consumers, Unlocked())
         .def("report_source", report_source, Unlocked())
         .def("finish", finish, Unlocked())
         .def(
-            "close", [](WritingEnd& self) { self.producer->close(); }, Unlocked())
+            "close", [](BoundProducer& self) { self.producer->close(); }, Unlocked())
         .def("abort", abort, Unlocked());
   }
 

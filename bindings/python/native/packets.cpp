@@ -4,8 +4,8 @@
 namespace cudaring::python {
 namespace {
 
-using NativePacketConsumer = ReadingEnd<PacketConsumer, PacketConsumerOptions>;
-using NativePacketProducer = WritingEnd<PacketProducer, PacketProducerOptions>;
+using NativePacketConsumer = BoundConsumer<PacketConsumer, PacketConsumerOptions>;
+using NativePacketProducer = BoundProducer<PacketProducer, PacketProducerOptions>;
 
 /// The fields of a Packet in their order, or the Status that says why there is none.
 nb::object next_packet(NativePacketConsumer& self, int64_t timeout_ns) {

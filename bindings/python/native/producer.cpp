@@ -47,7 +47,7 @@ struct NativeSlot {
   bool unpublished_work = false;
 };
 
-using NativeProducer = WritingEnd<Producer, ProducerOptions>;
+using NativeProducer = BoundProducer<Producer, ProducerOptions>;
 
 NativeSlot* acquire(NativeProducer& self, const Layout& layout, std::optional<uintptr_t> handle,
                     nb::object stream_owner) {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "gst/camera/ingest/picture_order.hpp"
+#include "gst/camera/ingest/sample.hpp"
 #include "gst/camera/ingest/sps.hpp"
 #include "gst/camera/orientation.hpp"
 

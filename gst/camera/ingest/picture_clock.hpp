@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "gst/camera/ingest/picture_order.hpp"
+#include "gst/camera/ingest/sample.hpp"
 #include "gst/camera/ingest/track_clock.hpp"
 
 namespace cudaring::camera {

@@ -1,9 +1,18 @@
 #pragma once
 
-#include "gst/camera/ingest/picture_order.hpp"
+#include <compare>
+#include <cstdint>
 #include "gst/camera/packet.hpp"
 
 namespace cudaring::camera {
+
+/// A picture's place in the order of display.
+struct PictureOrder {
+  int64_t sequence = 0;  ///< Goes up when `count` starts afresh, as at an IDR picture.
+  int64_t count = 0;     ///< The picture order count, or whatever stands in for it.
+
+  auto operator<=>(const PictureOrder&) const = default;
+};
 
 inline constexpr int64_t second = GST_SECOND;
 

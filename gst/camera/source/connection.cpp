@@ -3,7 +3,7 @@
 namespace cudaring::camera {
 namespace {
 
-Location with_password(const SourceSettings& settings) {
+Location with_password(const ConnectionSettings& settings) {
   Location location(settings.uri);
   if (!settings.password.empty()) location.password = settings.password;
   return location;
@@ -11,7 +11,7 @@ Location with_password(const SourceSettings& settings) {
 
 }  // namespace
 
-Connection::Connection(const SourceSettings& given, Outlet& outlet, int64_t start_ns,
+Connection::Connection(const ConnectionSettings& given, Outlet& outlet, int64_t start_ns,
                        std::function<void()> on_news)
     : settings(given),
       location(with_password(given)),

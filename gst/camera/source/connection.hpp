@@ -21,7 +21,7 @@ class Connection {
 
   /// @param start_ns See Ingest.
   /// @param on_news Is called on a failure, and at the end.
-  Connection(const SourceSettings& given, Outlet& outlet, int64_t start_ns,
+  Connection(const ConnectionSettings& given, Outlet& outlet, int64_t start_ns,
              std::function<void()> on_news);
 
   // For the source. None of them throws.
@@ -47,7 +47,7 @@ class Connection {
   /// Takes no more samples, and frees the threads that wait.
   void close();
 
-  const SourceSettings& settings;
+  const ConnectionSettings& settings;
   const Location location;
 
  private:

@@ -2,52 +2,44 @@
 
 #include <algorithm>
 
-#include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "base/probe.hpp"
 
-namespace cudaring::consumer {
+namespace cudaring::frames {
 namespace {
 
-ring::Welcome checked(ring::Welcome welcome) {
+link::Admission& checked(link::Admission& admission) {
+  const link::Welcome& welcome = admission.welcome;
   if (welcome.max_slots == 0 || welcome.max_slots > limits::slots ||
       welcome.memory > Memory::cuda || welcome.sync_mode > SyncMode::stream) {
     violation("its welcome is malformed");
   }
-  return welcome;
-}
-
-std::shared_ptr<const os::Mapping> map_page(const os::Fd& fd, const ring::Terms& terms) {
-  const size_t size = round_up(ring::Page::size(terms.cell_count()), os::page_size());
-  return std::make_shared<const os::Mapping>(fd, size, os::Access::read_write);
+  return admission;
 }
 
 }  // namespace
 
-Connection::Connection(control::Admission admission, const ring::Terms& terms,
-                       std::shared_ptr<const control::Wakeups> wakeups,
-                       std::shared_ptr<control::Counters> counters)
-    : welcome_(checked(std::move(admission.welcome))),
+FrameConnection::FrameConnection(link::Admission admission, const link::Terms& terms,
+                                 std::shared_ptr<const link::Wakeups> wakeups,
+                                 std::shared_ptr<link::Counters> counters)
+    : link(checked(admission), CellPage::size(terms.cell_count()), std::move(wakeups),
+           std::move(counters), [this] { drop_the_rest(); }),
+      welcome_(std::move(admission.welcome)),
       terms_(terms),
-      wakeups_(std::move(wakeups)),
-      counters_(std::move(counters)),
-      doorbell_(map_page(admission.fds[1], terms), os::Doorbell(std::move(admission.fds[2]))),
       timeline_(std::make_shared<TimelineReader>(page(), welcome_)),
-      socket_(std::move(admission.socket)),
-      queue_(ring::Page(page()->data(), terms.cell_count()), terms.max_held,
-             welcome_.first_sequence),
+      queue_(CellPage(page()->data(), terms.cell_count()), terms.max_held, welcome_.first_sequence),
       entries_(std::move(admission.fds[0]), welcome_.max_slots, admission.clock_offset_ns),
       slots_(welcome_.max_slots) {
-  if (const auto& [group, tag] = wakeups_->reader.member(); group)
-    group->sources.add_edge_triggered(doorbell_.fd(), tag);
+  if (const auto& [group, tag] = link.wakeups->reader.member(); group)
+    group->sources.add_edge_triggered(link.doorbell.fd(), tag);
 }
 
 // Taking and releasing frames.
 
-std::optional<ring::OfferQueue::Ticket> Connection::next_offer() const {
-  if (!taking_) return std::nullopt;
+std::optional<OfferQueue::Ticket> FrameConnection::next_offer() const {
+  if (!link.state().is_taking) return std::nullopt;
   auto offer = queue_.oldest_offer();
-  if (offer && outcome_ && outcome_->lost) {
+  if (offer && link.state().outcome && link.state().outcome->lost) {
     // Only a lossless consumer still takes a dead producer's frames, and only those that are whole.
     const bool knowable = welcome_.memory == Memory::host || welcome_.sync_mode != SyncMode::event;
     if (!knowable || !timeline_->is_written(offer->cell.sequence)) return std::nullopt;
@@ -55,47 +47,47 @@ std::optional<ring::OfferQueue::Ticket> Connection::next_offer() const {
   return offer;
 }
 
-Connection::State Connection::state() {
-  const Lock lock(mutex_);
+FrameConnection::State FrameConnection::state() {
+  const Lock lock(link.mutex);
   // Read first: the end is marked after the last offer, except that of a last frame to a newcomer.
   const bool ended =
       entries_.ended() && (!welcome_.starts_with_last_frame ||
-                           doorbell_.header().last_offered >= welcome_.first_sequence);
+                           link.doorbell.header().last_offered >= welcome_.first_sequence);
   if (next_offer()) {
     reader_wants_release_ = queue_.full();
     return reader_wants_release_ ? State::full : State::ready;
   }
-  if (!outcome_) return ended && fault_.empty() ? State::ended : State::empty;
-  stop_taking();
+  if (!link.state().outcome)
+    return ended && link.state().fault.empty() ? State::ended : State::empty;
+  link.stop_taking();
   return State::over;
 }
 
 /// Counts all that was meant for this consumer after its last frame as dropped.
-void Connection::stop_taking() {
-  if (!std::exchange(taking_, false)) return;
-  const ring::PageHeader& header = doorbell_.header();
+void FrameConnection::drop_the_rest() {
+  link.mutex.assume_held();
+  const link::PageHeader& header = link.doorbell.header();
   const uint64_t last = std::max(header.last_offered.load(), header.last_withheld.load());
-  if (last > queue_.last_taken()) counters_->dropped += last - queue_.last_taken();
+  if (last > queue_.last_taken()) link.counters->dropped += last - queue_.last_taken();
   slots_.discard_all();
-  wakeups_->connection_thread.signal();
 }
 
-std::optional<Connection::Taken> Connection::take() {
-  const Lock lock(mutex_);
+std::optional<FrameConnection::Taken> FrameConnection::take() {
+  const Lock lock(link.mutex);
   const auto offer = next_offer();
   if (!offer || queue_.full()) return std::nullopt;
   probe::step("consumer.found-offer");
   const uint64_t previous = queue_.last_taken();
   if (!queue_.take(*offer)) return std::nullopt;
   probe::step("consumer.took");
-  doorbell_.wake_producer();
+  link.doorbell.wake_producer();
 
   const uint64_t dropped_before = offer->cell.sequence - previous - 1;
-  counters_->dropped += dropped_before;
+  link.counters->dropped += dropped_before;
   try {
-    ring::Entry entry = last_entry_ && last_entry_->sequence == offer->cell.sequence
-                            ? *last_entry_
-                            : entries_.read(offer->cell);
+    Entry entry = last_entry_ && last_entry_->sequence == offer->cell.sequence
+                      ? *last_entry_
+                      : entries_.read(offer->cell);
     if (!slots_.has(entry.slot_id)) receive_slots();  // A slot is sent before the offer.
     if (entry.verdict) timeline_->watch(entry.sequence, *entry.verdict);
     if (timeline_->is_torn(entry.sequence)) {
@@ -112,101 +104,96 @@ std::optional<Connection::Taken> Connection::take() {
   }
 }
 
-void Connection::set_mapped(uint64_t slot_id, const std::shared_ptr<MappedSlot>& mapped) {
-  const Lock lock(mutex_);
-  if (taking_) slots_.set_mapped(slot_id, mapped);
+void FrameConnection::set_mapped(uint64_t slot_id, const std::shared_ptr<MappedSlot>& mapped) {
+  const Lock lock(link.mutex);
+  if (link.state().is_taking) slots_.set_mapped(slot_id, mapped);
 }
 
-void Connection::reject(const ring::OfferQueue::Ticket& ticket) {
-  const Lock lock(mutex_);
+void FrameConnection::reject(const OfferQueue::Ticket& ticket) {
+  const Lock lock(link.mutex);
   drop(ticket);
 }
 
-void Connection::drop(const ring::OfferQueue::Ticket& ticket) {
+void FrameConnection::drop(const OfferQueue::Ticket& ticket) {
   timeline_->unwatch(ticket.cell.sequence);
   queue_.release(ticket);
-  ++counters_->dropped;
+  ++link.counters->dropped;
 }
 
-size_t Connection::queued() const {
-  const Lock lock(mutex_);
-  return taking_ ? queue_.offers() : 0;
+size_t FrameConnection::queued() const {
+  const Lock lock(link.mutex);
+  return link.state().is_taking ? queue_.offers() : 0;
 }
 
-void Connection::release(const ring::OfferQueue::Ticket& ticket) {
-  const Lock lock(mutex_);
+void FrameConnection::release(const OfferQueue::Ticket& ticket) {
+  const Lock lock(link.mutex);
   const uint64_t sequence = ticket.cell.sequence;
   timeline_->unwatch(sequence);
-  if (timeline_->is_torn(sequence) && !outcome_) {
+  if (timeline_->is_torn(sequence) && !link.state().outcome) {
     torn_.push_back(sequence);
-    wakeups_->connection_thread.signal();
+    link.wakeups->connection_thread.signal();
   }
   probe::step("consumer.releasing");
   queue_.release(ticket);
   probe::step("consumer.released");
-  if (std::exchange(reader_wants_release_, false)) wakeups_->reader.signal();
+  if (std::exchange(reader_wants_release_, false)) link.wakeups->reader.signal();
 }
 
-bool Connection::holds(uint64_t sequence) const {
-  const Lock lock(mutex_);
+bool FrameConnection::holds(uint64_t sequence) const {
+  const Lock lock(link.mutex);
   return std::ranges::binary_search(queue_.held(), sequence);
 }
 
-std::vector<uint64_t> Connection::held() const {
-  const Lock lock(mutex_);
+std::vector<uint64_t> FrameConnection::held() const {
+  const Lock lock(link.mutex);
   return queue_.held();
 }
 
-std::vector<std::byte> Connection::final_stream_data() const {
-  const Lock lock(mutex_);
+std::vector<std::byte> FrameConnection::final_stream_data() const {
+  const Lock lock(link.mutex);
   return entries_.final_stream_data();
 }
 
 // The slots that come over the socket.
 
-void Connection::unmap_discarded_slots() {
+void FrameConnection::unmap_discarded_slots() {
   MappedSlots slots;  // Destroyed after the lock, since that runs the application's slot_cache().
-  const Lock lock(mutex_);
+  const Lock lock(link.mutex);
   slots = slots_.take_discarded();
 }
 
-int Connection::socket_fd() const {
-  const Lock lock(mutex_);
-  return socket_.fd();
-}
-
-void Connection::read_messages() {
-  const Lock lock(mutex_);
-  if (!is_in_group() || socket_.hung_up()) return receive_slots();
+void FrameConnection::read_messages() {
+  const Lock lock(link.mutex);
+  if (!is_in_group() || link.hung_up()) return receive_slots();
   has_unread_messages_ = true;
-  wakeups_->reader.signal();
+  link.wakeups->reader.signal();
 }
 
-std::optional<NewSlot> Connection::take_new_slot() {
+std::optional<NewSlot> FrameConnection::take_new_slot() {
   if (!is_in_group()) return std::nullopt;
-  const Lock lock(mutex_);
+  const Lock lock(link.mutex);
   if (has_unread_messages_) {
     receive_slots();
     has_unread_messages_ = false;
-    wakeups_->connection_thread.signal();
+    link.wakeups->connection_thread.signal();
   }
-  return taking_ ? slots_.claim_any_unmapped() : std::nullopt;
+  return link.state().is_taking ? slots_.claim_any_unmapped() : std::nullopt;
 }
 
-void Connection::receive_slots() {
+void FrameConnection::receive_slots() {
   // An honest producer never has this many messages in flight. The bound cuts a flood short.
-  for (uint32_t count = 0; count < 2 * limits::slots && fault_.empty(); ++count) {
-    std::optional<control::ProducerSocket::Received> received = socket_.receive();
+  for (uint32_t count = 0; count < 2 * limits::slots; ++count) {
+    std::optional<link::Link::Received> received = link.receive();
     if (!received) return;
-    auto* const added = std::get_if<ring::AddSlot>(&received->message);
+    auto* const added = std::get_if<link::AddSlot>(&received->message);
     if (received->fds.size() != (added ? 1 : 0))
       violation("it sent the wrong number of file descriptors");
     if (added) {
       slots_.add({std::move(*added), std::move(received->fds[0])});
       probe::step("consumer.got-slot");
-    } else if (const auto* const removed = std::get_if<ring::RemoveSlot>(&received->message)) {
+    } else if (const auto* const removed = std::get_if<link::RemoveSlot>(&received->message)) {
       slots_.remove(removed->id);
-      if (slots_.has_discarded()) wakeups_->connection_thread.signal();
+      if (slots_.has_discarded()) link.wakeups->connection_thread.signal();
     } else {
       violation("it sent an unexpected message");
     }
@@ -215,88 +202,56 @@ void Connection::receive_slots() {
 
 // The timeline.
 
-bool Connection::has_pending_frame() const {
-  const Lock lock(mutex_);
-  return !outcome_ && !timeline_->unwritten(queue_.held()).empty();
+bool FrameConnection::has_pending_frame() const {
+  const Lock lock(link.mutex);
+  return !link.state().outcome && !timeline_->unwritten(queue_.held()).empty();
 }
 
-std::vector<uint64_t> Connection::take_torn_frames() {
-  const Lock lock(mutex_);
+std::vector<uint64_t> FrameConnection::take_torn_frames() {
+  const Lock lock(link.mutex);
   return std::exchange(torn_, {});
 }
 
-void Connection::note_wait() {
-  const Lock lock(mutex_);
-  if (watchdog_.note_wait()) wakeups_->connection_thread.signal();
+void FrameConnection::note_wait() {
+  const Lock lock(link.mutex);
+  if (watchdog_.note_wait()) link.wakeups->connection_thread.signal();
 }
 
-Deadline Connection::do_chores() {
+Deadline FrameConnection::do_chores() {
   unmap_discarded_slots();
-  const Lock lock(mutex_);
-  if (outcome_) return {};
+  const Lock lock(link.mutex);
+  if (link.state().outcome) return {};
   if (watchdog_.next_check().passed()) watchdog_.check(timeline_->unwritten(queue_.held()));
   return watchdog_.next_check();
 }
 
 // Ending.
 
-void Connection::mark_faulty(const std::string& reason) {
-  const Lock lock(mutex_);
-  if (!fault_.empty()) return;
-  fault_ = printable(reason);
-  stop_taking();
-  if (outcome_) *outcome_ = {.lost = true, .reason = fault_};
-  wakeups_->connection_thread.signal();
-}
-
-bool Connection::is_faulty() const {
-  const Lock lock(mutex_);
-  return !fault_.empty();
-}
-
-void Connection::leave() {
-  const Lock lock(mutex_);
-  if (std::exchange(left_, true)) return;
-  stop_taking();
-  socket_.say_goodbye();
-  probe::step("consumer.said-goodbye");
-}
-
-bool Connection::has_left() const {
-  const Lock lock(mutex_);
-  return left_;
-}
-
-Connection::Outcome Connection::disconnect() {
-  const Lock lock(mutex_);
-  if (outcome_) return *outcome_;
+link::Outcome FrameConnection::disconnect() {
+  const Lock lock(link.mutex);
+  if (const auto& earlier = link.state().outcome) return *earlier;
   timeline_->settle();
-  Outcome& outcome = outcome_.emplace();
-  outcome.unfinished = std::exchange(torn_, {});
+  std::vector<uint64_t> unfinished = std::exchange(torn_, {});
   for (const uint64_t sequence : queue_.held()) {
-    if (timeline_->progress(sequence) != Progress::finished) outcome.unfinished.push_back(sequence);
+    if (timeline_->progress(sequence) != Progress::finished) unfinished.push_back(sequence);
   }
-
   // The producer may have marked the end while its GPU was still writing the last frames.
-  const bool complete = entries_.ended() && timeline_->all_offers_written();
-  outcome.lost = !fault_.empty() || (!complete && socket_.hung_up());
-  outcome.reason = fault_.empty() ? socket_.cause_of_loss() : fault_;
+  link::Outcome outcome =
+      link.end(entries_.ended() && timeline_->all_offers_written(), std::move(unfinished));
   if (outcome.lost) timeline_->note_producer_lost();
-  if (outcome.lost && !terms_.lossless()) stop_taking();  // A dead producer's frames are old.
-  if (!fault_.empty()) socket_.say_goodbye();
-  if (is_in_group() && socket_.hung_up()) close_descriptors();
+  if (outcome.lost && !terms_.lossless()) link.stop_taking();  // A dead producer's frames are old.
+  if (is_in_group() && link.hung_up()) close_descriptors();
 
   if (const auto unwritten = timeline_->unwritten(queue_.held()); !unwritten.empty()) {
     timeline_->free_streams(unwritten.back());
     stream_freer_.emplace(*timeline_, [this] { return held(); });
   }
-  wakeups_->reader.signal();
   return outcome;
 }
 
 /// Otherwise a server's restart would double a group's descriptors, until the application has
 /// released its last batch. The frame that is still on offer can be taken without them.
-void Connection::close_descriptors() {
+void FrameConnection::close_descriptors() {
   try {
     if (const auto offer = next_offer()) last_entry_ = entries_.read(offer->cell);
   } catch (const Error&) {
@@ -304,13 +259,7 @@ void Connection::close_descriptors() {
   }
   slots_.discard_unmapped_but(last_entry_ ? last_entry_->slot_id : 0);
   entries_.close();
-  socket_.close();
-  doorbell_.close();
+  link.close_descriptors();
 }
 
-std::optional<Connection::Outcome> Connection::outcome() const {
-  const Lock lock(mutex_);
-  return outcome_;
-}
-
-}  // namespace cudaring::consumer
+}  // namespace cudaring::frames

@@ -1,53 +1,52 @@
-// The public face of consumer::Reader, which a forked child's copy must not reach.
+// The public face of frames::FrameReader, which a forked child's copy must not reach.
 #include "cudaring/consumer.hpp"
 
 #include "frames/consumer/reader.hpp"
-#include "link/options.hpp"
+#include "link/field_table.hpp"
 
 namespace cudaring {
 
 struct Consumer::Impl {
-  explicit Impl(const ring::ConsumerSettings& options) : reader(options) {}
+  explicit Impl(const ConsumerOptions& options) : reader(options) {}
 
   /// The reader, unless this is a forked child.
-  consumer::Reader& original() {
+  frames::FrameReader& original() {
     fork.check_original("A consumer");
     return reader;
   }
 
   const os::ForkWitness fork;
-  consumer::Reader reader;
+  frames::FrameReader reader;
 };
 
-Consumer::Consumer(ConsumerOptions options) : Consumer(std::move(options), {}) {}
-
 Consumer::Consumer(ConsumerOptions options, const Fields& more)
-    : impl_(std::make_unique<Impl>(ring::completed(std::move(options), more))) {}
+    : impl_(
+          std::make_unique<Impl>(link::with_fields(std::move(options), more, "consumer option"))) {}
 
 Consumer::~Consumer() {
   impl_->fork.is_copy() ? os::abandon(impl_) : close();
 }
 
 Status Consumer::next(Frame& frame, Timeout timeout) {
-  consumer::Reader& reader = impl_->original();
+  frames::FrameReader& reader = impl_->original();
   frame.release();
   return reader.next(frame, Deadline(timeout));
 }
 
 int Consumer::fd() {
-  return impl_->original().fd();
+  return impl_->original().end.fd();
 }
 
 void Consumer::interrupt() {
-  if (!impl_->fork.is_copy()) impl_->reader.interrupt();
+  if (!impl_->fork.is_copy()) impl_->reader.end.interrupt();
 }
 
 void Consumer::resume() {
-  impl_->reader.resume();
+  impl_->reader.end.resume();
 }
 
 void Consumer::drop_producer(const Frame& frame, const std::string& reason) {
-  impl_->original().drop_producer(frame.stream_id(), reason);
+  impl_->original().end.drop_producer(frame.stream_id(), reason);
 }
 
 void Consumer::leave() {
@@ -63,11 +62,11 @@ uint32_t Consumer::referenced() const {
 }
 
 Bytes Consumer::final_stream_data() const {
-  return impl_->fork.is_copy() ? Bytes() : impl_->reader.final_stream_data();
+  return impl_->fork.is_copy() ? Bytes() : impl_->reader.end.final_stream_data();
 }
 
 ConsumerStats Consumer::stats() const {
-  return impl_->original().stats();
+  return impl_->original().end.stats();
 }
 
 Fields Consumer::all_stats() const {

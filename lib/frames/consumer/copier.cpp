@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-namespace cudaring::consumer {
+namespace cudaring::frames {
 namespace {
 
 constexpr size_t max_spare_clones = 4;
 
 }  // namespace
 
-Copier::Copier(const Context& context, std::shared_ptr<control::Counters> counters)
+Copier::Copier(const Context& context, std::shared_ptr<link::Counters> counters)
     : context_(context),
       counters_(std::move(counters)),
       device_(context.handle ? cuda::device_of(context) : -1),
@@ -65,4 +65,4 @@ void Copier::keep_for_next_clone(std::shared_ptr<MappedSlot> clone) {
   spare_clones_.erase(spare_clones_.begin());
 }
 
-}  // namespace cudaring::consumer
+}  // namespace cudaring::frames

@@ -6,10 +6,10 @@
 #include "base/mutex.hpp"
 #include "cuda/handles.hpp"
 #include "frames/memory/block.hpp"
-#include "link/counters.hpp"
 #include "frames/sync/completions.hpp"
+#include "link/link.hpp"
 
-namespace cudaring::consumer {
+namespace cudaring::frames {
 
 /// A slot, or a clone's private memory, mapped in this process.
 struct MappedSlot {
@@ -23,7 +23,7 @@ struct MappedSlot {
 class Copier {
  public:
   /// `context` is null for host memory.
-  Copier(const Context& context, std::shared_ptr<control::Counters> counters);
+  Copier(const Context& context, std::shared_ptr<link::Counters> counters);
 
   [[nodiscard]] const Context& context() const { return context_; }
   [[nodiscard]] Memory memory() const { return context_.handle ? Memory::cuda : Memory::host; }
@@ -55,7 +55,7 @@ class Copier {
 
  private:
   const Context context_;
-  const std::shared_ptr<control::Counters> counters_;
+  const std::shared_ptr<link::Counters> counters_;
   const int device_;
   const std::unique_ptr<memory::Allocator> allocator_;
   // The next three are null on host memory.
@@ -67,4 +67,4 @@ class Copier {
   std::vector<std::shared_ptr<MappedSlot>> spare_clones_ GUARDED_BY(mutex_);
 };
 
-}  // namespace cudaring::consumer
+}  // namespace cudaring::frames

@@ -7,7 +7,7 @@
 #include "base/probe.hpp"
 #include "frames/consumer/frame_importer.hpp"
 #include "frames/consumer/pending_reads.hpp"
-#include "link/options.hpp"
+#include "link/field_table.hpp"
 
 namespace cudaring {
 namespace {
@@ -36,11 +36,11 @@ const std::byte* give_out(const Frame::Impl& frame) {
 }
 
 Progress progress_of(const Frame::Impl& frame) {
-  const consumer::TimelineReader* const timeline =
+  const frames::TimelineReader* const timeline =
       frame.is_clone() ? frame.clone.timeline.get() : frame.importer->connection().timeline().get();
   if (!timeline) return Progress::finished;
-  return consumer::progress_of(*timeline, frame.entry.sequence,
-                               frame.has_events ? &frame.slot->written : nullptr);
+  return frames::progress_of(*timeline, frame.entry.sequence,
+                             frame.has_events ? &frame.slot->written : nullptr);
 }
 
 /// Waits for the write on the CPU. On a stream under a capture, a wait would join the graph.
@@ -52,7 +52,7 @@ void wait_on_host(const Frame::Impl& frame) {
 }
 
 Origin origin_of(const Frame::Impl& frame) {
-  const Origin& passed_on = frame.entry.origin;
+  const Origin& passed_on = frame.entry.info.origin;
   return passed_on.sequence != 0 ? passed_on : Origin{frame.stream_id, frame.entry.sequence};
 }
 
@@ -62,7 +62,7 @@ void wait_for_write(Frame::Impl& frame, Stream stream) {
   const Progress progress = frame.is_clone() ? Progress::pending : progress_of(frame);
   if (progress != Progress::finished && !frame.is_clone() &&
       !std::exchange(frame.is_pending_read, true)) {
-    consumer::PendingReads::get().add(
+    frames::PendingReads::get().add(
         {origin_of(frame), frame.importer->connection().timeline(), frame.entry.sequence});
   }
   // A wait that is already satisfied would still make the GPU switch to this process.
@@ -100,9 +100,9 @@ void give_back(Frame::Impl& frame) {
   if (frame.is_clone()) {
     frame.clone.copier->keep_for_next_clone(std::move(frame.slot));
   } else {
-    consumer::Connection& connection = frame.importer->connection();
+    frames::FrameConnection& connection = frame.importer->connection();
     if (frame.is_pending_read)
-      consumer::PendingReads::get().remove(*connection.timeline(), frame.entry.sequence);
+      frames::PendingReads::get().remove(*connection.timeline(), frame.entry.sequence);
     connection.release(frame.ticket);
   }
 }
@@ -139,7 +139,9 @@ const FrameInfo& Frame::info() const {
 }
 
 Fields Frame::all_info() const {
-  return ring::all_fields(ring::Description{info(), origin(), batched_by()});
+  FrameInfo all = info();
+  all.origin = origin();
+  return link::FieldCollector::collect(all);
 }
 
 Origin Frame::origin() const {
@@ -147,7 +149,7 @@ Origin Frame::origin() const {
 }
 
 uint64_t Frame::batched_by() const {
-  return impl().entry.batched_by;
+  return impl().entry.info.batched_by;
 }
 
 Memory Frame::memory() const {
@@ -213,7 +215,7 @@ void Frame::finish_writes() const {
 }
 
 void Frame::copy_to(std::span<const PlaneData> target, Memory target_memory, Stream stream) {
-  const consumer::Copier& copier = *with_pixels(impl()).copier();
+  const frames::Copier& copier = *with_pixels(impl()).copier();
   if (target_memory == Memory::host) stream = copier.outside_captures(stream);
   const auto planes = memory::planes_at(read_on(stream), layout());
   copier.copy({layout(), planes, memory(), target, target_memory}, stream);
@@ -229,7 +231,7 @@ Frame Frame::clone_as(const Layout& target, Memory target_memory, Stream stream)
   if (target_memory == Memory::cuda && memory() == Memory::host) {
     fail(ErrorCode::invalid_argument, "A frame in host memory is cloned only to host memory");
   }
-  ring::Entry entry = frame.entry;
+  frames::Entry entry = frame.entry;
   if (target != layout()) {
     check_same_picture(layout(), target);
     entry.change_layout(target);
@@ -245,7 +247,7 @@ Frame Frame::clone_as(const Layout& target, Memory target_memory, Stream stream)
   const Stream used = copier->outside_captures(stream);
   copy->streams = {used};
   Frame result(std::move(copy));
-  consumer::MappedSlot& slot = *result.impl_->slot;
+  frames::MappedSlot& slot = *result.impl_->slot;
   copy_to(memory::planes_at(slot.block->data(), target), target_memory, used);
   copier->mark_written(slot, used);
   if (used != stream) copier->synchronize(used);

@@ -3,12 +3,11 @@
 #include "base/fail.hpp"
 #include "base/probe.hpp"
 
-namespace cudaring::consumer {
+namespace cudaring::frames {
 
-FrameImporter::FrameImporter(std::shared_ptr<Connection> connection, const Context& context,
-                             std::shared_ptr<control::Counters> counters)
+FrameImporter::FrameImporter(std::shared_ptr<FrameConnection> connection, const Context& context)
     : connection_(std::move(connection)),
-      counters_(std::move(counters)),
+      counters_(connection_->link.counters),
       copier_(std::make_shared<Copier>(context, counters_)),
       waiter_(context.handle ? copier_->share(std::make_unique<sync::Waiter>(
                                    context, connection_->welcome().sync_mode, connection_->page()))
@@ -23,7 +22,7 @@ bool FrameImporter::last_frame_pending() const {
 
 Frame FrameImporter::take() {
   auto frame = std::make_unique<Frame::Impl>();
-  std::optional<Connection::Taken> taken = connection_->take();
+  std::optional<FrameConnection::Taken> taken = connection_->take();
   if (!taken) return {};
   try {
     frame->slot = map(*taken);
@@ -51,7 +50,7 @@ void FrameImporter::import_new_slots() {
 }
 
 std::shared_ptr<MappedSlot> FrameImporter::import(const NewSlot& sent) {
-  const ring::AddSlot& description = sent.description;
+  const link::AddSlot& description = sent.description;
   auto slot = copier_->share(std::make_unique<MappedSlot>());
   slot->block = copier_->allocator().import(sent.fd, description.size);
   if (waiter_) slot->written = waiter_->open_event(description.event);
@@ -60,7 +59,7 @@ std::shared_ptr<MappedSlot> FrameImporter::import(const NewSlot& sent) {
   return slot;
 }
 
-std::shared_ptr<MappedSlot> FrameImporter::map(Connection::Taken& taken) {
+std::shared_ptr<MappedSlot> FrameImporter::map(FrameConnection::Taken& taken) {
   const Layout& layout = taken.entry.format->layout;
   const std::optional<NewSlot>& sent = taken.slot.unmapped;
   if (sent && sent->description.size / 2 > copier_->allocator().block_size(layout.size))
@@ -82,4 +81,4 @@ Progress progress_of(const TimelineReader& timeline, uint64_t sequence,
   return timeline.producer_lost() ? Progress::unfinished : Progress::pending;
 }
 
-}  // namespace cudaring::consumer
+}  // namespace cudaring::frames

@@ -4,24 +4,23 @@
 #include <memory>
 #include <vector>
 
+#include "cudaring/frame.hpp"
 #include "frames/consumer/connection.hpp"
 #include "frames/consumer/copier.hpp"
-#include "cudaring/frame.hpp"
+#include "frames/sync/waiter.hpp"
 #include "os/fork.hpp"
 #include "os/fork_snapshot.hpp"
-#include "frames/sync/waiter.hpp"
 
-namespace cudaring::consumer {
+namespace cudaring::frames {
 
 /// The memory and GPU side of a connection: maps its slots, and makes frames of its offers. A frame
 /// keeps it alive until its release has completed.
 class FrameImporter : public std::enable_shared_from_this<FrameImporter> {
  public:
   /// `context` is null for a ring in host memory.
-  FrameImporter(std::shared_ptr<Connection> connection, const Context& context,
-                std::shared_ptr<control::Counters> counters);
+  FrameImporter(std::shared_ptr<FrameConnection> connection, const Context& context);
 
-  [[nodiscard]] Connection& connection() const { return *connection_; }
+  [[nodiscard]] FrameConnection& connection() const { return *connection_; }
   [[nodiscard]] const std::shared_ptr<Copier>& copier() const { return copier_; }
   [[nodiscard]] uint32_t referenced() const { return referenced_; }
 
@@ -47,10 +46,10 @@ class FrameImporter : public std::enable_shared_from_this<FrameImporter> {
 
  private:
   std::shared_ptr<MappedSlot> import(const NewSlot& sent);
-  std::shared_ptr<MappedSlot> map(Connection::Taken& taken);
+  std::shared_ptr<MappedSlot> map(FrameConnection::Taken& taken);
 
-  const std::shared_ptr<Connection> connection_;
-  const std::shared_ptr<control::Counters> counters_;
+  const std::shared_ptr<FrameConnection> connection_;
+  const std::shared_ptr<link::Counters> counters_;
   const std::shared_ptr<Copier> copier_;
   const std::shared_ptr<sync::Waiter> waiter_;  // Null on host memory.
 
@@ -63,31 +62,31 @@ class FrameImporter : public std::enable_shared_from_this<FrameImporter> {
 Progress progress_of(const TimelineReader& timeline, uint64_t sequence,
                      const cuda::OwnedEvent* event);
 
-}  // namespace cudaring::consumer
+}  // namespace cudaring::frames
 
 struct cudaring::Frame::Impl {
   static Impl& of(const Frame& frame) { return frame.impl(); }
   [[nodiscard]] bool is_clone() const { return importer == nullptr; }
-  [[nodiscard]] const std::shared_ptr<consumer::Copier>& copier() const {
+  [[nodiscard]] const std::shared_ptr<frames::Copier>& copier() const {
     return importer ? importer->copier() : clone.copier;
   }
 
   os::ForkWitness fork;
 
   // Of a shared frame.
-  std::shared_ptr<consumer::FrameImporter> importer;
-  ring::OfferQueue::Ticket ticket;
+  std::shared_ptr<frames::FrameImporter> importer;
+  frames::OfferQueue::Ticket ticket;
 
   struct {
-    std::shared_ptr<consumer::Copier> copier;
+    std::shared_ptr<frames::Copier> copier;
     /// Null if the original had been written when it was cloned.
-    std::shared_ptr<const consumer::TimelineReader> timeline;
+    std::shared_ptr<const frames::TimelineReader> timeline;
   } clone;
 
-  std::shared_ptr<consumer::MappedSlot> slot;
+  std::shared_ptr<frames::MappedSlot> slot;
   /// Of a shared frame in host memory, once its pixels have been given out. After `slot`.
   mutable std::optional<os::ForkSnapshot> snapshot;
-  ring::Entry entry;
+  frames::Entry entry;
   uint64_t stream_id = 0;
   bool has_events = false;       ///< Whether the ring is in SyncMode::event.
   bool is_pending_read = false;  ///< Whether PendingReads has it.

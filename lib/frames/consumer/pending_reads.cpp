@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace cudaring::consumer {
+namespace cudaring::frames {
 
 void PendingReads::add(Read read) {
   const Lock lock(mutex_);
@@ -31,4 +31,4 @@ bool PendingReads::find(const Origin& origin, std::vector<Read>& pending) const 
   return std::ranges::find(torn_, origin) == torn_.end();
 }
 
-}  // namespace cudaring::consumer
+}  // namespace cudaring::frames

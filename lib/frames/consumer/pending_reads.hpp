@@ -8,7 +8,7 @@
 #include "frames/consumer/timeline_reader.hpp"
 #include "os/fork.hpp"
 
-namespace cudaring::consumer {
+namespace cudaring::frames {
 
 /// The frames that this process has started to read before their producer had finished them.
 ///
@@ -45,4 +45,4 @@ class PendingReads {
   std::deque<Origin> torn_ GUARDED_BY(mutex_);
 };
 
-}  // namespace cudaring::consumer
+}  // namespace cudaring::frames

@@ -1,123 +1,186 @@
 #include "frames/consumer/reader.hpp"
 
 #include "base/fail.hpp"
-#include "frames/consumer/context.hpp"
+#include "cuda/handles.hpp"
+#include "cudaring/gpu.hpp"
 
-namespace cudaring::consumer {
+namespace cudaring::frames {
 namespace {
 
-using control::Need;
+using link::Attempt;
+using link::Need;
 
 /// A take fails if the producer has just put a newer frame in that one's place. After this many
 /// failures in a row, the reader pauses, so that a hostile producer cannot keep it spinning.
 constexpr int max_takes = 16;
 
-ring::Terms terms_of(const ConsumerOptions& options) {
-  return {options.delivery, options.buffer_size, options.max_held};
+/// This process's index for the producer's GPU.
+int find_device(const ConsumerOptions& options, const link::Welcome& welcome) {
+  const GpuSurvey survey = survey_gpus();
+  const std::string theirs = fmt::format("The producer at {} is on {} ({})", options.address,
+                                         welcome.gpu_name, welcome.gpu_uuid);
+  const auto gpu = std::ranges::find(survey.gpus, welcome.gpu_uuid, &Gpu::uuid);
+  if (gpu == survey.gpus.end()) {
+    fail(ErrorCode::no_gpu,
+         "{}, which this process cannot see{}{}. Give it that GPU, and check CUDA_VISIBLE_DEVICES",
+         theirs, survey.problem.empty() ? "" : ": ", survey.problem);
+  }
+  if (options.device >= 0 && options.device != gpu->index) {
+    fail(ErrorCode::no_gpu, "{}, which is device {} here and not {}. Set cuda-device-id to -1",
+         theirs, gpu->index, options.device);
+  }
+  return gpu->index;
+}
+
+/// The CUDA context in which to map that producer's frames, or a null one for host memory. Throws
+/// if the ring is not where the options need it, or on a GPU that this process cannot see.
+Context context_for(const link::Welcome& welcome, const ConsumerOptions& options) {
+  if (welcome.memory == Memory::host) {
+    if (!options.require_gpu) return {};
+    fail(ErrorCode::no_gpu,
+         "The producer at {} shares host memory, and this consumer requires a GPU's. Give the "
+         "producer a GPU",
+         options.address);
+  }
+  const int device = find_device(options, welcome);
+  Context context =
+      options.context_for ? options.context_for(device) : cuda::primary_context(device);
+  if (!context.handle || cuda::device_of(context) != device) {
+    fail(ErrorCode::invalid_argument, "context_for gave no context on device {}", device);
+  }
+  return context;
+}
+
+link::ReadingOptions for_link(const ConsumerOptions& options, link::GroupMember member) {
+  check_options(options);
+  return {.address = options.address,
+          .hello = {.name = options.name,
+                    .terms = {options.delivery, options.buffer_size, options.max_held},
+                    .wants_last_frame = options.join == Join::last},
+          .connection_timeout = options.connection_timeout,
+          .reconnect = options.reconnect,
+          .busy_poll = options.busy_poll,
+          .on_event = options.on_event,
+          .member = std::move(member)};
 }
 
 }  // namespace
 
-Reader::Reader(const ring::ConsumerSettings& options, control::GroupMember member)
-    : ReaderBase(
-          options,
-          {.name = options.name,
-           .terms = terms_of(options),
-           .wants_last_frame = options.join == Join::last},
-          [terms = terms_of(options)](control::Admission admission, auto wakeups, auto counters) {
-            return std::make_shared<Connection>(std::move(admission), terms, std::move(wakeups),
-                                                std::move(counters));
-          },
-          std::move(member)) {}
+void check_options(const ConsumerOptions& options) {
+  check_limit("buffer-size", options.buffer_size, limits::slots, "frames");
+  check_limit("max-held", options.max_held, limits::slots, "frames");
+  if (options.buffer_size == 0 || options.max_held == 0)
+    fail(ErrorCode::invalid_argument, "buffer-size and max-held have to be at least 1");
+  (void)link::completed({.hello = {.name = options.name}});
+}
 
-Status Reader::next(Frame& frame, Deadline deadline) {
-  return read(deadline, [&] {
-    reading_.assume_held();
-    return try_connection(frame);
-  });
+FrameReader::FrameReader(const ConsumerOptions& options, link::GroupMember member)
+    : end(for_link(options, std::move(member))), options_(options) {}
+
+Status FrameReader::next(Frame& frame, Deadline deadline) {
+  if (!end.reading.lock_by(deadline)) return Status::timeout;
+  Lock lock(end.reading, std::adopt_lock);
+  end.begin(deadline);
+  try {
+    Attempt attempt = try_next(frame);
+    while (end.tries_again(attempt)) attempt = try_next(frame);
+    return attempt.status;
+  } catch (const Error& error) {
+    end.set_failure(error);
+    leave_connection();
+    lock.unlock();
+    end.begin_closing();
+    throw;
+  }
+}
+
+Attempt FrameReader::try_next(Frame& frame) {
+  if (const std::optional<Status> status = end.early_result()) return {.status = *status};
+  while (end.connection() || end.adopt()) {
+    if (!importer_) {
+      const Context context = context_for(end.connection()->welcome(), options_);
+      if (context.handle) context_ = context;
+      set_importer(std::make_shared<FrameImporter>(end.connection(), context));
+    }
+    try {
+      const Attempt attempt = try_connection(frame);
+      if (end.connection()) return attempt;
+    } catch (const Error& error) {
+      end.blame_producer(error);
+    }
+  }
+  return {Need::news};
 }
 
 /// It drops the connection if that is over, and another may follow.
-Reader::Attempt Reader::try_connection(Frame& frame) {
-  Connection& connection = importer_->connection();
+Attempt FrameReader::try_connection(Frame& frame) {
+  FrameConnection& connection = importer_->connection();
   importer_->import_new_slots();
-  Connection::State state = connection.state();
-  if (state == Connection::State::full) {
+  FrameConnection::State state = connection.state();
+  if (state == FrameConnection::State::full) {
     importer_->complete_releases();
     state = connection.state();
   }
-  for (int takes = 0; state == Connection::State::ready; state = connection.state()) {
+  for (int takes = 0; state == FrameConnection::State::ready; state = connection.state()) {
     if (importer_->last_frame_pending() || ++takes > max_takes) return {Need::time};
     frame = importer_->take();
     if (frame) return {.status = Status::ok};
   }
-  if (state == Connection::State::ended) return end_stream();
-  if (state != Connection::State::over) return {Need::news};
+  if (state == FrameConnection::State::ended) return end_stream();
+  if (state != FrameConnection::State::over) return {Need::news};
 
-  if (!goes_on_after(connection.outcome().value_or(Connection::Outcome{}))) return end_stream();
+  if (!end.goes_on()) return end_stream();
   drop_connection();
   return {Need::news};
 }
 
-Reader::Attempt Reader::end_stream() {
+Attempt FrameReader::end_stream() {
   if (options_.reconnect == Reconnect::always) return {Need::news};
   // If the producer dies before its last frame is written, that is a loss and not an end.
   if (importer_->last_frame_pending()) return {Need::time};
-  return end_with(importer_->connection().final_stream_data());
+  return end.end_with(importer_->connection().final_stream_data());
 }
 
-bool Reader::open_next_connection() {
-  if (!unopened_) unopened_ = std::static_pointer_cast<Connection>(thread_->adopt());
-  if (!unopened_) return false;
-  const Context context = context_for(unopened_->welcome(), options_);
-  if (context.handle) context_ = context;
-  set_importer(std::make_shared<FrameImporter>(unopened_, context, counters_));
-  set_connection(std::exchange(unopened_, nullptr));
-  return true;
-}
-
-void Reader::drop_connection() {
-  set_connection(nullptr);
+void FrameReader::drop_connection() {
+  end.drop_connection();
   if (importer_) importer_->connection().unmap_discarded_slots();
   set_importer(nullptr);
 }
 
-void Reader::set_importer(std::shared_ptr<FrameImporter> importer) {
+void FrameReader::set_importer(std::shared_ptr<FrameImporter> importer) {
   importer_.swap(importer);  // The old one is destroyed after the lock.
   const Lock lock(mutex_);
   current_importer_ = importer_;
 }
 
-void Reader::leave_connections() {
-  if (unopened_) std::exchange(unopened_, nullptr)->leave();
-  ReaderBase::leave_connections();
+void FrameReader::leave_connection() {
+  end.leave_producer();
+  drop_connection();
 }
 
-void Reader::close() noexcept {
-  stop();
+void FrameReader::leave() {
+  end.begin_leaving();
+  const Lock lock(end.reading);
+  leave_connection();
+}
+
+void FrameReader::close() noexcept {
+  end.begin_closing();
   never_throw([&] {
-    const Lock lock(reading_);
+    const Lock lock(end.reading);
     // With every frame released, the application may be about to exit or to destroy its context. So
     // the releases that still wait for the GPU are completed first.
     const bool all_released = importer_ && importer_->referenced() == 0;
     const auto completions = all_released ? importer_->copier()->completions() : nullptr;
-    leave_connections();
+    leave_connection();
     if (completions) completions->drain();
     context_ = {};
   });
 }
 
-uint32_t Reader::referenced() const {
+uint32_t FrameReader::referenced() const {
   const Lock lock(mutex_);
   return current_importer_ ? current_importer_->referenced() : 0;
 }
 
-ConsumerStats Reader::stats() const {
-  ConsumerStats result = common_stats();
-  if (const auto live = thread_->snapshot().live) {
-    result.held = static_cast<uint32_t>(static_cast<const Connection&>(*live).held().size());
-  }
-  return result;
-}
-
-}  // namespace cudaring::consumer
+}  // namespace cudaring::frames

@@ -1,42 +1,42 @@
 #pragma once
 
-#include <memory>
-
 #include "frames/consumer/frame_importer.hpp"
-#include "link/reader_base.hpp"
-#include "link/options.hpp"
+#include "link/reading_end.hpp"
 
-namespace cudaring::consumer {
+namespace cudaring::frames {
+
+/// Throws unless a ring of frames can be read with those.
+void check_options(const ConsumerOptions& options);
 
 /// Reads one producer's frames after another's, on the application's threads. Its calls are those
 /// of Consumer, which documents them. Thread-safe.
-class Reader final : public control::ReaderBase {
+class FrameReader {
  public:
-  /// `options` have been completed.
   /// In a group, next() only polls, and fd() may not be called.
-  explicit Reader(const ring::ConsumerSettings& options, control::GroupMember member = {});
+  explicit FrameReader(const ConsumerOptions& options, link::GroupMember member = {});
 
   Status next(Frame& frame, Deadline deadline);
+  void leave();
   void close() noexcept;
-
   [[nodiscard]] uint32_t referenced() const;
-  [[nodiscard]] ConsumerStats stats() const;
+
+  link::ReadingEnd<FrameConnection> end;
 
  private:
-  Attempt try_connection(Frame& frame) REQUIRES(reading_);
-  Attempt end_stream() REQUIRES(reading_);
-  void set_importer(std::shared_ptr<FrameImporter> importer) REQUIRES(reading_);
+  link::Attempt try_next(Frame& frame) REQUIRES(end.reading);
+  link::Attempt try_connection(Frame& frame) REQUIRES(end.reading);
+  link::Attempt end_stream() REQUIRES(end.reading);
+  void set_importer(std::shared_ptr<FrameImporter> importer) REQUIRES(end.reading);
+  void drop_connection() REQUIRES(end.reading);
+  void leave_connection() REQUIRES(end.reading);
 
-  bool open_next_connection() override REQUIRES(reading_);
-  void drop_connection() override REQUIRES(reading_);
-  void leave_connections() override REQUIRES(reading_);
+  const ConsumerOptions options_;
+  /// Null between producers, and while `context_for` throws.
+  std::shared_ptr<FrameImporter> importer_ GUARDED_BY(end.reading);
+  Context context_ GUARDED_BY(end.reading);  // Kept between producers, since making one takes long.
 
-  std::shared_ptr<FrameImporter> importer_ GUARDED_BY(reading_);  // Null between producers.
-  /// Adopted, but `context_for` has thrown. The next call tries it again.
-  std::shared_ptr<Connection> unopened_ GUARDED_BY(reading_);
-  Context context_ GUARDED_BY(reading_);  // Kept between producers, since making one takes long.
-
+  mutable Mutex mutex_;
   std::shared_ptr<FrameImporter> current_importer_ GUARDED_BY(mutex_);  // The same as `importer_`.
 };
 
-}  // namespace cudaring::consumer
+}  // namespace cudaring::frames

@@ -2,7 +2,7 @@
 
 #include "base/fail.hpp"
 
-namespace cudaring::consumer {
+namespace cudaring::frames {
 
 void SlotInbox::add(NewSlot slot) {
   const uint64_t id = slot.description.id;
@@ -53,4 +53,4 @@ void SlotInbox::set_mapped(uint64_t id, const std::shared_ptr<MappedSlot>& mappe
   if (const auto found = slots_.find(id); found != slots_.end()) found->second.mapped = mapped;
 }
 
-}  // namespace cudaring::consumer
+}  // namespace cudaring::frames

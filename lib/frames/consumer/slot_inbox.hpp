@@ -5,17 +5,17 @@
 #include <optional>
 #include <vector>
 
-#include "os/fd.hpp"
 #include "link/messages.hpp"
+#include "os/fd.hpp"
 
-namespace cudaring::consumer {
+namespace cudaring::frames {
 
 struct MappedSlot;
 using MappedSlots = std::vector<std::shared_ptr<MappedSlot>>;
 
 /// A slot that the reader has not mapped yet.
 struct NewSlot {
-  ring::AddSlot description;
+  link::AddSlot description;
   os::Fd fd;
 };
 
@@ -60,4 +60,4 @@ class SlotInbox {
   MappedSlots discarded_;
 };
 
-}  // namespace cudaring::consumer
+}  // namespace cudaring::frames

@@ -2,7 +2,7 @@
 
 #include "os/thread.hpp"
 
-namespace cudaring::consumer {
+namespace cudaring::frames {
 
 StreamFreer::StreamFreer(TimelineReader& timeline, std::function<TimelineReader::Sequences()> held)
     : thread_(os::start_thread("cudaring-free", [this, &timeline, held = std::move(held)] {
@@ -30,4 +30,4 @@ bool StreamFreer::pause(Timeout time) {
   return !stopping_;
 }
 
-}  // namespace cudaring::consumer
+}  // namespace cudaring::frames

@@ -6,7 +6,7 @@
 #include "base/mutex.hpp"
 #include "frames/consumer/timeline_reader.hpp"
 
-namespace cudaring::consumer {
+namespace cudaring::frames {
 
 /// Frees the streams that wait for frames which a lost producer may never finish.
 ///
@@ -31,4 +31,4 @@ class StreamFreer {
   std::thread thread_;
 };
 
-}  // namespace cudaring::consumer
+}  // namespace cudaring::frames

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-namespace cudaring::consumer {
+namespace cudaring::frames {
 
 TimelineReader::TimelineReader(std::shared_ptr<const os::Mapping> page,
-                               const ring::Welcome& welcome)
+                               const link::Welcome& welcome)
     : page_(std::move(page)),
-      header_(*reinterpret_cast<ring::PageHeader*>(page_->data())),
+      header_(*reinterpret_cast<link::PageHeader*>(page_->data())),
       has_timeline_(welcome.memory == Memory::cuda && welcome.sync_mode == SyncMode::timeline) {}
 
 TimelineReader::Reading TimelineReader::read() const {
@@ -27,18 +27,17 @@ Progress TimelineReader::progress(uint64_t sequence) const {
 
 Progress TimelineReader::outlook(uint64_t sequence) const {
   const Progress written = on_timeline(sequence);
-  const ring::Verdict said = verdict(sequence);
-  if (said == ring::Verdict::torn) return Progress::unfinished;
-  return said == ring::Verdict::pending && written == Progress::finished ? Progress::pending
-                                                                         : written;
+  const Verdict said = verdict(sequence);
+  if (said == Verdict::torn) return Progress::unfinished;
+  return said == Verdict::pending && written == Progress::finished ? Progress::pending : written;
 }
 
-ring::Verdict TimelineReader::verdict(uint64_t sequence) const {
-  if (!has_verdicts_) return ring::Verdict::none;
+Verdict TimelineReader::verdict(uint64_t sequence) const {
+  if (!has_verdicts_) return Verdict::none;
   const Lock lock(mutex_);
   if (const auto found = watched_.find(sequence); found != watched_.end())
-    return ring::verdict_in(*found->second, sequence);
-  return std::ranges::count(torn_, sequence) > 0 ? ring::Verdict::torn : ring::Verdict::none;
+    return verdict_in(*found->second, sequence);
+  return std::ranges::count(torn_, sequence) > 0 ? Verdict::torn : Verdict::none;
 }
 
 void TimelineReader::watch(uint64_t sequence, const std::atomic<uint64_t>& verdict) {
@@ -51,7 +50,7 @@ void TimelineReader::unwatch(uint64_t sequence) {
   if (!has_verdicts_) return;
   const Lock lock(mutex_);
   const auto watched = watched_.extract(sequence);
-  if (!watched || ring::verdict_in(*watched.mapped(), sequence) != ring::Verdict::torn) return;
+  if (!watched || verdict_in(*watched.mapped(), sequence) != Verdict::torn) return;
   torn_.push_back(sequence);
   if (torn_.size() > torn_frames_remembered) torn_.pop_front();
 }
@@ -77,4 +76,4 @@ TimelineReader::Sequences TimelineReader::unwritten(Sequences frames) const {
   return frames;
 }
 
-}  // namespace cudaring::consumer
+}  // namespace cudaring::frames

@@ -8,10 +8,11 @@
 
 #include "base/mutex.hpp"
 #include "cudaring/frame.hpp"
-#include "os/shared_memory.hpp"
+#include "frames/shared.hpp"
 #include "link/messages.hpp"
+#include "os/shared_memory.hpp"
 
-namespace cudaring::consumer {
+namespace cudaring::frames {
 
 /// Reads on the timeline which frames the producer's GPU has written, and in their entries which of
 /// those a relay has found torn. Where a ring has no timeline, all frames count as written. A copy
@@ -20,7 +21,7 @@ class TimelineReader {
  public:
   using Sequences = std::vector<uint64_t>;
 
-  TimelineReader(std::shared_ptr<const os::Mapping> page, const ring::Welcome& welcome);
+  TimelineReader(std::shared_ptr<const os::Mapping> page, const link::Welcome& welcome);
 
   /// So many outlast their release, which bounds what a producer can make this process keep.
   static constexpr size_t torn_frames_remembered = 1024;
@@ -34,9 +35,7 @@ class TimelineReader {
   /// Follows the verdict of a frame that has been taken, until unwatch().
   void watch(uint64_t sequence, const std::atomic<uint64_t>& verdict);
   void unwatch(uint64_t sequence);
-  [[nodiscard]] bool is_torn(uint64_t sequence) const {
-    return verdict(sequence) == ring::Verdict::torn;
-  }
+  [[nodiscard]] bool is_torn(uint64_t sequence) const { return verdict(sequence) == Verdict::torn; }
 
   // These three look only at the timeline.
   [[nodiscard]] bool is_written(uint64_t sequence) const {
@@ -63,10 +62,10 @@ class TimelineReader {
   };
   [[nodiscard]] Reading read() const;
   [[nodiscard]] Progress on_timeline(uint64_t sequence) const;
-  [[nodiscard]] ring::Verdict verdict(uint64_t sequence) const;
+  [[nodiscard]] Verdict verdict(uint64_t sequence) const;
 
   const std::shared_ptr<const os::Mapping> page_;
-  ring::PageHeader& header_;
+  link::PageHeader& header_;
   const bool has_timeline_;
   std::atomic<bool> producer_lost_ = false;
   std::atomic<bool> has_verdicts_ = false;  // Spares the frames of other rings a lock.
@@ -77,4 +76,4 @@ class TimelineReader {
   std::deque<uint64_t> torn_ GUARDED_BY(mutex_);  // Of those that are no longer watched.
 };
 
-}  // namespace cudaring::consumer
+}  // namespace cudaring::frames

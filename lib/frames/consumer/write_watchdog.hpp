@@ -6,7 +6,7 @@
 #include "base/deadline.hpp"
 #include "base/fail.hpp"
 
-namespace cudaring::consumer {
+namespace cudaring::frames {
 
 /// Notices a producer that lives but never finishes a frame, which would hang this process's
 /// streams. It runs only while streams wait. Not thread-safe.
@@ -46,4 +46,4 @@ class WriteWatchdog {
   Deadline oldest_due_;
 };
 
-}  // namespace cudaring::consumer
+}  // namespace cudaring::frames

@@ -2,7 +2,7 @@
 
 #include "cudaring/gpu.hpp"
 
-namespace cudaring::producer {
+namespace cudaring::frames {
 namespace {
 
 std::unique_ptr<sync::Signaller> make_signaller(const ProducerOptions& options) {
@@ -39,4 +39,4 @@ void Backend::dispose(SlotRecords slots) const {
   }
 }
 
-}  // namespace cudaring::producer
+}  // namespace cudaring::frames

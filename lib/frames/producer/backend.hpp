@@ -7,7 +7,7 @@
 #include "frames/producer/slot_pool.hpp"
 #include "frames/sync/signaller.hpp"
 
-namespace cudaring::producer {
+namespace cudaring::frames {
 
 /// Where a producer's slots live: on a GPU, or in host memory. Thread-safe.
 class Backend {
@@ -33,4 +33,4 @@ class Backend {
   const std::unique_ptr<memory::Allocator> allocator_;
 };
 
-}  // namespace cudaring::producer
+}  // namespace cudaring::frames

@@ -2,21 +2,19 @@
 
 #include <algorithm>
 
-#include "link/departure.hpp"
-
-namespace cudaring::producer {
+namespace cudaring::frames {
 namespace {
 
 using Urgency = SlotSender::Urgency;
 
 /// The consumers that have been promised the most slots, for a refusal to name.
-std::string who_has_the_room(std::vector<ring::PeerReport> peers) {
+std::string who_has_the_room(std::vector<PeerStats> peers) {
   constexpr size_t most_named = 5;
-  std::ranges::stable_sort(peers, std::greater(), [](const ring::PeerReport& peer) {
+  std::ranges::stable_sort(peers, std::greater(), [](const PeerStats& peer) {
     return peer.leaving ? peer.held : peer.max_held + peer.queue_length;
   });
   std::string text;
-  for (const ring::PeerReport& peer : std::span(peers).first(std::min(peers.size(), most_named))) {
+  for (const PeerStats& peer : std::span(peers).first(std::min(peers.size(), most_named))) {
     text += fmt::format(
         "{}{}\" ({})", text.empty() ? ". The room is with \"" : ", \"", peer.name,
         peer.leaving ? fmt::format("has left, and still holds {}", peer.held)
@@ -28,31 +26,22 @@ std::string who_has_the_room(std::vector<ring::PeerReport> peers) {
 
 }  // namespace
 
-ConsumerSet::ConsumerSet(const std::string& address, ring::Ledger& ledger, SlotPool& pool,
-                         control::EventQueue& events)
-    : printable_address_(printable(address)), ledger_(ledger), pool_(pool), events_(events) {}
-
-uint32_t ConsumerSet::count_receiving() const {
-  return std::ranges::count_if(peers_, &Peer::gets_frames);
-}
-
 bool ConsumerSet::has_lossless() const {
-  return std::ranges::any_of(peers_, &Peer::paces);
+  return std::ranges::any_of(peers_, &FramePeer::paces);
 }
 
-std::vector<ring::PeerReport> ConsumerSet::reports() const {
-  std::vector<ring::PeerReport> reports;
+std::vector<PeerStats> ConsumerSet::reports() const {
+  std::vector<PeerStats> reports;
   for (const auto& peer : peers_) {
-    const ring::Ledger::Account& account = *peer->account_;
-    const bool skips = account.terms.delivery == Delivery::latest;
-    reports.push_back({{peer->name, account.terms.delivery, account.delivered, account.dropped,
-                        account.held, account.queued},
-                       account.terms.max_held,
-                       account.terms.queue_length(),
-                       account.leaving,
-                       peer->id,
-                       peer->activity.idle_ns(),
-                       skips ? account.dropped - account.left_out : 0});
+    const Ledger::Account& account = *peer->account_;
+    PeerStats& stats = reports.emplace_back(peer->common_stats());
+    stats.delivered = account.delivered;
+    stats.dropped = account.dropped;
+    stats.held = account.held;
+    stats.lag = account.queued;
+    stats.max_held = peer->terms.max_held;
+    stats.queue_length = peer->terms.queue_length();
+    if (stats.delivery == Delivery::latest) stats.skipped = account.dropped - account.left_out;
   }
   return reports;
 }
@@ -61,10 +50,10 @@ std::vector<ring::PeerReport> ConsumerSet::reports() const {
 
 // Slots that the writer has beyond its share do not count against a newcomer. They are frames on
 // their way to the ring, and the writer is lent no more until it is back within its share.
-void ConsumerSet::check_room(const ring::Terms& terms, uint32_t max_slots) {
+void ConsumerSet::check_room(const link::Terms& terms, uint32_t max_slots) {
   check_limit("the number of consumers", peers_.size() + 1, limits::consumers, "consumers");
   collect();
-  const uint32_t needed = ledger_.promised(terms) + ring::writer_share;
+  const uint32_t needed = ledger_.promised(terms) + writer_share;
   if (needed > max_slots) {
     fail(ErrorCode::refused,
          "Out of slots: with this consumer the ring needs {} and max-slots is {}. Raise max-slots "
@@ -73,33 +62,26 @@ void ConsumerSet::check_room(const ring::Terms& terms, uint32_t max_slots) {
   }
 }
 
-void ConsumerSet::add(std::shared_ptr<Peer> peer, const ring::Terms& terms,
-                      size_t descriptors_sent) {
+void ConsumerSet::add(std::shared_ptr<FramePeer> peer, size_t descriptors_sent) {
+  end_.mutex.assume_held();
   peer->slots_.count_sent(descriptors_sent);
-  peer->account_ =
-      &ledger_.admit(terms, ring::Page(peer->doorbell.page()->data(), terms.cell_count()));
-  peers_.push_back(std::move(peer));
-  events_.post({ProducerEvent::Kind::consumer_connected, peers_.back()->name});
+  const CellPage page(peer->doorbell.page()->data(), peer->terms.cell_count());
+  peer->account_ = &ledger_.admit(peer->terms, page);
+  end_.add(*peers_.emplace_back(std::move(peer)));
 }
 
-void ConsumerSet::let_leave(Peer& peer) {
-  if (peer.account_->leaving) return;
-  events_.post({ProducerEvent::Kind::consumer_disconnected, peer.name, "it left"});
-  ledger_.leave(*peer.account_);
+void ConsumerSet::let_leave(FramePeer& peer) {
+  end_.mutex.assume_held();
+  if (end_.let_leave(peer)) ledger_.leave(*peer.account_);
 }
 
-void ConsumerSet::mark_faulty(Peer& peer, const Error& error) {
-  if (peer.fault_.empty()) peer.fault_ = error.what();
-  events_.wakeup().signal();
-}
-
-void ConsumerSet::remove(Peer& peer) {
-  if (is_faulty(peer)) {
+void ConsumerSet::remove(FramePeer& peer) {
+  end_.mutex.assume_held();
+  if (!peer.fault.empty()) {
     // It lives, and may go on reading these slots, so they are never written again.
     for (const uint32_t slot : ledger_.slots_of(*peer.account_)) pool_.abandon(slot);
   }
-  control::announce({peer, printable_address_, peer.fault_, peer.paces(), peer.account_->leaving},
-                    events_);
+  end_.remove(peer);
   ledger_.remove(*std::exchange(peer.account_, nullptr));
   std::erase_if(peers_, [&](const auto& other) { return other.get() == &peer; });
 }
@@ -108,18 +90,19 @@ void ConsumerSet::remove(Peer& peer) {
 
 /// Runs `update(account)`, which throws if the consumer's page is corrupt.
 template <class Update>
-void ConsumerSet::with_account(Peer& peer, Update update) {
-  if (!peer.account_ || is_faulty(peer)) return;
+void ConsumerSet::with_account(FramePeer& peer, Update update) {
+  if (!peer.account_ || !peer.fault.empty()) return;
   try {
     update(*peer.account_);
     peer.activity.note(peer.account_->delivered);
   } catch (const Error& error) {
-    mark_faulty(peer, error);
+    end_.mutex.assume_held();
+    end_.mark_faulty(peer, error);
   }
 }
 
-void ConsumerSet::collect(Peer& peer) {
-  with_account(peer, [&](ring::Ledger::Account& account) { ledger_.collect(account); });
+void ConsumerSet::collect(FramePeer& peer) {
+  with_account(peer, [&](Ledger::Account& account) { ledger_.collect(account); });
 }
 
 void ConsumerSet::collect() {
@@ -138,7 +121,7 @@ Obstacle ConsumerSet::find_lossless(Check check) {
 }
 
 Obstacle ConsumerSet::find_lossless_without_room(const SlotRecord* slot) {
-  return find_lossless([&](Peer& peer) {
+  return find_lossless([&](FramePeer& peer) {
     if (!peer.account_->has_room()) return Obstacle::Kind::queue;
     return !slot || send_slot(peer, *slot, Urgency::now) ? Obstacle::Kind::none
                                                          : Obstacle::Kind::socket;
@@ -146,47 +129,47 @@ Obstacle ConsumerSet::find_lossless_without_room(const SlotRecord* slot) {
 }
 
 Obstacle ConsumerSet::find_lossless_with_frames() {
-  return find_lossless([](const Peer& peer) {
+  return find_lossless([](const FramePeer& peer) {
     return peer.account_->queued > 0 ? Obstacle::Kind::queue : Obstacle::Kind::none;
   });
 }
 
 void ConsumerSet::list_receiving(Peers& peers) const {
-  std::ranges::copy_if(peers_, std::back_inserter(peers), &Peer::gets_frames);
+  std::ranges::copy_if(peers_, std::back_inserter(peers), &FramePeer::is_receiving);
 }
 
 void ConsumerSet::make_room(const Peers& audience, uint64_t sequence) {
   for (const auto& peer : audience) {
-    with_account(*peer,
-                 [&](ring::Ledger::Account& account) { ledger_.make_room(account, sequence); });
+    with_account(*peer, [&](Ledger::Account& account) { ledger_.make_room(account, sequence); });
   }
 }
 
 void ConsumerSet::offer(const Peers& audience, uint64_t sequence, uint32_t entry,
                         const SlotRecord& slot) {
   for (const auto& peer : audience) {
-    if (!peer->gets_frames()) continue;
-    ring::Ledger::Account& account = *peer->account_;
+    if (!peer->is_receiving) continue;
+    Ledger::Account& account = *peer->account_;
     if (account.backlog.empty() && send_slot(*peer, slot, Urgency::can_wait)) {
       ledger_.offer(account, sequence, entry, slot.index);
     } else {
-      if (account.backlog.empty()) events_.wakeup().signal();  // The control thread keeps trying.
+      if (account.backlog.empty())
+        end_.events.wakeup().signal();  // The control thread keeps trying.
       ledger_.add_to_backlog(account, sequence, entry, slot.index);
       offer_backlog(*peer, Urgency::can_wait);
     }
   }
 }
 
-void ConsumerSet::queue_last_frame(Peer& peer) {
+void ConsumerSet::queue_last_frame(FramePeer& peer) {
   if (const auto& last = ledger_.last()) {
     ledger_.add_to_backlog(*peer.account_, last->sequence, last->entry, last->slot);
-    events_.wakeup().signal();
+    end_.events.wakeup().signal();
   }
 }
 
 void ConsumerSet::skip(uint64_t sequence) {
   for (const auto& peer : peers_) {
-    if (peer->gets_frames()) ring::Ledger::skip(*peer->account_, sequence);
+    if (peer->is_receiving) Ledger::skip(*peer->account_, sequence);
   }
 }
 
@@ -200,31 +183,29 @@ void ConsumerSet::flush_backlogs() {
 // Sending.
 
 /// Sends the consumer the slot, unless it has it. False if that has to be tried again later.
-bool ConsumerSet::send_slot(Peer& peer, const SlotRecord& slot, Urgency urgency) {
+bool ConsumerSet::send_slot(FramePeer& peer, const SlotRecord& slot, Urgency urgency) {
   if (peer.slots_.send_slot(slot, urgency)) return true;
   handle_send_error(peer);
   return false;
 }
 
 /// Deals with the last send, if it failed for another reason than a full socket.
-void ConsumerSet::handle_send_error(Peer& peer) {
+void ConsumerSet::handle_send_error(FramePeer& peer) {
   try {
     peer.slots_.check_last_send();
   } catch (const Error& error) {
-    if (error.code() == ErrorCode::protocol) return mark_faulty(peer, error);
-    if (std::exchange(warned_of_send_error_, true)) return;
-    events_.warn(fmt::format("Frames for \"{}\" are held up: {}", peer.name, error.what()),
-                 peer.name);
+    end_.mutex.assume_held();
+    end_.note_send_error(peer, error);
   }
 }
 
 /// Offers as much of the consumer's backlog as it can be sent the slots for.
-void ConsumerSet::offer_backlog(Peer& peer, Urgency urgency) {
-  if (!peer.gets_frames()) return;
+void ConsumerSet::offer_backlog(FramePeer& peer, Urgency urgency) {
+  if (!peer.is_receiving) return;
   bool offered = false;
   while (const std::optional<uint32_t> slot = ledger_.next_in_backlog(*peer.account_)) {
     if (!send_slot(peer, pool_.at(*slot), urgency)) break;
-    ring::Ledger::offer_from_backlog(*peer.account_);
+    Ledger::offer_from_backlog(*peer.account_);
     offered = true;
   }
   if (offered) peer.doorbell.wake_consumer();
@@ -234,7 +215,7 @@ void ConsumerSet::remove_slot(const SlotRecord& slot) {
   for (const auto& peer : peers_) peer->slots_.remove(slot);
 }
 
-bool ConsumerSet::resume_sending(Peer& peer) {
+bool ConsumerSet::resume_sending(FramePeer& peer) {
   peer.slots_.update_unread();
   if (!peer.slots_.send_removals()) handle_send_error(peer);
   offer_backlog(peer, Urgency::can_wait);
@@ -246,4 +227,4 @@ bool ConsumerSet::has_unsent_removals() const {
                              [](const auto& peer) { return peer->slots_.has_unsent_removals(); });
 }
 
-}  // namespace cudaring::producer
+}  // namespace cudaring::frames

@@ -5,40 +5,35 @@
 #include <vector>
 
 #include "frames/producer/peer.hpp"
-#include "link/event_queue.hpp"
-#include "link/stats.hpp"
+#include "link/writing_end.hpp"
 
-namespace cudaring::producer {
+namespace cudaring::frames {
 
 /// A producer's consumers. It keeps the ledger in step with their pages, sends them slots, and
 /// makes their offers. One that breaks the protocol is marked as faulty, for the control thread to
-/// remove. It never waits. Not thread-safe.
+/// remove. It never waits. The caller holds the WritingEnd's mutex.
 class ConsumerSet {
  public:
-  ConsumerSet(const std::string& address, ring::Ledger& ledger, SlotPool& pool,
-              control::EventQueue& events);
+  ConsumerSet(link::WritingEnd& end, Ledger& ledger, SlotPool& pool)
+      : end_(end), ledger_(ledger), pool_(pool) {}
 
   [[nodiscard]] const Peers& all() const { return peers_; }
-  [[nodiscard]] uint32_t count_receiving() const;
   [[nodiscard]] bool has_lossless() const;
-  [[nodiscard]] std::vector<ring::PeerReport> reports() const;
+  [[nodiscard]] std::vector<PeerStats> reports() const;
 
   // Coming and going.
 
   /// Throws the refusal, if a ring of `max_slots` has no room for a consumer with those terms.
-  void check_room(const ring::Terms& terms, uint32_t max_slots);
+  void check_room(const link::Terms& terms, uint32_t max_slots);
 
   /// Adds a consumer that has been sent its Welcome, with that many descriptors.
-  void add(std::shared_ptr<Peer> peer, const ring::Terms& terms, size_t descriptors_sent);
+  void add(std::shared_ptr<FramePeer> peer, size_t descriptors_sent);
 
   /// It has said goodbye. It gets no more frames, and keeps the ones that it holds.
-  void let_leave(Peer& peer);
-
-  void mark_faulty(Peer& peer, const Error& error);
-  [[nodiscard]] static bool is_faulty(const Peer& peer) { return !peer.fault_.empty(); }
+  void let_leave(FramePeer& peer);
 
   /// Forgets a consumer that has hung up or is faulty, and tells the application.
-  void remove(Peer& peer);
+  void remove(FramePeer& peer);
 
   /// The consumers are hung up on when the result is destroyed.
   [[nodiscard]] Peers remove_all() { return std::exchange(peers_, {}); }
@@ -64,7 +59,7 @@ class ConsumerSet {
   void offer(const Peers& audience, uint64_t sequence, uint32_t entry, const SlotRecord& slot);
 
   /// Queues the ledger's last frame for a newcomer. The control thread's next round offers it.
-  void queue_last_frame(Peer& peer);
+  void queue_last_frame(FramePeer& peer);
 
   /// Counts a frame that was left out as dropped for everyone.
   void skip(uint64_t sequence);
@@ -79,25 +74,23 @@ class ConsumerSet {
   void remove_slot(const SlotRecord& slot);
 
   /// Sends what had to wait. False if some of it has to wait longer.
-  bool resume_sending(Peer& peer);
+  bool resume_sending(FramePeer& peer);
   [[nodiscard]] bool has_unsent_removals() const;
 
  private:
   template <class Update>
-  void with_account(Peer& peer, Update update);
+  void with_account(FramePeer& peer, Update update);
   template <class Check>
   Obstacle find_lossless(Check check);
-  void collect(Peer& peer);
-  bool send_slot(Peer& peer, const SlotRecord& slot, SlotSender::Urgency urgency);
-  void handle_send_error(Peer& peer);
-  void offer_backlog(Peer& peer, SlotSender::Urgency urgency);
+  void collect(FramePeer& peer);
+  bool send_slot(FramePeer& peer, const SlotRecord& slot, SlotSender::Urgency urgency);
+  void handle_send_error(FramePeer& peer);
+  void offer_backlog(FramePeer& peer, SlotSender::Urgency urgency);
 
-  const std::string printable_address_;
-  ring::Ledger& ledger_;
+  link::WritingEnd& end_;
+  Ledger& ledger_;
   SlotPool& pool_;
-  control::EventQueue& events_;
   Peers peers_;
-  bool warned_of_send_error_ = false;
 };
 
-}  // namespace cudaring::producer
+}  // namespace cudaring::frames

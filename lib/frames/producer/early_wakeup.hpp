@@ -5,11 +5,11 @@
 
 #include "frames/producer/peer.hpp"
 
-namespace cudaring::producer {
+namespace cudaring::frames {
 
 /// Decides when to wake consumers ahead of an offer. Waking a thread takes about as long as
 /// enqueuing a frame's GPU work, so overlapping the two cuts the latency. For the measurements, see
-/// "The early wake-up" in docs/performance.md.
+/// "The early wake-up" in docs/internals/architecture.md.
 class EarlyWakeup {
  public:
   /// Wakes those of the consumers that nap. Each then spins for the offer. Thread-safe.
@@ -46,4 +46,4 @@ class EarlyWakeup {
   int64_t last_offer_ns_ = 0;
 };
 
-}  // namespace cudaring::producer
+}  // namespace cudaring::frames

@@ -5,19 +5,21 @@
 #include <vector>
 
 #include "base/fail.hpp"
-#include "frames/producer/slot_sender.hpp"
-#include "link/peer.hpp"
 #include "frames/ledger.hpp"
+#include "frames/producer/slot_sender.hpp"
 #include "frames/sync/signaller.hpp"
+#include "link/peer.hpp"
 
-namespace cudaring::producer {
+namespace cudaring::frames {
 
 /// A consumer of a ring of slots. Any thread may use the public members, which do not change once
 /// it is admitted. The rest is the ConsumerSet's.
-class Peer : public control::Peer {
+class FramePeer : public link::Peer {
  public:
-  using control::Peer::Peer;
-  ~Peer() override {
+  using link::Peer::Peer;
+  FramePeer(const FramePeer&) = delete;
+  FramePeer& operator=(const FramePeer&) = delete;
+  ~FramePeer() {
     if (timeline) never_throw([&] { signaller->keep_until_written(std::move(timeline)); });
   }
 
@@ -25,7 +27,7 @@ class Peer : public control::Peer {
   /// The GPU says that only to those that were there when the frame was published.
   static void mark_written(const os::Mapping& page, uint64_t sequence) {
     auto before = static_cast<uint32_t>(sequence - 1);
-    reinterpret_cast<ring::PageHeader*>(page.data())
+    reinterpret_cast<link::PageHeader*>(page.data())
         ->timeline.compare_exchange_strong(before, before + 1);
   }
 
@@ -44,17 +46,11 @@ class Peer : public control::Peer {
  private:
   friend class ConsumerSet;
 
-  [[nodiscard]] bool gets_frames() const {
-    return account_ && !account_->leaving && fault_.empty();
-  }
-  [[nodiscard]] bool paces() const { return gets_frames() && account_->terms.lossless(); }
-
   SlotSender slots_{socket};
-  ring::Ledger::Account* account_ = nullptr;  // Null once it is removed.
-  std::string fault_;                         // Why it is about to be thrown out.
+  Ledger::Account* account_ = nullptr;  // Null once it is removed.
 };
 
-using Peers = std::vector<std::shared_ptr<Peer>>;
-using control::Obstacle;
+using Peers = std::vector<std::shared_ptr<FramePeer>>;
+using link::Obstacle;
 
-}  // namespace cudaring::producer
+}  // namespace cudaring::frames

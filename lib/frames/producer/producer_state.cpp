@@ -7,8 +7,9 @@
 #include "base/fail.hpp"
 #include "base/probe.hpp"
 #include "cudaring/gpu.hpp"
+#include "link/acceptor.hpp"
 
-namespace cudaring::producer {
+namespace cudaring::frames {
 namespace {
 
 /// A release wakes nobody, so a copy that waits for a slot looks this often.
@@ -16,11 +17,24 @@ constexpr std::chrono::milliseconds slot_poll_time{5};
 
 constexpr size_t max_copy_reasons = 32;
 
+/// How often the GPU is checked and spare slots are looked for, while the producer is active.
+constexpr std::chrono::milliseconds chores_period{50};
+
+ProducerOptions checked(ProducerOptions options) {
+  if (options.sync_mode > SyncMode::stream || options.memory > Memory::cuda)
+    fail(ErrorCode::invalid_argument, "Unknown memory or sync mode");
+  return options;
+}
+
 std::shared_ptr<const os::SharedMemory> make_ring(uint32_t max_slots) {
+  check_limit("max-slots", max_slots, limits::slots, "slots");
+  if (constexpr uint32_t least = writer_share + 2; max_slots < least)
+    fail(ErrorCode::invalid_argument, "max-slots is {}, and even one consumer needs {}", max_slots,
+         least);
   // Fewer slots are no remedy for a lack of descriptors, so try opening one first.
   os::Fd::checked(memfd_create("cudaring-probe", MFD_CLOEXEC), "memfd_create");
   try {
-    return std::make_shared<os::SharedMemory>("cudaring-ring", ring::ring_size(max_slots),
+    return std::make_shared<os::SharedMemory>("cudaring-ring", ring_size(max_slots),
                                               os::Access::read);
   } catch (const Error& error) {
     fail(error.code(),
@@ -32,30 +46,26 @@ std::shared_ptr<const os::SharedMemory> make_ring(uint32_t max_slots) {
 
 }  // namespace
 
-ProducerState::ProducerState(ProducerOptions options)
-    : ProducerBase(options.address, {options.permissions, options.allow_lossless}),
-      options_(std::move(options)),
+FrameProducerState::FrameProducerState(ProducerOptions options)
+    : end(options.address, {options.permissions, options.allow_lossless},
+          make_ring(options.max_slots)),
+      options_(checked(std::move(options))),
       backend_(options_),
-      ring_(make_ring(options_.max_slots)),
       ledger_(options_.max_slots),
-      entries_(ring_->mapping.data(), options_.max_slots),
+      entries_(end.ring->mapping.data(), options_.max_slots),
       pool_(ledger_),
-      consumers_(options_.address, ledger_, pool_, events_) {
+      consumers_(end, ledger_, pool_) {
   if (options_.memory || backend_.memory() == Memory::cuda) return;
   if (const std::string warning = gpu_fallback_warning(); !warning.empty())
-    options_.on_event ? events_.warn(warning) : log_unreported(warning.c_str());
+    options_.on_event ? end.events.warn(warning) : log_unreported(warning.c_str());
 }
 
-uint32_t ProducerState::count_receiving() const {
-  return consumers_.count_receiving();
-}
-
-ring::RingReport ProducerState::stats() {
-  const Lock lock(mutex_);
+ProducerStats FrameProducerState::stats() {
+  const Lock lock(end.mutex);
   consumers_.collect();
   const int64_t now = now_ns();
-  ring::RingReport result = counters_;
-  add_own_stats(result);
+  ProducerStats result = counters_;
+  end.add_stats(result);
   result.memory = backend_.memory();
   result.sync_mode = options_.sync_mode;
   result.format = entries_.layout().format;
@@ -65,22 +75,22 @@ ring::RingReport ProducerState::stats() {
   result.bytes = pool_.bytes();
   if (last_frame_ns_ != no_time) result.last_frame_age_ns = now - last_frame_ns_;
   result.max_slots = options_.max_slots;
-  result.reserved_slots = ledger_.promised() + ring::writer_share;
-  result.ring_bytes = ring_->resident_bytes();
+  result.reserved_slots = ledger_.promised() + writer_share;
+  result.ring_bytes = end.ring->resident_bytes();
   for (const auto& peer : consumers_.all()) result.ring_bytes += peer->doorbell.page()->size();
-  result.peers = consumers_.reports();
+  result.consumers = consumers_.reports();
   return result;
 }
 
 // Slots.
 
-ProducerState::Lending ProducerState::lend_slot(size_t block_size, Use use) {
-  const Lock lock(mutex_);
-  throw_if_stopped();
+FrameProducerState::Lending FrameProducerState::lend_slot(size_t block_size, Use use) {
+  const Lock lock(end.mutex);
+  end.throw_if_stopped();
 
   // The writer gets half of what no consumer has been promised, which leaves room for newcomers.
   const uint32_t unpromised = options_.max_slots - ledger_.promised();
-  const uint32_t share = std::max(ring::writer_share - 1, unpromised / 2);
+  const uint32_t share = std::max(writer_share - 1, unpromised / 2);
   if (use == Use::lend && pool_.lent() >= share) return {.over_share = true};
 
   int64_t now = now_ns();
@@ -92,55 +102,54 @@ ProducerState::Lending ProducerState::lend_slot(size_t block_size, Use use) {
   return {pool_.lend(block_size, now)};
 }
 
-void ProducerState::add_slot(const std::shared_ptr<SlotRecord>& slot) {
-  const Lock lock(mutex_);
+void FrameProducerState::add_slot(const std::shared_ptr<SlotRecord>& slot) {
+  const Lock lock(end.mutex);
   pool_.add(slot, now_ns());
   note_activity();
 }
 
-uint32_t ProducerState::slot_count() const {
-  const Lock lock(mutex_);
+uint32_t FrameProducerState::slot_count() const {
+  const Lock lock(end.mutex);
   return pool_.count();
 }
 
-bool ProducerState::forget_last_frame() {
-  const Lock lock(mutex_);
+bool FrameProducerState::forget_last_frame() {
+  const Lock lock(end.mutex);
   return ledger_.forget_last();
 }
 
-SlotRecords ProducerState::remove_spare_slots() {
-  const Lock lock(mutex_);
+SlotRecords FrameProducerState::remove_spare_slots() {
+  const Lock lock(end.mutex);
   consumers_.collect();
   SlotRecords slots = pool_.remove_spare(now_ns());
   for (const auto& slot : slots) consumers_.remove_slot(*slot);
   // The control thread keeps trying what a socket had no room for.
-  if (!slots.empty() && consumers_.has_unsent_removals()) events_.wakeup().signal();
+  if (!slots.empty() && consumers_.has_unsent_removals()) end.events.wakeup().signal();
   return slots;
 }
 
-Status ProducerState::wait_for_slot() {
-  const Lock lock(mutex_);
+Status FrameProducerState::wait_for_slot() {
+  const Lock lock(end.mutex);
   if (!consumers_.has_lossless()) return Status::dropped;
-  if (!interrupted_) changed_.wait(mutex_, Deadline(slot_poll_time));
-  return interrupted_ ? Status::interrupted : Status::ok;
+  return end.wait_for_change(Deadline(slot_poll_time)) ? Status::ok : Status::interrupted;
 }
 
 // Frames.
 
-Obstacle ProducerState::check_room() {
-  const Lock lock(mutex_);
-  if (stopped_) return {Obstacle::Kind::stopped};
-  return unless_interrupted(consumers_.find_lossless_without_room(nullptr));
+Obstacle FrameProducerState::check_room() {
+  const Lock lock(end.mutex);
+  if (end.has_stopped()) return {Obstacle::Kind::stopped};
+  return end.unless_interrupted(consumers_.find_lossless_without_room(nullptr));
 }
 
-Obstacle ProducerState::begin_frame(const SlotRecord& slot, NewFrame& frame) {
-  const Lock lock(mutex_);
-  if (stopped_) return {Obstacle::Kind::stopped};
+Obstacle FrameProducerState::begin_frame(const SlotRecord& slot, NewFrame& frame) {
+  const Lock lock(end.mutex);
+  if (end.has_stopped()) return {Obstacle::Kind::stopped};
   if (!pool_.contains(slot)) {
     fail(ErrorCode::invalid_argument, "The slot belongs to another producer");
   }
   if (Obstacle obstacle = consumers_.find_lossless_without_room(&slot)) {
-    return unless_interrupted(std::move(obstacle));
+    return end.unless_interrupted(std::move(obstacle));
   }
   frame.sequence = ++last_sequence_;
   consumers_.list_receiving(frame.audience);
@@ -149,9 +158,9 @@ Obstacle ProducerState::begin_frame(const SlotRecord& slot, NewFrame& frame) {
   return {};
 }
 
-Peers ProducerState::offer(NewFrame& frame, const SlotRecord& slot, const ring::Description& info) {
-  const Lock lock(mutex_);
-  throw_if_stopped();
+Peers FrameProducerState::offer(NewFrame& frame, const SlotRecord& slot, const FrameInfo& info) {
+  const Lock lock(end.mutex);
+  end.throw_if_stopped();
   if (latecomers_ && !latecomers_->empty()) {
     frame.audience.insert(frame.audience.end(), latecomers_->begin(), latecomers_->end());
     return std::exchange(*latecomers_, {});
@@ -160,9 +169,8 @@ Peers ProducerState::offer(NewFrame& frame, const SlotRecord& slot, const ring::
   consumers_.make_room(frame.audience, frame.sequence);
   const uint32_t entry = ledger_.free_entry();
   last_frame_ns_ = now_ns();
-  entries_.write(entry, frame.sequence, slot.id, *slot.layout, info, last_frame_ns_, info.origin,
-                 info.batched_by);
-  if (frame.verdict) frame.verdict->attach({ring_, entries_.verdict_of(entry)});
+  entries_.write(entry, frame.sequence, slot.id, *slot.layout, info, last_frame_ns_);
+  if (frame.verdict) frame.verdict->attach({end.ring, entries_.verdict_of(entry)});
   ++counters_.frames;
   early_wakeup_.note_offer(slot.last_lent_ns, last_frame_ns_);
   probe::step("producer.described");
@@ -171,128 +179,150 @@ Peers ProducerState::offer(NewFrame& frame, const SlotRecord& slot, const ring::
   return {};
 }
 
-void ProducerState::skip_frame() {
-  const Lock lock(mutex_);
+void FrameProducerState::skip_frame() {
+  const Lock lock(end.mutex);
   ++counters_.dropped;
   consumers_.skip(++last_sequence_);
 }
 
-void ProducerState::count_copy(std::string_view reason) {
+void FrameProducerState::count_copy(std::string_view reason) {
   const std::string key = printable(reason.substr(0, limits::name_bytes));
-  const Lock lock(mutex_);
+  const Lock lock(end.mutex);
   auto& reasons = counters_.copy_reasons;
   ++reasons[reasons.size() < max_copy_reasons || reasons.contains(key) ? key : "other"];
   ++counters_.copies;
 }
 
-void ProducerState::end_stream(Bytes stream_data) {
-  const Lock lock(mutex_);
-  throw_if_stopped();
+void FrameProducerState::end_stream(Bytes stream_data) {
+  const Lock lock(end.mutex);
+  end.throw_if_stopped();
   consumers_.flush_backlogs();
   entries_.mark_ended(stream_data);
   probe::step("producer.ended");
   for (const auto& peer : consumers_.all()) peer->doorbell.wake_consumer();
 }
 
-Obstacle ProducerState::check_all_taken() {
-  const Lock lock(mutex_);
-  if (stopped_) return {Obstacle::Kind::stopped};
-  return unless_interrupted(consumers_.find_lossless_with_frames());
+Obstacle FrameProducerState::check_all_taken() {
+  const Lock lock(end.mutex);
+  if (end.has_stopped()) return {Obstacle::Kind::stopped};
+  return end.unless_interrupted(consumers_.find_lossless_with_frames());
 }
 
 // Consumers.
 
-uint64_t ProducerState::admit(const std::shared_ptr<Peer>& peer, const ring::Hello& hello,
-                              const std::function<size_t(Start)>& send_welcome) {
-  const Lock lock(mutex_);
+link::Welcome FrameProducerState::make_welcome() const {
+  const int device = backend_.device();
+  return {.stream_id = end.stream_id,
+          .max_slots = options_.max_slots,
+          .memory = backend_.memory(),
+          .sync_mode = options_.sync_mode,
+          .gpu_uuid = device >= 0 ? cuda::uuid_of(device) : "",
+          .gpu_name = device >= 0 ? cuda::name_of(device) : ""};
+}
+
+void FrameProducerState::admit(os::Socket& socket, const link::Hello& hello) {
+  const auto in_range = [](uint32_t count) { return count > 0 && count <= limits::slots; };
+  if (!in_range(hello.terms.queue_length()) || !in_range(hello.terms.max_held))
+    violation("it asks for an impossible number of frames");
+  link::Invitation invitation(CellPage::size(hello.terms.cell_count()));
+  const auto peer = std::make_shared<Peer>(end.new_peer_id(), hello, invitation.take_doorbell());
+  peer->signaller = backend_.signaller();
+  if (peer->signaller) peer->timeline = peer->signaller->attach(peer->doorbell.page());
+  link::Welcome welcome = make_welcome();
+
+  Lock lock(end.mutex);
   consumers_.check_room(hello.terms, options_.max_slots);
-  Start start{last_sequence_ + 1, false};
+  welcome.first_sequence = last_sequence_ + 1;
   if (const auto& last = ledger_.last(); hello.wants_last_frame && (latecomers_ || last)) {
-    start = {latecomers_ ? last_sequence_ : last->sequence, true};
+    welcome.first_sequence = latecomers_ ? last_sequence_ : last->sequence;
+    welcome.starts_with_last_frame = true;
   }
-  peer->doorbell.header().timeline = static_cast<uint32_t>(start.sequence - 1);
-  peer->doorbell.header().last_offered = start.sequence - 1;
-  const size_t descriptors_sent = send_welcome(start);
-  if (descriptors_sent == 0) return 0;
-  consumers_.add(peer, hello.terms, descriptors_sent);
-  notify_waiters();
-  if (!start.is_last_frame) return 0;
-  latecomers_ ? latecomers_->push_back(peer) : consumers_.queue_last_frame(*peer);
-  return latecomers_ ? 0 : start.sequence;
+  peer->doorbell.header().timeline = static_cast<uint32_t>(welcome.first_sequence - 1);
+  peer->doorbell.header().last_offered = welcome.first_sequence - 1;
+  const size_t descriptors_sent = invitation.send(welcome, end.ring->fd.get(), socket, *peer);
+  if (descriptors_sent == 0) return;
+  consumers_.add(peer, descriptors_sent);
+  if (!welcome.starts_with_last_frame) return;
+  if (latecomers_) return latecomers_->push_back(peer);
+  consumers_.queue_last_frame(*peer);
+  lock.unlock();
+  peer->mark_written_later(welcome.first_sequence);
 }
 
-control::Peers ProducerState::peers() const {
-  const Lock lock(mutex_);
-  return {consumers_.all().begin(), consumers_.all().end()};
+Peers FrameProducerState::peers() const {
+  const Lock lock(end.mutex);
+  return consumers_.all();
 }
 
-void ProducerState::let_leave(control::Peer& peer) {
-  const Lock lock(mutex_);
-  consumers_.let_leave(static_cast<Peer&>(peer));
+void FrameProducerState::let_leave(Peer& peer) {
+  const Lock lock(end.mutex);
+  consumers_.let_leave(peer);
   note_activity();
-  notify_waiters();
 }
 
-void ProducerState::mark_faulty(control::Peer& peer, const Error& error) {
-  const Lock lock(mutex_);
-  consumers_.mark_faulty(static_cast<Peer&>(peer), error);
-}
-
-bool ProducerState::tend(control::Peer& peer, bool hung_up) {
-  auto& consumer = static_cast<Peer&>(peer);
-  const Lock lock(mutex_);
-  const bool all_sent = consumers_.resume_sending(consumer);
-  if (!hung_up && !ConsumerSet::is_faulty(consumer)) return !all_sent;
-  consumers_.remove(consumer);
+bool FrameProducerState::tend(Peer& peer, bool hung_up) {
+  const Lock lock(end.mutex);
+  const bool all_sent = consumers_.resume_sending(peer);
+  if (!hung_up && peer.fault.empty()) return !all_sent;
+  consumers_.remove(peer);
   note_activity();
-  notify_waiters();
   return false;
 }
 
-control::Peers ProducerState::remove_consumers() {
-  const Lock lock(mutex_);
-  latecomers_.reset();
-  const Peers removed = consumers_.remove_all();
-  return {removed.begin(), removed.end()};
-}
+// The control thread's chores.
 
-// The control thread's sleep.
-
-ProducerState::Chores ProducerState::chores() const {
-  const Lock lock(mutex_);
-  return {activity_, pool_.may_have_spare()};
-}
-
-void ProducerState::note_activity() {
+void FrameProducerState::note_activity() {
   ++activity_;
-  if (!std::exchange(active_, true)) events_.wakeup().signal();
+  if (!std::exchange(active_, true)) end.events.wakeup().signal();
 }
 
-bool ProducerState::is_active() const {
-  const Lock lock(mutex_);
-  return active_;
-}
-
-void ProducerState::rest(uint64_t activity) {
-  const Lock lock(mutex_);
-  if (activity == activity_) active_ = false;
+Deadline FrameProducerState::do_chores() {
+  if (next_chores_.passed()) {
+    backend_.dispose(remove_spare_slots());
+    Lock lock(end.mutex);
+    const bool is_quiet = std::exchange(activity_seen_, activity_) == activity_;
+    // A release wakes nobody, so spare slots are looked for until none can turn up.
+    next_chores_ = pool_.may_have_spare() ? Deadline(SlotPool::spare_time) : Deadline();
+    lock.unlock();
+    const bool is_gpu_idle = !backend_.signaller() || backend_.signaller()->idle();
+    lock.lock();
+    if (is_quiet && is_gpu_idle && activity_seen_ == activity_) active_ = false;
+  }
+  const Lock lock(end.mutex);
+  if (active_) next_chores_ = std::min(next_chores_, Deadline(chores_period));
+  return next_chores_;
 }
 
 // Stopping.
 
-void ProducerState::mark_closed() {
-  const Lock lock(mutex_);
+bool FrameProducerState::flush(bool clean) {
+  bool is_written = false;
+  never_throw([&] {
+    if (clean && backend_.signaller()) backend_.signaller()->drain();
+    is_written = clean;
+  });
+  if (!is_written) return false;
+  const Lock lock(end.mutex);
   if (const auto& last = ledger_.last()) {
     for (const auto& peer : consumers_.all())
       Peer::mark_written(*peer->doorbell.page(), last->sequence);
   }
   consumers_.flush_backlogs();
   entries_.mark_ended({});
+  return true;
 }
 
-SlotRecords ProducerState::remove_slots() {
-  const Lock lock(mutex_);
-  return pool_.remove_all();
+Peers FrameProducerState::remove_consumers() {
+  const Lock lock(end.mutex);
+  latecomers_.reset();
+  return consumers_.remove_all();
 }
 
-}  // namespace cudaring::producer
+void FrameProducerState::free_memory() {
+  Lock lock(end.mutex);
+  SlotRecords slots = pool_.remove_all();
+  lock.unlock();
+  backend_.dispose(std::move(slots));
+}
+
+}  // namespace cudaring::frames

@@ -5,28 +5,29 @@
 
 #include "base/mutex.hpp"
 #include "cudaring/producer.hpp"
+#include "frames/entries.hpp"
 #include "frames/producer/backend.hpp"
 #include "frames/producer/consumer_set.hpp"
 #include "frames/producer/early_wakeup.hpp"
 #include "frames/producer/relay_verdict.hpp"
-#include "link/producer_base.hpp"
-#include "frames/entries.hpp"
 #include "link/messages.hpp"
+#include "link/writing_end.hpp"
 
-namespace cudaring::producer {
+namespace cudaring::frames {
 
 /// What the application's threads and the control thread share: the slots, the consumers and the
-/// ring. Each operation is one atomic step. None calls CUDA or the application, and only
-/// wait_for_slot() and wait_for_consumers() wait. Thread-safe.
-class ProducerState final : public control::ProducerBase {
+/// ring. Each operation is one atomic step. None calls CUDA with the mutex held, and only
+/// wait_for_slot() waits. Thread-safe.
+class FrameProducerState {
  public:
-  /// `options` have been completed.
-  explicit ProducerState(ProducerOptions options);
+  using Peer = FramePeer;
+  static constexpr link::Role role = link::Role::consumer;
+
+  explicit FrameProducerState(ProducerOptions options);
 
   [[nodiscard]] const ProducerOptions& options() const { return options_; }
   [[nodiscard]] const Backend& backend() const { return backend_; }
-  [[nodiscard]] int ring_fd() const { return ring_->fd.get(); }
-  [[nodiscard]] ring::RingReport stats();
+  [[nodiscard]] ProducerStats stats();
 
   // Slots.
 
@@ -71,11 +72,10 @@ class ProducerState final : public control::ProducerBase {
   [[nodiscard]] Obstacle begin_frame(const SlotRecord& slot, NewFrame& frame);
 
   /// Describes the frame in the ring, and offers it. It does not wake the audience.
-  /// @return Latecomers, which want the last frame and have joined since begin_frame(). If there
-  /// are
-  ///     any, they have only been added to the audience. Prepare their timelines, and call it
+  /// @return The consumers that want the last frame and have joined since begin_frame(). If there
+  ///     are any, this has only added them to the audience. Prepare their timelines, and call
   ///     again.
-  [[nodiscard]] Peers offer(NewFrame& frame, const SlotRecord& slot, const ring::Description& info);
+  [[nodiscard]] Peers offer(NewFrame& frame, const SlotRecord& slot, const FrameInfo& info);
 
   void skip_frame();
   void count_copy(std::string_view reason);
@@ -86,70 +86,56 @@ class ProducerState final : public control::ProducerBase {
   /// An obstacle while a lossless consumer has frames left to take.
   [[nodiscard]] Obstacle check_all_taken();
 
-  // Consumers. Only the control thread admits and removes them.
+  // For the ControlThread.
 
-  /// Where a new consumer starts.
-  struct Start {
-    uint64_t sequence;
-    bool is_last_frame;
-  };
+  /// Sends the consumer its Welcome and takes its socket, or throws its refusal.
+  void admit(os::Socket& socket, const link::Hello& hello);
+  [[nodiscard]] Peers peers() const;
+  void let_leave(Peer& peer);
 
-  /// Adds the consumer, or throws its refusal. `send_welcome` returns how many descriptors it has
-  /// sent, which is 0 if the consumer has gone.
-  /// @return The number of the earlier frame that has been queued for it, or 0.
-  uint64_t admit(const std::shared_ptr<Peer>& peer, const ring::Hello& hello,
-                 const std::function<size_t(Start)>& send_welcome);
+  /// Removes the consumer if it has hung up or is faulty. Otherwise sends it what had to wait, and
+  /// says whether some of that has to wait longer.
+  [[nodiscard]] bool tend(Peer& peer, bool hung_up);
 
-  [[nodiscard]] control::Peers peers() const override;
-  void let_leave(control::Peer& peer) override;
-  void mark_faulty(control::Peer& peer, const Error& error) override;
-  [[nodiscard]] bool tend(control::Peer& peer, bool hung_up) override;
-  [[nodiscard]] control::Peers remove_consumers() override;
+  /// Checks the GPU and frees spare slots, if that is due. Gives the deadline for the next call.
+  /// @throws Error If the CUDA context has failed. The producer then shuts down.
+  Deadline do_chores();
 
-  /// What the control thread has to come back for.
-  struct Chores {
-    /// Grows with each frame and each change of consumers or slots.
-    uint64_t activity = 0;
-    bool may_have_spare_slots = false;
-  };
-  [[nodiscard]] Chores chores() const;
+  // The steps of stopping, in order.
 
-  /// Whether there has been activity since rest(). The first activity wakes the control thread.
-  [[nodiscard]] bool is_active() const;
+  /// With `clean`, it waits for the GPU's writes and marks the end of the stream. False if it has
+  /// not.
+  bool flush(bool clean);
+  /// The consumers are hung up on when the result is destroyed.
+  [[nodiscard]] Peers remove_consumers();
+  void free_memory();
 
-  /// Lets the control thread sleep, unless Chores::activity has grown past `activity`.
-  void rest(uint64_t activity);
-
-  // Stopping.
-
-  /// Marks the end of the stream. Unlike end_stream(), it is for a producer that has stopped, and
-  /// whose GPU work has ended.
-  void mark_closed();
-
-  [[nodiscard]] SlotRecords remove_slots();
+  link::WritingEnd end;
 
  private:
-  [[nodiscard]] uint32_t count_receiving() const override REQUIRES(mutex_);
-  [[nodiscard]] ring::RingHeader& ring_header() const override {
-    return *reinterpret_cast<ring::RingHeader*>(ring_->mapping.data());
-  }
-  void note_activity() REQUIRES(mutex_);
+  [[nodiscard]] link::Welcome make_welcome() const;
+  /// The first activity after a rest wakes the control thread.
+  void note_activity() REQUIRES(end.mutex);
 
   const ProducerOptions options_;
   const Backend backend_;
-  const std::shared_ptr<const os::SharedMemory> ring_;  // A RelayVerdict may outlive this object.
 
-  ring::Ledger ledger_ GUARDED_BY(mutex_);
-  ring::EntryWriter entries_ GUARDED_BY(mutex_);
-  SlotPool pool_ GUARDED_BY(mutex_);
-  ConsumerSet consumers_ GUARDED_BY(mutex_);
-  EarlyWakeup early_wakeup_ GUARDED_BY(mutex_);
-  ring::RingReport counters_ GUARDED_BY(mutex_);
-  uint64_t last_sequence_ GUARDED_BY(mutex_) = 0;
-  std::optional<Peers> latecomers_ GUARDED_BY(mutex_);  // Set from begin_frame() until the offer.
-  int64_t last_frame_ns_ GUARDED_BY(mutex_) = no_time;
-  uint64_t activity_ GUARDED_BY(mutex_) = 0;
-  bool active_ GUARDED_BY(mutex_) = false;
+  Ledger ledger_ GUARDED_BY(end.mutex);
+  EntryWriter entries_ GUARDED_BY(end.mutex);
+  SlotPool pool_ GUARDED_BY(end.mutex);
+  ConsumerSet consumers_ GUARDED_BY(end.mutex);
+  EarlyWakeup early_wakeup_ GUARDED_BY(end.mutex);
+  ProducerStats counters_ GUARDED_BY(end.mutex);
+  uint64_t last_sequence_ GUARDED_BY(end.mutex) = 0;
+  std::optional<Peers> latecomers_
+      GUARDED_BY(end.mutex);  // Set from begin_frame() until the offer.
+  int64_t last_frame_ns_ GUARDED_BY(end.mutex) = no_time;
+  uint64_t activity_ GUARDED_BY(end.mutex) = 0;  // Grows with each frame, consumer or slot.
+  bool active_ GUARDED_BY(end.mutex) = false;
+
+  // For the control thread.
+  Deadline next_chores_;
+  uint64_t activity_seen_ = 0;
 };
 
-}  // namespace cudaring::producer
+}  // namespace cudaring::frames

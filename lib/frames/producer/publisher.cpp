@@ -3,27 +3,24 @@
 #include "base/fail.hpp"
 #include "base/probe.hpp"
 #include "base/scope_exit.hpp"
-#include "link/pacer.hpp"
 
-namespace cudaring::producer {
+namespace cudaring::frames {
 
 namespace {
 
-using Sources = std::vector<consumer::PendingReads::Read>;
+using Sources = std::vector<PendingReads::Read>;
 
 /// Finds the pending frames that a frame is made from. False if one of its sources is torn.
-bool find_sources(const ring::Description& info, Sources& pending) {
-  if ((info.origin.sequence == 0 && info.made_from.empty()) || probe::removed("relay")) return true;
-  const auto find = [&](const Origin& origin) {
-    return consumer::PendingReads::get().find(origin, pending);
-  };
-  return find(info.origin) && std::ranges::all_of(info.made_from, find);
+bool find_sources(const FrameInfo& info, std::span<const Origin> made_from, Sources& pending) {
+  if ((info.origin.sequence == 0 && made_from.empty()) || probe::removed("relay")) return true;
+  const auto find = [&](const Origin& origin) { return PendingReads::get().find(origin, pending); };
+  return find(info.origin) && std::ranges::all_of(made_from, find);
 }
 
 }  // namespace
 
-std::optional<Slot> Publisher::acquire(const Layout& layout, Stream stream,
-                                       ProducerState::Use use) {
+std::optional<Slot> FramePublisher::acquire(const Layout& layout, Stream stream,
+                                            FrameProducerState::Use use) {
   const Lock lock(acquiring_);
   if (!layout_ || *layout_ != layout) {
     validate(layout);
@@ -42,7 +39,7 @@ std::optional<Slot> Publisher::acquire(const Layout& layout, Stream stream,
 
   record->layout = layout_;
   record->tensor_caps.clear();
-  if (!gpu_ && use == ProducerState::Use::lend)
+  if (!gpu_ && use == FrameProducerState::Use::lend)
     record->snapshot.emplace(record->block->data(), record->block->size());
   Slot slot(std::move(record));
   if (gpu_) gpu_->begin_write(SlotRecord::of(slot).write, stream);
@@ -50,7 +47,7 @@ std::optional<Slot> Publisher::acquire(const Layout& layout, Stream stream,
 }
 
 /// A new slot, already lent. Null if the pool is full, or memory is short.
-std::shared_ptr<SlotRecord> Publisher::grow_pool(size_t bytes) {
+std::shared_ptr<SlotRecord> FramePublisher::grow_pool(size_t bytes) {
   state_.backend().dispose(state_.remove_spare_slots());
   if (state_.slot_count() >= state_.options().max_slots) return nullptr;
   try {
@@ -65,28 +62,28 @@ std::shared_ptr<SlotRecord> Publisher::grow_pool(size_t bytes) {
     if (error.code() != ErrorCode::out_of_resources || state_.slot_count() == 0) {
       throw Error(error.code(), message);
     }
-    if (!std::exchange(short_of_memory_, true)) state_.events().warn(message);
+    if (!std::exchange(short_of_memory_, true)) state_.end.events.warn(message);
     return nullptr;
   }
 }
 
-bool Publisher::can_follow(Stream stream, CUctx_st* context) {
+bool FramePublisher::can_follow(Stream stream, CUctx_st* context) {
   gpu_->check_not_captured();
   if ((!context && stream == gpu_->stream()) || !gpu_->is_captured(stream, context)) return true;
   if (!warned_of_capture_.exchange(true)) {
-    state_.events().warn(
+    state_.end.events.warn(
         "A frame was published from a stream that is under a graph capture, and so cannot be "
         "waited for. The frame is whole only if the work that wrote it had ended");
   }
   return false;
 }
 
-Status Publisher::publish(SlotRecord& slot, const ring::Description& info, Stream stream,
-                          Deadline deadline) {
-  ring::check_limits(info);
+Status FramePublisher::publish(SlotRecord& slot, const FrameInfo& info, Stream stream,
+                               Deadline deadline, std::span<const Origin> made_from) {
+  check_limits(info);
   if (gpu_ && !can_follow(stream)) stream = gpu_->stream();
   Sources sources;
-  if (!find_sources(info, sources)) {
+  if (!find_sources(info, made_from, sources)) {
     skip();
     return Status::dropped;
   }
@@ -97,7 +94,7 @@ Status Publisher::publish(SlotRecord& slot, const ring::Description& info, Strea
     frame_.verdict.reset();
   });
 
-  const Status status = control::pace(state_, deadline, [&] {
+  const Status status = state_.end.pace(deadline, [&] {
     publishing_.assume_held();
     return state_.begin_frame(slot, frame_);
   });
@@ -120,7 +117,7 @@ Status Publisher::publish(SlotRecord& slot, const ring::Description& info, Strea
   return Status::ok;
 }
 
-void Publisher::signal(SlotRecord& slot, Stream stream) {
+void FramePublisher::signal(SlotRecord& slot, Stream stream) {
   // Enqueuing the signal takes about as long as waking a consumer, so the two overlap.
   if (state_.options().sync_mode != SyncMode::stream) EarlyWakeup::alert(frame_.audience);
   timelines_.clear();
@@ -132,13 +129,13 @@ void Publisher::signal(SlotRecord& slot, Stream stream) {
 
 /// Sets `slot` once every lossless consumer has room. Waiting for that first means that a caller
 /// who gives up and tries again does not copy each time.
-Status Publisher::acquire_for_copy(const Layout& layout, Stream stream, Deadline deadline,
-                                   std::optional<Slot>& slot) {
+Status FramePublisher::acquire_for_copy(const Layout& layout, Stream stream, Deadline deadline,
+                                        std::optional<Slot>& slot) {
   Lock lock(publishing_);
-  Status status = control::pace(state_, deadline, [&] { return state_.check_room(); });
+  Status status = state_.end.pace(deadline, [&] { return state_.check_room(); });
   lock.unlock();
   while (status == Status::ok) {
-    slot = acquire(layout, stream, ProducerState::Use::copy);
+    slot = acquire(layout, stream, FrameProducerState::Use::copy);
     if (slot) break;
     status = state_.wait_for_slot();
     if (status == Status::ok && deadline.passed()) status = Status::timeout;
@@ -146,10 +143,9 @@ Status Publisher::acquire_for_copy(const Layout& layout, Stream stream, Deadline
   return status;
 }
 
-Status Publisher::publish_copy(const Layout& layout, const CopySource& source,
-                               ring::Description info, Deadline deadline) {
-  ring::check_limits(info);
-  info.made_from = source.made_from;
+Status FramePublisher::publish_copy(const Layout& layout, const CopySource& source,
+                                    const FrameInfo& info, Deadline deadline) {
+  check_limits(info);
 
   // The copy goes on the source's own stream where it can, since it is then ordered against
   // whatever is done to the source next.
@@ -176,28 +172,28 @@ Status Publisher::publish_copy(const Layout& layout, const CopySource& source,
     if (captured) gpu_->drain();  // Nothing else orders the copy before the source's next write.
     stream = gpu_->stream();
   }
-  status = publish(SlotRecord::of(*slot), info, stream, deadline);
+  status = publish(SlotRecord::of(*slot), info, stream, deadline, source.made_from);
   if (status == Status::ok) state_.count_copy(source.reason);
   return status;
 }
 
-void Publisher::skip() {
+void FramePublisher::skip() {
   const Lock lock(publishing_);
   state_.skip_frame();
 }
 
-Status Publisher::finish(Bytes stream_data, Deadline deadline) {
-  ring::check_limits({.stream_data = stream_data});
+Status FramePublisher::finish(Bytes stream_data, Deadline deadline) {
+  check_limits({.stream_data = stream_data});
   const Lock lock(publishing_);
   state_.end_stream(stream_data);
-  return control::pace(state_, deadline, [&] { return state_.check_all_taken(); });
+  return state_.end.pace(deadline, [&] { return state_.check_all_taken(); });
 }
 
-void Publisher::wait_until_unused() {
+void FramePublisher::close() {
   {
     const Lock lock(acquiring_);
   }
   const Lock lock(publishing_);
 }
 
-}  // namespace cudaring::producer
+}  // namespace cudaring::frames

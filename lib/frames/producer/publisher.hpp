@@ -2,28 +2,50 @@
 
 #include <atomic>
 #include <optional>
+#include "cudaring/layout.hpp"
 
 #include "base/mutex.hpp"
 #include "frames/producer/producer_state.hpp"
-#include "frames/producer/tensor_room.hpp"
 
-namespace cudaring::producer {
+namespace cudaring::frames {
+
+/// Keeps slots at one size for tensors whose size varies, as batches and detections do. The pool
+/// would otherwise free its slots and allocate new ones for each.
+class TensorRoom {
+ public:
+  /// `layout`, with the size of the largest tensor of late.
+  [[nodiscard]] Layout widened(Layout layout, int64_t now_ns) {
+    if (layout.size > bytes_ || now_ns - needed_ns_ > kept_ns) bytes_ = layout.size;
+    if (2 * layout.size >= bytes_) needed_ns_ = now_ns;
+    layout.size = bytes_;
+    return layout;
+  }
+
+ private:
+  static constexpr int64_t kept_ns = 10'000'000'000;
+
+  size_t bytes_ = 0;
+  int64_t needed_ns_ = 0;  // When a tensor last filled half of that.
+};
 
 /// Acquires and publishes slots on the application's threads, and makes the CUDA calls between the
-/// steps of the ProducerState. Its calls are those of Producer, which documents them. Thread-safe.
-class Publisher {
+/// steps of the FrameProducerState. Its calls are those of Producer, which documents them.
+/// Thread-safe.
+class FramePublisher {
  public:
-  explicit Publisher(ProducerState& state) : state_(state), gpu_(state.backend().signaller()) {}
+  explicit FramePublisher(FrameProducerState& state)
+      : state_(state), gpu_(state.backend().signaller()) {}
 
-  std::optional<Slot> acquire(const Layout& layout, Stream stream, ProducerState::Use use);
-  Status publish(SlotRecord& slot, const ring::Description& info, Stream stream, Deadline deadline);
-  Status publish_copy(const Layout& layout, const CopySource& source, ring::Description info,
+  std::optional<Slot> acquire(const Layout& layout, Stream stream, FrameProducerState::Use use);
+  Status publish(SlotRecord& slot, const FrameInfo& info, Stream stream, Deadline deadline,
+                 std::span<const Origin> made_from = {});
+  Status publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info,
                       Deadline deadline);
   void skip();
   Status finish(Bytes stream_data, Deadline deadline);
 
   /// Waits for the calls in progress. The state has been stopped, so later ones throw.
-  void wait_until_unused();
+  void close();
 
  private:
   std::shared_ptr<SlotRecord> grow_pool(size_t bytes) REQUIRES(acquiring_);
@@ -34,7 +56,7 @@ class Publisher {
   /// Whether the ring can order itself behind that stream, which it cannot during a graph capture.
   bool can_follow(Stream stream, CUctx_st* context = nullptr);
 
-  ProducerState& state_;
+  FrameProducerState& state_;
   sync::Signaller* const gpu_;  // Null on host memory.
   std::atomic<bool> warned_of_capture_ = false;
 
@@ -49,8 +71,8 @@ class Publisher {
 
   Mutex publishing_;
   // These are members only so that publishing allocates nothing.
-  ProducerState::NewFrame frame_ GUARDED_BY(publishing_);
+  FrameProducerState::NewFrame frame_ GUARDED_BY(publishing_);
   std::vector<CUdeviceptr> timelines_ GUARDED_BY(publishing_);
 };
 
-}  // namespace cudaring::producer
+}  // namespace cudaring::frames

@@ -8,7 +8,7 @@
 #include "frames/consumer/pending_reads.hpp"
 #include "link/shared.hpp"
 
-namespace cudaring::producer {
+namespace cudaring::frames {
 
 /// Tells consumers whether a frame that is made from pending ones has turned out whole.
 ///
@@ -17,32 +17,32 @@ namespace cudaring::producer {
 /// Thread-safe, and it makes no CUDA call.
 class RelayVerdict {
  public:
-  RelayVerdict(uint64_t sequence, std::vector<consumer::PendingReads::Read> sources)
+  RelayVerdict(uint64_t sequence, std::vector<PendingReads::Read> sources)
       : sequence_(sequence), sources_(std::move(sources)) {}
 
   /// Gives it the word of the frame's entry, before or after decide().
   void attach(std::shared_ptr<std::atomic<uint64_t>> word) {
     const Lock lock(mutex_);
     word_ = std::move(word);
-    *word_ = ring::verdict_word(sequence_, verdict_);
+    *word_ = verdict_word(sequence_, verdict_);
   }
 
   void decide() {
     // The work did not depend on a source that is still pending now, or it would have waited.
-    const bool torn = std::ranges::any_of(sources_, &consumer::PendingReads::Read::is_torn);
+    const bool torn = std::ranges::any_of(sources_, &PendingReads::Read::is_torn);
     const Lock lock(mutex_);
-    uint64_t before = ring::verdict_word(sequence_, verdict_);
-    verdict_ = torn ? ring::Verdict::torn : ring::Verdict::whole;
+    uint64_t before = verdict_word(sequence_, verdict_);
+    verdict_ = torn ? Verdict::torn : Verdict::whole;
     // If no consumer has the frame any more, its entry may be a later frame's.
-    if (word_) word_->compare_exchange_strong(before, ring::verdict_word(sequence_, verdict_));
+    if (word_) word_->compare_exchange_strong(before, verdict_word(sequence_, verdict_));
   }
 
  private:
   const uint64_t sequence_;
-  const std::vector<consumer::PendingReads::Read> sources_;
+  const std::vector<PendingReads::Read> sources_;
   Mutex mutex_;  // Innermost.
-  ring::Verdict verdict_ GUARDED_BY(mutex_) = ring::Verdict::pending;
+  Verdict verdict_ GUARDED_BY(mutex_) = Verdict::pending;
   std::shared_ptr<std::atomic<uint64_t>> word_ GUARDED_BY(mutex_);
 };
 
-}  // namespace cudaring::producer
+}  // namespace cudaring::frames

@@ -5,7 +5,7 @@
 #include "base/fail.hpp"
 
 namespace cudaring {
-namespace producer {
+namespace frames {
 namespace {
 
 /// This many slots are kept however long they idle, so that a slow stream allocates none per frame.
@@ -93,7 +93,7 @@ bool SlotPool::is_free(const SlotRecord& slot) const {
   return !slot.lent.load(std::memory_order_acquire) && !ledger_.in_use(slot.index);
 }
 
-}  // namespace producer
+}  // namespace frames
 
 Slot::Slot(std::shared_ptr<Impl> impl) noexcept : impl_(std::move(impl)) {}
 Slot::Slot(Slot&&) noexcept = default;

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "cudaring/producer.hpp"
+#include "frames/ledger.hpp"
 #include "frames/memory/block.hpp"
+#include "frames/sync/signaller.hpp"
 #include "os/fork.hpp"
 #include "os/fork_snapshot.hpp"
-#include "frames/ledger.hpp"
-#include "frames/sync/signaller.hpp"
 
 /// The pool's record of a slot, which a Slot shares while it is lent.
 struct cudaring::Slot::Impl {
@@ -33,7 +33,7 @@ struct cudaring::Slot::Impl {
   int64_t last_lent_ns = 0;
 };
 
-namespace cudaring::producer {
+namespace cudaring::frames {
 
 using SlotRecord = Slot::Impl;
 using SlotRecords = std::vector<std::shared_ptr<SlotRecord>>;
@@ -44,7 +44,7 @@ class SlotPool {
   /// A slot that nobody has wanted for this long is given back.
   static constexpr Timeout spare_time = std::chrono::seconds(2);
 
-  explicit SlotPool(const ring::Ledger& ledger) : ledger_(ledger) {}
+  explicit SlotPool(const Ledger& ledger) : ledger_(ledger) {}
 
   /// Lends the first free slot of that size. Always taking the first leaves spare slots unused, so
   /// that remove_spare() can free them.
@@ -73,10 +73,10 @@ class SlotPool {
   [[nodiscard]] bool is_useless(const SlotRecord& slot) const;
   [[nodiscard]] bool is_free(const SlotRecord& slot) const;
 
-  const ring::Ledger& ledger_;
+  const Ledger& ledger_;
   SlotRecords slots_;  // By index. Null where a slot has been removed.
   uint64_t last_id_ = 0;
   size_t wanted_size_ = 0;
 };
 
-}  // namespace cudaring::producer
+}  // namespace cudaring::frames

@@ -3,13 +3,13 @@
 #include "base/probe.hpp"
 #include "link/messages.hpp"
 
-namespace cudaring::producer {
+namespace cudaring::frames {
 
 bool SlotSender::send_new(const SlotRecord& slot, Urgency urgency) {
   // Removals go first, so that the consumer never has more than max-slots.
   if (!may_send(urgency) || !send_removals()) return false;
   const int fd = slot.block->fd();
-  if (!send(ring::encode(ring::AddSlot{slot.id, slot.size, slot.write.shared_handle}), {&fd, 1})) {
+  if (!send(link::encode(link::AddSlot{slot.id, slot.size, slot.write.shared_handle}), {&fd, 1})) {
     return false;
   }
   if (slot_ids_.size() <= slot.index) slot_ids_.resize(slot.index + 1);
@@ -26,10 +26,10 @@ void SlotSender::remove(const SlotRecord& slot) {
 
 bool SlotSender::send_removals() {
   while (!unsent_removals_.empty() &&
-         send(ring::encode(ring::RemoveSlot{unsent_removals_.front()}))) {
+         send(link::encode(link::RemoveSlot{unsent_removals_.front()}))) {
     unsent_removals_.pop_front();
   }
   return unsent_removals_.empty();
 }
 
-}  // namespace cudaring::producer
+}  // namespace cudaring::frames

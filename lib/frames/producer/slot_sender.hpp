@@ -6,11 +6,11 @@
 #include "frames/producer/slot_pool.hpp"
 #include "link/descriptor_sender.hpp"
 
-namespace cudaring::producer {
+namespace cudaring::frames {
 
 /// Sends one consumer the slots' descriptors, each once, and tells it when a slot is freed. Not
 /// thread-safe.
-class SlotSender : public control::DescriptorSender {
+class SlotSender : public link::DescriptorSender {
  public:
   using DescriptorSender::DescriptorSender;
 
@@ -36,4 +36,4 @@ class SlotSender : public control::DescriptorSender {
   std::deque<uint64_t> unsent_removals_;
 };
 
-}  // namespace cudaring::producer
+}  // namespace cudaring::frames

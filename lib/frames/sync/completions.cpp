@@ -7,9 +7,9 @@
 
 #include "base/deadline.hpp"
 #include "base/mutex.hpp"
+#include "frames/sync/fence.hpp"
 #include "os/fork.hpp"
 #include "os/thread.hpp"
-#include "frames/sync/fence.hpp"
 
 namespace cudaring::sync {
 namespace {

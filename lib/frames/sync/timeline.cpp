@@ -4,7 +4,7 @@
 
 namespace cudaring::sync {
 
-static_assert(offsetof(ring::PageHeader, timeline) == 0);
+static_assert(offsetof(link::PageHeader, timeline) == 0);
 
 TimelineWord::TimelineWord(Context context, std::shared_ptr<const os::Mapping> page)
     : context_(std::move(context)), page_(std::move(page)) {

@@ -34,7 +34,6 @@ enum { CUDARING_DEVICE_AUTO = -2, CUDARING_DEVICE_HOST = -1 };
 
 /** What each row of a batch looks like. Only the size has no default. */
 typedef struct cudaring_tensor_options {
-  uint32_t struct_size;
   uint32_t width;
   uint32_t height;
   int32_t fit;           /**< A CUDARING_FIT_ value. */
@@ -51,7 +50,6 @@ typedef struct cudaring_tensor_options {
 
 /** A compact tensor of the caller's, to be written in place of one of the library's. */
 typedef struct cudaring_out_tensor {
-  uint32_t struct_size;
   int32_t device; /**< The GPU's index, or CUDARING_DEVICE_HOST. */
   void* data;
   uint64_t rows;          /**< Those past the batch's length are filled with the border. */
@@ -65,17 +63,16 @@ typedef struct cudaring_region {
 } cudaring_region;
 
 typedef struct cudaring_batch_info {
-  uint32_t struct_size;
   int32_t dtype;     /**< A CUDARING_DTYPE_ value. */
   int64_t device;    /**< The GPU's index, or CUDARING_DEVICE_HOST. */
   uint64_t shape[4]; /**< The first is the number of rows. */
 } cudaring_batch_info;
 
 /* clang-format off */
-#define CUDARING_TENSOR_OPTIONS_INIT {sizeof(cudaring_tensor_options), 0, 0, 0, 0, 0, 0, 0, \
+#define CUDARING_TENSOR_OPTIONS_INIT {0, 0, 0, 0, 0, 0, 0, \
   CUDARING_DEFAULT_FILL, CUDARING_DEFAULT_SCALE, {0, 0, 0}, {1, 1, 1}, NULL}
-#define CUDARING_OUT_TENSOR_INIT {sizeof(cudaring_out_tensor), CUDARING_DEVICE_HOST, NULL, 0, NULL}
-#define CUDARING_BATCH_INFO_INIT {sizeof(cudaring_batch_info), 0, 0, {0, 0, 0, 0}}
+#define CUDARING_OUT_TENSOR_INIT {CUDARING_DEVICE_HOST, NULL, 0, NULL}
+#define CUDARING_BATCH_INFO_INIT {0, 0, {0, 0, 0, 0}}
 /* clang-format on */
 
 /** Makes a batch with a row for each frame. On a GPU it only enqueues that, and the frames may be
@@ -110,7 +107,6 @@ void cudaring_batch_release(cudaring_batch* batch);
 /* Batchers */
 
 typedef struct cudaring_batcher_options {
-  uint32_t struct_size;
   int32_t device;  /**< A GPU's index, or a CUDARING_DEVICE_ value. */
   int64_t wait_ns; /**< How long a new frame waits for the other live rings. */
   double max_fps;  /**< The most batches a second. 0 is no limit. */
@@ -120,7 +116,6 @@ typedef struct cudaring_batcher_options {
 } cudaring_batcher_options;
 
 typedef struct cudaring_ring_stats {
-  uint32_t struct_size;
   char state[12]; /**< "live", "absent", "stalled", "unusable" or "held". */
   uint64_t delivered;
   uint64_t dropped;
@@ -131,9 +126,9 @@ typedef struct cudaring_ring_stats {
 } cudaring_ring_stats;
 
 /* clang-format off */
-#define CUDARING_BATCHER_OPTIONS_INIT {sizeof(cudaring_batcher_options), CUDARING_DEVICE_AUTO, \
+#define CUDARING_BATCHER_OPTIONS_INIT {CUDARING_DEVICE_AUTO, \
   CUDARING_DEFAULT_BATCH_WAIT_NS, 0, CUDARING_DEFAULT_MAX_BATCH, CUDARING_DEFAULT_MAX_HELD, NULL}
-#define CUDARING_RING_STATS_INIT {sizeof(cudaring_ring_stats), {0}, 0, 0, 0, 0, {0}, {0}}
+#define CUDARING_RING_STATS_INIT {{0}, 0, 0, 0, 0, {0}, {0}}
 /* clang-format on */
 
 /** Follows those rings, and never waits for one. `options` may be NULL. */

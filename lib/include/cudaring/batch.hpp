@@ -80,7 +80,7 @@ struct SourceMap {
 /// Thread-safe.
 class CUDARING_API BatchTensor {
  public:
-  struct Impl;
+  struct CUDARING_HIDDEN Impl;
   explicit BatchTensor(std::shared_ptr<Impl> impl) noexcept;
 
   /// (N, C, H, W) or (N, H, W, C).
@@ -112,7 +112,7 @@ class CUDARING_API BatchTensor {
 /// ErrorCode::closed once it is released, and ErrorCode::invalid_argument for a row that it lacks.
 class CUDARING_API Batch {
  public:
-  struct Impl;
+  struct CUDARING_HIDDEN Impl;
 
   Batch() noexcept;
   explicit Batch(std::unique_ptr<Impl> impl) noexcept;

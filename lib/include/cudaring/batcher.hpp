@@ -11,7 +11,7 @@
 
 namespace cudaring {
 
-/// How one of a Batcher's rings fares.
+/// The state of one of a Batcher's rings.
 enum class RingState : uint8_t {
   live,
   absent,    ///< Its producer, or that producer's camera, is not there yet or has gone.
@@ -19,6 +19,23 @@ enum class RingState : uint8_t {
   unusable,  ///< It refuses the Batcher, or its frames cannot be converted. It is tried again.
   held,      ///< The application keeps `max_held` of its frames, so no more can be taken.
 };
+
+/// One of a Batcher's rings. The format, the size and the age are those of its last frame.
+struct RingStats {
+  std::string address;
+  RingState state = RingState::absent;
+  std::string problem;  ///< Why it is not live.
+  uint64_t delivered = 0;
+  uint64_t dropped = 0;
+  uint64_t reconnects = 0;
+  std::string format;
+  uint32_t width = 0;
+  uint32_t height = 0;
+  int64_t last_frame_age_ns = no_time;
+};
+
+/// The same by name.
+CUDARING_API Fields to_fields(const RingStats& stats);
 
 /// A ring's state has changed.
 struct BatcherEvent {
@@ -84,12 +101,13 @@ class CUDARING_API Batcher {
   /// Leaves the rings, and interrupts next() for good. Batches stay valid. The destructor calls it.
   void close() noexcept;
 
-  /// For each ring: `address`, `state`, `problem`, `delivered`, `dropped`, `reconnects`, and the
-  /// `format`, `width`, `height` and `last_frame_age_ns` of its last frame.
+  [[nodiscard]] std::vector<RingStats> ring_stats();
+
+  /// The same by name.
   [[nodiscard]] std::vector<Fields> stats();
 
  private:
-  struct Impl;
+  struct CUDARING_HIDDEN Impl;
   std::unique_ptr<Impl> impl_;
 };
 

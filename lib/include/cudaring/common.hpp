@@ -12,6 +12,7 @@
 #include "cudaring/defaults.h"
 
 #define CUDARING_API __attribute__((visibility("default")))
+#define CUDARING_HIDDEN __attribute__((visibility("hidden")))
 
 // Declared here so that using the library needs no CUDA header.
 struct CUctx_st;

@@ -20,8 +20,7 @@ enum class Reconnect : uint8_t {
   always,     ///< After a clean end too.
 };
 
-/// Which frame a consumer starts with, at each producer. It is the option "join" in the `more` of
-/// Consumer's constructor, as "next" or "last".
+/// Which frame a consumer starts with, at each producer.
 enum class Join : uint8_t {
   next,  ///< The first that is published after it has connected.
   last,  ///< The last that was published before, however old.
@@ -63,7 +62,23 @@ struct ConsumerOptions {
   /// Runs on the consumer's own thread, even while next() is not called, or inside close(). It
   /// may run before the constructor returns, should return promptly, and must make no CUDA call.
   std::function<void(const ConsumerEvent&)> on_event;
+  Join join = Join::next;
 };
+
+/// Each option with its name in Fields, in Python and in C's `more`.
+void fields(auto& field, ConsumerOptions& options) {
+  field("address", options.address);
+  field("name", options.name);
+  field("delivery", options.delivery);
+  field("buffer_size", options.buffer_size);
+  field("max_held", options.max_held);
+  field("connection_timeout_ns", options.connection_timeout);
+  field("reconnect", options.reconnect);
+  field("busy_poll_us", options.busy_poll);
+  field("require_gpu", options.require_gpu);
+  field("device", options.device);
+  field("join", options.join);
+}
 
 /// The options by name, as the constructor's `more` takes them. The callbacks are left out.
 CUDARING_API Fields to_fields(const ConsumerOptions& options);
@@ -80,13 +95,10 @@ class CUDARING_API Consumer {
   /// @throws Error ErrorCode::limit if the address or `name` is too long, or `buffer_size` or
   ///     `max_held` is over limits::slots.
   /// @throws Error ErrorCode::address if the address names a folder.
-  explicit Consumer(ConsumerOptions options);
-
-  /// The same, with options by name.
   /// @param more Overrides `options`. to_fields() gives the names.
-  /// @throws Error ErrorCode::incompatible for a name that this release lacks.
+  /// @throws Error ErrorCode::incompatible for an unknown name in `more`.
   /// @throws Error ErrorCode::invalid_argument for a value of the wrong type, or out of its range.
-  Consumer(ConsumerOptions options, const Fields& more);
+  explicit Consumer(ConsumerOptions options, const Fields& more = {});
   Consumer(const Consumer&) = delete;
   Consumer& operator=(const Consumer&) = delete;
   ~Consumer();
@@ -144,11 +156,11 @@ class CUDARING_API Consumer {
 
   /// The counters, which run on across reconnects.
   [[nodiscard]] ConsumerStats stats() const;
-  /// Every statistic by name, including those that ConsumerStats lacks.
+  /// The same by name.
   [[nodiscard]] Fields all_stats() const;
 
  private:
-  struct Impl;
+  struct CUDARING_HIDDEN Impl;
   std::unique_ptr<Impl> impl_;
 };
 

@@ -1,13 +1,11 @@
 /* The C API, for C99 and later: a thin layer over the C++ one.
  *
- * Every struct that is passed by pointer starts with its own size, so that later releases can add
- * fields at its end. Start each from its _INIT macro, even one that a call only fills.
+ * Start each struct from its _INIT macro, which has the defaults.
  *
  * A `timeout_ns` of 0 polls, and a negative one, such as CUDARING_FOREVER, has no limit.
  *
  * Each call lists the statuses that are particular to it. Besides those, it may give:
- * - CUDARING_ERROR_INVALID_ARGUMENT for a NULL that it does not allow, or a wrong `struct_size`.
- * - CUDARING_ERROR_INCOMPATIBLE for a struct that sets a field which this release lacks.
+ * - CUDARING_ERROR_INVALID_ARGUMENT for a NULL that it does not allow.
  * - CUDARING_ERROR_CLOSED in a forked child, for a handle that the parent made.
  * - CUDARING_ERROR_CUDA, CUDARING_ERROR_SYSTEM or CUDARING_ERROR_OUT_OF_RESOURCES, if it uses the
  *   GPU or the system. */
@@ -100,7 +98,6 @@ typedef struct cudaring_plane {
 
 /** Where the pixels of a frame or a slot lie. */
 typedef struct cudaring_layout {
-  uint32_t struct_size;
   uint32_t width;
   uint32_t height;
   uint32_t plane_count;
@@ -112,8 +109,6 @@ typedef struct cudaring_layout {
 
 /** What is known of a frame. Its pointers are valid until the frame is released. */
 typedef struct cudaring_frame_info {
-  uint32_t struct_size;
-
   /* The library sets these, and ignores them when it publishes. */
   int32_t progress;        /**< A CUDARING_PROGRESS_ value, at the time of the call. */
   uint64_t sequence;       /**< Counts a producer's frames from 1. */
@@ -135,8 +130,8 @@ typedef struct cudaring_frame_info {
 } cudaring_frame_info;
 
 /* clang-format off */
-#define CUDARING_LAYOUT_INIT {sizeof(cudaring_layout), 0, 0, 0, 0, 0, {0}, {{0, 0, 0, 0}}}
-#define CUDARING_FRAME_INFO_INIT {sizeof(cudaring_frame_info), 0, 0, 0, 0, 0, \
+#define CUDARING_LAYOUT_INIT {0, 0, 0, 0, 0, {0}, {{0, 0, 0, 0}}}
+#define CUDARING_FRAME_INFO_INIT {0, 0, 0, 0, 0, \
   CUDARING_NO_TIME, CUDARING_NO_TIME, CUDARING_NO_TIME, NULL, NULL, 0, 0, 0, 0, 0}
 /* clang-format on */
 
@@ -165,7 +160,6 @@ void cudaring_frame_release(cudaring_frame* frame);
 /* Consumers */
 
 typedef struct cudaring_consumer_options {
-  uint32_t struct_size;
   int32_t delivery;              /**< A CUDARING_DELIVERY_ value. */
   const char* name;              /**< Shown in the producer's stats. NULL: program and PID. */
   int64_t connection_timeout_ns; /**< For the first producer. */
@@ -176,11 +170,11 @@ typedef struct cudaring_consumer_options {
   int32_t require_gpu;           /**< Not 0 makes a ring in host memory an error. */
   int32_t device;                /**< The GPU that the producer has to be on. -1 follows it. */
   int32_t join;                  /**< A CUDARING_JOIN_ value. */
-  int32_t reserved;              /**< 0. */
+  /** Options by name, as in "join=last,max_held=2", or NULL. They override the members. */
+  const char* more;
 } cudaring_consumer_options;
 
 typedef struct cudaring_consumer_stats {
-  uint32_t struct_size;
   int32_t connected;
   uint64_t delivered;
   uint64_t dropped;
@@ -190,11 +184,11 @@ typedef struct cudaring_consumer_stats {
 } cudaring_consumer_stats;
 
 /* clang-format off */
-#define CUDARING_CONSUMER_OPTIONS_INIT {sizeof(cudaring_consumer_options), \
+#define CUDARING_CONSUMER_OPTIONS_INIT {\
   CUDARING_DELIVERY_DROP_OLDEST, NULL, CUDARING_DEFAULT_CONNECTION_TIMEOUT_NS, \
   CUDARING_DEFAULT_BUFFER_SIZE, CUDARING_DEFAULT_MAX_HELD, CUDARING_RECONNECT_AUTO, 0, 0, -1, \
-  CUDARING_JOIN_NEXT, 0}
-#define CUDARING_CONSUMER_STATS_INIT {sizeof(cudaring_consumer_stats), 0, 0, 0, 0, 0, 0}
+  CUDARING_JOIN_NEXT, NULL}
+#define CUDARING_CONSUMER_STATS_INIT {0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /** Makes a consumer, which connects in the background. It never blocks, and a failure to connect
@@ -252,7 +246,6 @@ cudaring_status cudaring_consumer_get_stats(const cudaring_consumer* consumer,
 /* Producers */
 
 typedef struct cudaring_producer_options {
-  uint32_t struct_size;
   int32_t memory;    /**< A CUDARING_MEMORY_ value. AUTO is CUDA where there is a GPU. */
   int32_t sync_mode; /**< A CUDARING_SYNC_ value. */
   uint32_t max_slots;
@@ -262,7 +255,7 @@ typedef struct cudaring_producer_options {
 } cudaring_producer_options;
 
 /* clang-format off */
-#define CUDARING_PRODUCER_OPTIONS_INIT {sizeof(cudaring_producer_options), \
+#define CUDARING_PRODUCER_OPTIONS_INIT {\
   CUDARING_MEMORY_AUTO, CUDARING_SYNC_TIMELINE, CUDARING_DEFAULT_MAX_SLOTS, \
   CUDARING_DEFAULT_ALLOW_LOSSLESS, CUDARING_DEFAULT_PERMISSIONS, 0}
 /* clang-format on */

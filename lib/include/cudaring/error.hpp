@@ -24,6 +24,14 @@ enum class ErrorCode : uint8_t {
   closed = 13,           ///< The object was closed or released before this call.
 };
 
+/// What a program may have to tell apart within one ErrorCode. A refusal carries these numbers.
+enum class ErrorCause : uint8_t {
+  unspecified = 0,
+  other_kind = 1,    ///< The ring has packets where frames were asked for, or the reverse.
+  abandoned = 2,     ///< Nobody listens on the socket, so its producer has died.
+  unresponsive = 3,  ///< The producer is there, and does not answer.
+};
+
 /// Every failure of the library. The message is safe to print, whatever a peer sent.
 ///
 /// Each call lists the codes that are particular to it. Besides those, a call that uses the GPU or
@@ -31,11 +39,13 @@ enum class ErrorCode : uint8_t {
 class CUDARING_API Error : public std::runtime_error {
  public:
   /// what() gives `message` after printable().
-  Error(ErrorCode code, const std::string& message);
+  Error(ErrorCode code, const std::string& message, ErrorCause cause = ErrorCause::unspecified);
   [[nodiscard]] ErrorCode code() const noexcept { return code_; }
+  [[nodiscard]] ErrorCause cause() const noexcept { return cause_; }
 
  private:
   ErrorCode code_;
+  ErrorCause cause_;
 };
 
 }  // namespace cudaring

@@ -1,6 +1,4 @@
-// Named values: how the API grows. The released structs cross the ABI by value, so they never
-// change. What is added to them travels in a Fields instead, under the name that it has in Python
-// and JSON.
+// The view by name of options, statistics and frame descriptions, for properties, Python and JSON.
 #pragma once
 
 #include <initializer_list>
@@ -31,7 +29,7 @@ class Fields {
   /// Adds the field at the end, or replaces its value if there is one of that name.
   void set(std::string_view name, Value value);
 
-  /// Looks for a field that may be missing, such as one that only a later release has.
+  /// Looks for a field that may be missing.
   /// @return Its value, valid until this object changes, or null if there is no such field.
   [[nodiscard]] const Value* find(std::string_view name) const;
 

@@ -25,6 +25,10 @@ struct FrameInfo {
   std::string_view caps;  ///< GStreamer caps. Defaults to the layout's format and size.
   Bytes metadata;         ///< Belongs to this frame.
   Bytes stream_data;      ///< Changes seldom, and costs next to nothing while it stays the same.
+
+  // A ring of packets does not carry these two.
+  Origin origin;            ///< The frame that this one was made from. All zero if there is none.
+  uint64_t batched_by = 0;  ///< See Frame::batched_by().
 };
 
 /// How far the producer's GPU work on a frame has come.
@@ -43,7 +47,7 @@ enum class Progress : uint8_t {
 /// can still be read and written there.
 class CUDARING_API Frame {
  public:
-  struct Impl;
+  struct CUDARING_HIDDEN Impl;
 
   /// An empty frame, for Consumer::next() to fill.
   Frame() noexcept;
@@ -59,8 +63,7 @@ class CUDARING_API Frame {
   [[nodiscard]] const Layout& layout() const;
   /// What the producer said about the frame. It and its views are valid until release().
   [[nodiscard]] const FrameInfo& info() const;
-  /// A copy of all that the producer said, by name, as Producer::publish() takes it. It also has
-  /// `origin_stream_id`, `origin_sequence` and `batched_by`.
+  /// A copy of all that the producer said, by name, as Producer::publish() takes it, with origin().
   [[nodiscard]] Fields all_info() const;
   /// The frame that this one was made from, or else this one.
   [[nodiscard]] Origin origin() const;

@@ -19,8 +19,6 @@ typedef struct cudaring_packet_producer cudaring_packet_producer;
 
 /** A packet, and what is known of it. Its pointers are valid until the packet is released. */
 typedef struct cudaring_packet_info {
-  uint32_t struct_size;
-
   /* The producer sets these. */
   int32_t keyframe; /**< Not 0 if a consumer can start with it. */
   const void* data;
@@ -42,35 +40,31 @@ typedef struct cudaring_packet_info {
 } cudaring_packet_info;
 
 typedef struct cudaring_packet_producer_options {
-  uint32_t struct_size;
   int32_t allow_lossless;
   const char* caps; /**< GStreamer caps, or NULL for plain bytes. */
   int64_t history_ns;
   uint64_t max_bytes;
   uint32_t permissions; /**< The mode of the socket. */
-  uint32_t reserved;    /**< 0. */
 } cudaring_packet_producer_options;
 
 typedef struct cudaring_packet_consumer_options {
-  uint32_t struct_size;
   int32_t delivery; /**< CUDARING_DELIVERY_DROP_OLDEST or CUDARING_DELIVERY_LOSSLESS. */
   const char* name;
   int64_t rewind_ns;
   int64_t duration_ns; /**< 0 is for ever. */
   int64_t connection_timeout_ns;
   int32_t reconnect; /**< A CUDARING_RECONNECT_ value. */
-  uint32_t reserved; /**< 0. */
 } cudaring_packet_consumer_options;
 
 /* clang-format off */
-#define CUDARING_PACKET_INFO_INIT {sizeof(cudaring_packet_info), 1, NULL, 0, CUDARING_NO_TIME, \
+#define CUDARING_PACKET_INFO_INIT {1, NULL, 0, CUDARING_NO_TIME, \
   CUDARING_NO_TIME, CUDARING_NO_TIME, CUDARING_NO_TIME, CUDARING_NO_TIME, NULL, NULL, 0, 0, 0, 0, 0}
-#define CUDARING_PACKET_PRODUCER_OPTIONS_INIT {sizeof(cudaring_packet_producer_options), \
+#define CUDARING_PACKET_PRODUCER_OPTIONS_INIT {\
   CUDARING_DEFAULT_ALLOW_LOSSLESS, NULL, 0, CUDARING_DEFAULT_MAX_BYTES, \
-  CUDARING_DEFAULT_PERMISSIONS, 0}
-#define CUDARING_PACKET_CONSUMER_OPTIONS_INIT {sizeof(cudaring_packet_consumer_options), \
+  CUDARING_DEFAULT_PERMISSIONS}
+#define CUDARING_PACKET_CONSUMER_OPTIONS_INIT {\
   CUDARING_DELIVERY_DROP_OLDEST, NULL, 0, 0, CUDARING_DEFAULT_CONNECTION_TIMEOUT_NS, \
-  CUDARING_RECONNECT_AUTO, 0}
+  CUDARING_RECONNECT_AUTO}
 /* clang-format on */
 
 /* Packets. One stays valid after its consumer is destroyed. */

@@ -29,6 +29,16 @@ struct PacketProducerOptions {
   std::function<void(const ProducerEvent&)> on_event;
 };
 
+/// Each option with its name in Fields, in Python and in C's `more`.
+void fields(auto& field, PacketProducerOptions& options) {
+  field("address", options.address);
+  field("caps", options.caps);
+  field("history_ns", options.history);
+  field("max_bytes", options.max_bytes);
+  field("allow_lossless", options.allow_lossless);
+  field("permissions", options.permissions);
+}
+
 /// The writing end of a ring of packets. It needs no GPU. Any thread may call any member. The calls
 /// that have no comment here are as on a Producer, and so is a forked child's copy.
 class CUDARING_API PacketProducer {
@@ -74,11 +84,11 @@ class CUDARING_API PacketProducer {
   [[nodiscard]] uint32_t num_consumers() const;
   /// `frames` counts packets, `format` is the media type, and `bytes` is the ring's memory.
   [[nodiscard]] ProducerStats stats() const;
-  /// Every statistic by name, those of the history among them.
+  /// The same by name.
   [[nodiscard]] Fields all_stats() const;
 
  private:
-  struct Impl;
+  struct CUDARING_HIDDEN Impl;
   std::unique_ptr<Impl> impl_;
 };
 
@@ -87,7 +97,7 @@ class CUDARING_API PacketProducer {
 /// bytes of one that is kept for long. While it is empty, its calls throw ErrorCode::closed.
 class CUDARING_API Packet {
  public:
-  struct Impl;
+  struct CUDARING_HIDDEN Impl;
 
   Packet() noexcept = default;
   explicit Packet(std::shared_ptr<const Impl> impl) noexcept : impl_(std::move(impl)) {}
@@ -132,6 +142,17 @@ struct PacketConsumerOptions {
   std::function<void(const ConsumerEvent&)> on_event;
 };
 
+/// Each option with its name in Fields, in Python and in C's `more`.
+void fields(auto& field, PacketConsumerOptions& options) {
+  field("address", options.address);
+  field("name", options.name);
+  field("rewind_ns", options.rewind);
+  field("duration_ns", options.duration);
+  field("delivery", options.delivery);
+  field("connection_timeout_ns", options.connection_timeout);
+  field("reconnect", options.reconnect);
+}
+
 /// The reading end of a ring of packets. What it gives always decodes: it starts and resumes at a
 /// keyframe, and its times never go back. Any thread may call any member. The calls that have no
 /// comment here are as on a Consumer, and so is a forked child's copy.
@@ -168,7 +189,7 @@ class CUDARING_API PacketConsumer {
   [[nodiscard]] Fields all_stats() const;
 
  private:
-  struct Impl;
+  struct CUDARING_HIDDEN Impl;
   std::unique_ptr<Impl> impl_;
 };
 

@@ -47,6 +47,17 @@ struct ProducerOptions {
   std::function<void(const ProducerEvent&)> on_event;
 };
 
+/// Each option with its name in Fields, in Python and in C's `more`.
+void fields(auto& field, ProducerOptions& options) {
+  field("address", options.address);
+  field("memory", options.memory);
+  field("sync_mode", options.sync_mode);
+  field("max_slots", options.max_slots);
+  field("allow_lossless", options.allow_lossless);
+  field("permissions", options.permissions);
+  field("device", options.device);
+}
+
 /// The options by name, as the constructor's `more` takes them. Handles and callbacks are left out.
 CUDARING_API Fields to_fields(const ProducerOptions& options);
 
@@ -57,7 +68,7 @@ CUDARING_API Fields to_fields(const ProducerOptions& options);
 /// After release() or a move, and in a forked child, the accessors throw ErrorCode::closed.
 class CUDARING_API Slot {
  public:
-  struct Impl;
+  struct CUDARING_HIDDEN Impl;
 
   explicit Slot(std::shared_ptr<Impl> impl) noexcept;
   Slot(Slot&&) noexcept;
@@ -115,13 +126,10 @@ class CUDARING_API Producer {
   /// @throws Error ErrorCode::limit if the address or `max_slots` is over its limit.
   /// @throws Error ErrorCode::no_gpu if the ring is to be in CUDA memory, and there is no such GPU
   ///     or it cannot share memory.
-  explicit Producer(ProducerOptions options);
-
-  /// The same, with options by name.
   /// @param more Overrides `options`. to_fields() gives the names.
-  /// @throws Error ErrorCode::incompatible for a name that this release lacks.
+  /// @throws Error ErrorCode::incompatible for an unknown name in `more`.
   /// @throws Error ErrorCode::invalid_argument for a value of the wrong type, or out of its range.
-  Producer(ProducerOptions options, const Fields& more);
+  explicit Producer(ProducerOptions options, const Fields& more = {});
   Producer(const Producer&) = delete;
   Producer& operator=(const Producer&) = delete;
   ~Producer();
@@ -157,31 +165,24 @@ class CUDARING_API Producer {
   /// @throws Error ErrorCode::limit if the caps, the metadata or the stream data is over its limit.
   /// @throws Error ErrorCode::invalid_argument if the slot is another producer's.
   /// @throws Error ErrorCode::closed if the slot has been given up.
-  Status publish(const Slot& slot, const FrameInfo& info = {}, Stream stream = nullptr,
-                 Timeout timeout = forever);
-
-  /// The same, with a description of the frame by name.
   /// @param more Overrides `info`. Frame::all_info() gives the names.
-  /// @throws Error ErrorCode::incompatible for a name that this release lacks.
+  /// @throws Error ErrorCode::incompatible for an unknown name in `more`.
   /// @throws Error ErrorCode::invalid_argument for a value of the wrong type, or out of its range.
-  Status publish(const Slot& slot, const FrameInfo& info, Stream stream, Timeout timeout,
-                 const Fields& more);
+  Status publish(const Slot& slot, const FrameInfo& info = {}, Stream stream = nullptr,
+                 Timeout timeout = forever, const Fields& more = {});
 
   /// Copies pixels from outside the ring into a slot, publishes that, and counts the copy.
   /// @param layout The layout that the frame gets in its slot.
   /// @param source The pixels. On a GPU the copy may still be running on return: see
   ///     CopySource::owner and synchronize().
-  /// @param info As for publish().
+  /// @param info, more As for publish().
   /// @param timeout How long to wait for lossless consumers, and for a slot on their behalf.
   /// @return As for publish(), or Status::dropped if there is no slot and no consumer is lossless.
   /// @throws Error ErrorCode::invalid_argument if `source` has the wrong number of planes, one has
   ///     no address or a stride shorter than its rows, or it is in CUDA memory and the ring is not.
   ///     Also what acquire() and publish() throw.
   Status publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info = {},
-                      Timeout timeout = forever);
-  /// The same, with `more` as for publish().
-  Status publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info,
-                      Timeout timeout, const Fields& more);
+                      Timeout timeout = forever, const Fields& more = {});
 
   /// Passes a received frame on with its format, caps, times, metadata and origin. It costs one
   /// copy, and the frame may be released on return. For a clone it waits: first for the work on
@@ -244,12 +245,10 @@ class CUDARING_API Producer {
   void close() noexcept;
 
   /// Like close(), but consumers see a lost producer and not an end.
-  void abort() noexcept;
+  /// @param reason Goes into their error. Only its first 3000 bytes are sent.
+  void abort(std::string_view reason = {}) noexcept;
 
-  /// The same, and tells them why. Only the first 3000 bytes of `reason` are sent.
-  void abort(std::string_view reason) noexcept;
-
-  /// Says in the stats how the source of the frames fares, such as a camera.
+  /// Sets `source_state` and `source_error` in the stats, as for a camera.
   /// @param state A word of up to 64 bytes. "live" means that all is well.
   /// @param error Unless it is empty, it is counted and replaces the last. Its first 1000 bytes are
   ///     kept.
@@ -272,11 +271,11 @@ class CUDARING_API Producer {
   [[nodiscard]] uint32_t num_consumers() const;
   /// The ring's counters, and those of each consumer.
   [[nodiscard]] ProducerStats stats() const;
-  /// Every statistic by name, including those that ProducerStats lacks.
+  /// The same by name.
   [[nodiscard]] Fields all_stats() const;
 
  private:
-  struct Impl;
+  struct CUDARING_HIDDEN Impl;
   std::unique_ptr<Impl> impl_;
 };
 

@@ -9,6 +9,9 @@
 
 namespace cudaring {
 
+/// The numbers are part of the wire protocol.
+enum class RingKind : uint8_t { frames = 0, packets = 1 };
+
 /// A consumer, as its producer sees it.
 struct PeerStats {
   std::string name;
@@ -17,6 +20,12 @@ struct PeerStats {
   uint64_t dropped = 0;
   uint32_t held = 0;  ///< Frames that it has taken and not released.
   uint32_t lag = 0;   ///< Frames queued for it.
+  uint32_t max_held = 0;
+  uint32_t queue_length = 0;
+  bool leaving = false;  ///< It takes no more frames, and has room only for those that it holds.
+  uint64_t id = 0;       ///< Counts this producer's consumers from 1, so names need not differ.
+  int64_t idle_ns = no_time;  ///< Since it last took a frame, or else since it joined.
+  uint64_t skipped = 0;       ///< Those of `dropped` that Delivery::latest passed over on purpose.
 };
 
 struct ProducerStats {
@@ -35,6 +44,27 @@ struct ProducerStats {
   uint64_t bytes = 0;    ///< Memory of those slots.
   int64_t paced_ns = 0;  ///< Time spent waiting for lossless consumers.
   std::vector<PeerStats> consumers;
+  uint32_t max_slots = 0;
+  uint32_t reserved_slots = 0;  ///< What the consumers and the writer have been promised.
+  uint64_t ring_bytes = 0;      ///< Host memory for frame descriptions and the consumers' pages.
+  RingKind kind = RingKind::frames;
+
+  // Of a ring of packets.
+  int64_t history_ns = 0;      ///< From the oldest keyframe to the newest packet.
+  uint64_t history_bytes = 0;  ///< Of those packets, with their descriptions.
+  uint64_t max_bytes = 0;
+  uint64_t keyframes = 0;  ///< In the history.
+  uint64_t overflows = 0;  ///< How often `max_bytes` has cut the history short.
+  uint32_t segments = 0;
+
+  // From Producer::report_source().
+  std::string source_state;
+  std::string source_error;  ///< The last one, which stays when the source recovers.
+  uint64_t source_errors = 0;
+
+  // From Producer::count_source_faults().
+  uint64_t source_mended_times = 0;  ///< Timestamps that were wrong or missing.
+  uint64_t source_discarded = 0;     ///< Pictures that were incomplete, or could not be decoded.
 };
 
 struct ConsumerStats {
@@ -60,14 +90,13 @@ struct ConsumerStats {
 CUDARING_API ProducerStats query_stats(const std::string& address,
                                        Timeout timeout = std::chrono::seconds(2));
 
-/// Like query_stats(), but gives every statistic by name, including those that the structs lack.
-/// docs/command.md lists them.
+/// The same by name.
 CUDARING_API Fields query_all_stats(const std::string& address,
                                     Timeout timeout = std::chrono::seconds(2));
 
-/// The stats by name. The statistics that the struct has no member for are 0 or false.
+// The stats by name.
+CUDARING_API Fields to_fields(const PeerStats& stats);
 CUDARING_API Fields to_fields(const ProducerStats& stats);
-/// The stats by name.
 CUDARING_API Fields to_fields(const ConsumerStats& stats);
 
 }  // namespace cudaring

@@ -16,7 +16,6 @@ extern "C" {
 
 /** A compact tensor in row-major order, of up to 4 GiB. */
 typedef struct cudaring_tensor_type {
-  uint32_t struct_size;
   uint8_t code; /**< These three are DLPack's DLDataType. */
   uint8_t bits;
   uint16_t lanes;
@@ -25,7 +24,7 @@ typedef struct cudaring_tensor_type {
 } cudaring_tensor_type;
 
 /* clang-format off */
-#define CUDARING_TENSOR_TYPE_INIT {sizeof(cudaring_tensor_type), 1, 8, 1, 0, {0}}
+#define CUDARING_TENSOR_TYPE_INIT {1, 8, 1, 0, {0}}
 /* clang-format on */
 
 /** Says which tensor a frame holds. cudaring_frame_read_on() gives its first element.

@@ -7,25 +7,25 @@
 using namespace cudaring;
 
 struct Descriptors {
-  ring::FrameDescriptor frame;
-  ring::FormatDescriptor format;
+  frames::FrameDescriptor frame;
+  frames::FormatDescriptor format;
 };
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  static const os::SharedMemory ring("ring", ring::ring_size(1), os::Access::read);
+  static const os::SharedMemory ring("ring", frames::ring_size(1), os::Access::read);
   std::byte* const memory = ring.mapping.data();
-  ring::EntryReader reader(os::Fd(dup(ring.fd.get())), 1);
+  frames::EntryReader reader(os::Fd(dup(ring.fd.get())), 1);
 
   // Several entries in turn, since the reader remembers the last one's format.
   for (fuzz::Input input(data, size); !input.empty();) {
-    const auto cell = ring::Cell::from_word(input.take<uint64_t>());
+    const auto cell = frames::Cell::from_word(input.take<uint64_t>());
     const auto header = input.take<uint64_t>();
     const auto descriptors = input.take<Descriptors>();
     std::memcpy(memory, &header, sizeof header);
-    std::memcpy(&memory[ring::ring_size(0)], &descriptors, sizeof descriptors);
+    std::memcpy(&memory[frames::ring_size(0)], &descriptors, sizeof descriptors);
 
     if (reader.ended()) fuzz::accepted([&] { (void)reader.final_stream_data(); });
-    ring::Entry entry;
+    frames::Entry entry;
     if (!fuzz::accepted([&] { entry = reader.read(cell); })) continue;
     const Layout& layout = entry.format->layout;
     fuzz::require(entry.sequence == cell.sequence && layout.format == printable(layout.format));

@@ -12,7 +12,7 @@ constexpr uint32_t slots = 9;
 
 class Table {
  public:
-  explicit Table(const ring::Terms& terms)
+  explicit Table(const link::Terms& terms)
       : cells_(terms.cell_count()),
         page_(make_page()),
         account_(ledger_.admit(terms, page_)),
@@ -41,8 +41,8 @@ class Table {
 
  private:
   /// The cells have an allocation of their own, so that a step past either end is seen.
-  ring::Page make_page() {
-    ring::Page page(reinterpret_cast<std::byte*>(&header_), 0);
+  frames::CellPage make_page() {
+    frames::CellPage page(reinterpret_cast<std::byte*>(&header_), 0);
     page.cells = cells_;
     return page;
   }
@@ -70,13 +70,13 @@ class Table {
     fuzz::require(queue_.held().size() == tickets_.size());
   }
 
-  ring::PageHeader header_{};
+  link::PageHeader header_{};
   std::vector<std::atomic<uint64_t>> cells_;
-  ring::Page page_;
-  ring::Ledger ledger_{slots};
-  ring::Ledger::Account& account_;
-  ring::OfferQueue queue_;
-  std::vector<ring::OfferQueue::Ticket> tickets_;
+  frames::CellPage page_;
+  frames::Ledger ledger_{slots};
+  frames::Ledger::Account& account_;
+  frames::OfferQueue queue_;
+  std::vector<frames::OfferQueue::Ticket> tickets_;
   uint64_t sequence_ = 0;
   bool producing_ = true;
   bool consuming_ = true;

@@ -1,4 +1,4 @@
-"""Version 2 of the protocol, written from docs/protocol.md and sharing no code with the library."""
+"""Protocol version 2, written from docs/internals/protocol.md with none of the library's code."""
 
 import enum
 import socket

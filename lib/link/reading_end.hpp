@@ -1,0 +1,179 @@
+#pragma once
+
+#include "link/connection_thread.hpp"
+#include "link/reader_wait.hpp"
+
+namespace cudaring::link {
+
+/// What the reader of any kind of ring needs on the application's threads: taking turns in next(),
+/// waiting, going from one producer's `Connection` to the next, and ending. Thread-safe.
+template <class Connection>
+class ReadingEnd {
+ public:
+  /// Starts to connect.
+  explicit ReadingEnd(ReadingOptions given)
+      : thread_(std::make_shared<ConnectionThread<Connection>>(std::move(given))),
+        wait_(wakeup(), options().busy_poll) {
+    ConnectionThread<Connection>::start(thread_);
+  }
+  ReadingEnd(const ReadingEnd&) = delete;
+  ReadingEnd& operator=(const ReadingEnd&) = delete;
+  ~ReadingEnd() { thread_->stop(); }
+
+  [[nodiscard]] const ReadingOptions& options() const { return thread_->options(); }
+
+  // Consumer documents these.
+
+  [[nodiscard]] int fd() { return wait_.fd(); }
+  void interrupt() { set_and_wake(interrupted_); }
+  void resume() { interrupted_ = false; }
+
+  void drop_producer(uint64_t stream_id, const std::string& reason) {
+    const Lock lock(mutex_);
+    if (current_ && current_->link.stream_id == stream_id)
+      current_->link.mark_faulty(reason.empty() ? "the application dropped it" : reason);
+  }
+
+  [[nodiscard]] Bytes final_stream_data() const {
+    const Lock lock(mutex_);
+    return {final_stream_data_.data(), final_stream_data_.size()};
+  }
+
+  [[nodiscard]] ConsumerStats stats() const {
+    const auto [live, reconnects] = thread_->snapshot();
+    const Counters& counters = *thread_->counters;
+    return {.connected = live != nullptr,
+            .delivered = counters.delivered,
+            .dropped = counters.dropped,
+            .copied = counters.copied,
+            .reconnects = reconnects,
+            .held = live ? live->count_held() : 0,
+            .latency_ns = counters.latency_ns,
+            .source_state = live ? live->source_state() : ""};
+  }
+
+  /// In a WaitGroup, whether next() may have a result for which no doorbell rings.
+  [[nodiscard]] bool take_signal() const { return wakeup().take_signal(); }
+
+  // Each of these two ends a waiting next(), so that the reader can take `reading` and leave its
+  // connection.
+
+  /// Makes next() return Status::ended from now on.
+  void begin_leaving() {
+    set_and_wake(left_);
+    thread_->leave();
+  }
+
+  /// Makes next() return Status::interrupted from now on, and ends the thread.
+  void begin_closing() noexcept {
+    set_and_wake(closed_);
+    thread_->stop();
+  }
+
+  // The steps of next().
+
+  /// Throws the Error that ended an earlier call.
+  void begin(Deadline deadline) REQUIRES(reading) {
+    if (failure_) throw Error(*failure_);
+    wait_.begin(deadline);
+  }
+
+  /// The result, if no frame is to be looked for.
+  [[nodiscard]] std::optional<Status> early_result() const REQUIRES(reading) {
+    if (interrupted_ || closed_) return Status::interrupted;
+    if (ended_ || left_) return Status::ended;
+    return std::nullopt;
+  }
+
+  /// Null between producers.
+  [[nodiscard]] const std::shared_ptr<Connection>& connection() const REQUIRES(reading) {
+    return connection_;
+  }
+
+  /// Moves on to the next producer. False if none has come.
+  bool adopt() REQUIRES(reading) {
+    if (std::shared_ptr<Connection> next = thread_->adopt()) set_connection(std::move(next));
+    return connection_ != nullptr;
+  }
+
+  /// Waits for what the attempt needs. False if it is the result.
+  [[nodiscard]] bool tries_again(Attempt attempt) REQUIRES(reading) {
+    if (attempt.need != Need::nothing) return wait_.wait_for(attempt.need);
+    wait_.note_result();
+    return false;
+  }
+
+  void set_alarm(Deadline deadline) const { wait_.set_alarm(deadline); }
+
+  /// A violation makes only the present producer faulty. Call it in the handler, which it leaves by
+  /// throwing any other error again.
+  void blame_producer(const Error& error) REQUIRES(reading) {
+    if (error.code() != ErrorCode::protocol) throw;
+    connection_->link.mark_faulty(error.what());
+  }
+
+  /// Whether to wait for another producer, now that the connection is over. Throws for a loss that
+  /// `reconnect` forbids waiting out.
+  [[nodiscard]] bool goes_on() const REQUIRES(reading) {
+    const Outcome outcome = connection_->link.outcome().value_or(Outcome());
+    if (outcome.lost && options().reconnect == Reconnect::never) {
+      fail(ErrorCode::producer_lost,
+           "Lost the producer at {}: {}. Set reconnect=on-loss to wait for the next one",
+           options().address, outcome.reason);
+    }
+    return outcome.lost || options().reconnect == Reconnect::always;
+  }
+
+  void drop_connection() REQUIRES(reading) { set_connection(nullptr); }
+
+  /// Tells the producer, if there is one, that no more frames are taken.
+  void leave_producer() REQUIRES(reading) {
+    if (connection_) connection_->link.leave();
+  }
+
+  /// Leaves the producer, and ends this and every later next().
+  Attempt end_with(std::vector<std::byte> final_stream_data) REQUIRES(reading) {
+    leave_producer();
+    ended_ = true;
+    const Lock lock(mutex_);
+    final_stream_data_ = std::move(final_stream_data);
+    return {.status = Status::ended};
+  }
+
+  /// Has every later next() throw that Error, since a second try would not mend it. Unlock
+  /// `reading` and call begin_closing() next, so that the producer does not wait for this consumer.
+  void set_failure(const Error& error) REQUIRES(reading) { failure_ = error; }
+
+  TimedMutex reading;  ///< Held throughout next(). Taken before every other mutex.
+
+ private:
+  [[nodiscard]] const ReaderWakeup& wakeup() const { return thread_->wakeups->reader; }
+
+  void set_and_wake(std::atomic<bool>& flag) noexcept {
+    flag = true;
+    wakeup().signal();
+  }
+
+  void set_connection(std::shared_ptr<Connection> connection) REQUIRES(reading) {
+    wait_.listen_to(connection ? std::shared_ptr<Link>(connection, &connection->link) : nullptr);
+    connection_.swap(connection);  // The old one is destroyed after the lock.
+    const Lock lock(mutex_);
+    current_ = connection_;
+  }
+
+  const std::shared_ptr<ConnectionThread<Connection>> thread_;
+  ReaderWait wait_;
+  std::atomic<bool> interrupted_ = false;
+  std::atomic<bool> left_ = false;
+  std::atomic<bool> closed_ = false;
+
+  std::shared_ptr<Connection> connection_ GUARDED_BY(reading);
+  std::optional<Error> failure_ GUARDED_BY(reading);
+  bool ended_ GUARDED_BY(reading) = false;
+
+  mutable Mutex mutex_;  // For what other threads need while one waits in next().
+  std::shared_ptr<Connection> current_ GUARDED_BY(mutex_);  // The same as `connection_`.
+  std::vector<std::byte> final_stream_data_ GUARDED_BY(mutex_);
+};
+
+}  // namespace cudaring::link
