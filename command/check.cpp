@@ -21,7 +21,7 @@ Health judge_producer(const ProducerStats& stats, const CheckOptions& options) {
   return {false, age + ", and --max-age is " + seconds(options.max_age->count())};
 }
 
-/// One that has nothing to take is not to blame for its camera's outage.
+/// A consumer with no frames waiting is healthy: its camera may be down.
 Health judge_consumer(const PeerStats& consumer, const CheckOptions& options) {
   const std::string who =
       fmt::format("The consumer \"{}\" at {}", *options.consumer, options.address);

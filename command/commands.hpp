@@ -1,4 +1,4 @@
-// The subcommands. Each returns its exit status: 0 for all is well, and 1 otherwise.
+// The subcommands. Each returns its exit status: 0 for success, and 1 otherwise.
 #pragma once
 
 #include <functional>
@@ -70,7 +70,7 @@ struct RecordOptions {
   Timeout after = 10s;
   bool overwrite = false;
   std::function<void(const Fields&)> on_report;  ///< For --json.
-  int64_t asked_ns = now_ns();                   ///< What `before` and `after` count from.
+  int64_t asked_ns = now_ns();                   ///< `before` and `after` count from here.
 };
 
 int list(const SurveyOptions& options);

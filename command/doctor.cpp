@@ -15,7 +15,7 @@ class Findings {
  public:
   void ok(const std::string& subject, const std::string& text) { add("ok", subject, text, ""); }
 
-  /// Something that only some uses need.
+  /// Reports a missing feature that only some uses need. It does not affect the exit status.
   void note(const std::string& subject, const std::string& text, const std::string& remedy) {
     add("note", subject, text, remedy);
   }
@@ -158,7 +158,7 @@ void report_elements(Findings& findings) {
 }  // namespace
 
 int doctor() {
-  // The trials come first, since a process that has loaded the driver cannot fork one that uses it.
+  // Run the trials first: once a process has loaded the CUDA driver, its forks cannot use CUDA.
   const std::string host_problem = try_ring(Memory::host, SyncMode::timeline);
   std::array<std::string, gpu_modes.size()> gpu_problems;
   std::ranges::transform(gpu_modes, gpu_problems.begin(),

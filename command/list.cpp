@@ -6,7 +6,7 @@
 namespace cudaring::command {
 namespace {
 
-/// Why a socket gives no stats, in a word if there is one.
+/// Explains why a socket gave no statistics.
 std::string silence_of(const RingAnswer& ring) {
   if (ring.cause == ErrorCause::abandoned) return "dead: its producer is gone";
   return ring.cause == ErrorCause::unresponsive ? "frozen: its producer does not answer"

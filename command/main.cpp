@@ -129,7 +129,7 @@ Action describe_metrics(CLI::App& command) {
   const auto listen = [options](const std::string& text) {
     const size_t colon = text.rfind(':');
     if (colon != std::string::npos) options->host = text.substr(0, colon);
-    std::erase_if(options->host, [](char sign) { return sign == '[' || sign == ']'; });  // IPv6's.
+    std::erase_if(options->host, [](char sign) { return sign == '[' || sign == ']'; });  // IPv6.
     const char* const end = text.data() + text.size();
     const auto [stop, error] = std::from_chars(text.data() + colon + 1, end, options->port);
     if (options->host.empty() || error != std::errc() || stop != end) {
@@ -204,7 +204,7 @@ constexpr Command commands[] = {
      [](CLI::App&) -> Action { return doctor; }},
 };
 
-/// A server or a survey of many rings needs more than the usual 1024.
+/// Raises the open file limit. A server or a survey of many rings needs more than the usual 1024.
 void allow_many_descriptors() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
@@ -212,7 +212,7 @@ void allow_many_descriptors() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-/// Any user can read a process's arguments, and a URI may have a password or a token.
+/// Erases the URIs in argv. Any user can read a process's arguments, and a URI may have a secret.
 void hide_uris(std::span<char*> words) {
   for (char* const word : words) {
     if (char* const scheme_end = std::strstr(word, "://"))
@@ -220,7 +220,8 @@ void hide_uris(std::span<char*> words) {
   }
 }
 
-/// A file that is opened would otherwise take the place of a closed stream, and get its text.
+/// Opens /dev/null on each closed standard stream. Otherwise the next file that is opened would get
+/// that descriptor, and the stream's output with it.
 void fill_standard_streams() {
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDONLY);
@@ -251,7 +252,7 @@ int run(int count, char** words) {
   hide_uris({words, size_t(count)});
   fill_standard_streams();
   allow_many_descriptors();
-  std::signal(SIGXFSZ, SIG_IGN);  // A limit on a file's size is then an error like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);  // Exceeding the file size limit then fails like a full disk.
   return actions.at(program.get_subcommands().front())();
 }
 

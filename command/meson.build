@@ -9,7 +9,7 @@ picture_libraries = [
   dependency('libturbojpeg', version: '>= 2', include_type: 'system'),
 ]
 
-# Where one of these has no pkg-config file, it is a header beside CLI11's.
+# A header-only library with no pkg-config file is expected beside CLI11's headers.
 header_libraries = {}
 foreach name, header : {'cpp-httplib': 'httplib.h'} + (have_gstreamer ? {'tomlplusplus': 'toml++/toml.h'} : {})
   found = dependency(name, method: 'pkg-config', include_type: 'system', required: false)
@@ -20,7 +20,7 @@ foreach name, header : {'cpp-httplib': 'httplib.h'} + (have_gstreamer ? {'tomlpl
   header_libraries += {name: found}
 endforeach
 
-# Once installed, they have to find libraries that are not the system's.
+# The installed binaries need an rpath to libraries outside the system's folders.
 foreign_libdirs = []
 foreach library : picture_libraries + (have_gstreamer ? [gst_deps[0]] : [])
   libdir = library.get_variable('libdir')
@@ -68,7 +68,7 @@ product += executable(
     header_libraries['cpp-httplib'],
     dependency('nlohmann_json', include_type: 'system'),
   ],
-  override_options: ['optimization=0'],  # There is no hot path, and those three are slow to optimize.
+  override_options: ['optimization=0'],  # No hot path, and the header libraries compile slowly.
   build_rpath: '$ORIGIN',
   install: true,
   install_rpath: ':'.join(command_rpath),

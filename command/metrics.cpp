@@ -40,7 +40,7 @@ int serve_over_http(const MetricsOptions& options) {
          "Cannot listen on port {} of {}. It is taken or forbidden, or that is not this host",
          options.port, options.host);
   }
-  // As a container's first process, it would ignore a signal that has no handler.
+  // PID 1 in a container ignores signals that have no handler.
   for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int) { std::_Exit(0); });
   say(fmt::format("Serving /metrics on port {} of {}", port, options.host));
   return server.listen_after_bind() ? 0 : 1;

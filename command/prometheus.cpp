@@ -9,10 +9,10 @@
 namespace cudaring::command {
 namespace {
 
-/// One whose name ends in _total is a counter, and any other a gauge.
+/// A metric whose name ends in _total is a counter. Any other is a gauge.
 struct Metric {
   std::string_view name;
-  std::string_view field;  ///< The statistic that it shows, if it is just that.
+  std::string_view field;  ///< The statistic that it exports. Empty if it is computed.
   std::string_view help;
 };
 
@@ -65,7 +65,7 @@ std::string label(std::string_view name, std::string_view value) {
   return text + '"';
 }
 
-/// Collects samples, since the format wants those of one metric together.
+/// Groups samples by metric, as Prometheus's format requires.
 class MetricsPage {
  public:
   void add(const Metric& metric, const std::string& labels, auto value) {

@@ -7,7 +7,7 @@
 
 namespace cudaring::command {
 
-/// Asks each ring that is named, and each one in a folder that is named, once.
+/// Queries each ring in `options.places` once, including the rings in folders.
 std::vector<RingAnswer> survey(const SurveyOptions& options);
 
 /// The address, and then the stats or the error.

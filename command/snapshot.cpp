@@ -22,7 +22,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Each encodes rows of RGB.
+/// Encodes rows of RGB pixels as an image file.
 using Encoder = std::string (*)(const std::byte* pixels, uint32_t width, uint32_t height);
 
 std::string encode_png(const std::byte* pixels, uint32_t width, uint32_t height) {
@@ -60,8 +60,8 @@ Encoder encoder_for(const fs::path& file) {
        file.string());
 }
 
-/// Gives `file` the owner, group, access list and mode of the file at `path`, whose status is
-/// `old`. If it cannot have that group or list, the group gets no access.
+/// Copies the owner, group, ACL and mode of `path`, whose stat is `old`, to `file`. If the group or
+/// the ACL cannot be set, the group gets no access.
 void copy_permissions(const fs::path& path, const struct stat& old, int file) {
   // Only root can give a file away, but anyone can choose one of their own groups.
   bool is_same =
@@ -71,12 +71,12 @@ void copy_permissions(const fs::path& path, const struct stat& old, int file) {
   if (const ssize_t size = getxattr(path.c_str(), name, list.data(), list.size()); size > 0) {
     is_same = is_same && fsetxattr(file, name, list.data(), size, 0) == 0;
   } else {
-    fremovexattr(file, name);  // It may have inherited the folder's.
+    fremovexattr(file, name);  // It may have inherited the folder's default ACL.
   }
   fchmod(file, old.st_mode & (is_same ? ACCESSPERMS : S_IRWXU | S_IRWXO));
 }
 
-/// Whoever reads the file meanwhile, such as a web server, gets the old picture or the new one.
+/// Replaces the file atomically, so a reader such as a web server gets the old picture or the new.
 void replace_file(const fs::path& path, const std::string& contents) {
   const fs::path draft = path.parent_path() / fmt::format(".cudaring-{}.part", getpid());
   std::remove(draft.c_str());  // A killed process with the same PID may have left it.

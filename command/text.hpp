@@ -36,7 +36,7 @@ inline void say(const std::string& text) {
   std::fputs((printable(text) + "\n").c_str(), stderr);
 }
 
-/// For quoting what was typed in the wrong place, which may be a URI with a password.
+/// Hides all that follows "://", for quoting misplaced input that may be a URI with a password.
 inline std::string without_uri(const std::string& text) {
   const size_t scheme_end = text.find("://");
   return scheme_end == std::string::npos ? text : text.substr(0, scheme_end) + "://...";

@@ -50,7 +50,7 @@ std::string consumers_as_text(const ProducerStats& stats) {
                     std::string(name_of(peer.delivery)), to_string(peer.delivered),
                     to_string(peer.dropped), to_string(peer.lag), to_string(peer.held), peer.name});
   }
-  if (has_packets(stats)) {  // Such a consumer skips nothing, has no room and holds nothing.
+  if (has_packets(stats)) {  // SKIPPED, ROOM and HELD do not apply to packets.
     for (auto& row : rows) row = {row[0], row[1], row[4], row[5], row[6], row[7], row[9]};
   }
   return table(rows);

@@ -74,8 +74,8 @@ void consume(const std::string& address, Reading reading) {
   }
 }
 
-/// A process that runs a function, and writes what that throws to a pipe. A faulty driver can hang
-/// or crash it without taking the doctor along.
+/// A child process that runs a function, and writes any exception's text to a pipe. A faulty driver
+/// then hangs or crashes only the child.
 class Child {
  public:
   explicit Child(const std::function<void()>& body) {
@@ -100,7 +100,7 @@ class Child {
   /// Readable once the child has reported an error, or has ended.
   [[nodiscard]] int fd() const { return fd_; }
 
-  /// Waits for the child to end, and gives what went wrong. Empty if nothing did.
+  /// Waits for the child to exit, and returns its error. Empty if it succeeded.
   std::string problem() {
     std::array<char, 2048> text{};
     const ssize_t length = read(fd_, text.data(), text.size());
@@ -127,7 +127,7 @@ class Child {
   int fd_ = -1;
 };
 
-/// The path of a socket, in a private folder that goes with this object.
+/// A socket path in a private folder, which the destructor removes.
 class TemporaryAddress {
  public:
   TemporaryAddress() {

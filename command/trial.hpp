@@ -6,7 +6,7 @@
 
 namespace cudaring::command {
 
-/// How the consumer gets at the pixels. On a GPU, a batch loads and runs the kernels.
+/// How the consumer reads the pixels. On a GPU, `batch` also loads and runs the kernels.
 enum class Reading : uint8_t { copy, batch };
 
 /// Moves frames between two child processes and compares every byte. Returns what went wrong, or

@@ -9,8 +9,8 @@ namespace cudaring::gst {
 /// A custom query, which only a source with `delivery=lossless` answers.
 inline constexpr const char* lossless_query = "cudaring-lossless";
 
-/// Sets up the log and the metas. Loading the plugin does so, and so does a program that is linked
-/// with it.
+/// Registers the debug category and the metas. Called when the plugin loads, and by programs that
+/// link it.
 CUDARING_API void initialize();
 
 GType sink_type();

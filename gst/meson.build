@@ -4,7 +4,7 @@ gst_cpp_args = ['-DGST_USE_UNSTABLE_API', '-DCUDARING_VERSION="@0@"'.format(meso
 plugin_headers = declare_dependency(compile_args: gst_cpp_args, dependencies: [gst_deps, cuda_headers])
 plugin_deps = declare_dependency(dependencies: [plugin_headers, cudaring_dep, kernels_dep])
 
-# All but the one function that the tests replace. See names/nvcodec_detection.hpp.
+# Everything but nvcodec_can_run(), which the tests replace. See names/nvcodec_detection.hpp.
 plugin_core = static_library(
   'gstcudaring-core',
   'camera/camera.cpp',
@@ -88,14 +88,14 @@ plugin_core = static_library(
   pic: true,
 )
 
-# Installed, it has to find the library, and a GStreamer that is not the system's.
+# The installed plugin needs an rpath to libcudaring, and to a GStreamer that is not the system's.
 plugin_rpath = ['$ORIGIN/..']
 gst_libdir = gst_deps[0].get_variable('libdir')
 if not gst_libdir.startswith('/usr/lib')
   plugin_rpath += gst_libdir
 endif
 
-# The command's `serve` and `record` are linked with it, and use what it marks with CUDARING_API.
+# `cudaring serve` and `record` link the plugin, and use its CUDARING_API symbols.
 plugin = shared_library(
   'gstcudaring',
   'names/nvcodec_can_run.cpp',

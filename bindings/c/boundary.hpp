@@ -1,4 +1,4 @@
-// What crosses between C and C++: exceptions become statuses.
+// Helpers for the boundary between C and C++, where exceptions become status codes.
 #pragma once
 
 #include <algorithm>
@@ -25,10 +25,10 @@ struct cudaring_frame {
 
   std::shared_ptr<cudaring::Frame> owner;  // A batch may share it.
   cudaring::Frame& frame;
-  std::string caps;  // The frame's own need not end in a NUL.
+  std::string caps;  // A copy, since the frame's caps need not end in a NUL.
   std::vector<std::byte> metadata;
 
-  // Each is read at the first call for it, and kept for the pointers that the call gives.
+  // Parsed on first use, and cached because the getters return pointers into them.
   std::optional<std::vector<cudaring::Region>> regions;
   std::optional<std::vector<cudaring::ReferenceTime>> reference_times;
 };
@@ -111,7 +111,7 @@ inline std::vector<std::byte> metadata_at(const void* bytes, size_t size) {
   return with_application_bytes({}, bytes_at(bytes, size, "metadata"));
 }
 
-/// What a C producer says of a frame, as the arguments of Producer::publish().
+/// Converts a cudaring_frame_info into the arguments of Producer::publish().
 struct GivenDescription {
   explicit GivenDescription(const cudaring_frame_info* pointer) {
     const auto given = or_defaults(pointer, CUDARING_FRAME_INFO_INIT);

@@ -6,7 +6,7 @@ using namespace cudaring::c;
 
 struct cudaring_packet {
   Packet packet;
-  std::string caps{packet.info().caps};  // The packet's own need not end in a NUL.
+  std::string caps{packet.info().caps};  // A copy, to add the terminating NUL.
   std::vector<std::byte> metadata = application_bytes_in(packet.info().metadata);
 };
 

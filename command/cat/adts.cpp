@@ -125,7 +125,7 @@ void Adts::list_standard_channels() {
   }
 }
 
-/// The element has to be copied field by field, since it is aligned differently within a frame.
+/// Copies the program_config_element field by field, since its alignment differs within a frame.
 void Adts::copy_program_config(BitReader& config) {
   BitWriter element;
   const auto copy = [&](unsigned bits) {
@@ -169,8 +169,8 @@ std::string Adts::framed(std::string_view raw) const {
   header.put(3, channel_configuration_);
   header.put(4, 0);
   header.put(13, length);
-  header.put(11, 0x7ff);  // The bit rate varies.
-  header.put(2, 0);       // It holds one frame.
+  header.put(11, 0x7ff);  // Buffer fullness: variable bit rate.
+  header.put(2, 0);       // One raw data block.
   return (header.bytes() + program_config_).append(raw);
 }
 
@@ -182,7 +182,7 @@ std::string Adts::silence() const {
   for (const auto& [element, tag] : channels_) {
     raw.put(3, static_cast<uint32_t>(element));
     raw.put(4, tag);
-    if (element == Element::pair) raw.put(1 + silent_channel_bits, 0);  // They share no window.
+    if (element == Element::pair) raw.put(1 + silent_channel_bits, 0);  // No common_window.
     raw.put(silent_channel_bits, 0);
   }
   constexpr uint32_t end_id = 7;

@@ -1,4 +1,4 @@
-// AAC as ADTS, which has a header on each frame in place of the caps. See ISO/IEC 14496-3.
+// AAC as ADTS, where a header on each frame replaces the caps. See ISO/IEC 14496-3.
 #pragma once
 
 #include <cstdint>
@@ -15,10 +15,10 @@ class Adts {
   /// @throws Error If ADTS cannot describe it.
   static Adts from_codec_data(std::string_view codec_data);
 
-  /// From the first header of a packet that is ADTS already. Nothing if it starts with none.
+  /// From the first header of a packet that is already ADTS. Nothing if the packet has no header.
   static std::optional<Adts> from_frames(std::string_view packet);
 
-  /// A raw AAC frame with all that a decoder needs ahead of it.
+  /// Prepends the ADTS header, and any program_config_element, to a raw AAC frame.
   [[nodiscard]] std::string framed(std::string_view raw) const;
 
   /// One frame of silence. Empty if the configuration does not list the channels.
@@ -26,7 +26,7 @@ class Adts {
 
   [[nodiscard]] double frame_seconds() const;
 
-  /// How many AAC frames those ADTS frames hold.
+  /// Counts the AAC frames in a packet of ADTS frames.
   static int64_t frames_in(std::string_view packet);
 
  private:
@@ -45,7 +45,7 @@ class Adts {
   uint32_t object_type_ = 0;
   uint32_t rate_index_ = 0;
   uint32_t channel_configuration_ = 0;
-  /// A layout with no standard number, such as quad, is described by this element in each frame.
+  /// The program_config_element. Sent in each frame if the layout has no standard number, as quad.
   std::string program_config_;
   std::vector<Instance> channels_;
 };

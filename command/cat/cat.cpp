@@ -16,7 +16,7 @@
 namespace cudaring::command {
 namespace {
 
-/// Whether standard output is a file whose name promises the raw form.
+/// Whether standard output is a file whose extension implies `--format raw`.
 bool output_is_named_raw() {
   static const std::set<std::string> endings{".264",  ".265", ".h264",  ".h265", ".hevc", ".ivf",
                                              ".jpeg", ".jpg", ".mjpeg", ".mjpg", ".ppm"};
@@ -24,7 +24,7 @@ bool output_is_named_raw() {
   return endings.contains(std::filesystem::read_symlink("/proc/self/fd/1", no_name).extension());
 }
 
-/// Like any consumer, it may be started a little ahead of its producer.
+/// Retries until the timeout, since `cat` may be started just before its producer.
 bool ring_has_packets(const CatOptions& options) {
   for (const Deadline deadline(options.timeout);; std::this_thread::sleep_for(20ms)) {
     try {
@@ -35,7 +35,7 @@ bool ring_has_packets(const CatOptions& options) {
   }
 }
 
-/// Says why a producer is lost. Unless `cat` is lossless, the consumer then waits for the next.
+/// Prints why the producer was lost. Unless `cat` is lossless, it then waits for the next one.
 auto loss_reporter(const CatOptions& options) {
   return [lossless = options.lossless](const ConsumerEvent& event) {
     const bool is_lost = event.kind == ConsumerEvent::Kind::lost;
@@ -66,7 +66,7 @@ int copy_out(auto&& consumer, auto make_writer) {
     if (writer) writer->finish();
   } catch (const ReaderGone&) {  // NOLINT(bugprone-empty-catch): that is a normal end
   } catch (const Error& error) {
-    // What came before the failure still goes out.
+    // Write out the items that arrived before the error.
     if (writer) never_throw([&] { writer->finish(); });
     if (error.code() == ErrorCode::producer_lost) return 1;  // loss_reporter() says why.
     throw;
@@ -116,7 +116,7 @@ int cat(const CatOptions& options) {
          options.address);
   }
   auto matroska = matroska_writer_if_chosen<Frame>(options, "cudaring_matroska_frame_writer");
-  constexpr uint32_t queue_length = 16;  // For the time that a reader takes to start.
+  constexpr uint32_t queue_length = 16;  // Covers the start-up time of the pipe's reader.
   return copy_out<Frame>(Consumer({.address = options.address,
                                    .delivery = delivery,
                                    .buffer_size = queue_length,

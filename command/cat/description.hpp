@@ -29,7 +29,7 @@ class FixedDescription {
   std::string description_;
 };
 
-/// With the defaults that a batch has for what the caps leave out.
+/// The frame's colorimetry. What the caps leave out gets the same defaults as in a Batcher.
 inline batch::Colorimetry colours_of(const Frame& frame, const formats::Format& format) {
   return batch::colorimetry_of(format, frame.layout().height,
                                caps_field(frame.info().caps, "colorimetry"));
@@ -43,8 +43,8 @@ inline std::string_view transfer_name(const batch::Colorimetry& colours) {
                                              : "SDR";
 }
 
-/// ffmpeg takes all grey for full range, whatever the stream says. So these frames are written as
-/// YUV with neutral chroma.
+/// Whether the frame is limited-range grey. ffmpeg treats all grey as full range, whatever the
+/// stream says, so such frames are written as YUV with neutral chroma.
 inline bool is_limited_grey(const Frame& frame, const formats::Format& format) {
   return format.colours.order == "Y" &&
          colours_of(frame, format).range == batch::Colorimetry::Range::limited;

@@ -1,6 +1,5 @@
-// The frame rate that a stream's header states. The caps' own may be missing or wrong, so it is
-// measured. Timestamps alone will not do: if they have jitter, ffmpeg takes their unit for the
-// rate.
+// The frame rate for a stream's header. The caps' rate may be missing or wrong, so it is measured.
+// Timestamps alone are not enough: if they have jitter, ffmpeg takes their time base for the rate.
 #pragma once
 
 #include <cmath>
@@ -18,8 +17,8 @@ namespace cudaring::command {
 /// How many frames the rate is measured over.
 inline constexpr size_t measured_frames = 16;
 
-/// The time from one frame to the next, if the frames at those times are evenly spaced but for gaps
-/// where some are missing. `times` rise, and are in seconds.
+/// The frame period, if `times` are evenly spaced apart from gaps left by missing frames. `times`
+/// are ascending, in seconds.
 inline std::optional<double> even_period_of(std::span<const double> times) {
   if (times.size() < 2) return std::nullopt;
   std::vector<double> steps(times.size() - 1);
@@ -37,7 +36,7 @@ inline std::optional<double> even_period_of(std::span<const double> times) {
   return (times.back() - times.front()) / periods;
 }
 
-/// The frame rate to state for a stream that starts with frames at those times, in any order.
+/// The frame rate to declare for a stream whose first frames are at `times`, in any order.
 inline Fraction rate_for(std::vector<double> times, std::optional<Fraction> in_caps) {
   std::ranges::sort(times);
   const double length = times.empty() ? 0 : times.back() - times.front();
@@ -45,7 +44,7 @@ inline Fraction rate_for(std::vector<double> times, std::optional<Fraction> in_c
   const std::optional<double> period = even_period_of(times);
   const double mean = period ? 1 / *period : length > 0 ? steps / length : 0;
 
-  // Whether each frame is less than `most` periods away from its place at that rate.
+  // Whether every frame is within `most` periods of where `rate` would put it.
   const auto keeps_to = [&](Fraction rate, double most) {
     for (size_t n = 0; n < times.size(); ++n) {
       const double place = (times[n] - times.front()) * rate.value();
@@ -54,7 +53,7 @@ inline Fraction rate_for(std::vector<double> times, std::optional<Fraction> in_c
     return true;
   };
   const auto fits = [&](Fraction rate) {
-    // Too high a rate only repeats a frame now and then, where too low a one loses frames.
+    // Too high a rate only repeats an occasional frame, but too low a rate drops frames.
     if (rate.value() < 0.995 * mean || rate.value() > 1.03 * mean) return false;
     return period || keeps_to(rate, 0.5);
   };
@@ -71,7 +70,7 @@ inline Fraction rate_for(std::vector<double> times, std::optional<Fraction> in_c
     }
   }
 
-  // There is no steady rate, so take one with room for the frames.
+  // There is no steady rate, so choose one that is high enough for the frames.
   constexpr double highest = 120;
   const Fraction usual = in_caps && in_caps->value() <= highest ? *in_caps : Fraction{30, 1};
   if (mean <= usual.value()) return usual;
@@ -86,7 +85,7 @@ class RateMeter {
   RateMeter(std::function<void(Fraction)> start, std::function<void(Picture)> write)
       : start_(std::move(start)), write_(std::move(write)) {}
 
-  /// `time` is in seconds. A part of a picture that has been counted has none.
+  /// `time` is in seconds. Pass none for a further part of a picture that is already counted.
   void add(Picture picture, std::optional<double> time, std::string_view caps) {
     if (has_started_) return write_(std::move(picture));
     if (held_.empty()) due_ = Deadline(std::chrono::seconds(2));

@@ -1,4 +1,4 @@
-// The forms for frames that need no GStreamer.
+// The output formats for frames that need no GStreamer.
 #include <cmath>
 
 #include "base/caps_text.hpp"
@@ -13,7 +13,7 @@
 namespace cudaring::command {
 namespace {
 
-/// None of these forms can name a transfer function. This says so once, if the frames need one.
+/// Warns once if the frames are HDR, since none of these formats can name a transfer function.
 class HdrWarning {
  public:
   void check(const Frame& frame) {
@@ -125,7 +125,7 @@ class Y4mWriter final : public Writer<Frame> {
   FrameClock clock_;
   GapMeter gaps_;
   HdrWarning hdr_;
-  FieldOrder field_order_ = FieldOrder::progressive;  // That of the first interlaced frame.
+  FieldOrder field_order_ = FieldOrder::progressive;  // From the first interlaced frame.
   RateMeter<Picture> meter_{[this](Fraction rate) { write_header(rate); },
                             [this](Picture picture) { place(std::move(picture)); }};
 

@@ -35,7 +35,7 @@ void set_fraction(GstStructure* fields, const char* name, Fraction fraction) {
                     term(fraction.denominator), nullptr);
 }
 
-/// What the track's header says of its video, whatever a parser or an encoder has made of the caps.
+/// The video fields of the track header. They override the caps from a parser or an encoder.
 struct VideoHeader {
   Fraction rate;
   std::optional<Fraction> pixel_aspect;
@@ -60,7 +60,7 @@ struct VideoHeader {
 /// an appsrc, so that push() waits for a slow reader and learns of a failure.
 class MatroskaTrack {
  public:
-  /// `chain` makes buffers of that media type into something that the muxer takes.
+  /// `chain` converts buffers of media type `type` into a format that the muxer accepts.
   MatroskaTrack(Elements chain, std::string_view type) {
     const Ref<GstElement> muxer = make_element("matroskamux");
     g_object_set(muxer.get(), "streamable", TRUE, nullptr);
@@ -143,7 +143,7 @@ class MatroskaTrack {
     return GST_PAD_PROBE_OK;
   }
 
-  /// Throws the pipeline's error, if that is how it ends.
+  /// Waits for EOS or an error on the bus, and throws the error.
   void wait_for_end(GstClockTime timeout) {
     const Ref message(
         gst_bus_timed_pop_filtered(GST_ELEMENT_BUS(pipeline_.get()), timeout,
@@ -181,7 +181,7 @@ class MatroskaWriter : public Writer<Item> {
   };
 
   std::optional<MatroskaTrack> track_;
-  VideoHeader header_;  // It counts as it is when the rate has been measured.
+  VideoHeader header_;  // Sent to the track once the rate has been measured.
   RateMeter<Sample> video_{
       [this](Fraction rate) {
         header_.rate = rate;
@@ -226,12 +226,12 @@ class MatroskaPacketWriter final : public MatroskaWriter<Packet> {
  private:
   void start(const Ref<GstCaps>& caps, std::string_view type) {
     Elements chain;
-    // Raw AAC has to pass no parser, since aacparse refuses layouts such as quad.
+    // Raw AAC bypasses the parser, since aacparse refuses layouts such as quad.
     if (!gst_structure_has_field(gst_caps_get_structure(caps.get(), 0), "codec_data") ||
         type != "audio/mpeg") {
       gst::append_best(chain, gst::factories_for(GST_ELEMENT_FACTORY_TYPE_PARSER, caps.get()));
     }
-    // These two keep their parameter sets in the stream, so that the picture's size may change.
+    // avc3 and hev1 keep the parameter sets in the stream, so the resolution can change.
     chain.push_back(caps_filter(type == "video/x-h264"   ? "video/x-h264,stream-format=avc3"
                                 : type == "video/x-h265" ? "video/x-h265,stream-format=hev1"
                                                          : "ANY"));
@@ -254,7 +254,7 @@ struct Storage {
 Storage storage_for(const GstVideoInfo& video, bool adds_chroma) {
   const GstVideoFormatInfo* const format = video.finfo;
   const guint depth = format->depth[0];
-  // GStreamer pads other sizes, and Matroska has no way to say so.
+  // GStreamer pads the rows of other sizes, and Matroska cannot describe padding.
   const bool is_padded = video.width % 8 != 0 || video.height % 2 != 0;
   if (GST_VIDEO_FORMAT_INFO_IS_GRAY(format) && !adds_chroma)
     return {format->name, depth > 8 || is_padded};
@@ -288,7 +288,7 @@ Ref<GstCaps> host_caps_of(const Frame& frame, const formats::Format& format) {
   set_fraction(fields, "pixel-aspect-ratio", pixel_aspect_of(text));
   if (caps_field(text, "interlace-mode") == "alternate")
     gst_structure_remove_fields(fields, "interlace-mode", "field-order", nullptr);
-  // Name the range and the matrix even where they are defaults, since ffmpeg's differ.
+  // Set the range and the matrix even where they are defaults, since ffmpeg's defaults differ.
   if (batch::is_yuv(format) || is_limited_grey(frame, format)) {
     const batch::Colorimetry colours = colours_of(frame, format);
     GstVideoColorimetry named{};
@@ -302,7 +302,7 @@ Ref<GstCaps> host_caps_of(const Frame& frame, const formats::Format& format) {
   return caps;
 }
 
-/// What the track's header has, and the muxer would not notice a change of.
+/// The properties that the track header fixes. The muxer would not notice if they changed.
 std::string matroska_description(const Frame& frame, const formats::Format& format,
                                  const Storage& storage) {
   const batch::Colorimetry colours = colours_of(frame, format);

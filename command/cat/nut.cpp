@@ -24,7 +24,7 @@ constexpr uint64_t flag_coded = 4096;
 constexpr uint64_t ticks_a_second = 90000;
 constexpr uint64_t msb_pts_shift = 7;
 
-/// Each with 7 bits to a byte, the highest first. The top bit says that another byte follows.
+/// Encodes each number with 7 bits a byte, highest first. A set top bit means that more follow.
 std::string varints(std::initializer_list<uint64_t> numbers) {
   std::string bytes;
   for (const uint64_t number : numbers) {
@@ -99,7 +99,7 @@ void NutStream::put_headers(Fraction rate) {
                      // A size of 0 is not allowed. The last is colorspace_type.
                      varints({std::max(video_.width, 1U), std::max(video_.height, 1U),
                               video_.pixel_aspect.numerator, video_.pixel_aspect.denominator, 0})));
-  constexpr uint64_t type_utf8 = 2;  // That is -1, as a signed number is coded.
+  constexpr uint64_t type_utf8 = 2;  // The signed number -1, as NUT codes it.
   put(nut_packet(info_startcode,
                  // stream_id_plus1, chapter_id, chapter_start, chapter_len, and count.
                  varints({1, 0, 0, 0, 1}) + with_length("r_frame_rate") + varints({type_utf8}) +

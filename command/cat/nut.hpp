@@ -13,9 +13,9 @@ class NutStream {
  public:
   struct Video {
     std::string fourcc;
-    uint32_t width = 0;  ///< 0 where only the codec's own headers tell.
+    uint32_t width = 0;  ///< 0 if only the codec's headers have the size.
     uint32_t height = 0;
-    Fraction pixel_aspect{0, 0};  ///< Likewise.
+    Fraction pixel_aspect{0, 0};  ///< 0:0 if unknown.
     bool has_b_frames = false;
   };
 

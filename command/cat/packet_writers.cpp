@@ -1,4 +1,4 @@
-// The forms for packets that need no GStreamer.
+// The output formats for packets that need no GStreamer.
 #include <charconv>
 #include <cmath>
 #include <map>
@@ -25,7 +25,7 @@ uint32_t number_in(std::string_view text, int base = 10) {
   return number;
 }
 
-/// Caps have buffers in hexadecimal. Other characters are passed over.
+/// Decodes a buffer field of the caps, which is hexadecimal. Other characters are ignored.
 std::string from_hex(std::string_view text) {
   std::string digits(text);
   std::erase_if(digits, [](unsigned char sign) { return std::isxdigit(sign) == 0; });
@@ -41,7 +41,7 @@ uint32_t take_big_endian(Cursor& cursor, size_t bytes) {
   return number;
 }
 
-/// Each in the bytes of its type.
+/// Concatenates the numbers, each as wide as its type.
 std::string little_endian(auto... numbers) {
   return (std::string(as_text(bytes_of(numbers))) + ...);
 }
@@ -52,7 +52,7 @@ std::string little_endian(auto... numbers) {
        packet.info().caps);
 }
 
-/// What the forms for packets share: one media type, and times that count from the first packet.
+/// The base of the packet writers: it enforces one media type, and times from the first packet.
 class PacketWriter : public Writer<Packet> {
  public:
   explicit PacketWriter(const Packet& first)
@@ -67,7 +67,7 @@ class PacketWriter : public Writer<Packet> {
  protected:
   virtual void write_packet(const Packet& packet) = 0;
 
-  /// That of the packet that is being written, in seconds.
+  /// The time of the current packet, in seconds.
   [[nodiscard]] double time() const { return time_; }
 
  private:
@@ -83,7 +83,7 @@ void move_nal_unit(Cursor& from, size_t length_bytes, std::string& to) {
   to.append("\0\0\0\1"sv).append(as_text(from.take(take_big_endian(from, length_bytes))));
 }
 
-/// From ISO/IEC 14496-15 to Annex B. Any other packet stays as it is.
+/// Converts length-prefixed NAL units (ISO/IEC 14496-15) to Annex B. Other packets are unchanged.
 std::string with_start_codes(const Packet& packet) {
   const std::optional<NalFormat> format = NalFormat::of(packet.info().caps);
   if (!format || format->length_bytes == 0) return std::string(as_text(packet.data()));
@@ -110,7 +110,7 @@ std::string with_start_codes(const Packet& packet) {
 /// What a packet holds of a picture.
 struct Contents {
   bool has_pixels = false;
-  /// Whether its first part can only come at the start of a picture.
+  /// Whether it has a NAL unit that can only come at the start of a picture.
   bool starts_picture = false;
 };
 
@@ -176,8 +176,8 @@ class PictureWriter final : public PacketWriter {
     // A parser may give the PTS to a picture's first unit alone, which need not be a slice.
     if (!has_pixels_ && (!timed_ || info.pts_ns != no_time)) timed_ = packet;
     if (contents.has_pixels && !has_pixels_ && !is_bare_) {
-      // With no PTS, as from a parser that reads a bare file, the stream's own headers tell its
-      // rate and its order better than the time of arrival does.
+      // With no PTS, as when a parser reads an elementary stream, write no container. The stream's
+      // headers give the rate and the picture order better than arrival times do.
       is_bare_ = !stream_ && timed_.info().pts_ns == no_time && !has_to_be_timed(packet);
       has_pixels_ = !is_bare_;
       is_keyframe_ = packet.keyframe();
@@ -191,8 +191,8 @@ class PictureWriter final : public PacketWriter {
     check_limit("the size of a picture", picture_.size(), 4 * limits::packet_bytes, "bytes");
   }
 
-  /// Only H.264 and H.265 have a rate in their own headers. But JPEG that comes in pieces has to
-  /// stay bare.
+  /// Whether packets with no PTS still need a container. Only H.264 and H.265 have a frame rate in
+  /// their headers. But JPEG that is split across packets has to stay without one.
   static bool has_to_be_timed(const Packet& packet) {
     const std::string_view caps = packet.info().caps;
     if (media_type_of(caps) != "image/jpeg") return !NalFormat::of(caps);
@@ -205,7 +205,7 @@ class PictureWriter final : public PacketWriter {
   std::optional<NutStream> stream_;
   double offset_ = 0;
 
-  // What has come of the next picture.
+  // The picture that is being assembled.
   std::string picture_;
   Packet timed_;  // The packet that has its timestamps.
   double picture_time_ = 0;
@@ -222,10 +222,10 @@ class AudioWriter : public PacketWriter {
       : PacketWriter(first), fills_gaps_(!options.raw) {}
 
  protected:
-  /// Call it ahead of each packet. `silence` lasts one `unit` of seconds, and the packet `units`.
+  /// Call before each packet. `silence` lasts `unit` seconds, and the packet `units` times that.
   void fill_gap_before(const Packet& packet, int64_t units, std::string_view silence, double unit) {
     if (fills_gaps_ && packet.info().pts_ns != no_time) {
-      // A shorter gap may be the timestamps' jitter. It is filled once more has added up.
+      // A shorter gap may be timestamp jitter. It is filled once such gaps add up to this.
       constexpr double shortest_gap = 0.05;
       const double gap = gaps_.gap_before({packet, time()});
       const int64_t count = gap >= shortest_gap && !silence.empty() ? std::llround(gap / unit) : 0;
@@ -327,9 +327,9 @@ class WavWriter final : public AudioWriter {
   const Wav wav_;
 };
 
-// The rest.
+// Other formats.
 
-/// Its times are in milliseconds, and it has no frame rate or pixel aspect ratio.
+/// Writes IVF, with timestamps in milliseconds. IVF has no frame rate or pixel aspect ratio.
 class IvfWriter final : public PacketWriter {
  public:
   IvfWriter(const Packet& first, std::string_view fourcc) : PacketWriter(first) {
@@ -388,7 +388,7 @@ class PlainWriter final : public PacketWriter {
   std::string codec_data_;
 };
 
-/// Whether a reader could not tell where the packets end, or would lack what only the caps have.
+/// Whether the bare stream would lose its packet boundaries, or data that only the caps have.
 bool needs_container(std::string_view caps, WriterOptions options) {
   static const std::set<std::string_view> unframed = {"audio/x-speex", "video/x-ffv",
                                                       "video/x-prores", "video/x-theora"};

@@ -9,7 +9,7 @@
 namespace cudaring::command {
 namespace {
 
-/// Where the samples of one letter of a format, such as its Y, lie in a frame in host memory.
+/// Where the samples of one component, such as Y, lie in a frame in host memory.
 struct SampleGrid {
   const std::byte* first;
   size_t step, stride;  // In bytes.
@@ -30,7 +30,7 @@ SampleGrid component_of(char letter, const formats::Format& format, Frame& frame
   const size_t plane_index = std::ranges::count(order.substr(0, place), ' ');
   const size_t channel = place - (order.rfind(' ', place) + 1);
   const Samples samples = plane_index == 0 ? format.planes.first : format.planes.others;
-  const size_t in_a_group = std::ranges::count(order, letter);  // YUY2 has two of Y.
+  const size_t in_a_group = std::ranges::count(order, letter);  // YUY2 has two Y samples.
   const Layout& layout = frame.layout();
   const Plane& plane = layout.planes.at(plane_index);
   const auto shrunk = [](size_t pixels, unsigned shift) {
@@ -44,7 +44,7 @@ SampleGrid component_of(char letter, const formats::Format& format, Frame& frame
           format.colours.shift};
 }
 
-/// Appends the components' samples, interleaved. They have one size.
+/// Appends the components' samples, interleaved. All components have the same dimensions.
 template <class Sample>
 void append_as(std::string& out, std::span<const SampleGrid> components, bool big_endian) {
   const size_t columns = components[0].columns;

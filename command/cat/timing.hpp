@@ -1,4 +1,4 @@
-// When each frame or packet is shown, and how a stream with no timestamps keeps to that.
+// The presentation times of frames and packets, and gap filling for formats with no timestamps.
 #pragma once
 
 #include <algorithm>
@@ -17,13 +17,13 @@ inline double to_seconds(int64_t ns) {
   return static_cast<double>(ns) / 1e9;
 }
 
-/// `later - earlier` in seconds. A producer may send any times, so it avoids an overflow.
+/// `later - earlier` in seconds, without overflow: a producer may send any timestamps.
 inline double seconds_between(int64_t earlier_ns, int64_t later_ns) {
   return to_seconds(later_ns) - to_seconds(earlier_ns);
 }
 
-/// Gives frames times that never go back, as the library does for packets. The PTS gives the
-/// spacing. The capture time does where the PTS is missing or starts again, as after a restart.
+/// Gives frames monotonic times, as the library does for packets. The spacing comes from the PTS,
+/// or from the capture time if the PTS is missing or starts over, as after a restart.
 class FrameClock {
  public:
   /// Seconds since the first frame.
@@ -52,8 +52,8 @@ class FrameClock {
   double time_ = 0;
 };
 
-/// Whether a packet starts something that is shown or played for a time of its own. Headers and a
-/// picture's later slices do not, and nor do the hidden frames of AV1 and VP9.
+/// Whether a packet starts a picture or audio that has a duration of its own. Headers, a picture's
+/// later slices, and the hidden frames of AV1 and VP9 do not.
 inline bool takes_time(const Packet& packet) {
   const std::string_view caps = packet.info().caps;
   if (const auto format = packets::NalFormat::of(caps)) {
@@ -70,8 +70,8 @@ inline bool takes_time(const Packet& packet) {
   return (flags & decode_only_flag) == 0;
 }
 
-/// Gives a time to each packet of a stream in which only some have a timestamp. The library gives
-/// the others the time of the last that had one.
+/// Gives each packet a time, in a stream where only some have a timestamp. The library just repeats
+/// the last timestamp's time for the others.
 class PacketClock {
  public:
   /// On the clock of `present_time_ns`. Call it once for each packet.
@@ -105,7 +105,7 @@ class PacketClock {
   }
 
   int64_t time_ns_ = 0;
-  bool is_taken_ = false;  // Whether a picture has that time already.
+  bool is_taken_ = false;  // Whether a picture already uses `time_ns_`.
   bool has_had_timestamp_ = false;
   int64_t last_dts_ns_ = no_time;
   int64_t last_duration_ns_ = no_time;
@@ -119,18 +119,17 @@ struct Arrival {
 
   double time;
   int64_t publish_time_ns;
-  bool missed;  ///< Whether some were missed just before it.
+  bool missed;  ///< Whether items were dropped just before this one.
 };
 
 /// A stream with a fixed rate has no timestamps: an item's time is the length of all before it.
 /// This tells how much filler, such as repeated frames or silence, puts the next item on time.
 class GapMeter {
  public:
-  /// The seconds by which the stream is too short for this item. Negative if it is too long.
+  /// How many seconds of filler are needed before `item`. Negative if the output is ahead.
   double gap_before(const Arrival& item) {
     if (!end_) end_ = item.time;
-    // A timestamp that runs this far ahead of the clock has jumped, and its filler could fill a
-    // disk.
+    // A timestamp this far ahead of the clock has jumped. Filling the gap could fill a disk.
     constexpr double longest_jump = 60;
     double longest =
         std::max(seconds_between(last_publish_ns_, item.publish_time_ns), 0.0) + longest_jump;
@@ -150,7 +149,7 @@ class GapMeter {
     return item.time - *end_;
   }
 
-  /// Counts `count` items or fillers of that length as written.
+  /// Records that `count` items or fillers of `length` seconds were written.
   void add(double length, int64_t count = 1) {
     if (end_) *end_ += length * static_cast<double>(count);
     last_length_ = length;
@@ -159,7 +158,7 @@ class GapMeter {
  private:
   static constexpr uint64_t recovery_items = 64;
 
-  std::optional<double> end_;  // Of what has been written.
+  std::optional<double> end_;  // The end time of the output so far.
   double last_length_ = 0;
   int64_t last_publish_ns_ = 0;
   uint64_t since_miss_ = recovery_items;

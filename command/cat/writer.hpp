@@ -1,4 +1,4 @@
-// The forms in which `cat` writes a ring to standard output.
+// The formats in which `cat` writes a ring to standard output.
 #pragma once
 
 #include <memory>
@@ -14,7 +14,7 @@ struct CUDARING_API ReaderGone : std::exception {};
 /// @throws ReaderGone, or an Error such as for a full disk.
 void write_out(std::string_view bytes);
 
-/// Writes frames, or packets, as one stream. Its calls throw an Error if that cannot hold them.
+/// Writes frames or packets as one stream. The calls throw Error if the format cannot hold an item.
 template <class Item>
 class Writer {
  public:
@@ -55,7 +55,7 @@ std::unique_ptr<Writer<Frame>> make_frame_writer(const Layout& layout, WriterOpt
 ///   anything else    as it is, behind the headers that the caps have
 std::unique_ptr<Writer<Packet>> make_packet_writer(const Packet& first, WriterOptions options);
 
-// Matroska's are in the module that needs GStreamer. The caller owns the result.
+// The Matroska writers are in the GStreamer module. The caller owns the result.
 extern "C" {
 CUDARING_API Writer<Frame>* cudaring_matroska_frame_writer();
 CUDARING_API Writer<Packet>* cudaring_matroska_packet_writer();

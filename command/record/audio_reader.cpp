@@ -13,12 +13,12 @@ using gst::Ref;
 /// A gap up to this is filled with silence, for players that ignore timestamps.
 constexpr int64_t longest_silence_ns = 3600 * second;
 
-/// What both of the muxers take, and any player reads.
+/// The audio that both mp4mux and qtmux accept, and that any player reads.
 constexpr const char* plain_audio =
     "audio/mpeg,mpegversion=1; audio/mpeg,mpegversion=4,stream-format=raw; audio/x-ac3; "
     "audio/x-opus";
 
-/// @return Its delay: it starts with a block of silence, and does not allow for that in its times.
+/// @return The encoder's delay. It prepends a block of silence, and does not adjust its timestamps.
 int64_t append_aac_encoder(gst::Elements& chain, const GstCaps* caps) {
   const std::string_view type = gst::media_type_in(caps);
   if (type != "audio/x-raw" &&
@@ -26,7 +26,7 @@ int64_t append_aac_encoder(gst::Elements& chain, const GstCaps* caps) {
     fail(ErrorCode::incompatible, "GStreamer has no decoder for {}, which MP4 cannot hold as it is",
          type);
   }
-  // audiorate adds or drops samples where the camera's rate is not quite the one that it names.
+  // audiorate adds or drops samples if the camera's real rate differs from its nominal rate.
   for (const char* const name : {"audioconvert", "audiorate", "audioresample", "avenc_aac"})
     chain.push_back(gst::make_element(name));
   g_object_set(chain.end()[-3].get(), "skip-to-first", TRUE, nullptr);
@@ -87,8 +87,8 @@ void AudioReader::convert(const Packet& packet) {
   if (converter_) converter_->push(std::move(buffer), input_caps_);
 }
 
-/// Frames of compressed audio cannot be stretched. Each follows the last directly while its time is
-/// within a frame of that. One that is earlier still is left out, which keeps the audio in step.
+/// Compressed audio frames cannot be stretched. A frame within one duration of the last frame's end
+/// is moved to that end. An earlier frame is dropped, which keeps audio and video in sync.
 void AudioReader::add_sample(Ref<GstBuffer> buffer) {
   if (!GST_BUFFER_PTS_IS_VALID(buffer.get())) return;
   const int64_t duration_ns = std::clamp<int64_t>(int64_t(buffer->duration), 0, second);

@@ -15,29 +15,29 @@ struct AudioSample {
   [[nodiscard]] int64_t time_ns() const { return int64_t(GST_BUFFER_PTS(buffer.get())); }
 };
 
-/// Reads a ring of audio, and encodes as AAC what MP4 cannot hold. What cannot be converted is left
-/// out, so that it never costs the video.
+/// Reads an audio ring, and encodes as AAC what MP4 cannot hold. Audio that cannot be converted is
+/// dropped, so that it never makes the video fail.
 class AudioReader {
  public:
   AudioReader(const std::string& address, Timeout rewind) : packets_(address, rewind) {}
 
-  /// This alone needs no GStreamer.
+  /// Buffers the packets that have arrived. Only this method may be called before gst_init().
   void catch_up() { packets_.catch_up(); }
 
   /// The next sample, or null if none comes in time.
   const AudioSample* peek(Deadline deadline);
   AudioSample pop();
 
-  /// Gives silence up to that time, in place of audio that has not come. False if it cannot, since
-  /// the audio is not encoded here.
+  /// Inserts silence up to `time_ns` in place of missing audio. False if the audio is not being
+  /// encoded here, which makes that impossible.
   bool fill_until(int64_t time_ns);
 
-  /// Makes samples of what the encoder still holds.
+  /// Drains the encoder into the queue of samples.
   void drain();
 
   [[nodiscard]] const Coverage& coverage() const { return coverage_; }
 
-  /// Why some has been left out. It is empty if none has.
+  /// Why audio was dropped. Empty if none was.
   [[nodiscard]] const std::string& error() const { return error_; }
 
  private:

@@ -15,11 +15,10 @@ struct Span {
 /// Finds the parts of a window for which a recording has no samples.
 class Coverage {
  public:
-  /// @param after_loss Whether samples before it are known to be missing.
+  /// @param after_loss Whether samples before this one are known to be missing.
   void add(int64_t time_ns, bool after_loss = false) { samples_.push_back({time_ns, after_loss}); }
 
-  /// Those of known losses, and any that are much longer than the usual spacing and than
-  /// `least_ns`.
+  /// The gaps at known losses, and any gap longer than both `least_ns` and twice the usual spacing.
   [[nodiscard]] std::vector<Span> gaps_in(Span window, int64_t least_ns) const;
 
  private:

@@ -12,20 +12,20 @@ using gst::Elements;
 using gst::make_element;
 using gst::Ref;
 
-/// The most that a sample takes of the index. Most take half as much.
+/// The most index space that a sample needs. Most need half as much.
 constexpr guint index_bytes_a_sample = 28;
 constexpr double least_samples_a_second = 90;
 
-/// Where the first picture lies, so that a DTS that is earlier has room. The muxer starts at 0.
+/// The first picture's timestamp, which leaves room for an earlier DTS. The muxer starts at 0.
 constexpr int64_t lead_ns = 100 * second;
 
 constexpr int64_t default_duration_ns = second / 25;
 
-/// RTP's. Two pictures may not fall on one tick.
+/// RTP's clock rate. No two pictures may share a tick.
 constexpr guint video_ticks_a_second = 90'000;
 constexpr int64_t least_step_ns = 2 * second / video_ticks_a_second;
 
-/// What cannot change within a track.
+/// The caps fields that cannot change within a track, as one string.
 std::string format_of(std::string_view caps) {
   std::string format(media_type_of(caps));
   for (const char* const field : {"width", "height", "profile", "stream-format", "codec_data",
@@ -59,8 +59,8 @@ Ref<GstElement> make_source(const GstCaps* caps) {
   return source;
 }
 
-/// The muxer uses only the last packet's duration, and ends the track with it. So each is made to
-/// reach past every picture so far, some of which are shown later.
+/// The muxer uses only the last packet's duration, and ends the track there. So extend each
+/// duration past every picture so far, since reordered pictures may be shown later.
 void extend_durations(const Ref<GstPad>& pad) {
   const auto extend = [](GstPad*, GstPadProbeInfo* info, gpointer data) {
     GstClockTime& end_ns = *static_cast<GstClockTime*>(data);
@@ -110,7 +110,7 @@ Mp4File::Mp4File(Options options, const Packet& video, const AudioSample* audio)
   const double rate = std::max(1.5 * options_.pictures_a_second, least_samples_a_second);
   const double samples = rate * std::chrono::duration<double>(options_.longest).count();
   samples_left_ = int64_t(0.8 * samples) * (audio ? 2 : 1);
-  // For each track the muxer reserves the product of these two, and it limits only the second.
+  // For each track the muxer reserves the product of these two. Only bytes-per-sec has a maximum.
   g_object_set(muxer.get(), "reserved-max-duration", guint64(samples * second),
                "reserved-bytes-per-sec", index_bytes_a_sample, "reserved-moov-update-period",
                GST_SECOND, nullptr);

@@ -7,25 +7,25 @@
 
 namespace cudaring::command {
 
-/// Whether a parser can frame such a stream as a muxer wants it.
+/// Whether `caps` match `wanted`, apart from the stream-format and alignment that a parser changes.
 bool fits_once_parsed(const GstCaps* caps, const GstCaps* wanted);
 
-/// A file that takes packets of video, and audio if it has any, with no change of format.
+/// An MP4 file with one video track and optional audio, each in a fixed format.
 ///
-/// Its index lies ahead of the data and is brought up to date for each second. So the file plays
-/// however the writing ends, even by a full disk or a kill.
+/// The index precedes the data and is updated every second. So the file plays however writing ends,
+/// even after a full disk or a kill.
 class Mp4File {
  public:
   struct Options {
-    /// Gives the path, once it is certain that MP4 can hold the video.
+    /// Creates the file and returns its path. Called once MP4 is known to hold the video.
     std::function<std::string()> create;
     MovieHeader header;
-    // Room is made for the index of this much.
+    // Space is reserved for the index of this much video.
     Timeout longest;
     double pictures_a_second;
   };
 
-  /// It takes its formats and its start from these, and does not write them. `audio` may be null.
+  /// `video` and `audio` set the formats and the start, and are not written. `audio` may be null.
   Mp4File(Options options, const Packet& video, const AudioSample* audio);
   Mp4File(const Mp4File&) = delete;
   Mp4File& operator=(const Mp4File&) = delete;
@@ -34,7 +34,7 @@ class Mp4File {
   [[nodiscard]] bool takes(const Packet& video) const;
   [[nodiscard]] bool takes(const AudioSample& audio) const;
 
-  /// Whether its index has room for little more.
+  /// Whether the space reserved for the index is nearly used up.
   [[nodiscard]] bool is_nearly_full() const { return samples_left_ <= 0; }
 
   // All three throw Error once the file cannot be written.
@@ -42,8 +42,7 @@ class Mp4File {
   void write(AudioSample audio);
   void finish();
 
-  /// The muxer holds the video back until it has the audio of that time, or this says that none
-  /// comes.
+  /// Ends the audio track. Until then, the muxer holds video back while it waits for audio.
   void end_audio() { end(audio_); }
 
   [[nodiscard]] const Options& options() const { return options_; }

@@ -7,23 +7,23 @@
 
 namespace cudaring::command {
 
-/// A consumer that can set packets aside, so that it keeps up with its ring before they are wanted.
+/// A consumer that buffers packets, so that it keeps up with its ring before they are needed.
 class ReadAhead {
  public:
-  /// It waits for its ring for as long as it takes, and outlasts its producer.
+  /// Waits for the ring with no timeout, and reconnects whenever the producer goes.
   ReadAhead(const std::string& address, Timeout rewind)
       : consumer_({.address = address,
                    .rewind = std::max(rewind, Timeout(0)),
                    .connection_timeout = forever,
                    .reconnect = Reconnect::always}) {}
 
-  /// Sets aside all that has come, and does not wait.
+  /// Buffers every packet that has arrived, without waiting.
   void catch_up() {
     while (set_aside(Timeout(0))) {
     }
   }
 
-  /// Sets aside one packet. False if none comes in time.
+  /// Buffers one packet. False on timeout.
   bool set_aside(Timeout timeout) {
     Packet packet;
     if (consumer_.next(packet, timeout) != Status::ok) return false;
@@ -31,10 +31,10 @@ class ReadAhead {
     return true;
   }
 
-  /// The packets that are set aside, oldest first.
+  /// The buffered packets, oldest first.
   [[nodiscard]] const std::deque<Packet>& aside() const { return aside_; }
 
-  /// It is empty if none comes in time.
+  /// The next packet, or an empty one on timeout.
   Packet next(Timeout timeout) {
     if (aside_.empty() && !set_aside(timeout)) return {};
     Packet packet = std::move(aside_.front());

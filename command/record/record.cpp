@@ -23,7 +23,7 @@ constexpr Timeout poll_time = 100ms;
 /// How long after the end of the window its last packets may come.
 constexpr Timeout packet_delay = 1s;
 
-/// A pause shorter than this is a camera's jitter, and no gap.
+/// A shorter pause counts as the camera's jitter, and is not reported as a gap.
 constexpr Timeout least_gap = 200ms;
 constexpr Timeout least_audio_gap = 1s;
 
@@ -64,8 +64,8 @@ std::optional<ProducerStats> stats_of(const std::string& address) try {
   return std::nullopt;
 }
 
-/// Gives the address of the video's ring, and how many packets it has had. Its server may be
-/// restarting, so this waits until the window ends.
+/// Returns the video ring's address and its packet count. The server may be restarting, so this
+/// retries until the window ends.
 std::pair<std::string, uint64_t> find_video(const RecordOptions& options) {
   const Deadline end(Timeout(options.asked_ns - now_ns()) + options.after);
   const std::string of_camera = options.address + ".video";
@@ -94,7 +94,7 @@ class Recorder {
 
   /// @param published How many packets the ring had at the start.
   void run(uint64_t published) {
-    // Loading can take longer than the rings keep their packets, so they are read meanwhile.
+    // Loading GStreamer can take longer than the rings keep packets, so read them meanwhile.
     const auto loading = std::async(std::launch::async, [] {
       gst_init(nullptr, nullptr);
       gst::initialize();
@@ -123,14 +123,14 @@ class Recorder {
             end_ns_ + clock_offset_ns_};
   }
 
-  /// Sets the history aside, or else the first packet to come, and joins the audio at its start.
+  /// Buffers the video's history, or else its first packet, and opens the audio ring at that time.
   bool read_history(uint64_t published) {
     while (video_.aside().empty()) {
       if (!video_.set_aside(poll_time) && is_over(0)) return false;
     }
     while (video_.aside().back().sequence() < published && video_.set_aside(packet_delay)) {
     }
-    // A camera's times are the host's. Another producer's may be on any clock.
+    // A camera's timestamps are on the host's clock. Another producer's may be on any clock.
     const Packet& newest = video_.aside().back();
     if (newest.info().present_time_ns != newest.info().capture_time_ns)
       clock_offset_ns_ = newest.info().present_time_ns - newest.publish_time_ns();
@@ -149,7 +149,7 @@ class Recorder {
     return std::min(double(packets.size() - 1) / std::max(in_seconds(span_ns), 0.02), 1000.0);
   }
 
-  /// It is empty once no more is to come.
+  /// Returns an empty packet once the recording is over.
   Packet next_packet(int64_t saved_ns) {
     while (true) {
       const bool has_ended = is_over(saved_ns);
@@ -161,7 +161,7 @@ class Recorder {
     }
   }
 
-  /// Also shows the progress.
+  /// Whether the recording is over. Also updates the progress line.
   bool is_over(int64_t saved_ns) {
     if (interrupted != 0 && !std::exchange(is_interrupted_, true))
       end_ns_ = std::min(end_ns_, now_ns());

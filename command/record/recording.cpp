@@ -46,7 +46,7 @@ bool Recording::add(const Packet& packet) {
 
 void Recording::write(const Packet& video) {
   const FrameInfo& info = video.info();
-  // An outage does not count in full, since the audio may come back a little later than the video.
+  // Cap the step, since after an outage the audio may resume a little later than the video.
   without_audio_ns_ +=
       std::clamp<int64_t>(info.present_time_ns - latest_ns_, 0, audio_delay.count());
   latest_ns_ = std::max(latest_ns_, info.present_time_ns);
@@ -62,7 +62,7 @@ void Recording::write(const Packet& video) {
       start_file(video);
     }
   }
-  // An open GOP's first pictures may refer to those of the last file.
+  // An open GOP's leading pictures may refer to pictures in the previous file.
   if (!file_ || !file_->takes(video) || info.present_time_ns < file_->start_ns()) return;
   const bool after_loss = video.dropped_before() > 0 || (info.flags & GST_BUFFER_FLAG_DISCONT) != 0;
   video_coverage_.add(info.present_time_ns, after_loss);
@@ -93,7 +93,7 @@ void Recording::write_audio_until(int64_t time_ns, Deadline patience) {
   }
 }
 
-/// Keeps the video going to the disk while no audio comes.
+/// Keeps the muxer writing video while no audio arrives.
 void Recording::do_without_audio() {
   const bool is_filled = audio_->fill_until(latest_ns_ - audio_patience.count());
   if (!is_filled && Timeout(without_audio_ns_) > audio_patience) file_->end_audio();
@@ -108,7 +108,7 @@ void Recording::start_file(const Packet& video) {
   while ((audio = peek_audio(patience)) && audio->time_ns() < start_ns) audio_->pop();
   if (audio && audio->time_ns() >= options_.window.end_ns) audio = nullptr;
 
-  // The keyframe may lie before an outage, and an outage has nothing to index.
+  // The keyframe may precede an outage, which needs no index space, so cap the duration.
   const Timeout window(options_.window.end_ns - options_.window.start_ns);
   const Timeout longest =
       std::clamp<Timeout>(Timeout(options_.window.end_ns - start_ns), 0s, window + longest_lead_in);
@@ -122,7 +122,7 @@ void Recording::start_file(const Packet& video) {
       video, audio);
 }
 
-/// The first has the name that was asked for. Each further one gets the next number that is free.
+/// The first file has the requested name. Each later one gets the next free number as a suffix.
 std::string Recording::create_next_file() const {
   const std::filesystem::path first = options_.path;
   for (size_t number = files_.size() + 1;; ++number) {

@@ -6,18 +6,18 @@
 
 namespace cudaring::command {
 
-/// The time on the wall clock at a time on CLOCK_MONOTONIC. Both are nanoseconds.
+/// Converts CLOCK_MONOTONIC to wall-clock time, both in nanoseconds.
 int64_t to_wall_clock(int64_t time_ns);
 
-/// Saves the packets of a window as one file, or as several if their format changes. The video
-/// leads: the audio is written up to each picture.
+/// Saves a window's packets as one file, or as several if their format changes. The video drives
+/// the writing: before each picture, the audio is written up to its time.
 class Recording {
  public:
   struct Options {
     std::string path;
     bool overwrite;
     Span window;              ///< On the clock of `present_time_ns`.
-    int64_t clock_offset_ns;  ///< How far that clock is ahead of the host's. For a camera it is 0.
+    int64_t clock_offset_ns;  ///< That clock minus the host's. 0 for a camera.
     double pictures_a_second;
   };
   struct File {
@@ -31,9 +31,8 @@ class Recording {
   /// @param audio May be null.
   Recording(Options options, AudioReader* audio) : options_(std::move(options)), audio_(audio) {}
 
-  /// Takes the ring's packets from a keyframe on, and leaves out those that the window does not
-  /// need.
-  /// @return False for the first that is past its end.
+  /// Takes the ring's packets from a keyframe on, and skips those that the window does not need.
+  /// @return False once a packet is past the window's end.
   bool add(const Packet& packet);
 
   /// Finishes the file that is open, if there is one.
@@ -57,7 +56,7 @@ class Recording {
   const Options options_;
   AudioReader* const audio_;
   std::vector<Packet> lead_in_;   // From the last keyframe before the window on.
-  int64_t latest_ns_ = 0;         // Of the video.
+  int64_t latest_ns_ = 0;         // The highest video timestamp so far.
   int64_t without_audio_ns_ = 0;  // How much video there has been since the last audio.
 
   uint64_t stream_id_ = 0;
@@ -65,7 +64,7 @@ class Recording {
   camera::Orientation orientation_;
 
   std::optional<Mp4File> file_;
-  std::vector<File> files_;  // Those that are finished.
+  std::vector<File> files_;  // The finished files.
   Coverage video_coverage_;
 };
 

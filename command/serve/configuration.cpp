@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 constexpr size_t most_cameras = 256;
 constexpr size_t most_text_bytes = size_t{1} << 20;
 
-/// With no slash it stays in the folder, and with no dot it is not another camera's NAME.video.
+/// A slash would leave the folder, and a dot could collide with another camera's NAME.video.
 bool is_camera_name(const std::string& name) {
   if (!g_utf8_validate_len(name.data(), name.size(), nullptr)) return false;
   for (const char* at = name.c_str(); *at != '\0'; at = g_utf8_next_char(at)) {
@@ -68,7 +68,7 @@ std::string read_text(const fs::path& file) {
 
 std::string password_from_variable(const std::string& name) {
   const char* const value = std::getenv(name.c_str());
-  // Its name is not shown, since that may be the password itself, put in the wrong place.
+  // Do not show the variable's name: the user may have typed the password there by mistake.
   return checked_password(value ? value : "", "that environment variable");
 }
 

@@ -13,24 +13,24 @@ struct Configuration {
   std::filesystem::path folder;
   std::map<std::string, camera::Settings> cameras;  ///< By their names.
 
-  /// Checks the name, and completes the camera with its address.
+  /// Validates the name, and adds the camera with its address filled in.
   void add_camera(const std::string& name, camera::Settings settings);
 };
 
-// Neither changes anything. An Error from them names the cause, and has no password.
+// Neither has side effects. Their errors name the cause, and never contain a password.
 
 Configuration configuration_from(const ServeOptions& options);
 Configuration read_configuration(const std::filesystem::path& file);
 
-// What the two share.
+// Helpers for both.
 
-/// The whole of a file of text in UTF-8, of at most 1 MiB.
+/// Reads a whole UTF-8 text file of at most 1 MiB.
 std::string read_text(const std::filesystem::path& file);
 
 std::string password_from_variable(const std::string& name);
 std::string password_from_file(const std::filesystem::path& file);
 
-/// Checks a URI. A file's path is made absolute, from `base`.
+/// Validates a URI. A file's path is made absolute, relative to `base`.
 std::string checked_location(const std::string& text, const std::filesystem::path& base);
 
 }  // namespace cudaring::command

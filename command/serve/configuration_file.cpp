@@ -49,7 +49,7 @@ bool flag_in(const toml::node& node) {
   return node.value_or(false);
 }
 
-/// As text, since 660 as a number would be taken for a decimal.
+/// The mode is a string, since TOML would read the number 660 as decimal.
 unsigned permissions_in(const toml::node& node) {
   const std::string text = node.value_or("");
   unsigned mode = 0;
@@ -59,7 +59,7 @@ unsigned permissions_in(const toml::node& node) {
   return mode;
 }
 
-/// What a key's value is read with.
+/// A key's value, and the folder that relative paths start from.
 struct TomlEntry {
   const toml::node& node;
   const fs::path& folder;  // Of the file.
@@ -153,7 +153,8 @@ class FileReader {
     std::string cause(error.description());
     if (line.find("password") != std::string::npos || line.find("://") != std::string::npos) {
       cause.resize(
-          std::min({cause.size(), cause.find(", saw"), cause.find(" '")}));  // It quotes the line.
+          // The rest quotes the line, which may have a password.
+          std::min({cause.size(), cause.find(", saw"), cause.find(" '")}));
     }
     if (cause.find("value type") != std::string::npos ||
         cause.find("escape") != std::string::npos) {
@@ -162,7 +163,7 @@ class FileReader {
     refuse("{}, line {}{}: {}", file_.string(), error.source().begin.line, key, cause);
   }
 
-  /// Adds the key and its line to an error.
+  /// Runs `action`, and adds the key and its line number to any error.
   void at(const toml::key& key, const std::function<void()>& action) const try {
     action();
   } catch (const Error& error) {
@@ -170,7 +171,7 @@ class FileReader {
          without_uri(std::string(key.str())), error.what());
   }
 
-  /// The top of the file has no `defaults`: it sets them.
+  /// `defaults` is null for the file's top level, which sets the defaults for the cameras.
   [[nodiscard]] Settings settings_in(const toml::table& table, const Settings* defaults) const {
     const bool is_top = defaults == nullptr;
     Settings settings = is_top ? Settings() : *defaults;

@@ -14,11 +14,11 @@ namespace {
 constexpr unsigned seconds_to_end_rings = 2;
 constexpr unsigned seconds_to_disconnect = 1;
 
-/// Each connection has new threads, and each of malloc's arenas keeps the most that its threads
-/// ever needed. With the default of eight arenas a core, memory grows over hundreds of outages.
+/// Each connection has new threads, and each malloc arena stays at its peak size. With the default
+/// of eight arenas a core, memory grows over hundreds of outages.
 constexpr int malloc_arenas = 2;
 
-/// What is freed between the blocks in use stays resident, until malloc is told to give it back.
+/// Memory freed between blocks in use stays resident until malloc_trim().
 constexpr std::chrono::seconds time_between_trims{10};
 
 void reload(Server& server, const ServeOptions& options) try {
@@ -38,7 +38,7 @@ sigset_t block_signals() {
   return signals;
 }
 
-/// Has the process exit after that time, whatever it is doing. This replaces an earlier limit.
+/// Makes the process exit after `seconds`, whatever it is doing. Replaces any earlier limit.
 template <int Status>
 void exit_after(unsigned seconds) {
   std::signal(SIGALRM, [](int) { std::_Exit(Status); });
@@ -73,7 +73,7 @@ int cudaring_serve(const ServeOptions& options) {
     }
   }
 
-  // The rings go first. A source may be stuck, and decoders that close keep the GPU's driver busy.
+  // Close the rings first. A source may be stuck, and closing decoders keeps the GPU driver busy.
   exit_after<1>(seconds_to_end_rings);
   server.end_rings();
   exit_after<0>(seconds_to_disconnect);

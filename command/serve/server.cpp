@@ -11,7 +11,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Runs `action` on each at once, since each may wait for the GPU or for a camera.
+/// Runs `action` on all cameras in parallel, since each may wait for the GPU or for its source.
 void in_parallel(auto& cameras, const auto& action) {
   std::vector<std::future<void>> runs;  // Their destructors wait.
   for (auto& entry : cameras)
@@ -34,12 +34,12 @@ void Server::change_to(Configuration configuration) {
   }
   const bool keeps_folder = fs::equivalent(folder_, configuration.folder, error);
 
-  // All that can fail comes first.
+  // First do everything that can fail.
   Cameras next;
   for (auto& [name, settings] : configuration.cameras) {
     try {
       if (keeps_folder && cameras_.contains(name)) {
-        settings.address = cameras_[name]->settings().address;  // It may be spelled otherwise.
+        settings.address = cameras_[name]->settings().address;  // Keep the old spelling.
         cameras_[name]->check_change(settings);
       } else {
         next[name] = std::make_unique<camera::Camera>(settings, hooks_for(name));
@@ -83,7 +83,7 @@ camera::Hooks Server::hooks_for(const std::string& name) {
                                 status.error.empty() ? "" : ": ", status.error));
               },
           .on_warning = [name](const std::string& text) { say(name + ": " + text); },
-          // The rings are not ended, so their consumers see a loss and wait for the next server.
+          // Exit without closing the rings, so that consumers see a loss and wait for a restart.
           .on_failure =
               [name](const Error& error) {
                 say(fmt::format("cudaring: The server has to be restarted. {}: {}", name,

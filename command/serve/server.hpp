@@ -5,16 +5,16 @@
 
 namespace cudaring::command {
 
-/// Runs the cameras of a configuration, and logs their states. A camera's failure that cannot be
-/// mended, such as a fatal fault of the GPU, ends the process with an error. For one thread.
+/// Runs a configuration's cameras, and logs their states. An unrecoverable failure, such as a fatal
+/// GPU fault, exits the process with an error. Not thread-safe.
 class Server {
  public:
-  /// It keeps the rings of every camera that keeps its address.
+  /// Applies the configuration. A camera whose address is unchanged keeps its rings.
   /// @throws Error If any camera cannot start, as when another server has its rings. Nothing has
   ///     changed then.
   void change_to(Configuration configuration);
 
-  /// Ends every ring, whatever the sources and the decoders are doing.
+  /// Closes every camera's rings in parallel, whatever the sources and the decoders are doing.
   void end_rings();
   void remove_all();
 
@@ -26,7 +26,7 @@ class Server {
   [[nodiscard]] camera::Hooks hooks_for(const std::string& name);
   [[nodiscard]] gst::Ref<GstCudaContext> cuda_context(int device);
 
-  std::map<int, gst::Ref<GstCudaContext>> contexts_;  // The cameras of one GPU share one.
+  std::map<int, gst::Ref<GstCudaContext>> contexts_;  // One per GPU, shared by its cameras.
   std::filesystem::path folder_;
   Cameras cameras_;  // By their names.
 };

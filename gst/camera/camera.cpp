@@ -6,7 +6,7 @@
 namespace cudaring::camera {
 namespace {
 
-/// Many times what a camera's goodbye takes, even if it goes unanswered.
+/// Many times what an RTSP TEARDOWN takes, even if the camera does not answer it.
 constexpr std::chrono::seconds time_to_disconnect{3};
 
 Settings checked(Settings settings) {

@@ -11,9 +11,8 @@ namespace cudaring::camera {
 class CameraRings;
 class Connector;
 
-/// Keeps a camera connected, and shares its frames, its video and its audio. It is all of
-/// `cudaringcamera`, and of each camera of `cudaring serve`. For one thread at a time, but for
-/// stats().
+/// Keeps a camera connected, and shares its frames, video and audio. It implements `cudaringcamera`
+/// and each camera of `cudaring serve`. Only stats() is thread-safe.
 ///
 ///   Connector -- a Source and an Ingest for each connection -- CameraRings
 class CUDARING_API Camera {
@@ -23,7 +22,7 @@ class CUDARING_API Camera {
   Camera(const Settings& settings, const Hooks& hooks);
   Camera(const Camera&) = delete;
   Camera& operator=(const Camera&) = delete;
-  /// Waits a few seconds for its source to disconnect. One that is stuck is left behind.
+  /// Waits a few seconds for the source to disconnect. A stuck source's thread is abandoned.
   ~Camera();
 
   [[nodiscard]] const Settings& settings() const { return settings_; }
@@ -36,13 +35,13 @@ class CUDARING_API Camera {
   /// Throws what change() would, and changes nothing.
   void check_change(const Settings& settings) const;
 
-  /// Takes on any setting but the address. It keeps its rings, their history and their consumers.
+  /// Applies any setting but the address. The rings, their history and their consumers are kept.
   void change(const Settings& settings);
 
-  /// Disconnects, and ends the rings for good.
+  /// Disconnects, and closes the rings permanently.
   void close();
 
-  /// Those of the ring of frames.
+  /// The frame ring's statistics.
   [[nodiscard]] ProducerStats stats() const;
 
  private:

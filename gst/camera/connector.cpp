@@ -9,16 +9,16 @@ using namespace std::chrono_literals;
 
 constexpr Timeout retry_time = 500ms;
 
-/// Some cameras lock an account that is tried too often.
+/// Some cameras lock an account after too many failed logins.
 constexpr Timeout retry_time_after_refusal = 3s;
 
-/// More than most cameras leave between keyframes. After that the camera counts as broken.
+/// Longer than most cameras' keyframe interval. After this the camera is reported as broken.
 constexpr Timeout keyframe_patience = 20s;
 
-/// Connecting again starts the wait for a first keyframe afresh, so it is the last thing to try.
+/// Reconnecting restarts the wait for a first keyframe, so it is the last resort.
 constexpr Timeout first_keyframe_patience = 300s;
 
-/// A still picture lasts no time, and would be decoded flat out.
+/// A still image has no duration, and would otherwise be decoded in a busy loop.
 constexpr Timeout shortest_pass = 100ms;
 
 Timeout age_of(int64_t time_ns) {
@@ -58,7 +58,7 @@ class Connector::Loop {
   }
 
  private:
-  /// Runs one connection, or one pass through a file. Gives the pause before the next.
+  /// Runs one connection, or one pass through a file. Returns the delay before the next.
   Timeout connect_once() {
     const int64_t start_ns = now_ns();
     Connection connection(settings_, outlet_, std::exchange(pass_end_ns_, 0), [this] { wake(); });
@@ -73,7 +73,7 @@ class Connector::Loop {
     connection.close();
     outlet_.end_pictures();
 
-    // The audio is asked for again after the next outage.
+    // If the camera refused the audio, retry without it. The connection after that asks again.
     const bool skipped_audio =
         std::exchange(skips_audio_, failure && source && source->audio_was_refused());
     if (skips_audio_ && !skipped_audio) {
@@ -81,11 +81,11 @@ class Connector::Loop {
       return 0s;
     }
     if (!failure) return shortest_pass - age_of(start_ns);
-    outlet_.report(*failure);  // Before the disconnection, which a stuck source holds up.
+    outlet_.report(*failure);  // Report now: destroying a stuck source can block.
     return failure->state == State::refused ? retry_time_after_refusal : retry_time;
   }
 
-  /// Waits until the connection is of no more use. Nothing if a file has ended, or after stop().
+  /// Waits for the connection to fail, and returns why. Nothing at a file's end, or after stop().
   std::optional<CameraStatus> watch(Connection& connection, const Source* source) {
     const Timeout timeout = gst::from_seconds(settings_.timeout_s);
     CameraStatus no_keyframe{State::broken, "It sends video, but no keyframe that can be decoded"};

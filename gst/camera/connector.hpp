@@ -7,26 +7,26 @@
 
 namespace cudaring::camera {
 
-/// A thread that keeps one source connected: it notices silence, tries again after any failure, and
-/// plays a file in a loop.
+/// A thread that keeps one source connected: it detects timeouts, retries after any failure, and
+/// loops a file.
 class Connector {
  public:
   /// @param previous Is given a moment to disconnect first, since cameras limit their clients.
   Connector(const ConnectionSettings& settings, CameraRings& rings, const Connector* previous);
   Connector(const Connector&) = delete;
   Connector& operator=(const Connector&) = delete;
-  /// Stops, and leaves the thread behind unless it has ended.
+  /// Stops, and detaches the thread if it is still running.
   ~Connector();
 
-  /// From its return on, the rings hear nothing more of this source.
+  /// Once this returns, the source makes no more calls to the rings.
   void stop();
 
-  /// After stop(). False if the source has not let go by then.
+  /// Call after stop(). False if the thread is still running at the deadline.
   [[nodiscard]] bool wait_until_ended(Deadline deadline) const;
 
  private:
   class Loop;
-  const std::shared_ptr<Loop> loop_;  // The thread has a share, since it may outlive this object.
+  const std::shared_ptr<Loop> loop_;  // Shared with the thread, which may outlive this object.
   std::thread thread_;
 };
 

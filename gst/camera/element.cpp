@@ -18,7 +18,7 @@ constexpr GEnumValue transports[] = {
 class CameraElement final : public Element<CameraElement, camera::Settings, GstBin, GstBinClass> {
  public:
   explicit CameraElement(GstBin* bin) : Element(bin), context_(element()) {
-    // So that a pipeline's EOS comes here, and the pipeline waits for this element's.
+    // The flags make a pipeline send its EOS to this element, and wait for this element's EOS.
     GST_OBJECT_FLAG_SET(bin, GST_ELEMENT_FLAG_SOURCE | GST_ELEMENT_FLAG_SINK);
   }
 
@@ -57,7 +57,7 @@ class CameraElement final : public Element<CameraElement, camera::Settings, GstB
 
   void close() {
     control(&camera::Camera::close);
-    std::shared_ptr<camera::Camera> closed;  // It is destroyed with no lock held.
+    std::shared_ptr<camera::Camera> closed;  // Destroyed after the unlock.
     const Lock lock(mutex_);
     closed = std::move(camera_);
     if (closed) last_stats_ = closed->stats();
@@ -111,7 +111,7 @@ class CameraElement final : public Element<CameraElement, camera::Settings, GstB
   }
 
   SharedContext context_;
-  Mutex controlling_;  // Taken before `mutex_`, which alone is needed to read the stats.
+  Mutex controlling_;  // Taken before `mutex_`. Reading the statistics needs only `mutex_`.
   mutable Mutex mutex_;
   std::shared_ptr<camera::Camera> camera_ GUARDED_BY(mutex_);  // In PAUSED and PLAYING.
   ProducerStats last_stats_ GUARDED_BY(mutex_);

@@ -20,13 +20,13 @@ struct CameraStatus {
   bool operator==(const CameraStatus&) const = default;
 };
 
-/// How a camera reaches its owner. Each may be called from any thread, and must not call back.
+/// A camera's callbacks to its owner. They may run on any thread, and must not call the camera.
 struct Hooks {
   /// Gives the CUDA context for frames on that GPU, where -1 is any.
   std::function<Ref<GstCudaContext>(int device)> cuda_context;
   std::function<void(const CameraStatus&)> on_status;  ///< Only when it changes.
   std::function<void(const std::string&)> on_warning;
-  /// The camera cannot go on, as after a fatal fault of the GPU. What its source does never counts.
+  /// A fatal error, such as a GPU fault. Errors of the source are never fatal.
   std::function<void(const Error&)> on_failure;
 };
 

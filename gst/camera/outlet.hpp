@@ -4,8 +4,8 @@
 
 namespace cudaring::camera {
 
-/// A source's way to its camera's rings. A source can be stuck, as on a dead mount, and so outlive
-/// its camera. Once this is closed, what it says goes nowhere. Thread-safe.
+/// A source's handle to its camera's rings. A source can get stuck, as on a dead mount, and outlive
+/// its camera. After close(), every call does nothing. Thread-safe.
 class Outlet {
  public:
   explicit Outlet(CameraRings& rings) : rings_(&rings) {}
@@ -16,7 +16,7 @@ class Outlet {
     rings_ = nullptr;
   }
 
-  // As on CameraRings.
+  // These forward to CameraRings.
 
   void publish(Track track, MediaPacket packet) {
     call(&CameraRings::publish, track, std::move(packet));

@@ -11,20 +11,20 @@ enum class Track : uint8_t { video, audio };
 /// A time for each Track.
 using TrackTimes = std::array<int64_t, 2>;
 
-/// One whole picture, or some audio, as ingest has checked and timed it. H.264 and H.265 are byte
-/// streams, and each keyframe has its parameter sets.
+/// One complete picture, or some audio, which Ingest has checked and timestamped. H.264 and H.265
+/// are in byte-stream format, and each keyframe has its parameter sets.
 struct MediaPacket {
   /// Its PTS is the capture time, on CLOCK_MONOTONIC. DISCONT says that pictures before it were
   /// lost.
   Ref<GstBuffer> buffer;
   Ref<GstCaps> caps;
 
-  // Of video.
+  // Video only.
   Orientation orientation;
-  Crop crop;  ///< What a decoder has to leave to the caller. See SpsEdits.
+  Crop crop;  ///< Applied after the decoder. See SpsEdits::no_crop_offset.
   bool has_sps = false;
-  bool restarts = false;     ///< A keyframe that does not follow on from the packet before.
-  bool is_too_late = false;  ///< It is to be decoded and not shown, since it would be out of order.
+  bool restarts = false;     ///< A keyframe after a discontinuity.
+  bool is_too_late = false;  ///< Decode it but do not show it, since it would be out of order.
   uint32_t recovery_pictures = 0;  ///< See BitstreamParser::Headers.
 
   [[nodiscard]] int64_t pts_ns() const { return int64_t(GST_BUFFER_PTS(buffer.get())); }

@@ -13,7 +13,7 @@ CameraRings::PacketRing::PacketRing(const Settings& settings, const char* ending
                 .permissions = settings.permissions,
                 .on_event = forward_events(hooks)}) {
   gst_bus_set_flushing(GST_ELEMENT_BUS(messenger.get()),
-                       TRUE);  // The frames' ring warns of the same.
+                       TRUE);  // The frame ring warns instead.
 }
 
 void CameraRings::PacketRing::publish(const MediaPacket& packet) {
@@ -103,7 +103,7 @@ void CameraRings::report_decoder(const CameraStatus& status) {
   if (has_packets_) show(status);
 }
 
-/// The rings count each error. The owner hears only what is new.
+/// Reports to the rings every time, since they count errors, but to the owner only on a change.
 void CameraRings::show(const CameraStatus& status) {
   const std::string_view state = name_of(status.state);
   decoder_.ring()->producer().report_source(state, status.error);

@@ -5,8 +5,8 @@
 
 namespace cudaring::camera {
 
-/// A camera's three rings, which outlast its connections, and the state that they show.
-/// Thread-safe, but for what is marked as being for the source, which is for one thread at a time.
+/// A camera's three rings, which outlive its connections, and the status that they report.
+/// Thread-safe, except for the methods under "For the source", which one thread calls at a time.
 ///
 ///   video --+-- ADDRESS.video
 ///           +-- Decoder -- ADDRESS
@@ -22,12 +22,12 @@ class CameraRings {
   /// The address stays the same.
   void change(const Settings& settings, Ref<GstCudaContext> context);
 
-  /// Ends all three cleanly.
+  /// Closes all three rings cleanly.
   void close();
 
   [[nodiscard]] ProducerStats stats() const { return decoder_.ring()->producer().stats(); }
 
-  /// `live` says that packets are coming. The camera is live once they also give frames.
+  /// `live` here means that packets arrive. The camera is reported live once they decode to frames.
   void report_source(const CameraStatus& status);
   void count_faults(uint64_t mended_times, uint64_t discarded);
   void warn(const std::string& text) const { hooks_.on_warning(text); }
@@ -35,13 +35,13 @@ class CameraRings {
 
   // For the source.
 
-  /// It never waits. A lossless consumer of packets that is `max_bytes` behind is dropped.
+  /// Never blocks. A lossless packet consumer that is `max_bytes` behind is dropped.
   void publish(Track track, MediaPacket packet);
 
-  /// A connection has ended, so the decoder gives what it holds.
+  /// Drains the decoder at the end of a connection.
   void end_pictures() { decoder_.push({}); }
 
-  /// Those of the latest packets, which the next ones have to come after.
+  /// Each track's latest PTS, which the next connection's packets have to follow.
   [[nodiscard]] TrackTimes last_times() const { return last_times_; }
 
  private:

@@ -12,7 +12,7 @@ void check_rotation(unsigned degrees) {
 }
 
 void check_caps(const std::string& caps) {
-  // GStreamer takes a bad media type for a programming error.
+  // Check the first letter here: GStreamer logs a critical for an invalid media type.
   if (!caps.empty() && (!g_ascii_isalpha(caps[0]) || !Ref(gst_caps_from_string(caps.c_str())))) {
     fail(ErrorCode::invalid_argument,
          "These are no caps. Write them as in \"image/jpeg,width=1280,framerate=30/1\"");

@@ -12,7 +12,7 @@ using gst::Ref;
 
 enum class Transport : uint8_t { tcp, udp };
 
-/// How to reach a camera. A change makes it connect afresh.
+/// How to reach a camera. Changing any of these reconnects it.
 struct ConnectionSettings {
   std::string uri;
   std::string password;  ///< Unless it is empty, it replaces the URI's.
@@ -28,7 +28,7 @@ struct ConnectionSettings {
 inline constexpr double least_timeout_s = 0.1;
 inline constexpr double most_timeout_s = 3600;
 
-/// All that there is to set, whether by the server's file or by the element's properties.
+/// All of a camera's settings, from the server's file or from the element's properties.
 struct Settings : ConnectionSettings {
   std::string address;
   unsigned rotate = 0;  ///< In degrees, clockwise.
@@ -43,7 +43,7 @@ struct Settings : ConnectionSettings {
   bool operator==(const Settings&) const = default;
 };
 
-// Each throws an Error that names the cause, and has no credentials.
+// Each throws an Error that names the cause, and contains no credentials.
 
 CUDARING_API void check_rotation(unsigned degrees);
 CUDARING_API void check_caps(const std::string& caps);

@@ -33,7 +33,7 @@ GType device_type() {
   return type;
 }
 
-/// As much of the caps as the stats tell.
+/// The caps, as far as the statistics describe them.
 Ref<GstCaps> caps_from(const ProducerStats& stats, bool has_packets) {
   const std::string& format = stats.format;
   if (has_packets) {
@@ -69,7 +69,7 @@ GList* probe(GstDeviceProvider* /*provider*/) {
     for (std::string& name : addresses) name = std::filesystem::path(folder) / name;
     for (const RingAnswer& ring : query_each(addresses, answer_time)) {
       if (!ring.stats) continue;
-      // No element reads tensors, and a ring of packets that has had none is of no known class.
+      // Skip tensors, which no element reads, and empty packet rings, whose class is unknown.
       const std::string& format = ring.stats->format;
       const bool is_unknown = ring.stats->kind == RingKind::packets && ring.stats->frames == 0;
       if (format != tensor_format && !is_unknown)

@@ -5,7 +5,7 @@
 
 namespace cudaring::gst {
 
-/// A buffer's bytes, for as long as this lives.
+/// Maps a buffer for reading, for this object's lifetime.
 class MappedBytes {
  public:
   explicit MappedBytes(GstBuffer* buffer) : buffer_(Ref<GstBuffer>::share(buffer)) {
@@ -27,12 +27,12 @@ inline Ref<GstBuffer> copy_to_buffer(Bytes bytes) {
   return Ref(gst_buffer_new_memdup(bytes.data(), bytes.size()));
 }
 
-/// It keeps its times and metas.
+/// Replaces the buffer's memory, and keeps its timestamps and metas.
 inline void replace_bytes(GstBuffer* buffer, Bytes bytes) {
   gst_buffer_replace_all_memory(buffer, gst_buffer_get_all_memory(copy_to_buffer(bytes).get()));
 }
 
-/// One whose times, flags and metas may be changed. It shares the memory.
+/// A buffer whose timestamps, flags and metas may be changed. The memory stays shared.
 inline Ref<GstBuffer> writable(Ref<GstBuffer> buffer) {
   return Ref(gst_buffer_make_writable(buffer.release()));
 }

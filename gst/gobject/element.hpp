@@ -57,7 +57,7 @@ class Element {
     add(klass, {spec, get, setter_of(member), on_change});
   }
 
-  /// The same for text of which a reader gets only what `show` makes of it.
+  /// Adds a string setting whose getter returns only `show(value)`.
   template <class Part>
   static void add_secret(gpointer klass, std::string Part::* member,
                          std::string (*show)(const std::string&), GParamSpec* spec,
@@ -182,7 +182,7 @@ class Element {
 
   static inline ParentClass* parent_class_ = nullptr;
   Parent* object_;
-  mutable Mutex settings_mutex_;  // Innermost: nothing is called while it is held.
+  mutable Mutex settings_mutex_;  // A leaf lock: nothing is called while it is held.
   Settings settings_ GUARDED_BY(settings_mutex_){};
 };
 

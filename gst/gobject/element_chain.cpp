@@ -23,7 +23,7 @@ gboolean answer_as_live_source(GstPad* pad, GstObject* parent, GstQuery* query) 
 
 }  // namespace
 
-/// Keeps the exception for the thread that pushes, and gives false.
+/// Runs `action`. If it throws, stores the exception for the pushing thread, and returns false.
 template <class Action>
 bool ElementChain::guard(Action action) noexcept try {
   action();

@@ -9,10 +9,10 @@
 namespace cudaring::gst {
 
 /// Runs a few elements as a function: a buffer that is pushed in comes out on the same thread. They
-/// have a pipeline of their own, so their errors harm nothing else. To them, upstream is live.
+/// have their own pipeline, so their errors affect nothing else. They see upstream as live.
 class CUDARING_API ElementChain {
  public:
-  /// Where the last element's "src" pad leads, if it has one. Each member is optional.
+  /// What the last element's "src" pad is linked to, if it has one. Each member is optional.
   struct Output {
     Ref<GstCaps> accepted;
     std::function<void(GstCaps*)> on_caps;
@@ -30,13 +30,13 @@ class CUDARING_API ElementChain {
 
   void push(Ref<GstBuffer> buffer, const Ref<GstCaps>& caps);
 
-  /// Says that there is no data up to that time. It does nothing before the first buffer.
+  /// Sends a GAP event at `until`. Does nothing before the first buffer.
   void push_gap(GstClockTime until);
 
-  /// Makes the elements give out what they hold, and start afresh.
+  /// Drains the elements with EOS, then flushes them so that they accept new data.
   void drain();
 
-  /// Frees a thread that waits within an element. The chain is of no more use. For any thread.
+  /// Unblocks a thread that waits inside an element. The chain is unusable afterwards. Thread-safe.
   void interrupt();
 
  private:

@@ -25,7 +25,7 @@ void post(GstElement* element, GstMessageType type, GQuark domain, int code,
           const std::string& text, std::source_location where) {
   const GstDebugLevel level = type == GST_MESSAGE_INFO ? GST_LEVEL_INFO : GST_LEVEL_WARNING;
   GST_CAT_LEVEL_LOG(cudaring_debug, level, element, "%s", text.c_str());
-  // Of an info message, gst-launch-1.0 prints only the debug text.
+  // gst-launch-1.0 prints only the debug text of an info message.
   gchar* const debug = type == GST_MESSAGE_INFO ? g_strdup(text.c_str()) : nullptr;
   gst_element_message_full(element, type, domain, code, g_strdup(text.c_str()), debug,
                            where.file_name(), "", static_cast<int>(where.line()));

@@ -24,7 +24,7 @@ inline void post_warning(GstElement* element, const std::string& text,
   post(element, GST_MESSAGE_WARNING, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_FAILED, text, where);
 }
 
-/// Posts each distinct warning once, for what could happen with every frame. Not thread-safe.
+/// Posts each distinct warning once, for problems that can recur on every frame. Not thread-safe.
 class WarnOnce {
  public:
   explicit WarnOnce(GstElement* element) : element_(element) {}

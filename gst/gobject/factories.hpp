@@ -19,7 +19,7 @@ inline Ref<GstElement> make_element(const char* factory, const char* name = null
   return Ref(GST_ELEMENT_CAST(gst_object_ref_sink(made)));
 }
 
-/// The factories of that type whose input, or else output, can have those caps. The best is first.
+/// The factories of `type` with a pad in `direction` that can have `caps`, highest rank first.
 inline std::vector<Ref<GstElementFactory>> factories_for(GstElementFactoryListType type,
                                                          const GstCaps* caps,
                                                          GstPadDirection direction = GST_PAD_SINK,
@@ -35,7 +35,7 @@ inline std::vector<Ref<GstElementFactory>> factories_for(GstElementFactoryListTy
   return found;
 }
 
-/// Appends the best such element, if there is one.
+/// Appends an element from the first factory. False if there is none.
 inline bool append_best(Elements& chain, const std::vector<Ref<GstElementFactory>>& factories) {
   if (!factories.empty()) chain.push_back(make_element(GST_OBJECT_NAME(factories.front().get())));
   return !factories.empty();
@@ -49,13 +49,13 @@ inline Ref<GstPad> pad_of(const Ref<GstElement>& element, const char* name) {
   return Ref(gst_element_get_static_pad(element.get(), name));
 }
 
-/// The pad's caps, or until it has some, those that it may get.
+/// The pad's current caps, or its possible caps before negotiation.
 inline Ref<GstCaps> caps_on(GstPad* pad) {
   Ref caps(gst_pad_get_current_caps(pad));
   return caps ? std::move(caps) : Ref(gst_pad_query_caps(pad, nullptr));
 }
 
-/// Such as "video/x-h264". It is empty if the pad may get any.
+/// Such as "video/x-h264". Empty if the pad's caps are ANY.
 inline std::string media_type_on(GstPad* pad) {
   const Ref<GstCaps> caps = caps_on(pad);
   if (gst_caps_get_size(caps.get()) == 0) return "";
@@ -70,7 +70,7 @@ inline void link(const Ref<GstElement>& from, const Ref<GstElement>& to,
   }
 }
 
-/// Adds them to the bin, and links each to the next.
+/// Adds the elements to the bin, and links each to the next.
 inline void add_chain(GstElement* bin, const Elements& chain) {
   for (size_t i = 0; i < chain.size(); ++i) {
     gst_bin_add(GST_BIN_CAST(bin), chain[i].get());

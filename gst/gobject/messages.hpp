@@ -17,7 +17,7 @@ inline void on_messages(GstElement* pipeline, std::function<void(GstMessage*)> h
                            [](gpointer kept) { delete static_cast<Handler*>(kept); });
 }
 
-/// What an error or a warning on a bus says.
+/// A parsed error or warning message from a bus.
 struct Complaint {
   explicit Complaint(GstMessage* message) {
     g_autoptr(GError) error = nullptr;

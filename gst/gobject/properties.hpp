@@ -15,14 +15,14 @@ inline constexpr double default_max_delay_s = 2;
 
 enum class MemoryChoice : uint8_t { automatic, cuda, host };
 
-/// An enumeration type with those values, which end with an empty one and are never freed.
+/// Registers an enum type. `values` ends with an empty entry, and must be static.
 GType enum_type(const char* name, const GEnumValue* values);
 
 GParamSpec* address_spec();
 GParamSpec* device_spec(const char* blurb, GParamFlags flags = set_when_stopped);
 GParamSpec* work_spec(const char* blurb);
 
-// Those that a sink has, and a camera too.
+// Properties that both the sinks and the camera have.
 GParamSpec* memory_spec(GParamFlags flags);
 GParamSpec* permissions_spec(GParamFlags flags);
 GParamSpec* allow_lossless_spec(GParamFlags flags);
@@ -31,7 +31,7 @@ GParamSpec* history_spec(double by_default, GParamFlags flags);
 GParamSpec* max_bytes_spec(GParamFlags flags);
 GParamSpec* producer_stats_spec();
 
-/// A length of time in seconds, by default 0, and its value.
+/// A duration property in seconds, with default 0, and the conversion of its value.
 GParamSpec* seconds_spec(const char* name, const char* nick, const char* blurb);
 Timeout from_seconds(double seconds);
 

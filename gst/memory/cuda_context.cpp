@@ -7,7 +7,7 @@
 namespace cudaring::gst {
 namespace {
 
-/// Set while this thread is in ensure(): whose search it is, and where offer() puts the answer.
+/// Set while this thread is in ensure(): the calling object, and where offer() stores the context.
 thread_local std::pair<const SharedContext*, GstCudaContext**> searching;
 
 bool is_on(const Ref<GstCudaContext>& context, int device) {
@@ -80,7 +80,7 @@ guint configure_pool(GstBufferPool* pool, GstCaps* caps, const Ref<GstCudaStream
   gst_buffer_pool_config_add_option(config, GST_BUFFER_POOL_OPTION_VIDEO_META);
   if (stream) gst_buffer_pool_config_set_cuda_stream(config, stream.get());
   if (!gst_buffer_pool_set_config(pool, config)) {
-    // A CUDA pool allocates one frame to learn its size, and that is what fails.
+    // A CUDA pool allocates one frame to learn its size, so this is an allocation failure.
     fail(ErrorCode::out_of_resources,
          "Out of GPU memory, or the CUDA context has failed: no buffer pool for frames of {} "
          "bytes. Free some",

@@ -12,7 +12,7 @@ namespace cudaring::gst {
 /// Whether this process has a GPU.
 bool have_gpu();
 
-/// The context as the library takes it. Its owner keeps `context` and `stream` alive.
+/// Converts to the library's Context, whose owner keeps `context` and `stream` alive.
 Context context_of(const Ref<GstCudaContext>& context, const Ref<GstCudaStream>& stream = {});
 
 /// Throws ErrorCode::no_gpu unless GStreamer can use that GPU, where -1 is any.
@@ -39,7 +39,7 @@ class SharedContext {
  public:
   explicit SharedContext(GstElement* element) : element_(element) {}
 
-  /// Gives the pipeline's context if that is on `device`, where -1 is any. Else it makes one.
+  /// Returns the pipeline's context if it is on `device`, where -1 is any. Otherwise creates one.
   Ref<GstCudaContext> ensure(int device);
 
   [[nodiscard]] Ref<GstCudaContext> get() const;
@@ -53,7 +53,7 @@ class SharedContext {
 
  private:
   GstElement* element_;
-  mutable Mutex mutex_;  // Innermost.
+  mutable Mutex mutex_;  // A leaf lock.
   Ref<GstCudaContext> context_ GUARDED_BY(mutex_);
   Ref<GstCudaContext> offered_ GUARDED_BY(mutex_);
   int wanted_device_ GUARDED_BY(mutex_) = -1;

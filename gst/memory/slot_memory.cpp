@@ -22,8 +22,8 @@ gboolean dispose_memory(GstMiniObject* object) noexcept {
 
 Ref<GstMemory> wrap_for_cuda(const std::byte* data, const Layout& layout,
                              const MemoryConfig& config) {
-  // GStreamer takes the bytes to copy from the first plane's width, which would cut the chroma of
-  // an odd width short. So it is shown a width that covers every plane.
+  // GStreamer derives the bytes to copy per row from the first plane's width, which truncates the
+  // chroma of an odd width. So pass a width that covers every plane.
   const size_t row_bytes = std::ranges::max(layout.planes, {}, &Plane::row_bytes).row_bytes;
   GstVideoInfo wide = config.info;
   wide.width = static_cast<gint>(row_bytes / GST_VIDEO_INFO_COMP_PSTRIDE(&wide, 0));

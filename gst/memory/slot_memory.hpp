@@ -12,7 +12,7 @@
 
 namespace cudaring::gst {
 
-/// How slots are shown to GStreamer, from one negotiation to the next.
+/// How slots are presented to GStreamer, between one negotiation and the next.
 struct MemoryConfig {
   GstVideoInfo info{};          ///< With the slots' offsets and strides.
   Ref<GstCudaContext> context;  ///< Null on host memory.
@@ -41,7 +41,7 @@ class SlotMemory {
   static Ref<GstMemory> wrap(Ref<GstMemory> idle, const std::byte* data, const Layout& layout,
                              const std::shared_ptr<const MemoryConfig>& config, Factory make);
 
-  /// Undoes what its last user did to the memory's flags and size, and sets `flags`.
+  /// Resets the memory's offset and size after its last user, and sets `flags`.
   static void reset(GstMemory* memory, guint flags);
 
   /// Called when the memory's last reference goes. Moves the memory into its slot's WrapperCache,
@@ -51,8 +51,8 @@ class SlotMemory {
   std::shared_ptr<const MemoryConfig> config;
 };
 
-/// The idle GStreamer objects that were built around one slot. They are used again because
-/// textures, staging memory and encoder registrations hang on a CUDA memory. Thread-safe.
+/// The idle GStreamer objects that wrap one slot. They are reused because textures, staging memory
+/// and encoder registrations are attached to a GstCudaMemory. Thread-safe.
 class WrapperCache {
  public:
   /// The cache of a Slot or a Frame.
@@ -73,7 +73,7 @@ class WrapperCache {
   Mutex mutex_;
   /// There are several if the slot was published more than once.
   std::vector<Ref<GstMemory>> memories_ GUARDED_BY(mutex_);
-  Ref<GstBuffer> buffer_ GUARDED_BY(mutex_);  // With its memory in it.
+  Ref<GstBuffer> buffer_ GUARDED_BY(mutex_);  // Still holds its memory.
 };
 
 }  // namespace cudaring::gst

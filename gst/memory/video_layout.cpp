@@ -100,7 +100,7 @@ PlaneData MappedFrame::plane(guint index, const Plane& shape, guint x, guint y) 
   const GstVideoFormatInfo* const format = frame_.info.finfo;
   const gint component = first_component(format, index);
   const gint stride = GST_VIDEO_FRAME_PLANE_STRIDE(&frame_, index);
-  // Chroma cannot be cut between two pixels that share it.
+  // Round the origin down to a chroma sample, which neighbouring pixels share.
   const size_t column = (x >> format->w_sub[1] << format->w_sub[1]) >> format->w_sub[component];
   const size_t row = (y >> format->h_sub[1] << format->h_sub[1]) >> format->h_sub[component];
   auto* const data = static_cast<std::byte*>(frame_.data[index]) + (row * stride) +

@@ -25,8 +25,8 @@ Ref<GstBuffer> empty_buffer(const GstVideoInfo& info);
 /// Puts `memory` in a buffer from empty_buffer().
 Ref<GstBuffer> with_memory(Ref<GstBuffer> buffer, Ref<GstMemory> memory);
 
-/// A buffer that is mapped for as long as this exists. It adds no reference, so the buffer stays
-/// writable, and has to outlive it.
+/// Maps a buffer for this object's lifetime. It takes no reference, so the buffer stays writable,
+/// and has to outlive this object.
 class MappedFrame {
  public:
   /// With Memory::cuda the addresses are the GPU's, and nothing is waited for.

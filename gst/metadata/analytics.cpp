@@ -11,8 +11,8 @@
 namespace cudaring::gst {
 namespace {
 
-// The records within the meta's are part of the wire protocol. The first three kinds are numbered
-// from 0 in their order, and the relations come last.
+// The tags of the records inside an analytics record, part of the wire protocol. Relations come
+// last, and refer to the other three kinds by index, counted from 0.
 enum Part : uint8_t { detection = 1, classification = 2, track = 3, relation = 4 };
 
 struct Class {  // A classification has any number of these, each followed by its label.
@@ -54,8 +54,8 @@ Analytics::Track track_of(GstAnalyticsMtd& part) {
   return found;
 }
 
-/// The types to ask for, to find every related part that crosses a ring. Each costs a pass over all
-/// pairs of parts.
+/// The types to query to find every related part that a ring carries. Each query costs a pass over
+/// all pairs of parts.
 std::vector<GstAnalyticsMtdType> related_types() {
 #if GST_CHECK_VERSION(1, 28, 0)
   return {GST_ANALYTICS_MTD_TYPE_ANY};
@@ -142,7 +142,7 @@ void collect_analytics(GstMeta* meta, Analytics& analytics, std::vector<std::str
     } else if (type == gst_analytics_tracking_mtd_get_mtd_type()) {
       parts.emplace_back(track_of(part));
     } else {
-      // One of no type has been erased on the way.
+      // A part with no type was erased upstream, and needs no warning.
       if (type != GST_ANALYTICS_MTD_TYPE_ANY)
         left_out.push_back(std::string("analytics part ") + gst_analytics_mtd_type_get_name(type));
       continue;
@@ -166,7 +166,7 @@ void collect_analytics(GstMeta* meta, Analytics& analytics, std::vector<std::str
 }
 
 void add_empty_analytics_meta(size_t room_for_parts, GstBuffer* buffer) {
-  // Room is made at once, since growing copies all the relations each time.
+  // Reserve the space up front, since each growth copies all the relations.
   GstAnalyticsRelationMetaInitParams room{room_for_parts + 1, (room_for_parts + 1) * 128};
   gst_buffer_add_analytics_relation_meta_full(buffer, &room);
 }

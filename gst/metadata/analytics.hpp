@@ -12,8 +12,8 @@
 
 namespace cudaring::gst {
 
-/// What crosses a ring of that meta. GStreamer keeps a byte for each pair of parts, so the meta
-/// itself is read once and written once, and all other work is done on this.
+/// The contents of a GstAnalyticsRelationMeta that a ring carries. GStreamer keeps a byte for each
+/// pair of parts, so the meta is read once and written once, and all other work uses this struct.
 struct Analytics {
   // Box, Track and Relation are part of the wire protocol.
   struct Box {
@@ -43,12 +43,12 @@ struct Analytics {
 
 bool is_analytics_meta(const GstMeta* meta);
 
-/// Appends what the meta has. Adds the names of the parts that cannot cross to `left_out`.
+/// Appends the meta's parts and relations. Adds the names of unsupported parts to `left_out`.
 void collect_analytics(GstMeta* meta, Analytics& analytics, std::vector<std::string>& left_out);
 
 void add_empty_analytics_meta(size_t room_for_parts, GstBuffer* buffer);
 
-/// Fills the buffer's meta if it has one, which has to be empty, and else a new one.
+/// Fills the buffer's analytics meta, which has to be empty, or adds a new one.
 void add_analytics_meta(const Analytics& analytics, GstBuffer* buffer);
 
 void write_analytics(const Analytics& analytics, const LabelReader& labels,

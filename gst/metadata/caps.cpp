@@ -39,7 +39,7 @@ std::string host_formats() {
   return formats;
 }
 
-/// The sizes are left open, so that one past the limit meets an error that names the limit.
+/// The sizes are unbounded, so an oversized frame gets an error that names the limit.
 GstCaps* make_caps(const std::string& media, const std::string& formats) {
   const std::string text = media + ", format={" + formats +
                            "}, width=" GST_VIDEO_SIZE_RANGE ", height=" GST_VIDEO_SIZE_RANGE
@@ -49,7 +49,7 @@ GstCaps* make_caps(const std::string& media, const std::string& formats) {
   return caps;
 }
 
-/// A program's caps may have only what its frames' layout does not say, but GStreamer needs these.
+/// Adds the fields that GStreamer requires, which a library producer may leave to the layout.
 void add_missing_fields(GstCaps* caps, const Layout& layout) {
   GstStructure* const fields = gst_caps_get_structure(caps, 0);
   const auto add = [&](const char* name, GType type, auto... value) {
@@ -122,7 +122,7 @@ Ref<GstCaps> parse_caps(std::string_view text, const Layout& layout) {
   Ref<GstCaps> caps = in_memory(parse_fixed_caps(text).get(), Memory::host);
   add_missing_fields(caps.get(), layout);
 
-  // The size is compared first, since GStreamer's arithmetic on it expects a sane one.
+  // Compare the size first, since GStreamer's size arithmetic assumes sane values.
   const GstStructure* const fields = gst_caps_get_structure(caps.get(), 0);
   gint width = 0;
   gint height = 0;

@@ -7,8 +7,7 @@
 namespace cudaring::gst {
 namespace {
 
-/// The records within a custom meta's. The text comes first, and each field's name before its
-/// bytes.
+/// The records inside a custom meta's record. The text comes first, and each name before its bytes.
 enum CustomPart : uint8_t { text = 1, field_name = 2, buffer_field = 3, bytes_field = 4 };
 
 GstBuffer* buffer_in(const GValue* value) {

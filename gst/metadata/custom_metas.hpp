@@ -12,11 +12,11 @@ namespace cudaring::gst {
 /// The custom meta whose field "bytes" has the application's bytes.
 inline constexpr const char* application_meta = "CudaRingMeta";
 
-/// Appends the record of a custom meta with these fields. Those that are a GstBuffer or GBytes go
-/// as they are. False if the rest cannot be serialized.
+/// Appends the record of a custom meta with these fields. GstBuffer and GBytes fields are sent as
+/// binary. False if the other fields cannot be serialized.
 bool write_custom_meta(const GstStructure* given, std::vector<std::byte>& out);
 
-/// Adds that record's meta. Gives its name if this process has not registered it or cannot read it.
+/// Adds the record's meta to `buffer`. Returns the meta's name if it is unregistered or unreadable.
 std::optional<std::string> read_custom_meta(Cursor body, GstBuffer* buffer);
 
 bool is_application_meta(const GstMeta* meta);
@@ -24,7 +24,7 @@ bool is_application_meta(const GstMeta* meta);
 /// Takes the application's bytes out of the fields of a CudaRingMeta. Empty if it has none.
 std::vector<std::byte> take_application_bytes(GstStructure* fields);
 
-/// Puts them into the buffer's last CudaRingMeta if that has none, and else into a new one.
+/// Stores `bytes` in the buffer's last CudaRingMeta if that has none, or else in a new one.
 void add_application_bytes(Bytes bytes, GstBuffer* buffer);
 
 }  // namespace cudaring::gst

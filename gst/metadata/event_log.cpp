@@ -54,7 +54,7 @@ GstSegment to_segment(const SegmentRecord& record) {
   return segment;
 }
 
-/// Null for a kind from a later release, or text with types that this process lacks.
+/// Null for an unknown kind, or for text with types that this process lacks.
 GstEvent* to_event(uint32_t kind, const std::string& text) {
   if (kind == Kind::stream_tags || kind == Kind::global_tags) {
     GstTagList* const tags = gst_tag_list_new_from_string(text.c_str());
@@ -75,7 +75,7 @@ GstEvent* to_event(uint32_t kind, const std::string& text) {
   return structure ? gst_event_new_custom(type, structure) : nullptr;
 }
 
-/// Starts a sink's stream data. A library's producer may send any other bytes there.
+/// Marks stream data as a sink's event log. A library producer may send any other bytes.
 constexpr std::string_view stream_data_mark = "CRGS";
 
 void add_record(std::vector<std::byte>& out, uint32_t tag, Bytes head, Bytes tail = {}) {
@@ -142,7 +142,7 @@ EventLogWriter::Result EventLogWriter::make_room(const Entry& added) {
   const auto is_replaced = [&](const Entry& entry) {
     return !added.key.empty() && entry.key == added.key;
   };
-  // Tags stay for late joiners, and so does an event until a frame has carried it.
+  // Tags stay for late joiners. Any other event stays until a frame has carried it.
   const auto must_stay = [&](const Entry& entry) {
     return !is_replaced(entry) && (entry.kind < Kind::sticky || !is_carried(entry));
   };

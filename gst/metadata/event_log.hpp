@@ -22,10 +22,10 @@ class EventLogWriter {
     displaced_sticky,  ///< It was added, and old sticky events were removed to make room.
   };
 
-  /// Takes note of an event that consumers should see, and ignores the rest.
+  /// Records an event that consumers should see, and ignores other events.
   [[nodiscard]] Result add(GstEvent* event);
 
-  /// The log, for the next frame or for the end.
+  /// The encoded log, for the next frame or for the end of the stream.
   [[nodiscard]] Bytes bytes();
 
   /// Counts a frame that got a sequence number.

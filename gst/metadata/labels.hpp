@@ -1,6 +1,6 @@
-// GStreamer's regions and analytics name their labels by GQuarks, which GLib never frees. Labels
-// such as "car 1234" would fill the memory. So a process makes only so many quarks for its peers'
-// labels. Any further label gets a stand-in, "cudaring-label-N", and is item N of the array
+// GStreamer's regions and analytics store labels as GQuarks, which GLib never frees, so labels such
+// as "car 1234" would leak memory. A process therefore makes a limited number of quarks for its
+// peers' labels. Any further label gets a stand-in, "cudaring-label-N", and is item N of the array
 // "labels" in the buffer's CudaRingLabelsMeta.
 #pragma once
 
@@ -15,7 +15,7 @@ namespace cudaring::gst {
 /// A custom meta with no tags, so scalers keep it.
 inline constexpr const char* labels_meta = "CudaRingLabelsMeta";
 
-/// Gives the labels of one buffer their quarks.
+/// Maps one buffer's labels to quarks.
 class LabelWriter {
  public:
   /// An empty label has the quark 0.
@@ -23,7 +23,7 @@ class LabelWriter {
 
   [[nodiscard]] bool has_stand_ins() const { return !stand_ins_.empty(); }
 
-  /// Adds the meta, if it is needed.
+  /// Adds the CudaRingLabelsMeta, if any label got a stand-in.
   void finish(GstBuffer* buffer) const;
 
  private:
@@ -31,7 +31,7 @@ class LabelWriter {
   std::vector<const std::string*> labels_;  // The keys of `stand_ins_`, by their numbers.
 };
 
-/// Gives the labels of one buffer's quarks, stand-ins included.
+/// Maps one buffer's quarks back to labels, and resolves stand-ins.
 class LabelReader {
  public:
   explicit LabelReader(GstBuffer* buffer);

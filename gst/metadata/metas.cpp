@@ -113,7 +113,7 @@ Names write_metas(GstBuffer* buffer, const MetaOptions& options, std::vector<std
     if (is_sent(meta, options)) metas.push_back(meta);
   }
   if (metas.empty()) return {};
-  // If an element has added bytes of its own, those are the application's from here on.
+  // The last CudaRingMeta with bytes supplies the application's bytes, so an element can override.
   const auto last_with_bytes = std::find_if(metas.rbegin(), metas.rend(), [](const GstMeta* meta) {
     return is_application_meta(meta) && gst_structure_has_field(fields_of(meta), "bytes");
   });

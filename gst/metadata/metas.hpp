@@ -37,13 +37,13 @@ class ReceivedMetas {
 
   [[nodiscard]] size_t analytics_parts() const { return analytics_ ? analytics_->parts.size() : 0; }
 
-  /// The names of those that this process has not registered or cannot read.
+  /// The names of the metas that this process has not registered or cannot read.
   [[nodiscard]] const std::vector<std::string>& left_out() const { return left_out_; }
   /// See labels.hpp.
   [[nodiscard]] bool has_stand_in_labels() const { return has_stand_in_labels_; }
 
  private:
-  Ref<GstBuffer> holder_;  // Has all but the analytics, which GStreamer 1.28.1 erases in a copy.
+  Ref<GstBuffer> holder_;  // All metas but the analytics, which GStreamer 1.28.1 erases in a copy.
   std::optional<Analytics> analytics_;
   std::vector<std::string> left_out_;
   bool has_stand_in_labels_ = false;

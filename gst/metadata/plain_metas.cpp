@@ -96,7 +96,7 @@ void read_sei(Cursor body, GstBuffer* buffer) {
   const Bytes uuid = body.take(uuid_bytes);
   const Bytes data = body.rest();
 #if !GST_CHECK_VERSION(1, 28, 0)
-  // GStreamer 1.24 takes the copying of an empty one for a programming error, and 1.28 does not.
+  // GStreamer 1.24 logs a critical when it copies an empty SEI meta. 1.28 does not.
   if (data.empty()) return;
 #endif
   gst_buffer_add_video_sei_user_data_unregistered_meta(buffer, as_data(uuid), as_data(data),
@@ -104,7 +104,7 @@ void read_sei(Cursor body, GstBuffer* buffer) {
 }
 
 void read_afd(const Afd& afd, GstBuffer* buffer) {
-  // GStreamer takes a value that the standards reserve for a programming error.
+  // GStreamer logs a critical for an AFD value that the standards reserve.
   const bool reserved = afd.value == 1 || (afd.value >= 5 && afd.value <= 7) || afd.value == 12;
   const bool of_dvb = afd.spec == GST_VIDEO_AFD_SPEC_DVB_ETSI;
   if (afd.field > 1 || afd.spec > GST_VIDEO_AFD_SPEC_SMPTE_ST2016_1 || afd.value > 15 || reserved ||

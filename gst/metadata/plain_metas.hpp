@@ -1,4 +1,4 @@
-// The metas of GStreamer's own that are a few numbers and bytes, and that it cannot serialize.
+// GStreamer's built-in metas that hold a few numbers and bytes, but have no serializer.
 #pragma once
 
 #include <gst/gst.h>
@@ -7,10 +7,10 @@
 
 namespace cudaring::gst {
 
-/// Appends the meta's record. False if it is none of those.
+/// Appends the meta's record. False if it is not a plain meta.
 bool write_plain_meta(const GstMeta* meta, std::vector<std::byte>& out);
 
-/// Adds the record's meta to the buffer, if it is one of those.
+/// Adds the record's meta to the buffer, if it is a plain meta.
 void read_plain_meta(Record record, GstBuffer* buffer);
 
 }  // namespace cudaring::gst

@@ -1,5 +1,5 @@
-// The metas with which a source tells where a buffer comes from. They are not sent on as metas: a
-// sink puts what it needs of them in the frame's description.
+// The metas in which a source records a buffer's origin and times. A sink does not forward them as
+// metas: it copies what it needs into the FrameInfo.
 #pragma once
 
 #include <gst/gst.h>
@@ -28,7 +28,7 @@ void set_origin(GstBuffer* buffer, const Origin& origin, uint64_t batched_by = 0
 /// Sets `origin` and `batched_by` from the buffer's meta, if it has one.
 void read_origin(GstBuffer* buffer, FrameInfo& info);
 
-/// Whether the meta is one of those above.
+/// Whether the meta is the origin meta or one of the two reference timestamps.
 bool is_own_reference(const GstMeta* meta);
 
 }  // namespace cudaring::gst

@@ -15,14 +15,14 @@ namespace {
 
 using RegionMeta = GstVideoRegionOfInterestMeta;
 
-/// The parameter that has what a region of interest has no member for.
+/// The ROI parameter for what the meta has no field for: confidence, track id and fractional box.
 constexpr const char* detection_parameter = "detection";
 
 constexpr float no_confidence = -1;
 
-// The parameter.
+// The "detection" parameter.
 
-/// Null if the region is whole pixels and a label, and no more.
+/// Null if the region has only a label and whole-pixel coordinates.
 GstStructure* make_parameter(const Region& region) {
   const envelope::Rectangle place = envelope::covering(region);
   const bool has_fractions = region.x != place.x || region.y != place.y ||
@@ -57,12 +57,12 @@ std::optional<Number> take_number(GstStructure* fields, const char* name) {
   }
 }
 
-/// Moves what a region has members for out of the parameter.
+/// Moves the fields that Region has members for out of the parameter, into `region`.
 void take_from_parameter(GstStructure* fields, Region& region) {
   region.confidence = take_number<double>(fields, "confidence");
   region.track_id = take_number<uint64_t>(fields, "track_id");
 
-  // An element that moves the whole pixels leaves the exact place out of date.
+  // Ignore the fractional box if an element has since moved the whole-pixel one.
   g_autoptr(GstStructure) place = gst_structure_copy(fields);
   Region exact = region;
   for (const auto& [name, number] :
@@ -86,7 +86,7 @@ Region region_of(const Analytics::Box& box) {
   return region;
 }
 
-/// A detection, as it compares with the regions of interest.
+/// An analytics detection, prepared for matching against the regions of interest.
 struct Detected {
   uint32_t part;  ///< Its index in the analytics.
   GQuark label;
@@ -118,8 +118,8 @@ std::vector<Detected> detections_in(const Analytics& analytics) {
   return detections;
 }
 
-/// Gives each region of interest the detection that is the same object, or null. No detection is
-/// given twice. A scaler rounds the two views each in its own way, so edges may differ a little.
+/// Matches each region of interest to the detection of the same object, or to null. Each detection
+/// is used once. A scaler rounds the two forms differently, so edges may differ a little.
 std::vector<Detected*> match(std::span<RegionMeta* const> metas,
                              std::vector<Detected>& detections) {
   using Key = std::array<int64_t, 5>;  // The label, x, y, width and height.
@@ -135,7 +135,7 @@ std::vector<Detected*> match(std::span<RegionMeta* const> metas,
     for (int64_t x = wanted[1] - slack; x <= wanted[1] + slack; ++x) {
       for (int64_t y = wanted[2] - slack; y <= wanted[2] + slack; ++y) {
         const Key last{wanted[0], x, y, wanted[3] + slack, wanted[4] + slack};
-        // Of equal ones only the first is looked at, so that a crowd of them costs no more.
+        // Visit only the first of equal keys, so that many identical boxes cost no more.
         for (auto one =
                  unmatched.lower_bound({wanted[0], x, y, wanted[3] - slack, wanted[4] - slack});
              one != unmatched.end() && one->first <= last;
@@ -163,8 +163,8 @@ std::vector<Detected*> match(std::span<RegionMeta* const> metas,
   return matches;
 }
 
-/// A scaler drops the parameter, and a tracker adds only to the analytics. But a track that only
-/// the parameter has was put there since the source made the two alike.
+/// Merges a detection into its region. A scaler drops the parameter, and a tracker updates only the
+/// analytics. But a track id that only the parameter has was set after the source, so it wins.
 void add_findings(const Detected& detected, Region& region) {
   if (!region.confidence) region.confidence = detected.region.confidence;
   if (!region.track_id || detected.has_track(*region.track_id))

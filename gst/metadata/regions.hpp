@@ -1,5 +1,5 @@
-// Regions, to and from GStreamer's two views of them: regions of interest, and the detections of
-// the analytics. A source gives both, and a sink makes one region of what either says.
+// Converts regions to and from GStreamer's two forms: region-of-interest metas, and analytics
+// detections. A source adds both forms, and a sink merges them into one region.
 #pragma once
 
 #include <gst/video/video.h>
@@ -12,13 +12,13 @@
 
 namespace cudaring::gst {
 
-/// Appends a record for each region of interest, and for each detection that is not one of those.
+/// Appends a record for each region of interest, and for each detection that matches none of them.
 /// Adds the names of the parameters that cannot be serialized to `left_out`.
 void write_regions(std::span<GstVideoRegionOfInterestMeta* const> metas, const Analytics& analytics,
                    const LabelReader& labels, std::vector<std::byte>& records,
                    std::vector<std::string>& left_out);
 
-/// Adds the records of one buffer to it as regions of interest.
+/// Adds a frame's region records to its buffer, as region-of-interest metas.
 class RegionReader {
  public:
   RegionReader(GstBuffer* buffer, LabelWriter& labels) : buffer_(buffer), labels_(labels) {}

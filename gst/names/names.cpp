@@ -39,8 +39,8 @@ bool is_from(const Ref<GstPluginFeature>& feature, const char* plugin) {
 
 // Deciding at scan time.
 
-/// Whether this scan has already found nvcodec, which covers one in a folder that no environment
-/// variable names. A plugin is marked as cached until the scan has seen it.
+/// Whether this scan has already found nvcodec, even in a folder that no environment variable
+/// names. A plugin is flagged as cached until the scan has seen it.
 bool has_live_nvcodec(const Ref<GstPluginFeature>& present) {
   const Ref owner(is_from(present, "nvcodec") ? gst_plugin_feature_get_plugin(present.get())
                                               : nullptr);
@@ -72,7 +72,7 @@ void take_names() {
   }
   g_signal_connect(gst_registry_get(), "plugin-added", G_CALLBACK(tie_to_tracers), nullptr);
 
-  static std::array<GstPluginFeature*, 2> ours;  // Kept for good, as the registry would.
+  static std::array<GstPluginFeature*, 2> ours;  // Never freed, as in the registry.
   for (size_t i = 0; i < ours.size(); ++i) {
     const auto [name, type] = shared_names()[i];
     // Registered with no plugin, so that the registry's cache never gives the names to cudaring.

@@ -78,15 +78,15 @@ struct Cached {
   bool offers_elements;
 };
 
-/// The nvcodec in the registry's cache, if its file still has the size and time that are noted
-/// there. GStreamer will then not scan it again, whatever has become of the driver.
+/// The nvcodec in the registry cache, if its file still has the cached size and mtime. GStreamer
+/// then does not rescan it, even if the driver has changed.
 std::optional<Cached> cached_nvcodec() {
   g_autofree gchar* contents = nullptr;
   gsize size = 0;
   if (!g_file_get_contents(cache_file().c_str(), &contents, &size, nullptr)) return std::nullopt;
 
-  // The format is private. All that is assumed of it is that a string lies there with its NUL, and
-  // that size and time lie side by side.
+  // The cache's format is private. Assume only that strings are stored with their NUL, and that a
+  // file's size and mtime are adjacent.
   const std::string_view cache(contents, size);
   const size_t name = cache.find('/' + std::string(nvcodec_file) + '\0');
   if (name == std::string_view::npos) return std::nullopt;

@@ -8,7 +8,7 @@ namespace cudaring::gst {
 /// may run in a helper process whose own registry is empty, so this looks at the files instead.
 bool nvcodec_will_offer_elements();
 
-/// Has GStreamer scan `plugin` again when nvcodec comes, goes or changes.
+/// Makes GStreamer rescan `plugin` when nvcodec is added, removed or changed.
 void depend_on_nvcodec(GstPlugin* plugin);
 
 /// Whether nvcodec, if it is scanned now, finds the driver that it needs to register any element.

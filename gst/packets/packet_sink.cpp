@@ -30,7 +30,7 @@ class PacketSink final : public RingSink<PacketSink, PacketSinkSettings, PacketP
  private:
   friend RingSink;
 
-  /// What the streaming thread has, from open() to close().
+  /// The streaming thread's state, from open() to close().
   struct Run {
     std::shared_ptr<PacketProducer> producer;
     PresentationClock clock;
@@ -66,7 +66,7 @@ class PacketSink final : public RingSink<PacketSink, PacketSinkSettings, PacketP
             run_->caps);
       }
     });
-    // A transport stream's header is its tables, which come again ahead of a keyframe.
+    // MPEG-TS's stream header is its PAT and PMT, which are repeated before each keyframe.
     const bool repeats_header = media_type_of(run_->caps) == "video/mpegts";
     run_->stream_header_bytes =
         repeats_header ? 0 : gst_buffer_get_size(stream_header_of(caps).get());
@@ -76,7 +76,7 @@ class PacketSink final : public RingSink<PacketSink, PacketSinkSettings, PacketP
   GstFlowReturn render(GstBuffer* buffer) {
     if (awaits_consumers()) {
       if (const GstFlowReturn flow = wait_for_consumers(); flow != GST_FLOW_OK) return flow;
-      schedule().make_up_for_wait(buffer, true);  // Later packets need those of a live backlog.
+      schedule().make_up_for_wait(buffer, true);  // Skip nothing: later packets depend on these.
     }
     return publish_in_time(*run_->producer, buffer,
                            [&](Timeout timeout) { return publish(buffer, timeout); });
@@ -93,7 +93,7 @@ class PacketSink final : public RingSink<PacketSink, PacketSinkSettings, PacketP
     return status;
   }
 
-  /// A part of the stream header is no delta unit, but is no place to start either.
+  /// A stream header buffer lacks the DELTA_UNIT flag, but decoding cannot start at it.
   [[nodiscard]] bool is_keyframe(GstBuffer* buffer) const {
     const bool is_header = GST_BUFFER_FLAG_IS_SET(buffer, GST_BUFFER_FLAG_HEADER) &&
                            gst_buffer_get_size(buffer) <= run_->stream_header_bytes;

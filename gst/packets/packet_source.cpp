@@ -10,7 +10,7 @@
 namespace cudaring::gst {
 namespace {
 
-/// Leaves a sink that synchronizes some time for a packet that is late.
+/// Gives a sink with sync=true some slack for a late packet.
 constexpr GstClockTime reported_latency = 20 * GST_MSECOND;
 
 constexpr GEnumValue packet_deliveries[] = {

@@ -42,7 +42,7 @@ void PacketStream::leave() {
 
 GstFlowReturn PacketStream::next(Ref<GstBuffer>& buffer) {
   if (segment_ != Segment::none && !has_segment(source_)) {
-    // A flush has removed it, and has made the decoders downstream forget what they had.
+    // A flush has removed the segment, and has reset the decoders downstream.
     segment_ = Segment::none;
     offset_ns_.reset();
     arrival_.reset();
@@ -127,8 +127,8 @@ GstFlowReturn PacketStream::push_caps() {
   return GST_FLOW_NOT_NEGOTIATED;
 }
 
-/// Pushes the stream's one segment, which starts at its first packet that has a timestamp. False if
-/// this packet is too early for that: the source came late to its time line.
+/// Pushes the stream's one segment, which starts at the first packet with a timestamp. False if
+/// this packet's running time would be negative, as when the source joined its timeline late.
 bool PacketStream::push_segment(const FrameInfo& info) {
   const int64_t stamp_ns = info.pts_ns != no_time ? info.pts_ns : info.dts_ns;
   const Segment wanted = stamp_ns == no_time ? Segment::untimed : Segment::timed;

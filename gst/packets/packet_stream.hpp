@@ -20,8 +20,7 @@ struct PacketSourceSettings : PacketConsumerOptions {
 };
 
 /// One run of a packet source, from start to stop. It turns the consumer's packets into buffers,
-/// and pushes the caps, segment and events that go ahead of each. Its calls are those of
-/// SourceStream.
+/// and pushes the caps, segment and events that precede each. Its methods match SourceStream's.
 class PacketStream {
  public:
   PacketStream(GstBaseSrc* source, const PacketSourceSettings& settings);
@@ -61,7 +60,7 @@ class PacketStream {
   bool caps_are_pushed_ = true;
 
   SharedTimeline timeline_;
-  std::optional<int64_t> offset_ns_;  // Running time less `present_time_ns`.
+  std::optional<int64_t> offset_ns_;  // Running time minus `present_time_ns`.
   enum class Segment : uint8_t { none, untimed, timed } segment_ = Segment::none;
 
   PacketConsumer consumer_;  // Last, since its callback uses the other members.

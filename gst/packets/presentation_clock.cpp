@@ -19,8 +19,8 @@ int64_t PresentationClock::time_of(GstBuffer* buffer) {
   const int64_t running_ns =
       sign * static_cast<int64_t>(std::min<guint64>(distance, INT64_MAX / 4));
 
-  // The base moves with a pause, or with a clock that drifts. Ahead of a B-frame, that would change
-  // the order in which the pictures are shown.
+  // A pause or clock drift moves the base. Do not update it at a B-frame, since that could change
+  // the pictures' display order.
   const bool keyframe = !GST_BUFFER_FLAG_IS_SET(buffer, GST_BUFFER_FLAG_DELTA_UNIT);
   if (!base_ns_ || keyframe || running_ns > latest_ns_) {
     follow(clock.get());

@@ -6,9 +6,9 @@
 
 namespace cudaring::gst {
 
-/// Says when a sink's packets fall on CLOCK_MONOTONIC, by their running time alone. All sinks of a
-/// pipeline agree on that, whenever each gets its packets, which keeps their rings in step. For the
-/// streaming thread.
+/// Maps a sink's packets to CLOCK_MONOTONIC by their running time alone. All sinks of a pipeline
+/// then agree, whenever their packets arrive, which keeps their rings in sync. For the streaming
+/// thread.
 class PresentationClock {
  public:
   explicit PresentationClock(GstBaseSink* sink) : sink_(sink) {}
@@ -21,7 +21,7 @@ class PresentationClock {
 
   GstBaseSink* sink_;
   int64_t clock_offset_ns_ = 0;     // How far CLOCK_MONOTONIC is ahead of the pipeline's clock.
-  std::optional<int64_t> base_ns_;  // When running time 0 falls.
+  std::optional<int64_t> base_ns_;  // The CLOCK_MONOTONIC time of running time 0.
   int64_t latest_ns_ = 0;           // The latest running time so far.
 };
 

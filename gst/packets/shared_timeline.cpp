@@ -8,10 +8,10 @@
 namespace cudaring::gst {
 namespace {
 
-/// How long a source waits for one whose ring may be absent.
+/// How long a source waits for the other sources, whose rings may not exist.
 constexpr std::chrono::seconds patience{1};
 
-/// Rings that are further apart than any two keyframes have nothing to do with each other.
+/// Rings whose times differ by more than any keyframe interval are treated as unrelated.
 constexpr int64_t most_apart_ns = 60 * GST_SECOND;
 
 }  // namespace

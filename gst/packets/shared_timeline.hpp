@@ -8,11 +8,11 @@
 
 namespace cudaring::gst {
 
-/// Puts the packet sources of one pipeline that have the same `rewind` on one time line, so that
-/// sound and picture stay in step. Each has one of these while it runs.
+/// Puts a pipeline's packet sources that have the same `rewind` on one timeline, so that audio and
+/// video stay in sync. Each source has one of these while it runs.
 ///
-/// Each starts at its own keyframe, and running time cannot be negative. So the first to have a
-/// packet waits a moment for the others, and the earliest packet of all is placed at the present.
+/// Each source starts at its own keyframe, and running time cannot be negative. So the first to get
+/// a packet waits briefly for the others, and the earliest packet is placed at the present.
 class SharedTimeline {
  public:
   SharedTimeline(GstElement* source, Timeout rewind);
@@ -20,8 +20,8 @@ class SharedTimeline {
   SharedTimeline& operator=(const SharedTimeline&) = delete;
   ~SharedTimeline();
 
-  /// Takes the time of this source's first packet on CLOCK_MONOTONIC, and gives what has to be
-  /// added to such times to make them running times.
+  /// Takes the CLOCK_MONOTONIC time of this source's first packet. Returns the offset that converts
+  /// such times to running time.
   [[nodiscard]] int64_t offset_for(int64_t first_ns);
 
  private:

@@ -8,7 +8,7 @@
 namespace cudaring::gst {
 
 void Tally::count(uint64_t number, Verdict verdict, int64_t latency_ns, int64_t now_ns) {
-  // A frame number that goes down comes from a new producer, and is no skip.
+  // A lower frame number means a new producer, and does not count as a skip.
   if (frames_ > 0 && number > last_number_) skipped_ += number - last_number_ - 1;
   last_number_ = number;
   if (frames_++ == 0) first_ns_ = now_ns;

@@ -157,7 +157,7 @@ class TestSink final : public Element<TestSink, TestSinkSettings, GstBaseSink, G
   std::deque<Check> pending_;
   size_t started_ = 0;
 
-  Mutex mutex_;  // Innermost.
+  Mutex mutex_;  // A leaf lock.
   Tally tally_ GUARDED_BY(mutex_);
 };
 

@@ -187,7 +187,7 @@ class TestSource final
   guint64 number_ = 0;
   GstClockTime next_pts_ = GST_CLOCK_TIME_NONE;
 
-  Mutex mutex_;  // Innermost.
+  Mutex mutex_;  // A leaf lock.
   ConditionVariable changed_;
   bool unlocked_ GUARDED_BY(mutex_) = false;
 };

@@ -9,8 +9,8 @@
 
 namespace cudaring::gst {
 
-/// Turns all that a pad gets besides the buffers' contents into their descriptions: times, flags,
-/// metas and events. It warns of what cannot cross. For the streaming thread.
+/// Builds each buffer's FrameInfo from its timestamps, flags and metas, and the pad's events. It
+/// warns of whatever cannot be sent to consumers. For the streaming thread.
 class BufferDescriber {
  public:
   explicit BufferDescriber(GstElement* sink) : sink_(sink) {}

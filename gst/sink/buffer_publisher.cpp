@@ -41,10 +41,9 @@ bool BufferPublisher::propose_allocation(GstQuery* query) const try {
       const Ref<GstBufferPool> pool = make_slot_pool(sink_, producer_, context_);
       const guint size = configure_pool(pool.get(), caps, stream_);
       gst_query_add_allocation_pool(query, pool.get(), size, 0, 0);
-      // Told that any strides will do, gst-libav before 1.28 keeps a pool of its own. Each
-      // reference frame is then copied twice: by GstVideoDecoder, since it is still mapped, and
-      // into a slot. A pool that allows padding meets the same end. Untold, it copies once, into
-      // the slot.
+      // Do not offer GstVideoMeta here. With it, gst-libav before 1.28 keeps its own pool, and each
+      // reference frame is copied twice: by GstVideoDecoder, since it is still mapped, and into a
+      // slot. A pool that allows padding has the same effect. Without it there is one copy.
       if (!context_) return true;
     }
   }
@@ -94,7 +93,7 @@ Status BufferPublisher::publish_in_place(GstBuffer* buffer, const WritableSlotMe
     // Pixels written through a CPU map lie in staging memory. Mapping for CUDA uploads them.
     const MappedFrame upload(buffer, video_, GST_MAP_READ, Memory::cuda);
   }
-  // Whoever else has this buffer and wants to write now gets a copy.
+  // Anyone else who holds this buffer and maps it for writing now gets a copy.
   GST_MINI_OBJECT_FLAG_SET(memory, GST_MEMORY_FLAG_READONLY);
   return producer_->publish(view.slot(), info, handle_of(view.config->stream.get()), timeout);
 }

@@ -23,11 +23,11 @@ class BufferPublisher {
   void set_caps(GstCaps* caps);
   [[nodiscard]] bool has_caps() const { return !caps_.empty(); }
 
-  /// False if the query cannot be served. That is no error, since upstream may never use its caps.
+  /// False if the query cannot be answered. That is not an error: upstream may never use the caps.
   bool propose_allocation(GstQuery* query) const;
 
-  /// Publishes the buffer where it lies if it is a slot of this ring, and else a copy.
-  /// `times` has the capture and presentation times.
+  /// Publishes the buffer in place if it is a slot of this ring, or else publishes a copy. `times`
+  /// has the capture and presentation times.
   Status publish(GstBuffer* buffer, const FrameInfo& times, Timeout timeout);
   void skip();
 

@@ -36,7 +36,7 @@ class DelayLimit {
   }
 
  private:
-  /// A consumer that keeps up may have a full queue at the moment when another is dropped.
+  /// The timeout after a drop: a consumer that keeps up may have a full queue at that moment.
   static constexpr Timeout grace = std::chrono::milliseconds(200);
 
   Timeout delay_{0};

@@ -15,7 +15,7 @@ gint* heard_by(GstElement* element) {
 gboolean send_event(GstElement* element, GstEvent* event) noexcept {
   if (GST_EVENT_TYPE(event) == GST_EVENT_EOS) g_atomic_int_set(heard_by(element), TRUE);
   gst_event_unref(event);
-  return TRUE;  // Or the pipeline would report that the event failed.
+  return TRUE;  // Otherwise the pipeline reports that the event failed.
 }
 
 GType listener_type() {

@@ -14,7 +14,7 @@
 namespace cudaring::gst {
 namespace {
 
-/// A URI may have a password or a token, which are not for the consumers.
+/// Strips URIs, which may have a password or a token that consumers must not see.
 std::string without_uris(const std::string& text) {
   g_autoptr(GRegex) uri = g_regex_new("://.*", G_REGEX_RAW, G_REGEX_MATCH_DEFAULT, nullptr);
   return take_string(
@@ -27,7 +27,7 @@ bool feeds(GstObject* origin, GstPad* sink_pad, std::set<GstObject*>& visited) {
   const Ref owner(peer ? gst_object_get_parent(GST_OBJECT_CAST(peer.get())) : nullptr);
   if (!owner || !visited.insert(owner.get()).second) return false;
   if (GST_IS_PAD(owner.get()))
-    return feeds(origin, GST_PAD_CAST(owner.get()), visited);  // A ghost.
+    return feeds(origin, GST_PAD_CAST(owner.get()), visited);  // Ghost pad.
   if (gst_object_has_as_ancestor(origin, owner.get())) return true;
 
   std::vector<Ref<GstPad>> inputs;
@@ -56,7 +56,7 @@ class PipelineErrors::Log {
     Entry& operator=(const Entry&) = delete;
     ~Entry() { g_weak_ref_clear(&element_); }
 
-    /// Null once it is gone.
+    /// Null once the element is destroyed.
     [[nodiscard]] Ref<GstObject> element() {
       return Ref(static_cast<GstObject*>(g_weak_ref_get(&element_)));
     }
@@ -71,7 +71,7 @@ class PipelineErrors::Log {
   };
   using Entries = std::deque<std::shared_ptr<Entry>>;
 
-  /// The bin's log, which listens from the first call on.
+  /// The bin's log. The first call creates it, and it records errors from then on.
   static std::shared_ptr<Log> of(GstBin* bin) {
     using Kept = std::shared_ptr<Log>;
     static const GQuark key = g_quark_from_static_string("cudaring-pipeline-errors");
@@ -82,7 +82,7 @@ class PipelineErrors::Log {
     auto log = std::make_shared<Log>(bin);
     g_object_set_qdata_full(G_OBJECT(bin), key, new Kept(log),
                             [](gpointer kept) { delete static_cast<Kept*>(kept); });
-    // The pipeline's own bus will not do, since the application may drop its messages unseen.
+    // Use the child bus, since the application may discard the pipeline bus's messages.
     gst_bus_set_sync_handler(bin->child_bus, nullptr, nullptr, nullptr);
     gst_bus_set_sync_handler(bin->child_bus, note_and_pass_on, log.get(), nullptr);
     return log;
@@ -98,7 +98,7 @@ class PipelineErrors::Log {
   }
 
  private:
-  /// Passing it on is all that GstBin's own handler does.
+  /// Replaces GstBin's own sync handler, which only calls handle_message().
   static GstBusSyncReply note_and_pass_on(GstBus* /*bus*/, GstMessage* message, gpointer data) {
     Log& log = *static_cast<Log*>(data);
     if (message->src) log.note(message);
@@ -120,7 +120,7 @@ class PipelineErrors::Log {
       if (from != GST_STATE_READY && to != GST_STATE_READY) return;
       for (const auto& entry : entries()) {
         if (entry->element().get() != message->src) continue;
-        // It has to stop first, since it can fail before it has announced that it has started.
+        // Require a stop first, since an element can fail before it posts its change to PAUSED.
         if (to != GST_STATE_PAUSED) entry->has_stopped = true;
         if (to == GST_STATE_PAUSED && entry->has_stopped) entry->is_restarted = true;
       }

@@ -19,7 +19,7 @@ class PipelineErrors {
 
   enum class From : uint8_t { upstream, anywhere };
 
-  /// The first such error, in words for a consumer.
+  /// The first error that still counts, as text for consumers.
   [[nodiscard]] std::optional<std::string> first(From from, bool has_streamed) const;
 
  private:

@@ -23,23 +23,23 @@ struct RingSinkSettings {
   gdouble max_delay_s;
 };
 
-/// What the sink of any kind of ring does: it has its producer in PAUSED and PLAYING, waits for
-/// consumers, passes events on, and reports. `Ring` is that producer's class. `Self` makes one in
-/// `open(settings, on_event)`, lets go of it in `close(last_stats)`, and renders.
+/// The base of the frame and packet sinks. It owns the producer in PAUSED and PLAYING, waits for
+/// consumers, forwards events, and posts messages. `Ring` is the producer's class. `Self` creates
+/// it in `open(settings, on_event)`, releases it in `close(last_stats)`, and renders.
 template <class Self, class Settings, class Ring>
 class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
   using Base = Element<Self, Settings, GstBaseSink, GstBaseSinkClass>;
   friend Self;
 
   explicit RingSink(GstBaseSink* sink) : Base(sink), schedule_(sink) {
-    gst_base_sink_set_last_sample_enabled(sink, FALSE);  // It would tie up a slot.
-    gst_base_sink_set_processing_deadline(sink, 0);      // It would delay every live frame.
+    gst_base_sink_set_last_sample_enabled(sink, FALSE);  // The last sample would hold a slot.
+    gst_base_sink_set_processing_deadline(sink, 0);      // A deadline would delay live frames.
   }
 
  protected:
   using OnEvent = std::function<void(const ProducerEvent&)>;
 
-  /// Adds the properties, signals and virtual methods that every kind has.
+  /// Adds the properties, signals and virtual methods that both sinks have.
   static void describe_ring(GstBaseSinkClass* klass);
 
   /// The base class's start() is not used to open the ring, because that runs before READY, in
@@ -236,7 +236,7 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
 
   std::atomic<bool> unlocked_ = false;
 
-  // For the streaming thread, and for opening and closing, between which it runs.
+  // For the streaming thread, and for open_ring() and close_ring(), when that thread is stopped.
   std::optional<BufferDescriber> describer_;
   Schedule schedule_;
   Timeout max_delay_{0};

@@ -7,7 +7,7 @@
 namespace cudaring::gst {
 namespace {
 
-/// Lateness up to this is the jitter of waking up, which consumers should not inherit.
+/// Lateness up to this is wake-up jitter, which consumers should not inherit.
 constexpr int64_t jitter_ns = 10 * GST_MSECOND;
 
 }  // namespace
@@ -15,7 +15,7 @@ constexpr int64_t jitter_ns = 10 * GST_MSECOND;
 std::optional<int64_t> Schedule::running_time(GstBuffer* buffer) const {
   const GstSegment& segment = sink_->segment;
   if (segment.format != GST_FORMAT_TIME || !GST_BUFFER_PTS_IS_VALID(buffer)) return std::nullopt;
-  // Backwards, a frame is shown from its end.
+  // In reverse playback, a frame is shown from its end timestamp.
   const bool from_end = segment.rate < 0 && GST_BUFFER_DURATION_IS_VALID(buffer);
   const GstClockTime time = gst_segment_to_running_time(
       &segment, GST_FORMAT_TIME,

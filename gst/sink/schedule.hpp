@@ -16,14 +16,14 @@ class Schedule {
   /// When the buffer was captured and was due to be shown, where that is known.
   [[nodiscard]] FrameInfo times_of(GstBuffer* buffer);
 
-  /// Keeps the frames that fell due while `buffer` waited for consumers from coming in a burst. A
-  /// source that is not live is delayed by that time, through ts-offset. A live source's backlog is
-  /// skipped, unless a consumer is `lossless`.
+  /// Prevents a burst of the frames that became due while `buffer` waited for consumers. A non-live
+  /// source is delayed by that time, through ts-offset. A live source's backlog is skipped, unless
+  /// a consumer is `lossless`.
   void make_up_for_wait(GstBuffer* buffer, bool lossless);
   [[nodiscard]] bool is_backlog(GstBuffer* buffer) const;
 
-  /// Whether upstream loses nothing by waiting: it is not live, or it is a lossless consumer of
-  /// another ring, whose own sink decides.
+  /// Whether upstream can block without loss: it is not live, or it is a lossless consumer of
+  /// another ring, whose own sink applies `max-delay`.
   [[nodiscard]] bool upstream_can_wait();
 
   /// How long ago the buffer was due, if it has a running time.

@@ -27,7 +27,7 @@ Ref<GstBuffer> make_buffer(Slot& slot, Ref<GstBuffer> outdated,
   return buffer;
 }
 
-/// Whether it is the meta that make_buffer() added, and nobody has changed it.
+/// Whether `meta` is the GstVideoMeta that make_buffer() added, unchanged.
 bool is_kept_meta(const GstMeta* meta, const GstVideoInfo& info) {
   if (meta->flags != kept_meta_flags || meta->info->api != GST_VIDEO_META_API_TYPE) return false;
   const auto& video = *reinterpret_cast<const GstVideoMeta*>(meta);
@@ -74,7 +74,7 @@ Ref<GstBuffer> WritableSlotMemory::lend(Slot slot,
 
 template <class Wrapper>
 void WritableSlotMemory::give_back(GstMemory* memory, Ref<Wrapper> wrapper) {
-  // The ring does not order an unpublished write on another stream than its own, so wait for it.
+  // The ring orders unpublished writes only on its own stream, so wait for any on another stream.
   if (pool().on_foreign_stream && !GST_MEMORY_IS_READONLY(memory)) {
     gst_cuda_memory_sync(GST_CUDA_MEMORY_CAST(memory));
   }

@@ -10,7 +10,7 @@ namespace cudaring::gst {
 
 /// What the buffers of one configuration of the sink's pool have in common.
 struct PoolConfig : MemoryConfig {
-  std::weak_ptr<Producer> producer;  ///< Whose slots they are.
+  std::weak_ptr<Producer> producer;  ///< The slots' owner.
   bool on_foreign_stream = false;    ///< Whether `stream` is not that producer's own.
 };
 
@@ -19,11 +19,11 @@ class WritableSlotMemory final : public SlotMemory {
   /// Null unless the buffer is one whole slot, of this sink or of another.
   static const WritableSlotMemory* of(GstBuffer* buffer);
 
-  /// A buffer for upstream to write the slot through.
+  /// Wraps the slot in a buffer that upstream can write.
   static Ref<GstBuffer> lend(Slot slot, const std::shared_ptr<const PoolConfig>& config);
 
-  /// Takes the last reference to such a buffer, and keeps it for the slot's next use. If its memory
-  /// lives on in another buffer, the slot stays lent until that one goes.
+  /// Takes the last reference to a lent buffer, and caches it for the slot's next use. If another
+  /// buffer shares its memory, the slot stays lent until that buffer is freed.
   static void take_back(Ref<GstBuffer> buffer);
 
   [[nodiscard]] const Slot& slot() const { return *slot_; }
@@ -32,7 +32,7 @@ class WritableSlotMemory final : public SlotMemory {
  private:
   bool recycle(GstMemory* memory) override;
 
-  /// Puts `wrapper` in the slot's cache, and gives the slot back. This object may be gone after it.
+  /// Puts `wrapper` in the slot's cache, and returns the slot to the ring. May destroy this object.
   template <class Wrapper>
   void give_back(GstMemory* memory, Ref<Wrapper> wrapper);
 

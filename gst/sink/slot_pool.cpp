@@ -85,8 +85,8 @@ gboolean set_config(GstBufferPool* pool, GstStructure* config) noexcept {
 gboolean start(GstBufferPool* pool) noexcept {
   if (!state_of(pool)->context) return TRUE;  // The parent would allocate buffers ahead.
   if (!parent_of(pool)->start(pool)) return FALSE;
-  // The parent pool keeps a freed buffer's memory, so this sets a reserve aside: upstream then has
-  // somewhere to write even when the GPU is full.
+  // The parent pool keeps a freed buffer's memory, so this allocates a reserve. Upstream then has a
+  // buffer to write even when the GPU is out of memory.
   GstBuffer* reserve = nullptr;
   parent_of(pool)->alloc_buffer(pool, &reserve, nullptr);
   gst_clear_buffer(&reserve);
@@ -164,7 +164,7 @@ Ref<GstBufferPool> make_slot_pool(GstElement* sink, std::weak_ptr<Producer> prod
 }
 
 bool is_from_slot_pool(const GstBuffer* buffer) {
-  // The two types have no parent of ours in common, but they share their methods.
+  // The CUDA and host pool types have no common base of ours, so compare a method that they share.
   return buffer->pool && GST_BUFFER_POOL_GET_CLASS(buffer->pool)->acquire_buffer == acquire_buffer;
 }
 

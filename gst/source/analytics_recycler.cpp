@@ -12,7 +12,7 @@ GQuark tag_quark() {
   return quark;
 }
 
-/// Removes all but the analytics meta, which it clears. False if that one is gone.
+/// Removes the memory and all metas but the analytics meta, which it clears. False if that is gone.
 bool empty_out(GstBuffer* buffer) {
   bool has_meta = false;
   gst_buffer_remove_all_memory(buffer);
@@ -22,7 +22,7 @@ bool empty_out(GstBuffer* buffer) {
     if (is_analytics_meta(*meta) && clear_meta && !std::exchange(*static_cast<bool*>(kept), true)) {
       clear_meta(owner, *meta);
     } else {
-      (*meta)->flags = GST_META_FLAG_NONE;  // A locked one could not be removed.
+      (*meta)->flags = GST_META_FLAG_NONE;  // Unlock it, so that it can be removed.
       *meta = nullptr;
     }
     return TRUE;
@@ -66,7 +66,7 @@ Ref<GstBuffer> AnalyticsRecycler::make_buffer(size_t parts) {
   return buffer;
 }
 
-/// Called when the buffer's last reference goes. TRUE has it freed.
+/// Called when the buffer's last reference goes. Returning TRUE frees the buffer.
 gboolean AnalyticsRecycler::keep_as_spare(GstMiniObject* object) noexcept {
   GstBuffer* const buffer = GST_BUFFER_CAST(object);
   const auto self = std::exchange(tag_of(buffer).recycler, {}).lock();

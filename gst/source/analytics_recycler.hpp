@@ -7,15 +7,15 @@
 
 namespace cudaring::gst {
 
-/// Uses the buffers of frames with thousands of regions again, with their analytics metas.
+/// Reuses the buffers, and the analytics metas, of frames with thousands of regions.
 ///
-/// GStreamer keeps a byte for each pair of a meta's parts, and clears them all as it frees the
-/// meta. For 4,000 tracked regions that is 64 MB, which takes several times as long in new pages as
-/// in used ones. Thread-safe.
+/// GStreamer keeps a byte for each pair of a meta's parts, and clears them all when it frees the
+/// meta. For 4,000 tracked regions that is 64 MB, and clearing fresh pages takes several times as
+/// long as clearing used ones. Thread-safe.
 class AnalyticsRecycler : public std::enable_shared_from_this<AnalyticsRecycler> {
  public:
-  /// Gives a buffer with the contents of `buffer`, and an empty analytics meta that has room for
-  /// that many parts. If they are few, or `buffer` is a pool's, it gives `buffer` as it is.
+  /// Returns a buffer with the contents of `buffer`, and an empty analytics meta with room for
+  /// `parts`. Returns `buffer` itself if `parts` is small or the buffer belongs to a pool.
   Ref<GstBuffer> with_room_for(size_t parts, Ref<GstBuffer> buffer);
 
  private:

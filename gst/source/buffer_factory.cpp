@@ -10,8 +10,8 @@
 namespace cudaring::gst {
 namespace {
 
-/// Before 1.24.4, GStreamer's own CUDA memory has the third plane of I420 and its kin half a row
-/// later than a slot has. Its copy of a slot would keep our bytes, and describe them in its way.
+/// Before 1.24.4, GstCudaMemory puts the third plane of I420 and similar formats half a row later
+/// than a slot does. Its copy of a slot would keep our bytes, but describe them with its offsets.
 bool cuda_memory_lays_out_otherwise(const GstVideoInfo& info) {
   guint major = 0;
   guint minor = 0;
@@ -68,7 +68,7 @@ void BufferFactory::configure(GstQuery* allocation, const Ref<GstCudaContext>& c
   context_ = context;
   stream_ = {};
   if (!context_) return;
-  // On downstream's own stream, its work is ordered behind the producer's with no waiting at all.
+  // Prefer downstream's CUDA stream, which orders its work after the producer's with no waiting.
   if (gst_query_get_n_allocation_pools(allocation) > 0) {
     GstBufferPool* pool = nullptr;
     gst_query_parse_nth_allocation_pool(allocation, 0, &pool, nullptr, nullptr, nullptr);
@@ -119,7 +119,7 @@ Ref<GstBuffer> BufferFactory::copy(Frame frame) {
   }
   Ref buffer(acquired);
 
-  // From a ring in host memory it goes through a CPU map, and GStreamer uploads it.
+  // A frame in host memory is copied through a CPU map, and GStreamer uploads it if needed.
   const Memory target = frame.memory() == Memory::cuda ? memory_ : Memory::host;
   const MappedFrame mapped(buffer.get(), video_, GST_MAP_WRITE, target);
   frame.copy_to(mapped.planes<std::byte>(layout_), target, handle_of(stream_.get()));

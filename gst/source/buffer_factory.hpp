@@ -9,7 +9,7 @@
 
 namespace cudaring::gst {
 
-/// Turns frames into the buffers that downstream has agreed to. For the streaming thread.
+/// Turns frames into buffers in the format negotiated with downstream. For the streaming thread.
 class BufferFactory {
  public:
   BufferFactory() = default;
@@ -28,7 +28,7 @@ class BufferFactory {
   /// unless the ring or the caps are CUDA's.
   void configure(GstQuery* allocation, const Ref<GstCudaContext>& context);
 
-  /// Whether downstream can read the frame where it lies.
+  /// Whether downstream can read the frame in place, with no copy.
   [[nodiscard]] bool can_lend(const Frame& frame) const;
 
   /// Builds the next buffer, less its memory, so that this need not be done between a frame's
@@ -42,7 +42,7 @@ class BufferFactory {
   void change_format(const Frame& frame);
   void drop_pool();
 
-  // Of the producer's frames.
+  // The producer's format.
   std::string caps_text_;
   Layout layout_;
   Memory ring_memory_ = Memory::host;
@@ -52,7 +52,7 @@ class BufferFactory {
   bool has_default_layout_ = false;
   Ref<GstCaps> offers_;
 
-  // Of downstream.
+  // What was negotiated with downstream.
   Ref<GstCaps> caps_;
   Memory memory_ = Memory::host;
   bool reads_video_meta_ = false;

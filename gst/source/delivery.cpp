@@ -40,7 +40,7 @@ void EventPusher::read(Bytes stream_data) {
 
 void EventPusher::push() {
   if (unpushed_.empty()) return;
-  // After a flush, the base class repeats the segment only with the next buffer, behind the events.
+  // After a flush, GstBaseSrc resends the segment only with the next buffer, too late for events.
   if (!has_segment(source_)) {
     const GstSegment segment = source_->segment;
     gst_base_src_push_segment(source_, &segment);

@@ -1,5 +1,5 @@
-// What the source of any kind of ring gives besides a buffer's contents: its description, the
-// events ahead of it, and messages on the bus.
+// What both sources send besides a buffer's contents: its flags and metas, the events before it,
+// and bus messages.
 #pragma once
 
 #include <gst/base/gstbasesrc.h>
@@ -13,10 +13,10 @@
 
 namespace cudaring::gst {
 
-/// Sets all but the timestamps and the producer's metas.
+/// Sets the flags, offsets and reference timestamps, but not the PTS, DTS or producer's metas.
 void describe_buffer(GstBuffer* buffer, const FrameInfo& info, int64_t original_pts_ns);
 
-/// Warns of what downstream does not get as the producer sent it.
+/// Warns of metas and labels that downstream does not get as the producer sent them.
 void warn_of_metas(const ReceivedMetas& metas, WarnOnce& warn);
 
 /// False before the source's first segment, and after a flush until the next.
@@ -33,7 +33,7 @@ class EventPusher {
   /// Corrupt stream data is thrown as ErrorCode::protocol.
   void read(Bytes stream_data);
 
-  /// Those that a flush rejects are kept for the next call.
+  /// Pushes the pending events. Any that a flush rejects are kept for the next call.
   void push();
 
   [[nodiscard]] const EventLogReader& log() const { return log_; }
@@ -44,11 +44,11 @@ class EventPusher {
   std::vector<Ref<GstEvent>> unpushed_;
 };
 
-/// Says that frames were dropped ahead of `buffer`.
+/// Posts a QoS message that frames were dropped before `buffer`.
 void post_qos(GstElement* source, GstBuffer* buffer, GstClockTime running_time,
               const ConsumerStats& stats);
 
-/// Turns a consumer's event into bus messages. A handler of those may stop the element.
+/// Turns a consumer's event into bus messages. Their handlers may stop the element.
 void post_event(GstElement* source, std::string_view address, const ConsumerEvent& event);
 
 }  // namespace cudaring::gst

@@ -5,7 +5,7 @@
 namespace cudaring::gst {
 namespace {
 
-/// Seventy years. A peer's times are cut to this, so that no sum of them overflows.
+/// Seventy years. A peer's times are clamped to this, so that no sum of them overflows.
 constexpr int64_t horizon_ns = int64_t{1} << 61;
 
 int64_t bounded(uint64_t time) {
@@ -31,7 +31,7 @@ int64_t shown_for(int64_t duration_ns, const GstSegment& segment) {
   return static_cast<int64_t>(std::clamp<double>(shown_ns, 1, horizon_ns));
 }
 
-/// The place in the segment at which the frame starts to be shown.
+/// The segment position at which the frame starts to be shown.
 guint64 shown_from(const FrameInfo& info, const GstSegment& segment) {
   const guint64 place = bounded(info.pts_ns) + (segment.rate < 0 ? bounded(info.duration_ns) : 0);
   return std::clamp(place, segment.start, segment.stop);
@@ -155,7 +155,7 @@ std::optional<GstSegment> Restamper::stamp_continuous(GstBuffer* buffer, const A
   if (put_back) offset_ns_ = std::max(frame.now_ns, last_end_ns_) - their_ns;
 
   const int64_t pts_ns = std::clamp<int64_t>(their_ns + offset_ns_, 0, horizon_ns);
-  // A frame of no known length lasts as long as the one before it did.
+  // A frame with no duration is assumed to last as long as the previous one.
   const int64_t spacing_ns = jumped || put_back ? last_end_ns_ - last_ns_ : pts_ns - last_ns_;
   const int64_t duration_ns = duration_or(frame.info, no_time);
   const int64_t shown_ns =

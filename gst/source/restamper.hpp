@@ -10,28 +10,28 @@
 
 namespace cudaring::gst {
 
-/// Puts a producer's frames on this pipeline's time line, so that running time always rises. For
-/// the streaming thread, except where a member says otherwise.
+/// Maps a producer's frames onto this pipeline's timeline, so that running time always increases.
+/// For the streaming thread, except where a member says otherwise.
 class Restamper {
  public:
   enum class Mode : uint8_t {
     clock,             ///< When the producer presented the frame, in this pipeline's running time.
     original,          ///< The producer's timestamps, under a segment that places them.
-    original_or_made,  ///< The same, and a frame that has no PTS is given one.
+    original_or_made,  ///< As `original`, but a missing PTS is generated.
     continuous,        ///< The producer's spacing, in one segment.
   };
 
   explicit Restamper(Mode mode) : mode_(mode) {}
 
-  /// Stamps the buffer, and gives the segment that has to go ahead of it, if a new one does.
+  /// Timestamps the buffer. Returns the segment to push before it, if a new one is needed.
   std::optional<GstSegment> stamp(GstBuffer* buffer, const FrameInfo& info,
                                   const GstSegment& theirs, Moment now);
 
   /// The time between frames by the caps, or no_time. It stands in for a missing duration.
   void set_frame_period(int64_t period_ns) { period_ns_ = period_ns; }
 
-  /// The producer's running time has lost its relation to ours: it is new, has flushed, or went on
-  /// while we were paused. Any thread.
+  /// Marks a discontinuity: the producer is new, has flushed, or kept running while this pipeline
+  /// was paused. Thread-safe.
   void break_continuity() { broken_ = true; }
 
   /// Downstream has sent a QoS event, and so drops frames that are later than `deadline_ns`. After
@@ -63,8 +63,8 @@ class Restamper {
   std::atomic<bool> broken_ = true;
   std::atomic<int64_t> deadline_ns_ = no_time;
   int64_t period_ns_ = no_time;
-  std::optional<GstSegment> theirs_;  // The producer's segment behind the last one sent.
-  int64_t offset_ns_ = 0;             // Our running time less theirs.
+  std::optional<GstSegment> theirs_;  // The producer's segment that our last one came from.
+  int64_t offset_ns_ = 0;             // Our running time minus the producer's.
   int64_t last_ns_ = no_time;
   int64_t last_end_ns_ = 0;
 

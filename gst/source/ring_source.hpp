@@ -29,9 +29,9 @@ inline GType reconnect_type() {
   return type;
 }
 
-/// What the source of any kind of ring does: it is live, pauses and flushes without losing a
-/// buffer, and leaves its ring when streaming ends. A `Stream` is one run of it, from start to
-/// stop, as SourceStream is. `Self` makes one in `make_stream(settings)`.
+/// The base of the frame and packet sources. It is live, pauses and flushes without losing a
+/// buffer, and leaves its ring when streaming ends. `Stream` is one run from start to stop, such as
+/// SourceStream. `Self` creates it in `make_stream(settings)`.
 template <class Self, class Settings, class Stream>
 class RingSource : public Element<Self, Settings, GstPushSrc, GstPushSrcClass> {
   using Base = Element<Self, Settings, GstPushSrc, GstPushSrcClass>;
@@ -40,7 +40,7 @@ class RingSource : public Element<Self, Settings, GstPushSrc, GstPushSrcClass> {
   explicit RingSource(GstPushSrc* source) : Base(source) {
     gst_base_src_set_live(base(), TRUE);
     gst_base_src_set_format(base(), GST_FORMAT_TIME);
-    gst_base_src_set_automatic_eos(base(), FALSE);  // The end of a segment is not the ring's.
+    gst_base_src_set_automatic_eos(base(), FALSE);  // A segment's end is not the stream's end.
     gst_pad_add_probe(
         GST_BASE_SRC_PAD(base()),
         static_cast<GstPadProbeType>(GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM |
@@ -52,7 +52,7 @@ class RingSource : public Element<Self, Settings, GstPushSrc, GstPushSrcClass> {
   }
 
  protected:
-  /// Adds the properties and virtual methods that every kind has.
+  /// Adds the properties and virtual methods that both sources have.
   static void describe_ring(GstPushSrcClass* klass);
 
   /// Answers the queries that do not depend on the kind of ring.
@@ -72,7 +72,7 @@ class RingSource : public Element<Self, Settings, GstPushSrc, GstPushSrcClass> {
     return stream_;
   }
 
-  /// For the streaming thread. It needs no lock, since it runs only between start() and stop().
+  /// For the streaming thread. No lock is needed: that thread runs only between start() and stop().
   [[nodiscard]] Stream& streaming() const LOCKS_UNCHECKED { return *stream_; }
 
   GstStateChangeReturn change_state(GstStateChange transition) {
@@ -106,7 +106,8 @@ class RingSource : public Element<Self, Settings, GstPushSrc, GstPushSrcClass> {
       gst_query_parse_allocation(query, &caps, nullptr);
       return caps ? GST_PAD_PROBE_OK : GST_PAD_PROBE_DROP;
     }
-    // Streaming always ends with EOS. Leave the ring then, or a lossless source would go on pacing.
+    // Streaming always ends with EOS. Leave the ring then, or a lossless source would go on
+    // blocking the producer.
     const auto running = stream();
     if (running && GST_EVENT_TYPE(GST_PAD_PROBE_INFO_EVENT(info)) == GST_EVENT_EOS) {
       running->leave();
@@ -164,8 +165,8 @@ class RingSource : public Element<Self, Settings, GstPushSrc, GstPushSrcClass> {
       if (flushing_) return GST_FLOW_FLUSHING;
     }
     GstFlowReturn flow = unpushed_ ? GST_FLOW_OK : streaming().next(unpushed_);
-    // A pause is waited out here. If it were over by the time that this returned FLUSHING, the base
-    // class would stop streaming for good.
+    // Wait out a pause here. If the pause ended before this returned FLUSHING, the base class would
+    // stop streaming permanently.
     while (flow == GST_FLOW_FLUSHING && !flushing_ &&
            !GST_PAD_IS_FLUSHING(GST_BASE_SRC_PAD(base()))) {
       streaming().consumer().resume();

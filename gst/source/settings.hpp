@@ -21,7 +21,7 @@ struct SourceSettings : ConsumerOptions {
   guint busy_poll_us;
 };
 
-/// For the connection-timeout of any source.
+/// Converts either source's connection-timeout property, where 0 is no limit.
 inline Timeout connection_timeout_of(guint seconds) {
   return seconds == 0 ? forever : std::chrono::seconds(seconds);
 }

@@ -46,8 +46,8 @@ class SourceStream {
 
  private:
   [[nodiscard]] ConsumerOptions consumer_options();
-  /// A frame whose description has been read and checked. It outlasts a flush that interrupts the
-  /// negotiation for it.
+  /// A frame whose description has been read and checked. It is kept if a flush interrupts its caps
+  /// negotiation.
   struct Arrival {
     Frame frame;
     ReceivedMetas metas;
@@ -78,7 +78,7 @@ class SourceStream {
   bool warned_of_max_held_ = false;
   const int64_t started_ns_ = now_ns();
 
-  mutable Mutex mutex_;  // Innermost.
+  mutable Mutex mutex_;  // A leaf lock.
   Ref<GstCaps> offers_ GUARDED_BY(mutex_);
   GstClockTime frame_duration_ GUARDED_BY(mutex_) = GST_CLOCK_TIME_NONE;
   /// The sequence number and the PTS of the last frame delivered.

@@ -13,7 +13,7 @@ class BitReader {
  public:
   explicit BitReader(Bytes bytes) : bytes_(bytes) {}
 
-  /// Gives the last 32 of them.
+  /// Reads `count` bits. If that is over 32, only the last 32 are returned.
   uint32_t bits(unsigned count) {
     uint32_t value = 0;
     for (; count > 0; --count) {

@@ -1,4 +1,4 @@
-// The little that the library reads of GStreamer's caps, which it otherwise passes on as text.
+// Minimal parsing of GStreamer caps, which the library otherwise passes on as text.
 #pragma once
 
 #include <algorithm>
@@ -62,7 +62,7 @@ inline std::optional<Fraction> caps_fraction(std::string_view caps, std::string_
   return fraction;
 }
 
-/// The width of one of a frame's pixels over its height, as it is shown.
+/// The pixel aspect ratio: a pixel's displayed width divided by its height.
 inline Fraction pixel_aspect_of(std::string_view caps) {
   Fraction aspect = caps_fraction(caps, "pixel-aspect-ratio").value_or(Fraction{});
   // In this mode a frame holds one field, so each of its rows covers two of the picture's.

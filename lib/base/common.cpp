@@ -10,7 +10,7 @@
 namespace cudaring {
 namespace {
 
-/// The length of the harmless character that `text` starts with, or 0.
+/// The length of the printable UTF-8 character that `text` starts with, or 0.
 size_t harmless_length(std::string_view text) {
   const auto lead = static_cast<uint8_t>(text[0]);
   if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;

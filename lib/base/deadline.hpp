@@ -37,7 +37,7 @@ class Deadline {
   int64_t at_ns_ = never;
 };
 
-/// For each round of a spin.
+/// Call it in each iteration of a spin loop.
 inline void pause_cpu() {
 #ifdef __x86_64__
   __builtin_ia32_pause();

@@ -2,7 +2,7 @@
 // is a Head, the application's bytes, then tagged records. All of this is wire protocol.
 //
 // On the wire, metadata is empty or an envelope. FrameInfo::metadata may also be the application's
-// bytes alone, which the mark tells from an envelope.
+// bytes alone. Head::mark distinguishes the two.
 #pragma once
 
 #include <array>
@@ -53,15 +53,15 @@ Parts split(Bytes metadata);
 /// Makes a FrameInfo::metadata, which is an envelope only where it has to be.
 std::vector<std::byte> join(const Parts& parts);
 
-/// The same as a view of what a peer sent. It is a violation unless that is empty or an envelope.
+/// Like join(), but returns a view of a peer's bytes, which must be empty or a valid envelope.
 Bytes from_wire(Bytes wire);
 
-/// Records that are cut short are a violation.
+/// A truncated record is a protocol violation.
 std::vector<Record> read_records(Bytes records);
 
 /// What gst_meta_serialize() makes of a meta.
 struct SerializedMeta {
-  std::string_view name;  ///< Of its type.
+  std::string_view name;  ///< The name of the meta's type.
   Cursor body;
 };
 SerializedMeta read_serialized(Cursor record);
@@ -72,7 +72,7 @@ struct Rectangle {
 };
 static_assert(sizeof(Rectangle) == 16);
 
-/// The whole pixels that the region touches, less those left of the frame or above it.
+/// The whole pixels that the region touches, clipped at the frame's left and top edges.
 Rectangle covering(const Region& region);
 
 /// A region, with the ids that a GStreamer region of interest has.
@@ -87,7 +87,7 @@ void add_region(std::vector<std::byte>& records, const RegionRecord& record);
 /// Impossible numbers are a violation. The label is as the peer sent it.
 RegionRecord read_region(Cursor body);
 
-/// What is wrong with the region's numbers, to follow its name in a sentence. Null if nothing is.
+/// What is wrong with the region's numbers, worded to follow "Region N". Null if they are valid.
 const char* fault_in_numbers(const Region& region);
 
 }  // namespace cudaring::envelope

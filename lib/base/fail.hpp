@@ -28,8 +28,8 @@ template <class... Values>
   fail(ErrorCode::protocol, message, std::forward<Values>(values)...);
 }
 
-/// Throws for the system call that has just set errno. It gives each value its usual meaning, so a
-/// caller has to handle any that its call uses otherwise, as epoll_ctl() does ENOSPC.
+/// Throws for the system call that has just set errno. It assumes each value's usual meaning, so
+/// the caller has to handle special cases first, such as ENOSPC from epoll_ctl().
 [[noreturn]] void fail_errno(std::string_view what);
 
 /// The system's text for an errno value, and the remedy if it means that something has run out.

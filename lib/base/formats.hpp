@@ -45,7 +45,7 @@ struct Format {
   std::string_view name;  ///< GStreamer's.
   PlaneSet planes;
   Colours colours;
-  /// The x of the first GStreamer 1.x whose CUDA memory can hold it. No call tells that.
+  /// The first GStreamer minor version whose CUDA memory supports it. No API reports this.
   unsigned cuda_memory_since;
   /// Whether a tensor of this shape is taken to be in this format, if none is named.
   bool is_implied = false;

@@ -32,7 +32,7 @@ size_t row_bytes_of(const Samples& samples, uint32_t width) {
   return subsampled(width, samples.x_shift) * samples.channels * samples.bytes;
 }
 
-/// A reader goes by the format, the width and the height, so the planes have to hold all of those.
+/// Readers trust the format, the width and the height, so the planes have to be large enough.
 void check_planes_hold_picture(const Layout& layout) {
   const auto holds = [&](const Plane& plane, const Samples& samples) {
     return plane.row_bytes >= row_bytes_of(samples, layout.width) &&

@@ -33,7 +33,7 @@ class THREAD_SAFETY(capability("mutex")) Mutex {
   void lock() THREAD_SAFETY(acquire_capability()) { mutex_.lock(); }
   void unlock() THREAD_SAFETY(release_capability()) { mutex_.unlock(); }
 
-  /// For a callback that runs with this held. The analysis cannot follow the call to it.
+  /// Tells the analysis that this mutex is held, in a callback whose caller it cannot see.
   void assume_held() const THREAD_SAFETY(assert_capability()) {}
 
  private:
@@ -47,7 +47,7 @@ class THREAD_SAFETY(capability("mutex")) TimedMutex {
   void lock() THREAD_SAFETY(acquire_capability()) { mutex_.lock(); }
   void unlock() THREAD_SAFETY(release_capability()) { mutex_.unlock(); }
 
-  /// For a callback that runs with this held. The analysis cannot follow the call to it.
+  /// Tells the analysis that this mutex is held, in a callback whose caller it cannot see.
   void assume_held() const THREAD_SAFETY(assert_capability()) {}
 
   /// False if the deadline passed first.

@@ -9,7 +9,7 @@ namespace cudaring::probe {
 /// Marks a step of the protocol, at which a test can kill or freeze this process.
 void step(std::string_view name) noexcept;
 
-/// Whether a test has taken this protection out, to see its integrity check fail.
+/// Whether a test has disabled this safeguard, to prove that its integrity check then fails.
 bool removed(std::string_view protection) noexcept;
 
 }  // namespace cudaring::probe

@@ -50,7 +50,7 @@ struct Record;
 /// Reads a peer's bytes from the front. Reading past their end is a violation.
 class Cursor {
  public:
-  /// `complaint` is that violation's message.
+  /// `complaint` is the error message for reading past the end.
   Cursor(Bytes bytes, const char* complaint) : bytes_(bytes), complaint_(complaint) {}
 
   [[nodiscard]] bool empty() const { return bytes_.empty(); }

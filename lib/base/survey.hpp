@@ -11,7 +11,7 @@
 
 namespace cudaring {
 
-/// Their names, sorted.
+/// The names of the sockets in `folder`, sorted.
 inline std::vector<std::string> sockets_in(const std::filesystem::path& folder,
                                            std::error_code& error) {
   std::vector<std::string> names;

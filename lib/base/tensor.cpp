@@ -11,7 +11,7 @@
 namespace cudaring {
 namespace {
 
-/// By DLPack's code. One that has `bits` comes in that size, and its name does not end in it.
+/// Indexed by DLPack's type code. If `bits` is set, the size is fixed and not appended to the name.
 struct TypeName {
   std::string_view name;
   uint8_t bits = 0;
@@ -35,7 +35,7 @@ constexpr auto type_names = std::to_array<TypeName>({{"int"},
                                                      {"float6_e3m2fn", 6},
                                                      {"float4_e2m1fn", 4}});
 
-/// A row of a copy has to be under 2 GiB.
+/// A 2D copy's rows have to be under 2 GiB, so a large tensor is split into planes.
 constexpr size_t tensor_plane_bytes = limits::tensor_bytes / limits::planes;
 
 /// Takes `prefix` and a number off the start of `text`, if both are there.
@@ -61,7 +61,7 @@ std::string element_type_name(ElementType dtype) {
 }
 
 ElementType element_type_named(std::string_view name) {
-  // Each code is tried with the numbers that the name has, until one gives that name.
+  // Try each type code with the numbers parsed from `name`, until one formats back to `name`.
   for (size_t code = 0; code <= type_names.size(); ++code) {
     ElementType dtype{static_cast<uint8_t>(code)};
     std::string_view rest = name;

@@ -79,7 +79,7 @@ std::byte* BatchTensor::read_on(Stream stream, std::shared_ptr<void> stream_owne
   } else {
     CUDA_CALL(cuStreamWaitEvent, stream, written, 0);
   }
-  // The tensor may be dropped on another thread. The default stream is behind every thread's own.
+  // The tensor may be freed on another thread, so use the legacy stream, which waits for them all.
   if (stream == CU_STREAM_PER_THREAD) stream = nullptr;
   const Lock lock(impl_->mutex);
   if (std::ranges::count(impl_->streams, stream) == 0) impl_->streams.push_back(stream);

@@ -14,13 +14,13 @@ namespace {
 
 using batch::FollowedRing;
 
-/// How often the folder is looked at, and each ring's state is worked out.
+/// How often the folder is rescanned, and each ring's state is updated.
 constexpr Timeout review_period = std::chrono::milliseconds(200);
 
 /// With times below this, no sum of two overflows.
 constexpr int64_t longest_ns = INT64_MAX / 4;
 
-/// The tags of two of the group's sources. Those of the rings count from 1.
+/// The epoll tags of the wakeup and the timer. The rings' tags count from 1.
 constexpr uint32_t wakeup_tag = 0;
 constexpr uint32_t timer_tag = UINT32_MAX;
 
@@ -42,8 +42,8 @@ std::shared_ptr<batch::Converter> converter_on(int device) {
 
 }  // namespace
 
-/// It has no thread of its own. All is done in next(), which sleeps on one set of descriptors: the
-/// rings', and a timer for whatever is due first.
+/// A Batcher has no thread of its own. All work is done in next(), which sleeps on one epoll set:
+/// the rings' descriptors, and a timer for the earliest deadline.
 struct Batcher::Impl {
   explicit Impl(BatcherOptions options)
       : options_(checked(std::move(options))),
@@ -56,7 +56,7 @@ struct Batcher::Impl {
     timer_.start(review_period);
   }
 
-  /// Itself, unless this is a forked child.
+  /// Returns *this. Throws in a forked child.
   Impl& original() {
     fork.check_original("A Batcher");
     return *this;
@@ -86,7 +86,7 @@ struct Batcher::Impl {
     const Lock lock(mutex_);
     closed_ = true;
     wake_reader();
-    // The application may be about to exit, so the kernels that have frames are waited for.
+    // The application may be about to exit, so wait for the kernels that still read frames.
     if (converter_ && converter_->has_frames()) converter_->completions()->drain();
     rings_.clear();
     converter_.reset();
@@ -131,7 +131,7 @@ struct Batcher::Impl {
     batch = make_batch(most_rows, out);
     if (options_.max_fps > 0)
       earliest_ns_ = now + std::llround(std::min(1e9 / options_.max_fps, double(longest_ns)));
-    // No ring's descriptor tells of a frame that has been taken already.
+    // A frame that is already taken makes no descriptor readable, so wake the reader explicitly.
     if (count_ready() > 0 || next_poll_ns(now) != INT64_MAX) wake_reader();
     return Status::ok;
   }
@@ -162,7 +162,7 @@ struct Batcher::Impl {
     group_->sources.list_readable(rings_.all().size() + 2, readable_);
     if (std::ranges::binary_search(readable_, wakeup_tag)) group_->wakeup.clear();
     for (const auto& ring : rings_.all()) {
-      // A ring's failure is its own, unless it has come of this process's GPU context failing.
+      // One ring's error does not fail the Batcher, unless this process's CUDA context has failed.
       if (!ring->poll(readable_, judge, now) && converter_) converter_->check_context();
     }
   }
@@ -186,7 +186,7 @@ struct Batcher::Impl {
     return soonest;
   }
 
-  /// When the frames that are ready now have to go, if no more come. INT64_MAX if there are none.
+  /// When the ready frames must be batched, even if no more arrive. INT64_MAX if none is ready.
   [[nodiscard]] int64_t batch_due_ns(int64_t now, size_t most_rows) const REQUIRES(mutex_) {
     int64_t first_ns = INT64_MAX;
     bool more_are_expected = false;
@@ -202,7 +202,7 @@ struct Batcher::Impl {
     return std::max(waits ? first_ns + options_.wait.count() : now, earliest_ns_);
   }
 
-  /// The rings that have a frame, in order. If there are too many, they go round in turn.
+  /// The rings that have a frame, in order. If there are too many, they are chosen round-robin.
   [[nodiscard]] std::vector<FollowedRing*> choose_rings(size_t most_rows) REQUIRES(mutex_) {
     std::vector<FollowedRing*> chosen;
     for (const auto& ring : rings_.all()) {
@@ -254,10 +254,10 @@ struct Batcher::Impl {
   const std::shared_ptr<const link::WaitGroup> group_ = std::make_shared<link::WaitGroup>();
   const os::Timer timer_;
 
-  TimedMutex reading_;  // Held throughout next(). Taken before `mutex_`, which nothing sleeps with.
+  TimedMutex reading_;  // Held throughout next(). Taken before `mutex_`, which no sleep holds.
   Mutex mutex_;
-  std::shared_ptr<batch::Converter> converter_
-      GUARDED_BY(mutex_);  // Null until the device is known.
+  /// Null until the device is known.
+  std::shared_ptr<batch::Converter> converter_ GUARDED_BY(mutex_);
   batch::RingSet rings_ GUARDED_BY(mutex_);
   std::vector<uint32_t> readable_ GUARDED_BY(mutex_);
   std::vector<BatcherEvent> events_ GUARDED_BY(mutex_);

@@ -7,7 +7,7 @@
 namespace cudaring::batch {
 namespace {
 
-/// Two let one batch be made while the last is still on its way back.
+/// With two, a batch can be made while the previous batch's release is still pending.
 constexpr ptrdiff_t spares_of_one_shape = 2;
 
 /// Enough for a detector, a second stage and a preview to take turns at to_tensor().
@@ -23,7 +23,7 @@ BufferPool::BufferPool(Context context, std::shared_ptr<sync::Completions> compl
 std::shared_ptr<Buffer> BufferPool::take(size_t row_bytes, size_t rows) {
   std::unique_ptr<Buffer> buffer = take_spare(row_bytes, rows);
   if (!buffer && completions_) {
-    completions_->poll();  // The GPU may be done with one, and its thread not have noticed yet.
+    completions_->poll();  // A buffer may be free already, before the Completions thread notices.
     buffer = take_spare(row_bytes, rows);
   }
   if (!buffer) buffer = allocate(row_bytes, rows);
@@ -63,7 +63,7 @@ void BufferPool::keep(std::unique_ptr<Buffer> buffer) {
   spares_.push_back(std::move(buffer));
   auto surplus = spares_.begin();
   if (std::ranges::count(spares_, row_bytes, &Buffer::row_bytes) > spares_of_one_shape) {
-    // The smallest goes, since a larger one can stand in for it.
+    // Free the smallest, since a larger buffer can replace it.
     surplus = std::ranges::min_element(spares_, {}, [&](const auto& spare) {
       return spare->row_bytes == row_bytes ? spare->rows : SIZE_MAX;
     });

@@ -32,8 +32,8 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
 
   [[nodiscard]] memory::Allocator& allocator() const { return *allocator_; }
 
-  /// A buffer with at least that many rows of that size. It comes back when its last reference
-  /// goes, by when the GPU has to be done with it.
+  /// A buffer with at least that many rows of that size. It returns to the pool when its last
+  /// reference is dropped, and the GPU has to be done with it by then.
   [[nodiscard]] std::shared_ptr<Buffer> take(size_t row_bytes, size_t rows);
 
  private:

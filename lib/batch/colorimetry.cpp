@@ -11,7 +11,7 @@ using Range = Colorimetry::Range;
 using preprocess::Primaries;
 using preprocess::Transfer;
 
-/// GStreamer takes a picture with more lines than PAL has for BT.709.
+/// GStreamer assumes BT.709 for a picture with more lines than PAL.
 constexpr uint32_t most_standard_definition_lines = 576;
 
 constexpr std::pair<std::string_view, Colorimetry> named_colorimetries[] = {
@@ -49,7 +49,7 @@ uint32_t pq_peak_nits(std::string_view caps) {
   constexpr uint32_t least_nits = 100;
   constexpr auto most_nits = static_cast<uint32_t>(preprocess::pq_max_nits);
   const uint32_t content = number_at(caps_field(caps, "content-light-level"), 0).value_or(0);
-  // It follows the x and y of three primaries and of white, and counts in 0.0001 nits.
+  // The peak luminance follows the x and y of three primaries and white, in units of 0.0001 nits.
   const uint32_t display =
       number_at(caps_field(caps, "mastering-display-info"), 8).value_or(0) / 10000;
   for (const uint32_t nits : {content, display}) {
@@ -104,7 +104,7 @@ Colorimetry colorimetry_of(const formats::Format& format, uint32_t height, std::
   } else if (found.range == Range::limited && height > most_standard_definition_lines) {
     found.matrix = Matrix::bt709;
   } else {
-    found.matrix = Matrix::bt601;  // At full range that is JPEG's, and ffmpeg's at any size.
+    found.matrix = Matrix::bt601;  // JPEG's matrix at full range, and ffmpeg's default at any size.
   }
   return found;
 }

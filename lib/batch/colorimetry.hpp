@@ -20,7 +20,7 @@ struct Colorimetry {
   Range range = Range::unknown;
   Matrix matrix = Matrix::unknown;
   preprocess::Transfer transfer = preprocess::Transfer::sdr;
-  preprocess::Primaries primaries = preprocess::Primaries::bt2020;  ///< Only HDR's count.
+  preprocess::Primaries primaries = preprocess::Primaries::bt2020;  ///< Used only for HDR.
 
   [[nodiscard]] bool suits_yuv() const { return matrix > Matrix::rgb; }
 };
@@ -36,7 +36,7 @@ preprocess::Hdr hdr_of(const Colorimetry& colorimetry, std::string_view caps);
 
 bool is_yuv(const formats::Format& format);
 
-/// For each of red, green and blue from 0 to 1, the factors of a pixel's three samples and of a 1.
+/// For each of red, green and blue (0 to 1): the factors of a pixel's 3 samples, then an offset.
 using ColourMatrix = std::array<std::array<double, 4>, 3>;
 ColourMatrix to_rgb(const formats::Format& format, const Colorimetry& colorimetry);
 

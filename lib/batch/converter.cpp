@@ -56,8 +56,8 @@ std::vector<Row> plan_rows(const Converter::Request& request,
   return rows;
 }
 
-/// Makes the rows' addresses real. `locate` gives a frame's pixels, and is called once for each
-/// that has a row.
+/// Turns the rows' offsets into absolute addresses. `locate` gives a frame's pixels, and is called
+/// once for each frame that has a row.
 void locate_rows(std::span<Row> rows, const Batch::Impl& batch, auto locate) {
   const std::byte* pixels = nullptr;
   for (size_t i = 0; i < rows.size(); ++i) {
@@ -118,7 +118,7 @@ std::unique_ptr<Batch::Impl> Converter::convert(const Request& request) {
   const std::optional<OutTensor>& out = request.out;
   if (out) check(*out, request.options, rows.size());
 
-  // With room to spare, batches whose lengths vary can share buffers.
+  // Round the capacity up, so that batches of varying length can share buffers.
   const size_t capacity =
       request.capacity >= rows.size() ? request.capacity : std::bit_ceil(rows.size());
   const std::shared_ptr<Buffer> buffer =
@@ -210,7 +210,7 @@ Launch::~Launch() {
     const cuda::Driver& driver = cuda::load_driver();
     const Buffer& buffer = *resources_->buffer;
     if (cuda::invoke(driver.cuEventQuery, buffer.written.get()) == CUDA_SUCCESS) return;
-    // The caller's stream may have a model's work behind the kernel. The buffer's own has none.
+    // Wait on the buffer's stream: the caller's may have a model's work queued after the kernel.
     if (cuda::invoke(driver.cuStreamWaitEvent, buffer.stream.get(), buffer.written.get(), 0U) ==
         CUDA_SUCCESS) {
       stream_ = buffer.stream.get();

@@ -18,7 +18,7 @@ class Converter : public std::enable_shared_from_this<Converter> {
   /// `context` is null for host memory.
   explicit Converter(const Context& context);
 
-  /// The one that every to_tensor() in this process uses for that context.
+  /// The converter that every to_tensor() in this process shares for `context`.
   static std::shared_ptr<Converter> shared(const Context& context);
 
   [[nodiscard]] const Context& context() const { return context_; }
@@ -32,18 +32,18 @@ class Converter : public std::enable_shared_from_this<Converter> {
   /// Throws if the CUDA context has failed.
   void check_context() const;
 
-  /// Why this cannot convert that frame, to follow its name in a sentence. Empty if it can.
+  /// Why the frame cannot be converted, worded to follow "Frame N". Empty if it can be.
   [[nodiscard]] std::string why_unusable(const Frame& frame) const;
 
   struct Request {
-    std::span<Frame* const> frames;  ///< They have to be usable.
-    const TensorOptions& options;    ///< They have been checked.
+    std::span<Frame* const> frames;  ///< why_unusable() must be empty for each.
+    const TensorOptions& options;    ///< Already validated.
     std::span<const std::vector<Region>> regions;
     const std::optional<OutTensor>& out;
-    size_t capacity =
-        0;  ///< The rows to allocate, if a new buffer is needed and the batch has no more.
+    /// The rows to allocate if a new buffer is needed. Ignored if the batch has more rows.
+    size_t capacity = 0;
     /// Owns the frames, if they are all written. It is kept until the kernel has ended, which is
-    /// cheaper than ordering each frame's release. If it is null, that is done.
+    /// cheaper than ordering each frame's release after the kernel, as is done when this is null.
     std::shared_ptr<void> finished_frames;
   };
   [[nodiscard]] std::unique_ptr<Batch::Impl> convert(const Request& request);
@@ -67,8 +67,8 @@ class Converter : public std::enable_shared_from_this<Converter> {
   std::atomic<int> outlasting_launches_ = 0;
 };
 
-/// Keeps what a kernel uses. A batch is mostly released long after its kernel has ended, so only
-/// then is the GPU asked, and only if the kernel still runs does a thread have to watch it.
+/// Keeps a kernel's resources alive. A batch is usually released long after its kernel has ended,
+/// so the event is queried only then, and Completions takes over only if the kernel still runs.
 class Launch {
  public:
   struct Resources {
@@ -91,7 +91,7 @@ class Launch {
   const os::ForkWitness fork_;
   std::shared_ptr<Resources> resources_;
   Stream stream_;
-  bool marked_ = false;  // If not, a failure has left some unknown part of the work on the stream.
+  bool marked_ = false;  // If false, an error has left an unknown amount of work on the stream.
 };
 
 }  // namespace cudaring::batch
@@ -134,5 +134,5 @@ struct cudaring::Batch::Impl {
   std::optional<BatchTensor> tensor;
   std::vector<std::shared_ptr<Frame>> frames;
   std::vector<std::string> addresses;
-  std::optional<batch::Launch> launch;  ///< Last, since the tensor may be what keeps its stream.
+  std::optional<batch::Launch> launch;  ///< Destroyed first, since the tensor may own its stream.
 };

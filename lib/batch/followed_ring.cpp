@@ -19,8 +19,8 @@ constexpr int64_t in_ns(Timeout time) {
 /// is reported as absent.
 constexpr int64_t retry_ns = in_ns(1s);
 
-/// A ring is overdue after three of its periods. Batches then stop waiting for it, but not before
-/// the first of these two times, and it is reported, but not before the second.
+/// A ring is overdue after three frame periods. Batches stop waiting for it after at least
+/// `least_overdue_ns`, and it is reported as stalled after at least `least_stalled_ns`.
 constexpr int overdue_periods = 3;
 constexpr int64_t least_overdue_ns = in_ns(100ms);
 constexpr int64_t least_stalled_ns = in_ns(2s);
@@ -39,7 +39,7 @@ FollowedRing::FollowedRing(std::string address, bool in_folder, ConsumerOptions 
       member_(std::move(member)),
       created_ns_(now_ns) {
   options_.on_event = [&news = news_](const ConsumerEvent& event) {
-    if (event.kind == ConsumerEvent::Kind::unfinished) return;  // No batch has had those frames.
+    if (event.kind == ConsumerEvent::Kind::unfinished) return;  // Never batched.
     const Lock lock(news.mutex);
     news.last_message = event.message;
     news.changed_ns = cudaring::now_ns();
@@ -94,7 +94,7 @@ bool FollowedRing::poll(std::span<const uint32_t> readable, const Judge& judge, 
     if (consumer_->end.take_signal() || std::ranges::binary_search(readable, member_.tag))
       may_have_more_ = true;
     if (pending_) settle(judge, now_ns);
-    // The second try usually finds no frame, and has the producer ring for the next.
+    // The second try usually finds no frame, which arms the doorbell for the next frame.
     for (int tries = 0; tries < 2 && may_have_more_ && !pending_; ++tries) {
       may_have_more_ = consumer_->next(pending_, Deadline(0s)) == Status::ok;
       pending_since_ns_ = now_ns;
@@ -107,7 +107,7 @@ bool FollowedRing::poll(std::span<const uint32_t> readable, const Judge& judge, 
   }
 }
 
-/// Deals with the pending frame, unless it is still being written.
+/// Accepts the pending frame if it is finished, and drops it if it is torn.
 void FollowedRing::settle(const Judge& judge, int64_t now_ns) {
   const Progress progress = pending_.progress();
   if (progress == Progress::finished) accept(judge, now_ns);
@@ -132,7 +132,7 @@ void FollowedRing::accept(const Judge& judge, int64_t now_ns) {
     stream_id_ = frame->stream_id();
     ++producers_;
     period_ns_ = 0;
-    // A producer's first frame can overtake the news that it is connected.
+    // A producer's first frame can arrive before its `connected` event.
     const Lock lock(news_.mutex);
     if (!news_.connected && consumer_->end.stats().connected) news_.connected = true;
   } else if (frame->sequence() > sequence_) {
@@ -166,7 +166,7 @@ int64_t FollowedRing::next_poll_ns(int64_t now_ns) const {
 bool FollowedRing::is_expected(int64_t now_ns) const {
   if (!news_.connected || !rejection_.empty() || state_ == RingState::held) return false;
   const int64_t silence_ns = now_ns - std::max(published_ns_, news_.changed_ns.load());
-  // Until its period is known, a ring has as long as it would have before being reported.
+  // Until the frame period is known, wait as long as it takes to report a stall.
   return silence_ns < (period_ns_ == 0 ? least_stalled_ns
                                        : std::max(overdue_periods * period_ns_, least_overdue_ns));
 }
@@ -207,15 +207,15 @@ std::pair<RingState, std::string> FollowedRing::diagnose(int64_t now_ns,
 }
 
 std::optional<BatcherEvent> FollowedRing::review(int64_t now_ns, bool kernel_has_frames) {
-  // A new socket may get the old one's id, so a ring of packets or tensors is still tried now and
-  // then.
+  // A new socket may reuse the old one's inode, so a ring of packets or tensors is still retried
+  // occasionally.
   if (is_passed_over() && !consumer_ && now_ns - tried_ns_ < 10 * retry_ns &&
       failed_socket_ == os::FileId::of(options_.address)) {
     return std::nullopt;
   }
   const bool tried_long_ago = now_ns - tried_ns_ >= retry_ns;
   if (consumer_ && tried_long_ago) {
-    failure_.clear();  // A refusal comes at once, so none is coming.
+    failure_.clear();  // A refusal would have arrived by now.
     // open() makes a new consumer once somebody listens again.
     if (in_folder_ && !news_.connected && !pending_ && now_ns - news_.changed_ns >= retry_ns)
       close();
@@ -228,7 +228,7 @@ std::optional<BatcherEvent> FollowedRing::review(int64_t now_ns, bool kernel_has
 
   if (!reported_ && state_ == RingState::absent && now_ns - created_ns_ < retry_ns)
     return std::nullopt;
-  // A refusal's text may differ each time, so only a new reason for rejecting frames is news.
+  // A refusal's text may vary, so report only a new state or a new reason for rejecting frames.
   const std::pair now(state_, rejection_);
   if (std::exchange(reported_, now) == now) return std::nullopt;
   return BatcherEvent{

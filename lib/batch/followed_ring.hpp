@@ -13,11 +13,11 @@
 
 namespace cudaring::batch {
 
-/// One of a Batcher's rings. It has the newest finished frame ready, and keeps the ring's troubles
-/// to itself. It never waits, and is told the time. Not thread-safe.
+/// One of a Batcher's rings. It keeps the newest finished frame ready, and turns the ring's errors
+/// into a state. It never blocks, and the caller passes in the time. Not thread-safe.
 class FollowedRing {
  public:
-  /// Says why a frame cannot go in a batch, or nothing if it can.
+  /// Returns why a frame cannot be batched, or an empty string if it can.
   using Judge = std::function<std::string(const Frame&)>;
 
   /// `address` is what the application calls the ring.
@@ -30,10 +30,10 @@ class FollowedRing {
   [[nodiscard]] const std::string& address() const { return address_; }
   [[nodiscard]] bool is_connected() const { return news_.connected; }
 
-  /// Whether this is a folder's ring of packets, which a Batcher keeps quiet about.
+  /// Whether this is a ring of packets or tensors in a folder, which a Batcher silently ignores.
   [[nodiscard]] bool is_passed_over() const;
 
-  /// Takes what has come. `readable` has the tags of the group's readable sources, in rising order.
+  /// Takes any new frame. `readable` has the tags of the group's readable descriptors, sorted.
   /// False if the ring has just failed.
   bool poll(std::span<const uint32_t> readable, const Judge& judge, int64_t now_ns);
 
@@ -42,7 +42,7 @@ class FollowedRing {
   [[nodiscard]] int64_t next_poll_ns(int64_t now_ns) const;
 
   [[nodiscard]] bool has_frame() const { return ready_ != nullptr; }
-  /// When the oldest frame that no batch has had was published, if has_frame().
+  /// The publish time of the oldest frame since this ring's last batch. Valid if has_frame().
   [[nodiscard]] int64_t waiting_since_ns() const { return waiting_since_ns_; }
   /// Whether a batch should wait for this ring's next frame.
   [[nodiscard]] bool is_expected(int64_t now_ns) const;
@@ -50,17 +50,17 @@ class FollowedRing {
   /// Hands the ready frame to a batch.
   std::shared_ptr<Frame> take();
 
-  /// Tries a failed ring again when that is due, and works out its state. Gives an event if that
-  /// has changed. `kernel_has_frames` tells frames that are on their way back from those the
-  /// application keeps.
+  /// Reconnects a failed ring when a retry is due, and updates its state. Returns an event if the
+  /// state has changed. `kernel_has_frames` distinguishes frames that a kernel still reads from
+  /// frames that the application holds.
   std::optional<BatcherEvent> review(int64_t now_ns, bool kernel_has_frames);
 
   [[nodiscard]] RingStats stats(int64_t now_ns) const;
 
-  uint64_t last_turn = 0;  ///< The Batcher counts these, when there are more frames than rows.
+  uint64_t last_turn = 0;  ///< The Batcher's round-robin counter, for when frames outnumber rows.
 
  private:
-  /// What the consumer's own thread has to say.
+  /// The connection status, which the consumer's background thread updates.
   struct News {
     std::atomic<bool> connected = false;
     std::atomic<int64_t> changed_ns = 0;
@@ -84,7 +84,7 @@ class FollowedRing {
   News news_;
   // Empty after a failure, and while the socket is dead.
   std::optional<frames::FrameReader> consumer_;
-  bool may_have_more_ = false;  // Until the consumer says that it has no frame.
+  bool may_have_more_ = false;  // True until the consumer's next() finds no frame.
   int64_t tried_ns_ = 0;        // When the consumer was made, or failed.
   os::FileId failed_socket_;
 
@@ -97,14 +97,14 @@ class FollowedRing {
   uint64_t stream_id_ = 0;
   uint64_t sequence_ = 0;
   int64_t published_ns_ = no_time;
-  int64_t period_ns_ = 0;  // Between the producer's frames, as far as it is known.
+  int64_t period_ns_ = 0;  // The estimated interval between frames, or 0 if unknown.
   std::string format_;
   uint32_t width_ = 0;
   uint32_t height_ = 0;
 
   std::string failure_;                         // What ended the last consumer.
   ErrorCause cause_ = ErrorCause::unspecified;  // Of that failure.
-  std::string rejection_;                       // Why the last frame was of no use.
+  std::string rejection_;                       // Why the last frame could not be batched.
   RingState state_ = RingState::absent;
   std::string problem_;
   std::optional<std::pair<RingState, std::string>> reported_;

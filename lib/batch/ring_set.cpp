@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 constexpr Timeout empty_folder_grace = std::chrono::seconds(1);
 
 ConsumerOptions options_for_each_ring(const BatcherOptions& options) {
-  // One for the last batch, one for the newest frame, and one for the frame that replaces that.
+  // One frame for the last batch, one that is ready, and one that replaces the ready frame.
   if (options.max_held < 3) {
     fail(ErrorCode::invalid_argument, "max_held is {}, and a Batcher needs at least 3",
          options.max_held);
@@ -31,7 +31,7 @@ ConsumerOptions options_for_each_ring(const BatcherOptions& options) {
   return each;
 }
 
-/// The same in each process and container that sees this folder.
+/// The mark is the same in every process and container that sees this folder.
 uint32_t mark_of(const os::FileId& folder) {
   const std::string name = fmt::format("{}:{}", folder.device, folder.inode);
   return static_cast<uint32_t>(std::hash<std::string>()(name)) | 1;
@@ -86,7 +86,7 @@ bool RingSet::is_own_output(const Frame& frame) const {
   return marks >> 32 == mark_ || static_cast<uint32_t>(marks) == mark_;
 }
 
-/// Their addresses, sorted.
+/// The addresses of the folder's sockets, sorted.
 std::vector<std::string> RingSet::list_sockets(std::error_code& error) const {
   std::error_code vanished;
   if (fs::is_socket(start_folder_ / folder_, vanished)) return {folder_};
@@ -122,7 +122,7 @@ void RingSet::rescan(int64_t now_ns, std::vector<BatcherEvent>& events) {
                       fmt::format("No ring in {} yet{}", printable(folder_),
                                   error ? ": " + error.message() : "")});
   }
-  if (!rings_.empty()) reported_empty_ = true;  // Each ring is reported as it goes.
+  if (!rings_.empty()) reported_empty_ = true;  // Each ring reports its own disappearance.
 }
 
 }  // namespace cudaring::batch

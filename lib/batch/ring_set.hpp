@@ -18,14 +18,14 @@ class RingSet {
 
   [[nodiscard]] const std::vector<std::unique_ptr<FollowedRing>>& all() const { return rings_; }
 
-  /// Looks at the folder, if there is one. Appends an event for each ring that has gone from it.
+  /// Rescans the folder, if there is one. Appends an event for each ring that has disappeared.
   void rescan(int64_t now_ns, std::vector<BatcherEvent>& events);
 
   /// Marks a frame as one that has been in a batch. A relay passes the mark on with the origin.
   void mark_as_batched(Frame& frame) const;
 
-  /// Whether the frame was made from one with that mark. All Batchers of a folder have the same, so
-  /// that two models do not feed each other either.
+  /// Whether the frame was made from a frame with this Batcher's mark. All Batchers of one folder
+  /// share a mark, so that two models do not feed each other either.
   [[nodiscard]] bool is_own_output(const Frame& frame) const;
 
   void clear() { rings_.clear(); }

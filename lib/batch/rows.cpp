@@ -68,7 +68,7 @@ int rounded(double value) {
   return static_cast<int>(std::nearbyint(std::min(value, largest)));
 }
 
-/// Fits the pixels that `row.x` and `row.y` select into the output, in the shape that they show.
+/// Fits the pixels that `row.x` and `row.y` select into the output, at their display aspect ratio.
 void place(Row& row, double pixel_aspect, const TensorOptions& options) {
   const double shown_width = row.x.count * pixel_aspect;
   const double across = options.width / shown_width;
@@ -76,7 +76,7 @@ void place(Row& row, double pixel_aspect, const TensorOptions& options) {
   const double ratio = options.fit == Fit::crop ? std::max(across, down) : std::min(across, down);
   const auto fit = [&](Axis& axis, double shown, int size) {
     axis.resized = options.fit == Fit::stretch ? size : std::max(rounded(shown * ratio), 1);
-    // An odd pixel, of border or cut off, is at the right or the bottom.
+    // If the border or the crop is odd, the extra pixel is at the right or the bottom.
     axis.offset = (size - axis.resized) / 2;
     axis.scale = static_cast<float>(static_cast<double>(axis.count) / axis.resized);
   };

@@ -60,7 +60,7 @@ const Driver& driver() {
 
 void throw_error(CUresult result, const char* call, std::source_location where) {
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    // The driver has this one error for whatever has run out.
+    // The driver returns this same error whichever resource has run out.
     const std::string_view name = call;
     const std::string text = describe(result, call, where);
     if (name == "cuMemAllocHost" || name == "cuMemHostRegister") {
@@ -76,8 +76,8 @@ void throw_error(CUresult result, const char* call, std::source_location where) 
 }
 
 void log_error(CUresult result, const char* call, std::source_location where) noexcept {
-  // At exit the driver frees everything itself. A failed context fails each call in the same way,
-  // and once is enough to say so.
+  // Skip errors at exit, where the driver frees everything itself. Skip repeats too, since a failed
+  // context returns the same error from every call.
   static std::atomic<CUresult> last = CUDA_SUCCESS;
   if (result == CUDA_ERROR_DEINITIALIZED || last.exchange(result) == result) return;
   never_throw([&] { log_unreported(describe(result, call, where).c_str()); });

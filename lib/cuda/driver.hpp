@@ -36,8 +36,8 @@ struct Driver {
   CUDARING_DRIVER_FUNCTIONS(CUDARING_MEMBER)
 #undef CUDARING_MEMBER
 
-  /// Under MIG the first version gives the card's UUID, and the second the instance's. Which of
-  /// them cuDeviceGetUuid is depends on the version of cuda.h.
+  /// cuDeviceGetUuid_v2. Under MIG it gives the instance's UUID, where v1 gives the card's. It is
+  /// loaded by name, since the version of cuda.h decides which one cuDeviceGetUuid means.
   using GetUuid = CUresult(CUuuid*, CUdevice);
   GetUuid* get_instance_uuid = nullptr;
 
@@ -82,12 +82,12 @@ inline void check_teardown(CUresult result, const char* call,
   ::cudaring::cuda::check(::cudaring::cuda::invoke(::cudaring::cuda::driver().name, __VA_ARGS__), \
                           #name)
 
-/// The same for a query, which gives whether the work has ended.
+/// Like CUDA_CALL, for a query. Returns false for CUDA_ERROR_NOT_READY.
 #define CUDA_READY(name, ...)    \
   ::cudaring::cuda::check_ready( \
       ::cudaring::cuda::invoke(::cudaring::cuda::driver().name, __VA_ARGS__), #name)
 
-/// The same for a destructor: a failure is logged.
+/// Like CUDA_CALL, for a destructor: an error is logged and not thrown.
 #define CUDA_TEARDOWN(name, ...)    \
   ::cudaring::cuda::check_teardown( \
       ::cudaring::cuda::invoke(::cudaring::cuda::load_driver().name, __VA_ARGS__), #name)

@@ -14,7 +14,7 @@ Context primary_context(int device);
 
 int device_of(const Context& context);
 
-/// Under MIG, where a device is a part of a card, it names that instance.
+/// Under MIG, this is the UUID of the GPU instance and not of the whole card.
 std::string uuid_of(int device);
 
 std::string name_of(int device);
@@ -22,9 +22,9 @@ std::string name_of(int device);
 /// Throws ErrorCode::no_gpu unless the GPU's memory can be shared through file descriptors.
 void check_can_share_memory(int device);
 
-/// Makes a context current for a scope, in which calls neither fail because of a graph capture
-/// elsewhere in the process nor ruin it. It cannot throw, so that destructors may use it: with a
-/// dead context, the calls inside the scope fail.
+/// Makes a context current, and relaxes the stream capture mode so that calls in the scope neither
+/// fail on nor invalidate a graph capture elsewhere in the process. It cannot throw, so destructors
+/// may use it: with a dead context, the calls inside the scope fail.
 class Scope {
  public:
   explicit Scope(const Context& context) noexcept;
@@ -37,8 +37,8 @@ class Scope {
   CUstreamCaptureMode other_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
-/// Whether a graph capture has the stream, so that any use of it would end up in the graph or ruin
-/// it. The legacy default stream counts as captured while a blocking stream is. Call it in a Scope.
+/// Whether the stream is being captured, so that using it would add to the graph or invalidate it.
+/// The legacy default stream counts as captured while a blocking stream is. Call it in a Scope.
 bool is_captured(CUstream stream) noexcept;
 
 struct Destroy {

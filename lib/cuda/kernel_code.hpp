@@ -15,7 +15,7 @@ struct MachineCode {
 struct KernelCode {
   std::span<const MachineCode> machine_code;
   const char* ptx;
-  const char* cuda_version;  ///< The compiler's.
+  const char* cuda_version;  ///< The CUDA version of the compiler.
 
   /// The machine code that such a GPU runs, or else the PTX, for the driver to compile.
   [[nodiscard]] const char* image_for(int architecture) const;

@@ -11,7 +11,7 @@ driver_objects = static_library(
   kwargs: part_options,
 ).extract_all_objects(recursive: false)
 
-# For code outside the library, which does not export these two.
+# For code outside the library, since the library exports neither base nor the driver.
 driver_dep = declare_dependency(
   link_with: static_library(
     'cudaring-support',

@@ -38,7 +38,7 @@ class EntryWriter {
   void mark_ended(Bytes final_stream_data);
   [[nodiscard]] bool ended() const { return ended_; }
 
-  /// Of the last frame written.
+  /// The layout of the last frame written.
   [[nodiscard]] const Layout& layout() const { return format_.layout; }
 
  private:
@@ -84,7 +84,7 @@ class EntryReader {
 
   os::SparseReader ring_;
   const link::RingHeader& header_;
-  std::vector<const std::byte*> descriptors_;  // Of each entry. Null until it is first read.
+  std::vector<const std::byte*> descriptors_;  // By entry. Null until the entry is first read.
   int64_t clock_offset_ns_;
   std::shared_ptr<const StreamFormat> format_;
 };

@@ -41,8 +41,8 @@ void Ledger::remove(Account& account) {
 }
 
 void Ledger::collect(Account& account) {
-  // Offered cells are read before taken ones. Seeing a take makes the releases before it visible to
-  // the second pass, so an honest consumer is never found to hold too many frames.
+  // Offered cells are read before taken ones. Seeing a take makes the earlier releases visible to
+  // the second pass, so a well-behaved consumer never appears to hold too many frames.
   for (const State state : {State::offered, State::taken}) {
     for (size_t i = 0; i < account.cells.size(); ++i) {
       if (account.cells[i].state == state) observe(account, i);

@@ -12,8 +12,8 @@ namespace cudaring::frames {
 /// Slots that always stay free for whoever writes the frames.
 inline constexpr uint32_t writer_share = 8;
 
-/// The producer's private record of who holds what. A consumer's page only ever moves this record
-/// along legal steps; anything else on it is a violation. Not thread-safe.
+/// The producer's private record of which consumer holds which frame. A consumer's page may only
+/// make legal state transitions, and anything else is a protocol violation. Not thread-safe.
 class Ledger {
  public:
   struct Account {
@@ -26,14 +26,14 @@ class Ledger {
     uint32_t held = 0;
     uint64_t delivered = 0;
     uint64_t dropped = 0;
-    uint64_t left_out = 0;  ///< Those of `dropped` that the producer published to nobody.
+    uint64_t left_out = 0;  ///< The part of `dropped` that the producer published to nobody.
 
     [[nodiscard]] bool has_room() const { return queued < terms.queue_length(); }
   };
 
   explicit Ledger(uint32_t max_slots);
 
-  /// Slots that consumers can tie up at once, counting `newcomer` in. Queues hold the newest
+  /// The most slots that consumers can occupy at once, including `newcomer`. Queues hold the newest
   /// frames, so they overlap and only the longest counts.
   [[nodiscard]] uint32_t promised(const link::Terms& newcomer = {}) const;
 
@@ -43,7 +43,7 @@ class Ledger {
   /// Forgets a consumer, with all that it queued and held.
   void remove(Account& account);
 
-  /// Revokes all of the consumer's offers. From now on it is promised only the slots that it holds.
+  /// Revokes all of the consumer's offers. From now on it reserves only the slots that it holds.
   void leave(Account& account);
 
   /// Notes what the consumer has taken and released.
@@ -68,20 +68,20 @@ class Ledger {
   /// The slot of the backlog's oldest frame.
   [[nodiscard]] std::optional<uint32_t> next_in_backlog(const Account& account) const;
 
-  /// Puts that frame on the page.
+  /// Moves the backlog's oldest frame onto the page.
   static void offer_from_backlog(Account& account);
 
   void drop_backlog_through(Account& account, uint64_t sequence);
 
-  /// Counts a frame that was left out for everyone.
+  /// Counts a frame that the producer dropped for all consumers.
   static void skip(Account& account, uint64_t sequence);
 
-  /// Keeps the frame's entry and slot for consumers to come, in place of the one before. That takes
-  /// no slot of the writer's share: it is in every queue that has a frame, or else in the room of
-  /// one.
+  /// Keeps the frame's entry and slot for future Join::last consumers, replacing the previous
+  /// frame. This costs none of the writer's share: the frame is in every non-empty queue, or else
+  /// it uses a slot that is reserved for a queue.
   void keep_as_last(uint64_t sequence, uint32_t entry, uint32_t slot);
 
-  /// False if none was kept.
+  /// Releases the frame that keep_as_last() kept. False if there was none.
   bool forget_last();
 
   struct LastFrame {

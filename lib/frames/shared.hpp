@@ -71,20 +71,20 @@ struct FrameDescriptor {
   uint64_t generation;
 };
 
-/// What has become of the frames that a frame was made from, if those were pending when it was
-/// published. Unlike the rest of an entry it changes after the offer, but not after the signal.
+/// Whether a relayed frame's sources turned out intact, if they were pending when it was published.
+/// Unlike the rest of an entry it may change after the offer, but not after the signal.
 enum class Verdict : uint8_t { none, pending, whole, torn };
 
 constexpr uint64_t verdict_word(uint64_t sequence, Verdict verdict) {
   return (sequence << 2) | static_cast<uint64_t>(verdict);
 }
 
-/// A word of an earlier frame stays in its entry, and says nothing of this one.
+/// Gives Verdict::none for a stale word that an earlier frame left in the entry.
 constexpr Verdict verdict_in(uint64_t word, uint64_t sequence) {
   return word >> 2 == sequence ? static_cast<Verdict>(word & 3) : Verdict::none;
 }
 
-/// Follows the FrameDescriptor. Entries of one generation have the same one, and the same caps and
+/// Follows the FrameDescriptor. Entries of one generation have the same FormatDescriptor, caps and
 /// stream data.
 struct FormatDescriptor {
   struct Plane {

@@ -57,7 +57,7 @@ void Acceptor::handle_poll(std::span<const pollfd> fds) {
 }
 
 void Acceptor::accept_newcomers() {
-  // A bounded number, so that a flood cannot keep this thread from the consumers that it has.
+  // Accept a bounded number, so that a flood of connections cannot starve existing consumers.
   for (size_t count = 0; count < max_newcomers / 2; ++count) {
     std::optional<os::Listener::Arrival> arrival = endpoint_.listener().accept();
     if (!arrival) {
@@ -75,7 +75,7 @@ void Acceptor::accept_newcomers() {
   }
 }
 
-/// Answers the newcomer's Hello. False if that has not come yet, and may still.
+/// Answers the peer's Hello. False if the Hello has not arrived and the peer is still connected.
 bool Acceptor::greet(os::Socket& socket) {
   try {
     const std::optional<os::Datagram> datagram = socket.receive(max_message_bytes, 0);
@@ -94,7 +94,7 @@ bool Acceptor::greet(os::Socket& socket) {
 
 void Acceptor::refuse(const os::Socket& socket, const Error& reason) {
   send_refusal(socket, reason);
-  // A Batcher tries every ring in its folder, so the other kind is no news.
+  // A Batcher tries every ring in its folder, so do not warn about the wrong kind of consumer.
   if (reason.cause() == ErrorCause::other_kind || !warn_again_.passed()) return;
   warn_again_ = Deadline(warning_pause);
   events_.warn(fmt::format("Refused a connection to {}: {}", printable_address_, reason.what()));

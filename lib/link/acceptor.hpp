@@ -12,8 +12,8 @@
 
 namespace cudaring::link {
 
-/// The producer's half of the handshake, for a ring of any kind. It listens, reads each newcomer's
-/// Hello and checks its protocol version. For one thread, which does the polling.
+/// The producer's half of the handshake, for a ring of any kind. It listens, reads each new peer's
+/// Hello and checks its protocol version. Only the thread that polls may use it.
 class Acceptor {
  public:
   /// Answers a Hello. It moves the socket away to keep the connection, or throws to refuse it.
@@ -26,11 +26,11 @@ class Acceptor {
   /// Appends its descriptors to those of the thread's next poll, and gives that poll's deadline.
   [[nodiscard]] Deadline prepare_poll(std::vector<pollfd>& fds);
 
-  /// Deals with the result of that poll. `fds` are the ones that it appended.
+  /// Handles the result of the poll. `fds` are the entries that prepare_poll() appended.
   void handle_poll(std::span<const pollfd> fds);
 
  private:
-  /// A peer that has connected, and is yet to say hello.
+  /// A peer that has connected, and has not sent its Hello yet.
   struct Newcomer {
     os::Socket socket;
     Deadline deadline;
@@ -49,13 +49,13 @@ class Acceptor {
   Deadline warn_again_{Timeout(0)};
 };
 
-/// Tells a peer why it is about to be hung up on, if its socket has room.
+/// Tells a peer why it is about to be disconnected, if its socket has room.
 void send_refusal(const os::Socket& socket, const Error& reason);
 
-/// Throws the refusal, unless the Hello is one that a ring with consumers of that role admits.
+/// Throws the error to refuse the peer with, unless the Hello is valid and asks for `role`.
 void check_hello(const Hello& hello, Role role, bool allow_lossless);
 
-/// A newcomer's page and doorbell, until it has been sent its ends of them.
+/// Owns a new consumer's page and doorbell until their descriptors have been sent.
 class Invitation {
  public:
   explicit Invitation(size_t page_bytes);
@@ -63,8 +63,8 @@ class Invitation {
   /// The producer's end. Call it once.
   [[nodiscard]] ProducerDoorbell take_doorbell();
 
-  /// Sends the Welcome, with the time, and moves the socket to `peer`. Gives how many descriptors
-  /// it has sent, which is 0 if the consumer has gone.
+  /// Sends the Welcome with the current clock readings, and moves the socket to `peer`. Returns the
+  /// number of descriptors sent, which is 0 if the consumer has disconnected.
   size_t send(Welcome welcome, int ring_fd, os::Socket& socket, Peer& peer) const;
 
  private:

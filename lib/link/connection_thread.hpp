@@ -20,19 +20,19 @@ struct ReadingOptions {
   GroupMember member;
 };
 
-/// Checks them, and fills in the default name and the automatic reconnect policy.
+/// Validates the options, and fills in the default name and the automatic reconnect policy.
 ReadingOptions completed(ReadingOptions options);
 
-// What the application is told.
+// The events that are passed to the application's on_event.
 ConsumerEvent connected_event(const std::string& address, const Link& link);
 ConsumerEvent torn_event(const std::string& address, const Link& link, std::vector<uint64_t> torn);
 ConsumerEvent ended_event(const std::string& address, const Link& link, const Outcome& outcome);
 
-/// A consumer's own thread. It finds a producer, watches it, and looks for the next one when it
-/// goes. No frame passes through it. It makes no CUDA call, so it can free a stream that waits for
-/// a dead producer while every other thread is stuck behind that stream.
+/// A consumer's background thread. It connects to a producer, monitors it, and reconnects when it
+/// disconnects. No frame passes through this thread. It makes no CUDA call, so it can unblock a
+/// stream that waits for a dead producer while every other thread is stuck behind that stream.
 ///
-/// `Connection` is FrameConnection or PacketConnection. The first documents what this calls.
+/// `Connection` is FrameConnection or PacketConnection. FrameConnection documents the interface.
 template <class Connection>
 class ConnectionThread {
  public:
@@ -47,14 +47,14 @@ class ConnectionThread {
 
   [[nodiscard]] const ReadingOptions& options() const { return options_; }
 
-  /// Hands the reader the oldest connection that it has not had yet, or null. Once the thread has
-  /// given up, this throws the reason.
+  /// Hands the reader the oldest connection that it has not adopted yet, or null. Once the thread
+  /// has failed and no connection is left, this throws the thread's error.
   std::shared_ptr<Connection> adopt();
 
   /// Has the thread leave the producer, and end once the frames that were taken are written.
   void leave();
 
-  /// Leaves the producer, frees every stream that waits for it, and ends the thread.
+  /// Leaves the producer, unblocks every CUDA stream that waits for it, and ends the thread.
   void stop() noexcept;
 
   struct Snapshot {
@@ -132,7 +132,7 @@ void ConnectionThread<Connection>::run() {
       watch(*connection);
     } catch (const Error& error) {
       connection->link.mark_faulty(error.what());
-      // A fault of this process's own, such as a lack of descriptors, would only come again.
+      // A local error, such as running out of descriptors, would recur, so do not reconnect.
       if (error.code() != ErrorCode::protocol) {
         disconnect(*connection);
         throw;
@@ -160,8 +160,8 @@ void ConnectionThread<Connection>::hand_over(const std::shared_ptr<Connection>& 
   report(connected_event(options_.address, connection->link));
 }
 
-/// A consumer's queue goes on across producers. So an ended connection is kept for the reader while
-/// it has frames, and later connections have not filled the queue.
+/// A consumer's queue spans producers. So an ended connection is kept while it still has frames and
+/// newer connections have not filled the queue. Removes and returns the other connections.
 template <class Connection>
 auto ConnectionThread<Connection>::remove_outdated() -> Connections {
   const size_t length = options_.hello.terms.queue_length();
@@ -204,7 +204,7 @@ bool ConnectionThread<Connection>::goes_on_after(Connection& connection) {
     return false;
   if (lost || options_.reconnect == Reconnect::always) return true;
 
-  // The reader may yet find garbage in what is queued, which turns this clean end into a loss.
+  // The reader may still find a queued frame corrupt, which turns this clean end into a loss.
   while (wants_producer() && !connection.link.is_faulty()) wakeup().sleep(connection.do_chores());
   if (!wants_producer() || connection.link.has_left()) return false;
   return disconnect(connection).lost;
@@ -275,7 +275,7 @@ template <class Connection>
 void ConnectionThread<Connection>::stop() noexcept {
   const bool first = !stopping_.exchange(true);
   wakeup().signal();
-  thread_.join();  // Every caller waits: the first may be the thread itself, in a callback.
+  thread_.join();  // Every caller joins: the first may be the thread itself, in a callback.
   if (!first) return;
   never_throw([&] {
     leave();

@@ -7,10 +7,10 @@
 
 namespace cudaring::link {
 
-/// A producer's own thread. It admits consumers, notices when they go, and calls the application.
-/// No frame passes through it, and it sleeps while all is quiet.
+/// A producer's background thread. It admits consumers, notices disconnects, and runs on_event. No
+/// frame passes through this thread, and it sleeps while the producer is idle.
 ///
-/// `State` is FrameProducerState or PacketProducerState. The first documents what this calls.
+/// `State` is FrameProducerState or PacketProducerState. The former documents the interface.
 template <class State>
 class ControlThread {
  public:
@@ -34,11 +34,11 @@ class ControlThread {
   void join() noexcept { thread_.join(); }
 
  private:
-  /// How often sending to a stalled consumer is retried. No event tells when it has read its
+  /// How often to retry sending to a stalled consumer. No event signals that it has read its
   /// socket.
   static constexpr std::chrono::milliseconds send_period{10};
 
-  /// An honest consumer sends only its Goodbye.
+  /// Guards against a flood. A well-behaved consumer sends only its Goodbye.
   static constexpr uint32_t max_messages = 64;
 
   void run();
@@ -127,7 +127,7 @@ void ControlThread<State>::answer(os::Socket& socket, const Hello& hello) {
   state_->admit(socket, hello);
 }
 
-/// Stops the producer, hangs up on the consumers and tells the application.
+/// Stops the producer, disconnects the consumers and posts the `failed` event.
 template <class State>
 void ControlThread<State>::shut_down(const Error& error) {
   acceptor_.reset();

@@ -4,7 +4,7 @@
 
 namespace cudaring::link {
 
-/// Sends one consumer messages, and rations the descriptors that come with them.
+/// Sends messages to one consumer, and limits how many descriptors are in flight to it.
 ///
 /// Until a descriptor is read it counts against the sender's `ulimit -n`, unless that is root. So
 /// that frozen consumers cannot use the limit up, each is guaranteed only one unread descriptor.
@@ -19,20 +19,20 @@ class DescriptorSender {
   DescriptorSender& operator=(const DescriptorSender&) = delete;
   ~DescriptorSender() { set_unread(0); }
 
-  /// Whether the ration has room for one more descriptor.
+  /// Whether one more descriptor may be in flight.
   [[nodiscard]] bool may_send(Urgency urgency);
 
-  /// False if that has to be tried again later.
+  /// False if the message was not sent, and has to be retried later.
   bool send(Bytes message, std::span<const int> fds = {});
 
   /// Counts descriptors that went over the socket in another message.
   void count_sent(size_t descriptors) { set_unread(unread_ + descriptors); }
 
-  /// Gives the allowance back, if the consumer has caught up. False if it has not.
+  /// Resets the count of unread descriptors if the consumer has drained its socket. False if not.
   bool update_unread();
 
-  /// Throws if trying the last send again is unlikely to mend it: a violation if that is the
-  /// consumer's doing, and else the system's error.
+  /// Throws if the last send failed in a way that a retry is unlikely to fix: a protocol violation
+  /// if the consumer caused it, and otherwise the system's error.
   void check_last_send() const;
 
  private:

@@ -82,7 +82,7 @@ Dialer::Dialer(os::Address address, Hello hello, const os::Wakeup& wakeup,
 bool Dialer::connect(Timeout timeout, const std::function<void(Admission)>& accept) const {
   const Deadline deadline(timeout);
   Absence absence;
-  std::string garbage;  // The last violation, which tells the user more than a later silence.
+  std::string garbage;  // The last protocol violation, which says more than a later timeout.
   Deadline forbidden_until;
   while (wanted_()) {
     Timeout retry = retry_time;
@@ -133,7 +133,7 @@ std::optional<Admission> Dialer::try_once(Deadline deadline, Absence& absence) c
                        offset_ns};
     }
     if ((events & POLLHUP) != 0 || deadline.passed()) break;
-    // A frozen producer may answer yet, so it is given up only for another at its address.
+    // A frozen producer may still answer, so keep waiting unless a new socket replaces its file.
     const os::FileId now = os::FileId::of(address_.path());
     if (listener == os::FileId()) listener = now;  // The socket appeared just before connect().
     if (now != listener && now != os::FileId()) break;

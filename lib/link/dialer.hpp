@@ -12,8 +12,8 @@
 
 namespace cudaring::link {
 
-/// What a consumer has once a producer has admitted it. What is particular to its kind of ring has
-/// not been checked yet.
+/// The result of a successful handshake. The fields that are specific to a kind of ring have not
+/// been validated yet.
 struct Admission {
   os::Socket socket;
   Welcome welcome;
@@ -31,14 +31,14 @@ struct Absence {
 /// producer admits it. For one thread.
 class Dialer {
  public:
-  /// How long to leave a producer alone that has broken the protocol.
+  /// How long to wait before reconnecting to a producer that has broken the protocol.
   static constexpr std::chrono::milliseconds retry_time_after_garbage{500};
 
-  /// Every wait ends once `wanted` is false. Whoever makes it so has to signal `wakeup`.
+  /// Every wait ends once `wanted` returns false. Signal `wakeup` after making it false.
   Dialer(os::Address address, Hello hello, const os::Wakeup& wakeup, std::function<bool()> wanted);
 
-  /// Passes an admission to `accept`. If that throws a violation, the search goes on. False if no
-  /// producer is wanted any more. A refusal, or the end of `timeout`, is thrown.
+  /// Connects, and passes the admission to `accept`. Retries if `accept` throws a protocol
+  /// violation. Returns false once `wanted` is false. Throws on a refusal or a timeout.
   bool connect(Timeout timeout, const std::function<void(Admission)>& accept) const;
 
   void pause(Timeout time) const;

@@ -1,6 +1,6 @@
 // How the two ends of a connection wake each other, for a ring of any kind. An end that wants to
-// sleep says so on the consumer's page, and looks for work once more. The other end makes a system
-// call only if it finds that flag. See link::claim_wakeup().
+// sleep sets a flag on the consumer's page, and checks for work once more. The other end makes a
+// system call only if that flag is set. See link::claim_wakeup().
 #pragma once
 
 #include <memory>
@@ -34,10 +34,10 @@ class ProducerDoorbell : public DoorbellEnd {
  public:
   using DoorbellEnd::DoorbellEnd;
 
-  /// Wakes the consumer, if it naps, for an offer that is about to be made.
+  /// Wakes the consumer, if it waits on its futex, shortly before an offer is made.
   void alert_consumer() const;
 
-  /// Wakes the consumer, if it naps or sleeps, to see an offer or the end.
+  /// Wakes the consumer from its futex or its poll, for a new offer or the end of the stream.
   void wake_consumer() const;
 
   /// Asks the consumer to ring when it next takes a frame.
@@ -47,7 +47,7 @@ class ProducerDoorbell : public DoorbellEnd {
   [[nodiscard]] bool clear() const { return socket_.answer().has_value(); }
 };
 
-/// The consumer's end. Only the thread that reads frames uses it, but for close().
+/// The consumer's end. Only the thread that reads frames uses it, except for close().
 class ConsumerDoorbell : public DoorbellEnd {
  public:
   using DoorbellEnd::DoorbellEnd;
@@ -62,8 +62,8 @@ class ConsumerDoorbell : public DoorbellEnd {
   /// Asks the producer to ring at its next offer.
   void arm();
 
-  /// Makes fd() unreadable again. False once the producer has closed its end. More rings than were
-  /// asked for are a violation, since they would keep this process busy.
+  /// Makes fd() unreadable again. False once the producer has closed its end. More wake-ups than
+  /// arm() asked for are a protocol violation, since they would keep this process busy.
   [[nodiscard]] bool clear();
 
   /// Frees the descriptor, once the producer has gone. Nobody may be using fd().

@@ -20,7 +20,7 @@ class EventQueue {
     wakeup_.signal();
   }
 
-  /// `consumer` is the name of the one that the warning is about, if there is one.
+  /// `consumer` is the name of the consumer that the warning is about, if any.
   void warn(std::string message, std::string consumer = {}) {
     post({ProducerEvent::Kind::warning, std::move(consumer), std::move(message)});
   }

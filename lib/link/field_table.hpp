@@ -1,5 +1,5 @@
-// Between a struct and its Fields. A struct's table is a function `fields(field, record)`, which
-// calls `field(name, member)` for each member, with a tag first if it crosses the wire.
+// Converts between a struct and Fields. A struct's table is a function `fields(field, record)`,
+// which calls `field(name, member)` for each member, with a tag first if it crosses the wire.
 #pragma once
 
 #include <map>
@@ -60,10 +60,10 @@ class FieldCollector {
   Fields collected_;
 };
 
-/// Sets the members that a table lists from Fields. Members that are views then point into those.
+/// Sets a struct's members from Fields. Members that are views then point into the Fields.
 class FieldAssigner {
  public:
-  /// `what` is what the error for an unknown name calls a field, such as "consumer option".
+  /// `what` names the kind of field in the error for an unknown name, such as "consumer option".
   template <class Record>
   static void assign(Record& record, const Fields& given, std::string_view what) {
     for (const Field& field : given) {

@@ -7,7 +7,7 @@
 namespace cudaring::link {
 namespace {
 
-/// An honest producer sends at most one message that is not passed on. Many are a flood.
+/// Guards against a flood. A well-behaved producer sends at most one message that receive() skips.
 constexpr uint32_t max_skipped_messages = 64;
 
 }  // namespace

@@ -8,8 +8,8 @@
 
 namespace cudaring::link {
 
-/// What a consumer counts over all its producers. Each frame that was meant for it ends up in
-/// `delivered` or in `dropped`.
+/// A consumer's counters, across all its producers. Each frame that was published to it is counted
+/// in either `delivered` or `dropped`.
 struct Counters {
   std::atomic<uint64_t> delivered = 0;
   std::atomic<uint64_t> dropped = 0;
@@ -47,7 +47,7 @@ class Link {
   /// Nothing until end().
   [[nodiscard]] std::optional<Outcome> outcome() const;
 
-  // For the connection that has it.
+  // For the FrameConnection or PacketConnection that owns this link.
 
   struct State {
     bool is_taking = true;
@@ -63,23 +63,23 @@ class Link {
     std::vector<os::Fd> fds;  ///< At most one.
   };
 
-  /// The next message that is particular to the kind of ring, if one has come. Being thrown out is
-  /// a violation, with the producer's reason as its text.
+  /// The next message that is specific to the kind of ring, if one has arrived. A Refusal
+  /// (eviction) is thrown as a protocol violation, with the producer's reason as its text.
   [[nodiscard]] std::optional<Received> receive() REQUIRES(mutex);
 
   void stop_taking() REQUIRES(mutex);
 
-  /// Stops relying on the producer. A hang-up is a loss unless the stream `is_complete`.
+  /// Records and returns the outcome. A hang-up counts as a loss unless the stream `is_complete`.
   Outcome end(bool is_complete, std::vector<uint64_t> unfinished = {}) REQUIRES(mutex);
 
-  /// For when the producer has hung up, and every message has been read.
+  /// Call it only after the producer has hung up and every message has been read.
   void close_descriptors() REQUIRES(mutex);
 
   const uint64_t stream_id;
   const std::shared_ptr<const Wakeups> wakeups;
   const std::shared_ptr<Counters> counters;
   ConsumerDoorbell doorbell;
-  mutable Mutex mutex;  ///< Nothing waits while it is held.
+  mutable Mutex mutex;  ///< Never held across a blocking call.
 
  private:
   void say_goodbye() REQUIRES(mutex);

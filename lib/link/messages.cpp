@@ -17,7 +17,7 @@ void fields(auto& /*field*/, Unknown& /*message*/) {}
 void fields(auto& /*field*/, Goodbye& /*message*/) {}
 
 void fields(auto& field, Hello& hello) {
-  // Version 1 reads these two as a range, and then refuses with both versions.
+  // A version 1 producer reads these two as a range, and names both versions in its refusal.
   field(1, hello.version);
   field(2, hello.version);
   field(4, hello.role);

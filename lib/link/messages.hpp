@@ -29,7 +29,7 @@ struct Hello {
   Role role = Role::consumer;
   std::string name;
   Terms terms;
-  int64_t rewind_ns = 0;  ///< Of a packet consumer.
+  int64_t rewind_ns = 0;  ///< Only for a packet consumer.
   bool wants_last_frame = false;
 };
 
@@ -40,10 +40,10 @@ struct Welcome {
   uint32_t max_slots = 0;
   Memory memory = Memory::host;
   SyncMode sync_mode = SyncMode::timeline;
-  std::string gpu_uuid;  ///< Under MIG, the instance's.
+  std::string gpu_uuid;  ///< Under MIG, the UUID of the GPU instance.
   std::string gpu_name;
   Clocks clocks;
-  /// Frame `first_sequence` is an earlier one. It is offered even if the stream is at its end.
+  /// Frame `first_sequence` predates the connection. It is offered even if the stream has ended.
   bool starts_with_last_frame = false;
 
   // Of a ring of packets.
@@ -51,7 +51,7 @@ struct Welcome {
   int64_t now_ns = no_time;  ///< The stream's present time, unless it has no packet yet.
 };
 
-/// Turns a peer away, or throws a consumer out.
+/// Refuses a new peer, or evicts a connected consumer.
 struct Refusal {
   ErrorCode code = ErrorCode::refused;
   std::string reason;

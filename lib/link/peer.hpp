@@ -11,8 +11,8 @@
 
 namespace cudaring::link {
 
-/// When a consumer last took something. Consumers do not timestamp their reads, so this is when
-/// the producer saw the counter change.
+/// When a consumer last took a frame or packet. Consumers do not timestamp their reads, so this is
+/// when the producer saw the counter change.
 class Activity {
  public:
   /// `progress` is any number that changes with each take.
@@ -40,9 +40,9 @@ struct Peer {
 
   uint32_t messages_read = 0;  ///< For the control thread alone.
 
-  // The rest is for whoever holds the WritingEnd's mutex.
+  // The WritingEnd's mutex guards the rest.
 
-  /// Whether it holds the producer up when it falls behind.
+  /// Whether the producer has to wait when this consumer falls behind.
   [[nodiscard]] bool paces() const { return is_receiving && terms.lossless(); }
 
   /// The statistics that do not depend on the kind of ring.
@@ -55,17 +55,17 @@ struct Peer {
   }
 
   bool is_receiving = false;  ///< From its admission until it leaves, is faulty, or is removed.
-  bool is_leaving = false;    ///< It has said goodbye.
-  std::string fault;          ///< Why it is about to be thrown out.
+  bool is_leaving = false;    ///< The consumer has sent Goodbye.
+  std::string fault;          ///< Why the consumer is about to be evicted, or empty.
   Activity activity;
 };
 
-/// Why a producer cannot go on just now.
+/// What blocks a producer from publishing or finishing.
 struct Obstacle {
   enum class Kind : uint8_t {
     none,
-    queue,        ///< The lossless `peer` has frames to take first, and rings when it takes one.
-    socket,       ///< The lossless `peer` cannot be sent the slot yet. Nothing tells when it can.
+    queue,        ///< The lossless `peer` has to take a frame first, and then rings the doorbell.
+    socket,       ///< The lossless `peer` cannot be sent the slot yet. This has to be polled.
     interrupted,  ///< `queue` or `socket`, while the application has interrupted all waits.
     stopped,      ///< The producer has been closed, or has failed.
   };

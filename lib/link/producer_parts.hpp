@@ -10,7 +10,7 @@ namespace cudaring::link {
 /// application's threads use the `Publisher`, and share the `State` with the ControlThread.
 template <class State, class Publisher>
 class ProducerParts {
-  const os::Address address_;  // First, so that a bad one is refused before anything is made.
+  const os::Address address_;  // First, so that a bad address throws before anything is built.
 
  public:
   template <class Options>
@@ -20,7 +20,7 @@ class ProducerParts {
         publisher(*state),
         thread_(ControlThread<State>::start(state, address_)) {}
 
-  /// Itself. It throws in a forked child, whose copy must not be used.
+  /// Returns *this. Throws in a forked child, whose copy must not be used.
   ProducerParts& original() {
     fork.check_original("A producer");
     return *this;
@@ -45,7 +45,7 @@ class ProducerParts {
     });
   }
 
-  /// For the producer's destructor: an end, unless an exception is what destroys it.
+  /// For the producer's destructor: ends the stream cleanly, or aborts it during stack unwinding.
   void stop_at_destruction() noexcept {
     std::uncaught_exceptions() > exceptions_at_start_ ? stop(false, "an exception destroyed it")
                                                       : stop(true);

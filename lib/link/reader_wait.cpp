@@ -28,7 +28,7 @@ void ReaderWait::listen_to(std::shared_ptr<Link> link) {
 }
 
 int ReaderWait::fd() {
-  if (!polled_.exchange(true)) wakeup_.signal();  // Ends a nap, which fd() would not show.
+  if (!polled_.exchange(true)) wakeup_.signal();  // Ends a futex wait, which fd() would miss.
   return sources_->fd();
 }
 
@@ -56,7 +56,7 @@ bool ReaderWait::wait_for(Need need) {
   return !call_.is_out_of_time && sleep();
 }
 
-/// False if there is nobody to ask.
+/// Asks to be woken. False in a WaitGroup if there is no link, or its doorbell is already armed.
 bool ReaderWait::prepare(Need need) {
   if (!sources_) {
     if (!link_ || std::exchange(call_.is_armed, true)) return false;
@@ -75,7 +75,7 @@ bool ReaderWait::prepare(Need need) {
 }
 
 void ReaderWait::prepare_sleep(Need need) {
-  // What ended the last sleep is cleared only now, where the system calls delay no frame.
+  // Clear the sources that ended the last sleep only now, when the system calls delay no frame.
   const uint32_t ready = std::exchange(ready_sources_, 0);
   if ((ready & wakeup_source) != 0) {
     wakeup_.clear();
@@ -108,7 +108,7 @@ bool ReaderWait::sleep() {
     return true;
   }
   ready_sources_ = sources_->wait(call_.deadline);
-  // What came at the last moment gets one more round, which also leaves fd() unreadable.
+  // An event at the deadline gets one more attempt, which also leaves fd() unreadable.
   call_.is_out_of_time = call_.deadline.passed();
   return ready_sources_ != 0 || !call_.is_out_of_time;
 }

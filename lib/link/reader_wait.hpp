@@ -10,22 +10,22 @@ namespace cudaring::link {
 
 /// What a reader has to wait for before it tries again.
 enum class Need : uint8_t {
-  nothing,  ///< It has its result.
-  news,     ///< An offer, a release, or a change of producer. Each of those wakes it.
-  time,     ///< Something that wakes nobody, such as the end of a GPU's write. A timer does.
+  nothing,  ///< The attempt has a result.
+  news,     ///< An offer, a release, or a change of producer. Each wakes the reader.
+  time,     ///< An event that wakes nobody, such as the end of a GPU write. Polled by a timer.
 };
 
-/// What one try for a frame came to: a status to return, or what to wait for.
+/// The result of one attempt to take a frame: a status to return, or what to wait for.
 struct Attempt {
   Need need = Need::nothing;
   Status status = Status::timeout;
 };
 
-/// How the thread in next() waits, for a ring of any kind. It goes through three ways, each slower
-/// to wake from than the one before:
+/// How the thread in next() waits, for a ring of any kind. It goes through three stages, each with
+/// a higher wake-up latency than the one before:
 ///
 /// 1. It spins, if the consumer asked for `busy_poll`.
-/// 2. It naps on a futex in its page.
+/// 2. It waits on a futex in its page. The code calls this a nap.
 /// 3. It sleeps on descriptors, which an application's event loop can wait for too.
 ///
 /// In a WaitGroup it does none of these, and only asks to be woken through the group.
@@ -38,13 +38,13 @@ class ReaderWait {
   /// Listens to this link's doorbell from now on, or to none.
   void listen_to(std::shared_ptr<Link> link);
 
-  /// Starts a call of next(), which has until then.
+  /// Starts a call of next() with that deadline.
   void begin(Deadline deadline);
 
-  /// Follows each attempt that needs something. False if there is no time for another.
+  /// Call it after each attempt that has to wait. False if there is no time for another attempt.
   [[nodiscard]] bool wait_for(Need need);
 
-  /// Has the reader make another attempt by then, or within a nap of it, even if no news comes.
+  /// Makes the reader try again at `deadline` (at most `nap_time` later), even if nothing wakes it.
   void set_alarm(Deadline deadline) const { timer_->start(deadline.remaining()); }
 
   /// Readable whenever an attempt may succeed. After the first call, the reader no longer naps.
@@ -59,12 +59,12 @@ class ReaderWait {
   [[nodiscard]] bool sleep();
   void clear_doorbell();
 
-  /// Naps end by themselves, since a producer that scribbles on the futex could hide an interrupt.
+  /// Futex waits time out, since a producer that corrupts the futex word could hide an interrupt.
   static constexpr std::chrono::milliseconds nap_time{200};
 
   const ReaderWakeup& wakeup_;
   const Timeout busy_poll_;
-  // These two are empty in a group.
+  // These two are empty in a WaitGroup.
   std::optional<os::ReadySet> sources_;
   std::optional<os::Timer> timer_;
   std::atomic<bool> polled_ = false;
@@ -74,8 +74,8 @@ class ReaderWait {
     Deadline deadline;
     std::optional<Deadline> spin_end;
     std::optional<Deadline> nap_end;
-    std::optional<Need> prepared_for;  ///< Nothing unless it has asked to be woken.
-    bool is_armed = false;             ///< In a group.
+    std::optional<Need> prepared_for;  ///< Set once the reader has asked to be woken.
+    bool is_armed = false;             ///< Whether the doorbell is armed. Only in a WaitGroup.
     bool naps = false;
     bool is_out_of_time = false;
   };
@@ -83,7 +83,7 @@ class ReaderWait {
 
   std::shared_ptr<Link> link_;
   bool kept_readable_ = false;  // By note_result(), since the wakeup was last cleared.
-  uint32_t ready_sources_ = 0;  // Those that ended the last sleep, and have not been cleared yet.
+  uint32_t ready_sources_ = 0;  // The sources that ended the last sleep, and are not cleared yet.
 };
 
 }  // namespace cudaring::link

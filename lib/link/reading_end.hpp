@@ -5,8 +5,8 @@
 
 namespace cudaring::link {
 
-/// What the reader of any kind of ring needs on the application's threads: taking turns in next(),
-/// waiting, going from one producer's `Connection` to the next, and ending. Thread-safe.
+/// The part of a reader that runs on the application's threads, for any kind of ring: serializing
+/// next(), waiting, switching to the next producer's `Connection`, and closing. Thread-safe.
 template <class Connection>
 class ReadingEnd {
  public:
@@ -55,7 +55,7 @@ class ReadingEnd {
   /// In a WaitGroup, whether next() may have a result for which no doorbell rings.
   [[nodiscard]] bool take_signal() const { return wakeup().take_signal(); }
 
-  // Each of these two ends a waiting next(), so that the reader can take `reading` and leave its
+  // Both of these make a blocked next() return, so that the reader can lock `reading` and leave its
   // connection.
 
   /// Makes next() return Status::ended from now on.
@@ -78,7 +78,7 @@ class ReadingEnd {
     wait_.begin(deadline);
   }
 
-  /// The result, if no frame is to be looked for.
+  /// The status for next() to return at once, if the consumer is interrupted, closed or ended.
   [[nodiscard]] std::optional<Status> early_result() const REQUIRES(reading) {
     if (interrupted_ || closed_) return Status::interrupted;
     if (ended_ || left_) return Status::ended;
@@ -96,7 +96,7 @@ class ReadingEnd {
     return connection_ != nullptr;
   }
 
-  /// Waits for what the attempt needs. False if it is the result.
+  /// Waits for what the attempt needs. False if the attempt has a result, or the deadline passed.
   [[nodiscard]] bool tries_again(Attempt attempt) REQUIRES(reading) {
     if (attempt.need != Need::nothing) return wait_.wait_for(attempt.need);
     wait_.note_result();
@@ -105,15 +105,15 @@ class ReadingEnd {
 
   void set_alarm(Deadline deadline) const { wait_.set_alarm(deadline); }
 
-  /// A violation makes only the present producer faulty. Call it in the handler, which it leaves by
-  /// throwing any other error again.
+  /// Marks the current producer as faulty if `error` is a protocol violation, and rethrows any
+  /// other error. Call it only inside a catch block.
   void blame_producer(const Error& error) REQUIRES(reading) {
     if (error.code() != ErrorCode::protocol) throw;
     connection_->link.mark_faulty(error.what());
   }
 
-  /// Whether to wait for another producer, now that the connection is over. Throws for a loss that
-  /// `reconnect` forbids waiting out.
+  /// Whether to wait for another producer, now that the connection has ended. Throws if the
+  /// producer was lost and `reconnect` is `never`.
   [[nodiscard]] bool goes_on() const REQUIRES(reading) {
     const Outcome outcome = connection_->link.outcome().value_or(Outcome());
     if (outcome.lost && options().reconnect == Reconnect::never) {
@@ -140,8 +140,8 @@ class ReadingEnd {
     return {.status = Status::ended};
   }
 
-  /// Has every later next() throw that Error, since a second try would not mend it. Unlock
-  /// `reading` and call begin_closing() next, so that the producer does not wait for this consumer.
+  /// Makes every later next() throw `error`, since a retry would not fix it. Unlock `reading` and
+  /// call begin_closing() next, so that the producer does not wait for this consumer.
   void set_failure(const Error& error) REQUIRES(reading) { failure_ = error; }
 
   TimedMutex reading;  ///< Held throughout next(). Taken before every other mutex.
@@ -156,7 +156,7 @@ class ReadingEnd {
 
   void set_connection(std::shared_ptr<Connection> connection) REQUIRES(reading) {
     wait_.listen_to(connection ? std::shared_ptr<Link>(connection, &connection->link) : nullptr);
-    connection_.swap(connection);  // The old one is destroyed after the lock.
+    connection_.swap(connection);  // The old connection is destroyed after unlocking.
     const Lock lock(mutex_);
     current_ = connection_;
   }

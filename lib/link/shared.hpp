@@ -17,18 +17,18 @@ static_assert(std::atomic<uint64_t>::is_always_lock_free);
 enum Nap : uint8_t {
   awake = 0,
   napping = 1,
-  alerted = 2,  ///< The producer has woken it ahead of an offer, and clears this after the offer.
+  alerted = 2,  ///< Woken early, ahead of an offer. The producer clears this after the offer.
 };
 
-/// The start of a consumer's own page, which both sides can write. It is spread over cache lines by
-/// who writes what.
+/// The start of a consumer's own page, which both sides can write. Fields with different writers
+/// are on different cache lines.
 struct PageHeader {
   /// The low half of the sequence number of the last offered frame whose GPU work has ended.
   alignas(64) std::atomic<uint32_t> timeline;
   /// Stored after the cell. A consumer ignores newer cells, so its scan cannot skip an older one.
   alignas(64) std::atomic<uint64_t> last_offered;
-  /// The newest frame that was meant for this consumer and got no cell, or has none yet. With it, a
-  /// consumer can count the frames that it missed at the very end.
+  /// The newest frame that was published to this consumer but has no cell (skipped, or still in the
+  /// backlog). It lets a consumer count the frames that it missed at the end of the stream.
   std::atomic<uint64_t> last_withheld;
   /// Set by a side before it sleeps. The other clears it, and rings the doorbell.
   alignas(64) std::atomic<uint32_t> consumer_asleep;
@@ -77,7 +77,7 @@ struct RingHeader {
   std::atomic<uint32_t> ended;
   std::atomic<uint32_t> final_stream_data_bytes;
   std::byte reserved[184];
-  /// Padded with zeros. It is only ever shown, so a reader may see parts of two states.
+  /// Padded with zeros. It is only for display, so a torn read of two states is harmless.
   std::array<std::atomic<char>, limits::name_bytes> source_state;
 
   void set_source_state(std::string_view state) {

@@ -1,5 +1,5 @@
-// The name of each statistic and of each part of a frame's description, with its tag if it crosses
-// the wire. The Report message and every view by name follow from these. The options' tables are
+// The name of each statistic and FrameInfo field, with its tag if it crosses the wire. The Report
+// message and the conversions to Fields are generated from these tables. The options' tables are
 // beside their structs.
 #pragma once
 

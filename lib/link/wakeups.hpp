@@ -13,7 +13,7 @@ namespace cudaring::link {
 /// What the consumers of a Batcher share, so that each needs few descriptors. One thread sleeps on
 /// `sources` for all of them, and only ever polls them.
 struct WaitGroup {
-  os::ReadySet sources;  ///< Has each member's doorbell, by that member's tag.
+  os::ReadySet sources;  ///< Has each member's doorbell, under that member's tag.
   os::Wakeup wakeup;     ///< Signalled for any member. See ReaderWakeup::take_signal().
 };
 
@@ -25,7 +25,7 @@ struct GroupMember {
   uint32_t tag = 0;
 };
 
-/// Wakes the thread in next() from within this process, whether that thread naps or sleeps.
+/// Wakes the thread in next() from within this process, whether it waits on a futex or polls.
 class ReaderWakeup {
  public:
   /// How long a reader that the producer has alerted spins for the offer.
@@ -49,14 +49,14 @@ class ReaderWakeup {
       os::futex_wake(*napping_on_);
   }
 
-  /// In a group: whether its wakeup has been signalled for this reader. Clear that one first.
+  /// In a WaitGroup: whether signal() was called for this reader. Clear the group's wakeup first.
   [[nodiscard]] bool take_signal() const {
     return signalled_in_group_ && signalled_in_group_.exchange(false);
   }
 
   // The rest is for a reader that is in no group.
 
-  /// Sleeps while the page says that it naps, unless signal() has been called since the last nap.
+  /// Waits on the page's futex while it is Nap::napping, unless signal() came since the last wait.
   void nap(PageHeader& page, Deadline deadline) const {
     std::atomic<uint32_t>& word = page.consumer_napping;
     Lock lock(mutex_);
@@ -64,8 +64,8 @@ class ReaderWakeup {
     napping_on_ = &word;
     lock.unlock();
     os::futex_wait(word, Nap::napping, deadline);
-    // The offer is microseconds away, unless this thread has just taken the producer's core.
-    // Yielding would be no cure: on a busy core it costs a whole time slice.
+    // The offer is microseconds away, so spin, unless this thread has just preempted the producer.
+    // Yielding would not help: on a busy core it costs a whole time slice.
     if (word == Nap::alerted && page.producer_core != os::current_core()) {
       spin_until(Deadline(alerted_spin), [&] { return word != Nap::alerted; });
     }

@@ -52,7 +52,7 @@ WritingEnd::WritingEnd(const std::string& address, Access access,
       access_(checked(access)) {}
 
 void WritingEnd::report_source(std::string_view state, std::string_view error) {
-  constexpr size_t error_bytes = 1000;  // So a report still fits with the most consumers.
+  constexpr size_t error_bytes = 1000;  // So that a Report with the most consumers still fits.
   check_limit("the length of the source's state", state.size(), limits::name_bytes, "bytes");
   const Lock lock(mutex);
   source_state_ = printable(state);
@@ -191,7 +191,7 @@ Status WritingEnd::wait_out(Obstacle obstacle, Deadline deadline,
 }
 
 bool WritingEnd::drop_blocking_consumer(std::string_view reason) {
-  std::shared_ptr<Peer> blocker;  // It may be the last owner, so it goes after the lock.
+  std::shared_ptr<Peer> blocker;  // May be the last owner, so it is destroyed after unlocking.
   const Lock lock(mutex);
   blocker = std::exchange(blocker_, {}).lock();
   if (blocker) mark_faulty(*blocker, Error(ErrorCode::refused, std::string(reason)));

@@ -8,9 +8,9 @@
 
 namespace cudaring::link {
 
-/// What the producer of any kind of ring has: the ring's memory, the comings and goings of
-/// consumers, the waits for them, and stopping. The state of each kind has one, and guards its own
-/// members with `mutex` too.
+/// The state that the producer of any kind of ring has: the ring's memory, connecting and removing
+/// consumers, waiting for them, and stopping. FrameProducerState and PacketProducerState each own
+/// one, and guard their own members with `mutex` too.
 class WritingEnd {
  public:
   /// Who may join.
@@ -42,16 +42,16 @@ class WritingEnd {
   [[nodiscard]] uint64_t new_peer_id() { return ++last_peer_id_; }
   void add(Peer& peer) REQUIRES(mutex);
 
-  /// It has said goodbye. False if it had before.
+  /// Handles the consumer's Goodbye. False if it had already sent one.
   bool let_leave(Peer& peer) REQUIRES(mutex);
 
-  /// It has broken the protocol, and the control thread will throw it out.
+  /// Marks a consumer that has broken the protocol, for the control thread to evict.
   void mark_faulty(Peer& peer, const Error& error) REQUIRES(mutex);
 
-  /// Deals with a failure to send it something. The first that is not its fault is a warning.
+  /// Handles a failed send. A protocol error marks the consumer faulty. Other errors warn once.
   void note_send_error(Peer& peer, const Error& error) REQUIRES(mutex);
 
-  /// It has hung up, or is faulty. This tells the application, and a consumer that is thrown out.
+  /// Posts the events for a consumer that has hung up or is faulty. A faulty one is sent a Refusal.
   void remove(Peer& peer) REQUIRES(mutex);
 
   // Waiting for lossless consumers, which is the only time that a consumer holds its producer up.
@@ -67,7 +67,7 @@ class WritingEnd {
   /// Turns an obstacle into an interruption, while the application has interrupted all waits.
   [[nodiscard]] Obstacle unless_interrupted(Obstacle obstacle) const REQUIRES(mutex);
 
-  /// Waits until then, or until the consumers change. False if it is interrupted.
+  /// Waits until the deadline, or until the set of consumers changes. False if interrupted.
   bool wait_for_change(Deadline deadline) REQUIRES(mutex);
 
   // Stopping.
@@ -88,8 +88,8 @@ class WritingEnd {
   void notify_waiters();
   Status wait_out(Obstacle obstacle, Deadline deadline, const std::function<Obstacle()>& attempt);
 
-  ConditionVariable changed_;      // Of the consumers, `interrupted_` or `stopped_`.
-  const os::Wakeup pacer_wakeup_;  // The same, for a thread that also waits for a doorbell.
+  ConditionVariable changed_;      // Notified when consumers, `interrupted_` or `stopped_` change.
+  const os::Wakeup pacer_wakeup_;  // Like `changed_`, for a thread that also polls a doorbell.
   bool interrupted_ GUARDED_BY(mutex) = false;
   std::optional<Error> stopped_ GUARDED_BY(mutex);
   Access access_ GUARDED_BY(mutex);
@@ -99,7 +99,7 @@ class WritingEnd {
 
   int64_t paced_ns_ GUARDED_BY(mutex) = 0;
   int64_t paced_since_ns_ GUARDED_BY(mutex) = no_time;
-  std::weak_ptr<Peer> blocker_ GUARDED_BY(mutex);  // In the way when the last wait timed out.
+  std::weak_ptr<Peer> blocker_ GUARDED_BY(mutex);  // Caused the last wait to time out.
 
   std::string source_state_ GUARDED_BY(mutex);
   std::string source_error_ GUARDED_BY(mutex);

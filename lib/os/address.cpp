@@ -37,7 +37,7 @@ int Address::call_with_name(const Socket& socket, Call call) const {
   std::error_code error;
   std::string name = fs::absolute(text_, error) == path_ ? text_ : path_.string();
 
-  // The absolute path may be too long for a socket's name. A descriptor of its folder is short.
+  // The absolute path may be too long for sun_path, so reach the folder through /proc/self/fd.
   Fd folder;
   if (name.size() > limits::address_bytes) {
     folder = Fd(open(path_.parent_path().c_str(), O_PATH | O_CLOEXEC));

@@ -17,7 +17,7 @@ class Endpoint {
  public:
   using Warn = std::function<void(const std::string&)>;
 
-  /// `wakeup` has to end that thread's poll too.
+  /// The owning thread has to poll `wakeup` too.
   Endpoint(Address address, mode_t permissions, const Wakeup& wakeup, Warn warn);
 
   [[nodiscard]] Listener& listener() { return *listener_; }

@@ -18,7 +18,7 @@ struct Guarded {
 
 Guarded& guarded();
 
-// These three are the handlers of fork(), which hold the mutex from before it until after it.
+// The pthread_atfork() handlers. They hold the mutex across the fork.
 
 void lock_before_fork() LOCKS_UNCHECKED {
   guarded().mutex.lock();

@@ -7,8 +7,8 @@
 
 namespace cudaring::os {
 
-/// Owns a file descriptor. A forked child's copy leaves it alone, since the child may have closed
-/// that number and given it to something else.
+/// Owns a file descriptor. A forked child's copy does not close it, since the child may have closed
+/// and reused that number.
 class Fd {
  public:
   Fd() = default;

@@ -8,8 +8,8 @@ namespace cudaring::os {
 
 /// Signals a wake-up when a file may have been deleted or moved.
 ///
-/// A user has only 128 inotify instances, so all watches of a process share one. The owner of one
-/// watch polls it for all, so that an event wakes two threads and not every ring's.
+/// A user has only 128 inotify instances, so all watches of a process share one. One watch's owner
+/// polls it for all, so that an event wakes two threads and not every ring's thread.
 class FileWatch {
  public:
   FileWatch(const std::filesystem::path& file, const Wakeup& wakeup);
@@ -17,11 +17,11 @@ class FileWatch {
   FileWatch& operator=(const FileWatch&) = delete;
   ~FileWatch();
 
-  /// False if the system had no watch to give. The owner then has to look at the file now and then.
+  /// False if inotify could not add the watch. The owner then has to check the file periodically.
   [[nodiscard]] bool is_active() const noexcept { return id_ >= 0; }
 
-  /// What to poll, or -1 while another watch's owner does. The wake-up is signalled when it
-  /// changes.
+  /// The descriptor to poll, or -1 while another watch's owner polls it. The wake-up is signalled
+  /// when this result changes.
   [[nodiscard]] int fd() const;
 
   /// Call it when fd() is readable. It wakes the owners of the watches that have events.

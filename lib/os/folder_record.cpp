@@ -21,7 +21,7 @@ void FolderRecord::Folder::read_from(const std::filesystem::path& place) {
 }
 
 void FolderRecord::Folder::make() const {
-  // It stays private until it has its owner, its group and its lists.
+  // The folder stays private until its owner, group and ACLs are set.
   if (mkdir(path.c_str(), S_IRWXU) != 0) {
     const int error = errno;
     struct stat now{};
@@ -35,7 +35,7 @@ void FolderRecord::Folder::make() const {
     fail(ErrorCode::address, "User {} has made a folder in the place of {}. Remove it", now.st_uid,
          path.string());
   }
-  // Only root can give a folder away, but anyone can choose one of their own groups.
+  // Only root can change the owner, but any user can set one of their own groups.
   bool has_its_group = chown(path.c_str(), status.st_uid, status.st_gid) == 0 ||
                        chown(path.c_str(), geteuid(), status.st_gid) == 0;
   for (const auto& [name, list] : access_lists)

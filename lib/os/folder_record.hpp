@@ -11,26 +11,26 @@
 
 namespace cudaring::os {
 
-/// Remembers who may use a folder and those above it, so that they can be made again as they were.
+/// Records the owner, mode and ACLs of a folder and its parents, so that they can be recreated.
 class FolderRecord {
  public:
   explicit FolderRecord(const std::filesystem::path& folder);
 
-  /// Makes those that have been deleted. Throws if it cannot, or if a stranger has made one.
+  /// Recreates the deleted folders. Throws if it cannot, or if an untrusted user has recreated one.
   void restore();
 
  private:
   struct Folder {
     std::filesystem::path path;
     struct stat status{};
-    std::map<const char*, std::string> access_lists;  ///< By the names of their attributes.
+    std::map<const char*, std::string> access_lists;  ///< ACLs, by extended attribute name.
 
     void read_from(const std::filesystem::path& place);
     void make() const;
   };
 
   std::vector<Folder> folders_;  // The outermost first.
-  Fd innermost_;                 // Tells that folder's latest mode, even once it is deleted.
+  Fd innermost_;                 // Gives the folder's latest mode, even after it is deleted.
 };
 
 }  // namespace cudaring::os

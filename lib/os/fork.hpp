@@ -10,8 +10,8 @@
 
 namespace cudaring::os {
 
-/// Tells an object from the copy of it that fork() makes. The copy shares the original's pages and
-/// address but has none of its threads, so it has to be left alone, and not even destroyed.
+/// Detects whether an object is a forked child's copy. The copy shares the original's pages and
+/// address but has none of its threads, so it must not be used, or even destroyed.
 class ForkWitness {
  public:
   [[nodiscard]] bool is_copy() const noexcept { return born_after_ != forks_; }
@@ -44,7 +44,7 @@ State& of_this_process() {
   return current.compare_exchange_strong(seen, made.get()) ? *made.release() : *seen;
 }
 
-/// Lets go of such a copy without destroying it.
+/// Leaks a forked child's copy of an object, so that its destructor never runs.
 template <class Object>
 void abandon(std::unique_ptr<Object>& copy) noexcept {
   [[maybe_unused]] const Object* const left_alone = copy.release();
@@ -52,7 +52,7 @@ void abandon(std::unique_ptr<Object>& copy) noexcept {
 
 template <class Object>
 void abandon(std::shared_ptr<Object>& copy) noexcept {
-  std::construct_at(&copy);  // Over the old pointer, whose reference is then never dropped.
+  std::construct_at(&copy);  // Overwrites the pointer without dropping its reference.
 }
 
 }  // namespace cudaring::os

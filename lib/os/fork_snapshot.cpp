@@ -20,7 +20,7 @@ struct ForkSnapshot::List {
     return *instance;
   }
 
-  // These three are the handlers of fork(), which hold the mutex from before it until after it.
+  // The pthread_atfork() handlers. They hold the mutex across the fork.
 
   static void copy_before_fork() LOCKS_UNCHECKED {
     get().mutex.lock();

@@ -4,9 +4,9 @@
 
 namespace cudaring::os {
 
-/// While it exists, a forked child gets a private copy of a shared mapping in that mapping's
-/// place. So a pointer from before the fork goes on showing the same pixels, when the parent has
-/// long since given the slot back. If there is no memory for the copy, reading it faults.
+/// While this object exists, fork() replaces a shared mapping in the child with a private copy. So
+/// a pointer from before the fork still shows the same pixels after the parent has released the
+/// slot. If there is no memory for the copy, reading it faults.
 class ForkSnapshot {
  public:
   /// `data` and `size` are those of a whole mapping, which has to outlive this object.
@@ -21,7 +21,7 @@ class ForkSnapshot {
   std::byte* const data_;
   const size_t size_;
   void* copy_ = nullptr;  // Only during a fork.
-  // All of them are linked, so that a frame's path allocates nothing for this.
+  // An intrusive list of all snapshots, so that the per-frame path allocates nothing.
   ForkSnapshot* previous_ = nullptr;
   ForkSnapshot* next_ = nullptr;
 };

@@ -32,8 +32,8 @@ using namespace std::chrono_literals;
           (is_forbidden ? ". Choose an address in a folder that this user can write" : ""));
 }
 
-/// Producers hold this from looking at an address until they listen on it. Otherwise two that found
-/// the same stale socket could each remove the other's new one. Empty if it cannot be had.
+/// A producer holds this lock from checking an address until it listens. Otherwise two that found
+/// the same stale socket could each remove the other's new one. Returns an empty Fd on failure.
 Fd lock_folder(const std::filesystem::path& folder) {
   Fd fd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!fd) return {};

@@ -28,8 +28,8 @@ class Mapping {
   [[nodiscard]] std::byte* data() const noexcept { return data_.get(); }
   [[nodiscard]] size_t size() const noexcept { return data_.get_deleter().size; }
 
-  /// Makes those pages ready to be written, all at once. It is only a hint, which Linux takes from
-  /// 5.14 on. `offset` is a multiple of the page size.
+  /// Prefaults those pages for writing, in one call. It is only a hint, which needs Linux 5.14.
+  /// `offset` is a multiple of the page size.
   void populate(size_t offset, size_t size) const noexcept;
 
  private:
@@ -58,7 +58,7 @@ class SparseReader {
   /// The memfd has to be sealed against shrinking, and at least `size` bytes long.
   SparseReader(Fd fd, size_t size);
 
-  /// Maps the page that has `offset`, and gives the address of that byte. For what is read often.
+  /// Maps the page that contains `offset`, and returns that byte's address. For data read often.
   [[nodiscard]] const std::byte* map(size_t offset);
 
   [[nodiscard]] std::vector<std::byte> read(size_t offset, size_t size) const;

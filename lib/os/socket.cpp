@@ -68,7 +68,7 @@ std::optional<Datagram> Socket::receive(size_t max_bytes, size_t max_fds) const 
       .msg_iov = &data, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
   const auto read = [&] { return recvmsg(fd(), &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC); };
   ssize_t size = read();
-  // A peer that closes with datagrams unread causes one reset, ahead of what it had sent.
+  // If the peer closed with datagrams unread, one ECONNRESET precedes the data that it had sent.
   if (size < 0 && errno == ECONNRESET) size = read();
   if (size < 0) {
     if (errno == EAGAIN || errno == ECONNRESET) return std::nullopt;
@@ -123,7 +123,7 @@ std::pair<Doorbell, Fd> Doorbell::make() {
 }
 
 void Doorbell::ring() const noexcept {
-  // If this fails, the peer is gone, or already has unread rings that will wake it.
+  // If this fails, the peer is gone, or already has unread bytes that will wake it.
   (void)send(fd(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 

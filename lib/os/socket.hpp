@@ -24,7 +24,7 @@ class Socket {
   explicit Socket(Fd fd);
   static Socket open();
 
-  /// False, with errno set, if the peer is gone or has too much unread.
+  /// False, with errno set, if the peer has disconnected or the socket's buffer is full.
   [[nodiscard]] bool send(Bytes bytes, std::span<const int> fds = {}) const;
 
   /// The next datagram, if one has come. More bytes or descriptors than allowed are a violation.
@@ -36,7 +36,7 @@ class Socket {
   /// Whether the peer has read all that was sent to it.
   [[nodiscard]] bool all_read() const;
 
-  /// Lets as many datagrams wait for the peer as the system allows: some hundreds, by default.
+  /// Enlarges the send buffer as far as the system allows: some hundreds of datagrams, by default.
   void deepen_send_queue() const;
 
   [[nodiscard]] int fd() const noexcept { return fd_.get(); }
@@ -57,7 +57,7 @@ class Doorbell {
 
   void ring() const noexcept;
 
-  /// Clears the rings and counts them. Gives nothing once the peer has closed its end.
+  /// Reads the pending wake-ups and counts them. Returns nothing once the peer has closed its end.
   [[nodiscard]] std::optional<size_t> answer() const noexcept;
 
   [[nodiscard]] int fd() const noexcept { return fd_.get(); }

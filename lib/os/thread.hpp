@@ -27,10 +27,10 @@ inline bool has_room_for_a_stack() {
   return stack != MAP_FAILED && munmap(stack, size) == 0;
 }
 
-/// Starts a named thread that takes no signals, so that those reach the application's threads.
+/// Starts a named thread with signals blocked, so that they reach the application's threads.
 template <class Body>
 std::thread start_thread(const char* name, Body body) {
-  // The thread inherits this mask. Were it to set its own, a signal could come first.
+  // The thread inherits this mask. If it set its own, a signal could arrive first.
   sigset_t signals;
   sigset_t before;
   sigfillset(&signals);

@@ -7,7 +7,7 @@
 namespace cudaring::os {
 
 Fd TrackedMemory::open_for_reader() {
-  // A reader that has taken a lease on the file could make this wait, but for O_NONBLOCK.
+  // Without O_NONBLOCK, a reader that has taken a lease on the file could block this open().
   const std::string path = fmt::format("/proc/self/fd/{}", fd.get());
   Fd own(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (own && flock(own.get(), LOCK_SH | LOCK_NB) == 0) return own;

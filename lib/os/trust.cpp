@@ -58,7 +58,7 @@ void Trust::check(const Address& address, const Socket& socket) const {
   if (std::ranges::count(users_, peer.uid) > 0) return;
 
   std::error_code gone;
-  // If the address is a symbolic link, a stranger could have made either the link or its target.
+  // If the address is a symbolic link, another user could have made the link or its target.
   for (const auto& path :
        {address.path(), std::filesystem::weakly_canonical(address.path(), gone)}) {
     struct stat folder{};

@@ -43,7 +43,7 @@ void wait(std::span<pollfd> fds, Deadline deadline) {
 
 void futex_wait(std::atomic<uint32_t>& word, uint32_t value, Deadline deadline) noexcept {
   const timespec timeout = to_timespec(deadline.remaining());
-  syscall(SYS_futex, &word, FUTEX_WAIT, value, &timeout);  // Whatever ends it, the caller looks.
+  syscall(SYS_futex, &word, FUTEX_WAIT, value, &timeout);  // The caller rechecks in any case.
 }
 
 void futex_wake(std::atomic<uint32_t>& word) noexcept {

@@ -1,4 +1,4 @@
-// Things to sleep on.
+// Waiting primitives: wrappers of poll, futex, eventfd, timerfd and epoll.
 #pragma once
 
 #include <poll.h>
@@ -15,7 +15,7 @@ namespace cudaring::os {
 /// Sleeps until a descriptor is ready, a signal arrives or the deadline passes.
 void wait(std::span<pollfd> fds, Deadline deadline);
 
-/// Sleeps while a word in shared memory is `value`, at most until a deadline that is not never.
+/// Sleeps while a word in shared memory is `value`, at most until `deadline`, which must be finite.
 void futex_wait(std::atomic<uint32_t>& word, uint32_t value, Deadline deadline) noexcept;
 void futex_wake(std::atomic<uint32_t>& word) noexcept;
 
@@ -30,8 +30,8 @@ class Wakeup {
   void clear() const noexcept;
   [[nodiscard]] int fd() const noexcept { return fd_.get(); }
 
-  /// Sleeps until signal(), which it then clears, the deadline, or `events` or a hang-up on
-  /// `other`. Gives what poll() said of `other`.
+  /// Sleeps until signal(), the deadline, or `events` or a hang-up on `other`. Clears the signal,
+  /// and returns poll()'s revents for `other`.
   short sleep(Deadline deadline, int other = -1, short events = POLLIN) const;
 
  private:
@@ -50,19 +50,19 @@ class Timer {
   Fd fd_;
 };
 
-/// One descriptor that is readable while any of a changing set is.
+/// An epoll set: one descriptor that is readable while any of its members is.
 class ReadySet {
  public:
   ReadySet();
 
   /// `tag` is how a wait reports this descriptor.
   void add(int fd, uint32_t tag) const;
-  /// The same, but it is reported only once each time that there is more to read.
+  /// Like add(), but edge-triggered: reported once each time that new data arrives.
   void add_edge_triggered(int fd, uint32_t tag) const;
   void remove(int fd) const noexcept;
 
-  /// For up to four descriptors whose tags are bits. Gives those of the readable ones, or 0 after a
-  /// signal or at the deadline.
+  /// For up to four descriptors whose tags are single bits. Returns the readable descriptors' tags
+  /// ORed together, or 0 after a signal or at the deadline.
   [[nodiscard]] uint32_t wait(Deadline deadline) const;
 
   /// For any number. Replaces `tags` with those of up to `most` readable descriptors, sorted.

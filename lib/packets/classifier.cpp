@@ -8,7 +8,7 @@
 namespace cudaring::packets {
 namespace {
 
-/// Real ones have some tens of bytes. This bounds what a damaged stream can pile up.
+/// Real parameter sets have tens of bytes. This bounds the memory that a corrupt stream can use.
 constexpr size_t max_set_bytes = 4096;
 
 }  // namespace

@@ -16,9 +16,9 @@ class Classifier {
  public:
   struct Verdict {
     Kind kind = Kind::delta;
-    /// For a keyframe that lacks some of them. Valid until the next call.
+    /// The parameter sets to insert, if a keyframe lacks some. Valid until the next call.
     Bytes parameter_sets;
-    uint32_t parameter_sets_at = 0;  ///< Behind the delimiter, which has to come first.
+    uint32_t parameter_sets_at = 0;  ///< After the access unit delimiter, which has to come first.
   };
 
   void set_caps(std::string_view caps);

@@ -121,7 +121,7 @@ void PacketConnection::read_messages() {
 }
 
 void PacketConnection::receive_segments() {
-  // An honest producer never has this many messages in flight. The bound cuts a flood short.
+  // Guards against a flood. A well-behaved producer never has this many messages in flight.
   for (size_t count = 0; count < 2 * max_segments; ++count) {
     const std::optional<link::Link::Received> received = link.receive();
     if (!received) return;
@@ -130,18 +130,18 @@ void PacketConnection::receive_segments() {
     if (received->fds.size() != 1) violation("it sent the wrong number of file descriptors");
     if (!link.state().is_taking) continue;
 
-    // This also runs while the application takes nothing, and keeps that from pinning old segments.
+    // This also runs while the application is not reading, so old segments are not pinned.
     log_.add(added->start, added->size, received->fds[0]);
     log_.drop_before(lossless_ ? position_ : std::max(position_, header_.reach.load()));
     probe::step("consumer.packet-segment");
     if (added->start < header_.end)
-      link.wakeups->reader.signal();  // It may have been waiting for it.
+      link.wakeups->reader.signal();  // The reader may be waiting for this segment.
   }
 }
 
 // Ending.
 
-/// Counts all that has been published since the last packet that was read as dropped.
+/// Counts every packet published after the last one read as dropped.
 void PacketConnection::drop_the_rest() {
   link.mutex.assume_held();
   const uint64_t last = header_.last_sequence;

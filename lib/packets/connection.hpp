@@ -9,8 +9,8 @@
 
 namespace cudaring::packets {
 
-/// A connection to one producer's ring of packets. It follows the log, and leaves out what would
-/// not decode. Thread-safe.
+/// A connection to one producer's ring of packets. It follows the log, and skips packets that could
+/// not be decoded. Thread-safe.
 class PacketConnection {
  public:
   /// Throws a violation if the welcome makes no sense.
@@ -25,7 +25,7 @@ class PacketConnection {
   enum class State : uint8_t {
     taken,
     empty,     ///< No packet has come.
-    skipping,  ///< Many have been left out, and the caller should look at the time before more are.
+    skipping,  ///< Many packets were skipped. The caller should check its deadline, and retry.
     ended,     ///< The stream has ended, and nothing is left to take.
     over,      ///< The connection has ended, and nothing is left to take.
   };
@@ -47,7 +47,7 @@ class PacketConnection {
 
   [[nodiscard]] std::vector<std::byte> final_stream_data() const;
 
-  // As on a FrameConnection. A packet is whole once it can be seen, and is never held.
+  // See FrameConnection. A packet is complete once it is visible, and is never held.
   [[nodiscard]] std::string source_state() const { return header_.ring.get_source_state(); }
   [[nodiscard]] size_t queued() const;
   void read_messages();

@@ -1,4 +1,4 @@
-// The public face of packets::PacketReader, which a forked child's copy must not reach.
+// PacketConsumer forwards to packets::PacketReader, and guards against use in a forked child.
 #include "link/field_table.hpp"
 #include "packets/reader.hpp"
 
@@ -48,7 +48,7 @@ uint64_t Packet::dropped_before() const {
 struct PacketConsumer::Impl {
   explicit Impl(const PacketConsumerOptions& options) : reader(options) {}
 
-  /// The reader, unless this is a forked child.
+  /// Returns the reader. Throws in a forked child.
   packets::PacketReader& original() {
     fork.check_original("A packet consumer");
     return reader;

@@ -7,12 +7,12 @@
 namespace cudaring::packets {
 namespace {
 
-/// How long, at least, and how far the log stays in reach behind the floor. Without this, a stream
-/// of only keyframes would overrun a consumer that is two packets late.
+/// The log stays readable behind the floor for at least `grace_ns`, up to `grace_bytes`. Otherwise
+/// a stream of only keyframes would overrun a consumer that is two packets late.
 constexpr int64_t grace_ns = 1'000'000'000;
 constexpr uint64_t grace_bytes = uint64_t{4} << 20;
 
-/// More than any camera leaves between keyframes by default.
+/// Longer than any camera's default keyframe interval.
 constexpr int64_t keyframe_patience_ns = 20'000'000'000;
 
 uint64_t less_or_0(uint64_t value, uint64_t amount) {
@@ -26,11 +26,11 @@ void History::add(size_t bytes, bool keyframe, int64_t time_ns, int64_t now_ns) 
   if (added.sequence == 1) first_ = added;
   if (keyframe) {
     last_keyframe_ = keyframes_.emplace_back(added);
-    // Rewinding searches the keyframes by time, so that has to rise.
+    // Rewinding does a binary search by time, so the keyframes' times must not decrease.
     if (keyframes_.size() > 1)
       keyframes_.back().time_ns = std::max(time_ns, keyframes_.end()[-2].time_ns);
   }
-  // Until the first keyframe the packets may have had no timestamps, and so times of another kind.
+  // Packets before the first keyframe may have had no timestamps, so their times do not compare.
   const bool is_first = added.sequence == 1 || (keyframe && keyframes_.size() == 1);
   next_ = {added.position + bytes, added.sequence + 1,
            is_first ? time_ns : std::max(next_.time_ns, time_ns)};

@@ -7,18 +7,18 @@
 
 namespace cudaring::packets {
 
-/// Decides which part of the log is kept, and where a consumer starts. It is told the time.
-/// Not thread-safe.
+/// Decides which part of the log is kept, and where a consumer starts. The caller passes in the
+/// time. Not thread-safe.
 ///
 ///      reach      floor        resume                                 end
 ///   -----|----------K------------K------------K------------K-----------|
 ///                                |<------------ the history ---------->|
 ///
-/// What lies before the history is for consumers that are still reading it: the keyframe before,
-/// and then another second or two.
+/// The part before the history is kept for consumers that are still reading it: back to the
+/// previous keyframe, plus another second or two.
 class History {
  public:
-  /// A record.
+  /// Identifies a record in the log.
   struct Place {
     Position position = 0;
     uint64_t sequence = 1;
@@ -27,7 +27,7 @@ class History {
 
   History(Timeout length, uint64_t max_bytes) : length_ns_(length.count()), max_bytes_(max_bytes) {}
 
-  /// They apply from the next record on.
+  /// The new bounds apply from the next record on.
   void set_bounds(Timeout length, uint64_t max_bytes) {
     length_ns_ = length.count();
     max_bytes_ = max_bytes;
@@ -41,7 +41,7 @@ class History {
   /// the first.
   [[nodiscard]] int64_t stream_time_ns(int64_t now_ns) const;
 
-  /// The last keyframe at or before so long ago, or the oldest, or else the next packet.
+  /// The last keyframe that is at least `rewind` old, or else the oldest, or else the next packet.
   [[nodiscard]] Place start_for(Timeout rewind, int64_t now_ns) const;
 
   [[nodiscard]] Position end() const { return next_.position; }
@@ -54,7 +54,7 @@ class History {
   [[nodiscard]] uint64_t overflows() const { return overflows_; }
   [[nodiscard]] int64_t last_added_ns() const { return last_added_ns_; }
 
-  /// Whether no keyframe is kept, and the last is too long ago for one to be expected.
+  /// Whether no keyframe is kept, and the last was so long ago that another is not expected soon.
   [[nodiscard]] bool lacks_keyframes() const;
 
  private:

@@ -10,7 +10,7 @@ class KeyframeGate {
   enum class Verdict : uint8_t {
     skip,
     pass,
-    restart,  ///< A keyframe after something that was missed. It needs its parameter sets.
+    restart,  ///< The first keyframe after a gap. It needs its parameter sets.
   };
 
   /// Packets before the next one have been missed.

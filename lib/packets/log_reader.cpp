@@ -56,7 +56,7 @@ std::optional<LogRecord> LogReader::read(Position position) {
   const Bytes metadata = bytes_in(memory, header.metadata, envelope::max_bytes, "metadata");
   LogRecord record{
       .size = header.size,
-      // A kind of a later release is no place to start.
+      // Treat an unknown kind as a delta, so that no consumer starts there.
       .kind = header.kind > uint32_t(Kind::header) ? Kind::delta : static_cast<Kind>(header.kind),
       .sequence = header.sequence,
       .publish_time_ns = local_time(header.publish_time_ns),

@@ -25,7 +25,7 @@ struct LogRecord {
   Kind kind = Kind::delta;
   uint64_t sequence = 0;
   int64_t publish_time_ns = 0;
-  FrameInfo info;  ///< Its times are within the horizon.
+  FrameInfo info;  ///< Its times are clamped to `horizon_ns`.
   Bytes data;
   Bytes parameter_sets;
   size_t parameter_sets_at = 0;
@@ -35,8 +35,8 @@ struct LogRecord {
   std::vector<std::byte> metadata;
 };
 
-/// The segments that a consumer has been sent. It reads each value once and checks it. What is
-/// wrong is a violation. Not thread-safe.
+/// Reads records from the segments that a consumer has been sent. It reads each value once and
+/// validates it. An invalid value is a protocol violation. Not thread-safe.
 class LogReader {
  public:
   /// `clock_offset_ns` is how far this process's CLOCK_MONOTONIC is ahead of the producer's.
@@ -44,14 +44,14 @@ class LogReader {
 
   void add(Position start, uint64_t size, const os::Fd& fd);
 
-  /// Lets go of the segments that end before there.
+  /// Drops the segments that end before `position`.
   void drop_before(Position position);
   void clear() { segments_.clear(); }
 
   /// Gives nothing while the record's segment has not come.
   [[nodiscard]] std::optional<LogRecord> read(Position position);
 
-  /// A time of the producer's, on this process's clock.
+  /// Converts a time from the producer's clock to this process's.
   [[nodiscard]] int64_t local_time(int64_t producer_ns) const;
 
  private:

@@ -8,9 +8,9 @@
 namespace cudaring::packets {
 namespace {
 
-// A segment is freed as a whole, so the log takes up to one segment more than is in use. Each is
-// closed at a quarter of that, which keeps both the waste and the number of descriptors small.
-// Since the log may grow by the segment's own size meanwhile, there is room for a third.
+// A segment is freed as a whole, so the log takes up to one segment more than is in use. A segment
+// is closed at a quarter of the bytes in use, which keeps the waste and the descriptor count small.
+// It is allocated at a third, since the log may grow by the segment's own size meanwhile.
 constexpr size_t least_segment_bytes = size_t{3} << 20;
 
 size_t share_of(uint64_t kept_bytes, uint64_t parts) {
@@ -73,7 +73,7 @@ void LogWriter::start_segment(size_t record_bytes, uint64_t kept_bytes) {
                                              share_of(kept_bytes, 3) + record_bytes);
   if (segment_) {
     next->start = segment_->start + used_;
-    // What an earlier use has left behind the last record would pass for more records.
+    // Zero what a previous use left after the last record, or readers would parse it as records.
     const size_t old_end = std::exchange(segment_->written_bytes, used_);
     if (old_end > used_ && !probe::removed("segment-end"))
       std::memset(segment_->memory.mapping.data() + used_, 0, old_end - used_);

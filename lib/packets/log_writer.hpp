@@ -15,7 +15,7 @@ class LogWriter {
  public:
   struct Written {
     size_t bytes = 0;
-    std::shared_ptr<Segment> new_segment;  ///< If the record is the first of one.
+    std::shared_ptr<Segment> new_segment;  ///< Set if the record starts a new segment.
   };
 
   explicit LogWriter(SegmentPool& pool) : pool_(pool) {}
@@ -25,8 +25,8 @@ class LogWriter {
   Written append(Bytes data, const FrameInfo& info, const Classifier::Verdict& verdict,
                  int64_t publish_time_ns, uint64_t kept_bytes);
 
-  /// Has the kernel provide the memory for the next records, which takes longer than writing them.
-  /// Call it once the consumers have been woken.
+  /// Prefaults the pages for the next records, which takes longer than writing them. Call it after
+  /// waking the consumers.
   void prepare_next();
 
   /// Lets go of the newest segment. Nothing may be appended after it.

@@ -19,7 +19,7 @@ NalUnit parameter_set(uint32_t type, uint32_t id) {
   return id < 256 ? NalUnit{.type = Type::parameter_set, .key = (type << 8) | id} : NalUnit{};
 }
 
-/// In both codecs, a picture's first slice starts with a 1.
+/// In both codecs, the header of a picture's first slice starts with a 1 bit.
 NalUnit slice(BitReader& unit) {
   return {.type = unit.bits(1) == 1 ? Type::first_slice : Type::later_slice};
 }
@@ -80,7 +80,7 @@ std::optional<NalFormat> NalFormat::of(std::string_view caps) {
   if (stream_format == "byte-stream" || (stream_format.empty() && configuration.empty())) {
     return NalFormat{is_h265, 0};
   }
-  // The low two bits of one of its bytes are the length's size, less 1.
+  // The low two bits of byte 4 (avcC) or byte 21 (hvcC) are lengthSizeMinusOne.
   const size_t digit = (2 * (is_h265 ? 21 : 4)) + 1;
   unsigned bits = 3;
   if (digit < configuration.size()) {

@@ -15,7 +15,7 @@ struct NalFormat {
   static std::optional<NalFormat> of(std::string_view caps);
 
   bool is_h265 = false;
-  size_t length_bytes = 0;  ///< Of the length ahead of each unit. 0 where start codes part them.
+  size_t length_bytes = 0;  ///< The size of each unit's length prefix, or 0 for start codes.
 
   bool operator==(const NalFormat&) const = default;
 };
@@ -25,7 +25,7 @@ struct NalUnit {
 
   Bytes framed;  ///< With its start code or its length.
   Type type = Type::other;
-  /// Of a parameter set. One replaces another with the same key, and needs only lower keys.
+  /// Identifies a parameter set, which replaces one with the same key and needs only lower keys.
   uint32_t key = 0;
 
   [[nodiscard]] bool is_slice() const {

@@ -13,7 +13,7 @@ namespace cudaring::packets {
 /// The segments that a producer keeps, oldest first.
 using Segments = std::deque<std::shared_ptr<Segment>>;
 
-/// A consumer of a ring of packets. What this class adds is for whoever holds the producer's mutex.
+/// The producer's record of a packet consumer. The WritingEnd's mutex guards these members.
 class PacketPeer : public link::Peer {
  public:
   using Urgency = link::DescriptorSender::Urgency;
@@ -24,10 +24,10 @@ class PacketPeer : public link::Peer {
   void start_at(const History::Place& start);
   void count_sent(size_t descriptors) { sender_.count_sent(descriptors); }
 
-  /// How far it had come at the last update_position().
+  /// The consumer's read position, as of the last update_position().
   [[nodiscard]] Position position() const { return position_; }
 
-  /// Reads its page. Going back, or past `end`, is a violation.
+  /// Reads the position from the page. Moving backwards, or past `end`, is a protocol violation.
   void update_position(Position end);
 
   /// Sends the segments that it needs and lacks. False if some have to wait. Throws as

@@ -1,4 +1,4 @@
-// The public face of a ring of packets' writing end, which a forked child's copy must not reach.
+// PacketProducer forwards to its state and publisher, and guards against use in a forked child.
 #include "link/field_table.hpp"
 #include "link/producer_parts.hpp"
 #include "packets/publisher.hpp"

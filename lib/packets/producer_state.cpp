@@ -18,7 +18,7 @@ PacketProducerState::PacketProducerState(PacketProducerOptions options)
       options_(std::move(options)),
       history_(options_.history, options_.max_bytes) {
   check_limit("the size of the caps", options_.caps.size(), limits::caps_bytes, "bytes");
-  set_history(options_.history, options_.max_bytes);  // For its checks.
+  set_history(options_.history, options_.max_bytes);  // Validates the two options.
 }
 
 void PacketProducerState::set_history(Timeout length, uint64_t max_bytes) {
@@ -52,7 +52,7 @@ ProducerStats PacketProducerState::stats() const {
 Obstacle PacketProducerState::find_lossless_behind(uint64_t most_bytes) {
   if (end.has_stopped()) return {Obstacle::Kind::stopped};
   for (const auto& peer : peers_) {
-    if (peer->paces()) update_position(*peer);  // If it turns out faulty, it paces no more.
+    if (peer->paces()) update_position(*peer);  // May mark the peer faulty.
     if (peer->paces() && history_.end() - peer->position() > most_bytes) {
       return end.unless_interrupted({Obstacle::Kind::queue, peer});
     }
@@ -86,7 +86,7 @@ void PacketProducerState::commit(LogWriter::Written written, Kind kind, const Fr
   if (written.new_segment) {
     segments_.push_back(std::move(written.new_segment));
     for (const auto& peer : peers_) {
-      // The control thread keeps trying what has to wait.
+      // The control thread retries the segments that could not be sent.
       if (!send_segments(*peer, Urgency::can_wait)) end.events.wakeup().signal();
     }
   }
@@ -181,7 +181,7 @@ void PacketProducerState::update_position(Peer& peer) {
   }
 }
 
-/// False if some have to wait.
+/// False if some segments could not be sent yet.
 bool PacketProducerState::send_segments(Peer& peer, Urgency urgency) {
   if (peer.is_receiving) update_position(peer);
   try {

@@ -26,8 +26,8 @@ class PacketProducerState {
 
   // Packets. Only one thread at a time may publish.
 
-  /// What would keep a packet from being published now. Unless there is something, it sets
-  /// `kept_bytes` to how much of the log is in use.
+  /// What would block publishing a packet now, if anything. Also sets `kept_bytes` to how much of
+  /// the log is in use.
   [[nodiscard]] link::Obstacle check_room(uint64_t& kept_bytes);
 
   /// Adds a record that has been written to the log, and wakes the consumers.

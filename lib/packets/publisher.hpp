@@ -30,7 +30,7 @@ class PacketPublisher {
   Classifier classifier_ GUARDED_BY(mutex_);
   LogWriter log_ GUARDED_BY(mutex_);
   RisingTimes times_ GUARDED_BY(mutex_);
-  /// When timestamp 0 falls, for packets that come with no `present_time_ns`.
+  /// The CLOCK_MONOTONIC time of timestamp 0, for packets that come with no `present_time_ns`.
   std::optional<int64_t> base_ns_ GUARDED_BY(mutex_);
   int64_t last_present_ns_ GUARDED_BY(mutex_) = no_time;  // Of the last packet with a timestamp.
 };

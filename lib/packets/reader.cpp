@@ -20,7 +20,7 @@ link::ReadingOptions for_link(const PacketConsumerOptions& options) {
          "A packet needs those before it, so delivery cannot be latest. Use drop-oldest or "
          "lossless");
   }
-  // The buffer size stays in this process: it is how many ended connections wait to be read.
+  // The producer ignores the buffer size. It limits how many ended connections wait to be read.
   return {.address = options.address,
           .hello = {.role = link::Role::packet_consumer,
                     .name = options.name,
@@ -76,7 +76,7 @@ Attempt PacketReader::try_next(Packet& packet) {
   return wait_for_news();
 }
 
-/// It drops the connection if that is over, and another may follow.
+/// Drops the connection if it has ended and the consumer will reconnect.
 Attempt PacketReader::try_connection(Packet& packet) {
   PacketConnection& log = *end.connection();
   if (wants_keyframe_ && wants_keyframe_.exchange(false)) log.skip_to_keyframe();
@@ -99,8 +99,8 @@ Attempt PacketReader::deliver(PacketConnection::Taken taken, Packet& packet) {
   PacketConnection& log = *end.connection();
   const std::pair name(log.link.stream_id, taken.record.sequence);
   if (name.first == last_.first) {
-    // One that has joined the same producer again has had some of its history, or has missed
-    // packets of which the new connection knows nothing.
+    // After reconnecting to the same producer, skip the packets that were already delivered, and
+    // count the gap here, since the new connection does not know about it.
     if (name.second <= last_.second) return {Need::time};
     taken.dropped_before = name.second - last_.second - 1;
   } else {

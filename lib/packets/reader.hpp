@@ -15,8 +15,8 @@ struct cudaring::Packet::Impl {
 
 namespace cudaring::packets {
 
-/// Reads one producer's packets after another's onto one time line, on the application's threads.
-/// Its calls are those of PacketConsumer, which documents them. Thread-safe.
+/// Reads packets from successive producers with continuous timestamps, on the application's
+/// threads. PacketConsumer documents the calls. Thread-safe.
 class PacketReader {
  public:
   explicit PacketReader(const PacketConsumerOptions& options);
@@ -47,7 +47,7 @@ class PacketReader {
   std::pair<uint64_t, uint64_t> last_ GUARDED_BY(end.reading);
 
   RisingTimes times_ GUARDED_BY(end.reading);
-  /// How far the timestamps are ahead of `present_time_ns`. The first packet that has one fixes it.
+  /// How far the timestamps are ahead of `present_time_ns`. Set by the first timestamped packet.
   std::optional<int64_t> lead_ns_ GUARDED_BY(end.reading);
 
   // When `duration` is over: in the stream's time, and on the clock for a stream that falls silent.

@@ -5,17 +5,17 @@
 namespace cudaring::packets {
 namespace {
 
-/// A step back up to this is a camera's jitter. Only that packet is moved, since moving all later
-/// ones would, in time, take the picture away from the sound.
+/// A step backwards up to this size is camera jitter. Only that packet is moved, since shifting all
+/// later packets would gradually put video and audio out of sync.
 constexpr int64_t jitter_ns = 100'000'000;
 
-/// The smallest step that container formats can tell from 0, and the largest that passes for the
-/// length of a packet.
+/// The smallest timestamp step that container formats can represent, and the largest that is
+/// plausible as a packet's duration.
 constexpr int64_t least_step_ns = 1'000'000;
 constexpr int64_t most_step_ns = 1'000'000'000;
 
-/// No codec shows a picture further than this many ahead of one that was decoded before it. With no
-/// DTS, a longer step back is the clock's, and not a B-frame.
+/// No codec reorders pictures by more than this many frames. With no DTS, a larger step backwards
+/// is a clock jump, and not a B-frame.
 constexpr int64_t most_reordered = 17;
 
 }  // namespace

@@ -11,7 +11,7 @@ inline int64_t within_horizon(int64_t time_ns) {
   return std::clamp<int64_t>(time_ns, 0, horizon_ns);
 }
 
-/// The same for a time that may be missing.
+/// Like within_horizon(), but a negative time gives no_time.
 inline int64_t within_horizon_or_none(int64_t time_ns) {
   return time_ns < 0 ? no_time : within_horizon(time_ns);
 }
@@ -30,21 +30,21 @@ inline int64_t decode_time_of(const FrameInfo& info) {
 /// presented out of order.
 class RisingTimes {
  public:
-  /// Puts `present_time_ns` later if it has to be. The packet has a timestamp, and its timestamps
-  /// are within the horizon.
+  /// Moves `present_time_ns` forward if the stream would otherwise go backwards. The packet must
+  /// have a timestamp, and its timestamps must be clamped to `horizon_ns`.
   void adjust(FrameInfo& info, bool keyframe);
 
   /// The next packet is another producer's.
   void start_over();
 
  private:
-  /// Before any time, and near enough to the latest for their difference not to overflow.
+  /// Earlier than any time, but close enough to `horizon_ns` that a difference cannot overflow.
   static constexpr int64_t never = -horizon_ns - 1;
 
   int64_t shift_ns_ = 0;
   int64_t last_decode_ns_ = never;
-  int64_t last_present_ns_ = never;  // The latest of all.
-  int64_t step_ns_ = 0;              // How long the last packet lasts, as far as that is known.
+  int64_t last_present_ns_ = never;  // The largest so far.
+  int64_t step_ns_ = 0;              // The last packet's duration, or an estimate of it.
   bool starting_over_ = false;
 };
 

@@ -12,8 +12,8 @@ namespace {
 constexpr std::chrono::milliseconds spare_time{100};
 constexpr size_t most_spares = 3;
 
-/// A segment that is used again has all its pages from the start. Those of a long history are
-/// larger than this, and would take too much memory that way.
+/// A reused segment has all its pages resident from the start. The segments of a long history are
+/// larger than this, and would waste too much memory if reused.
 constexpr size_t most_reused_bytes = size_t{5} << 20;
 
 bool is_small(const Segment& segment) {
@@ -51,7 +51,7 @@ void SegmentPool::give_back(std::shared_ptr<Segment> segment) {
 }
 
 Deadline SegmentPool::free_unused() {
-  std::vector<Spare> unused;  // Destroyed after the lock.
+  std::vector<Spare> unused;  // Destroyed after unlocking.
   const Lock lock(mutex_);
   while (!spares_.empty() && (spares_.size() > most_spares || spares_.front().expiry.passed())) {
     unused.push_back(std::move(spares_.front()));

@@ -10,19 +10,19 @@
 
 namespace cudaring::packets {
 
-/// A part of the log, as its producer has it.
+/// The producer's record of one segment of the log.
 struct Segment {
   os::TrackedMemory memory;
   Position start = 0;
 
-  // For the LogWriter alone. Both count from the front.
-  size_t prepared_bytes = 0;  ///< These have their pages.
+  // Only for the LogWriter. Both are offsets from the start of the segment.
+  size_t prepared_bytes = 0;  ///< The pages up to here have been prefaulted.
   size_t written_bytes = 0;   ///< Where its records ended in its previous use. The rest is zeros.
 };
 
-/// Makes a producer's segments, and frees them. New pages cost several times as much as writing
-/// them, so a segment that has left the log is kept for a moment, and a fast stream gets it again
-/// if no consumer has it any more. Thread-safe.
+/// Allocates and frees a producer's segments. Faulting in new pages costs several times as much as
+/// writing them, so a segment that has left the log is cached briefly, and a fast stream reuses it
+/// if no consumer still has it. Thread-safe.
 class SegmentPool {
  public:
   /// A spare segment of at least `least_bytes`, with its old records, or a new one of
@@ -32,7 +32,7 @@ class SegmentPool {
   /// Takes a segment that has left the log. It frees nothing, which takes too long for publish().
   void give_back(std::shared_ptr<Segment> segment);
 
-  /// Frees those that have waited too long, or are too many. Call it again at the result.
+  /// Frees the spare segments that have expired or are too many. Returns when to call it again.
   Deadline free_unused();
 
   void clear();

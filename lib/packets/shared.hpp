@@ -26,19 +26,19 @@ struct LogHeader {
 inline constexpr size_t final_stream_data_at = 4096;
 inline constexpr size_t ring_bytes = final_stream_data_at + limits::stream_data_bytes;
 
-/// A consumer's page, on which it says how far it has come.
+/// A consumer's page, on which it reports its read position.
 struct PacketPage {
   link::PageHeader header;
   std::atomic<Position> position;   ///< Of the next record that it will read.
   std::atomic<uint64_t> sequence;   ///< Of the last one that it has read.
-  std::atomic<uint64_t> delivered;  ///< How many of those it has given to its application.
-  std::atomic<uint64_t> dropped;    ///< How many it has missed or left out.
+  std::atomic<uint64_t> delivered;  ///< Packets delivered to the application.
+  std::atomic<uint64_t> dropped;    ///< Packets missed or skipped.
 };
 
 enum class Kind : uint8_t {
   delta = 0,
   keyframe = 1,  ///< A consumer can start here.
-  header = 2,    ///< It needs no earlier packet, but is no place to start either.
+  header = 2,    ///< Needs no earlier packet, but a consumer cannot start here.
 };
 
 /// Bytes in the same segment as the record that names them.
@@ -48,7 +48,7 @@ struct Extent {
   bool operator==(const Extent&) const = default;
 };
 
-/// Starts each record. Where a segment has zeros in its place, the log goes on in the next one.
+/// Starts each record. If it is all zeros, the log continues in the next segment.
 struct RecordHeader {
   uint32_t size;  ///< Of the record, up to the next one.
   uint32_t kind;
@@ -57,7 +57,7 @@ struct RecordHeader {
   int64_t capture_time_ns, present_time_ns, publish_time_ns;
   uint64_t offset, offset_end;
   uint32_t flags;
-  uint32_t parameter_sets_at;  ///< Where in the data those go, for a consumer that starts here.
+  uint32_t parameter_sets_at;  ///< Where in the data to insert the parameter sets, if needed.
   Extent data, metadata;
   /// These seldom change, so the records of a segment share them.
   Extent caps, stream_data, parameter_sets;
@@ -66,11 +66,11 @@ static_assert(sizeof(RecordHeader) == 128);
 
 inline constexpr size_t record_alignment = 16;
 
-// An honest producer stays far within these.
+// A well-behaved producer stays far below these limits.
 inline constexpr size_t max_segments = 64;
 inline constexpr size_t max_segment_bytes = size_t{1} << 30;
 
-/// Seventy years. Times are cut to this, so that no sum of three overflows.
+/// About seventy years. Times are clamped to this, so that a sum of three cannot overflow.
 inline constexpr int64_t horizon_ns = int64_t{1} << 61;
 
 }  // namespace cudaring::packets

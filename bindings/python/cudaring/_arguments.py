@@ -37,7 +37,7 @@ def text(name: str, value: str | None) -> str:
 
 
 def nanoseconds(name: str, seconds: float | None) -> int | None:
-    """None, which means for ever, stays None."""
+    """Converts seconds to nanoseconds. None, which means no timeout, stays None."""
     if seconds is None:
         return None
     if not seconds >= 0:

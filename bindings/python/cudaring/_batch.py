@@ -1,4 +1,4 @@
-"""From frames at hand to the tensor that a model takes."""
+"""Converts frames into a model's input tensor."""
 
 import operator
 from collections.abc import Iterable, Sequence
@@ -28,8 +28,8 @@ _SourceMap = tuple[tuple[float, float, float, float], tuple[float, float, float,
 class Batch:
     """One compact tensor, with a row for each frame or region, for a framework's `from_dlpack`.
 
-    The tensor stays unchanged until the batch is released or gone, every tensor on it is gone, and
-    the GPU work on the streams that were named to it has ended. Only the batch keeps the frames.
+    The tensor's memory is not reused until the batch is released or deleted, every tensor made from
+    it is deleted, and the GPU work on its streams has ended. Only the batch keeps the frames.
     """
 
     __slots__ = (
@@ -54,7 +54,7 @@ class Batch:
         self._tensor: _native.NativeTensor | None = tensor
         self._given = given  # The frames of to_tensor. A Batcher's are in the native batch.
         self.shape, self.dtype, self._device = tensor.describe()
-        # These are made when they are asked for, so that a batch costs no Python for each camera.
+        # These are built lazily, so that making a batch runs no Python code for each camera.
         self._frames: tuple[Frame, ...] | None = None
         self._addresses: tuple[str, ...] | None = None
         self._maps: list[_SourceMap] | None = None
@@ -140,7 +140,7 @@ class Batch:
         return as_array(self, self._device, dtype, copy)
 
     def read_on(self, stream: object) -> None:
-        """Names one more stream on which the batch's tensors are used, as `Frame.read_on` does."""
+        """Registers one more stream that uses the batch's tensors, as `Frame.read_on` does."""
         self.__dlpack__(stream=stream)
 
     def release(self) -> None:
@@ -188,7 +188,7 @@ def _map_array(source_map: _SourceMap, boxes: Any) -> Any:
         raise InvalidArgumentError(
             f"The boxes have the shape {tuple(boxes.shape)}. Give rows of (x1, y1, x2, y2)"
         )
-    # A float of 16 bits cannot tell the pixels of a large frame apart.
+    # A 16-bit float is too coarse for the pixel coordinates of a large frame.
     if str(boxes.dtype).endswith("float16"):
         boxes = boxes.float() if hasattr(boxes, "float") else boxes.astype("float32")
     result = boxes * 1.0
@@ -221,8 +221,8 @@ def to_tensor(
 ) -> Batch:
     """Converts, scales and normalizes frames of any sizes and formats into one tensor.
 
-    On a GPU it only enqueues that, as one kernel. The batch is where `out` is, or else on the GPU
-    if any frame is.
+    On a GPU it only enqueues one kernel. The batch is on the device of `out`, or else on the GPU if
+    any frame is.
 
     Args:
         size: Each row's (width, height).

@@ -29,18 +29,18 @@ from cudaring._waiting import Status
 class Batcher(Receiver[Batch]):
     """Makes batches of the newest frames of many rings. Iterate over it, or call `receive`.
 
-    It never waits for a producer to appear. A ring that is absent, stalled or unusable costs the
-    others nothing, and is a warning on the `cudaring` logger. The options up to `out` are those of
-    `to_tensor`.
+    It never waits for a producer to appear. A ring that is absent, stalled or unusable does not
+    delay the others, and logs a warning on the `cudaring` logger. The options up to `out` are those
+    of `to_tensor`.
 
     Args:
-        addresses: A list, or one folder. That need not exist yet, and its rings may come and go.
+        addresses: A list, or one folder. The folder need not exist yet, and rings may come and go.
         wait: Seconds that a new frame waits for the other live rings.
         max_fps: The most batches a second.
         max_batch: The most rows. Rings take turns for them.
         device: A GPU's index, or "cpu". By default that of `out`, or else a GPU if there is one.
         name: Shown in the producers' stats.
-        max_held: Frames lent by each ring at once. The Batcher needs two, and each batch has one.
+        max_held: Frames held from each ring at once. The Batcher needs two, and each batch has one.
 
     Raises:
         InvalidArgumentError, LimitError, AddressError: An option or an address cannot be used.
@@ -114,20 +114,20 @@ class Batcher(Receiver[Batch]):
         It has the newest new frame of each ring that has one, in the order of the addresses.
 
         Raises:
-            MaxHeldError: `max_held` frames of every ring that is there are still referenced.
+            MaxHeldError: `max_held` frames of every connected ring are still referenced.
             ClosedError: The Batcher is closed.
         """
         for wait_ns in _waiting.slices(timeout):
             if (batch := self._next(wait_ns)) is not None:
                 return batch
             if self._core.has_held_ring() and self._all_held():
-                gc.collect()  # A batch in a reference cycle is not the caller's doing.
+                gc.collect()  # A reference cycle may be all that keeps a batch alive.
                 if problem := self._all_held():
                     raise MaxHeldError(problem)
         return None
 
     def _all_held(self) -> str:
-        """Why no frame can come, if that is because the caller keeps too many. Else empty."""
+        """The error message if no frame can arrive because the caller holds too many, or empty."""
         states = {ring.state: ring.problem for ring in self.stats().values()}
         return "" if "live" in states else states.get("held", "")
 
@@ -145,11 +145,11 @@ class Batcher(Receiver[Batch]):
         return None
 
     def fileno(self) -> int:
-        """A descriptor that is readable whenever `receive(0)` may have something to say."""
+        """A descriptor that is readable whenever `receive(0)` may have a result."""
         return self._core.fd()
 
     def stats(self) -> dict[str, RingStats]:
-        """How each ring fares, by its address."""
+        """The status and counters of each ring, by its address."""
         return {fields["address"]: RingStats(**fields) for fields in self._core.stats()}
 
     def close(self) -> None:

@@ -21,7 +21,7 @@ class Consumer(ReadingEnd[Frame]):
     """Receives the frames of the producer at `address`. Iterate over it, or call `receive`.
 
     Making one never blocks: it connects in the background. The options are those of the
-    `cudaipcsrc` element.
+    `cudaringsrc` element.
 
     Raises:
         InvalidArgumentError, LimitError: An option or the address cannot be used.
@@ -75,7 +75,7 @@ class Consumer(ReadingEnd[Frame]):
                 consumer.
         """
         for wait_ns in _waiting.slices(timeout):
-            # At the limit there is still an end or a new producer to find out about.
+            # At `max_held`, still poll once to detect the end of the stream or a new producer.
             frame = self._next(0 if self._at_limit() else wait_ns)
             if frame is None and self._at_limit():
                 frame = self._next_after_collecting()
@@ -87,8 +87,8 @@ class Consumer(ReadingEnd[Frame]):
         return self._core.referenced() >= self._max_held
 
     def _next_after_collecting(self) -> Frame | None:
-        _native.drop_unused_objects()  # A producer may have kept one until it had copied it.
-        gc.collect()  # Frames that only a reference cycle holds are not the caller's doing.
+        _native.drop_unused_objects()  # A producer may have kept a frame alive to copy it.
+        gc.collect()  # A reference cycle may be all that keeps a frame alive.
         if self._at_limit():
             raise MaxHeldError(
                 f"max_held is {self._max_held}, and that many frames from {self._address} are "

@@ -22,7 +22,7 @@ CUDA_HOST, CUDA_MANAGED = 3, 13  # DLPack's other device types that CUDA has
 
 
 def dtype_name(dtype: object) -> str:
-    """Of a name, or of a framework's own type: str(torch.float16) is "torch.float16"."""
+    """The name of a dtype given as a string or a framework's type, such as torch.float16."""
     return getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
 
 
@@ -117,17 +117,17 @@ class OutTensor:
         self.rows = shape[0]
 
     def stream(self) -> _streams.Stream:
-        """The one that its framework is using now."""
+        """The current stream of the tensor's framework."""
         return (self.device >= 0 and _streams.current_for(self._tensor)) or _streams.DEFAULT
 
     def on(self, stream: _streams.Stream) -> tuple[int, int, int, int]:
-        """The native module's argument."""
+        """The `out` argument for the native module, to write on `stream`."""
         return self._address, self.rows, self.device, stream.handle
 
     def tensor_of(
         self, batch: _native.NativeBatch, stream: _streams.Stream
     ) -> _native.NativeTensor:
-        """The batch's tensor. This one and the stream are kept at least until the kernel ends."""
+        """The batch's tensor. It keeps `out` and the stream alive until the kernel has ended."""
         tensor = batch.tensor(self)
         if self.device >= 0:
             tensor.export(stream.handle, (self, stream), False, None)

@@ -1,4 +1,4 @@
-"""Tells a program that fails from one that ends cleanly, and ends its producers to match."""
+"""Closes producers when the program exits cleanly, and aborts them when it fails."""
 
 import atexit
 import signal
@@ -27,7 +27,7 @@ def _is_async_ctrl_c(error: BaseException) -> bool:
     asyncio = sys.modules.get("asyncio")
     if asyncio is None or not isinstance(error, asyncio.CancelledError):
         return False
-    # First its signal handler, which is a method of its Runner, cancels the main task.
+    # On Ctrl-C, asyncio's SIGINT handler (a method of its Runner) first cancels the main task.
     method = getattr(signal.getsignal(signal.SIGINT), "func", None)
     if getattr(getattr(method, "__self__", None), "_interrupt_count", 0) > 0:
         return True
@@ -39,7 +39,7 @@ def _is_async_ctrl_c(error: BaseException) -> bool:
 
 
 def watch(producer: "WritingEnd") -> None:
-    """Has the producer end with its program, unless forget() is called first."""
+    """Closes or aborts the producer at exit, unless forget() is called first."""
     _open.add(producer)
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing is not None and multiprocessing.parent_process() is not None:
@@ -62,7 +62,7 @@ def _close_after_ctrl_c(reference: "weakref.ref[WritingEnd]") -> None:
 
 
 def handle_last_reference(producer: "WritingEnd", dropped_by: FrameType | None) -> None:
-    """Keeps a failed function's producer from closing cleanly, as any other does that is dropped.
+    """Stops a producer from closing cleanly when it is dropped because the program failed.
 
     An exception keeps the local variables of the functions that it has ended. So the code that
     drops such a producer is the code that has caught the exception.

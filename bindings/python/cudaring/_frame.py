@@ -41,7 +41,7 @@ class _Hold:
 
 def _read_on(native: _native.NativeFrame, stream: _streams.Stream) -> int:
     if stream.handle == _streams.PER_THREAD_HANDLE:
-        # The release may come on another thread. The default stream is behind every thread's.
+        # The release may run on another thread. The legacy stream waits for every thread's stream.
         native.read_on(*_streams.DEFAULT)
     return native.read_on(*stream)
 
@@ -49,8 +49,8 @@ def _read_on(native: _native.NativeFrame, stream: _streams.Stream) -> int:
 class Frame(Pixels, Carrier):
     """A frame from a Consumer. Pass it, or one of its `planes`, to a framework's `from_dlpack`.
 
-    Its slot goes back to the producer once it has been released or is gone, every tensor on it is
-    gone, and the GPU work on the streams that were named to it has ended.
+    Its slot returns to the producer once the frame is released or deleted, every tensor made from
+    it is deleted, and the GPU work on the streams that use it has ended.
     """
 
     __slots__ = (
@@ -127,10 +127,10 @@ class Frame(Pixels, Carrier):
         return _PROGRESS[self._source.get().progress()]
 
     def read_on(self, stream: object) -> None:
-        """Names one more stream on which tensors of this frame are used.
+        """Registers one more stream on which tensors of this frame are used.
 
-        It waits for the producer's work, and the release waits for it. `from_dlpack` does this
-        for the stream that is current.
+        The stream waits for the producer's work, and the frame's release waits for the stream.
+        `from_dlpack` does this for the current stream.
 
         Args:
             stream: A PyTorch or CuPy stream, or a handle that stays valid until the slot goes back.
@@ -143,7 +143,7 @@ class Frame(Pixels, Carrier):
     def to_numpy(self, channels: Literal["RGB", "BGR", "GRAY"] = "RGB") -> Any:
         """A converted copy in host memory, as OpenCV or Pillow take it. It waits for the GPU.
 
-        It has the frame's own pixels, square or not, so regions index it. HDR is tone-mapped.
+        It is not resized for non-square pixels, so region coordinates apply. HDR is tone-mapped.
 
         Returns:
             A uint8 array of (height, width, 3), or of (height, width) for "GRAY".

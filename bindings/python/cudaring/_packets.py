@@ -33,9 +33,9 @@ class Packet(Carrier):
     Attributes:
         data: The producer's bytes. After a late start or a gap, an H.264 or H.265 keyframe also
             has the parameter sets that it needs.
-        pts_ns, dts_ns: The producer's, shifted where those went back, as after its restart.
-        present_time_ns: When the PTS, or else the DTS, falls on `time.monotonic_ns`. It relates
-            the packets of several rings.
+        pts_ns, dts_ns: The producer's timestamps, shifted if they went back, as after a restart.
+        present_time_ns: The `time.monotonic_ns` time of the PTS, or else of the DTS. It
+            synchronizes the packets of several rings.
         flags: GstBufferFlags.
     """
 
@@ -64,13 +64,13 @@ class Packet(Carrier):
 class PacketConsumer(ReadingEnd[Packet]):
     """Receives the packets of the producer at `address`. Iterate over it, or call `receive`.
 
-    What it gives always decodes: it starts and resumes at a keyframe, and its times never go back.
+    Its output always decodes: it starts and resumes at a keyframe, and timestamps never go back.
     Making one never blocks. The options that are not listed are as on a Consumer.
 
     Args:
-        rewind: Starts at the last keyframe at or before so many seconds ago, or at the oldest.
-        duration: Ends the stream so many seconds after the moment rewound to. 0 is never.
-        delivery: With "drop-oldest", one that falls out of what is kept resumes at a keyframe.
+        rewind: Starts at the last keyframe at least this many seconds old, or else at the oldest.
+        duration: Ends the stream this many seconds after the time rewound to. 0 is no limit.
+        delivery: With "drop-oldest", a consumer that is overrun resumes at a keyframe.
 
     Raises:
         InvalidArgumentError, LimitError: An option or the address cannot be used.
@@ -116,7 +116,7 @@ class PacketConsumer(ReadingEnd[Packet]):
         return None
 
     def skip_to_keyframe(self) -> None:
-        """For a caller that has had to leave a packet out. The next one will be a keyframe."""
+        """Call it after discarding a packet. The next packet delivered will be a keyframe."""
         self._core.skip_to_keyframe()
 
 
@@ -179,8 +179,8 @@ class PacketProducer(WritingEnd):
         Args:
             data: `bytes`, or any other object with a contiguous buffer, of up to 16 MiB.
             keyframe: Whether a consumer can start with it.
-            present_time_ns: When the PTS, or else the DTS, falls on `time.monotonic_ns`. It keeps
-                several rings in step. By default the first timestamp falls on its capture time.
+            present_time_ns: The `time.monotonic_ns` time of the PTS, or else of the DTS. It
+                synchronizes rings. By default the first timestamp maps to its capture time.
             caps: GStreamer caps, for this packet and those that follow.
             timeout: How long to wait for a lossless consumer that is `max_bytes` behind.
 

@@ -49,8 +49,8 @@ Access = tuple[object, int, bool]
 
 
 class Source(Protocol):
-    """What a frame or a slot shares with its planes. They do not refer to it, or there would be a
-    cycle, and the slot would stay taken until the next garbage collection."""
+    """The state that a frame or a slot shares with its planes. A reference from a plane to the
+    frame would be a cycle, and the slot would stay held until the next garbage collection."""
 
     device: int  # -1 for host memory.
     frame: _native.NativeFrame | None  # None for a slot, and once it is released.
@@ -60,17 +60,16 @@ class Source(Protocol):
     def copy(self, layout: _native.Layout, on_gpu: bool, stream: _streams.Stream) -> Access: ...
 
 
-@functools.lru_cache(
-    maxsize=256
-)  # By identity. A consumer's frames share a layout until it changes.
+# Cached by identity. A consumer's frames share one Layout object until the layout changes.
+@functools.lru_cache(maxsize=256)
 def plane_geometries(layout: _native.Layout) -> tuple[Geometry, ...]:
     planes = layout.planes
     samples = _native.samples_of(layout.format)
     if len(samples) != len(planes):
         samples = [(1, 1, 0)] * len(planes)
     result = []
-    # The shapes come from the planes, which have been checked against the slot's size. What does
-    # not fit its format's name is shown as rows of bytes.
+    # The shapes come from the planes, which have been checked against the slot's size. A plane that
+    # does not match its format is exposed as rows of bytes.
     for (offset, stride, row_bytes, rows), (size, channels, _) in zip(planes, samples, strict=True):
         if offset % size or stride % size or row_bytes % (size * channels):
             size = channels = 1
@@ -144,7 +143,7 @@ class _Exporter:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of `from_dlpack`. A plane's is (rows, columns), then any interleaved channels."""
+        """The shape from `from_dlpack`. A plane's is (rows, columns), then interleaved channels."""
         return self._geometry().shape
 
     @property
@@ -166,7 +165,7 @@ class _Exporter:
         copy: bool | None = None,
     ) -> Any:
         source = self._source
-        # The usual case has a short way: a frame, as it is, on the default stream.
+        # Fast path for the usual case: a frame, with no copy, on the default stream.
         if (
             source.frame
             and copy is None
@@ -246,7 +245,7 @@ class Pixels(_Exporter):
 
     @property
     def planes(self) -> tuple[Plane, ...]:
-        """A tensor has none."""
+        """The picture's planes. Empty for a frame that holds a tensor."""
         if self._planes is None:
             places = () if self._tensor else plane_geometries(self._layout)
             self._planes = tuple([Plane(self._source, self._layout, place) for place in places])

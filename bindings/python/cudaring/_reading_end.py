@@ -18,7 +18,7 @@ def connection_options(
 ) -> dict[str, object]:
     return {
         "name": text("name", name),
-        # As on the elements, 0 is for ever: no connection could be made in no time.
+        # As on the elements, 0 means no timeout, since a connection can never be instant.
         "connection_timeout_ns": nanoseconds("connection_timeout", connection_timeout) or None,
         "reconnect": choice("reconnect", reconnect, get_args(Reconnect)),
     }
@@ -32,7 +32,7 @@ class ReadingEnd(Receiver[Item]):
         self._core = core
 
     def _check(self, result: object) -> None:
-        """Follows each native `next`. It raises if `result` is a status that ends the stream."""
+        """Call it after each native `next`. Logs events, and raises if `result` ends the stream."""
         if messages := self._core.messages():
             _waiting.log(messages)
         if not isinstance(result, int):
@@ -44,20 +44,20 @@ class ReadingEnd(Receiver[Item]):
             raise ClosedError(f"The consumer of {self._address} is closed")
 
     def fileno(self) -> int:
-        """A descriptor that is readable whenever `receive(0)` may have something to say.
+        """A descriptor that is readable whenever `receive(0)` may have a result.
 
         It stays the same across reconnects.
         """
         return self._core.fd()
 
     def stats(self) -> ConsumerStats:
-        """The counters, over all the producers that it has had."""
+        """The counters, which accumulate across reconnects."""
         return ConsumerStats(**self._core.stats())
 
     def leave(self) -> None:
-        """Takes no more, and so stops pacing the producer. `receive` then finds the end."""
+        """Stops receiving, so the producer no longer waits. `receive` then raises EndOfStream."""
         self._core.leave()
 
     def close(self) -> None:
-        """Leaves the ring, and ends an iteration on any thread. What it has given stays valid."""
+        """Disconnects, and ends an iteration on any thread. Frames and packets stay valid."""
         self._core.close()

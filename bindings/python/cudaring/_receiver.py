@@ -45,7 +45,7 @@ class Receiver(Generic[Item]):
             raise self._end_or(error, StopIteration()) from None
 
     def _end_or(self, error: Exception, end: Exception) -> Exception:
-        """What an iteration raises."""
+        """Returns `end` if `error` means that the iteration is over, and otherwise `error`."""
         return end if isinstance(error, EndOfStream) or self._closed else error
 
     def __aiter__(self) -> Self:

@@ -9,7 +9,7 @@ from cudaring._arguments import text, whole
 
 
 class Region(NamedTuple):
-    """A rectangle of a frame, in its pixels. It takes in each pixel that it touches."""
+    """A rectangle of a frame, in its pixels. It includes every pixel that it partly covers."""
 
     label: str
     x: float
@@ -21,7 +21,7 @@ class Region(NamedTuple):
 
 
 class Origin(tuple[int, int]):
-    """A received frame's origin. It takes along the marks of the frame's Batchers, if any."""
+    """A received frame's origin. It also carries the frame's `batched_by` marks, if any."""
 
     batched_by = 0
 
@@ -61,7 +61,7 @@ class Carrier:
 
     @property
     def regions(self) -> list[Region]:
-        """Those published as such, or as GStreamer's regions of interest or detections."""
+        """The published regions, including GStreamer's regions of interest and detections."""
         return [Region(*fields) for fields in _native.regions_in(self._carried)]
 
     @property
@@ -87,7 +87,7 @@ def plain_regions(regions: Iterable[Region]) -> list[Region]:
 
 
 def _plain(region: Region) -> Region:
-    """The same in Python's own types, since a model gives its framework's scalars."""
+    """The region in built-in Python types, since a model returns its framework's scalars."""
     if not isinstance(region, Region):
         raise TypeError(f"regions has to be made of cudaring.Region, not {type(region).__name__}")
     label, x, y, width, height, confidence, track_id = region

@@ -44,7 +44,7 @@ class _Hold:
         self.get()
         if self.device >= 0 and self.stream is None:
             # The writer's stream has to wait for the last write to this memory, and is known only
-            # now. Nothing has been written, so the slot can be swapped for one lent on it.
+            # now. Nothing has been written yet, so swap the slot for one acquired on that stream.
             self.native = None
             self.native = self._acquire(*stream)
             self.stream = stream.handle

@@ -11,7 +11,7 @@ from cudaring._errors import InvalidArgumentError
 
 @dataclass(frozen=True)
 class ConsumerStats:
-    """What `Consumer.stats` returns. The counters run on across reconnects.
+    """What `Consumer.stats` returns. The counters accumulate across reconnects.
 
     Attributes:
         copied: Copies that this consumer has made of frames.
@@ -40,7 +40,7 @@ class PeerStats:
         leaving: It takes no more frames, but has not hung up yet.
         id: Counts this producer's consumers from 1, and so tells those of one name apart.
         idle_ns: Since it last took a frame, or else since it joined.
-        skipped: Those of `dropped` that `delivery="latest"` passed over on purpose.
+        skipped: The part of `dropped` that `delivery="latest"` skipped on purpose.
     """
 
     name: str
@@ -64,17 +64,17 @@ class ProducerStats:
     Attributes:
         stream_id: New for each run of a producer.
         format, width, height: Of the last frame.
-        frames, dropped: Frames published, and frames left out, mostly for want of a slot.
+        frames, dropped: Frames published, and frames dropped, mostly because no slot was free.
         last_frame_age_ns: None before the first frame.
         copies, copy_reasons: Frames that were copied into the ring, and a count for each reason.
         slots, bytes: The slots that exist, and their memory.
         paced_ns: Time spent waiting for lossless consumers.
-        reserved_slots: How many of `max_slots` are promised to the consumers and the writer.
+        reserved_slots: How many of `max_slots` are reserved for the consumers and the writer.
         ring_bytes: Host memory for the frames' descriptions and the consumers' queues.
         kind: "frames" or "packets". In a ring of packets `frames` counts those, `format` is the
             media type, and `bytes` is the memory of the `segments`.
-        history_ns, history_bytes, keyframes: What a ring of packets has to rewind into.
-        overflows: How often `max_bytes` has cut that short.
+        history_ns, history_bytes, keyframes: The history of a ring of packets.
+        overflows: How often `max_bytes` has cut the history short.
         source_state, source_error, source_errors: What `report_source` was last told, and how
             many errors.
         source_mended_times: Timestamps of a camera that were wrong or missing.

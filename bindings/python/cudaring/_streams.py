@@ -28,7 +28,7 @@ def named(stream: Any) -> Stream:
     owner = None
     if stream is not None and not isinstance(stream, int):
         owner, stream = stream, _handle_of(stream)
-    # -1 asks for no wait. One on the default stream holds up nothing that the caller named.
+    # -1 asks for no wait. Waiting on the default stream instead delays no stream the caller named.
     if stream in (1, None, -1, 0):
         return DEFAULT
     if not 0 < stream < 2**64:
@@ -41,7 +41,7 @@ def named(stream: Any) -> Stream:
 
 
 def _framework_of(tensor: Any, name: str, tensor_type: str) -> Any:
-    """That module, if the program has imported it and the tensor is one of its."""
+    """The module `name`, if it is already imported and the tensor belongs to it. Else None."""
     module = sys.modules.get(name)
     return module if module and isinstance(tensor, getattr(module, tensor_type)) else None
 

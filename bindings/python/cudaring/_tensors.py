@@ -145,7 +145,7 @@ class CopySource:
 
 
 def _origins_of(tensors: Sequence[Tensor]) -> list[tuple[int, int]]:
-    """Those of the received frames that these are, or are made from. One may yet turn out torn."""
+    """The origins of the received frames behind these tensors, which may yet turn out torn."""
     origins = []
     for tensor in tensors:
         if isinstance(tensor, Frame | Plane) and (frame := tensor._source.frame):
@@ -156,7 +156,7 @@ def _origins_of(tensors: Sequence[Tensor]) -> list[tuple[int, int]]:
 
 
 def _stays_unchanged(tensor: Tensor) -> bool:
-    """Whether it is one of ours that nothing writes until the streams that read it are done."""
+    """Whether this is a cudaring Frame or Batch that nothing overwrites while a stream reads it."""
     if isinstance(tensor, Batch):
         return tensor._tensor is not None and not tensor._tensor.is_out()
     return isinstance(tensor, Frame) and not tensor.writable

@@ -1,4 +1,4 @@
-"""Waits in the native module, cut short so that Python can answer signals in between."""
+"""Splits waits in the native module into slices, so that Python can handle signals in between."""
 
 import enum
 import itertools
@@ -39,6 +39,6 @@ def _slices_until(deadline_ns: int) -> Iterator[int]:
 
 
 def log(messages: list[tuple[bool, str]]) -> None:
-    """Passes on what the library's threads have reported meanwhile."""
+    """Logs the messages that the library's threads have queued."""
     for warning, message in messages:
         _log.log(logging.WARNING if warning else logging.INFO, "%s", message)

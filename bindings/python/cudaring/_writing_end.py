@@ -65,11 +65,11 @@ class WritingEnd:
         return producer_stats(self._core.stats())
 
     def report_source(self, state: str, error: str = "") -> None:
-        """Says in the stats how the source of the frames fares, such as a camera.
+        """Reports the status of the frames' source, such as a camera, in the stats.
 
         Args:
             state: A word of up to 64 bytes. "live" means that all is well.
-            error: Unless it is empty, it is counted and replaces the last.
+            error: Unless empty, it is counted and replaces the previous error.
         """
         self._core.report_source(_encodable("state", state), _encodable("error", error))
 

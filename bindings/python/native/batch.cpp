@@ -39,12 +39,12 @@ struct Held {
   std::optional<Object> object;
 };
 
-/// What the frameworks' tensors keep. It does not keep the frames.
+/// The object that exported tensors keep alive. It does not keep the frames.
 struct NativeTensor : Held<BatchTensor> {
   NativeTensor(BatchTensor tensor, nb::object callers)
       : Held(std::move(tensor)), out(std::move(callers)) {}
 
-  nb::object out;  ///< The caller's tensor, if that is the memory.
+  nb::object out;  ///< The caller's `out` tensor, if the batch was written there.
 };
 
 using NativeBatch = Held<Batch>;
@@ -146,7 +146,7 @@ NativeBatch* make_batch(const std::vector<NativeFrame*>& natives, const TensorOp
   const std::vector<std::vector<Region>> regions = regions_of(region_lists);
   const auto convert = [&] {
     const WithoutGil unlocked;
-    // In the order of their addresses, and once each, so that no two threads wait for each other.
+    // Lock each frame once, in address order, so that two threads cannot deadlock.
     std::vector<std::unique_lock<Mutex>> turns;
     for (NativeFrame* const native : std::set(natives.begin(), natives.end()))
       turns.push_back(native->take_turn());

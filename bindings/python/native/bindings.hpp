@@ -34,7 +34,7 @@ void bind_results(nb::module_& module);
 /// Fields as a dict. A time that is not known becomes None.
 nb::dict to_dict(const Fields& fields);
 
-/// The other way round, for options and descriptions: None, booleans, numbers, strings and bytes.
+/// A dict as Fields, for options and descriptions: None, booleans, numbers, strings and bytes.
 Fields from_dict(const nb::dict& dict);
 
 /// The fields of a cudaring.Region, in their order.

@@ -27,7 +27,7 @@ struct VersionedTensor {
   nb::dlpack::dltensor tensor;
 };
 
-/// One of those two, and what it points to.
+/// A LegacyTensor or VersionedTensor, and the data that it points to.
 template <class Managed>
 struct Export {
   Managed managed;

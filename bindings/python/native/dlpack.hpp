@@ -17,7 +17,7 @@ struct View {
   bool copied = false;
 };
 
-/// Of pixels that start at `address`. `geometry` is a Geometry of _pixels.py.
+/// A view of the pixels that start at `address`. `geometry` is a Geometry of _pixels.py.
 View view_of(uintptr_t address, const nb::tuple& geometry, int device);
 
 /// The tensor that is made from the capsule keeps `owner`. `max_version` is the argument of

@@ -19,7 +19,7 @@ nb::tuple describe(const NativeFrame& native) {
       std::pair(origin.stream_id, origin.sequence), frame.batched_by(), to_bytes(info.metadata));
 }
 
-/// The frame's layout, as the object `last` if that is equal. Python caches what follows from it.
+/// The frame's layout. Returns the object `last` if it is equal, since Python caches by identity.
 nb::object layout_of(const NativeFrame& native, nb::object last) {
   const Layout& layout = native.frame().layout();
   return !last.is_none() && nb::cast<const Layout&>(last) == layout ? std::move(last)
@@ -46,7 +46,7 @@ NativeFrame::~NativeFrame() {
 }
 
 std::unique_lock<Mutex> NativeFrame::take_turn() {
-  // In a forked child, a thread that is gone may have the mutex.
+  // In a forked child, the mutex may be held by a thread that no longer exists.
   return fork_.is_copy() ? std::unique_lock<Mutex>() : std::unique_lock(mutex_);
 }
 

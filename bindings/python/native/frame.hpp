@@ -15,7 +15,7 @@ class NativeFrame {
   /// Calls that change the frame need take_turn() first.
   [[nodiscard]] Frame& frame() const { return *frame_; }
 
-  /// Makes threads take turns at those calls. Call it without the GIL.
+  /// Locks the frame. Call it without the GIL.
   [[nodiscard]] std::unique_lock<Mutex> take_turn();
 
   uintptr_t read_on(uintptr_t stream, nb::handle stream_owner);

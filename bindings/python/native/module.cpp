@@ -17,7 +17,7 @@ void translate_error(const std::exception_ptr& thrown, void* classes) {
   }
 }
 
-/// Never destroyed, since the interpreter is gone by then. Guarded by the GIL.
+/// Never destroyed, since static destructors run after the interpreter is gone. Guarded by the GIL.
 auto& kept_objects() {
   static auto* const kept = new std::vector<std::pair<std::weak_ptr<void>, nb::object>>;
   return *kept;
@@ -125,7 +125,7 @@ std::shared_ptr<void> keep_alive(nb::object object) {
 }
 
 void drop_unused_objects() {
-  std::vector<nb::object> unused;  // Dropping one runs Python code, which may come back here.
+  std::vector<nb::object> unused;  // Dropping an object runs Python code, which may re-enter.
   for (auto& [token, object] : kept_objects()) {
     if (token.expired()) unused.push_back(std::move(object));
   }

@@ -3,14 +3,13 @@
 namespace cudaring::camera {
 namespace {
 
-/// For a decoder that is stuck, or that waits for a consumer with no limit.
+/// Bounds the queue while the decoder is stuck, or waits for a consumer with no time limit.
 constexpr size_t most_bytes = size_t{256} << 20;
 
-/// Skipping to a keyframe that is yet to come leaves no frames until then, so it is the last
-/// resort.
+/// Skipping to a future keyframe gives no frames until it arrives, so it is the last resort.
 constexpr Timeout wait_for_newer_keyframe = std::chrono::seconds(1);
 
-/// An excused delay has to shrink by at least this share of the time that passes.
+/// An excused delay shrinks by the elapsed time divided by this.
 constexpr int64_t least_catching_up = 10;
 
 }  // namespace
@@ -64,7 +63,7 @@ void Backlog::restart() {
   skip(newest_keyframe());
 }
 
-/// Its index, or the size if there is none.
+/// The newest keyframe's index, or the queue's size if there is none.
 size_t Backlog::newest_keyframe() const {
   for (size_t i = entries_.size(); i-- > 0;) {
     if (entries_[i].packet.buffer && entries_[i].packet.is_keyframe()) return i;
@@ -76,7 +75,7 @@ int64_t Backlog::age_ns(int64_t now_ns) const {
   return entries_.empty() ? 0 : std::max<int64_t>(now_ns - entries_.front().queued_ns, 0);
 }
 
-/// What is left is empty, or starts with a keyframe.
+/// Drops the oldest `count` entries. The rest must be empty, or start with a keyframe.
 void Backlog::skip(size_t count) {
   for (; count > 0; --count) skipped_ += pop().buffer ? 1 : 0;
   needs_keyframe_ = entries_.empty();

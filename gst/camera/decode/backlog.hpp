@@ -6,8 +6,8 @@
 
 namespace cudaring::camera {
 
-/// The packets that wait for the decoder, and what to skip when it cannot keep up. It is told the
-/// time. Not thread-safe.
+/// The decoder's input queue, and what to skip when the decoder cannot keep up. The caller passes
+/// the time in. Not thread-safe.
 class Backlog {
  public:
   struct Entry {
@@ -18,25 +18,25 @@ class Backlog {
   void push(MediaPacket packet, int64_t now_ns);
   [[nodiscard]] bool empty() const { return entries_.empty(); }
 
-  /// Skips to the newest keyframe if the decoder is more than `limit` behind. If that is not enough
-  /// a second later, it skips to the keyframe to come.
-  /// @return Whether it has skipped any.
+  /// Skips to the newest keyframe if the decoder is more than `limit` behind. If it is then still
+  /// over a second past the limit, drops everything until the next keyframe arrives.
+  /// @return Whether any packet was skipped.
   bool shed(Timeout limit, int64_t now_ns);
 
-  /// Does nothing if there is none. Gives whether it has skipped any.
+  /// Returns whether any packet was skipped. Does nothing if no keyframe is queued.
   bool skip_to_newest_keyframe();
 
-  /// How long the first packet has waited, beyond what is excused.
+  /// How long the oldest packet has waited, minus the delay that excuse() has discounted.
   [[nodiscard]] Timeout delay(int64_t now_ns) const;
 
-  /// It must not be empty.
+  /// The queue must not be empty.
   MediaPacket pop();
 
-  /// The delay so far is no overload: a decoder has been starting, or a consumer has held it up.
-  /// Only further delay counts, as long as it catches up.
+  /// Discounts the current delay, which is not overload: the decoder was starting, or a consumer
+  /// blocked it. The discount shrinks over time, so the decoder has to catch up.
   void excuse(int64_t now_ns);
 
-  /// The decoder has lost its place. This skips to the newest keyframe, or to the one to come.
+  /// For a new decoder: skips to the newest queued keyframe, or else to the next one that arrives.
   void restart();
 
   /// How many pictures have been skipped since the last call.

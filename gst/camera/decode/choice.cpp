@@ -13,7 +13,7 @@ using gst::has_property;
 using gst::make_element;
 using gst::pad_of;
 
-/// nvcodec has a factory of each decoder for each GPU.
+/// nvcodec registers each decoder once per GPU.
 bool runs_on(const Ref<GstElement>& decoder, int device) {
   if (!has_property(decoder.get(), "cuda-device-id")) return true;
   guint its_device = 0;
@@ -55,7 +55,7 @@ void mark_input_full_range(const Ref<GstElement>& decoder) {
                     nullptr, nullptr);
 }
 
-/// Where to get a decoder for that media type.
+/// Advice for the error when no decoder handles this media type.
 const char* remedy_for(std::string_view type) {
   if (type == "video/x-av1") return "Install dav1ddec or av1dec";
   if (type == "video/x-vp8" || type == "video/x-vp9" || type.starts_with("image/"))
@@ -76,7 +76,7 @@ Ref<GstElement> choose_decoder(const GstCaps* caps, int device) {
       if (runs_on(decoder, device)) return decoder;
     }
   }
-  // With no ring on its GPU, a decoder of nvcodec's would make a CUDA context of its own.
+  // nvcodec's decoders would create a CUDA context of their own if the ring is not on their GPU.
   const auto without_cuda = std::ranges::find_if_not(factories, can_write_to_gpu);
   if (without_cuda == factories.end()) {
     const std::string_view type = gst::media_type_in(caps);
@@ -86,8 +86,8 @@ Ref<GstElement> choose_decoder(const GstCaps* caps, int device) {
   return make_element(GST_OBJECT_NAME(without_cuda->get()));
 }
 
-/// Appends what crops and turns the pictures. GStreamer cannot crop on a GPU, so the rare stream
-/// that needs it goes through system memory.
+/// Appends the elements that crop and rotate. GStreamer cannot crop on a GPU, so the rare stream
+/// that needs cropping goes through system memory.
 void append_corrections(DecodingElements& elements, const MediaPacket& keyframe) {
   gst::Elements& chain = elements.chain;
   bool on_gpu = elements.on_gpu && keyframe.crop == Crop();
@@ -97,13 +97,13 @@ void append_corrections(DecodingElements& elements, const MediaPacket& keyframe)
                  "top", keyframe.crop.top, nullptr);
   }
   if (keyframe.orientation != Orientation()) {
-    // It is there only if GStreamer could load NVRTC.
+    // cudaconvertscale exists only if GStreamer could load NVRTC.
     on_gpu = on_gpu && Ref(gst_element_factory_find("cudaconvertscale"));
     if (!on_gpu) chain.push_back(make_element("videoconvert"));
     g_object_set(chain.emplace_back(make_element(on_gpu ? "cudaconvertscale" : "videoflip")).get(),
                  "video-direction", keyframe.orientation.method(), nullptr);
   }
-  if (!on_gpu) chain.push_back(make_element("videoconvert"));  // For formats that nothing reads.
+  if (!on_gpu) chain.push_back(make_element("videoconvert"));  // For formats the ring refuses.
 }
 
 }  // namespace

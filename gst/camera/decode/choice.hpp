@@ -9,8 +9,8 @@ namespace cudaring::camera {
 struct DecodingElements {
   gst::Elements chain;
   bool on_gpu = false;
-  /// The decoder can be made to give pictures in the order of decoding. libavcodec's H.264 decoder
-  /// cannot: it drops those that are out of order. But it finds by itself how long to wait.
+  /// Whether the decoder can be made to output pictures in decoding order. libavcodec's H.264
+  /// decoder cannot: it drops out-of-order pictures. But it finds the reorder depth by itself.
   bool takes_no_reordering = false;
   bool is_libav_h264 = false;
 };

@@ -5,7 +5,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// How far it may fall behind, and for how long after a skip the camera counts as overloaded.
+/// How far decoding may fall behind, and how long after a skip the camera counts as overloaded.
 constexpr Timeout most_delay = 500ms;
 constexpr Timeout overload_memory = 5s;
 constexpr const char* overload_error =
@@ -15,7 +15,7 @@ constexpr const char* overload_error =
 /// After damaged data, NVDEC's decoders can wait for a free surface until they are flushed.
 constexpr Timeout longest_packet = 10s;
 
-/// More than any decoder holds, or than intra refresh takes.
+/// More packets than any decoder buffers, or than an intra refresh cycle takes.
 constexpr unsigned most_packets_without_frame = 300;
 
 constexpr Timeout pause_after_failure = 500ms;
@@ -91,7 +91,7 @@ void Decoder::run() {
   }
 }
 
-/// Nothing once it is closed.
+/// Waits for the next packet to decode. Nothing after close().
 std::optional<MediaPacket> Decoder::next_packet() {
   Lock lock(mutex_);
   stuck_ = {};
@@ -158,7 +158,7 @@ std::shared_ptr<Decoding> Decoder::start_decoding(const MediaPacket& keyframe) {
 }
 
 void Decoder::stop_decoding() {
-  std::shared_ptr<Decoding> old;  // It is destroyed with no lock held, which can take long.
+  std::shared_ptr<Decoding> old;  // Destroyed after the unlock, since that can take long.
   const Lock lock(mutex_);
   old = std::move(decoding_);
   stuck_ = {};
@@ -186,7 +186,7 @@ void Decoder::publish(FrameRing& ring, GstBuffer* frame) {
   listener_.on_status({state, state == State::live ? "" : overload_error});
 }
 
-/// Gets ready to start another decoder. It throws what cannot be mended.
+/// Prepares for a new decoder after an error. Throws if the error is unrecoverable.
 void Decoder::recover(const Error& error) {
   Lock lock(mutex_);
   if (closed_) return;

@@ -8,8 +8,8 @@
 
 namespace cudaring::camera {
 
-/// A camera's decoding thread, with its ring of frames. It outlasts the camera's connections. When
-/// it falls behind it skips, and when its decoder fails it starts another. Thread-safe.
+/// A camera's decoding thread and its frame ring, which outlive the camera's connections. It skips
+/// pictures when it falls behind, and replaces a decoder that fails. Thread-safe.
 class Decoder {
  public:
   /// Each is called on the decoding thread.
@@ -26,14 +26,14 @@ class Decoder {
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder();
 
-  /// It never waits. A packet with no buffer marks the end of a connection.
+  /// Never blocks. A packet with no buffer marks the end of a connection.
   void push(MediaPacket packet);
 
-  /// Another `context` needs a new ring, to which the consumers reconnect.
+  /// A different `context` replaces the ring, and the consumers reconnect.
   void change(const Settings& settings, Ref<GstCudaContext> context);
 
-  /// Ends the ring at once, whatever the decoder is doing. The decoder itself goes with this
-  /// object, since freeing one keeps the GPU's driver, and so every other camera, waiting.
+  /// Closes the ring at once, whatever the decoder is doing. Only the destructor frees the decoder,
+  /// since that blocks the GPU driver, and so every other camera.
   void close();
 
   [[nodiscard]] std::shared_ptr<FrameRing> ring() const;
@@ -54,19 +54,19 @@ class Decoder {
   mutable Mutex mutex_;
   ConditionVariable changed_;
   Settings settings_ GUARDED_BY(mutex_);
-  Ref<GstCudaContext> context_ GUARDED_BY(mutex_);  // The one that the ring is to have.
+  Ref<GstCudaContext> context_ GUARDED_BY(mutex_);  // The context that the ring should have.
   std::shared_ptr<FrameRing> ring_ GUARDED_BY(mutex_);
   Backlog backlog_ GUARDED_BY(mutex_);
   std::shared_ptr<Decoding> decoding_ GUARDED_BY(mutex_);
-  Deadline stuck_ GUARDED_BY(mutex_);  // When the decoder has been at one packet for too long.
+  Deadline stuck_ GUARDED_BY(mutex_);  // When the current packet's decoding counts as stuck.
   Deadline overloaded_until_ GUARDED_BY(mutex_){Timeout(0)};
   bool closed_ GUARDED_BY(mutex_) = false;
 
   // For the decoder's threads.
-  std::atomic<bool> has_frames_ = false;  // The present Decoding has given one.
+  std::atomic<bool> has_frames_ = false;  // Whether the current Decoding has output a frame.
   std::atomic<unsigned> packets_without_frame_ = 0;
   std::atomic<std::optional<State>> reported_;
-  unsigned gpu_failures_ = 0;  // With no frame between them.
+  unsigned gpu_failures_ = 0;  // Consecutive, with no frame between them.
 
   std::thread thread_;
 };

@@ -6,9 +6,9 @@
 namespace cudaring::camera {
 namespace {
 
-/// At a keyframe that is no IDR picture, libavcodec makes up the references before it. gst-libav
-/// loses the keyframe if those are more than about two, and the whole GOP is then grey. Each repeat
-/// of the keyframe gets further, and only the first frame that comes of it is kept.
+/// How often to repeat a first keyframe for avdec_h264. At a non-IDR keyframe, libavcodec invents
+/// the missing references. If there are more than about two, gst-libav loses the keyframe and the
+/// whole GOP is grey. Each repeat gets further, and only the first resulting frame is kept.
 uint32_t repeats_for_libav(const MediaPacket& keyframe) {
   const gst::MappedBytes mapped(keyframe.buffer.get());
   uint32_t references = 0;
@@ -32,7 +32,7 @@ Decoding::Decoding(const MediaPacket& keyframe, int device, gst::ElementChain::O
              {.accepted = output_.accepted,
               .on_caps =
                   [this](GstCaps* caps) {
-                    give_until(INT64_MAX);  // They have the old caps.
+                    give_until(INT64_MAX);  // Held frames have the old caps.
                     output_.on_caps(caps);
                   },
               .on_buffer = [this](Ref<GstBuffer> frame) { hold(std::move(frame)); },
@@ -51,7 +51,7 @@ bool Decoding::decode(const MediaPacket& packet) {
   } else if (packet.is_keyframe()) {
     incomplete_ = std::min(incomplete_, packet.recovery_pictures);
   }
-  if (packet.pts_ns() < restart_ns_) return false;  // It refers to the GOP before.
+  if (packet.pts_ns() < restart_ns_) return false;  // It refers to the previous GOP.
 
   const bool is_shown = incomplete_ == 0 && !packet.is_too_late;
   if (incomplete_ > 0) --incomplete_;

@@ -7,14 +7,15 @@
 
 namespace cudaring::camera {
 
-/// Decodes packets of one format into upright frames, and gives each as soon as its order allows.
+/// Decodes packets of one format into upright frames, and outputs each as early as its order
+/// allows.
 ///
-/// Left to itself, a decoder holds as many pictures as the stream's header allows for. So it is
-/// told that there is no reordering, and the frames are put in order here, by the packets' DTS.
+/// By default a decoder buffers as many pictures as the SPS allows. So the SPS is edited to declare
+/// no reordering, and this class reorders the frames by the packets' DTS.
 class Decoding {
  public:
-  /// Its `on_buffer` gets the frames in order, each with its packet's PTS.
-  /// @param device The GPU whose decoders come first, or -1 for none.
+  /// `output.on_buffer` gets the frames in display order, each with its packet's PTS.
+  /// @param device The GPU whose decoders are preferred, or -1 for none.
   Decoding(const MediaPacket& keyframe, int device, gst::ElementChain::Output output);
 
   [[nodiscard]] bool takes(const MediaPacket& packet) const;
@@ -22,10 +23,10 @@ class Decoding {
 
   // These throw Error if the decoder fails. For one thread.
 
-  /// False if its picture will not be shown: it is incomplete, or out of order.
+  /// False if the picture will not be shown, because it is incomplete or out of order.
   bool decode(const MediaPacket& packet);
 
-  /// Gives the frames that are left. The next packet has to be a keyframe.
+  /// Outputs the remaining frames. The next packet has to be a keyframe.
   void drain();
 
   /// See ElementChain::interrupt().
@@ -42,8 +43,8 @@ class Decoding {
   const gst::ElementChain::Output output_;
   const DecodingElements elements_;
 
-  int64_t restart_ns_ = 0;   // The PTS of the keyframe that it started at, or 0 until it has.
-  uint32_t incomplete_ = 0;  // Pictures to come that intra refresh has not covered.
+  int64_t restart_ns_ = 0;   // The PTS of the keyframe where decoding started, or 0 before that.
+  uint32_t incomplete_ = 0;  // Pictures left until intra refresh has covered the frame.
 
   Mutex mutex_;  // Some decoders give their frames on a thread of their own.
   std::map<int64_t, Ref<GstBuffer>> held_ GUARDED_BY(mutex_);  // By their PTS.

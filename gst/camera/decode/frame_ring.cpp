@@ -25,7 +25,7 @@ FrameRing::FrameRing(const Settings& settings, Ref<GstCudaContext> context, cons
                  context_, describer_) {
   gst::on_messages(messenger_.get(), [this, &hooks](GstMessage* message) {
     if (message->type != GST_MESSAGE_WARNING && message->type != GST_MESSAGE_ERROR) return;
-    if (message->type == GST_MESSAGE_ERROR) is_aborted_ = true;  // The pool has done so.
+    if (message->type == GST_MESSAGE_ERROR) is_aborted_ = true;  // The pool aborted the ring.
     hooks.on_warning(gst::Complaint(message).text);
   });
 }

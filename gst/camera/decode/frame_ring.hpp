@@ -20,16 +20,16 @@ class FrameRing {
   FrameRing& operator=(const FrameRing&) = delete;
   ~FrameRing();
 
-  // For any thread.
+  // Thread-safe.
 
   [[nodiscard]] Producer& producer() const { return *publisher_.producer(); }
   [[nodiscard]] const Ref<GstCudaContext>& context() const { return context_; }
   void set_max_delay(Timeout max_delay) { max_delay_ = max_delay; }
 
-  /// How far a lossless consumer may put the decoder behind, if there is one.
+  /// How far a lossless consumer may delay the decoder. Nothing if no consumer is lossless.
   [[nodiscard]] std::optional<Timeout> lossless_delay() const;
 
-  /// Whether it has been aborted, as for want of memory, and so has to be replaced.
+  /// Whether the ring was aborted, as when memory ran out, and has to be replaced.
   [[nodiscard]] bool is_aborted() const { return is_aborted_; }
 
   /// Throws ErrorCode::cuda after a fatal fault, from which a CUDA context never recovers.
@@ -42,7 +42,7 @@ class FrameRing {
   bool answer(GstQuery* query) const;
   void set_caps(GstCaps* caps) { publisher_.set_caps(caps); }
 
-  /// Its PTS is its capture time. True if a lossless consumer held it up.
+  /// The frame's PTS is its capture time. Returns whether a lossless consumer blocked the call.
   bool publish(GstBuffer* frame);
   void skip(uint64_t frames);
 
@@ -56,7 +56,7 @@ class FrameRing {
   gst::DelayLimit delay_limit_;
 };
 
-/// Passes a producer's warnings and its failure on.
+/// An event callback that forwards a producer's warnings and failures to `hooks`.
 std::function<void(const ProducerEvent&)> forward_events(const Hooks& hooks);
 
 }  // namespace cudaring::camera

@@ -7,10 +7,10 @@
 namespace cudaring::camera {
 namespace {
 
-/// Real ones have some tens of bytes. This bounds what a damaged stream can pile up.
+/// Real parameter sets have tens of bytes. This bounds the memory that a damaged stream can use.
 constexpr size_t max_parameter_set_bytes = 4096;
 
-/// A reader at the start of an SEI's message of that type, if it has one.
+/// A reader at the payload of the SEI message of type `wanted`, if there is one.
 std::optional<BitReader> find_message(Codec codec, Bytes sei, uint32_t wanted) {
   BitReader bits(sei);
   bits.bits(codec == Codec::h264 ? 8 : 16);
@@ -35,7 +35,7 @@ std::optional<uint32_t> recovery_point_in(Codec codec, Bytes sei) {
   if (!bits) return std::nullopt;
   const uint32_t code = std::min(bits->golomb(), 1U << 16);
   if (codec == Codec::h264) return code;
-  return (code & 1) == 1 ? (code + 1) / 2 : 0;  // It is signed.
+  return (code & 1) == 1 ? (code + 1) / 2 : 0;  // recovery_poc_cnt is signed.
 }
 
 /// From a display orientation message, which flips first and then turns anticlockwise.
@@ -142,7 +142,7 @@ bool BitstreamParser::read_h264_slice(Bytes unit, Headers& headers) {
   }
   if (sps->poc_type == 0) {
     headers.order = order_of(bits.bits(sps->poc_bits), sps->poc_bits, is_reference);
-    // Most encoders count fields, even where there are none.
+    // Most encoders step the POC by 2, one per field, even in progressive video.
     has_odd_counts_ |= !sps->interlaced && headers.order->count % 2 != 0;
     headers.counts_per_picture = has_odd_counts_ ? 1 : 2;
   } else if (sps->max_reorder == 0) {
@@ -175,7 +175,7 @@ bool BitstreamParser::read_h265_slice(Bytes unit, Headers& headers) {
   return true;
 }
 
-/// A slice has only the low bits of its count. The count is the nearest to the anchor's with those.
+/// A slice header has only the POC's low bits. Picks the matching POC nearest to the anchor's.
 PictureOrder BitstreamParser::order_of(uint32_t low_bits, unsigned bits, bool is_anchor) {
   if (std::exchange(restarts_, false)) anchor_ = {anchor_.sequence + 1, low_bits};
   const int64_t period = int64_t{1} << bits;

@@ -8,14 +8,14 @@
 
 namespace cudaring::camera {
 
-/// Reads the headers of an H.264 or H.265 stream, one access unit at a time: where a decoder can
-/// start, and in which order the pictures are shown. It remembers the parameter sets.
+/// Parses H.264 or H.265 headers, one access unit at a time, to find the random access points and
+/// the display order. It remembers the parameter sets.
 ///
-/// GStreamer's parsers tell neither. They also call any I slice a keyframe.
+/// GStreamer's parsers report neither, and flag any I slice as a keyframe.
 class BitstreamParser {
  public:
   struct Headers {
-    const Sps* sps = nullptr;  ///< Null if it has no slice. Valid until the next call.
+    const Sps* sps = nullptr;  ///< Null if there is no slice. Valid until the next call.
     bool keyframe = false;
     /// With intra refresh, how many pictures from this keyframe on are only partly decoded.
     uint32_t recovery_pictures = 0;
@@ -29,22 +29,22 @@ class BitstreamParser {
 
   [[nodiscard]] Codec codec() const { return codec_; }
 
-  /// The last that the stream has declared.
+  /// From the latest display orientation SEI.
   [[nodiscard]] Orientation orientation() const { return orientation_; }
 
-  /// Nothing if its first slice or its parameter sets are missing.
+  /// Nothing if the access unit's first slice or its parameter sets are missing.
   std::optional<Headers> parse(Bytes access_unit);
 
-  /// Pictures have been lost, so the next one's order has nothing to do with the last one's.
+  /// Starts a new order sequence, as after lost pictures: the next POC is unrelated to the last.
   void restart() { restarts_ = true; }
 
-  /// The access unit with all the parameter sets so far in place of its own.
+  /// The access unit, with its parameter sets replaced by all those seen so far.
   [[nodiscard]] ByteVector with_parameter_sets(Bytes access_unit) const;
 
  private:
   struct Pps {
     uint32_t sps_id = 0;
-    unsigned extra_header_bits = 0;  // Of H.265, as is the next.
+    unsigned extra_header_bits = 0;  // This and the next are for H.265 only.
     bool has_output_flag = false;
   };
 
@@ -61,7 +61,7 @@ class BitstreamParser {
 
   Orientation orientation_;
   bool restarts_ = true;
-  PictureOrder anchor_;  // The picture from which the next count's high bits follow.
+  PictureOrder anchor_;  // The picture from which the next POC's high bits are derived.
   bool has_marked_keyframes_ = false;
   bool has_odd_counts_ = false;
 };

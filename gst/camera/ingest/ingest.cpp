@@ -5,7 +5,7 @@
 namespace cudaring::camera {
 namespace {
 
-/// More than a live stream's opening burst.
+/// Longer than a live stream's initial burst.
 constexpr std::chrono::seconds head_start_of_unknown_pace{5};
 
 }  // namespace
@@ -25,7 +25,7 @@ void Ingest::add(Track track, Sample sample, Pace pace) {
 
   if (pace == Pace::recording) {
     const std::optional<int64_t> time_ns = pacer_.wait(track, sample, Timeout(0));
-    // The audio of one pass may last into the next.
+    // The previous pass's audio may overlap the start of this pass.
     if (!time_ns || (track == Track::audio && *time_ns <= floors_[size_t(track)])) return;
     sample.arrival_ns = *time_ns;
   } else if (pace == Pace::unknown && sample.timestamp_ns) {

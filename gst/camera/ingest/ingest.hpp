@@ -13,30 +13,30 @@ namespace cudaring::camera {
 enum class Pace : uint8_t {
   live,       ///< As they are captured.
   recording,  ///< As fast as they are read.
-  unknown,    ///< A stream of no known length. It is taken to be live, unless it runs far ahead.
+  unknown,    ///< A stream of unknown length. Treated as live, unless it runs far ahead.
 };
 
-/// The one stage that distrusts the camera. It checks and times one connection's samples, and
-/// publishes them on the source's own threads. It waits for nothing downstream.
+/// Validates and timestamps one connection's samples, so later stages can trust them. It publishes
+/// on the source's own threads, and never waits for downstream.
 ///
 ///   video -- PictureChecker --+
 ///                             +-- Pacer, for a recording -- Timeline -- Outlet
 ///   audio --------------------+
 class Ingest {
  public:
-  /// @param start_ns When a recording starts, so that it follows on from its last pass.
+  /// @param start_ns When a recording starts, so that it continues from its previous pass.
   Ingest(Outlet& outlet, int64_t start_ns);
 
-  /// For one thread a track.
+  /// One thread per track may call this.
   /// @throws Error If a picture is over a limit, or its ring cannot take it.
   void add(Track track, Sample sample, Pace pace);
 
-  /// Publishes nothing more, and ends the waits of a recording's threads.
+  /// Stops publishing, and wakes the threads that wait in the Pacer.
   void stop();
 
   [[nodiscard]] const Pacer& pacer() const { return pacer_; }
 
-  /// When the last picture was let through, or no_time.
+  /// When the last picture passed the PictureChecker, or no_time.
   [[nodiscard]] int64_t last_picture_ns() const { return last_picture_ns_; }
 
  private:

@@ -31,7 +31,7 @@ unsigned type_of(Codec codec, Bytes unit) {
 UnitRole role_of(Codec codec, Bytes unit) {
   const unsigned type = type_of(codec, unit);
   BitReader bits(unit);
-  // In both codecs, a picture's first slice starts with a 1.
+  // In both codecs, the header of a picture's first slice starts with a 1 bit.
   const auto slice = [&] {
     return bits.bits(1) == 1 ? UnitRole::first_slice : UnitRole::later_slice;
   };
@@ -43,7 +43,7 @@ UnitRole role_of(Codec codec, Bytes unit) {
   }
   const unsigned layer = (bits.bits(16) >> 3) & 0x3f;
   if (type < h265::vps) return layer == 0 && type <= h265::cra ? slice() : UnitRole::suffix;
-  // The end of a sequence matters only to the next picture, which it must not miss.
+  // End of sequence affects only the next picture, so treat it as that picture's prefix.
   return type <= h265::end_of_sequence || type == h265::prefix_sei ? UnitRole::prefix
                                                                    : UnitRole::suffix;
 }

@@ -17,13 +17,13 @@ enum class Codec : uint8_t { h264, h265 };
 /// Nothing for any other media type.
 std::optional<Codec> codec_of(std::string_view media_type);
 
-/// GStreamer's parser for it.
+/// The name of GStreamer's parser for the codec.
 const char* parser_for(Codec codec);
 
-/// Those of a byte stream with one access unit in each buffer.
+/// The caps of a byte stream with one access unit in each buffer.
 gst::Ref<GstCaps> access_unit_caps(Codec codec);
 
-// Types of unit.
+// NAL unit types.
 namespace h264 {
 inline constexpr unsigned non_idr = 1, partition_a = 2, idr = 5, sei = 6, sps = 7, pps = 8,
                           delimiter = 9;
@@ -34,12 +34,12 @@ inline constexpr unsigned first_leading = 6, last_leading = 9, first_irap = 16, 
                           end_of_sequence = 36, prefix_sei = 39;
 }  // namespace h265
 
-/// What a unit is to the picture that it belongs to.
+/// A NAL unit's role in its access unit.
 enum class UnitRole : uint8_t {
-  prefix,  ///< It comes ahead of the slices, as a parameter set does.
+  prefix,  ///< Precedes the slices, as a parameter set does.
   first_slice,
   later_slice,
-  suffix,  ///< It follows them, as filler does.
+  suffix,  ///< Follows the slices, as filler data does.
 };
 
 // A unit is never empty, and has no start code.

@@ -14,7 +14,7 @@ int64_t duration_of(const MediaPacket& packet) {
   int seconds = 0;
   gst_structure_get_fraction(gst_caps_get_structure(packet.caps.get(), 0), "framerate", &pictures,
                              &seconds);
-  // Cameras' headers often have their clock's rate in place of the pictures'.
+  // Cameras' headers often have the clock rate in place of the frame rate.
   const bool is_plausible = pictures > 0 && pictures <= int64_t{seconds} * 1000;
   return is_plausible ? std::min(second * seconds / pictures, longest_pause_ns)
                       : default_duration_ns;
@@ -38,7 +38,7 @@ std::optional<int64_t> Pacer::wait(Track track, Sample& sample, Timeout head_sta
   }
   advance(position, sample);
 
-  // After a pause in reading, it goes on from now, and does not race to catch up.
+  // After a stall in reading, continue from now and do not race to catch up.
   if (const int64_t late_ns = now_ns() - position.due_ns; late_ns > second) {
     position.due_ns += late_ns;
     position.base_ns = position.base_ns.value_or(0) + late_ns;
@@ -49,7 +49,7 @@ std::optional<int64_t> Pacer::wait(Track track, Sample& sample, Timeout head_sta
   return position.base_ns.value_or(0) + *sample.timestamp_ns;
 }
 
-/// A raw stream has only the order of its pictures, and perhaps a rate.
+/// An elementary stream has no timestamps: only the picture order, and perhaps a frame rate.
 void Pacer::make_timestamp(const Position& position, Sample& sample) {
   int64_t after_ns = position.duration_ns;
   if (sample.counts_per_picture > 0 && sample.order.sequence == position.latest_order.sequence) {
@@ -61,8 +61,8 @@ void Pacer::make_timestamp(const Position& position, Sample& sample) {
   sample.decode_timestamp_ns = position.decode_ns + position.duration_ns;
 }
 
-/// A packet is due by its decoding timestamp, which spaces them evenly. It is put back by as much
-/// as it takes for none to be due before it is shown.
+/// Schedules a packet by its DTS, which spaces packets evenly. Adds the largest PTS lead so far, so
+/// that no packet is due before its presentation time.
 void Pacer::advance(Position& position, const Sample& sample) {
   const int64_t timestamp_ns = sample.timestamp_ns.value_or(0);
   const int64_t expected_ns = position.decode_ns + position.duration_ns;

@@ -11,13 +11,13 @@ class Pacer {
   /// The first picture is due at `start_ns`, or now if that is long past.
   explicit Pacer(int64_t start_ns) : start_ns_(start_ns) {}
 
-  /// Waits until `head_start` before the sample is due. It gives the sample a timestamp if it has
-  /// none, and gives the time at which it is shown. Nothing after stop().
+  /// Waits until `head_start` before the sample is due, and returns its presentation time. A sample
+  /// with no timestamp is given one. Returns nothing after stop().
   std::optional<int64_t> wait(Track track, Sample& sample, Timeout head_start);
 
   void stop();
 
-  /// When the last picture so far is due, and when it has been shown.
+  /// When the latest picture is due, and when the video so far ends.
   [[nodiscard]] int64_t video_due_ns() const;
   [[nodiscard]] int64_t video_end_ns() const;
 
@@ -26,8 +26,8 @@ class Pacer {
     std::optional<int64_t> base_ns;  // When timestamp 0 is shown.
     int64_t latest_ns = 0;           // The latest timestamp so far.
     PictureOrder latest_order;
-    int64_t decode_ns = 0;  // The last decoding timestamp.
-    int64_t lead_ns = 0;    // The most by which a timestamp has been after that.
+    int64_t decode_ns = 0;  // The last DTS.
+    int64_t lead_ns = 0;    // The largest PTS minus DTS so far.
     int64_t due_ns = 0;
     int64_t duration_ns = 0;
   };

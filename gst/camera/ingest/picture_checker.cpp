@@ -7,7 +7,7 @@
 namespace cudaring::camera {
 namespace {
 
-/// What GStreamer's parser makes of the keyframe: the size, the profile, the rate and the colours.
+/// The caps that GStreamer's parser derives from the keyframe: size, profile, rate and colorimetry.
 Ref<GstCaps> parsed_caps(const MediaPacket& keyframe, Codec codec) {
   Ref<GstCaps> found = keyframe.caps;
   gst::ElementChain parser({gst::make_element(parser_for(codec))},
@@ -23,7 +23,7 @@ void mark_full_range(GstCaps* caps) {
   GstVideoColorimetry colorimetry{};
   gst_video_colorimetry_from_string(&colorimetry, gst_structure_get_string(fields, "colorimetry"));
   colorimetry.range = GST_VIDEO_COLOR_RANGE_0_255;
-  // GStreamer guesses all of a colorimetry that has no matrix. This is the one that ffmpeg takes.
+  // With no matrix, GStreamer guesses the whole colorimetry. BT.601 is ffmpeg's default.
   if (colorimetry.matrix == GST_VIDEO_COLOR_MATRIX_UNKNOWN)
     colorimetry.matrix = GST_VIDEO_COLOR_MATRIX_BT601;
   gst_structure_set(fields, "colorimetry", G_TYPE_STRING,
@@ -104,7 +104,7 @@ PictureChecker::Verdict PictureChecker::read_bitstream(Sample& sample, Codec cod
   return join_fields(sample, headers->is_field) ? Verdict::picture : Verdict::no_picture;
 }
 
-/// Interlaced H.264 may come a field at a time. False while the second is still to come.
+/// Joins the two fields of interlaced H.264. False while the second field has not arrived.
 bool PictureChecker::join_fields(Sample& sample, bool is_field) {
   std::optional<Sample> first = std::exchange(first_field_, {});
   if (!is_field) return true;
@@ -127,7 +127,7 @@ void PictureChecker::describe(Sample& sample, const Sps& sps) {
   sps_ = sps.unit;
 }
 
-/// For codecs whose headers are not read. Of those, only MPEG's reorder their pictures.
+/// For codecs whose headers are not parsed. Only the MPEG family of them reorders pictures.
 void PictureChecker::order_by_timestamp(Sample& sample) {
   const std::string_view type = gst::media_type_in(sample.packet.caps.get());
   const bool may_reorder = type == "video/mpeg" || type == "video/x-divx" ||
@@ -142,8 +142,8 @@ void PictureChecker::order_by_timestamp(Sample& sample) {
   sample.max_reorder = may_reorder && sample.decode_timestamp_ns ? 1 : 0;
 }
 
-/// After a loss, nothing is until the next keyframe. Nor are the pictures of an open GOP that are
-/// shown before that keyframe.
+/// After a loss, no picture is decodable until the next keyframe. Nor are an open GOP's leading
+/// pictures, which are shown before that keyframe.
 bool PictureChecker::is_decodable(Sample& sample) {
   MediaPacket& packet = sample.packet;
   if (packet.is_keyframe() && std::exchange(needs_keyframe_, false)) {
@@ -153,7 +153,7 @@ bool PictureChecker::is_decodable(Sample& sample) {
     restarted_at_ = sample.order;
   }
   if (needs_keyframe_) return false;
-  // Those come straight after the keyframe, so the first later picture ends the check.
+  // Leading pictures directly follow the keyframe, so the first later picture ends the check.
   if (sample.order > restarted_at_) restarted_at_ = PictureOrder();
   return sample.order >= restarted_at_;
 }

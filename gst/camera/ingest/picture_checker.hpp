@@ -5,15 +5,15 @@
 
 namespace cudaring::camera {
 
-/// Lets through only whole pictures that can be decoded, and finds their order, their keyframes and
-/// their caps. For one connection's video, and one thread.
+/// Passes only complete, decodable pictures, and finds their order, keyframe flag and caps. For one
+/// connection's video, on one thread.
 class PictureChecker {
  public:
-  /// Completes the sample. False if it is not to be published.
-  /// @throws Error If it is over a limit.
+  /// Fills in the sample's video fields. False if the sample is not to be published.
+  /// @throws Error If the picture is over a limit.
   [[nodiscard]] bool check(Sample& sample);
 
-  /// How many pictures have been left out since the last call, after the first keyframe.
+  /// Pictures discarded since the last call. Those before the first keyframe do not count.
   [[nodiscard]] uint64_t take_discarded() { return std::exchange(discarded_, 0); }
 
  private:

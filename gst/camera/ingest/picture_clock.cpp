@@ -8,8 +8,8 @@ namespace {
 /// The limit of H.264 and H.265.
 constexpr size_t most_reordered_pictures = 16;
 
-/// Giving out one picture for each packet keeps them evenly spaced. After this many packets in a
-/// row with a picture to spare, the wait is longer than the stream needs.
+/// Outputting one picture per packet keeps them evenly spaced. After this many consecutive packets
+/// with a spare picture ready, the reorder delay is longer than the stream needs.
 constexpr unsigned most_needless_waits = 60;
 
 }  // namespace
@@ -22,7 +22,8 @@ PictureClock::Times PictureClock::times_of(const Picture& given) {
     picture.order = append(picture);
     const uint64_t mended = track_.mended();
     times.pts = track_.time_of(picture.timestamp, picture.arrival);
-    if (track_.mended() > mended) picture.timestamp.reset();  // B-frames cannot be placed by it.
+    // A corrected timestamp is of no use for interpolating B-frames.
+    if (track_.mended() > mended) picture.timestamp.reset();
   } else {
     ++gaps_filled_;
     has_reordered_ = true;
@@ -41,7 +42,7 @@ PictureClock::Times PictureClock::times_of(const Picture& given) {
   return times;
 }
 
-/// Whether it lies between two recent pictures, as a B-frame does.
+/// Whether `order` lies between two recent pictures, as a B-frame's does.
 bool PictureClock::fills_gap(const PictureOrder& order) const {
   const auto next = recent_.lower_bound(order);
   return next != recent_.begin() && next != recent_.end() && next->first != order &&
@@ -63,8 +64,8 @@ int64_t PictureClock::interpolate(const Picture& picture) const {
   return between(last_order.count, picture.order.count, next_order.count);
 }
 
-/// Takes note of a picture that is shown after all so far, and gives its order. B-frames follow
-/// the picture that they precede at once, so the gaps that are left will not be filled.
+/// Records a picture that is shown after all earlier ones, and returns its order. B-frames arrive
+/// directly after their forward reference, so any older gaps will never be filled.
 PictureOrder PictureClock::append(const Picture& picture) {
   PictureOrder order = picture.order;
   gaps_filled_ = 0;
@@ -101,7 +102,7 @@ int64_t PictureClock::next_dts() {
   };
   auto next = recent_.upper_bound(given_);
   if (!can_give(next)) {
-    // It still has to rise, and to leave room for the B-frames.
+    // No picture is ready. The DTS still has to increase, and to leave room for the B-frames.
     needless_waits_ = 0;
     return last_dts_ + std::max<int64_t>((next->second.time - last_dts_) / 64, 1);
   }

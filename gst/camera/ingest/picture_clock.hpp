@@ -7,11 +7,11 @@
 
 namespace cudaring::camera {
 
-/// Gives each picture a PTS and a DTS on the host's clock. The PTS rise in the order of display,
-/// whatever the camera's timestamps do: a B-frame gets a time between its neighbours'.
+/// Gives each picture a PTS and a DTS on the host's clock. The PTS increases in display order,
+/// whatever the camera's timestamps do: a B-frame's PTS falls between its neighbours'.
 ///
-/// No later picture has a PTS at or before a DTS. So the DTS tells a decoder which of its pictures
-/// it can give out. It equals the PTS unless a gap in the order shows that B-frames are to come.
+/// No later picture has a PTS at or before this one's DTS, so the DTS tells a decoder which
+/// pictures it can output. It equals the PTS unless a gap in the order shows that B-frames follow.
 class PictureClock {
  public:
   struct Picture {
@@ -23,12 +23,12 @@ class PictureClock {
   struct Times {
     int64_t pts = 0;
     int64_t dts = 0;
-    bool is_too_late = false;  ///< It belongs before a picture that has been given out.
+    bool is_too_late = false;  ///< It precedes a picture that has already been output.
   };
 
   explicit PictureClock(int64_t floor) : track_(floor), last_dts_(floor) {}
 
-  /// In the order of decoding.
+  /// Call in decoding order.
   [[nodiscard]] Times times_of(const Picture& picture);
 
   [[nodiscard]] TrackClock& track() { return track_; }
@@ -48,15 +48,15 @@ class PictureClock {
 
   TrackClock track_;
   Pictures recent_;
-  int64_t renumbered_ = 0;    // Added to each sequence, for streams whose order is nonsense.
+  int64_t renumbered_ = 0;    // Added to each sequence, for streams whose POC is invalid.
   unsigned gaps_filled_ = 0;  // Since the last picture that was appended.
 
-  PictureOrder ready_;           // Every picture up to here has come.
+  PictureOrder ready_;           // Every picture up to here has arrived.
   PictureOrder given_;           // The DTS has passed every picture up to here.
-  std::optional<int64_t> step_;  // The least difference of counts between two pictures.
+  std::optional<int64_t> step_;  // The smallest POC step between two pictures.
   bool has_reordered_ = false;
   unsigned needless_waits_ = 0;
-  size_t least_wait_ = 0;  // In pictures. It grows when one comes too late.
+  size_t least_wait_ = 0;  // The reorder delay, in pictures. It grows when one is too late.
   int64_t last_dts_;
 };
 

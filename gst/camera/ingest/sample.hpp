@@ -16,21 +16,21 @@ struct PictureOrder {
 
 inline constexpr int64_t second = GST_SECOND;
 
-/// A packet on its way from the source to its ring, with what the camera claims about it.
+/// A packet on its way from the source to its ring, with the camera's unchecked timestamps.
 struct Sample {
   MediaPacket packet;
   int64_t arrival_ns = now_ns();
   bool after_loss = false;
 
-  // On clocks of the camera's, each of which may be wrong in any way.
+  // On the camera's clocks, any of which may be wrong in any way.
   std::optional<int64_t> timestamp_ns;
   std::optional<int64_t> decode_timestamp_ns;
   std::optional<int64_t> shared_time_ns;  ///< On a clock that the video and the audio share.
   std::optional<int64_t> ntp_time_ns;
 
-  // Of video, from the PictureChecker.
+  // Video only. The PictureChecker sets these.
   PictureOrder order;
-  int64_t counts_per_picture = 0;  ///< Of that order. 0 if it counts no pictures.
+  int64_t counts_per_picture = 0;  ///< The step in `order.count` per picture. 0 if it is not a POC.
   uint32_t max_reorder = 0;
 };
 

@@ -63,7 +63,7 @@ class UnitCopier {
   std::vector<bool> out_;
 };
 
-/// The crop's offsets count chroma samples, and rows of a field where there are fields.
+/// Crop offsets are in chroma samples, and in field rows if the video is interlaced.
 void copy_crop(UnitCopier& copier, uint32_t chroma_format, SpsEdits edits, Sps& sps) {
   const auto offset = [&] {
     const uint32_t samples = copier.in.golomb();
@@ -117,7 +117,7 @@ void copy_vui_start(UnitCopier& copier, Sps& sps) {
   copier.flag();
 }
 
-/// Copies it from `vui_parameters_present_flag` on. False if it is cut short.
+/// Copies the VUI, from `vui_parameters_present_flag` on. False if it is truncated.
 bool copy_vui(UnitCopier& copier, bool no_reordering, Sps& sps) {
   const bool has_vui = copier.in.bits(1) == 1;
   copier.write_bits(1, has_vui || no_reordering ? 1 : 0);
@@ -142,8 +142,8 @@ bool copy_vui(UnitCopier& copier, bool no_reordering, Sps& sps) {
   }
   if (no_reordering) {
     copier.write_golomb(0);
-    // GStreamer's decoders give a picture early only while the buffer has a free place. It holds
-    // the references and the new picture.
+    // max_dec_frame_buffering. GStreamer's decoders output a picture early only while the DPB has a
+    // free slot, besides the references and the new picture.
     copier.write_golomb(std::min(sps.references + 2, 16U));
   }
   return !copier.in.is_past_end();
@@ -183,7 +183,7 @@ bool copy_h264(UnitCopier& copier, SpsEdits edits, Sps& sps) {
   const std::pair before_vui(copier, sps);
   if (!copy_vui(copier, no_reordering, sps)) {
     std::tie(copier, sps) = before_vui;
-    copier.in = BitReader({});  // It reads as having no VUI.
+    copier.in = BitReader({});  // Parse again as if there were no VUI.
     copy_vui(copier, no_reordering, sps);
   }
   if (sps.poc_type == 2 || profile == baseline) sps.max_reorder = 0;

@@ -13,10 +13,10 @@ struct Crop {
   bool operator==(const Crop&) const = default;
 };
 
-/// Neither changes a decoded pixel.
+/// Neither edit changes a decoded pixel.
 struct SpsEdits {
-  /// Declares that pictures are shown in the order of decoding. A decoder then gives each at once,
-  /// where it would wait until its buffer of up to 16 is full. Interlaced H.264 is left as it is.
+  /// Declares that display order is decoding order. A decoder then outputs each picture at once,
+  /// and does not first fill its buffer of up to 16. Interlaced H.264 is left unchanged.
   bool no_reordering = false;
   /// Removes the left and the top crop, which decoders ignore or apply to the wrong side.
   bool no_crop_offset = false;
@@ -25,23 +25,23 @@ struct SpsEdits {
 struct Sps {
   uint32_t id = 0;
   Crop crop;
-  uint32_t max_reorder = 16;  ///< How many pictures may be decoded before one, and shown after it.
+  uint32_t max_reorder = 16;  ///< How many pictures may precede one in decoding but not display.
   uint32_t references = 0;
   bool full_range = false;
 
-  // What it takes to read a slice's header.
+  // The fields needed to parse a slice header.
   bool separate_planes = false;
   bool interlaced = false;
   uint32_t frame_number_bits = 0;
   uint32_t poc_type = 0;
   uint32_t poc_bits = 0;
 
-  /// The unit with its edits. An H.264 VUI that is cut short, as some cameras send it and as only
-  /// ffmpeg tolerates, is removed in any case.
+  /// The edited NAL unit. A truncated H.264 VUI, which some cameras send and only ffmpeg tolerates,
+  /// is always removed.
   ByteVector unit;
 };
 
-/// Nothing if it is not valid.
+/// Nothing if the SPS is invalid.
 std::optional<Sps> read_sps(Codec codec, Bytes unit, SpsEdits edits = {});
 
 }  // namespace cudaring::camera

@@ -12,7 +12,7 @@ constexpr size_t most_held = 1000;
 
 constexpr int64_t transit_period_ns = 2 * second;
 
-/// If one track seems to take longer than the other by more than this, their clock is not shared.
+/// If the tracks' latencies differ by more than this, they do not really share a clock.
 constexpr int64_t most_skew_ns = 2 * second;
 
 void add_ntp_time(GstBuffer* buffer, int64_t time_ns) {
@@ -24,7 +24,7 @@ void add_ntp_time(GstBuffer* buffer, int64_t time_ns) {
 
 std::vector<MediaPacket> Timeline::add(Track track, Sample sample, bool is_live, int64_t now_ns) {
   Opening& opening = openings_.at(size_t(track));
-  if (!is_live) sample.shared_time_ns.reset();  // The Pacer has put them in step.
+  if (!is_live) sample.shared_time_ns.reset();  // The Pacer has already synchronized them.
   keep_in_step(track, sample);
   if (opening.is_over || !is_live) return {stamp(track, std::move(sample))};
   if (keeps_holding(opening, std::move(sample), now_ns)) return {};
@@ -52,9 +52,9 @@ bool Timeline::keeps_holding(Opening& opening, Sample sample, int64_t now_ns) {
          now_ns - opening.held[0].arrival_ns < longest_hold_ns && opening.held.size() < most_held;
 }
 
-/// Where the camera says which packets belong together, the audio takes its times from the video.
-/// None may be in the future. So where the video takes longer to come, as it does to encode, its
-/// times are put back by the difference.
+/// If the camera's tracks share a clock, audio timestamps are derived from the video's. No
+/// timestamp may be in the future. So if the video has more latency, as encoding gives it, its
+/// timestamps are moved earlier by the difference.
 void Timeline::keep_in_step(Track track, const Sample& sample) {
   if (!sample.shared_time_ns) return;
   Transit& own = transits_.at(size_t(track));

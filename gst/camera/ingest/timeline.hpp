@@ -8,32 +8,32 @@
 
 namespace cudaring::camera {
 
-/// Puts one connection's video and audio on the host's clock, in step. Not thread-safe.
+/// Maps one connection's video and audio onto the host's clock, in sync. Not thread-safe.
 class Timeline {
  public:
-  /// Every time is after its track's floor.
+  /// Each track's timestamps will be later than its entry in `floors`.
   explicit Timeline(TrackTimes floors) : video_(floors[0]), audio_(floors[1]) {}
 
-  /// Gives the packets that now have their times: as a rule just this one.
+  /// Returns the packets whose timestamps are now known: usually just this one.
   ///
-  /// Many cameras open a connection with a burst of pictures from the last seconds. So a live
+  /// Many cameras open a connection with a burst of pictures from the last few seconds. So a live
   /// track's first packets are held until its timestamps stop gaining on the clock.
   [[nodiscard]] std::vector<MediaPacket> add(Track track, Sample sample, bool is_live,
                                              int64_t now_ns);
 
-  /// How many times have been mended since the last call.
+  /// How many timestamps have been corrected since the last call.
   [[nodiscard]] uint64_t take_mended();
 
  private:
   struct Opening {
     bool is_over = false;
     std::vector<Sample> held;
-    int64_t span_ns = 0;  // Of their timestamps.
-    int64_t gain_ns = 0;  // The most by which that has been ahead of their arrivals.
+    int64_t span_ns = 0;  // The range of the held timestamps.
+    int64_t gain_ns = 0;  // The most that `span_ns` has been ahead of the arrival times.
     int64_t gained_at_ns = 0;
   };
 
-  /// The least time that a track's packets have lately taken to come, by the clock that both share.
+  /// A track's lowest recent latency: arrival time minus the time on the tracks' shared clock.
   struct Transit {
     int64_t start_ns = 0;
     int64_t least_ns = INT64_MAX;
@@ -50,7 +50,7 @@ class Timeline {
   TrackClock audio_;
   std::array<Opening, 2> openings_;
   std::array<Transit, 2> transits_;
-  std::optional<int64_t> shared_offset_ns_;  // From the shared clock to the last picture's time.
+  std::optional<int64_t> shared_offset_ns_;  // The last picture's PTS minus its shared time.
   uint64_t mended_taken_ = 0;
 };
 

@@ -10,15 +10,15 @@ namespace {
 constexpr int64_t millisecond = 1'000'000;
 constexpr int64_t review_period = 1000 * millisecond;
 
-/// A packet that is early by up to this was only quicker than the others.
+/// A packet that is early by up to this is only network jitter.
 constexpr int64_t arrival_jitter = 50 * millisecond;
 
-/// Lateness between these two is slewed out. More than that is no drift.
+/// Lateness between these two is slewed out. More than that is not clock drift.
 constexpr int64_t least_drift = 5 * millisecond;
 constexpr int64_t most_drift = 300 * millisecond;
 constexpr double most_slew_rate = 0.1;
 
-/// Less than this between two tracks is slewed out, so that jitter makes no clicks.
+/// A smaller difference between two tracks is slewed out, so that jitter causes no audio clicks.
 constexpr int64_t most_disagreement = 100 * millisecond;
 
 /// Keeps times apart, and leaves room for B-frames between them.
@@ -57,7 +57,7 @@ int64_t TrackClock::time_near(int64_t known, int64_t timestamp, int64_t arrival)
   return last_time_ = std::max(known, last_time_ + least_spacing);
 }
 
-/// Nothing if the timestamp does not fit.
+/// The timestamp plus the offset. Nothing if that would go backwards or lie in the future.
 std::optional<int64_t> TrackClock::follow(int64_t timestamp, int64_t arrival) {
   for (const std::optional<int64_t> offset : {offset_, std::exchange(stepped_offset_, {})}) {
     if (!offset) continue;

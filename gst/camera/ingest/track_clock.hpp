@@ -5,11 +5,11 @@
 
 namespace cudaring::camera {
 
-/// Turns one track's timestamps into times on the host's clock, which rise and are never after the
+/// Maps one track's timestamps onto the host's clock. The results increase, and are never after the
 /// packet's arrival. All times are nanoseconds, and are passed in.
 ///
-/// A time is its timestamp plus an offset, so the camera sets the spacing, and a network's jitter
-/// or stall does not. The offset is that of the packets that took the least time to come.
+/// A time is its timestamp plus an offset, so the camera sets the spacing, and network jitter or a
+/// stall does not. The offset follows the packets with the lowest latency.
 ///
 ///   The timestamps                        What happens
 ///   drift                                 The offset is slewed
@@ -21,19 +21,19 @@ class TrackClock {
   /// @param floor Every time is later than this.
   explicit TrackClock(int64_t floor) : last_time_(floor) {}
 
-  /// The first packet is that much older than its arrival.
+  /// Sets how long before its arrival the first packet was captured.
   void set_first_age(int64_t age) { first_age_ = age; }
 
-  /// Slews the times until the quickest packets are that much older than their arrival.
+  /// Slews the times until the lowest-latency packets are `margin` older than their arrival.
   void set_margin(int64_t margin) { margin_ = margin; }
 
   /// For each packet that is to be shown after all those before it.
   [[nodiscard]] int64_t time_of(std::optional<int64_t> timestamp, int64_t arrival);
 
-  /// For a packet whose time is also known from another track. That wins where the two disagree.
+  /// For a packet whose time is also `known` from another track. `known` wins if they disagree.
   [[nodiscard]] int64_t time_near(int64_t known, int64_t timestamp, int64_t arrival);
 
-  /// How many times were not their timestamp's.
+  /// How many packets were timed by their arrival, because the timestamp was unusable.
   [[nodiscard]] uint64_t mended() const { return mended_; }
 
  private:
@@ -55,7 +55,7 @@ class TrackClock {
   int64_t spacing_ = 0;  // Between the last two packets whose timestamps were good.
 
   std::optional<int64_t> offset_;
-  std::optional<int64_t> stepped_offset_;  // Right if the last packet was a step, and no stray.
+  std::optional<int64_t> stepped_offset_;  // Applies if the last bad timestamp was a clock step.
   double slew_rate_ = 0;
   bool follows_arrivals_ = false;
   std::optional<Period> period_;

@@ -57,7 +57,7 @@ void Connection::give_up_audio(const std::string& error) {
 Connection::Progress Connection::progress() const {
   const Pacer& pacer = ingest_.pacer();
   const int64_t due_ns =
-      is_recording_ ? pacer.video_due_ns() : 0;  // A pause in a file is no silence.
+      is_recording_ ? pacer.video_due_ns() : 0;  // A gap in a file is no timeout.
   const Lock lock(mutex_);
   return {.failure = failure_,
           .has_ended = has_ended_,

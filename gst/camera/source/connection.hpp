@@ -5,8 +5,8 @@
 
 namespace cudaring::camera {
 
-/// One attempt to read a camera, or one pass through a file. A Source's threads put in what they
-/// get, and the Connector watches how it goes. Thread-safe.
+/// One attempt to read a camera, or one pass through a file. A Source's threads add samples, and
+/// the Connector watches the progress. Thread-safe.
 class Connection {
  public:
   struct Progress {
@@ -30,12 +30,12 @@ class Connection {
   void note_answer() { heard_ns_ = now_ns(); }
   void note_video();
   void end();
-  /// The first failure is the cause of any others.
+  /// Fails the connection. Only the first failure is kept, since it causes any others.
   void give_up(CameraStatus failure);
-  /// The video goes on. It warns the first time.
+  /// Warns, once, that the audio has failed. The video continues.
   void give_up_audio(const std::string& error);
 
-  /// Runs a callback from GStreamer, and gives up if it throws.
+  /// Runs a GStreamer callback, and fails the connection if it throws.
   void guard(const auto& action) noexcept try { action(); } catch (const std::exception& error) {
     never_throw([&] { give_up({State::broken, error.what()}); });
   }
@@ -44,7 +44,7 @@ class Connection {
 
   [[nodiscard]] Progress progress() const;
 
-  /// Takes no more samples, and frees the threads that wait.
+  /// Accepts no more samples, and wakes the threads that wait.
   void close();
 
   const ConnectionSettings& settings;

@@ -24,7 +24,7 @@ void replace_text(std::string& text, const std::string& part, const std::string&
     text.replace(at, part.size(), replacement);
 }
 
-/// A % that starts no escape shows that the text was typed as it is.
+/// If a % starts no valid escape, the text was not percent-encoded, and is returned unchanged.
 std::string unescaped(const std::string& text) {
   gchar* const plain = g_uri_unescape_string(text.c_str(), nullptr);
   return plain ? take_string(plain) : text;
@@ -35,8 +35,8 @@ bool starts_with_host(const std::string& text) {
                               regex_flags, GRegexMatchFlags{}) != FALSE;
 }
 
-/// Every place at which the host could start, in what follows "://". Cameras' passwords often have
-/// @, # or /, which a strict parser would take for a host or a path, and then show.
+/// Every offset after "://" at which the host could start. Camera passwords often contain @, # or
+/// /, which a strict parser would treat as part of the host or the path, and so leak.
 std::vector<size_t> possible_hosts(const std::string& rest) {
   std::vector<size_t> places;
   if (starts_with_host(rest)) places.push_back(0);
@@ -48,7 +48,7 @@ std::vector<size_t> possible_hosts(const std::string& rest) {
   return places;
 }
 
-/// Keeps the names of a query's parameters.
+/// Replaces each query parameter's value with ***, and keeps its name.
 std::string redacted_query(const std::string& query) {
   return replace_matches(R"((^|&)([\w.-]+=|)[^&]*)", query, R"(\1\2***)");
 }
@@ -58,7 +58,7 @@ std::string redacted_query(const std::string& query) {
 Location::Location(const std::string& text) {
   const size_t scheme_end = text.find("://");
   if (scheme_end == std::string::npos) {
-    // Such a path would be logged as it is.
+    // Reject what looks like user:password@host, since a file's path is logged unredacted.
     if (text.find(':') < text.find('@') && text.find('@') != std::string::npos &&
         !g_file_test(text.c_str(), G_FILE_TEST_EXISTS)) {
       fail(ErrorCode::invalid_argument,
@@ -100,7 +100,7 @@ std::string Location::redact(std::string text) const {
     const std::string query = uri.substr(mark + 1);
     replace_text(text, "?" + query, "?" + redacted_query(query));
   }
-  // A library may have written the URI otherwise, or followed a redirection to another.
+  // A library may have reformatted the URI, or followed a redirect to another.
   text = replace_matches(R"((://[^\s?]*\?|(?<!^)\G&)([\w.-]+=|)[^&\s]*)", text, R"(\1\2***)");
   text = replace_matches(R"((://)[^\s/]*@)", text, R"(\1)");
   // Some cameras take their credentials in the path.

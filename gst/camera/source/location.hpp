@@ -16,7 +16,7 @@ class CUDARING_API Location {
   /// Puts *** for each secret in a text that may quote the URI.
   [[nodiscard]] std::string redact(std::string text) const;
 
-  std::string uri;  ///< For RTSP and HTTP it has no user and no password, which sources take apart.
+  std::string uri;  ///< For RTSP and HTTP it has no credentials: the source gets them separately.
   std::string scheme;  ///< In lower case.
   std::string host;
   std::string user;

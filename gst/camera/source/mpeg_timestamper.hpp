@@ -8,8 +8,8 @@ namespace cudaring::camera {
 
 /// Gives a PTS to each picture of MPEG-1, 2 or 4 video. AVI and program streams leave them out.
 ///
-/// A B-frame is shown as it is decoded. Any other picture is shown when the next such is decoded,
-/// so it is held until then, with the B-frames after it. A stream with every PTS is not touched.
+/// A B-frame is shown when it is decoded. An I- or P-frame is shown when the next of those is, so
+/// it is held until then, with the B-frames after it. A stream that has every PTS is unchanged.
 class MpegTimestamper {
  public:
   using Pictures = std::vector<gst::Ref<GstBuffer>>;
@@ -29,7 +29,7 @@ class MpegTimestamper {
 
   bool is_mpeg4_;
   bool is_needed_ = false;
-  // The made times follow on from those that the stream had.
+  // Generated timestamps continue from the stream's own.
   std::optional<GstClockTime> last_given_pts_;
   GstClockTime delay_ = 0;
   Pictures held_;

@@ -7,14 +7,14 @@
 namespace cudaring::camera {
 namespace {
 
-// The types that RTP adds to those of NAL units.
+// The packet types that RTP adds to the NAL unit types: STAP-A, FU-A, AP and FU.
 constexpr unsigned h264_aggregate = 24;
 constexpr unsigned h264_fragment = 28;
 constexpr unsigned h265_aggregate = 48;
 constexpr unsigned h265_fragment = 49;
 
-/// How many pictures prove the markers right, from a keyframe on. Some encoders split only their
-/// keyframes into slices. A stream with no IDR pictures takes longer.
+/// How many pictures, from a keyframe on, must have a correct marker before it is trusted. Some
+/// encoders split only their keyframes into slices. A stream with no IDR pictures needs more.
 constexpr unsigned pictures_to_prove_markers = 3;
 constexpr unsigned pictures_to_prove_markers_without_keyframe = 300;
 
@@ -90,13 +90,13 @@ void PictureAssembler::add_fragment(const Payload& payload) {
   if ((flags & std::byte{0x40}) != std::byte{0}) finish_fragments();
 }
 
-/// Some cameras never flag a last fragment. With no packet missing, the unit is whole all the same.
+/// Some cameras never set a fragment's end bit. If no packet was lost, the unit is complete anyway.
 void PictureAssembler::finish_fragments() {
   add_units(fragments_, first_fragment_);
   fragments_.clear();
 }
 
-/// Some cameras put several units with their start codes where there should be one.
+/// Some cameras put several NAL units, with start codes, where RTP allows only one.
 void PictureAssembler::add_units(Bytes units, const Payload& payload) {
   for (const Bytes unit : split_units(units)) add_unit(unit, payload);
 }

@@ -6,12 +6,12 @@
 
 namespace cudaring::camera {
 
-/// Makes whole pictures of the RTP payloads of H.264 (RFC 6184) and H.265 (RFC 7798).
+/// Assembles access units from the RTP payloads of H.264 (RFC 6184) and H.265 (RFC 7798).
 ///
-/// RTP's marker should end a picture, which can then be decoded at once. But cameras also set it on
-/// parameter sets, on each slice, or never. So it counts only once it has proved right for a
-/// keyframe and some more pictures. Until then, and for good once it has proved wrong, a picture
-/// ends where the next one starts.
+/// The marker bit should end a picture, which can then be decoded at once. But cameras also set it
+/// on parameter sets, on each slice, or never. So it is trusted only after it was right for a
+/// keyframe and a few more pictures. Until then, and for good once it was wrong, a picture ends
+/// where the next one starts.
 class PictureAssembler {
  public:
   struct Payload {
@@ -30,7 +30,7 @@ class PictureAssembler {
   /// @param has_order_numbers Whether H.265's payloads have the DONL field.
   PictureAssembler(Codec codec, bool has_order_numbers, std::function<void(Picture)> output);
 
-  /// Units from elsewhere, such as the SDP's parameter sets.
+  /// Adds Annex B or bare NAL units, such as the SDP's parameter sets.
   void add_units(Bytes units, const Payload& payload);
 
   /// @throws Error If a picture is over the limit of a packet.
@@ -51,7 +51,7 @@ class PictureAssembler {
   const size_t order_number_bytes_;
   const std::function<void(Picture)> output_;
 
-  ByteVector fragments_;  // Of the unit that is coming.
+  ByteVector fragments_;  // The NAL unit being reassembled.
   Payload first_fragment_;
   ByteVector prefix_;  // Units that belong to the picture of the next slice.
   std::optional<Picture> picture_;

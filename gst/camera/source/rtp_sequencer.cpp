@@ -6,11 +6,11 @@ namespace {
 /// How long a missing datagram is waited for.
 constexpr int64_t reorder_ns = 200'000'000;
 
-/// A longer jump is a new start, as in RFC 3550, A.1. So are that many old packets in a row.
+/// A longer jump restarts the sequence, as in RFC 3550, A.1. So does a long run of old packets.
 constexpr int most_ahead = 3000;
 constexpr unsigned most_old_in_a_row = 100;
 
-/// If every packet skips a number, that is how the camera counts.
+/// If every packet skips a number, the camera counts that way, and nothing is lost.
 constexpr unsigned most_gaps_in_a_row = 3;
 
 }  // namespace

@@ -7,9 +7,8 @@
 
 namespace cudaring::camera {
 
-/// Puts one track's RTP packets in order, and finds where some are missing. A packet that comes in
-/// order is passed on at once. It takes the sequence numbers from the packets alone, and starts
-/// afresh with each new SSRC.
+/// Reorders one track's RTP packets, and detects losses. An in-order packet is passed on at once.
+/// Sequence numbers come from the packets alone, not from RTP-Info, and restart with each new SSRC.
 class RtpSequencer {
  public:
   struct Packet {
@@ -17,7 +16,7 @@ class RtpSequencer {
     uint16_t sequence = 0;
     uint32_t ssrc = 0;
     int64_t arrival_ns = 0;
-    bool is_foreign = false;  ///< Of another payload type. It only takes up its sequence number.
+    bool is_foreign = false;  ///< Another payload type. It only uses up a sequence number.
   };
   using Output = std::function<void(Packet, bool after_gap)>;
 
@@ -35,7 +34,7 @@ class RtpSequencer {
   const Transport transport_;
   const Output output_;
   std::optional<uint32_t> ssrc_;
-  int64_t next_ = 0;  // The sequence number that is expected, counted on past 16 bits.
+  int64_t next_ = 0;  // The expected sequence number, extended past 16 bits.
   bool has_gap_ = false;
   unsigned gaps_in_a_row_ = 0;
   unsigned old_in_a_row_ = 0;

@@ -8,8 +8,8 @@
 namespace cudaring::camera {
 namespace {
 
-/// Timestamps are counted from the middle of this range, since a buffer's cannot be negative. One
-/// that leaves it starts again, as a step of the clock.
+/// Extended timestamps start in the middle of this range, since a PTS cannot be negative. One that
+/// leaves the range starts over, which looks like a clock step.
 constexpr int64_t most_ticks = int64_t{1} << 40;
 constexpr int least_clock_rate = 1000;
 
@@ -17,7 +17,7 @@ int64_t to_nanoseconds(int64_t ticks, int clock_rate) {
   return int64_t(gst_util_uint64_scale_int(std::max<int64_t>(ticks, 0), GST_SECOND, clock_rate));
 }
 
-/// The count of ticks whose low 32 bits are that timestamp.
+/// The extended timestamp nearest to `ticks` whose low 32 bits are `timestamp`.
 int64_t nearest_to(int64_t ticks, uint32_t timestamp) {
   return ticks + int32_t(timestamp - uint32_t(ticks));
 }
@@ -34,21 +34,21 @@ std::optional<Codec> codec_in(const GstCaps* caps) {
   return std::nullopt;
 }
 
-/// Without what the camera said in answer to PLAY, by which a depayloader would drop packets.
+/// The caps without the fields from the PLAY response, which make a depayloader drop packets.
 Ref<GstCaps> plain_rtp_caps(const GstCaps* caps) {
   Ref plain(gst_caps_copy(caps));
   GstStructure* const fields = gst_caps_get_structure(plain.get(), 0);
   gst_structure_set_name(fields, "application/x-rtp");
   gst_structure_remove_fields(fields, "clock-base", "seqnum-base", "npt-start", "npt-stop",
                               "play-speed", "play-scale", "ssrc", nullptr);
-  // The SDP need not name a static payload type, and without a name any depayloader seems to fit.
+  // An SDP need not name a static payload type, and unnamed caps would match any depayloader.
   int type = 0;
   const GstRTPPayloadInfo* const known =
       gst_structure_get_int(fields, "payload", &type) ? gst_rtp_payload_info_for_pt(type) : nullptr;
   if (!gst_structure_has_field(fields, "encoding-name"))
     gst_structure_set(fields, "encoding-name", G_TYPE_STRING, known ? known->encoding_name : "",
                       nullptr);
-  // RFC 3640 requires it, and ffmpeg does without.
+  // RFC 3640 requires `mode`, but ffmpeg accepts an SDP without it.
   if (text_in(plain.get(), "encoding-name") == "MPEG4-GENERIC" &&
       !gst_structure_has_field(fields, "mode"))
     gst_structure_set(fields, "mode", G_TYPE_STRING, "AAC-hbr", nullptr);
@@ -98,7 +98,7 @@ void RtpTrack::push_rtp(GstBuffer* buffer) noexcept try {
   });
 }
 
-/// It keeps to the first that the SDP describes, and that can be unpacked.
+/// Accepts only the first payload type that the SDP describes and that can be depayloaded.
 bool RtpTrack::takes_payload_type(unsigned type) {
   if (payload_type_) return type == payload_type_;
   const Ref<GstCaps> caps = caps_for_(type);
@@ -137,7 +137,7 @@ void RtpTrack::start_assembler(Codec codec) {
 void RtpTrack::start_depayloader() {
   gst::Elements chain;
   gst::append_best(chain, depayloaders_for(caps_.get()));
-  // By default it takes G.726 to be packed as for ATM, even where the SDP names RFC 3551's packing.
+  // By default rtpg726depay assumes AAL2 packing, even where the SDP names RFC 3551's.
   if (gst::has_property(chain[0].get(), "force-aal2"))
     g_object_set(chain[0].get(), "force-aal2", FALSE, nullptr);
   const auto on_pad = +[](GstElement*, GstPad* pad, RtpTrack* self) {
@@ -168,7 +168,7 @@ void RtpTrack::unpack(RtpSequencer::Packet packet, bool after_gap) {
       return assembler_->push({Bytes(payload, gst_rtp_buffer_get_payload_len(&rtp)),
                                last_had_marker_, timestamp_ns, packet.arrival_ns});
     }
-    // The depayloader then sees a gap only where there is a loss.
+    // Renumber the packets, so that the depayloader sees a gap only at a real loss.
     has_loss_ |= is_loss;
     gst_rtp_buffer_set_seq(&rtp, own_sequence_ += is_loss ? 2 : 1);
     gst_rtp_buffer_set_ssrc(&rtp, 1);
@@ -190,8 +190,8 @@ int64_t RtpTrack::unwrap(uint32_t timestamp) {
   return to_nanoseconds(ticks, clock_rate_);
 }
 
-/// Some cameras skip sequence numbers between pictures. Over TCP, nothing is missing if the last
-/// picture was complete and the next comes on time.
+/// Whether a gap in the sequence numbers is harmless. Some cameras skip numbers between pictures.
+/// Over TCP, nothing is lost if the last picture was complete and the next is on time.
 bool RtpTrack::hides_no_loss(int64_t timestamp_ns) const {
   const int64_t step_ns = timestamp_ns - last_timestamp_ns_;
   return transport_ == Transport::tcp && last_had_marker_ && step_ns > 0 &&

@@ -16,10 +16,10 @@ class RtpTrack {
   RtpTrack(Connection& connection, Track track, Transport transport,
            std::function<Ref<GstCaps>(unsigned)> caps_for);
 
-  /// Whether GStreamer can unpack RTP with those caps.
+  /// Whether RTP with these caps can be depayloaded.
   static bool can_unpack(const GstCaps* caps);
 
-  // Each for one thread. A failure of the audio leaves the connection alone.
+  // Each is called from one thread. An audio error does not fail the connection.
   void push_rtp(GstBuffer* buffer) noexcept;
   void push_rtcp(GstBuffer* buffer) noexcept;
 
@@ -50,7 +50,7 @@ class RtpTrack {
   uint16_t own_sequence_ = 0;
 
   int clock_rate_ = 0;
-  std::optional<int64_t> ticks_;  // The last timestamp, counted on past 32 bits.
+  std::optional<int64_t> ticks_;  // The last RTP timestamp, extended past 32 bits.
 
   /// One moment, on the camera's wall clock and as an RTP timestamp.
   struct SenderReport {

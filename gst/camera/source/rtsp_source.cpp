@@ -13,14 +13,14 @@ Transport transport_for(const Connection& connection) {
   return scheme.ends_with('u') || scheme == "rtsp-sdp" ? Transport::udp : Transport::tcp;
 }
 
-/// Gives each buffer to the track, in place of the pad's element.
+/// Diverts the pad's buffers to `track`, so that the pad's element never gets them.
 template <auto Push>
 void divert(GstPad* pad, RtpTrack& track) {
   const auto on_buffer = [](GstPad*, GstPadProbeInfo* info, gpointer data) {
     (static_cast<RtpTrack*>(data)->*Push)(GST_PAD_PROBE_INFO_BUFFER(info));
     if (Push == &RtpTrack::push_rtp) return GST_PAD_PROBE_DROP;
-    // Some cameras hang up on a client that sends no receiver reports, and the session sends none
-    // until it has had a buffer. It ignores this one, which is no RTCP.
+    // Some cameras disconnect a client that sends no receiver reports, and rtpsession sends none
+    // until it has had a buffer. So pass it this invalid RTCP packet, which it ignores.
     gst_buffer_unref(
         GST_BUFFER_CAST(std::exchange(info->data, gst_buffer_new_memdup("\0\0\0", 4))));
     return GST_PAD_PROBE_OK;
@@ -33,8 +33,8 @@ void divert(GstPad* pad, RtpTrack& track) {
 RtspSource::RtspSource(Connection& connection, bool skips_audio)
     : Source(connection), skips_audio_(skips_audio), transport_(transport_for(connection)) {
   const Ref<GstElement> source = add_source_element();
-  // rtspsrc cannot be stopped within a packet, and by default waits 20 s for the rest of one. It
-  // gives up just after the camera has counted as silent.
+  // rtspsrc cannot be stopped in mid-packet, and by default waits 20 s for the rest of one. Make it
+  // time out just after the camera's own timeout.
   g_object_set(source.get(), "tcp-timeout",
                guint64((connection.settings.timeout_s + 0.5) * G_USEC_PER_SEC), nullptr);
   const std::string& scheme = connection.location.scheme;
@@ -68,7 +68,7 @@ RtspSource::~RtspSource() {
   stop();
 }
 
-/// Takes the first video track and the first audio track that can be unpacked.
+/// Selects the first video track and the first audio track that can be depayloaded.
 bool RtspSource::select(unsigned number, const GstCaps* caps) {
   connection_.note_answer();
   const char* const media = gst_structure_get_string(gst_caps_get_structure(caps, 0), "media");
@@ -87,7 +87,7 @@ void RtspSource::note_request(GstRTSPMessage* request) {
   GstRTSPMethod method = GST_RTSP_INVALID;
   if (gst_rtsp_message_get_type(request) == GST_RTSP_MESSAGE_REQUEST)
     gst_rtsp_message_parse_request(request, &method, nullptr, nullptr);
-  // Each of these follows an answer.
+  // rtspsrc sends these only after a response, so the camera is alive.
   if (method == GST_RTSP_DESCRIBE || method == GST_RTSP_PLAY) connection_.note_answer();
   if (method != GST_RTSP_PLAY) return;
   const Lock lock(mutex_);

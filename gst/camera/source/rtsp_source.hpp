@@ -7,9 +7,9 @@
 
 namespace cudaring::camera {
 
-/// Reads an RTSP camera. rtspsrc speaks the protocol, and each packet is taken from it as it comes
-/// off the socket. So none passes its jitter buffers, which hold packets up, drop those that do not
-/// fit what the camera announced, and take two threads a track.
+/// Reads an RTSP camera. rtspsrc handles the protocol, and a pad probe takes each packet as it
+/// arrives. That bypasses the jitter buffers, which add latency, drop packets that contradict what
+/// the camera announced, and use two threads per track.
 class RtspSource final : public Source {
  public:
   RtspSource(Connection& connection, bool skips_audio);

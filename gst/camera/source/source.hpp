@@ -5,17 +5,18 @@
 
 namespace cudaring::camera {
 
-/// The GStreamer pipeline that reads a camera for one Connection. Its errors go no further.
+/// The GStreamer pipeline that reads a camera for one Connection. An error ends only the
+/// connection.
 class Source {
  public:
   Source(const Source&) = delete;
   Source& operator=(const Source&) = delete;
-  /// A subclass calls stop() first, since the pipeline's threads use its members.
+  /// A subclass's destructor calls stop() first, since the pipeline's threads use its members.
   virtual ~Source() = default;
 
   virtual void start();
 
-  /// Why it has sent no video for the timeout.
+  /// The status to report when no video has arrived within the timeout.
   [[nodiscard]] virtual CameraStatus describe_silence() const;
 
   /// Whether it has failed only because the camera refused the audio.
@@ -24,7 +25,7 @@ class Source {
  protected:
   explicit Source(Connection& connection);
 
-  /// Makes GStreamer's source for the URI, with its credentials and its trust.
+  /// Adds GStreamer's source element for the URI, with the credentials and the TLS settings.
   [[nodiscard]] Ref<GstElement> add_source_element();
   void trust_certificates(GstElement* element);
   virtual void handle(GstMessage* message);

@@ -13,7 +13,7 @@ constexpr auto buffers_and_events =
 /// A relay sends only audio until the camera's next keyframe.
 constexpr std::chrono::seconds longest_wait_for_video{20};
 
-/// A sticky event that is merely dropped comes again with each buffer.
+/// Returns HANDLED, not DROP: a dropped sticky event is sent again with each buffer.
 GstPadProbeReturn consume(GstPad*, GstPadProbeInfo* info, gpointer) {
   gst_mini_object_unref(GST_MINI_OBJECT_CAST(info->data));
   return GST_PAD_PROBE_HANDLED;
@@ -39,7 +39,7 @@ GstClockTime duration_of_opus(Bytes packet) {
   return frames * frame_us * GST_USECOND;
 }
 
-/// Reads from the packet itself what some demuxers leave out or get wrong.
+/// Sets Opus durations and VP8 keyframe flags from the packet, since some demuxers get them wrong.
 void correct(GstBuffer& buffer, std::string_view type) {
   if (type == "audio/x-opus") buffer.duration = duration_of_opus(gst::MappedBytes(&buffer).bytes());
   if (uint8_t tag = 0; type == "video/x-vp8" && gst_buffer_extract(&buffer, 0, &tag, 1) == 1)
@@ -122,7 +122,7 @@ class StreamTaps::Tap {
     for (const auto& picture : timestamper_->drain()) add(picture, caps_);
   }
 
-  /// Containers keep H.264 and H.265 in several forms. Ingest takes one.
+  /// Containers store H.264 and H.265 in several formats. Ingest needs byte-stream access units.
   void make_framer(Codec codec) {
     framer_codec_ = codec;
     framer_.emplace(
@@ -145,14 +145,14 @@ class StreamTaps::Tap {
     sample.shared_time_ns = sample.timestamp_ns;
 
     sample.packet.buffer = std::move(buffer);
-    // Any audio packet is a place to start, and ingest says itself where video was lost.
+    // Every audio packet is a sync point, and Ingest sets the video's DISCONT flag itself.
     const guint kept = track_ == Track::video ? ~guint{GST_BUFFER_FLAG_DISCONT} : 0;
     GST_BUFFER_FLAGS(sample.packet.buffer.get()) &= kept;
     if (owner_.options_.complete) owner_.options_.complete(sample);
     owner_.connection_.add(track_, std::move(sample), pace_.value_or(Pace::live));
   }
 
-  /// It may be negative, as for the pictures that an edit list leaves out.
+  /// The running time may be negative, as for the pictures that an edit list cuts off.
   [[nodiscard]] std::optional<int64_t> running_time_of(GstClockTime timestamp) const {
     constexpr guint64 largest = guint64{1} << 61;  // So that sums and differences do not overflow.
     if (timestamp > largest || segment_.format != GST_FORMAT_TIME) return std::nullopt;

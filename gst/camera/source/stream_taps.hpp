@@ -10,20 +10,20 @@ namespace cudaring::camera {
 class StreamTaps {
  public:
   struct Options {
-    /// Is asked once for each stream, at its first buffer.
+    /// Called once for each stream, at its first buffer.
     std::function<Pace(GstPad*)> pace_of;
-    /// May add what else is known of a sample.
+    /// Optional. Fills in more of a sample's fields.
     std::function<void(Sample&)> complete;
   };
 
-  /// The pads' threads have to stop before this goes.
+  /// The pads' streaming threads have to stop before this object is destroyed.
   StreamTaps(Connection& connection, Options options);
   StreamTaps(const StreamTaps&) = delete;
   StreamTaps& operator=(const StreamTaps&) = delete;
   ~StreamTaps();
 
-  /// @param stream Says which stream it is. Call this in the order of the streams.
-  /// @param pad Has that stream's buffers. It may be the same pad.
+  /// @param stream Its caps identify the stream. Add the streams in their order.
+  /// @param pad Carries that stream's buffers. It may be the same pad.
   void add(GstPad* stream, GstPad* pad);
 
   [[nodiscard]] bool has_video() const;

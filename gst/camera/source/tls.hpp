@@ -9,15 +9,15 @@
 
 namespace cudaring::camera {
 
-/// Whom to trust for rtsps:// and https://, besides the system's authorities.
+/// The certificates to trust for rtsps:// and https://, besides the system's authorities.
 class CUDARING_API TlsTrust {
  public:
-  /// Either may be empty.
-  /// @throws Error If the file has no certificate, or the fingerprint is not one of SHA-256.
+  /// Either argument may be empty.
+  /// @throws Error If the file has no certificate, or the fingerprint is not a SHA-256.
   TlsTrust(std::string ca_file, const std::string& fingerprint);
 
-  /// For a certificate that the system does not trust. Nothing if it is trusted here, and else an
-  /// error that says how to trust it.
+  /// Checks a certificate that the system does not trust. Returns nothing if it is trusted here, or
+  /// else an error that says how to trust it.
   [[nodiscard]] std::optional<std::string> objection_to(GTlsCertificate* certificate,
                                                         GTlsCertificateFlags errors,
                                                         const std::string& host) const;

@@ -7,13 +7,14 @@
 namespace cudaring::camera {
 namespace {
 
-/// Plugging takes milliseconds, unless it waits for data that does not come.
+/// Autoplugging takes milliseconds, unless it waits for data that never arrives.
 constexpr std::chrono::seconds longest_turn{2};
 
 /// The values of parsebin's autoplug-select, which no header has.
 enum Selection : int { try_it = 0, skip_it = 2 };
 
-/// hlsdemux2 and dashdemux2 fetch their segments themselves, without the password or the TLS keys.
+/// Prefers hlsdemux and dashdemux. Their successors, hlsdemux2 and dashdemux2, fetch segments
+/// themselves, without our password or TLS settings.
 Selection select_factory(GstElement*, GstPad*, GstCaps*, GstElementFactory* factory, gpointer) {
   std::string name = GST_OBJECT_NAME(factory);
   if (!name.ends_with("demux2")) return try_it;
@@ -48,7 +49,7 @@ UriSource::UriSource(Connection& connection)
     : Source(connection),
       source_(add_source_element()),
       taps_(connection, {.pace_of = [this](GstPad* pad) {
-              note_plugged();  // No stream's buffers flow until every stream has its elements.
+              note_plugged();  // Buffers flow only once autoplugging has finished.
               return pace_of(pad);
             }}) {
   gst::add_chain(pipeline_.get(), {queues_});
@@ -77,7 +78,7 @@ void UriSource::prepare(GstElement* element) {
       gst_element_factory_get_metadata(factory, GST_ELEMENT_METADATA_KLASS);
   if (kind.find("Adaptive") != std::string_view::npos) {
     is_adaptive_ = true;
-    // It then keeps to the best variant.
+    // A huge connection speed pins the demuxer to the best variant.
     g_object_set(element, "connection-speed", guint{G_MAXINT / 1000}, nullptr);
   }
   if (is_adaptive_ && g_str_equal(GST_OBJECT_NAME(factory), "qtdemux"))
@@ -129,7 +130,7 @@ void UriSource::parse(GstPad* pad) {
   for (const Ref<GstElement>& element : chain) gst_element_sync_state_with_parent(element.get());
 }
 
-/// Each stream gets a thread, since each waits for its own packets to fall due.
+/// Gives each stream its own multiqueue thread, since each blocks in the Pacer.
 void UriSource::queue(GstPad* pad) {
   const Ref input(gst_element_request_pad_simple(queues_.get(), "sink_%u"));
   const std::string number = std::string(GST_PAD_NAME(input.get())).substr(std::size("sink"));

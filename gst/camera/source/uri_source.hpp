@@ -32,8 +32,8 @@ class UriSource final : public Source {
   StreamTaps taps_;
   std::atomic<bool> is_adaptive_ = false;
 
-  // parsebin adds its elements on a streaming thread. If the pipeline changes its state meanwhile,
-  // it can deadlock or crash. So the two take turns.
+  // parsebin adds its elements on a streaming thread, and a concurrent state change of the pipeline
+  // can deadlock or crash. These members keep the two apart.
   Mutex mutex_;
   ConditionVariable changed_;
   bool has_started_ GUARDED_BY(mutex_) = false;

@@ -49,7 +49,7 @@ std::optional<OfferQueue::Ticket> FrameConnection::next_offer() const {
 
 FrameConnection::State FrameConnection::state() {
   const Lock lock(link.mutex);
-  // Read first: the end is marked after the last offer, except that of a last frame to a newcomer.
+  // Read this first: the end is marked after every offer, except the one for Join::last.
   const bool ended =
       entries_.ended() && (!welcome_.starts_with_last_frame ||
                            link.doorbell.header().last_offered >= welcome_.first_sequence);
@@ -63,7 +63,7 @@ FrameConnection::State FrameConnection::state() {
   return State::over;
 }
 
-/// Counts all that was meant for this consumer after its last frame as dropped.
+/// Counts every frame that was published to this consumer after the last one taken as dropped.
 void FrameConnection::drop_the_rest() {
   link.mutex.assume_held();
   const link::PageHeader& header = link.doorbell.header();
@@ -157,7 +157,7 @@ std::vector<std::byte> FrameConnection::final_stream_data() const {
 // The slots that come over the socket.
 
 void FrameConnection::unmap_discarded_slots() {
-  MappedSlots slots;  // Destroyed after the lock, since that runs the application's slot_cache().
+  MappedSlots slots;  // Destroyed after unlocking, since that destroys the caller's slot_cache().
   const Lock lock(link.mutex);
   slots = slots_.take_discarded();
 }
@@ -181,7 +181,7 @@ std::optional<NewSlot> FrameConnection::take_new_slot() {
 }
 
 void FrameConnection::receive_slots() {
-  // An honest producer never has this many messages in flight. The bound cuts a flood short.
+  // Guards against a flood. A well-behaved producer never has this many messages in flight.
   for (uint32_t count = 0; count < 2 * limits::slots; ++count) {
     std::optional<link::Link::Received> received = link.receive();
     if (!received) return;
@@ -249,13 +249,13 @@ link::Outcome FrameConnection::disconnect() {
   return outcome;
 }
 
-/// Otherwise a server's restart would double a group's descriptors, until the application has
-/// released its last batch. The frame that is still on offer can be taken without them.
+/// Closes the descriptors early, or a server's restart would double a WaitGroup's count until the
+/// application released its last batch. The frame still on offer can be taken without them.
 void FrameConnection::close_descriptors() {
   try {
     if (const auto offer = next_offer()) last_entry_ = entries_.read(offer->cell);
   } catch (const Error&) {
-    return;  // take() will find the same, and report it.
+    return;  // take() will hit the same error, and report it.
   }
   slots_.discard_unmapped_but(last_entry_ ? last_entry_->slot_id : 0);
   entries_.close();

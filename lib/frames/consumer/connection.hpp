@@ -17,8 +17,8 @@ namespace cudaring::frames {
 /// A connection to one producer's ring of slots. It decides which of the offered frames may still
 /// be taken, and lasts until the last of them is released. It makes no CUDA call. Thread-safe.
 ///
-/// In a WaitGroup there may be hundreds, each with Delivery::latest. So it then leaves the slots'
-/// descriptors in the socket until the reader can map them, and frees its own at the hang-up.
+/// A WaitGroup may have hundreds of connections, each with Delivery::latest. To save descriptors,
+/// those leave slots unread in the socket until the reader can map them, and close on hang-up.
 class FrameConnection {
  public:
   /// Throws a violation if the welcome makes no sense.
@@ -34,8 +34,8 @@ class FrameConnection {
 
   enum class State : uint8_t {
     empty,  ///< No frame is on offer.
-    full,   ///< One is, but `max_held` frames are out.
-    ready,  ///< One can be taken.
+    full,   ///< A frame is on offer, but `max_held` frames are held.
+    ready,  ///< A frame can be taken.
     ended,  ///< The stream has ended, and nothing is left to take.
     over,   ///< The connection has ended, and nothing is left to take.
   };
@@ -47,14 +47,14 @@ class FrameConnection {
     uint64_t dropped_before = 0;
     SlotInbox::Slot slot;
   };
-  /// Takes the oldest frame on offer. Gives nothing if the producer took that offer back first, or
-  /// says that the frame is torn.
+  /// Takes the oldest frame on offer. Returns nothing if the producer revoked the offer first, or
+  /// has marked the frame as torn.
   [[nodiscard]] std::optional<Taken> take();
 
-  /// In a WaitGroup, a slot that has come and is not mapped yet.
+  /// In a WaitGroup, returns a slot that has been received and is not mapped yet.
   [[nodiscard]] std::optional<NewSlot> take_new_slot();
 
-  /// Keeps the mapping of a slot that came unmapped, for later frames in that slot.
+  /// Caches a newly mapped slot, for later frames in that slot.
   void set_mapped(uint64_t slot_id, const std::shared_ptr<MappedSlot>& mapped);
 
   void release(const OfferQueue::Ticket& ticket);
@@ -67,7 +67,7 @@ class FrameConnection {
   [[nodiscard]] uint32_t count_held() const { return static_cast<uint32_t>(held().size()); }
   [[nodiscard]] std::vector<std::byte> final_stream_data() const;
 
-  /// A stream is about to wait for the timeline, so the watchdog has to see that it moves.
+  /// Starts the watchdog. Call it before a CUDA stream waits for the timeline.
   void note_wait();
 
   /// Unmaps the slots that will not be used again, except those that a frame still refers to.
@@ -81,7 +81,7 @@ class FrameConnection {
   // For the ConnectionThread.
 
   void read_messages();
-  /// False while messages are left for the reader, and only a hang-up is of interest.
+  /// False while unread messages are left for the reader. The thread then polls only for a hang-up.
   [[nodiscard]] bool wants_messages() const { return !has_unread_messages_; }
 
   /// Called each time that the thread wakes. Gives the deadline for the next call.
@@ -93,11 +93,11 @@ class FrameConnection {
   /// Whether the producer's GPU is still writing a frame that the reader has taken.
   [[nodiscard]] bool has_pending_frame() const;
 
-  /// The frames that were delivered and have turned out torn, while the producer went on.
+  /// Returns the delivered frames that have turned out torn while the producer kept running.
   [[nodiscard]] std::vector<uint64_t> take_torn_frames();
 
-  /// Ends the link, and frees every stream that waits for the producer. A second call only gives
-  /// the outcome again.
+  /// Ends the link, and unblocks every CUDA stream that waits for the producer. A second call only
+  /// returns the outcome again.
   link::Outcome disconnect();
 
   link::Link link;
@@ -122,9 +122,9 @@ class FrameConnection {
   std::optional<Entry> last_entry_ GUARDED_BY(link.mutex);  // Read by close_descriptors().
   SlotInbox slots_ GUARDED_BY(link.mutex);
   WriteWatchdog watchdog_ GUARDED_BY(link.mutex);
-  uint64_t left_out_ GUARDED_BY(link.mutex) = 0;  // Torn frames, and the gaps before those.
-  std::vector<uint64_t> torn_
-      GUARDED_BY(link.mutex);  // Delivered and released, and not reported yet.
+  uint64_t left_out_ GUARDED_BY(link.mutex) = 0;  // Torn frames, and the gaps before them.
+  /// Torn frames that were delivered and released, and have not been reported yet.
+  std::vector<uint64_t> torn_ GUARDED_BY(link.mutex);
   bool reader_wants_release_ GUARDED_BY(link.mutex) = false;
   /// Last, since its thread uses the other members.
   std::optional<StreamFreer> stream_freer_ GUARDED_BY(link.mutex);

@@ -1,4 +1,4 @@
-// The public face of frames::FrameReader, which a forked child's copy must not reach.
+// Consumer forwards to frames::FrameReader, and guards against use in a forked child.
 #include "cudaring/consumer.hpp"
 
 #include "frames/consumer/reader.hpp"
@@ -9,7 +9,7 @@ namespace cudaring {
 struct Consumer::Impl {
   explicit Impl(const ConsumerOptions& options) : reader(options) {}
 
-  /// The reader, unless this is a forked child.
+  /// Returns the reader. Throws in a forked child.
   frames::FrameReader& original() {
     fork.check_original("A consumer");
     return reader;

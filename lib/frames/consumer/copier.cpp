@@ -57,7 +57,7 @@ void Copier::mark_written(MappedSlot& clone, Stream stream) const {
 }
 
 void Copier::keep_for_next_clone(std::shared_ptr<MappedSlot> clone) {
-  std::shared_ptr<MappedSlot> oldest;  // Freed after the lock.
+  std::shared_ptr<MappedSlot> oldest;  // Freed after unlocking.
   const Lock lock(mutex_);
   spare_clones_.push_back(std::move(clone));
   if (spare_clones_.size() <= max_spare_clones) return;

@@ -18,8 +18,8 @@ struct MappedSlot {
   std::shared_ptr<void> cache;  ///< After `block`, so that it is destroyed first.
 };
 
-/// Copies frames, and has the memory for clones, on one GPU or on the host. A clone keeps this
-/// alive, and nothing of the connection. Thread-safe.
+/// Copies frames and allocates clones, on one GPU or on the host. A clone keeps its Copier alive,
+/// but not the connection. Thread-safe.
 class Copier {
  public:
   /// `context` is null for host memory.
@@ -42,8 +42,8 @@ class Copier {
     return completions_ ? completions_->manage(std::move(object)) : std::move(object);
   }
 
-  /// Gives `stream`, or this object's own stream if `stream` is under a graph capture. The caller
-  /// then has to synchronize() that one.
+  /// Returns `stream`, or this object's own stream if `stream` is under a graph capture. The caller
+  /// then has to synchronize() the returned stream.
   [[nodiscard]] Stream outside_captures(Stream stream) const;
   void synchronize(Stream stream) const;
 

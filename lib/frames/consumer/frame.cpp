@@ -27,7 +27,7 @@ Frame::Impl& with_pixels(Frame::Impl& frame) {
   return frame;
 }
 
-/// The address of the pixels, for the application to keep.
+/// The address of the pixels. A shared host frame gets a ForkSnapshot, to stay valid in a child.
 const std::byte* give_out(const Frame::Impl& frame) {
   const memory::Block& block = *frame.slot->block;
   if (!frame.snapshot && !frame.is_clone() && frame.copier()->memory() == Memory::host)
@@ -43,7 +43,7 @@ Progress progress_of(const Frame::Impl& frame) {
                              frame.has_events ? &frame.slot->written : nullptr);
 }
 
-/// Waits for the write on the CPU. On a stream under a capture, a wait would join the graph.
+/// Waits for the write on the CPU. A stream wait would be recorded into the graph being captured.
 void wait_on_host(const Frame::Impl& frame) {
   while (frame.is_clone() ? !cuda::has_happened(frame.slot->written)
                           : progress_of(frame) == Progress::pending) {

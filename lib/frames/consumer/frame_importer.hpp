@@ -26,11 +26,11 @@ class FrameImporter : public std::enable_shared_from_this<FrameImporter> {
 
   // For the reader.
 
-  /// Whether the producer is still writing the last frame taken. The next is not taken until then,
-  /// since its stream wait would be enqueued ahead of the application's work on the last one.
+  /// Whether the producer is still writing the last frame taken. The next frame is not taken until
+  /// then, or its stream wait would be enqueued ahead of the application's work on the last frame.
   [[nodiscard]] bool last_frame_pending() const;
 
-  /// Gives an empty frame if the producer took its offer back first.
+  /// Returns an empty frame if the producer revoked the offer first, or the frame is torn.
   [[nodiscard]] Frame take();
 
   /// In a WaitGroup, maps the slots that have come, which frees their descriptors.
@@ -73,7 +73,7 @@ struct cudaring::Frame::Impl {
 
   os::ForkWitness fork;
 
-  // Of a shared frame.
+  // Only for a shared frame, and not a clone.
   std::shared_ptr<frames::FrameImporter> importer;
   frames::OfferQueue::Ticket ticket;
 
@@ -84,13 +84,13 @@ struct cudaring::Frame::Impl {
   } clone;
 
   std::shared_ptr<frames::MappedSlot> slot;
-  /// Of a shared frame in host memory, once its pixels have been given out. After `slot`.
+  /// Set once a shared host frame's address is given out. Must be destroyed before `slot`.
   mutable std::optional<os::ForkSnapshot> snapshot;
   frames::Entry entry;
   uint64_t stream_id = 0;
   bool has_events = false;       ///< Whether the ring is in SyncMode::event.
   bool is_pending_read = false;  ///< Whether PendingReads has it.
   uint64_t dropped_before = 0;
-  std::vector<Stream> streams;  ///< Those that wait for the write, and that the release waits for.
+  std::vector<Stream> streams;  ///< They wait for the write, and the release waits for them.
   std::vector<std::shared_ptr<void>> kept;  ///< Until the release has completed.
 };

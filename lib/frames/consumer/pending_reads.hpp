@@ -12,8 +12,8 @@ namespace cudaring::frames {
 
 /// The frames that this process has started to read before their producer had finished them.
 ///
-/// If that producer dies, the reading goes on with torn pixels, and so does all that is made of
-/// them. A producer in this process looks up here, by origin, whether its frame is such a one.
+/// If that producer dies, the read continues with torn pixels, and everything derived from them is
+/// torn too. A producer in this process looks up its frame's origin here to find that out.
 /// Thread-safe, and it makes no CUDA call.
 class PendingReads {
  public:
@@ -34,7 +34,7 @@ class PendingReads {
   /// Call it once the reading has ended. If the frame was torn, its origin is remembered.
   void remove(const TimelineReader& timeline, uint64_t sequence);
 
-  /// False if a frame of that origin was torn. Otherwise appends those that may yet be.
+  /// False if a frame of that origin was torn. Otherwise appends its reads that are still pending.
   [[nodiscard]] bool find(const Origin& origin, std::vector<Read>& pending) const;
 
   const os::ForkWitness fork;

@@ -10,7 +10,7 @@ namespace {
 using link::Attempt;
 using link::Need;
 
-/// A take fails if the producer has just put a newer frame in that one's place. After this many
+/// A take fails if the producer has just replaced the offer with a newer frame. After this many
 /// failures in a row, the reader pauses, so that a hostile producer cannot keep it spinning.
 constexpr int max_takes = 16;
 
@@ -112,7 +112,7 @@ Attempt FrameReader::try_next(Frame& frame) {
   return {Need::news};
 }
 
-/// It drops the connection if that is over, and another may follow.
+/// Drops the connection if it has ended and the consumer will reconnect.
 Attempt FrameReader::try_connection(Frame& frame) {
   FrameConnection& connection = importer_->connection();
   importer_->import_new_slots();
@@ -148,7 +148,7 @@ void FrameReader::drop_connection() {
 }
 
 void FrameReader::set_importer(std::shared_ptr<FrameImporter> importer) {
-  importer_.swap(importer);  // The old one is destroyed after the lock.
+  importer_.swap(importer);  // The old importer is destroyed after unlocking.
   const Lock lock(mutex_);
   current_importer_ = importer_;
 }

@@ -5,14 +5,14 @@
 
 namespace cudaring::frames {
 
-/// Throws unless a ring of frames can be read with those.
+/// Throws unless the options are valid for a ring of frames.
 void check_options(const ConsumerOptions& options);
 
-/// Reads one producer's frames after another's, on the application's threads. Its calls are those
-/// of Consumer, which documents them. Thread-safe.
+/// Reads frames from successive producers, on the application's threads. Consumer documents the
+/// calls. Thread-safe.
 class FrameReader {
  public:
-  /// In a group, next() only polls, and fd() may not be called.
+  /// In a WaitGroup, next() only polls, and fd() must not be called.
   explicit FrameReader(const ConsumerOptions& options, link::GroupMember member = {});
 
   Status next(Frame& frame, Deadline deadline);
@@ -33,7 +33,7 @@ class FrameReader {
   const ConsumerOptions options_;
   /// Null between producers, and while `context_for` throws.
   std::shared_ptr<FrameImporter> importer_ GUARDED_BY(end.reading);
-  Context context_ GUARDED_BY(end.reading);  // Kept between producers, since making one takes long.
+  Context context_ GUARDED_BY(end.reading);  // Kept across producers, since it is slow to create.
 
   mutable Mutex mutex_;
   std::shared_ptr<FrameImporter> current_importer_ GUARDED_BY(mutex_);  // The same as `importer_`.

@@ -38,14 +38,14 @@ class SlotInbox {
 
   [[nodiscard]] bool has(uint64_t id) const { return slots_.contains(id); }
 
-  /// The slot of a frame. One that is unmapped is the reader's to map, and to pass to set_mapped().
+  /// A frame's slot. If it is unmapped, the caller has to map it and call set_mapped().
   [[nodiscard]] Slot claim(uint64_t id);
   void set_mapped(uint64_t id, const std::shared_ptr<MappedSlot>& mapped);
 
-  /// A slot to map ahead of its first frame. A vast one waits, to be checked against that frame.
+  /// A slot to map before its first frame. A huge slot waits, to be checked against that frame.
   [[nodiscard]] std::optional<NewSlot> claim_any_unmapped();
 
-  /// Lets go of the unmapped slots, but for that one.
+  /// Discards every unmapped slot except `id`.
   void discard_unmapped_but(uint64_t id);
 
   /// Mappings that are no longer wanted, for the caller to drop once it holds no lock.

@@ -8,11 +8,11 @@
 
 namespace cudaring::frames {
 
-/// Frees the streams that wait for frames which a lost producer may never finish.
+/// Unblocks the CUDA streams that wait for frames which a lost producer may never finish.
 ///
-/// One store on the timeline frees them, but a write that the producer had enqueued can still land
-/// and set the timeline back. So a thread repeats the store until those frames are released, which
-/// comes after their waits.
+/// One store to the timeline unblocks them, but a write that the producer had enqueued can still
+/// land and set the timeline back. So a thread repeats the store until those frames are released,
+/// which happens only after the stream waits have ended.
 class StreamFreer {
  public:
   /// `held` gives the frames that are not released yet. It is called on the new thread.

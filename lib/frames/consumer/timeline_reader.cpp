@@ -21,7 +21,7 @@ void TimelineReader::settle() {
 }
 
 Progress TimelineReader::progress(uint64_t sequence) const {
-  const Progress written = on_timeline(sequence);  // Read first: the verdict lands before it.
+  const Progress written = on_timeline(sequence);  // Read first: the verdict is written earlier.
   return is_torn(sequence) ? Progress::unfinished : written;
 }
 

@@ -14,22 +14,22 @@
 
 namespace cudaring::frames {
 
-/// Reads on the timeline which frames the producer's GPU has written, and in their entries which of
-/// those a relay has found torn. Where a ring has no timeline, all frames count as written. A copy
-/// of a frame keeps this, and not the connection. Thread-safe.
+/// Tracks which frames the producer's GPU has written (from the timeline), and which a relay has
+/// found torn (from the entries' verdicts). In a ring with no timeline, all frames count as
+/// written. A clone keeps this object alive, but not the connection. Thread-safe.
 class TimelineReader {
  public:
   using Sequences = std::vector<uint64_t>;
 
   TimelineReader(std::shared_ptr<const os::Mapping> page, const link::Welcome& welcome);
 
-  /// So many outlast their release, which bounds what a producer can make this process keep.
+  /// How many torn frames are remembered after release. Bounds the memory that a producer can cost.
   static constexpr size_t torn_frames_remembered = 1024;
 
   [[nodiscard]] Progress progress(uint64_t sequence) const;
 
-  /// The same, but also pending while the frame's verdict is. That tells more where there is no
-  /// timeline.
+  /// Like progress(), but also pending while the frame's verdict is pending. That matters in a ring
+  /// with no timeline.
   [[nodiscard]] Progress outlook(uint64_t sequence) const;
 
   /// Follows the verdict of a frame that has been taken, until unwatch().
@@ -68,12 +68,12 @@ class TimelineReader {
   link::PageHeader& header_;
   const bool has_timeline_;
   std::atomic<bool> producer_lost_ = false;
-  std::atomic<bool> has_verdicts_ = false;  // Spares the frames of other rings a lock.
+  std::atomic<bool> has_verdicts_ = false;  // Lets rings with no verdicts skip the lock.
 
   mutable Mutex mutex_;  // Innermost.
   std::optional<Reading> settled_ GUARDED_BY(mutex_);
   std::map<uint64_t, const std::atomic<uint64_t>*> watched_ GUARDED_BY(mutex_);
-  std::deque<uint64_t> torn_ GUARDED_BY(mutex_);  // Of those that are no longer watched.
+  std::deque<uint64_t> torn_ GUARDED_BY(mutex_);  // Torn frames that are no longer watched.
 };
 
 }  // namespace cudaring::frames

@@ -8,11 +8,11 @@
 
 namespace cudaring::frames {
 
-/// Notices a producer that lives but never finishes a frame, which would hang this process's
+/// Detects a producer that is alive but never finishes a frame, which would hang this process's
 /// streams. It runs only while streams wait. Not thread-safe.
 class WriteWatchdog {
  public:
-  /// A stream is about to wait. Says whether that has started the watchdog.
+  /// Call it before a stream waits. Returns true if this call started the watchdog.
   bool note_wait() {
     waited_since_check_ = true;
     if (next_check_ != Deadline()) return false;
@@ -23,8 +23,8 @@ class WriteWatchdog {
   /// When check() is due: never, while the watchdog is not running.
   [[nodiscard]] Deadline next_check() const { return next_check_; }
 
-  /// `unwritten` are the held frames that are still being written. Throws a violation if the oldest
-  /// has been so for `longest_write`.
+  /// `unwritten` are the held frames that are still being written. Throws a protocol violation if
+  /// the oldest has been unwritten for `longest_write`.
   void check(const std::vector<uint64_t>& unwritten) {
     const bool runs_on = std::exchange(waited_since_check_, false) || !unwritten.empty();
     next_check_ = runs_on ? Deadline(check_period) : Deadline();

@@ -10,7 +10,7 @@ namespace {
 
 constexpr auto handle_type = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 
-/// Built in steps, with the context current. The destructor undoes those that were taken.
+/// Built in steps, with the context current. The destructor undoes the steps that succeeded.
 class CudaBlock final : public Block {
  public:
   CudaBlock(Context context, size_t size) : context_(std::move(context)), size_(size) {}
@@ -88,7 +88,7 @@ class CudaAllocator final : public Allocator {
     block->create(properties_);
     block->export_descriptor();
     block->map(properties_.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
-    // The clearing is waited for, because the first writer may use any stream.
+    // Wait for the memset, because the first writer may use any stream.
     CUDA_CALL(cuMemsetD8Async, cuda::address(block->data()), 0, block->size(), clearing_.get());
     CUDA_CALL(cuStreamSynchronize, clearing_.get());
     return block;
@@ -112,7 +112,7 @@ class CudaAllocator final : public Allocator {
       block->map(properties_.location, CU_MEM_ACCESS_FLAGS_PROT_READ);
     } catch (const Error& error) {
       if (error.code() != ErrorCode::cuda) throw;
-      (void)CUDA_READY(cuStreamQuery, clearing_.get());  // Throws if the fault is this context's.
+      (void)CUDA_READY(cuStreamQuery, clearing_.get());  // Throws if our own context has failed.
       violation("its slot is not GPU memory of {} bytes ({})", size, error.what());
     }
     return block;

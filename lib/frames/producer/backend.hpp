@@ -24,7 +24,7 @@ class Backend {
   /// A new slot of at least that size, which is in no pool yet.
   [[nodiscard]] std::shared_ptr<SlotRecord> allocate(size_t bytes) const;
 
-  /// Frees slots that have left the pool, once the GPU has written them. Hold no lock for this.
+  /// Frees slots that have left the pool, once the GPU has written them. Call it with no lock held.
   void dispose(SlotRecords slots) const;
 
  private:

@@ -7,7 +7,7 @@ namespace {
 
 using Urgency = SlotSender::Urgency;
 
-/// The consumers that have been promised the most slots, for a refusal to name.
+/// Lists the consumers that reserve the most slots, for the "Out of slots" error.
 std::string who_has_the_room(std::vector<PeerStats> peers) {
   constexpr size_t most_named = 5;
   std::ranges::stable_sort(peers, std::greater(), [](const PeerStats& peer) {
@@ -46,10 +46,10 @@ std::vector<PeerStats> ConsumerSet::reports() const {
   return reports;
 }
 
-// Coming and going.
+// Admitting and removing consumers.
 
-// Slots that the writer has beyond its share do not count against a newcomer. They are frames on
-// their way to the ring, and the writer is lent no more until it is back within its share.
+// Slots that the writer holds beyond its share do not count against a new consumer. They are about
+// to be published, and the writer gets no more slots until it is back within its share.
 void ConsumerSet::check_room(const link::Terms& terms, uint32_t max_slots) {
   check_limit("the number of consumers", peers_.size() + 1, limits::consumers, "consumers");
   collect();
@@ -78,7 +78,7 @@ void ConsumerSet::let_leave(FramePeer& peer) {
 void ConsumerSet::remove(FramePeer& peer) {
   end_.mutex.assume_held();
   if (!peer.fault.empty()) {
-    // It lives, and may go on reading these slots, so they are never written again.
+    // An evicted consumer is still alive and may keep reading these slots, so never reuse them.
     for (const uint32_t slot : ledger_.slots_of(*peer.account_)) pool_.abandon(slot);
   }
   end_.remove(peer);
@@ -113,7 +113,7 @@ template <class Check>
 Obstacle ConsumerSet::find_lossless(Check check) {
   for (const auto& peer : peers_) {
     if (!peer->paces()) continue;
-    collect(*peer);  // This may find it faulty, and then it paces no more.
+    collect(*peer);  // May mark the peer faulty, which makes paces() false.
     const Obstacle::Kind kind = peer->paces() ? check(*peer) : Obstacle::Kind::none;
     if (kind != Obstacle::Kind::none) return {kind, peer};
   }
@@ -182,14 +182,14 @@ void ConsumerSet::flush_backlogs() {
 
 // Sending.
 
-/// Sends the consumer the slot, unless it has it. False if that has to be tried again later.
+/// Sends the slot, unless the consumer already has it. False if the send has to be retried.
 bool ConsumerSet::send_slot(FramePeer& peer, const SlotRecord& slot, Urgency urgency) {
   if (peer.slots_.send_slot(slot, urgency)) return true;
   handle_send_error(peer);
   return false;
 }
 
-/// Deals with the last send, if it failed for another reason than a full socket.
+/// Handles an error from the last send, unless the socket was only full.
 void ConsumerSet::handle_send_error(FramePeer& peer) {
   try {
     peer.slots_.check_last_send();
@@ -199,7 +199,7 @@ void ConsumerSet::handle_send_error(FramePeer& peer) {
   }
 }
 
-/// Offers as much of the consumer's backlog as it can be sent the slots for.
+/// Offers frames from the consumer's backlog, for as long as their slots can be sent.
 void ConsumerSet::offer_backlog(FramePeer& peer, Urgency urgency) {
   if (!peer.is_receiving) return;
   bool offered = false;

@@ -21,21 +21,21 @@ class ConsumerSet {
   [[nodiscard]] bool has_lossless() const;
   [[nodiscard]] std::vector<PeerStats> reports() const;
 
-  // Coming and going.
+  // Admitting and removing consumers.
 
-  /// Throws the refusal, if a ring of `max_slots` has no room for a consumer with those terms.
+  /// Throws ErrorCode::refused if a ring of `max_slots` has no room for a consumer with `terms`.
   void check_room(const link::Terms& terms, uint32_t max_slots);
 
   /// Adds a consumer that has been sent its Welcome, with that many descriptors.
   void add(std::shared_ptr<FramePeer> peer, size_t descriptors_sent);
 
-  /// It has said goodbye. It gets no more frames, and keeps the ones that it holds.
+  /// Handles the consumer's Goodbye. It gets no more frames, and keeps the frames that it holds.
   void let_leave(FramePeer& peer);
 
   /// Forgets a consumer that has hung up or is faulty, and tells the application.
   void remove(FramePeer& peer);
 
-  /// The consumers are hung up on when the result is destroyed.
+  /// The consumers are disconnected when the result is destroyed.
   [[nodiscard]] Peers remove_all() { return std::exchange(peers_, {}); }
 
   // Frames.
@@ -58,22 +58,22 @@ class ConsumerSet {
   /// Offers the frame that is described in `entry`. It does not wake the audience.
   void offer(const Peers& audience, uint64_t sequence, uint32_t entry, const SlotRecord& slot);
 
-  /// Queues the ledger's last frame for a newcomer. The control thread's next round offers it.
+  /// Queues the ledger's last frame for a new consumer. The control thread then offers it.
   void queue_last_frame(FramePeer& peer);
 
-  /// Counts a frame that was left out as dropped for everyone.
+  /// Counts a skipped frame as dropped for every consumer.
   void skip(uint64_t sequence);
 
   /// Call it before marking the end, after which no offer may come. It drops the frames whose slots
   /// cannot be sent even now.
   void flush_backlogs();
 
-  // What a consumer's socket had no room for.
+  // Messages that may have to wait for room in a consumer's socket.
 
   /// Tells the consumers that have this slot to unmap it.
   void remove_slot(const SlotRecord& slot);
 
-  /// Sends what had to wait. False if some of it has to wait longer.
+  /// Retries the deferred slots and removals. False if some are still unsent.
   bool resume_sending(FramePeer& peer);
   [[nodiscard]] bool has_unsent_removals() const;
 

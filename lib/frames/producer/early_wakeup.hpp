@@ -12,7 +12,7 @@ namespace cudaring::frames {
 /// "The early wake-up" in docs/internals/architecture.md.
 class EarlyWakeup {
  public:
-  /// Wakes those of the consumers that nap. Each then spins for the offer. Thread-safe.
+  /// Wakes the consumers that wait on their futex. Each then spins for the offer. Thread-safe.
   static void alert(const Peers& peers) {
     static const unsigned cores = std::thread::hardware_concurrency();
     // Spinning gains nothing unless each has a core to spin on.
@@ -25,8 +25,8 @@ class EarlyWakeup {
     last_offer_ns_ = offered_ns;
   }
 
-  /// Whether to alert as the next slot is lent. It is true once for each quick frame, so that a
-  /// writer which stops publishing does not keep waking the consumers.
+  /// Whether to alert consumers when the next slot is acquired. True once after each quickly
+  /// written frame, so that a writer which stops publishing does not keep waking the consumers.
   bool is_due(int64_t now_ns) {
     return std::exchange(last_write_was_quick_, false) &&
            now_ns - last_offer_ns_ > least_pause.count();

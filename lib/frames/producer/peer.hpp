@@ -12,8 +12,8 @@
 
 namespace cudaring::frames {
 
-/// A consumer of a ring of slots. Any thread may use the public members, which do not change once
-/// it is admitted. The rest is the ConsumerSet's.
+/// The producer's record of a frame consumer. Any thread may use the public members, which do not
+/// change after admission. The private members are for ConsumerSet.
 class FramePeer : public link::Peer {
  public:
   using link::Peer::Peer;
@@ -23,15 +23,15 @@ class FramePeer : public link::Peer {
     if (timeline) never_throw([&] { signaller->keep_until_written(std::move(timeline)); });
   }
 
-  /// Says on its page that a frame from before it joined is written, unless a later one already is.
-  /// The GPU says that only to those that were there when the frame was published.
+  /// Advances the consumer's timeline to a frame published before it joined, unless the timeline is
+  /// further. The GPU signals a frame only to consumers that were connected when it was published.
   static void mark_written(const os::Mapping& page, uint64_t sequence) {
     auto before = static_cast<uint32_t>(sequence - 1);
     reinterpret_cast<link::PageHeader*>(page.data())
         ->timeline.compare_exchange_strong(before, before + 1);
   }
 
-  /// Does that once the GPU has got so far. Call it before that frame is offered.
+  /// Calls mark_written() after the producer's pending GPU work. Call it before offering the frame.
   void mark_written_later(uint64_t sequence) const {
     if (!timeline) return;
     Stream stream = signaller->stream();
@@ -39,9 +39,9 @@ class FramePeer : public link::Peer {
         {&stream, 1}, [page = doorbell.page(), sequence] { mark_written(*page, sequence); });
   }
 
-  /// The word of its page to which the GPU writes frame numbers. Only SyncMode::timeline has one.
+  /// The word on the page where the GPU writes sequence numbers. Only in SyncMode::timeline.
   std::shared_ptr<sync::TimelineWord> timeline;
-  sync::Signaller* signaller = nullptr;  ///< The one that writes that word.
+  sync::Signaller* signaller = nullptr;  ///< Writes `timeline`.
 
  private:
   friend class ConsumerSet;

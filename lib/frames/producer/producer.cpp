@@ -60,7 +60,7 @@ Status Producer::publish(Frame& frame, std::optional<std::span<const Region>> re
   const Origin origin = frame.origin();
   FrameInfo description = frame.info();
   description.origin = origin;
-  description.stream_data = {};  // Its events are numbered by the frames of the other ring.
+  description.stream_data = {};  // Its events refer to the source ring's sequence numbers.
   description = link::with_fields(description, more, "frame field");
   std::vector<std::byte> metadata;
   if (regions) description.metadata = metadata = with_regions(description.metadata, *regions);
@@ -78,8 +78,8 @@ Status Producer::publish(Frame& frame, std::optional<std::span<const Region>> re
                           .made_from = {&origin, 1}};
   const Status status = impl_->parts.original().publisher.publish_copy(
       in_memory(frame.layout(), memory()), source, description, Deadline(timeout));
-  // Only a copy in the frame's own context runs on the stream that its release waits for. And a
-  // clone may be written next.
+  // Wait for the copy if the frame is in another context, where its release does not wait for the
+  // copy's stream, or if it is a clone, which the caller may overwrite next.
   const sync::Signaller* const gpu = impl_->parts.state->backend().signaller();
   if (gpu && (gpu->context().handle != source.context || !frame.write_streams().empty()))
     gpu->drain();
@@ -131,7 +131,7 @@ Status Producer::publish_tensor(const BatchTensor& tensor, const FrameInfo& info
                       .reason = "batch",
                       .made_from = tensor.made_from()},
                      info, timeout, more);
-  // Nothing keeps the caller from writing its own tensor next.
+  // The caller may overwrite its OutTensor as soon as this returns, so wait for the copy.
   if (tensor.is_out() && !probe::removed("out-copy")) synchronize();
   return status;
 }

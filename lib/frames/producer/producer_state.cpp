@@ -12,7 +12,7 @@
 namespace cudaring::frames {
 namespace {
 
-/// A release wakes nobody, so a copy that waits for a slot looks this often.
+/// A release wakes nobody, so a copy that waits for a slot polls at this interval.
 constexpr std::chrono::milliseconds slot_poll_time{5};
 
 constexpr size_t max_copy_reasons = 32;
@@ -31,7 +31,7 @@ std::shared_ptr<const os::SharedMemory> make_ring(uint32_t max_slots) {
   if (constexpr uint32_t least = writer_share + 2; max_slots < least)
     fail(ErrorCode::invalid_argument, "max-slots is {}, and even one consumer needs {}", max_slots,
          least);
-  // Fewer slots are no remedy for a lack of descriptors, so try opening one first.
+  // Check for a free descriptor first, or the error below would wrongly advise lowering max-slots.
   os::Fd::checked(memfd_create("cudaring-probe", MFD_CLOEXEC), "memfd_create");
   try {
     return std::make_shared<os::SharedMemory>("cudaring-ring", ring_size(max_slots),
@@ -88,7 +88,7 @@ FrameProducerState::Lending FrameProducerState::lend_slot(size_t block_size, Use
   const Lock lock(end.mutex);
   end.throw_if_stopped();
 
-  // The writer gets half of what no consumer has been promised, which leaves room for newcomers.
+  // The writer gets half of the unreserved slots, which leaves room for new consumers.
   const uint32_t unpromised = options_.max_slots - ledger_.promised();
   const uint32_t share = std::max(writer_share - 1, unpromised / 2);
   if (use == Use::lend && pool_.lent() >= share) return {.over_share = true};
@@ -123,7 +123,7 @@ SlotRecords FrameProducerState::remove_spare_slots() {
   consumers_.collect();
   SlotRecords slots = pool_.remove_spare(now_ns());
   for (const auto& slot : slots) consumers_.remove_slot(*slot);
-  // The control thread keeps trying what a socket had no room for.
+  // The control thread retries the removals that did not fit in a socket.
   if (!slots.empty() && consumers_.has_unsent_removals()) end.events.wakeup().signal();
   return slots;
 }
@@ -281,7 +281,7 @@ Deadline FrameProducerState::do_chores() {
     backend_.dispose(remove_spare_slots());
     Lock lock(end.mutex);
     const bool is_quiet = std::exchange(activity_seen_, activity_) == activity_;
-    // A release wakes nobody, so spare slots are looked for until none can turn up.
+    // A release wakes nobody, so keep polling for spare slots while any could appear.
     next_chores_ = pool_.may_have_spare() ? Deadline(SlotPool::spare_time) : Deadline();
     lock.unlock();
     const bool is_gpu_idle = !backend_.signaller() || backend_.signaller()->idle();

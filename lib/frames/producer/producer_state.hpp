@@ -36,7 +36,8 @@ class FrameProducerState {
 
   struct Lending {
     std::shared_ptr<SlotRecord> slot;  ///< Null if none is free.
-    bool over_share = false;           ///< The writer may have no more, so do not allocate one.
+    /// The writer has its whole share, so do not allocate a slot.
+    bool over_share = false;
   };
   /// Throws once the producer has stopped.
   [[nodiscard]] Lending lend_slot(size_t block_size, Use use);
@@ -57,15 +58,15 @@ class FrameProducerState {
 
   // Frames. Only one thread at a time may publish.
 
-  /// A frame that has its number, and is yet to be offered.
+  /// A frame that has a sequence number, and has not been offered yet.
   struct NewFrame {
     uint64_t sequence = 0;
-    Peers audience;  ///< A consumer that is admitted from now on starts after this frame, or is a
-                     ///< latecomer.
+    /// A consumer that is admitted later starts after this frame, or is added to `latecomers_`.
+    Peers audience;
     std::shared_ptr<RelayVerdict> verdict;  ///< Null unless it is made from pending frames.
   };
 
-  /// What would keep a frame from being published now.
+  /// What would block publishing a frame now, if anything.
   [[nodiscard]] Obstacle check_room();
 
   /// Fills `frame` in, unless there is an obstacle.
@@ -93,8 +94,8 @@ class FrameProducerState {
   [[nodiscard]] Peers peers() const;
   void let_leave(Peer& peer);
 
-  /// Removes the consumer if it has hung up or is faulty. Otherwise sends it what had to wait, and
-  /// says whether some of that has to wait longer.
+  /// Removes the consumer if it has hung up or is faulty. Otherwise retries its deferred messages,
+  /// and returns true if some are still unsent.
   [[nodiscard]] bool tend(Peer& peer, bool hung_up);
 
   /// Checks the GPU and frees spare slots, if that is due. Gives the deadline for the next call.
@@ -103,10 +104,10 @@ class FrameProducerState {
 
   // The steps of stopping, in order.
 
-  /// With `clean`, it waits for the GPU's writes and marks the end of the stream. False if it has
-  /// not.
+  /// With `clean`, waits for the GPU's writes and marks the end of the stream. Returns whether the
+  /// end was marked.
   bool flush(bool clean);
-  /// The consumers are hung up on when the result is destroyed.
+  /// The consumers are disconnected when the result is destroyed.
   [[nodiscard]] Peers remove_consumers();
   void free_memory();
 
@@ -114,7 +115,7 @@ class FrameProducerState {
 
  private:
   [[nodiscard]] link::Welcome make_welcome() const;
-  /// The first activity after a rest wakes the control thread.
+  /// Wakes the control thread, if the producer was idle.
   void note_activity() REQUIRES(end.mutex);
 
   const ProducerOptions options_;
@@ -127,8 +128,8 @@ class FrameProducerState {
   EarlyWakeup early_wakeup_ GUARDED_BY(end.mutex);
   ProducerStats counters_ GUARDED_BY(end.mutex);
   uint64_t last_sequence_ GUARDED_BY(end.mutex) = 0;
-  std::optional<Peers> latecomers_
-      GUARDED_BY(end.mutex);  // Set from begin_frame() until the offer.
+  /// The Join::last consumers admitted since begin_frame(). Set only until that frame is offered.
+  std::optional<Peers> latecomers_ GUARDED_BY(end.mutex);
   int64_t last_frame_ns_ GUARDED_BY(end.mutex) = no_time;
   uint64_t activity_ GUARDED_BY(end.mutex) = 0;  // Grows with each frame, consumer or slot.
   bool active_ GUARDED_BY(end.mutex) = false;

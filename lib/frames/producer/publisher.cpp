@@ -29,7 +29,7 @@ std::optional<Slot> FramePublisher::acquire(const Layout& layout, Stream stream,
     block_size_ = state_.backend().allocator().block_size(layout_->size);
   }
   std::shared_ptr<SlotRecord> record;
-  // Keeping the last frame for newcomers is given up before a new frame is.
+  // If no slot is free, release the frame that is kept for Join::last before dropping a new one.
   do {
     auto [free_slot, over_share] = state_.lend_slot(block_size_, use);
     if (over_share) return std::nullopt;
@@ -58,7 +58,7 @@ std::shared_ptr<SlotRecord> FramePublisher::grow_pool(size_t bytes) {
   } catch (const Error& error) {
     const std::string message = fmt::format("No slot of {} bytes for {}: {}", bytes,
                                             printable(state_.options().address), error.what());
-    // A lack of memory is no failure while there are slots that can come back.
+    // Running out of memory is only a warning while the pool has slots that can be reused.
     if (error.code() != ErrorCode::out_of_resources || state_.slot_count() == 0) {
       throw Error(error.code(), message);
     }

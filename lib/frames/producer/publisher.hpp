@@ -13,7 +13,7 @@ namespace cudaring::frames {
 /// would otherwise free its slots and allocate new ones for each.
 class TensorRoom {
  public:
-  /// `layout`, with the size of the largest tensor of late.
+  /// `layout`, with its size raised to that of the largest recent tensor.
   [[nodiscard]] Layout widened(Layout layout, int64_t now_ns) {
     if (layout.size > bytes_ || now_ns - needed_ns_ > kept_ns) bytes_ = layout.size;
     if (2 * layout.size >= bytes_) needed_ns_ = now_ns;
@@ -25,7 +25,7 @@ class TensorRoom {
   static constexpr int64_t kept_ns = 10'000'000'000;
 
   size_t bytes_ = 0;
-  int64_t needed_ns_ = 0;  // When a tensor last filled half of that.
+  int64_t needed_ns_ = 0;  // When a tensor last filled at least half of `bytes_`.
 };
 
 /// Acquires and publishes slots on the application's threads, and makes the CUDA calls between the
@@ -53,7 +53,7 @@ class FramePublisher {
                           std::optional<Slot>& slot);
   void signal(SlotRecord& slot, Stream stream) REQUIRES(publishing_);
 
-  /// Whether the ring can order itself behind that stream, which it cannot during a graph capture.
+  /// Whether the producer's stream can wait for `stream`, which it cannot during a graph capture.
   bool can_follow(Stream stream, CUctx_st* context = nullptr);
 
   FrameProducerState& state_;

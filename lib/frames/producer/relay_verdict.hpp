@@ -10,17 +10,17 @@
 
 namespace cudaring::frames {
 
-/// Tells consumers whether a frame that is made from pending ones has turned out whole.
+/// Tells consumers whether a frame that was made from pending frames is intact or torn.
 ///
-/// The frame's stream calls decide() after the work that reads those frames, and ahead of the
-/// frame's signal. So whoever sees the signal sees the verdict too, and nobody waits for it.
+/// The frame's stream calls decide() after the work that reads the source frames, and before the
+/// frame's signal. So a consumer that sees the signal also sees the verdict, without waiting.
 /// Thread-safe, and it makes no CUDA call.
 class RelayVerdict {
  public:
   RelayVerdict(uint64_t sequence, std::vector<PendingReads::Read> sources)
       : sequence_(sequence), sources_(std::move(sources)) {}
 
-  /// Gives it the word of the frame's entry, before or after decide().
+  /// Sets where in the frame's entry the verdict is stored. Call it before or after decide().
   void attach(std::shared_ptr<std::atomic<uint64_t>> word) {
     const Lock lock(mutex_);
     word_ = std::move(word);
@@ -33,7 +33,7 @@ class RelayVerdict {
     const Lock lock(mutex_);
     uint64_t before = verdict_word(sequence_, verdict_);
     verdict_ = torn ? Verdict::torn : Verdict::whole;
-    // If no consumer has the frame any more, its entry may be a later frame's.
+    // Compare first: if no consumer holds the frame any more, a later frame may own the entry.
     if (word_) word_->compare_exchange_strong(before, verdict_word(sequence_, verdict_));
   }
 

@@ -35,7 +35,7 @@ void SlotPool::add(const std::shared_ptr<SlotRecord>& slot, int64_t now_ns) {
 
 SlotRecords SlotPool::remove_spare(int64_t now_ns) {
   SlotRecords removed;
-  // The last frame's slot is one of those that are kept, wherever it lies.
+  // The last frame's slot counts towards `always_kept`, whatever its index.
   const SlotRecord* const last = last_frames_slot();
   uint32_t usable = last && !is_useless(*last) ? 1 : 0;
   for (auto& slot : slots_) {

@@ -20,16 +20,16 @@ struct cudaring::Slot::Impl {
   uint64_t id = 0;
   uint32_t index = 0;  ///< In the pool and in the ledger. Used again after this slot is freed.
   std::unique_ptr<memory::Block> block;
-  size_t size = 0;  ///< The block's, at hand for the search for a free slot.
-  /// While it is lent to the application, in host memory. After `block`.
+  size_t size = 0;  ///< The block's size, cached to speed up the search for a free slot.
+  /// Set while the application holds a host slot. Declared after `block`, so destroyed first.
   std::optional<os::ForkSnapshot> snapshot;
   sync::SlotWrite write;
   std::shared_ptr<sync::Completions> completions;  ///< Null on host memory.
   std::shared_ptr<void> cache;           ///< After `block`, so that it is destroyed first.
-  std::shared_ptr<const Layout> layout;  ///< Of the frame that it was last lent for.
-  std::string tensor_caps;               ///< Of that frame, if it is from acquire_tensor().
-  std::atomic<bool> lent = true;         ///< While there is a Slot.
-  bool abandoned = false;                ///< A consumer that was thrown out may still read it.
+  std::shared_ptr<const Layout> layout;  ///< The layout that the slot was last acquired with.
+  std::string tensor_caps;               ///< Set if the slot came from acquire_tensor().
+  std::atomic<bool> lent = true;         ///< True while a Slot object refers to it.
+  bool abandoned = false;                ///< An evicted consumer may still read it.
   int64_t last_lent_ns = 0;
 };
 
@@ -41,7 +41,7 @@ using SlotRecords = std::vector<std::shared_ptr<SlotRecord>>;
 /// Decides which slot to write next, and which to free. It allocates nothing. Not thread-safe.
 class SlotPool {
  public:
-  /// A slot that nobody has wanted for this long is given back.
+  /// A slot that has been unused for this long is freed.
   static constexpr Timeout spare_time = std::chrono::seconds(2);
 
   explicit SlotPool(const Ledger& ledger) : ledger_(ledger) {}

@@ -16,14 +16,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Events are polled, since waiting for one would hold up those that end before it.
+// Events are polled, since blocking on one event would delay those that complete earlier.
 constexpr auto first_pause = 100us;
 constexpr auto longest_pause = 1000us;
 
 /// Threads that have outlived their Completions, and still have work.
 std::atomic<int> detached_threads = 0;
 
-/// Gives those threads a moment at exit, so that they do not call a driver that is shutting down.
+/// Waits up to 1 s at exit for detached threads, so they do not call the driver as it shuts down.
 void wait_for_detached_threads_at_exit() {
   static const os::ForkWitness fork;
   [[maybe_unused]] static const int once = std::atexit([] {
@@ -73,7 +73,7 @@ class Completions::Queue {
       return item.fence.empty();
     });
     lock.lock();
-    pending_.splice(pending_.begin(), items);  // First, since freeing may wait for the GPU.
+    pending_.splice(pending_.begin(), items);  // Requeue first: freeing may wait for the GPU.
     lock.unlock();
     garbage.clear();
     lock.lock();

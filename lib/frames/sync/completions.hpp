@@ -19,17 +19,17 @@ class Completions : public std::enable_shared_from_this<Completions> {
   explicit Completions(Context context);
   Completions(const Completions&) = delete;
   Completions& operator=(const Completions&) = delete;
-  /// Leaves what is still pending to the thread, which ends after that.
+  /// Pending actions are left to the thread, which exits once they have run.
   ~Completions();
 
   /// Runs `action` after the work now on `streams`: right here if they are idle. A stream that is
   /// under a graph capture has to exist until the action has run.
   void after(std::span<const Stream> streams, Action action) noexcept;
 
-  /// Has the thread drop this reference. The caller makes no CUDA call.
+  /// Drops this reference on the background thread, so that the caller makes no CUDA call.
   void dispose(std::shared_ptr<void> object) noexcept;
 
-  /// Shares an object, and has the thread destroy it in the end.
+  /// Makes a shared_ptr whose object is destroyed on the background thread.
   template <class T>
   std::shared_ptr<T> manage(std::unique_ptr<T> object) {
     return {object.release(),

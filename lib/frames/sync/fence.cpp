@@ -44,7 +44,7 @@ cuda::OwnedEvent Fences::take_event() {
   try {
     return cuda::make_event(context_);
   } catch (const Error&) {
-    return nullptr;  // Recording it fails, which the caller deals with.
+    return nullptr;  // cuEventRecord then fails, and the caller handles that error.
   }
 }
 

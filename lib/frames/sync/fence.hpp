@@ -18,7 +18,7 @@ class Fences {
   struct Fence {
     std::vector<cuda::OwnedEvent> events;
     std::vector<Stream> captured;  ///< Under a graph capture, and marked once that has ended.
-    bool whole_context = false;    ///< A stream could not be marked, so all of them count.
+    bool whole_context = false;    ///< A stream could not be marked, so wait for the whole context.
 
     [[nodiscard]] bool empty() const {
       return events.empty() && captured.empty() && !whole_context;
@@ -27,8 +27,8 @@ class Fences {
 
   explicit Fences(Context context);
 
-  /// Empty if the streams are idle. The GPU is then not touched: even an event would make it switch
-  /// to this process.
+  /// The fence is empty if the streams are idle. No event is recorded then, since even an event
+  /// would make the GPU switch to this process.
   [[nodiscard]] Fence mark(std::span<const Stream> streams);
 
   /// Drops the parts of the fence that have been passed. It does not wait.

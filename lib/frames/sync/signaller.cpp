@@ -83,7 +83,7 @@ void Signaller::signal(SlotWrite& write, Stream writer, uint64_t sequence,
 }
 
 void Signaller::write_timelines(uint32_t value, std::span<const CUdeviceptr> words) const {
-  std::array<CUstreamBatchMemOpParams, 64> batch;  // Filled as far as it is used.
+  std::array<CUstreamBatchMemOpParams, 64> batch;  // Only the entries in use are initialized.
   while (!words.empty()) {
     const size_t count = std::min(words.size(), batch.size());
     for (size_t i = 0; i < count; ++i) {

@@ -14,7 +14,7 @@ namespace cudaring::sync {
 struct SlotWrite {
   cuda::OwnedEvent done;
   std::vector<std::byte> shared_handle;  ///< Of `done`, in SyncMode::event.
-  std::optional<Stream> stream;          ///< Where it was enqueued. The stream may be gone by now.
+  std::optional<Stream> stream;          ///< Where the write was enqueued. May be destroyed by now.
 };
 
 /// The producer's half of GPU sync: tells consumers when a frame is written.
@@ -44,7 +44,7 @@ class Signaller {
   /// Lets the GPU write the timeline on a consumer's page. Null except in SyncMode::timeline.
   [[nodiscard]] std::shared_ptr<TimelineWord> attach(std::shared_ptr<const os::Mapping> page);
 
-  /// Orders a recycled slot's next write behind its last, which nobody may have waited for.
+  /// Orders a recycled slot's next write after its previous write, which may still be running.
   void begin_write(SlotWrite& write, Stream writer) const;
 
   /// Makes stream() wait for the slot's write on `writer`.
@@ -54,8 +54,8 @@ class Signaller {
   void signal(SlotWrite& write, Stream writer, uint64_t sequence,
               std::span<const CUdeviceptr> words) const;
 
-  /// Has the driver's thread call `action` after the work on `writer`, and ahead of later work
-  /// there. Neither it nor its destructor may call CUDA.
+  /// Runs `action` as a CUDA host function on `writer`, in stream order. Neither the action nor its
+  /// destructor may call CUDA.
   void call_in_order(Stream writer, std::function<void()> action) const;
 
   /// Makes stream() wait for the work on a stream of another context.

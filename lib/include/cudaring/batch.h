@@ -48,12 +48,12 @@ typedef struct cudaring_tensor_options {
   const char* colorimetry; /**< Such as "bt601". NULL: each frame's own. */
 } cudaring_tensor_options;
 
-/** A compact tensor of the caller's, to be written in place of one of the library's. */
+/** A contiguous tensor that the caller owns, to write the batch into. */
 typedef struct cudaring_out_tensor {
   int32_t device; /**< The GPU's index, or CUDARING_DEVICE_HOST. */
   void* data;
-  uint64_t rows;          /**< Those past the batch's length are filled with the border. */
-  cudaring_stream stream; /**< The one to write on. It has to outlast the batch and its frames. */
+  uint64_t rows;          /**< Rows past the batch's length are filled with the border. */
+  cudaring_stream stream; /**< Runs the kernel. Must outlive the batch and its frames. */
 } cudaring_out_tensor;
 
 /** A rectangle of one frame, in its pixels. These come in arrays, so the struct never grows. */
@@ -75,10 +75,10 @@ typedef struct cudaring_batch_info {
 #define CUDARING_BATCH_INFO_INIT {0, 0, {0, 0, 0, 0}}
 /* clang-format on */
 
-/** Makes a batch with a row for each frame. On a GPU it only enqueues that, and the frames may be
- * released at once. With `regions`, which may be NULL, the batch has a row for each of those
- * instead, and they have to be in the order of their frames. `out` may be NULL. A bad option, frame
- * or region gives CUDARING_ERROR_INVALID_ARGUMENT or CUDARING_ERROR_LIMIT. */
+/** Makes a batch with a row for each frame. On a GPU it only enqueues the kernel, and the frames
+ * may be released at once. Unless `regions` is NULL, the batch has a row for each region instead,
+ * and the regions must be sorted by frame index. `out` may be NULL. A bad option, frame or region
+ * gives CUDARING_ERROR_INVALID_ARGUMENT or CUDARING_ERROR_LIMIT. */
 cudaring_status cudaring_to_tensor(cudaring_frame* const* frames, size_t frame_count,
                                    const cudaring_tensor_options* options,
                                    const cudaring_region* regions, size_t region_count,
@@ -100,8 +100,8 @@ cudaring_status cudaring_batch_get_frame(cudaring_batch* batch, size_t row, cuda
 cudaring_status cudaring_batch_to_source(const cudaring_batch* batch, size_t row, float* boxes,
                                          size_t count);
 
-/** Frees the handle. Its memory is used again once the work on its streams has ended. Takes NULL.
- */
+/** Frees the handle, which may be NULL. The tensor's memory is reused once the work on its streams
+ * has ended. */
 void cudaring_batch_release(cudaring_batch* batch);
 
 /* Batchers */
@@ -131,36 +131,35 @@ typedef struct cudaring_ring_stats {
 #define CUDARING_RING_STATS_INIT {{0}, 0, 0, 0, 0, {0}, {0}}
 /* clang-format on */
 
-/** Follows those rings, and never waits for one. `options` may be NULL. */
+/** Makes a batcher for the rings at `addresses`, and never blocks. `options` may be NULL. */
 cudaring_status cudaring_batcher_create(const char* const* addresses, size_t count,
                                         const cudaring_tensor_options* tensor,
                                         const cudaring_batcher_options* options,
                                         cudaring_batcher** batcher);
 
-/** The same for the rings of a folder, as they come and go. It need not exist yet. */
+/** Makes a batcher for the rings in a folder, as they come and go. The folder need not exist. */
 cudaring_status cudaring_batcher_create_for_folder(const char* folder,
                                                    const cudaring_tensor_options* tensor,
                                                    const cudaring_batcher_options* options,
                                                    cudaring_batcher** batcher);
 
-/** Takes NULL. No other call on the batcher may be running. Its batches stay valid. */
+/** `batcher` may be NULL. No other call on it may be running. Its batches stay valid. */
 void cudaring_batcher_destroy(cudaring_batcher* batcher);
 
 /** Waits for a batch of each ring's newest new frame. `out` may be NULL. Gives CUDARING_OK,
- * CUDARING_TIMEOUT or CUDARING_INTERRUPTED. No ring's trouble is a failure: see
+ * CUDARING_TIMEOUT or CUDARING_INTERRUPTED. An error in one ring does not fail the call: see
  * cudaring_batcher_get_stats(). */
 cudaring_status cudaring_batcher_next(cudaring_batcher* batcher, int64_t timeout_ns,
                                       const cudaring_out_tensor* out, cudaring_batch** batch);
 
-/** Readable whenever cudaring_batcher_next() may have something to say. -1 for NULL. */
+/** A descriptor that is readable whenever cudaring_batcher_next() may have a result, or -1. */
 int cudaring_batcher_fd(cudaring_batcher* batcher);
 
 /** From any thread: while `interrupted` is not 0, waits return CUDARING_INTERRUPTED. */
 void cudaring_batcher_set_interrupted(cudaring_batcher* batcher, int interrupted);
 
-/** Gives the stats of ring number `index`, or CUDARING_ENDED if there are no more. Asking for
- * number 0 takes the stats of all, and later numbers come from those. One thread at a time may call
- * it. */
+/** Gives the stats of ring number `index`, or CUDARING_ENDED if there are no more. Index 0 takes a
+ * snapshot of all rings, and later indices read that snapshot. One thread at a time may call it. */
 cudaring_status cudaring_batcher_get_stats(cudaring_batcher* batcher, size_t index,
                                            cudaring_ring_stats* stats);
 

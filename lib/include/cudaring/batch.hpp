@@ -1,4 +1,4 @@
-// From frames to the tensor that a model takes, in one kernel launch.
+// Converts frames into a model's input tensor, in one kernel launch.
 #pragma once
 
 #include <array>
@@ -16,12 +16,12 @@ namespace limits {
 inline constexpr size_t batch_rows = 1024;
 }  // namespace limits
 
-/// What is done with a picture whose shape is not the tensor's. That shape allows for the caps'
-/// pixel-aspect-ratio.
+/// How to resize a picture whose aspect ratio differs from the tensor's. The picture's aspect ratio
+/// takes the caps' pixel-aspect-ratio into account.
 enum class Fit : uint8_t {
-  letterbox,  ///< All of it, centred within a border, with Ultralytics' rounding.
-  stretch,    ///< All of it, out of proportion.
-  crop,       ///< As much of its middle as fills the tensor.
+  letterbox,  ///< The whole picture, centred within a border, with Ultralytics' rounding.
+  stretch,    ///< The whole picture, distorted to fill the tensor.
+  crop,       ///< The centre of the picture, cropped to fill the tensor.
 };
 
 enum class DataType : uint8_t { float32, float16, bfloat16, uint8 };
@@ -45,8 +45,8 @@ struct TensorOptions {
   TensorLayout layout = TensorLayout::nchw;
   Channels channels = Channels::rgb;
 
-  /// A value from 0 to 255 is stored as (value * scale - mean) / std. The three are in the order of
-  /// `channels`, and gray takes the first. DataType::uint8 stores the value itself, and takes none.
+  /// A value from 0 to 255 is stored as (value * scale - mean) / std. `mean` and `std` follow the
+  /// order of `channels`, and gray uses the first entry. DataType::uint8 is never normalized.
   float scale = CUDARING_DEFAULT_SCALE;
   std::array<float, 3> mean{0, 0, 0};
   std::array<float, 3> std{1, 1, 1};
@@ -57,27 +57,27 @@ struct TensorOptions {
   std::string colorimetry;
 };
 
-/// A compact tensor of the caller's, with the type and the rows that the TensorOptions describe.
+/// A contiguous tensor that the caller owns, of the type and row shape given in TensorOptions.
 struct OutTensor {
   std::byte* data = nullptr;
-  size_t rows = 0;          ///< Those past the batch's length are filled with the border.
+  size_t rows = 0;          ///< Rows past the batch's length are filled with the border.
   int device = -1;          ///< The GPU's index, or -1 for host memory.
-  Stream stream = nullptr;  ///< The one to write on. It has to outlast the batch and its frames.
+  Stream stream = nullptr;  ///< Runs the kernel. It has to outlive the batch and its frames.
 };
 
 /// Two corners: (x1, y1, x2, y2).
 using Box = std::array<double, 4>;
 
-/// How a row of a batch lies in its frame: frame = row * scale + offset, for x and for y.
+/// Maps a batch row's coordinates to its frame's: frame = row * scale + offset, for x and for y.
 struct SourceMap {
   std::array<double, 2> scale;
   std::array<double, 2> offset;
   Box bounds;  ///< The frame, or the region of it that the row shows.
 };
 
-/// A batch's compact tensor. Copies of this object share it. It stays unchanged until the last of
-/// them is gone and the work on the streams named to it has ended, unless it is an OutTensor.
-/// Thread-safe.
+/// A batch's contiguous tensor, shared by all copies of this object. Unless it is an OutTensor, its
+/// memory is not reused until the last copy is destroyed and the work on every stream passed to
+/// read_on() has ended. Thread-safe.
 class CUDARING_API BatchTensor {
  public:
   struct CUDARING_HIDDEN Impl;
@@ -88,18 +88,18 @@ class CUDARING_API BatchTensor {
   [[nodiscard]] DataType dtype() const;
   [[nodiscard]] int device() const;   ///< The GPU's index, or -1 for host memory.
   [[nodiscard]] bool is_out() const;  ///< Whether its memory is the caller's OutTensor.
-  /// The origins of the frames that were given to to_tensor(). Empty for a Batcher's, which are
-  /// always finished.
+  /// The origins of the frames that were given to to_tensor(). Empty for a Batcher's tensor, whose
+  /// frames are always completely written.
   [[nodiscard]] std::span<const Origin> made_from() const;
 
   /// Makes later work on a stream wait for the kernel. It blocks only during a graph capture.
-  /// @param stream_owner Is kept for as long as the stream is needed: until the tensor is gone.
+  /// @param stream_owner Keeps `stream` alive. It is held until the tensor is destroyed.
   /// @return The tensor's values, which the caller may also write.
   /// @throws Error ErrorCode::closed in a forked child, or ErrorCode::cuda.
   [[nodiscard]] std::byte* read_on(Stream stream = nullptr,
                                    std::shared_ptr<void> stream_owner = nullptr) const;
 
-  /// Copies the tensor, behind the work on `stream`, and waits for that.
+  /// Copies the tensor after the work pending on `stream`, and waits for the copy.
   /// @throws Error ErrorCode::invalid_argument for a copy from the host to a GPU.
   [[nodiscard]] BatchTensor copy_to(Memory memory, Stream stream = nullptr) const;
 
@@ -109,7 +109,7 @@ class CUDARING_API BatchTensor {
 };
 
 /// A tensor with a row for each frame or region, and where each row came from. Its calls throw
-/// ErrorCode::closed once it is released, and ErrorCode::invalid_argument for a row that it lacks.
+/// ErrorCode::closed after release(), and ErrorCode::invalid_argument for a row out of range.
 class CUDARING_API Batch {
  public:
   struct CUDARING_HIDDEN Impl;
@@ -146,13 +146,13 @@ class CUDARING_API Batch {
 };
 
 /// Converts, scales and normalizes frames of any sizes and formats into one tensor. On a GPU it
-/// only enqueues that, and the frames may be released at once. Any thread may call it.
+/// only enqueues the kernel, and the frames may be released at once. Any thread may call it.
 ///
 /// The batch is where `out` is, or else on the GPU if any frame is. Host frames are then uploaded.
 ///
 /// @param regions None, or a list for each frame. The batch then has a row for each region,
 ///     clipped to its frame.
-/// @param out Is written in place of a tensor of the library's.
+/// @param out If given, the batch is written there and the library allocates no tensor.
 /// @throws Error ErrorCode::invalid_argument or ErrorCode::limit, which names the option, frame or
 ///   region. Nothing has been written then. Also ErrorCode::out_of_resources and ErrorCode::cuda.
 CUDARING_API Batch to_tensor(std::span<Frame* const> frames, const TensorOptions& options,

@@ -14,9 +14,9 @@ namespace cudaring {
 /// The state of one of a Batcher's rings.
 enum class RingState : uint8_t {
   live,
-  absent,    ///< Its producer, or that producer's camera, is not there yet or has gone.
+  absent,    ///< The producer, or its camera, has not connected yet or has disconnected.
   stalled,   ///< Its producer has finished no frame for 2 s, and for three of its usual periods.
-  unusable,  ///< It refuses the Batcher, or its frames cannot be converted. It is tried again.
+  unusable,  ///< The producer refuses the Batcher, or its frames cannot be converted. Retried.
   held,      ///< The application keeps `max_held` of its frames, so no more can be taken.
 };
 
@@ -34,7 +34,7 @@ struct RingStats {
   int64_t last_frame_age_ns = no_time;
 };
 
-/// The same by name.
+/// The stats as named fields.
 CUDARING_API Fields to_fields(const RingStats& stats);
 
 /// A ring's state has changed.
@@ -45,8 +45,8 @@ struct BatcherEvent {
 };
 
 struct BatcherOptions {
-  /// Give one of these two. The folder need not exist yet, and its rings are followed as they come
-  /// and go, in the order of their names. It may also be the address of a single ring.
+  /// Set either `addresses` or `folder`. The folder need not exist yet. Its rings are followed as
+  /// they come and go, sorted by name. `folder` may also be the address of a single ring.
   std::vector<std::string> addresses;
   std::string folder;
 
@@ -56,21 +56,21 @@ struct BatcherOptions {
   double max_fps = 0;                               ///< The most batches a second. 0 is no limit.
   uint32_t max_batch = CUDARING_DEFAULT_MAX_BATCH;  ///< The most rows. Rings take turns for them.
 
-  /// The GPU of the batches, or -1 for host memory. By default it is that of the first frame, or,
-  /// if that is in host memory, the first GPU if there is one. Frames from the host are uploaded.
+  /// The GPU of the batches, or -1 for host memory. The default is the first frame's GPU, or GPU 0
+  /// (if there is one) when that frame is in host memory. Host frames are uploaded.
   std::optional<int> device;
 
   std::string name;  ///< Shown in the producers' stats. By default the program and its PID.
-  /// Frames lent by each ring at once. The Batcher needs two, and each batch that lives has one.
+  /// Frames held from each ring at once. The Batcher needs two, and each live batch holds one.
   uint32_t max_held = CUDARING_DEFAULT_MAX_HELD;
 
   /// Runs inside next(), once for each change. It may call stats().
   std::function<void(const BatcherEvent&)> on_event;
 };
 
-/// Makes batches of the newest frames of many rings. No ring's trouble holds up the others, or is
-/// thrown. Any thread may call any member, and those in next() take turns. In a forked child,
-/// next(), fd() and stats() throw ErrorCode::closed.
+/// Makes batches of the newest frames of many rings. An error in one ring is not thrown, and does
+/// not delay the others. Any thread may call any member, and calls of next() are serialized. In a
+/// forked child, next(), fd() and stats() throw ErrorCode::closed.
 class CUDARING_API Batcher {
  public:
   /// Never waits for a producer: it connects in the background.
@@ -81,9 +81,9 @@ class CUDARING_API Batcher {
   Batcher& operator=(const Batcher&) = delete;
   ~Batcher();
 
-  /// Releases what `batch` held, and waits for the next one. That has the newest new frame of each
-  /// ring which has one, in the order of the addresses. A timeout of 0 polls.
-  /// @param out Is written in place of a tensor of the library's. Its rows limit the batch too.
+  /// Releases `batch`, and waits for the next batch. A batch has the newest frame of each ring that
+  /// has a new frame, in the order of the addresses. A timeout of 0 polls.
+  /// @param out If given, the batch is written there, and has at most `out->rows` rows.
   ///     It has to be on the same device each time.
   /// @return Status::ok, Status::timeout or Status::interrupted.
   /// @throws Error ErrorCode::invalid_argument for `out`, ErrorCode::out_of_resources or
@@ -91,19 +91,19 @@ class CUDARING_API Batcher {
   Status next(Batch& batch, Timeout timeout = forever,
               const std::optional<OutTensor>& out = std::nullopt);
 
-  /// Readable whenever next() may have something to say.
+  /// A descriptor that is readable whenever next() may have a result.
   [[nodiscard]] int fd();
 
   /// Makes next(), now and until resume(), return Status::interrupted.
   void interrupt();
   void resume();
 
-  /// Leaves the rings, and interrupts next() for good. Batches stay valid. The destructor calls it.
+  /// Disconnects, and interrupts next() permanently. Batches stay valid. The destructor calls it.
   void close() noexcept;
 
   [[nodiscard]] std::vector<RingStats> ring_stats();
 
-  /// The same by name.
+  /// ring_stats() as named fields.
   [[nodiscard]] std::vector<Fields> stats();
 
  private:

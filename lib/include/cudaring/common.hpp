@@ -22,7 +22,7 @@ namespace cudaring {
 
 inline constexpr std::string_view default_address = CUDARING_DEFAULT_ADDRESS;
 
-/// Past one of these, a call fails at once with ErrorCode::limit.
+/// A call that exceeds one of these fails at once with ErrorCode::limit.
 namespace limits {
 inline constexpr uint32_t consumers = 256;
 inline constexpr uint32_t slots = 4096;
@@ -50,18 +50,18 @@ enum class SyncMode : uint8_t {
 
 /// What happens when a consumer's queue is full.
 enum class Delivery : uint8_t {
-  drop_oldest = 0,  ///< The oldest queued frame makes way.
+  drop_oldest = 0,  ///< The oldest queued frame is dropped.
   latest = 1,       ///< Only the newest frame is queued.
   lossless = 2,     ///< The producer waits.
 };
 
-/// How a call that may wait came to return. Failures are thrown as Error.
+/// The result of a call that may block. Failures are thrown as Error.
 enum class Status : uint8_t {
   ok,
   timeout,
   interrupted,  ///< By interrupt() or close().
   ended,        ///< The producer ended its stream, and every frame has been delivered.
-  dropped,      ///< The frame was counted and left out: it is torn, or no slot could be had.
+  dropped,      ///< The frame was not published: it is torn, or no slot was free.
 };
 
 /// A CUstream or cudaStream_t. Null is the legacy default stream. Host memory ignores it.

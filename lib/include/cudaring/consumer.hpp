@@ -16,14 +16,14 @@ namespace cudaring {
 enum class Reconnect : uint8_t {
   automatic,  ///< `never` when lossless, else `on_loss`.
   never,      ///< A dead producer is an error.
-  on_loss,    ///< After a death, wait for the next producer, however long.
-  always,     ///< After a clean end too.
+  on_loss,    ///< If the producer dies, wait for the next one with no timeout.
+  always,     ///< Like `on_loss`, and also after a clean end of stream.
 };
 
-/// Which frame a consumer starts with, at each producer.
+/// Which frame a consumer starts with, each time it connects to a producer.
 enum class Join : uint8_t {
-  next,  ///< The first that is published after it has connected.
-  last,  ///< The last that was published before, however old.
+  next,  ///< The first frame published after the consumer has connected.
+  last,  ///< The last frame published before it connected, however old.
 };
 
 struct ConsumerEvent {
@@ -31,8 +31,8 @@ struct ConsumerEvent {
     connected,
     disconnected,  ///< The producer ended cleanly, or this consumer closed.
     lost,          ///< The producer died, or was dropped for breaking the protocol.
-    /// The producer goes on, but has passed on frames whose own producer died. It comes once those
-    /// are released.
+    /// The producer is still running, but has relayed frames whose upstream producer died. The
+    /// event is sent once those frames are released.
     unfinished,
   };
   Kind kind = Kind::connected;
@@ -46,7 +46,7 @@ struct ConsumerOptions {
   std::string name;  ///< Shown in the producer's stats. By default the program and its PID.
   Delivery delivery = Delivery::drop_oldest;
   uint32_t buffer_size = CUDARING_DEFAULT_BUFFER_SIZE;  ///< Frames queued for this consumer.
-  /// Frames lent at once. One counts until its release completes.
+  /// The most frames held at once. A frame counts until its release completes.
   uint32_t max_held = CUDARING_DEFAULT_MAX_HELD;
   Timeout connection_timeout{CUDARING_DEFAULT_CONNECTION_TIMEOUT_NS};  ///< For the first producer.
   Reconnect reconnect = Reconnect::automatic;
@@ -83,7 +83,7 @@ void fields(auto& field, ConsumerOptions& options) {
 /// The options by name, as the constructor's `more` takes them. The callbacks are left out.
 CUDARING_API Fields to_fields(const ConsumerOptions& options);
 
-/// The reading end of a ring. Any thread may call any member, and those in next() take turns.
+/// The reading end of a ring. Any thread may call any member, and calls of next() are serialized.
 ///
 /// A consumer does not survive fork(). In the child, interrupt(), resume(), close() and the
 /// destructor do nothing, final_stream_data() is empty, and the rest throw ErrorCode::closed.
@@ -132,15 +132,15 @@ class CUDARING_API Consumer {
   /// Undoes interrupt().
   void resume();
 
-  /// Treats a producer as lost, for a caller that finds its caps or metadata corrupt.
+  /// Treats a producer as lost. Call it on finding that a frame's caps or metadata are corrupt.
   /// @param frame A frame of that producer. Nothing happens if the consumer has moved on from it.
   /// @param reason Goes into the message of the loss.
   /// @throws Error ErrorCode::closed if `frame` has been released.
   void drop_producer(const Frame& frame, const std::string& reason);
 
-  /// Takes no more frames, and so stops pacing the producer: next() returns Status::ended from now
-  /// on. Unlike close(), it does not wait for the producer's GPU work on the frames that are held,
-  /// and does not give up on that work either.
+  /// Stops receiving frames, so that the producer no longer waits for this consumer. next() returns
+  /// Status::ended from now on. Unlike close(), this neither waits for the producer's GPU work on
+  /// held frames nor marks those frames as unfinished.
   void leave();
 
   /// Leaves the ring. Frames that are held stay valid, and no stream is left waiting for the
@@ -154,9 +154,9 @@ class CUDARING_API Consumer {
   /// What the producer passed to finish(). It is empty until next() has returned Status::ended.
   [[nodiscard]] Bytes final_stream_data() const;
 
-  /// The counters, which run on across reconnects.
+  /// The counters, which accumulate across reconnects.
   [[nodiscard]] ConsumerStats stats() const;
-  /// The same by name.
+  /// stats() as named fields.
   [[nodiscard]] Fields all_stats() const;
 
  private:

@@ -81,10 +81,10 @@ enum {
 /** The release of the library that is loaded, as a static string. */
 const char* cudaring_version(void);
 
-/** A few words on any status, as a static string. */
+/** A short description of any status, as a static string. */
 const char* cudaring_status_string(cudaring_status status);
 
-/** The cause and the remedy of this thread's last failure. Valid until its next one. */
+/** The cause and the remedy of this thread's last error. Valid until the thread's next error. */
 const char* cudaring_last_error(void);
 
 /* Frames */
@@ -107,7 +107,7 @@ typedef struct cudaring_layout {
   cudaring_plane planes[CUDARING_MAX_PLANES];
 } cudaring_layout;
 
-/** What is known of a frame. Its pointers are valid until the frame is released. */
+/** A frame's description. Its pointers are valid until the frame is released. */
 typedef struct cudaring_frame_info {
   /* The library sets these, and ignores them when it publishes. */
   int32_t progress;        /**< A CUDARING_PROGRESS_ value, at the time of the call. */
@@ -123,10 +123,10 @@ typedef struct cudaring_frame_info {
   const char* caps;        /**< GStreamer caps. By default the layout's format and size. */
   const void* metadata;    /**< The application's bytes. results.hpp says more. */
   size_t metadata_size;
-  uint64_t origin_stream_id; /**< With the next, the frame that this one was made from. */
+  uint64_t origin_stream_id; /**< With `origin_sequence`, the frame this one was made from. */
   uint64_t origin_sequence;  /**< By default this frame itself. */
   uint64_t flags;            /**< GstBufferFlags. */
-  uint64_t batched_by; /**< Give it with the origin, so that a Batcher knows its own output. */
+  uint64_t batched_by;       /**< Pass it on with the origin, so a Batcher skips its own output. */
 } cudaring_frame_info;
 
 /* clang-format off */
@@ -141,11 +141,11 @@ typedef struct cudaring_frame_info {
  * @return CUDARING_OK. */
 cudaring_status cudaring_frame_get_layout(const cudaring_frame* frame, cudaring_layout* layout);
 
-/** Fills `info` with what is known of the frame.
+/** Fills `info` with the frame's description.
  * @return CUDARING_OK. */
 cudaring_status cudaring_frame_get_info(const cudaring_frame* frame, cudaring_frame_info* info);
 
-/** Gives the pixels for reading on a stream. It blocks only if that is under a graph capture.
+/** Gives the pixels for reading on a stream. It blocks only while the stream is being captured.
  * @param stream Work enqueued on it from now on runs after the producer's. It must exist until the
  *     frame is released.
  * @param[out] pixels The start of the pixels, which are read-only. NULL after a failure.
@@ -164,11 +164,11 @@ typedef struct cudaring_consumer_options {
   const char* name;              /**< Shown in the producer's stats. NULL: program and PID. */
   int64_t connection_timeout_ns; /**< For the first producer. */
   uint32_t buffer_size;          /**< Frames queued for this consumer. */
-  uint32_t max_held;             /**< Frames lent at once. */
+  uint32_t max_held;             /**< The most frames held at once. */
   int32_t reconnect;             /**< A CUDARING_RECONNECT_ value. */
   uint32_t busy_poll_us;         /**< How long to spin for a frame before sleeping. */
-  int32_t require_gpu;           /**< Not 0 makes a ring in host memory an error. */
-  int32_t device;                /**< The GPU that the producer has to be on. -1 follows it. */
+  int32_t require_gpu;           /**< If nonzero, a ring in host memory is an error. */
+  int32_t device;                /**< The GPU that the producer has to be on, or -1 for any. */
   int32_t join;                  /**< A CUDARING_JOIN_ value. */
   /** Options by name, as in "join=last,max_held=2", or NULL. They override the members. */
   const char* more;
@@ -231,14 +231,14 @@ cudaring_status cudaring_consumer_next(cudaring_consumer* consumer, int64_t time
  *     consumer, and stays the same across reconnects. -1 for NULL, and in a forked child. */
 int cudaring_consumer_fd(cudaring_consumer* consumer);
 
-/** Takes no more frames, and so stops pacing the producer. Frames that are held stay valid.
+/** Stops receiving frames, so the producer no longer waits for them. Held frames stay valid.
  * @return CUDARING_OK. */
 cudaring_status cudaring_consumer_leave(cudaring_consumer* consumer);
 
 /** From any thread: while `interrupted` is not 0, waits return CUDARING_INTERRUPTED. */
 void cudaring_consumer_set_interrupted(cudaring_consumer* consumer, int interrupted);
 
-/** Fills `stats` with the counters, which run on across reconnects.
+/** Fills `stats` with the counters, which accumulate across reconnects.
  * @return CUDARING_OK. */
 cudaring_status cudaring_consumer_get_stats(const cudaring_consumer* consumer,
                                             cudaring_consumer_stats* stats);
@@ -290,7 +290,7 @@ cudaring_status cudaring_producer_wait_for_consumers(cudaring_producer* producer
 /** Gets a slot to write a frame into. It waits for no consumer.
  * @param format GStreamer's name for the pixel format, such as "NV12".
  * @param width, height In pixels.
- * @param stream The stream that will write the slot, and that it is published behind.
+ * @param stream The stream that will write the slot. Consumers read after its work has ended.
  * @param[out] slot The slot, for cudaring_slot_release() to free. NULL unless CUDARING_OK.
  * @retval CUDARING_OK, CUDARING_NO_SLOT
  * @retval CUDARING_ERROR_INVALID_ARGUMENT The format is unknown, or the width or height is 0.
@@ -301,14 +301,14 @@ cudaring_status cudaring_producer_acquire(cudaring_producer* producer, const cha
                                           uint32_t width, uint32_t height, cudaring_stream stream,
                                           cudaring_slot** slot);
 
-/** Offers a slot to every consumer, behind the work pending on its stream. It waits until each
- * lossless consumer has room, and with CUDARING_SYNC_STREAM for that stream too.
+/** Offers a slot to every consumer, ordered after the work pending on the slot's stream. It waits
+ * until each lossless consumer has room, and with CUDARING_SYNC_STREAM for that stream too.
  * @param slot It still has to be released afterwards.
  * @param info Is copied, with what it points to. NULL for the defaults.
  * @param timeout_ns How long to wait for lossless consumers.
  * @retval CUDARING_OK Even with no consumer.
- * @retval CUDARING_TIMEOUT, CUDARING_INTERRUPTED Nobody got the frame.
- * @retval CUDARING_NO_SLOT Its origin is an unfinished frame, so it was counted and left out.
+ * @retval CUDARING_TIMEOUT, CUDARING_INTERRUPTED The frame was not published.
+ * @retval CUDARING_NO_SLOT The frame was dropped, because its origin is an unfinished frame.
  * @retval CUDARING_ERROR_INVALID_ARGUMENT The slot is another producer's.
  * @retval CUDARING_ERROR_LIMIT The caps are over 64 KiB, or the metadata is over 1 MiB.
  * @retval CUDARING_ERROR_CLOSED The producer has been aborted. */
@@ -326,9 +326,9 @@ cudaring_status cudaring_producer_finish(cudaring_producer* producer, int64_t ti
  * @return CUDARING_OK. */
 cudaring_status cudaring_producer_abort(cudaring_producer* producer, const char* reason);
 
-/** Says in the stats how the source of the frames fares, such as a camera.
+/** Reports the status of the frames' source, such as a camera, in the producer's stats.
  * @param state A word of up to 64 bytes. "live" means that all is well.
- * @param error Is counted and replaces the last, unless it is NULL or empty.
+ * @param error Unless NULL or empty, it is counted and replaces the previous error.
  * @retval CUDARING_OK, CUDARING_ERROR_LIMIT */
 cudaring_status cudaring_producer_report_source(cudaring_producer* producer, const char* state,
                                                 const char* error);

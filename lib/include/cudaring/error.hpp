@@ -10,13 +10,13 @@ namespace cudaring {
 /// The numbers are part of the wire protocol: a refusal carries one.
 enum class ErrorCode : uint8_t {
   invalid_argument = 1,
-  limit = 2,             ///< One of cudaring::limits was passed.
-  address = 3,           ///< The socket path is taken, forbidden or no socket.
-  no_producer = 4,       ///< None answered in time.
+  limit = 2,             ///< One of cudaring::limits was exceeded.
+  address = 3,           ///< The socket path is in use, not permitted, or not a socket.
+  no_producer = 4,       ///< No producer answered in time.
   refused = 5,           ///< The producer turned this consumer away.
   incompatible = 6,      ///< The other end speaks another protocol.
   protocol = 7,          ///< The other end broke the protocol.
-  producer_lost = 8,     ///< It died, and `reconnect` forbids waiting for the next.
+  producer_lost = 8,     ///< The producer died, and `reconnect` forbids waiting for the next.
   out_of_resources = 9,  ///< Memory, slots or file descriptors.
   no_gpu = 10,           ///< No driver, or not the GPU that is needed.
   cuda = 11,             ///< A CUDA call failed.
@@ -24,7 +24,7 @@ enum class ErrorCode : uint8_t {
   closed = 13,           ///< The object was closed or released before this call.
 };
 
-/// What a program may have to tell apart within one ErrorCode. A refusal carries these numbers.
+/// Distinguishes errors that share an ErrorCode. The numbers are part of the wire protocol.
 enum class ErrorCause : uint8_t {
   unspecified = 0,
   other_kind = 1,    ///< The ring has packets where frames were asked for, or the reverse.

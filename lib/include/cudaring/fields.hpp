@@ -1,4 +1,4 @@
-// The view by name of options, statistics and frame descriptions, for properties, Python and JSON.
+// Options, statistics and frame descriptions as named fields, for properties, Python and JSON.
 #pragma once
 
 #include <initializer_list>

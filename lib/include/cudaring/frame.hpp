@@ -12,19 +12,19 @@
 
 namespace cudaring {
 
-/// What a producer says about a frame. Every field is optional.
+/// The description that a producer publishes with a frame. Every field is optional.
 struct FrameInfo {
   int64_t pts_ns = no_time;
   int64_t dts_ns = no_time;
   int64_t duration_ns = no_time;
   int64_t capture_time_ns = no_time;  ///< CLOCK_MONOTONIC. Defaults to the time of publication.
-  int64_t present_time_ns = no_time;  ///< When it was due to be shown; likewise.
+  int64_t present_time_ns = no_time;  ///< When it is due to be shown. Same clock and default.
   uint64_t offset = UINT64_MAX;       ///< GstBuffer's offset, usually a frame number.
   uint64_t offset_end = UINT64_MAX;
   uint32_t flags = 0;     ///< GstBufferFlags.
   std::string_view caps;  ///< GStreamer caps. Defaults to the layout's format and size.
   Bytes metadata;         ///< Belongs to this frame.
-  Bytes stream_data;      ///< Changes seldom, and costs next to nothing while it stays the same.
+  Bytes stream_data;      ///< Per-stream bytes. They cost almost nothing while they stay unchanged.
 
   // A ring of packets does not carry these two.
   Origin origin;            ///< The frame that this one was made from. All zero if there is none.
@@ -35,7 +35,7 @@ struct FrameInfo {
 enum class Progress : uint8_t {
   pending,
   finished,
-  /// A producer of its chain died, or the consumer closed, first. The pixels may be torn.
+  /// The pixels may be torn: an upstream producer died, or the consumer closed, during the write.
   unfinished,
 };
 
@@ -61,14 +61,14 @@ class CUDARING_API Frame {
 
   /// Where the planes lie. Valid until release().
   [[nodiscard]] const Layout& layout() const;
-  /// What the producer said about the frame. It and its views are valid until release().
+  /// The producer's description of the frame. The struct and its views are valid until release().
   [[nodiscard]] const FrameInfo& info() const;
-  /// A copy of all that the producer said, by name, as Producer::publish() takes it, with origin().
+  /// A copy of info() and origin() as named fields, in the form that Producer::publish() takes.
   [[nodiscard]] Fields all_info() const;
   /// The frame that this one was made from, or else this one.
   [[nodiscard]] Origin origin() const;
-  /// Marks the Batchers that it has been through on its way, or is 0. Publish it along with the
-  /// origin, so that those do not take the result back in.
+  /// Identifies the Batchers that this frame has passed through, or is 0. Publish it along with the
+  /// origin, so that those Batchers do not batch their own output.
   [[nodiscard]] uint64_t batched_by() const;
 
   // What info().metadata holds. See results.hpp.
@@ -80,8 +80,8 @@ class CUDARING_API Frame {
     return reference_times_in(info().metadata);
   }
 
-  /// What the frame holds, if that is a tensor and not a picture. read_on() gives its first
-  /// element.
+  /// The type and shape, if the frame holds a tensor and not a picture. read_on() then gives the
+  /// first element.
   [[nodiscard]] std::optional<TensorType> tensor() const {
     return tensor_in(layout(), info().caps);
   }
@@ -99,7 +99,7 @@ class CUDARING_API Frame {
   /// How far the producer's GPU work on it has come. It does not wait.
   [[nodiscard]] Progress progress() const;
 
-  /// Gives the pixels for reading on a stream. It blocks only if that is under a graph capture.
+  /// Gives the pixels for reading on a stream. It blocks only while the stream is being captured.
   /// @param stream Work enqueued on it from now on runs after the producer's, and the frame's
   ///     release waits for that work. It must exist until release().
   /// @return The start of the pixels, to which the planes' offsets are added.
@@ -134,10 +134,10 @@ class CUDARING_API Frame {
   /// @throws Error ErrorCode::invalid_argument if this frame is not a clone.
   [[nodiscard]] std::byte* write_on(Stream stream = nullptr);
 
-  /// The streams that have been named to a clone, and so may write it. None for a shared frame.
+  /// The streams that were passed to a clone's calls, and so may write it. None for a shared frame.
   [[nodiscard]] std::span<const Stream> write_streams() const;
 
-  /// Waits for the work so far on write_streams(), but for those that are under a graph capture.
+  /// Waits for the work enqueued on write_streams(), skipping streams that are being captured.
   void finish_writes() const;
 
   /// Empties the frame, and never blocks. The slot goes back once the work enqueued so far has
@@ -149,7 +149,7 @@ class CUDARING_API Frame {
   /// release() is needed until that capture has ended, so pass its owner here.
   void keep_until_released(std::shared_ptr<void> object);
 
-  /// A place for what the caller builds on this frame's slot, such as a texture.
+  /// A per-slot cache for an object that the caller derives from the slot, such as a texture.
   /// @return A pointer that is null until the caller sets it. Later frames in the same slot find it
   ///     again, and it is dropped just before the slot is unmapped.
   [[nodiscard]] std::shared_ptr<void>& slot_cache();

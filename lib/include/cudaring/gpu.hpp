@@ -17,8 +17,8 @@ struct GpuSurvey {
   int driver_version = 0;  ///< 13000 for CUDA 13.0, and 0 where no driver loads.
   std::vector<Gpu> gpus;
   std::string problem;  ///< Why there is no GPU, if there is none.
-  /// The likely cause of `problem` and its remedy, in sentences. It is empty unless the machine has
-  /// an NVIDIA GPU that this process cannot use, and was not told to leave alone.
+  /// The likely cause of `problem` and its remedy, in sentences. Empty unless the machine has an
+  /// NVIDIA GPU that this process cannot use, and CUDA_VISIBLE_DEVICES does not hide all GPUs.
   std::string diagnosis;
 };
 
@@ -27,7 +27,7 @@ struct GpuSurvey {
 /// @throws Error ErrorCode::cuda if the driver starts, but fails to describe its devices.
 CUDARING_API GpuSurvey survey_gpus();
 
-/// What to tell the user on falling back to host memory for want of a GPU.
+/// The warning to show on falling back to host memory because no GPU is usable.
 /// @return A warning with the cause and the remedy. It is empty if a GPU works, if the machine has
 ///     no NVIDIA GPU, or if CUDA_VISIBLE_DEVICES is empty or -1.
 /// @throws Error As survey_gpus() does.

@@ -1,7 +1,7 @@
 /* Rings of packets in C: compressed video, audio, or any other stream of bytes, with a history.
  *
- * packets.hpp says what each option means. A call that has no comment here is as its namesake in
- * cudaring.h. A call that fails gives a negative status, and sets its result to NULL. */
+ * packets.hpp says what each option means. A call with no comment here behaves like its counterpart
+ * in cudaring.h. A call that fails gives a negative status, and sets its result to NULL. */
 #ifndef CUDARING_PACKETS_H
 #define CUDARING_PACKETS_H
 
@@ -17,7 +17,7 @@ typedef struct cudaring_packet cudaring_packet;
 typedef struct cudaring_packet_consumer cudaring_packet_consumer;
 typedef struct cudaring_packet_producer cudaring_packet_producer;
 
-/** A packet, and what is known of it. Its pointers are valid until the packet is released. */
+/** A packet's data and description. The pointers are valid until the packet is released. */
 typedef struct cudaring_packet_info {
   /* The producer sets these. */
   int32_t keyframe; /**< Not 0 if a consumer can start with it. */
@@ -27,8 +27,8 @@ typedef struct cudaring_packet_info {
   int64_t dts_ns;
   int64_t duration_ns;
   int64_t capture_time_ns; /**< CLOCK_MONOTONIC. By default the time of publication. */
-  int64_t present_time_ns; /**< When the PTS, or else the DTS, falls on CLOCK_MONOTONIC. */
-  const char* caps;        /**< GStreamer caps. By default the last ones. */
+  int64_t present_time_ns; /**< The CLOCK_MONOTONIC time of the PTS, or else of the DTS. */
+  const char* caps;        /**< GStreamer caps. By default the previous packet's. */
   const void* metadata;
   size_t metadata_size;
 
@@ -51,7 +51,7 @@ typedef struct cudaring_packet_consumer_options {
   int32_t delivery; /**< CUDARING_DELIVERY_DROP_OLDEST or CUDARING_DELIVERY_LOSSLESS. */
   const char* name;
   int64_t rewind_ns;
-  int64_t duration_ns; /**< 0 is for ever. */
+  int64_t duration_ns; /**< 0 is no limit. */
   int64_t connection_timeout_ns;
   int32_t reconnect; /**< A CUDARING_RECONNECT_ value. */
 } cudaring_packet_consumer_options;
@@ -67,7 +67,7 @@ typedef struct cudaring_packet_consumer_options {
   CUDARING_RECONNECT_AUTO}
 /* clang-format on */
 
-/* Packets. One stays valid after its consumer is destroyed. */
+/* Packets. A packet stays valid after its consumer is destroyed. */
 
 cudaring_status cudaring_packet_get_info(const cudaring_packet* packet, cudaring_packet_info* info);
 
@@ -88,7 +88,7 @@ void cudaring_packet_consumer_destroy(cudaring_packet_consumer* consumer);
 cudaring_status cudaring_packet_consumer_next(cudaring_packet_consumer* consumer,
                                               int64_t timeout_ns, cudaring_packet** packet);
 
-/** For a caller that has had to leave a packet out. The next one will be a keyframe. */
+/** Call it after discarding a packet. The next packet delivered will be a keyframe. */
 cudaring_status cudaring_packet_consumer_skip_to_keyframe(cudaring_packet_consumer* consumer);
 
 int cudaring_packet_consumer_fd(cudaring_packet_consumer* consumer);
@@ -107,7 +107,7 @@ void cudaring_packet_producer_destroy(cudaring_packet_producer* producer);
 /** Copies a packet into the ring.
  * @param timeout_ns How long to wait for a lossless consumer that is `max_bytes` behind.
  * @retval CUDARING_OK Even with no consumer.
- * @retval CUDARING_TIMEOUT, CUDARING_INTERRUPTED Nobody got the packet.
+ * @retval CUDARING_TIMEOUT, CUDARING_INTERRUPTED The packet was not published.
  * @retval CUDARING_ERROR_LIMIT The packet is over 16 MiB, the caps over 64 KiB, or the metadata
  *     over 1 MiB.
  * @retval CUDARING_ERROR_CLOSED The producer has been aborted. */

@@ -17,8 +17,8 @@ inline constexpr uint64_t history_bytes = uint64_t{2} << 30;
 
 struct PacketProducerOptions {
   std::string address{default_address};
-  std::string caps;  ///< GStreamer caps, until a packet brings others. Empty for plain bytes.
-  /// How much is kept, back to the keyframe before that. 0 keeps from the newest keyframe on.
+  std::string caps;  ///< GStreamer caps, until a packet sets new ones. Empty for plain bytes.
+  /// How long packets are kept, extended back to a keyframe. 0 keeps only from the newest keyframe.
   Timeout history{0};
   /// Bounds the history, and how far a lossless consumer may fall behind before publish() waits.
   uint64_t max_bytes = CUDARING_DEFAULT_MAX_BYTES;
@@ -39,8 +39,8 @@ void fields(auto& field, PacketProducerOptions& options) {
   field("permissions", options.permissions);
 }
 
-/// The writing end of a ring of packets. It needs no GPU. Any thread may call any member. The calls
-/// that have no comment here are as on a Producer, and so is a forked child's copy.
+/// The writing end of a ring of packets. It needs no GPU. Any thread may call any member. See
+/// Producer for the calls that have no comment here, and for the behaviour after fork().
 class CUDARING_API PacketProducer {
  public:
   /// Starts to listen.
@@ -54,9 +54,9 @@ class CUDARING_API PacketProducer {
 
   /// Copies a packet into the ring. H.264 and H.265 have to come as whole pictures or NAL units.
   /// @param keyframe Whether a consumer can start with it.
-  /// @param info Empty caps are the last ones. `present_time_ns` is when the PTS, or else the DTS,
-  ///     falls on CLOCK_MONOTONIC, and keeps several rings in step. By default the first timestamp
-  ///     falls on its packet's capture time.
+  /// @param info Empty caps mean the previous caps. `present_time_ns` is the CLOCK_MONOTONIC time
+  ///     of the PTS (or of the DTS if there is no PTS), and synchronizes several rings. By default
+  ///     the first timestamp maps to its packet's capture time.
   /// @param timeout How long to wait for a lossless consumer that is `max_bytes` behind.
   /// @param more Overrides `info` by name.
   /// @return Status::ok, even with no consumer. After Status::timeout or Status::interrupted,
@@ -77,14 +77,14 @@ class CUDARING_API PacketProducer {
   void set_access(uint32_t permissions, bool allow_lossless);
   bool drop_blocking_consumer(std::string_view reason);
 
-  /// Changes those two options. What is kept stays, as far as it fits.
+  /// Changes `history` and `max_bytes`. Packets already kept stay, as far as they fit.
   /// @throws Error As the constructor does for them.
   void set_history(Timeout history, uint64_t max_bytes);
 
   [[nodiscard]] uint32_t num_consumers() const;
   /// `frames` counts packets, `format` is the media type, and `bytes` is the ring's memory.
   [[nodiscard]] ProducerStats stats() const;
-  /// The same by name.
+  /// stats() as named fields.
   [[nodiscard]] Fields all_stats() const;
 
  private:
@@ -110,8 +110,8 @@ class CUDARING_API Packet {
   [[nodiscard]] Bytes data() const;
   [[nodiscard]] bool keyframe() const;
 
-  /// What the producer said. The times are shifted where the producer's went back or jumped away
-  /// from `present_time_ns`, as after its restart.
+  /// The producer's description of the packet. The timestamps are shifted if the producer's went
+  /// backwards or jumped relative to `present_time_ns`, as after a restart.
   [[nodiscard]] const FrameInfo& info() const;
   [[nodiscard]] Fields all_info() const;
   [[nodiscard]] int64_t original_pts_ns() const;  ///< The PTS before that shift.
@@ -129,11 +129,11 @@ class CUDARING_API Packet {
 struct PacketConsumerOptions {
   std::string address{default_address};
   std::string name;  ///< Shown in the producer's stats. By default the program and its PID.
-  /// Starts at the last keyframe at or before so long ago, or else at the oldest.
+  /// Starts at the last keyframe that is at least this old, or else at the oldest keyframe.
   Timeout rewind{0};
-  /// Ends the stream so long after the moment rewound to. 0 is never.
+  /// Ends the stream this long after the time that `rewind` selects. 0 is no limit.
   Timeout duration{0};
-  /// With Delivery::drop_oldest, one that falls out of what is kept resumes at the oldest keyframe.
+  /// With Delivery::drop_oldest, a consumer that is overrun resumes at the oldest keyframe.
   Delivery delivery = Delivery::drop_oldest;
 
   // As in ConsumerOptions.
@@ -153,9 +153,9 @@ void fields(auto& field, PacketConsumerOptions& options) {
   field("reconnect", options.reconnect);
 }
 
-/// The reading end of a ring of packets. What it gives always decodes: it starts and resumes at a
-/// keyframe, and its times never go back. Any thread may call any member. The calls that have no
-/// comment here are as on a Consumer, and so is a forked child's copy.
+/// The reading end of a ring of packets. Its output is always decodable: it starts and resumes at a
+/// keyframe, and timestamps never go backwards. Any thread may call any member. See Consumer for
+/// the calls that have no comment here, and for the behaviour after fork().
 class CUDARING_API PacketConsumer {
  public:
   /// Starts to connect in the background, and never blocks.
@@ -174,7 +174,7 @@ class CUDARING_API PacketConsumer {
   /// @throws Error As Consumer::next(). A ring of frames gives ErrorCode::incompatible.
   Status next(Packet& packet, Timeout timeout = forever);
 
-  /// For a caller that has had to leave a packet out. The next one will be a keyframe.
+  /// Call it after discarding a packet. The next packet delivered will be a keyframe.
   void skip_to_keyframe();
 
   [[nodiscard]] int fd();

@@ -19,11 +19,11 @@ struct ProducerEvent {
   enum class Kind : uint8_t {
     consumer_connected,
     consumer_disconnected,
-    warning,  ///< Such as that a peer was refused, a pacing consumer died, or memory is short.
-    failed,   ///< The CUDA context failed, and the producer has hung up on its consumers.
+    warning,  ///< For example, a peer was refused, a lossless consumer died, or memory is short.
+    failed,   ///< The CUDA context failed, and the producer has disconnected its consumers.
   };
   Kind kind = Kind::warning;
-  std::string consumer;  ///< Its name, where the event is about one.
+  std::string consumer;  ///< The consumer's name, if the event is about a consumer.
   std::string message;
 };
 
@@ -80,12 +80,12 @@ class CUDARING_API Slot {
   /// The layout that it was acquired with.
   [[nodiscard]] const Layout& layout() const;
 
-  /// Gives the slot up unpublished, while GPU work may still write it. It never blocks.
+  /// Releases the slot unpublished, while GPU work may still write it. It never blocks.
   /// @param stream The slot is not used again until the work enqueued on it so far has ended.
   /// @param stream_owner Is kept for as long as the library needs `stream`.
   void release(Stream stream, std::shared_ptr<void> stream_owner = nullptr) noexcept;
 
-  /// A place for what the caller builds on this slot. See Frame::slot_cache().
+  /// A per-slot cache for the caller's own object. See Frame::slot_cache().
   [[nodiscard]] std::shared_ptr<void>& slot_cache();
 
  private:
@@ -97,16 +97,16 @@ class CUDARING_API Slot {
 struct CopySource {
   std::span<const ConstPlaneData> planes;
   Memory memory = Memory::host;
-  Stream stream = nullptr;                ///< Where GPU work on them is pending.
+  Stream stream = nullptr;                ///< The stream with pending GPU work on the pixels.
   CUctx_st* context = nullptr;            ///< That stream's context, if it is not the producer's.
-  std::shared_ptr<void> owner;            ///< Kept until the copy has read them.
+  std::shared_ptr<void> owner;            ///< Kept alive until the copy has read the pixels.
   std::string_view reason = "requested";  ///< The key in ProducerStats::copy_reasons.
-  /// The origins of received frames that they were made from, besides the frame's own origin.
+  /// The origins of received frames that the pixels were made from, besides FrameInfo::origin.
   std::span<const Origin> made_from;
 };
 
 /// The writing end of a ring. Any thread may call any member. publish(), publish_copy(), skip() and
-/// finish() take turns, and a timeout does not cover the wait for that turn.
+/// finish() share a lock, and their timeouts do not cover the wait for that lock.
 ///
 /// Once it is closed or aborted, acquire(), publish(), publish_copy() and finish() throw
 /// ErrorCode::closed. After a ProducerEvent::Kind::failed they throw that failure. While stream()
@@ -148,7 +148,7 @@ class CUDARING_API Producer {
   /// @param stream The stream that will write it. Work enqueued on it from now on runs after the
   ///     slot's previous write.
   /// @return The slot, or nothing while memory is short or the caller holds its whole share of the
-  ///     slots. That share is half of the slots that no consumer is promised, and at least 7.
+  ///     slots. That share is half of the slots not reserved for consumers, and at least 7.
   /// @throws Error ErrorCode::invalid_argument or ErrorCode::limit as validate() does.
   /// @throws Error ErrorCode::out_of_resources if memory is short and the ring has no slot at all.
   [[nodiscard]] std::optional<Slot> acquire(const Layout& layout, Stream stream = nullptr);
@@ -159,9 +159,9 @@ class CUDARING_API Producer {
   /// @param info Is copied, with what its views point to.
   /// @param stream Consumers read the frame after the work that is now pending on it.
   /// @param timeout How long to wait for lossless consumers.
-  /// @return Status::ok, even with no consumer. After Status::timeout or Status::interrupted,
-  ///     nobody got the frame. Status::dropped if its origin is a frame that this process has read
-  ///     and that was unfinished. If that turns out only later, consumers are told.
+  /// @return Status::ok, even with no consumer. After Status::timeout or Status::interrupted, the
+  ///     frame was not published. Status::dropped if its origin is an unfinished frame that this
+  ///     process has read. If the origin turns out unfinished only later, consumers are notified.
   /// @throws Error ErrorCode::limit if the caps, the metadata or the stream data is over its limit.
   /// @throws Error ErrorCode::invalid_argument if the slot is another producer's.
   /// @throws Error ErrorCode::closed if the slot has been given up.
@@ -171,7 +171,7 @@ class CUDARING_API Producer {
   Status publish(const Slot& slot, const FrameInfo& info = {}, Stream stream = nullptr,
                  Timeout timeout = forever, const Fields& more = {});
 
-  /// Copies pixels from outside the ring into a slot, publishes that, and counts the copy.
+  /// Copies pixels from outside the ring into a slot, publishes the slot, and counts the copy.
   /// @param layout The layout that the frame gets in its slot.
   /// @param source The pixels. On a GPU the copy may still be running on return: see
   ///     CopySource::owner and synchronize().
@@ -184,8 +184,8 @@ class CUDARING_API Producer {
   Status publish_copy(const Layout& layout, const CopySource& source, const FrameInfo& info = {},
                       Timeout timeout = forever, const Fields& more = {});
 
-  /// Passes a received frame on with its format, caps, times, metadata and origin. It costs one
-  /// copy, and the frame may be released on return. For a clone it waits: first for the work on
+  /// Relays a received frame with its format, caps, timestamps, metadata and origin. It costs one
+  /// copy, and the frame may be released on return. For a clone it blocks: first for the work on
   /// the clone's streams, and then for the copy.
   /// @param regions Replace those that the frame has.
   /// @param more Overrides the rest of its description, as for publish().
@@ -207,15 +207,15 @@ class CUDARING_API Producer {
                         const FrameInfo& info = {}, Timeout timeout = forever,
                         const Fields& more = {});
 
-  /// The same for the tensor of a Batch. On a GPU, the copy runs on stream(). If the tensor is an
-  /// OutTensor, this waits for it.
+  /// Publishes a copy of a Batch's tensor. On a GPU, the copy runs on stream(). If the tensor is an
+  /// OutTensor, this waits for the copy.
   Status publish_tensor(const BatchTensor& tensor, const FrameInfo& info = {},
                         Timeout timeout = forever, const Fields& more = {});
 
   /// Waits until the GPU has written every frame so far, and so has read each copy's source.
   void synchronize();
 
-  /// Counts a frame that the caller leaves out, so that consumers see the gap.
+  /// Counts a frame that the caller has dropped, so that consumers see the gap.
   void skip();
 
   /// Waits until at least `count` consumers are connected.
@@ -250,15 +250,15 @@ class CUDARING_API Producer {
 
   /// Sets `source_state` and `source_error` in the stats, as for a camera.
   /// @param state A word of up to 64 bytes. "live" means that all is well.
-  /// @param error Unless it is empty, it is counted and replaces the last. Its first 1000 bytes are
-  ///     kept.
+  /// @param error Unless empty, it is counted and replaces the previous error. Its first 1000 bytes
+  ///     are kept.
   /// @throws Error ErrorCode::limit if `state` is too long.
   void report_source(std::string_view state, std::string_view error = {});
 
   /// Adds to `source_mended_times` and `source_discarded` in the stats.
   void count_source_faults(uint64_t mended_times, uint64_t discarded);
 
-  /// Changes those two options. Consumers that are connected stay.
+  /// Changes `permissions` and `allow_lossless`. Connected consumers stay connected.
   /// @throws Error ErrorCode::invalid_argument if `permissions` is over 0777.
   void set_access(uint32_t permissions, bool allow_lossless);
 
@@ -271,7 +271,7 @@ class CUDARING_API Producer {
   [[nodiscard]] uint32_t num_consumers() const;
   /// The ring's counters, and those of each consumer.
   [[nodiscard]] ProducerStats stats() const;
-  /// The same by name.
+  /// stats() as named fields.
   [[nodiscard]] Fields all_stats() const;
 
  private:

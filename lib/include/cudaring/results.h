@@ -12,7 +12,7 @@ extern "C" {
 
 #pragma GCC visibility push(default)
 
-/** A region of a frame, with what was found there. These come in arrays, so it never grows. */
+/** A region of a frame, with what was detected there. Used in arrays, so the struct never grows. */
 typedef struct cudaring_detection {
   const char* label;          /**< UTF-8, or NULL for none. */
   double x, y, width, height; /**< In the frame's pixels. */
@@ -25,17 +25,17 @@ typedef struct cudaring_detection {
 /** Reads one of the frame's regions. Its label is valid until the frame is released.
  * @retval CUDARING_OK
  * @retval CUDARING_ENDED `index` is past the last one.
- * @retval CUDARING_ERROR_PROTOCOL They are corrupt. */
+ * @retval CUDARING_ERROR_PROTOCOL The frame's regions are corrupt. */
 cudaring_status cudaring_frame_get_region(cudaring_frame* frame, size_t index,
                                           cudaring_detection* region);
 
-/** Reads one of the frame's times on another clock, with the same statuses.
+/** Reads one of the frame's reference timestamps. Returns as cudaring_frame_get_region() does.
  * @param[out] reference Caps that name the clock, such as "timestamp/x-ntp". Valid until the frame
  *     is released. */
 cudaring_status cudaring_frame_get_reference_time(cudaring_frame* frame, size_t index,
                                                   const char** reference, uint64_t* time_ns);
 
-/** Gives the slot the regions that cudaring_producer_publish() will send with it, and checks then.
+/** Sets the regions to publish with the slot. cudaring_producer_publish() validates them.
  * @return CUDARING_OK. */
 cudaring_status cudaring_slot_set_regions(cudaring_slot* slot, const cudaring_detection* regions,
                                           size_t count);
@@ -43,7 +43,7 @@ cudaring_status cudaring_slot_set_regions(cudaring_slot* slot, const cudaring_de
 /** Passes a received frame on with its format, caps, times, metadata and origin. It costs one copy.
  * @param regions Replace those that the frame has, unless this is NULL.
  * @retval CUDARING_OK, CUDARING_TIMEOUT, CUDARING_INTERRUPTED As cudaring_producer_publish().
- * @retval CUDARING_NO_SLOT The frame was counted and left out.
+ * @retval CUDARING_NO_SLOT The frame was dropped, and counted as such.
  * @retval CUDARING_ERROR_LIMIT There are more than 4096 regions.
  * @retval CUDARING_ERROR_INVALID_ARGUMENT A region has a number that is not finite, a negative size
  *     or an unprintable label. Or the frame is on a GPU and the ring is not. */

@@ -17,7 +17,7 @@ namespace limits {
 inline constexpr size_t regions = 4096;
 }  // namespace limits
 
-/// A rectangle of a frame, in its pixels. It takes in each pixel that it touches.
+/// A rectangle of a frame, in its pixels. It includes every pixel that it partly covers.
 struct Region {
   std::string label;
   double x = 0;
@@ -36,7 +36,7 @@ struct ReferenceTime {
   uint64_t time_ns = 0;
 };
 
-/// Which frame a frame was made from, in the first ring of a chain of relays.
+/// Identifies the original frame, in the first ring of a chain of relays.
 struct Origin {
   uint64_t stream_id = 0;
   uint64_t sequence = 0;
@@ -56,15 +56,15 @@ CUDARING_API std::vector<std::byte> with_regions(Bytes metadata, std::span<const
 /// @throws Error ErrorCode::protocol if they are corrupt.
 CUDARING_API std::vector<Region> regions_in(Bytes metadata);
 
-/// Makes the metadata of a frame that has these bytes of the application's, whatever they are.
+/// Makes the metadata of a frame that carries these application-defined bytes.
 /// @param metadata What else the frame carries: nothing, or a received frame's FrameInfo::metadata,
-///     whose own such bytes are replaced.
+///     whose application bytes are replaced.
 CUDARING_API std::vector<std::byte> with_application_bytes(Bytes metadata, Bytes bytes);
 
-/// The application's own bytes, whatever has been added to them on the way. Empty if it sent none.
+/// The application's own bytes, without the regions and metas. Empty if it sent none.
 CUDARING_API std::vector<std::byte> application_bytes_in(Bytes metadata);
 
-/// @throws Error ErrorCode::protocol if they are corrupt.
+/// @throws Error ErrorCode::protocol if the metadata is corrupt.
 CUDARING_API std::vector<ReferenceTime> reference_times_in(Bytes metadata);
 
 }  // namespace cudaring

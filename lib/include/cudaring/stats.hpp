@@ -22,10 +22,10 @@ struct PeerStats {
   uint32_t lag = 0;   ///< Frames queued for it.
   uint32_t max_held = 0;
   uint32_t queue_length = 0;
-  bool leaving = false;  ///< It takes no more frames, and has room only for those that it holds.
+  bool leaving = false;  ///< It takes no more frames, and reserves only the slots that it holds.
   uint64_t id = 0;       ///< Counts this producer's consumers from 1, so names need not differ.
   int64_t idle_ns = no_time;  ///< Since it last took a frame, or else since it joined.
-  uint64_t skipped = 0;       ///< Those of `dropped` that Delivery::latest passed over on purpose.
+  uint64_t skipped = 0;       ///< The part of `dropped` that Delivery::latest skipped on purpose.
 };
 
 struct ProducerStats {
@@ -37,7 +37,7 @@ struct ProducerStats {
   uint32_t height = 0;
   uint64_t frames = 0;
   int64_t last_frame_age_ns = no_time;
-  uint64_t dropped = 0;  ///< Frames that were not published, mostly for want of a slot.
+  uint64_t dropped = 0;  ///< Frames that were not published, mostly because no slot was free.
   uint64_t copies = 0;
   std::map<std::string, uint64_t> copy_reasons;
   uint32_t slots = 0;
@@ -45,7 +45,7 @@ struct ProducerStats {
   int64_t paced_ns = 0;  ///< Time spent waiting for lossless consumers.
   std::vector<PeerStats> consumers;
   uint32_t max_slots = 0;
-  uint32_t reserved_slots = 0;  ///< What the consumers and the writer have been promised.
+  uint32_t reserved_slots = 0;  ///< Slots reserved for the consumers and the writer.
   uint64_t ring_bytes = 0;      ///< Host memory for frame descriptions and the consumers' pages.
   RingKind kind = RingKind::frames;
 
@@ -59,7 +59,7 @@ struct ProducerStats {
 
   // From Producer::report_source().
   std::string source_state;
-  std::string source_error;  ///< The last one, which stays when the source recovers.
+  std::string source_error;  ///< The last error. It stays when the source recovers.
   uint64_t source_errors = 0;
 
   // From Producer::count_source_faults().
@@ -90,11 +90,11 @@ struct ConsumerStats {
 CUDARING_API ProducerStats query_stats(const std::string& address,
                                        Timeout timeout = std::chrono::seconds(2));
 
-/// The same by name.
+/// query_stats() as named fields.
 CUDARING_API Fields query_all_stats(const std::string& address,
                                     Timeout timeout = std::chrono::seconds(2));
 
-// The stats by name.
+// The stats as named fields.
 CUDARING_API Fields to_fields(const PeerStats& stats);
 CUDARING_API Fields to_fields(const ProducerStats& stats);
 CUDARING_API Fields to_fields(const ConsumerStats& stats);

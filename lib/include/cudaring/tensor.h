@@ -1,4 +1,4 @@
-/* Tensors in C. One crosses a ring as a frame does. tensor.hpp says more.
+/* Tensors in C. A tensor is shared as a frame. See tensor.hpp for details.
  *
  * A call that fails gives a negative status, as in cudaring.h. */
 #ifndef CUDARING_TENSOR_H
@@ -40,11 +40,11 @@ cudaring_status cudaring_producer_acquire_tensor(cudaring_producer* producer,
                                                  const cudaring_tensor_type* type,
                                                  cudaring_stream stream, cudaring_slot** slot);
 
-/** Copies a tensor into a slot, and publishes that. It has the statuses of acquiring and
- * publishing.
+/** Copies a tensor into a slot, and publishes the slot. It returns the statuses of
+ * cudaring_producer_acquire_tensor() and cudaring_producer_publish().
  * @param memory Where `data` is: CUDARING_MEMORY_HOST or CUDARING_MEMORY_CUDA.
- * @param stream For CUDA memory. The copy runs in order on it, and `data` has to last until then.
- */
+ * @param stream For CUDA memory. The copy runs in order on this stream, and `data` has to stay
+ *     valid until the copy has run. */
 cudaring_status cudaring_producer_publish_tensor(cudaring_producer* producer,
                                                  const cudaring_tensor_type* type, const void* data,
                                                  int32_t memory, cudaring_stream stream,

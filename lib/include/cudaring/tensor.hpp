@@ -1,5 +1,5 @@
-// Tensors. One crosses a ring as a frame does: its layout says where its bytes are, and its caps
-// say what they mean.
+// Tensors. A tensor is shared as a frame: the layout says where its bytes are, and the caps give
+// its type and shape.
 #pragma once
 
 #include <optional>
@@ -35,7 +35,7 @@ CUDARING_API std::string element_type_name(ElementType dtype);
 /// @throws Error ErrorCode::invalid_argument if element_type_name() gives no such name.
 CUDARING_API ElementType element_type_named(std::string_view name);
 
-/// A tensor is compact, in row-major order. It may have no dimensions, or no elements.
+/// A tensor is contiguous, in row-major order. It may have no dimensions, or no elements.
 struct TensorType {
   std::vector<int64_t> shape;
   ElementType dtype;
@@ -47,7 +47,7 @@ struct TensorType {
 /// @throws Error ErrorCode::invalid_argument for a negative dimension, or 0 bits or lanes.
 CUDARING_API size_t tensor_bytes(const TensorType& type);
 
-/// Its bytes from offset 0 on, as planes of one row each, end to end. It throws as tensor_bytes().
+/// The tensor's bytes as consecutive one-row planes, from offset 0. Throws as tensor_bytes() does.
 CUDARING_API Layout tensor_layout(const TensorType& type);
 
 /// Such as "application/x-cudaring-tensor, dtype=(string)float16, shape=(string)16x3x640x640".
