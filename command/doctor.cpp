@@ -101,7 +101,7 @@ void report_batches(Memory memory, const std::string& problem, Findings& finding
   } else {
     findings.problem(
         subject, problem,
-        "Mend any problem above. If the kernels do not load, update the driver, or "
+        "Fix any problem above. If the kernels do not load, update the driver, or "
         "install the wheel or the Debian packages, which serve drivers for CUDA 12.0.");
   }
 }

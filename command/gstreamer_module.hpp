@@ -11,11 +11,12 @@ namespace cudaring::command {
 template <class Function>
 Function* gstreamer_function(const char* name) {
   void* const module = dlopen("libcudaring-gstreamer-commands.so", RTLD_NOW);
-  if (!module) {
+  void* const function = module ? dlsym(module, name) : nullptr;
+  if (!function) {
     fail(ErrorCode::incompatible,
          "This command needs GStreamer, and a cudaring that was built with it: {}", dlerror());
   }
-  return reinterpret_cast<Function*>(dlsym(module, name));
+  return reinterpret_cast<Function*>(function);
 }
 
 }  // namespace cudaring::command

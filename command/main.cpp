@@ -196,11 +196,11 @@ constexpr Command commands[] = {
     {"record", "Save the seconds before and after now, with no encoder", describe_record},
     {"snapshot", "Save a ring's last frame as PNG or JPEG", describe_snapshot},
     {"cat", "Write a ring to standard output, in a form that `ffmpeg -i -` reads", describe_cat},
-    {"ls", "List the rings in a folder, and how their cameras fare", describe_list},
+    {"ls", "List the rings in a folder, with their cameras' states", describe_list},
     {"top", "Show each ring and its consumers, live. It is not itself a consumer", describe_top},
     {"metrics", "Give the rings' statistics in Prometheus's format", describe_metrics},
     {"check", "Exit with 0 if the producer answers, and with 1 if not", describe_check},
-    {"doctor", "Try this machine's driver, GPU and GStreamer, and say how to mend what fails",
+    {"doctor", "Try this machine's driver, GPU and GStreamer, and say how to fix what fails",
      [](CLI::App&) -> Action { return doctor; }},
 };
 

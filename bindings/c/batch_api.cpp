@@ -49,8 +49,7 @@ TensorOptions tensor_options_of(const cudaring_tensor_options* options) {
 
 std::optional<OutTensor> out_tensor_of(const cudaring_out_tensor* out) {
   if (!out) return std::nullopt;
-  const auto given = or_defaults(out, CUDARING_OUT_TENSOR_INIT);
-  return OutTensor{static_cast<std::byte*>(given.data), given.rows, given.device, given.stream};
+  return OutTensor{static_cast<std::byte*>(out->data), out->rows, out->device, out->stream};
 }
 
 std::vector<std::vector<Region>> regions_by_frame(std::span<const cudaring_region> regions,

@@ -57,6 +57,19 @@ class Element {
     add(klass, {spec, get, setter_of(member), on_change});
   }
 
+  /// Adds a setting that is a length of time. The property is a guint that counts its units.
+  template <class Unit, class Part>
+  static void add_duration(gpointer klass, Unit Part::* member, GParamSpec* spec) {
+    const auto get = [member](Self& self, GValue* value) {
+      g_value_set_uint(value, (self.settings().*member).count());
+    };
+    const auto set = [member](Element& self, const GValue* value) {
+      const Lock lock(self.settings_mutex_);
+      self.settings_.*member = Unit(g_value_get_uint(value));
+    };
+    add(klass, {spec, get, set});
+  }
+
   /// Adds a string setting whose getter returns only `show(value)`.
   template <class Part>
   static void add_secret(gpointer klass, std::string Part::* member,

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/fail.hpp"
+#include "gst/gobject/buffers.hpp"
 #include "gst/gobject/ref.hpp"
 
 namespace cudaring::gst {
@@ -57,9 +58,7 @@ inline Ref<GstCaps> caps_on(GstPad* pad) {
 
 /// Such as "video/x-h264". Empty if the pad's caps are ANY.
 inline std::string media_type_on(GstPad* pad) {
-  const Ref<GstCaps> caps = caps_on(pad);
-  if (gst_caps_get_size(caps.get()) == 0) return "";
-  return gst_structure_get_name(gst_caps_get_structure(caps.get(), 0));
+  return std::string(media_type_in(caps_on(pad).get()));
 }
 
 inline void link(const Ref<GstElement>& from, const Ref<GstElement>& to,

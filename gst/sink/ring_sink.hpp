@@ -139,7 +139,7 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
     eos_listener_.reset();
     const std::shared_ptr<Ring> ring = producer();
     const ProducerStats last = ring->stats();
-    ProducerStats final_stats = ring->stats();
+    ProducerStats final_stats = last;
     final_stats.consumers.clear();
     if (has_ended_ || !abort_if_failed(PipelineErrors::From::anywhere)) ring->close();
     {

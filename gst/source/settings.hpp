@@ -18,7 +18,6 @@ struct SourceSettings : ConsumerOptions {
   IoMode io_mode;
   TimestampMode timestamp_mode;
   guint64 processing_deadline_ns;
-  guint busy_poll_us;
 };
 
 /// Converts either source's connection-timeout property, where 0 is no limit.

@@ -155,10 +155,10 @@ void FrameSource::add_properties(GstPushSrcClass* klass) {
                                   "The latency that this source reports, in nanoseconds", 0,
                                   G_MAXINT64 / 4, 20 * GST_MSECOND, set_any_time),
               &FrameSource::announce_latency);
-  add_setting(klass, &Settings::busy_poll_us,
-              g_param_spec_uint("busy-poll", "Busy poll",
-                                "Microseconds to spin for a frame before sleeping", 0, G_MAXINT, 0,
-                                set_when_stopped));
+  add_duration(klass, &Settings::busy_poll,
+               g_param_spec_uint("busy-poll", "Busy poll",
+                                 "Microseconds to spin for a frame before sleeping", 0, G_MAXINT, 0,
+                                 set_when_stopped));
 }
 
 }  // namespace

@@ -41,7 +41,6 @@ SourceStream::SourceStream(GstBaseSrc* source, SourceSettings settings, SharedCo
 ConsumerOptions SourceStream::consumer_options() {
   ConsumerOptions options = static_cast<const ConsumerOptions&>(settings_);
   options.connection_timeout = connection_timeout_of(settings_.connection_timeout_s);
-  options.busy_poll = std::chrono::microseconds(settings_.busy_poll_us);
   options.context_for = [this](int device) { return context_of(context_.ensure(device)); };
   options.on_event = [this](const ConsumerEvent& event) { report(event); };
   return options;

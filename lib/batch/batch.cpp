@@ -11,7 +11,7 @@
 namespace cudaring {
 namespace {
 
-const Batch::Impl::Origin& origin_of(const Batch::Impl& batch, size_t row) {
+const Batch::Impl::RowSource& origin_of(const Batch::Impl& batch, size_t row) {
   if (row >= batch.origins.size()) {
     fail(ErrorCode::invalid_argument, "There is no row {} in a batch of {}", row,
          batch.origins.size());
@@ -146,7 +146,7 @@ const std::vector<std::string>& Batch::addresses() const {
 }
 
 SourceMap Batch::source_map(size_t row) const {
-  const Impl::Origin& origin = origin_of(impl(), row);
+  const Impl::RowSource& origin = origin_of(impl(), row);
   SourceMap map{};
   for (const size_t i : {0, 1}) {
     const preprocess::Axis& axis = i == 0 ? origin.x : origin.y;

@@ -30,7 +30,7 @@ BatcherOptions checked(BatcherOptions options) {
   if (options.max_batch == 0) fail(ErrorCode::invalid_argument, "max_batch has to be at least 1");
   if (options.wait.count() < 0) fail(ErrorCode::invalid_argument, "wait is negative");
   if (std::isnan(options.max_fps) || options.max_fps < 0) {
-    fail(ErrorCode::invalid_argument, "max_fps is {}, and has to be above 0", options.max_fps);
+    fail(ErrorCode::invalid_argument, "max_fps is {}, and cannot be negative", options.max_fps);
   }
   options.wait = std::min(options.wait, Timeout(longest_ns));
   return options;

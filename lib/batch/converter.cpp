@@ -23,7 +23,7 @@ std::string place_of(int device) {
 
 /// The kernel's rows, with addresses relative to each frame's start. Fills in their sources.
 std::vector<Row> plan_rows(const Converter::Request& request,
-                           std::vector<Batch::Impl::Origin>& origins) {
+                           std::vector<Batch::Impl::RowSource>& origins) {
   size_t count = request.regions.empty() ? request.frames.size() : 0;
   for (const std::vector<Region>& regions : request.regions) count += regions.size();
   check_limit("the length of the batch", count, limits::batch_rows, "rows");

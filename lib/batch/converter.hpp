@@ -125,12 +125,12 @@ struct cudaring::BatchTensor::Impl {
 
 struct cudaring::Batch::Impl {
   /// Where a row came from.
-  struct Origin {
+  struct RowSource {
     size_t frame_index;
     preprocess::Axis x, y;
   };
 
-  std::vector<Origin> origins;
+  std::vector<RowSource> origins;
   std::optional<BatchTensor> tensor;
   std::vector<std::shared_ptr<Frame>> frames;
   std::vector<std::string> addresses;

@@ -186,15 +186,21 @@ def test_pip_installs_a_wheel_built_from_the_archive(archive, tmp_path, address)
     check_package(tmp_path / "site", address)
 
 
-def test_pip_installs_from_a_git_url_with_no_cuda_toolkit(repository, tmp_path, address):
-    command = sys.executable, "-m", "pip"
-    asks = [*command, "index", "versions", "--retries=0", "--timeout=5", "nanobind"]
+def test_pip_installs_from_a_git_url_with_only_a_compiler_and_an_index(
+    repository, tmp_path, address
+):
+    """In a fresh venv, which sees no library, no CUDA Toolkit and none of the project's tools."""
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    command = tmp_path / "venv/bin/pip"
+    asks = [command, "index", "versions", "--retries=0", "--timeout=5", "nanobind"]
     if subprocess.run(asks, capture_output=True).returncode != 0:
         pytest.skip("pip cannot reach an index for its build tools")
-    settings = [
-        f"--config-settings=setup-args={option}" for option in (*QUICK, f"-Dtoolkit={tmp_path}")
-    ]
-    run(*command, "install", f"git+{repository.as_uri()}", "--target", tmp_path / "site", *settings)
+    hidden = dict.fromkeys(["PKG_CONFIG_PATH", "PKG_CONFIG_LIBDIR", "CMAKE"], tmp_path)
+    bare = hidden | {"PATH": os.defpath, "GIT_ALLOW_PROTOCOL": "file"}
+    options = *QUICK, f"-Dtoolkit={tmp_path}", "--wrap-mode=nodownload"
+    settings = [f"--config-settings=setup-args={option}" for option in options]
+    url = f"git+{repository.as_uri()}"
+    run(command, "install", url, "--target", tmp_path / "site", *settings, **bare)
     check_package(tmp_path / "site", address)
 
 
