@@ -69,8 +69,8 @@ BAD_HELLOS = {
     "holds nothing": (hello({8: 0}), "impossible number"),
     "holds 2^32 - 1": (hello({8: 2**32 - 1}), "impossible number"),
     "queues 2^32": (hello({7: 2**32}), "out of range"),
-    "unknown delivery": (hello({6: 9}), "Upgrade the producer"),
-    "unknown role": (hello({4: 9}), "Upgrade the producer"),
+    "unknown delivery": (hello({6: 9}), "hello is malformed"),
+    "unknown role": (hello({4: 9}), "hello is malformed"),
 }
 
 

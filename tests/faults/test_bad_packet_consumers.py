@@ -43,8 +43,8 @@ def packet_hello(changes):
 BAD_HELLOS = {
     "noise": (random.Random(1).randbytes(100), "does not speak"),
     "long name": (packet_hello({5: b"n" * 1000}), "name is too long"),
-    "unknown delivery": (packet_hello({6: 9}), "Upgrade the producer"),
-    "unknown role": (hello({4: 9}), "Upgrade the producer"),
+    "unknown delivery": (packet_hello({6: 9}), "hello is malformed"),
+    "unknown role": (hello({4: 9}), "hello is malformed"),
     "wants frames": (hello(), "cudaringpacketsrc"),
 }
 

@@ -24,7 +24,7 @@ PRODUCER_STEPS = {
     "producer.packet-half-published": (13, 13),
     "producer.packet-published": (13, 13),
     "producer.packet-ended": (1, PACKETS),
-    "producer.packet-closing": (1, PACKETS),
+    "producer.closing": (1, PACKETS),
 }
 
 #: The visit at which each is struck.
@@ -36,6 +36,7 @@ CONSUMER_STEPS = {
     "consumer.packet-segment": 2,
     "consumer.packet-found": 7,
     "consumer.packet-taken": 7,
+    "consumer.said-goodbye": 1,
 }
 
 

@@ -147,7 +147,9 @@ def test_stats_show_each_consumer_and_asking_makes_none(address, producer, conne
     with ring.receive():
         stats = cudaring.query_stats(address)
     assert (stats.format, stats.frames, stats.memory) == ("GRAY8", 5, "host")
-    assert stats.consumers == (cudaring.PeerStats("viewer\\x1b", "drop-oldest", 1, 3, 1, 1),)
+    [peer] = stats.consumers
+    assert (peer.name, peer.delivery, peer.id) == ("viewer\\x1b", "drop-oldest", 1)
+    assert (peer.delivered, peer.dropped, peer.held, peer.lag) == (1, 3, 1, 1)
 
 
 def test_a_refusal_is_logged(address, caplog):

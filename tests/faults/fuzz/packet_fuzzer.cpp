@@ -25,7 +25,7 @@ void read_log(Bytes input) {
 
   LogReader reader;
   reader.add(0, size, segment.fd);
-  for (Position position = 0; const std::optional<Record> record = reader.read(position);) {
+  for (Position position = 0; const std::optional<LogRecord> record = reader.read(position);) {
     const Bytes mapped(record->segment->data(), size);
     require(lies_in(record->data, mapped) && lies_in(record->parameter_sets, mapped));
     require(record->parameter_sets_at <= record->data.size());
