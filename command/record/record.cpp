@@ -23,6 +23,10 @@ constexpr Timeout poll_time = 100ms;
 /// How long after the end of the window its last packets may come.
 constexpr Timeout packet_delay = 1s;
 
+/// Audio is read from this long before the clip. A decoder may need earlier packets: LATM repeats
+/// its configuration only now and then, and MP3 borrows bits from previous frames.
+constexpr Timeout audio_preroll = 1s;
+
 /// A shorter pause counts as the camera's jitter, and is not reported as a gap.
 constexpr Timeout least_gap = 200ms;
 constexpr Timeout least_audio_gap = 1s;
@@ -137,7 +141,8 @@ class Recorder {
 
     if (fs::path audio = address_; audio.extension() == ".video") {
       const int64_t start_ns = video_.aside().front().info().present_time_ns - clock_offset_ns_;
-      audio_.emplace(audio.replace_extension(".audio"), Timeout(now_ns() - start_ns));
+      audio_.emplace(audio.replace_extension(".audio"),
+                     Timeout(now_ns() - start_ns) + audio_preroll);
     }
     return true;
   }

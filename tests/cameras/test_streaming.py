@@ -101,6 +101,16 @@ def test_a_containers_sound_is_recorded_in_step(web, serve_keys, record, folder,
     assert beeps[:3] == pytest.approx(times[25:76:25], abs=0.1)
 
 
+def test_sound_that_needs_earlier_packets_is_there_from_a_clips_start(serve_keys, record, folder):
+    coding = "-t 9 -c:v libx264 -g 25 -bf 0 -pix_fmt yuv420p -c:a aac -mpegts_flags latm"
+    path = clips.make(folder / "latm.ts", f"{numbered.source()} {BEEPS} {coding}")
+    serve_keys(door={"uri": path})
+    wait_for(folder / "door.video", lambda ring: ring["frames"] >= 55)
+    clip = record("door", 1)["files"][0]["path"]
+    sound = clips.decode(clip, "-af aresample=async=1:first_pts=0 -ar 8000 -f s16le")[0]
+    assert np.flatnonzero(np.frombuffer(sound, np.int16) > 9999)[0] / 8000 < 0.06
+
+
 def test_video_that_begins_after_the_audio_is_waited_for(serve_keys, folder):
     late = f"-itsoffset 3 {numbered.source()} {BEEPS} -t 5 -pix_fmt yuv420p -c:a aac"
     path = clips.make(folder / "late.flv", f"{late} -c:v libx264 -fps_mode passthrough")
