@@ -9,7 +9,7 @@ def steps_in(*folders):
     return sorted(
         name
         for folder in folders
-        for source in (machine.ROOT / folder).rglob("*.cpp")
+        for source in (machine.ROOT / folder).rglob("*.?pp")
         for name in re.findall(r'probe::step\("([^"]+)"\)', source.read_text())
     )
 
