@@ -180,16 +180,16 @@ void Mp4File::write(const Packet& video) {
   length_ns_ = std::max(length_ns_, time_ns - lead_ns);
   buffer->duration = info.duration_ns;
   ++pictures_;
-  push(video_, std::move(buffer));
+  push(video_, buffer);
 }
 
-void Mp4File::write(AudioSample audio) {
+void Mp4File::write(const AudioSample& audio) {
   if (audio.time_ns() < start_ns_) return;
   audio.buffer->pts = audio.buffer->dts = to_muxer_time(audio.time_ns());
-  push(audio_, std::move(audio.buffer));
+  push(audio_, audio.buffer);
 }
 
-void Mp4File::push(Track& track, Ref<GstBuffer> buffer) {
+void Mp4File::push(Track& track, const Ref<GstBuffer>& buffer) {
   GstFlowReturn flow = GST_FLOW_OK;
   g_signal_emit_by_name(track.source.get(), "push-buffer", buffer.get(), &flow);
   --samples_left_;

@@ -39,7 +39,7 @@ class Mp4File {
 
   // All three throw Error once the file cannot be written.
   void write(const Packet& video);
-  void write(AudioSample audio);
+  void write(const AudioSample& audio);
   void finish();
 
   /// Ends the audio track. Until then, the muxer holds video back while it waits for audio.
@@ -61,7 +61,7 @@ class Mp4File {
 
   void add_video(const Packet& packet, const gst::Ref<GstElement>& muxer);
   [[nodiscard]] int64_t to_muxer_time(int64_t time_ns) const;
-  void push(Track& track, gst::Ref<GstBuffer> buffer);
+  void push(Track& track, const gst::Ref<GstBuffer>& buffer);
   static void end(Track& track);
   void check_bus(GstClockTime timeout);
 

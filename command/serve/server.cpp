@@ -14,6 +14,7 @@ namespace fs = std::filesystem;
 /// Runs `action` on all cameras in parallel, since each may wait for the GPU or for its source.
 void in_parallel(auto& cameras, const auto& action) {
   std::vector<std::future<void>> runs;  // Their destructors wait.
+  runs.reserve(cameras.size());
   for (auto& entry : cameras)
     runs.push_back(std::async(std::launch::async, action, std::ref(entry.second)));
 }

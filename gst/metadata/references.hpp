@@ -4,7 +4,7 @@
 
 #include <gst/gst.h>
 
-#include "cudaring/fields.hpp"
+#include "cudaring/frame.hpp"
 #include "cudaring/results.hpp"
 
 namespace cudaring::gst {

@@ -13,8 +13,10 @@ namespace {
 ByteVector random_unit(std::mt19937& random, unsigned first_byte) {
   ByteVector unit{std::byte(first_byte)};
   // Small Exp-Golomb codes have many ones, and start codes need zeros.
-  for (size_t left = random() % 60; left > 0; --left)
-    unit.push_back(std::byte(random() % 16 == 0 ? 0 : random() | random()));
+  for (size_t left = random() % 60; left > 0; --left) {
+    const uint32_t bits = random();
+    unit.push_back(std::byte(bits % 16 == 0 ? 0 : bits >> 8 | bits >> 16));
+  }
   unit.push_back(std::byte{0x80});
   return unit;
 }

@@ -349,7 +349,9 @@ static void a_tensor_crosses_as_a_copy_and_in_place(void) {
     const void* data = NULL;
     OK(cudaring_frame_get_tensor(frame, &got));
     OK(cudaring_frame_read_on(frame, NULL, &data));
-    CHECK(memcmp(&got, &type, sizeof type) == 0 && ((const float*)data)[5] == 6);
+    CHECK(got.code == type.code && got.bits == type.bits && got.lanes == type.lanes);
+    CHECK(got.rank == type.rank && memcmp(got.shape, type.shape, sizeof type.shape) == 0);
+    CHECK(((const float*)data)[5] == 6);
   }
   type.rank = 9;
   FAILS(cudaring_producer_acquire_tensor(producer, &type, NULL, &slot), LIMIT, "rank");

@@ -45,7 +45,7 @@ TEST_CASE("a rewind counts from the present, and stops at the oldest keyframe") 
 }
 
 TEST_CASE("whatever is published, the history stays bounded and its marks in order") {
-  std::mt19937 random(1);  // NOLINT(*-random-generator-seed): a failure has to repeat.
+  std::mt19937 random(1);
   for (int run = 0; run < 100; ++run) {
     const uint64_t max_bytes = 1 + (random() % (8 << 20));
     const unsigned gop = 1 + (random() % 200);

@@ -213,7 +213,7 @@ TEST_CASE("a lossless consumer paces its producer once it is max-bytes behind") 
 }
 
 TEST_CASE("each packet is delivered or counted as dropped") {
-  std::mt19937 random(1);  // NOLINT(*-random-generator-seed): a failure has to repeat.
+  std::mt19937 random(1);
   PacketRig rig({.max_bytes = 1 << 20});
   rig.packet_bytes = 50'000;
   const auto consumer = rig.join();

@@ -13,19 +13,18 @@ Transport transport_for(const Connection& connection) {
   return scheme.ends_with('u') || scheme == "rtsp-sdp" ? Transport::udp : Transport::tcp;
 }
 
-/// Diverts the pad's buffers to `track`, so that the pad's element never gets them.
-template <auto Push>
-void divert(GstPad* pad, RtpTrack& track) {
-  const auto on_buffer = [](GstPad*, GstPadProbeInfo* info, gpointer data) {
-    (static_cast<RtpTrack*>(data)->*Push)(GST_PAD_PROBE_INFO_BUFFER(info));
-    if (Push == &RtpTrack::push_rtp) return GST_PAD_PROBE_DROP;
-    // Some cameras disconnect a client that sends no receiver reports, and rtpsession sends none
-    // until it has had a buffer. So pass it this invalid RTCP packet, which it ignores.
-    gst_buffer_unref(
-        GST_BUFFER_CAST(std::exchange(info->data, gst_buffer_new_memdup("\0\0\0", 4))));
-    return GST_PAD_PROBE_OK;
-  };
-  gst_pad_add_probe(pad, GST_PAD_PROBE_TYPE_BUFFER, on_buffer, &track, nullptr);
+/// Pad probes that divert the pad's buffers to an RtpTrack, so that its element never gets them.
+GstPadProbeReturn divert_rtp(GstPad*, GstPadProbeInfo* info, gpointer track) {
+  static_cast<RtpTrack*>(track)->push_rtp(GST_PAD_PROBE_INFO_BUFFER(info));
+  return GST_PAD_PROBE_DROP;
+}
+
+GstPadProbeReturn divert_rtcp(GstPad*, GstPadProbeInfo* info, gpointer track) {
+  static_cast<RtpTrack*>(track)->push_rtcp(GST_PAD_PROBE_INFO_BUFFER(info));
+  // Some cameras disconnect a client that sends no receiver reports, and rtpsession sends none
+  // until it has had a buffer. So pass it this invalid RTCP packet, which it ignores.
+  gst_buffer_unref(GST_BUFFER_CAST(std::exchange(info->data, gst_buffer_new_memdup("\0\0\0", 4))));
+  return GST_PAD_PROBE_OK;
 }
 
 }  // namespace
@@ -117,8 +116,8 @@ void RtspSource::tap(GstElement* manager, GstPad* pad) {
                                      transport_, caps_for)
                         .first->second;
   const Ref<GstPad> input = gst::pad_of(session, is_rtp ? "recv_rtp_sink" : "recv_rtcp_sink");
-  if (!is_rtp) return divert<&RtpTrack::push_rtcp>(input.get(), track);
-  divert<&RtpTrack::push_rtp>(input.get(), track);
+  gst_pad_add_probe(input.get(), GST_PAD_PROBE_TYPE_BUFFER, is_rtp ? divert_rtp : divert_rtcp,
+                    &track, nullptr);
 }
 
 CameraStatus RtspSource::describe_silence() const {

@@ -1,5 +1,7 @@
 #include "gst/camera/source/tls.hpp"
 
+#include <algorithm>
+
 #include "base/fail.hpp"
 #include "gst/gobject/ref.hpp"
 
