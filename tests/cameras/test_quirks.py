@@ -313,6 +313,16 @@ def test_aac_with_no_marker_and_no_mode_is_kept(play, folder):
     wait_for(folder / "door.audio", lambda ring: ring["frames"] >= 20)
 
 
+def test_aac_frames_that_share_an_rtp_packet_are_a_frame_apart(play, folder):
+    audio = "m=audio 0 RTP/AVP 97\r\na=rtpmap:97 MPEG4-GENERIC/8000/1\r\na=fmtp:97 streamtype=5;"
+    audio += "mode=AAC-hbr;config=1588;sizelength=13;indexlength=3;indexdeltalength=3\r\n"
+    five = bytes.fromhex("0050" + 5 * "0020" + 5 * "01182007")
+    play(25, door=Script(encode(count=30), audio=audio, audio_payload=lambda _: five))
+    with built.package().PacketConsumer(folder / "door.audio", rewind=600) as ring:
+        times = [ring.receive(PATIENCE).pts_ns for _ in range(5)]
+    assert np.diff(times) == pytest.approx(1024e9 / 8000, rel=0.2)
+
+
 def test_g726_is_recorded_as_the_tone_that_was_sent(play, record, folder):
     tone = clips.make(
         folder / "tone", "-f lavfi -i sine=440:r=8000:d=3 -c:a g726le -b:a 16k -f g726le"

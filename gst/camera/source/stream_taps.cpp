@@ -39,8 +39,20 @@ GstClockTime duration_of_opus(Bytes packet) {
   return frames * frame_us * GST_USECOND;
 }
 
-/// Sets Opus durations and VP8 keyframe flags from the packet, since some demuxers get them wrong.
-void correct(GstBuffer& buffer, std::string_view type) {
+/// aacparse gives the frames of its first RTP packet no duration.
+GstClockTime duration_of_aac(const GstStructure* caps) {
+  constexpr guint64 frame_samples = 1024;
+  int version = 0;
+  int rate = 0;
+  gst_structure_get(caps, "mpegversion", G_TYPE_INT, &version, "rate", G_TYPE_INT, &rate, nullptr);
+  return version > 1 && rate > 0 ? frame_samples * GST_SECOND / rate : GST_CLOCK_TIME_NONE;
+}
+
+/// Sets the audio durations and VP8 keyframe flags that demuxers and parsers omit or get wrong.
+void correct(GstBuffer& buffer, const GstCaps* caps) {
+  const std::string_view type = gst::media_type_in(caps);
+  if (type == "audio/mpeg" && !GST_BUFFER_DURATION_IS_VALID(&buffer))
+    buffer.duration = duration_of_aac(gst_caps_get_structure(caps, 0));
   if (type == "audio/x-opus") buffer.duration = duration_of_opus(gst::MappedBytes(&buffer).bytes());
   if (uint8_t tag = 0; type == "video/x-vp8" && gst_buffer_extract(&buffer, 0, &tag, 1) == 1)
     GST_BUFFER_FLAGS(&buffer) = (tag & 1) == 0 ? 0 : GST_BUFFER_FLAG_DELTA_UNIT;
@@ -135,7 +147,7 @@ class StreamTaps::Tap {
 
   void add(Ref<GstBuffer> buffer, const Ref<GstCaps>& caps) {
     buffer = gst::writable(std::move(buffer));
-    correct(*buffer.get(), gst::media_type_in(caps.get()));
+    correct(*buffer.get(), caps.get());
     Sample sample{.packet = {.caps = caps, .orientation = orientation_},
                   .timestamp_ns = running_time_of(GST_BUFFER_PTS(buffer.get())),
                   .decode_timestamp_ns = running_time_of(GST_BUFFER_DTS(buffer.get()))};
