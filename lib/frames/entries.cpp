@@ -222,6 +222,8 @@ Entry EntryReader::read(const Cell& cell) {
         ring_, start + metadata_at, descriptor.metadata_bytes, envelope::max_bytes, "metadata"));
     entry.info.metadata = envelope::from_wire(*entry.metadata);
   }
+  if (link::read_once<FrameDescriptor>(data).sequence != cell.sequence)
+    violation("it rewrote an entry that was being read");
   return entry;
 }
 

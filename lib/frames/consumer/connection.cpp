@@ -100,6 +100,9 @@ std::optional<FrameConnection::Taken> FrameConnection::take() {
                  std::move(slot)};
   } catch (...) {
     drop(*offer);
+    // A producer reuses the entries of a consumer that it has evicted. Its Refusal, which this
+    // throws, then has the real cause.
+    receive_slots();
     throw;
   }
 }
