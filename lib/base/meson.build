@@ -1,8 +1,8 @@
 # Only fmt's headers are used, so that nothing depends on it at run time. They are the system's, or
 # else those of the wheel that pyproject.toml asks for.
-fmt_headers = dependency('fmt', version: '>= 10', include_type: 'system', required: false)
-if fmt_headers.found()
-  fmt_headers = fmt_headers.partial_dependency(compile_args: true, includes: true)
+fmt = dependency('fmt', version: '>= 10', method: 'pkg-config', required: false)
+if fmt.found()
+  fmt_include = fmt.get_variable('includedir')
 else
   fmt_folder = run_command(
     build_python,
@@ -12,8 +12,10 @@ else
   if fmt_folder == ''
     error('This needs fmt 10 or later. Install libfmt-dev, or run `pip install cmeel-fmt`.')
   endif
-  fmt_headers = declare_dependency(compile_args: '-isystem' + fmt_folder / 'include')
+  fmt_include = fmt_folder / 'include'
 endif
+# Not `fmt` itself, which cudaring.pc would then require.
+fmt_headers = declare_dependency(compile_args: '-isystem' + fmt_include)
 
 # It is left out of link-time optimization, which would compile it again for each program.
 fmt_dep = declare_dependency(

@@ -99,6 +99,7 @@ def compile_against(prefix, compiler, source, *options):
     flags = run(
         "pkg-config", "--cflags", "--libs", "cudaring", PKG_CONFIG_PATH=prefix / "lib/pkgconfig"
     )
+    assert "Requires" not in (prefix / "lib/pkgconfig/cudaring.pc").read_text()
     program = prefix.parent / source.stem
     run(compiler, *options, source, *shlex.split(flags), f"-Wl,-rpath,{prefix}/lib", "-o", program)
     return program
