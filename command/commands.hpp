@@ -58,6 +58,7 @@ struct ServeOptions {
   std::vector<std::string> cameras;  ///< Each as NAME=URI. With no `folder`, one TOML file.
   std::optional<std::string> folder;
   std::optional<Timeout> history;
+  std::optional<Timeout> max_delay;
   std::optional<std::string> password_env;
   std::optional<std::string> password_file;
   bool only_check = false;

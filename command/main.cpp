@@ -71,6 +71,10 @@ Action describe_serve(CLI::App& command) {
   add_seconds(command, "--history", options->history,
               "How much video and audio is kept (default 15)", Zero::allowed)
       ->needs(folder);
+  add_seconds(command, "--max-delay", options->max_delay,
+              "How far a lossless consumer may delay a camera (default 2, and 0 is no limit)",
+              Zero::allowed)
+      ->needs(folder);
   CLI::Option* const variable = add_text(command, "--password-env", "NAME", options->password_env,
                                          "The environment variable that has the cameras' password")
                                     ->needs(folder);

@@ -96,6 +96,8 @@ Configuration configuration_from(const ServeOptions& options) {
   }
   camera::Settings common;
   if (options.history) common.history_s = std::chrono::duration<double>(*options.history).count();
+  if (options.max_delay)
+    common.max_delay_s = std::chrono::duration<double>(*options.max_delay).count();
   if (options.password_env) common.password = password_from_variable(*options.password_env);
   if (options.password_file) common.password = password_from_file(*options.password_file);
 

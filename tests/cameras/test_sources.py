@@ -44,6 +44,15 @@ def test_the_element_shares_pictures_video_and_sound(
     assert "state=(string)live" in camera.succeeds()
 
 
+def test_max_delay_can_be_given_on_the_command_line(serve, clip, folder):
+    cudaring = built.package()
+    serve("--max-delay=0.3", door=clip())
+    with cudaring.Consumer(folder / "door", delivery="lossless") as stalled:
+        wait_for(folder / "door", lambda ring: ring["paced_ns"] and not ring["consumers"])
+        with pytest.raises(cudaring.ProducerLostError, match="max-delay, 0.3 s"):
+            list(stalled)
+
+
 def test_a_file_plays_in_a_loop_with_every_picture_and_rising_times(serve, clip, folder):
     path = clip("h264-b", "aac", seconds=1)
     raw = clips.decode(path, "-f rawvideo -pix_fmt yuv420p")[0]
