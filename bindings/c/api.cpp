@@ -45,8 +45,11 @@ Fields parse_options(const std::string& text, const Fields& known) {
     const Value* const model = known.find(name);
     if (!model || std::holds_alternative<std::string>(*model)) {
       options.set(name, value);
-    } else if (std::holds_alternative<bool>(*model) && (value == "true" || value == "false")) {
-      options.set(name, value == "true");
+    } else if (std::holds_alternative<bool>(*model)) {
+      const bool is_on = value == "true" || value == "1";
+      if (!is_on && value != "false" && value != "0")
+        fail(ErrorCode::invalid_argument, "{} is true or false, and not \"{}\"", name, value);
+      options.set(name, is_on);
     } else if (int64_t number = 0;
                (std::istringstream(value) >> number).rdstate() == std::ios::eofbit) {
       options.set(name, number);

@@ -13,6 +13,9 @@ using namespace std::chrono_literals;
 
 constexpr auto retry_time = 20ms;
 
+/// A producer that listens gets this long to answer, however short the timeout is.
+constexpr auto least_answer_time = 250ms;
+
 /// How long "permission denied" is retried: a new socket gets its mode a moment after it appears.
 constexpr auto permission_grace = 200ms;
 
@@ -81,13 +84,14 @@ Dialer::Dialer(os::Address address, Hello hello, const os::Wakeup& wakeup,
 
 bool Dialer::connect(Timeout timeout, const std::function<void(Admission)>& accept) const {
   const Deadline deadline(timeout);
+  const Deadline answer_due(std::max<Timeout>(timeout, least_answer_time));
   Absence absence;
   std::string garbage;  // The last protocol violation, which says more than a later timeout.
   Deadline forbidden_until;
   while (wanted_()) {
     Timeout retry = retry_time;
     try {
-      if (std::optional<Admission> admission = try_once(deadline, absence)) {
+      if (std::optional<Admission> admission = try_once(answer_due, absence)) {
         accept(std::move(*admission));
         return true;
       }
@@ -104,10 +108,13 @@ bool Dialer::connect(Timeout timeout, const std::function<void(Admission)>& acce
       }
     }
     if (deadline.passed()) {
-      fail(ErrorCode::no_producer,
-           "No producer at {} within {} ms: {}. Start one, or raise connection-timeout",
-           address_.text(), std::chrono::ceil<std::chrono::milliseconds>(timeout).count(),
-           garbage.empty() ? absence.text : garbage);
+      throw Error(
+          ErrorCode::no_producer,
+          fmt::format("No producer at {} within {} ms: {}. Start one, or raise connection-timeout",
+                      address_.text(),
+                      std::chrono::ceil<std::chrono::milliseconds>(timeout).count(),
+                      garbage.empty() ? absence.text : garbage),
+          absence.cause);
     }
     pause(std::min(retry, deadline.remaining()));
   }

@@ -39,7 +39,10 @@ std::optional<Link::Received> Link::receive() {
     }
     if (!datagram->fds.empty()) violation("it sent the wrong number of file descriptors");
     if (refusal) violation("{}", refusal->reason.empty() ? "it hung up" : refusal->reason);
-    if (failure) cause_of_loss_ = "it failed: " + failure->reason;
+    if (failure) {
+      cause_of_loss_ = "it failed: " + failure->reason;
+      if (cause_of_loss_.ends_with('.')) cause_of_loss_.pop_back();  // It goes inside a sentence.
+    }
     if (++skipped_messages_ > max_skipped_messages) violation("it sent an unexpected message");
   }
   return std::nullopt;

@@ -36,7 +36,8 @@ uint64_t new_stream_id() {
 
 WritingEnd::Access checked(WritingEnd::Access access) {
   if (access.permissions > 0777) {
-    fail(ErrorCode::invalid_argument, "permissions is {}, over 0777. Write it in octal, as in 0660",
+    fail(ErrorCode::invalid_argument,
+         "permissions is {}, over 0777. Write it in octal, as in 0660, or 0o660 in Python",
          access.permissions);
   }
   return access;

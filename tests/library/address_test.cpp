@@ -1,4 +1,6 @@
 // The socket's file: where it is, and what happens when it goes.
+#include <sys/stat.h>
+
 #include <fstream>
 #include <mutex>
 
@@ -31,6 +33,19 @@ class Warnings {
 };
 
 }  // namespace
+
+TEST_CASE_FIXTURE(Rig, "a connection timeout of 0 tries once, and a failure has its cause") {
+  ConsumerOptions options = consumer_options();
+  options.connection_timeout = 0s;
+  const auto consumer = join(options);
+  CHECK(publish(1) == Status::ok);
+  CHECK(take(*consumer).info().offset == 1);
+
+  options.address = folder / "abandoned";
+  REQUIRE(mknod(options.address.c_str(), S_IFSOCK | 0600, 0) == 0);
+  Consumer other(options);
+  CHECK(error_of([&] { (void)take(other); }).cause() == ErrorCause::abandoned);
+}
 
 TEST_CASE_FIXTURE(Rig, "a producer whose socket is deleted warns, and listens again") {
   Warnings warnings;

@@ -185,7 +185,9 @@ static void options_can_be_given_by_name(void) {
   FAILS(cudaring_consumer_create(address, &options, &consumer), INCOMPATIBLE, "max_hold");
   options.more = "max_held=2x";
   FAILS(cudaring_consumer_create(address, &options, &consumer), INVALID_ARGUMENT, "2x");
-  options.more = "require_gpu=false, max_held=2, join=last";
+  options.more = "require_gpu=2";
+  FAILS(cudaring_consumer_create(address, &options, &consumer), INVALID_ARGUMENT, "true or false");
+  options.more = "require_gpu=0, max_held=2, join=last";
   start_producer();
   OK(publish(NULL, 0));
   OK(cudaring_consumer_create(address, &options, &consumer));

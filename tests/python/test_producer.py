@@ -141,14 +141,14 @@ def test_an_exception_in_the_block_is_a_loss_and_not_an_end(address):
 
 
 def test_stats_show_each_consumer_and_asking_makes_none(address, producer, connect):
-    ring = connect(name="viewer\x1b", buffer_size=2)
+    ring = connect(name="viewer\x1b\udcff", buffer_size=2)
     for _ in range(5):
         producer.publish(noise(5, 7))
     with ring.receive():
         stats = cudaring.query_stats(address)
     assert (stats.format, stats.frames, stats.memory) == ("GRAY8", 5, "host")
     [peer] = stats.consumers
-    assert (peer.name, peer.delivery, peer.id) == ("viewer\\x1b", "drop-oldest", 1)
+    assert (peer.name, peer.delivery, peer.id) == ("viewer\\x1b\\udcff", "drop-oldest", 1)
     assert (peer.delivered, peer.dropped, peer.held, peer.lag) == (1, 3, 1, 1)
 
 

@@ -33,7 +33,7 @@ def whole(name: str, value: int, most: int = _INT32_MAX) -> int:
 def text(name: str, value: str | None) -> str:
     if not isinstance(value, str | None):
         raise TypeError(f"{name} has to be a string, not {type(value).__name__}")
-    return value or ""
+    return (value or "").encode(errors="backslashreplace").decode()  # It may have surrogates.
 
 
 def nanoseconds(name: str, seconds: float | None) -> int | None:

@@ -29,7 +29,7 @@ struct PacketProducerOptions {
   std::function<void(const ProducerEvent&)> on_event;
 };
 
-/// Each option with its name in Fields, in Python and in C's `more`.
+/// Each option with its name in Fields and in Python.
 void fields(auto& field, PacketProducerOptions& options) {
   field("address", options.address);
   field("caps", options.caps);
@@ -142,7 +142,7 @@ struct PacketConsumerOptions {
   std::function<void(const ConsumerEvent&)> on_event;
 };
 
-/// Each option with its name in Fields, in Python and in C's `more`.
+/// Each option with its name in Fields and in Python.
 void fields(auto& field, PacketConsumerOptions& options) {
   field("address", options.address);
   field("name", options.name);

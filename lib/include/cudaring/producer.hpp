@@ -47,7 +47,7 @@ struct ProducerOptions {
   std::function<void(const ProducerEvent&)> on_event;
 };
 
-/// Each option with its name in Fields, in Python and in C's `more`.
+/// Each option with its name in Fields and in Python.
 void fields(auto& field, ProducerOptions& options) {
   field("address", options.address);
   field("memory", options.memory);
