@@ -34,7 +34,7 @@ def test_a_consumer_that_puts_a_live_stream_behind_is_dropped(launch, address, k
 def test_a_consumer_that_was_frozen_meanwhile_learns_why_it_was_dropped(launch, address):
     launch(f"{LIVE} ! cudaringsink address={address} max-delay=0.2")
     reader = f"cudaringsrc address={address} delivery=lossless connection-timeout=0 ! fakesink"
-    consumer = launch(reader, step="stop:consumer.took:3")
+    consumer = launch(reader, step="stop:consumer.took:1")
     frames = wait_for(address, lambda ring: ring["paced_ns"] and not ring["consumers"])["frames"]
     wait_for(address, lambda ring: ring["frames"] > frames + 9)
     consumer.send(signal.SIGCONT)
