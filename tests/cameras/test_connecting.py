@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import built, clips
+from support import built, clips, machine
 from support import launch as gst
 from support.cameras import wait_for
 from support.numbered import encode
@@ -64,6 +64,7 @@ def test_a_batcher_gives_the_cameras_own_state(scripted, serve_keys, folder, cap
     assert "stalled" not in caplog.text
 
 
+@pytest.mark.skipif(bool(machine.sanitizer()), reason="a sanitizer's dlopen() misses libsoup")
 def test_no_secret_is_in_the_process_list_the_log_or_the_metrics(serve, command, rtsp, folder):
     web = f"http://me:s3cr3t@127.0.0.1:{rtsp.port}/a?sig=s3cr3t"
     server = serve(

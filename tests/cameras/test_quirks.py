@@ -280,6 +280,7 @@ def test_it_sends_receiver_reports(scripted, serve_keys):
     wait_until(lambda: "RTCP" in camera.requests, "a report")
 
 
+@pytest.mark.skipif(bool(machine.sanitizer()), reason="a sanitizer's dlopen() misses libsoup")
 def test_mjpeg_over_http_is_timed_by_its_arrival(play, record, folder):
     outcome = play(45, door=Script(encode("jpeg", count=50)))["door"]
     assert outcome.numbers == list(range(46)) and outcome.stats["source_mended_times"] > 45
