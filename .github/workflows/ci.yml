@@ -24,6 +24,8 @@ jobs:
         with:
           init-shell: none
       - run: .ci/run
+      - name: Compile each file alone
+        run: tools/dev run ninja -C build/lint
 
   wheel:
     runs-on: ubuntu-24.04

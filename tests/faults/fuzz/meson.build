@@ -7,6 +7,7 @@ static_library(
   'page_fuzzer.cpp',
   include_directories: [test_include, lib_private_include],
   dependencies: base_headers_dep,
+  override_options: ['unity=off'],
   build_by_default: false,
 )
 if have_gstreamer
