@@ -40,6 +40,7 @@ in_debian() {
   unshare --mount --pid --fork --kill-child bash -ec '
     mount --rbind "$0" "$0" && cd "$0"
     mount --rbind /dev dev && mount -t proc proc proc && mount -t tmpfs tmpfs dev/shm
+    mount --rbind /sys sys # x265 counts the cores there, and some tests mount over it.
     pivot_root . mnt && umount --lazy /mnt
     env -i PATH=/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8 DEBIAN_FRONTEND=noninteractive "$@"' "$@"
 }

@@ -40,7 +40,8 @@ def element_facts(element: str) -> Facts:
         if name != "name":
             yield f"{name} = {default[1].strip('"') or "''"}" if default else name
         yield from (f"{name} takes {nick}" for nick in re.findall(r"\(\d+\): (\S+)", details))
-        yield from (f"{name} has {field}" for field in re.findall(r"(\w+): .*\)$", details, re.M))
+        fields = details.partition('"GstStructure"')[2]
+        yield from (f"{name} has {field}" for field in re.findall(r"^ +(\w+): ", fields, re.M))
     yield from (f"signal {name}" for name in re.findall(r'^  "([\w-]+)"', properties, re.M))
 
 
