@@ -70,13 +70,29 @@ class ReadingEnd {
     thread_->stop();
   }
 
-  // The steps of next().
-
-  /// Throws the Error that ended an earlier call.
-  void begin(Deadline deadline) REQUIRES(reading) {
+  /// A reader's next(): calls `try_next` until it has a result, and waits in between. An Error
+  /// ends the consumer for good, since a retry would not fix it. `leave_connection` then keeps the
+  /// producer from waiting for it. Both are called with `reading` held.
+  template <class TryNext, class LeaveConnection>
+  Status next(Deadline deadline, TryNext try_next, LeaveConnection leave_connection) {
+    if (!reading.lock_by(deadline)) return Status::timeout;
+    Lock lock(reading, std::adopt_lock);
     if (failure_) throw Error(*failure_);
     wait_.begin(deadline);
+    try {
+      Attempt attempt = try_next();
+      while (tries_again(attempt)) attempt = try_next();
+      return attempt.status;
+    } catch (const Error& error) {
+      failure_ = error;
+      leave_connection();
+      lock.unlock();
+      begin_closing();
+      throw;
+    }
   }
+
+  // The steps of `try_next`.
 
   /// The status for next() to return at once, if the consumer is interrupted, closed or ended.
   [[nodiscard]] std::optional<Status> early_result() const REQUIRES(reading) {
@@ -94,13 +110,6 @@ class ReadingEnd {
   bool adopt() REQUIRES(reading) {
     if (std::shared_ptr<Connection> next = thread_->adopt()) set_connection(std::move(next));
     return connection_ != nullptr;
-  }
-
-  /// Waits for what the attempt needs. False if the attempt has a result, or the deadline passed.
-  [[nodiscard]] bool tries_again(Attempt attempt) REQUIRES(reading) {
-    if (attempt.need != Need::nothing) return wait_.wait_for(attempt.need);
-    wait_.note_result();
-    return false;
   }
 
   void set_alarm(Deadline deadline) const { wait_.set_alarm(deadline); }
@@ -140,14 +149,17 @@ class ReadingEnd {
     return {.status = Status::ended};
   }
 
-  /// Makes every later next() throw `error`, since a retry would not fix it. Unlock `reading` and
-  /// call begin_closing() next, so that the producer does not wait for this consumer.
-  void set_failure(const Error& error) REQUIRES(reading) { failure_ = error; }
-
   TimedMutex reading;  ///< Held throughout next(). Taken before every other mutex.
 
  private:
   [[nodiscard]] const ReaderWakeup& wakeup() const { return thread_->wakeups->reader; }
+
+  /// Waits for what the attempt needs. False if the attempt has a result, or the deadline passed.
+  [[nodiscard]] bool tries_again(Attempt attempt) REQUIRES(reading) {
+    if (attempt.need != Need::nothing) return wait_.wait_for(attempt.need);
+    wait_.note_result();
+    return false;
+  }
 
   void set_and_wake(std::atomic<bool>& flag) noexcept {
     flag = true;

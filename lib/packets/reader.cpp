@@ -47,20 +47,14 @@ PacketReader::PacketReader(const PacketConsumerOptions& options)
       duration_ns_(within_horizon(options.duration.count())) {}
 
 Status PacketReader::next(Packet& packet, Deadline deadline) {
-  if (!end.reading.lock_by(deadline)) return Status::timeout;
-  Lock lock(end.reading, std::adopt_lock);
-  end.begin(deadline);
-  try {
-    Attempt attempt = try_next(packet);
-    while (end.tries_again(attempt)) attempt = try_next(packet);
-    return attempt.status;
-  } catch (const Error& error) {
-    end.set_failure(error);
+  const auto attempt = [&] {
+    end.reading.assume_held();
+    return try_next(packet);
+  };
+  return end.next(deadline, attempt, [&] {
+    end.reading.assume_held();
     leave_connection();
-    lock.unlock();
-    end.begin_closing();
-    throw;
-  }
+  });
 }
 
 Attempt PacketReader::try_next(Packet& packet) {

@@ -78,20 +78,14 @@ FrameReader::FrameReader(const ConsumerOptions& options, link::GroupMember membe
     : end(for_link(options, std::move(member))), options_(options) {}
 
 Status FrameReader::next(Frame& frame, Deadline deadline) {
-  if (!end.reading.lock_by(deadline)) return Status::timeout;
-  Lock lock(end.reading, std::adopt_lock);
-  end.begin(deadline);
-  try {
-    Attempt attempt = try_next(frame);
-    while (end.tries_again(attempt)) attempt = try_next(frame);
-    return attempt.status;
-  } catch (const Error& error) {
-    end.set_failure(error);
+  const auto attempt = [&] {
+    end.reading.assume_held();
+    return try_next(frame);
+  };
+  return end.next(deadline, attempt, [&] {
+    end.reading.assume_held();
     leave_connection();
-    lock.unlock();
-    end.begin_closing();
-    throw;
-  }
+  });
 }
 
 Attempt FrameReader::try_next(Frame& frame) {
