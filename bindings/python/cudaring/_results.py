@@ -92,7 +92,7 @@ def _plain(region: Region) -> Region:
         raise TypeError(f"regions has to be made of cudaring.Region, not {type(region).__name__}")
     label, x, y, width, height, confidence, track_id = region
     return Region(
-        text("A region's label", label).encode(errors="backslashreplace").decode(),
+        text("A region's label", label),
         float(x),
         float(y),
         float(width),

@@ -71,7 +71,7 @@ class WritingEnd:
             state: A word of up to 64 bytes. "live" means that all is well.
             error: Unless empty, it is counted and replaces the previous error.
         """
-        self._core.report_source(_encodable("state", state), _encodable("error", error))
+        self._core.report_source(text("state", state), text("error", error))
 
     def close(self) -> None:
         """Frees the address without waiting for consumers, which drain and then see the end."""
@@ -81,7 +81,7 @@ class WritingEnd:
 
     def abort(self, reason: str = "") -> None:
         """Like `close`, but consumers see a lost producer, with that reason, and not an end."""
-        self._core.abort(_encodable("reason", reason))
+        self._core.abort(text("reason", reason))
         self.close()
 
     def __enter__(self) -> Self:
@@ -95,7 +95,3 @@ class WritingEnd:
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if not is_finalizing():  # By then this module's globals may be gone.
             _exiting.handle_last_reference(self, sys._getframe().f_back)
-
-
-def _encodable(name: str, value: str) -> str:
-    return text(name, value).encode(errors="backslashreplace").decode()
