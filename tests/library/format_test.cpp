@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <thread>
 
+#include "base/deadline.hpp"
 #include "frames/consumer/timeline_reader.hpp"
 #include "frames/entries.hpp"
 #include "link/messages.hpp"
@@ -182,6 +184,29 @@ TEST_CASE("printable keeps text and spells out what could steer a terminal") {
     CHECK(printable(text) == safe);
     CHECK(printable(safe) == safe);
   }
+}
+
+TEST_CASE("an entry that is reused while it is being read is refused") {
+  const os::SharedMemory ring("ring", ring_size(1), os::Access::read);
+  const std::vector<std::byte> metadata(limits::metadata_bytes);  // It takes long to read.
+  EntryWriter(ring.mapping.data(), 1)
+      .write(0, 1, 1, make_layout("GRAY8", 8, 8, Memory::host), {.metadata = metadata}, 0);
+  EntryReader reader(os::Fd(dup(ring.fd.get())), 1);
+
+  auto& descriptor = *reinterpret_cast<FrameDescriptor*>(ring.mapping.data() + ring_size(0));
+  const std::jthread producer([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) std::atomic_ref(descriptor.sequence) ^= 2;
+  });
+  std::string refusal;
+  for (const Deadline end(std::chrono::seconds(20));
+       !end.passed() && refusal.find("rewrote") == std::string::npos;) {
+    try {
+      (void)reader.read({Cell::State::offered, 0, 1});
+    } catch (const Error& error) {
+      refusal = error.what();
+    }
+  }
+  CHECK(refusal == "it rewrote an entry that was being read");
 }
 
 }  // namespace
