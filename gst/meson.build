@@ -74,6 +74,8 @@ plugin_core = static_library(
   'sink/sink.cpp',
   'sink/slot_buffer.cpp',
   'sink/slot_pool.cpp',
+  'sink/truncation.cpp',
+  'sink/upstream.cpp',
   'source/analytics_recycler.cpp',
   'source/buffer_factory.cpp',
   'source/delivery.cpp',

@@ -2,14 +2,13 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <atomic>
 #include <deque>
-#include <set>
 #include <vector>
 
 #include "base/mutex.hpp"
 #include "gst/gobject/messages.hpp"
+#include "gst/sink/upstream.hpp"
 
 namespace cudaring::gst {
 namespace {
@@ -21,23 +20,13 @@ std::string without_uris(const std::string& text) {
       g_regex_replace_literal(uri, text.c_str(), -1, 0, "://...", G_REGEX_MATCH_DEFAULT, nullptr));
 }
 
-/// Whether data from `origin`, or from a bin that it is in, reaches `sink_pad`.
-bool feeds(GstObject* origin, GstPad* sink_pad, std::set<GstObject*>& visited) {
-  const Ref peer(gst_pad_get_peer(sink_pad));
-  const Ref owner(peer ? gst_object_get_parent(GST_OBJECT_CAST(peer.get())) : nullptr);
-  if (!owner || !visited.insert(owner.get()).second) return false;
-  if (GST_IS_PAD(owner.get()))
-    return feeds(origin, GST_PAD_CAST(owner.get()), visited);  // Ghost pad.
-  if (gst_object_has_as_ancestor(origin, owner.get())) return true;
-
-  std::vector<Ref<GstPad>> inputs;
-  const auto add = [](GstElement*, GstPad* pad, gpointer list) -> gboolean {
-    static_cast<decltype(inputs)*>(list)->push_back(Ref<GstPad>::share(pad));
-    return TRUE;
-  };
-  gst_element_foreach_sink_pad(GST_ELEMENT_CAST(owner.get()), add, &inputs);
-  return std::ranges::any_of(inputs,
-                             [&](const auto& pad) { return feeds(origin, pad.get(), visited); });
+/// An error as text for consumers. A demuxer or decoder does not know its file's name, so add that.
+std::string describe_error(GstMessage* message) {
+  std::string text = fmt::format("{}: {}", take_string(gst_object_get_name(message->src)),
+                                 without_uris(Complaint(message).text));
+  if (!GST_IS_ELEMENT(message->src)) return text;
+  const std::vector<std::string> files = input_files_of(GST_ELEMENT_CAST(message->src));
+  return files.size() == 1 ? fmt::format("{}: {}", files.front(), text) : text;
 }
 
 }  // namespace
@@ -46,10 +35,7 @@ bool feeds(GstObject* origin, GstPad* sink_pad, std::set<GstObject*>& visited) {
 class PipelineErrors::Log {
  public:
   struct Entry {
-    Entry(uint64_t count, GstMessage* message)
-        : number(count),
-          text(fmt::format("{}: {}", take_string(gst_object_get_name(message->src)),
-                           without_uris(Complaint(message).text))) {
+    Entry(uint64_t count, GstMessage* message) : number(count), text(describe_error(message)) {
       g_weak_ref_init(&element_, message->src);
     }
     Entry(const Entry&) = delete;
@@ -143,14 +129,11 @@ PipelineErrors::PipelineErrors(GstElement* sink) : sink_(sink) {
 std::optional<std::string> PipelineErrors::first(From from, bool has_streamed) const {
   if (!log_) return std::nullopt;
   const Ref<GstObject> top = top_level_of(sink_);
-  const Ref pad(gst_element_get_static_pad(sink_, "sink"));
   for (const auto& entry : log_->entries()) {
     if (entry->number <= errors_before_ || entry->is_restarted) continue;
     const Ref<GstObject> element = entry->element();
     const bool is_removed = !element || !gst_object_has_as_ancestor(element.get(), top.get());
-    std::set<GstObject*> visited;
-    if (is_removed ? !has_streamed
-                   : from == From::anywhere || feeds(element.get(), pad.get(), visited)) {
+    if (is_removed ? !has_streamed : from == From::anywhere || feeds(element.get(), sink_)) {
       return entry->text;
     }
   }

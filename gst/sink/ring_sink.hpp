@@ -2,6 +2,7 @@
 
 #include <gst/base/gstbasesink.h>
 
+#include <algorithm>
 #include <atomic>
 
 #include "cudaring/producer.hpp"
@@ -12,6 +13,8 @@
 #include "gst/sink/eos_listener.hpp"
 #include "gst/sink/pipeline_errors.hpp"
 #include "gst/sink/schedule.hpp"
+#include "gst/sink/truncation.hpp"
+#include "gst/sink/upstream.hpp"
 
 namespace cudaring::gst {
 
@@ -158,10 +161,39 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
     const std::shared_ptr<Ring> ring = producer();
     const std::optional<std::string> error = errors_->first(from, ring->stats().frames > 0);
     if (!error) return false;
-    // A lossless consumer gets the frames from before the error, once the GPU has written them.
-    if constexpr (requires { ring->synchronize(); }) never_throw([&] { ring->synchronize(); });
-    ring->abort("its pipeline failed: " + *error);
+    admit_awaited_consumers(*ring);
+    abort_after_last_frame(*ring, "its pipeline failed: " + *error);
     return true;
+  }
+
+  /// Warns of a truncated input file. A lossless consumer counts on the whole file, so the ring
+  /// then fails too.
+  bool abort_if_truncated() {
+    const std::vector<std::string> files = input_files_of(this->element());
+    const auto file = std::ranges::find_if(files, is_truncated);
+    if (file == files.end()) return false;
+    post_warning(this->element(), *file + " is truncated");
+    const std::shared_ptr<Ring> ring = producer();
+    admit_awaited_consumers(*ring);
+    if (std::ranges::count(ring->stats().consumers, Delivery::lossless, &PeerStats::delivery) == 0)
+      return false;
+    abort_after_last_frame(*ring, *file + " is truncated");
+    return true;
+  }
+
+  /// A pipeline can fail before consumers that are already waiting have had time to connect.
+  void admit_awaited_consumers(Ring& ring) {
+    constexpr std::chrono::seconds connecting_time{1};
+    if (!awaits_consumers()) return;
+    ring.resume();
+    (void)ring.wait_for_consumers(awaited_consumers_, connecting_time);
+    if (unlocked_) ring.interrupt();
+  }
+
+  static void abort_after_last_frame(Ring& ring, const std::string& reason) {
+    // A lossless consumer gets the frames from before the error, once the GPU has written them.
+    if constexpr (requires { ring.synchronize(); }) never_throw([&] { ring.synchronize(); });
+    ring.abort(reason);
   }
 
   gboolean unlock() {
@@ -189,7 +221,7 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
   GstFlowReturn wait_event(GstEvent* event) try {
     const GstFlowReturn flow = Base::parent()->wait_event(this->object(), event);
     if (flow != GST_FLOW_OK || GST_EVENT_TYPE(event) != GST_EVENT_EOS) return flow;
-    if (abort_if_failed(PipelineErrors::From::upstream)) return GST_FLOW_OK;
+    if (abort_if_failed(PipelineErrors::From::upstream) || abort_if_truncated()) return GST_FLOW_OK;
     has_ended_ = true;
     return persist([&] { return producer()->finish(forever, describer_->stream_data()); });
   } catch (const Error& error) {
