@@ -79,6 +79,8 @@ cudaring_batcher* make_batcher(BatcherOptions converted, const cudaring_tensor_o
   if (given.device != CUDARING_DEVICE_AUTO) converted.device = given.device;
   converted.name = given.name ? given.name : "";
   converted.max_held = given.max_held;
+  converted.delivery = enumerated(given.delivery, Delivery::lossless, "delivery");
+  converted.connection_timeout = timeout_of(given.connection_timeout_ns);
   return new cudaring_batcher{Batcher(std::move(converted))};
 }
 

@@ -44,7 +44,8 @@ constexpr auto names_of(Interpolation) {
   return std::to_array<std::string_view>({"linear", "nearest", "antialias"});
 }
 constexpr auto names_of(RingState) {
-  return std::to_array<std::string_view>({"live", "absent", "stalled", "unusable", "held"});
+  return std::to_array<std::string_view>(
+      {"live", "absent", "stalled", "unusable", "held", "ended"});
 }
 
 constexpr auto names_of(RingKind) {

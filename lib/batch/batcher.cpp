@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 
 #include "base/fail.hpp"
+#include "base/scope_exit.hpp"
 #include "batch/converter.hpp"
 #include "batch/ring_set.hpp"
 #include "batch/rows.hpp"
@@ -32,6 +34,8 @@ BatcherOptions checked(BatcherOptions options) {
   if (std::isnan(options.max_fps) || options.max_fps < 0) {
     fail(ErrorCode::invalid_argument, "max_fps is {}, and cannot be negative", options.max_fps);
   }
+  if (options.delivery != Delivery::latest && options.delivery != Delivery::lossless)
+    fail(ErrorCode::invalid_argument, "A Batcher's delivery is latest or lossless");
   options.wait = std::min(options.wait, Timeout(longest_ns));
   return options;
 }
@@ -69,12 +73,15 @@ struct Batcher::Impl {
       const Status status = try_next(batch, out);
       report_events();
       if (status != Status::timeout || deadline.passed()) return status;
-      pollfd readable{fd(), POLLIN, 0};
+      pollfd readable{group_->sources.fd(), POLLIN, 0};
       os::wait({&readable, 1}, deadline);
     }
   }
 
-  [[nodiscard]] int fd() const { return group_->sources.fd(); }
+  [[nodiscard]] int fd() {
+    if (!is_polled_.exchange(true)) wake_reader();
+    return group_->sources.fd();
+  }
 
   void set_interrupted(bool interrupted) {
     const Lock lock(mutex_);
@@ -87,7 +94,7 @@ struct Batcher::Impl {
     closed_ = true;
     wake_reader();
     // The application may be about to exit, so wait for the kernels that still read frames.
-    if (converter_ && converter_->has_frames()) converter_->completions()->drain();
+    if (kernel_has_frames()) converter_->completions()->drain();
     rings_.clear();
     converter_.reset();
   }
@@ -97,9 +104,10 @@ struct Batcher::Impl {
     if (closed_) return {};
     const int64_t now = now_ns();
     // Poll first. Otherwise a ring looks stalled whenever the application has not called next().
-    poll_rings(now);
+    notice_wakeups();
+    take_frames(now, options_.max_batch);
     review(now);
-    if (!events_.empty() || count_ready() > 0 || next_poll_ns(now) != INT64_MAX) wake_reader();
+    wake_reader();  // This may have taken what next() waits for.
     std::vector<RingStats> result;
     for (const auto& ring : rings_.all()) {
       if (!ring->is_passed_over()) result.push_back(ring->stats(now));
@@ -110,6 +118,13 @@ struct Batcher::Impl {
   const os::ForkWitness fork;
 
  private:
+  /// How many of a ring's ready frames go into a batch.
+  struct Share {
+    FollowedRing* ring;
+    size_t rows;
+  };
+
+  [[nodiscard]] bool is_lossless() const { return options_.delivery == Delivery::lossless; }
   void wake_reader() const { timer_.start(Timeout(0)); }
 
   /// Makes a batch if one is due. Otherwise it sets the timer, and gives Status::timeout.
@@ -120,19 +135,30 @@ struct Batcher::Impl {
     const size_t most_rows = std::min<size_t>(options_.max_batch, out ? out->rows : SIZE_MAX);
 
     const int64_t now = now_ns();
-    poll_rings(now);
+    notice_wakeups();
+    take_frames(now, most_rows);
     if (now >= next_review_ns_) review(now);
-    const int64_t due_ns = batch_due_ns(now, most_rows);
+    int64_t due_ns = batch_due_ns(now, most_rows);
+    if (due_ns > now) {
+      take_frames(now, most_rows);  // This usually finds none, and so arms the doorbells.
+      due_ns = batch_due_ns(now, most_rows);
+    }
     if (due_ns > now) {
       timer_.start(Timeout(std::min({due_ns, next_review_ns_, next_poll_ns(now)}) - now));
       return Status::timeout;
     }
 
+    // The doorbells may not be armed now, so an event loop has to be told to call again.
+    const ScopeExit keep_readable([&] {
+      if (is_polled_) never_throw([&] { wake_reader(); });
+    });
+    if (is_lossless()) {
+      for (const auto& ring : rings_.all()) ring->throw_failure();
+      if (count_ready() == 0) return Status::ended;
+    }
     batch = make_batch(most_rows, out);
     if (options_.max_fps > 0)
       earliest_ns_ = now + std::llround(std::min(1e9 / options_.max_fps, double(longest_ns)));
-    // A frame that is already taken makes no descriptor readable, so wake the reader explicitly.
-    if (count_ready() > 0 || next_poll_ns(now) != INT64_MAX) wake_reader();
     return Status::ok;
   }
 
@@ -146,38 +172,62 @@ struct Batcher::Impl {
     }
   }
 
-  void poll_rings(int64_t now) REQUIRES(mutex_) {
-    const FollowedRing::Judge judge = [this](const Frame& frame) -> std::string {
-      mutex_.assume_held();
-      if (rings_.is_own_output(frame))
-        return "has results made from these batches, which a Batcher does not take back in";
-      if (!converter_) {
-        const bool has_gpu = frame.memory() == Memory::cuda || !survey_gpus().gpus.empty();
-        if (const std::string warning = has_gpu ? "" : gpu_fallback_warning(); !warning.empty())
-          log_unreported(warning.c_str());
-        converter_ = converter_on(has_gpu ? std::max(frame.device(), 0) : -1);
-      }
-      return converter_->why_unusable(frame);
-    };
+  void notice_wakeups() REQUIRES(mutex_) {
     group_->sources.list_readable(rings_.all().size() + 2, readable_);
     if (std::ranges::binary_search(readable_, wakeup_tag)) group_->wakeup.clear();
+    for (const auto& ring : rings_.all()) ring->notice(readable_);
+  }
+
+  /// Takes each ring's newest frame. When lossless, it takes one from each in turn until there are
+  /// enough for a batch, so that no ring gets ahead or holds more slots than it has to.
+  void take_frames(int64_t now, size_t most_rows) REQUIRES(mutex_) {
+    if (!is_lossless()) return poll_rings(now);
+    for (size_t before = SIZE_MAX, ready = count_ready(); ready != before && ready < most_rows;) {
+      poll_rings(now);
+      before = std::exchange(ready, count_ready());
+    }
+  }
+
+  void poll_rings(int64_t now) REQUIRES(mutex_) {
+    const FollowedRing::Judge judge = [this](const Frame& frame) {
+      mutex_.assume_held();
+      return why_unusable(frame);
+    };
     for (const auto& ring : rings_.all()) {
       // One ring's error does not fail the Batcher, unless this process's CUDA context has failed.
-      if (!ring->poll(readable_, judge, now) && converter_) converter_->check_context();
+      if (!ring->poll(judge, now) && converter_) converter_->check_context();
     }
+  }
+
+  /// The first frame decides the device, unless the options have.
+  std::string why_unusable(const Frame& frame) REQUIRES(mutex_) {
+    if (rings_.is_own_output(frame))
+      return "has results made from these batches, which a Batcher does not take back in";
+    if (!converter_) {
+      const bool has_gpu = frame.memory() == Memory::cuda || !survey_gpus().gpus.empty();
+      if (const std::string warning = has_gpu ? "" : gpu_fallback_warning(); !warning.empty())
+        log_unreported(warning.c_str());
+      converter_ = converter_on(has_gpu ? std::max(frame.device(), 0) : -1);
+    }
+    return converter_->why_unusable(frame);
+  }
+
+  [[nodiscard]] bool kernel_has_frames() const REQUIRES(mutex_) {
+    return converter_ && converter_->has_frames();
   }
 
   void review(int64_t now) REQUIRES(mutex_) {
     next_review_ns_ = now + review_period.count();
     rings_.rescan(now, events_);
     for (const auto& ring : rings_.all()) {
-      if (auto event = ring->review(now, converter_ && converter_->has_frames()))
-        events_.push_back(std::move(*event));
+      if (auto event = ring->review(now, kernel_has_frames())) events_.push_back(std::move(*event));
     }
   }
 
   [[nodiscard]] size_t count_ready() const REQUIRES(mutex_) {
-    return std::ranges::count_if(rings_.all(), &FollowedRing::has_frame);
+    size_t count = 0;
+    for (const auto& ring : rings_.all()) count += ring->ready().size();
+    return count;
   }
 
   [[nodiscard]] int64_t next_poll_ns(int64_t now) const REQUIRES(mutex_) {
@@ -186,8 +236,21 @@ struct Batcher::Impl {
     return soonest;
   }
 
+  /// Whether a lossless Batcher has a batch, an error or the end to return.
+  [[nodiscard]] bool has_lossless_result(size_t most_rows) const REQUIRES(mutex_) {
+    const auto& rings = rings_.all();
+    const size_t ready = count_ready();
+    if (ready >= most_rows || std::ranges::any_of(rings, &FollowedRing::has_new_failure))
+      return true;
+    if (ready == 0) return std::ranges::all_of(rings, &FollowedRing::is_done);
+    return std::ranges::none_of(rings, [in_kernel = kernel_has_frames()](const auto& ring) {
+      return ring->can_add_frame(in_kernel);
+    });
+  }
+
   /// When the ready frames must be batched, even if no more arrive. INT64_MAX if none is ready.
   [[nodiscard]] int64_t batch_due_ns(int64_t now, size_t most_rows) const REQUIRES(mutex_) {
+    if (is_lossless()) return has_lossless_result(most_rows) ? now : INT64_MAX;
     int64_t first_ns = INT64_MAX;
     bool more_are_expected = false;
     for (const auto& ring : rings_.all()) {
@@ -202,42 +265,55 @@ struct Batcher::Impl {
     return std::max(waits ? first_ns + options_.wait.count() : now, earliest_ns_);
   }
 
-  /// The rings that have a frame, in order. If there are too many, they are chosen round-robin.
-  [[nodiscard]] std::vector<FollowedRing*> choose_rings(size_t most_rows) REQUIRES(mutex_) {
-    std::vector<FollowedRing*> chosen;
+  /// The rings' shares of the next batch, in order. If there are too many frames, the rows are
+  /// dealt out round-robin.
+  [[nodiscard]] std::vector<Share> share_out(size_t most_rows) REQUIRES(mutex_) {
+    std::vector<Share> shares;
+    shares.reserve(rings_.all().size());
+    const bool all_fit = count_ready() <= most_rows;
     for (const auto& ring : rings_.all()) {
-      if (ring->has_frame()) chosen.push_back(ring.get());
+      if (ring->has_frame()) shares.push_back({ring.get(), all_fit ? ring->ready().size() : 0});
     }
-    if (chosen.size() <= most_rows) return chosen;
+    if (all_fit) return shares;
 
-    std::vector<FollowedRing*> queue = chosen;
-    std::ranges::stable_sort(queue, {}, &FollowedRing::last_turn);
-    const uint64_t earlier_turns = turns_;
-    for (FollowedRing* const ring : std::span(queue).first(most_rows)) ring->last_turn = ++turns_;
-    std::erase_if(chosen,
-                  [&](const FollowedRing* ring) { return ring->last_turn <= earlier_turns; });
-    return chosen;
+    std::deque<Share*> queue;
+    for (Share& share : shares) queue.push_back(&share);
+    std::ranges::stable_sort(queue, {}, [](const Share* share) { return share->ring->last_turn; });
+    for (size_t row = 0; row < most_rows; ++row, queue.pop_front()) {
+      Share& share = *queue.front();
+      share.ring->last_turn = ++turns_;
+      if (++share.rows < share.ring->ready().size()) queue.push_back(&share);
+    }
+    return shares;
   }
 
+  /// The rings keep their frames until the kernel is launched, so that an error loses none.
   Batch make_batch(size_t most_rows, const std::optional<OutTensor>& out) REQUIRES(mutex_) {
-    const std::vector<FollowedRing*> chosen = choose_rings(most_rows);
+    const std::vector<Share> shares = share_out(most_rows);
+    const size_t length = std::min(most_rows, count_ready());
     const auto owners = std::make_shared<std::vector<std::shared_ptr<Frame>>>();
     std::vector<Frame*> frames;
-    std::vector<std::string> addresses;
-    for (FollowedRing* const ring : chosen) {
-      frames.push_back(owners->emplace_back(ring->take()).get());
-      rings_.mark_as_batched(*frames.back());
-      addresses.push_back(ring->address());
+    owners->reserve(length);
+    frames.reserve(length);
+    for (const auto& [ring, rows] : shares) {
+      for (const auto& frame : ring->ready().first(rows))
+        frames.push_back(owners->emplace_back(frame).get());
     }
     const size_t connected = std::ranges::count_if(rings_.all(), &FollowedRing::is_connected);
     std::unique_ptr<Batch::Impl> batch =
         converter_->convert({.frames = frames,
                              .options = options_.tensor,
                              .out = out,
-                             .capacity = std::min(most_rows, connected),
+                             .capacity = is_lossless() ? most_rows : std::min(most_rows, connected),
                              .finished_frames = owners});
+
+    for (Frame* const frame : frames) rings_.mark_as_batched(*frame);
     batch->frames = *owners;
-    batch->addresses = std::move(addresses);
+    batch->addresses.reserve(length);
+    for (const auto& [ring, rows] : shares) {
+      batch->addresses.insert(batch->addresses.end(), rows, ring->address());
+      ring->deliver(rows);
+    }
     return Batch(std::move(batch));
   }
 
@@ -253,6 +329,7 @@ struct Batcher::Impl {
   const BatcherOptions options_;
   const std::shared_ptr<const link::WaitGroup> group_ = std::make_shared<link::WaitGroup>();
   const os::Timer timer_;
+  std::atomic<bool> is_polled_ = false;  // Whether the application has asked for fd().
 
   TimedMutex reading_;  // Held throughout next(). Taken before `mutex_`, which no sleep holds.
   Mutex mutex_;

@@ -4,6 +4,7 @@
 #include <cerrno>
 
 #include "base/enum_names.hpp"
+#include "base/fail.hpp"
 #include "os/address.hpp"
 
 namespace cudaring::batch {
@@ -49,14 +50,14 @@ FollowedRing::FollowedRing(std::string address, bool in_folder, ConsumerOptions 
 }
 
 FollowedRing::~FollowedRing() {
-  ready_.reset();
+  ready_.clear();
   close();
 }
 
 void FollowedRing::open(int64_t now_ns) {
   tried_ns_ = now_ns;
   try {
-    if (is_dead()) return failure_.clear();
+    if (is_dead()) return failure_.reset();
     consumer_.emplace(options_, member_);
   } catch (const Error& error) {
     give_up(error, now_ns);
@@ -78,28 +79,27 @@ void FollowedRing::close() {
 
 void FollowedRing::give_up(const Error& error, int64_t now_ns) {
   close();
-  failure_ = error.what();
-  cause_ = error.cause();
+  failure_ = error;
   tried_ns_ = now_ns;
   failed_socket_ = os::FileId::of(options_.address);
 }
 
 bool FollowedRing::is_passed_over() const {
-  return in_folder_ && !failure_.empty() && cause_ == ErrorCause::other_kind;
+  return in_folder_ && failure_ && failure_->cause() == ErrorCause::other_kind;
 }
 
-bool FollowedRing::poll(std::span<const uint32_t> readable, const Judge& judge, int64_t now_ns) {
-  if (!consumer_) return true;
+void FollowedRing::notice(std::span<const uint32_t> readable) {
+  if (!consumer_) return;
+  is_signalled_ |= consumer_->end.take_signal();
+  may_have_more_ |= is_signalled_ || std::ranges::binary_search(readable, member_.tag);
+}
+
+bool FollowedRing::poll(const Judge& judge, int64_t now_ns) {
   try {
-    if (consumer_->end.take_signal() || std::ranges::binary_search(readable, member_.tag))
-      may_have_more_ = true;
     if (pending_) settle(judge, now_ns);
-    // The second try usually finds no frame, which arms the doorbell for the next frame.
-    for (int tries = 0; tries < 2 && may_have_more_ && !pending_; ++tries) {
-      may_have_more_ = consumer_->next(pending_, Deadline(0s)) == Status::ok;
-      pending_since_ns_ = now_ns;
-      if (pending_) settle(judge, now_ns);
-    }
+    take_next(judge, now_ns);
+    // That may have been an old producer's last frame, with a new producer's waiting behind it.
+    if (std::exchange(is_signalled_, false) && !is_lossless()) take_next(judge, now_ns);
     return true;
   } catch (const Error& error) {
     give_up(error, now_ns);
@@ -107,11 +107,32 @@ bool FollowedRing::poll(std::span<const uint32_t> readable, const Judge& judge, 
   }
 }
 
+void FollowedRing::take_next(const Judge& judge, int64_t now_ns) {
+  if (!may_have_more_ || pending_ || !has_room()) return;
+  const Status status = consumer_->next(pending_, Deadline(0s));
+  may_have_more_ = status == Status::ok;
+  pending_since_ns_ = now_ns;
+  if (pending_) settle(judge, now_ns);
+  if (status == Status::ended && is_lossless()) {
+    check_none_torn();
+    close();
+  }
+}
+
+/// Call it once the ring has gone on after a frame. If its producer is lost instead, that error
+/// says more.
+void FollowedRing::check_none_torn() const {
+  if (torn_sequence_ == 0) return;
+  fail(ErrorCode::producer_lost, "The producer at {} has lost the source of its frame {}", address_,
+       torn_sequence_);
+}
+
 /// Accepts the pending frame if it is finished, and drops it if it is torn.
 void FollowedRing::settle(const Judge& judge, int64_t now_ns) {
   const Progress progress = pending_.progress();
   if (progress == Progress::finished) accept(judge, now_ns);
   if (progress == Progress::unfinished) {
+    torn_sequence_ = pending_.sequence();
     pending_.release();
     ++dropped_;
   }
@@ -127,39 +148,52 @@ void FollowedRing::accept(const Judge& judge, int64_t now_ns) {
         ErrorCause::other_kind);
   }
   auto frame = std::make_shared<Frame>(std::move(pending_));
-  const int64_t published_ns = std::clamp<int64_t>(frame->publish_time_ns(), 0, now_ns);
-  if (frame->stream_id() != stream_id_) {
-    stream_id_ = frame->stream_id();
+  dropped_ += frame->dropped_before();
+  if (is_lossless()) check_none_torn();
+  note_frame(*frame, now_ns);
+
+  failure_.reset();
+  rejection_ = judge(*frame);
+  if (!rejection_.empty()) {
+    ++dropped_;
+    if (is_lossless()) fail(ErrorCode::incompatible, "The ring at {} {}", address_, rejection_);
+  } else if (has_frame() && !is_lossless()) {
+    ++dropped_;
+    ready_.front() = std::move(frame);
+  } else {
+    waiting_since_ns_ = published_ns_;
+    ready_.push_back(std::move(frame));
+  }
+}
+
+/// Updates what is known of the last frame, and the estimate of the frame period.
+void FollowedRing::note_frame(const Frame& frame, int64_t now_ns) {
+  const int64_t published_ns = std::clamp<int64_t>(frame.publish_time_ns(), 0, now_ns);
+  if (frame.stream_id() != stream_id_) {
+    stream_id_ = frame.stream_id();
     ++producers_;
     period_ns_ = 0;
     // A producer's first frame can arrive before its `connected` event.
     const Lock lock(news_.mutex);
     if (!news_.connected && consumer_->end.stats().connected) news_.connected = true;
-  } else if (frame->sequence() > sequence_) {
+  } else if (frame.sequence() > sequence_) {
     const auto period_ns =
         std::max<int64_t>(published_ns - published_ns_, 0) /
-        static_cast<int64_t>(std::min<uint64_t>(frame->sequence() - sequence_, INT32_MAX));
+        static_cast<int64_t>(std::min<uint64_t>(frame.sequence() - sequence_, INT32_MAX));
     // An average, which one stall or one burst does not throw off.
     period_ns_ =
         period_ns_ == 0 ? period_ns : ((3 * period_ns_) + std::min(period_ns, 4 * period_ns_)) / 4;
   }
-  sequence_ = frame->sequence();
+  sequence_ = frame.sequence();
   published_ns_ = published_ns;
-  format_ = frame->layout().format;
-  width_ = frame->layout().width;
-  height_ = frame->layout().height;
-  dropped_ += frame->dropped_before();
-
-  failure_.clear();
-  rejection_ = judge(*frame);
-  if (!rejection_.empty() || ready_) ++dropped_;
-  if (!rejection_.empty()) return;
-  if (!ready_) waiting_since_ns_ = published_ns;
-  ready_ = std::move(frame);
+  const Layout& layout = frame.layout();
+  format_ = layout.format;
+  width_ = layout.width;
+  height_ = layout.height;
 }
 
 int64_t FollowedRing::next_poll_ns(int64_t now_ns) const {
-  if (!pending_) return may_have_more_ ? now_ns : INT64_MAX;
+  if (!pending_) return may_have_more_ && has_room() ? now_ns : INT64_MAX;
   return now_ns + std::clamp((now_ns - pending_since_ns_) / 4, shortest_poll_ns, longest_poll_ns);
 }
 
@@ -171,28 +205,50 @@ bool FollowedRing::is_expected(int64_t now_ns) const {
                                        : std::max(overdue_periods * period_ns_, least_overdue_ns));
 }
 
-std::shared_ptr<Frame> FollowedRing::take() {
-  ++delivered_;
-  return std::move(ready_);
+void FollowedRing::deliver(size_t count) {
+  delivered_ += count;
+  ready_.erase(ready_.begin(), ready_.begin() + static_cast<ptrdiff_t>(count));
+}
+
+bool FollowedRing::is_at_max_held() const {
+  return !pending_ && consumer_->referenced() >= options_.max_held;
+}
+
+bool FollowedRing::can_add_frame(bool kernel_has_frames) const {
+  return consumer_ && has_room() && (kernel_has_frames || !is_at_max_held());
+}
+
+void FollowedRing::throw_failure() {
+  if (failure_ && !has_frame() && !std::exchange(has_thrown_, true)) throw Error(*failure_);
 }
 
 std::pair<RingState, std::string> FollowedRing::diagnose(int64_t now_ns,
                                                          bool kernel_has_frames) const {
   const std::string name = printable(address_);
-  if (!failure_.empty()) return {RingState::unusable, failure_};
-  if (!news_.connected) {
+  if (failure_) return {RingState::unusable, failure_->what()};
+  if (is_lossless() && !consumer_)
+    return {RingState::ended, fmt::format("The ring at {} has ended", name)};
+  // A lossless ring's frames outlast its producer.
+  if (!news_.connected && (!is_lossless() || producers_ == 0)) {
     const Lock lock(news_.mutex);
     return {RingState::absent,
             news_.last_message.empty() ? "No producer at " + name : news_.last_message};
   }
   if (!rejection_.empty())
     return {RingState::unusable, fmt::format("The ring at {} {}", name, rejection_)};
-  if (!ready_ && !pending_ && consumer_->referenced() >= options_.max_held) {
+  if (!has_frame() && is_at_max_held()) {
     if (kernel_has_frames) return {RingState::live, ""};
-    return {RingState::held, fmt::format("max_held is {}, and that many frames from {} are still "
-                                         "referenced. Release their batches, or raise max_held",
-                                         options_.max_held, name)};
+    return {
+        RingState::held,
+        fmt::format("{} frames from {} are still referenced. Release their batches, or raise "
+                    "max_held",
+                    is_lossless() ? fmt::to_string(options_.max_held)
+                                  : fmt::format("max_held is {}, and that many", options_.max_held),
+                    name)};
   }
+  // A lossless ring is silent whenever it waits for this Batcher.
+  if (is_lossless() && (may_have_more_ || now_ns - pending_since_ns_ < least_stalled_ns))
+    return {RingState::live, ""};
   const int64_t silence_ns = now_ns - std::max(published_ns_, news_.changed_ns.load());
   if (silence_ns > std::max(overdue_periods * period_ns_, least_stalled_ns)) {
     const std::string source = consumer_->end.stats().source_state;
@@ -206,26 +262,33 @@ std::pair<RingState, std::string> FollowedRing::diagnose(int64_t now_ns,
   return {RingState::live, ""};
 }
 
-std::optional<BatcherEvent> FollowedRing::review(int64_t now_ns, bool kernel_has_frames) {
+/// Reconnects if that is due.
+void FollowedRing::retry(int64_t now_ns) {
   // A new socket may reuse the old one's inode, so a ring of packets or tensors is still retried
   // occasionally.
   if (is_passed_over() && !consumer_ && now_ns - tried_ns_ < 10 * retry_ns &&
       failed_socket_ == os::FileId::of(options_.address)) {
-    return std::nullopt;
+    return;
   }
   const bool tried_long_ago = now_ns - tried_ns_ >= retry_ns;
   if (consumer_ && tried_long_ago) {
-    failure_.clear();  // A refusal would have arrived by now.
+    failure_.reset();  // A refusal would have arrived by now.
     // open() makes a new consumer once somebody listens again.
     if (in_folder_ && !news_.connected && !pending_ && now_ns - news_.changed_ns >= retry_ns)
       close();
-  } else if (!consumer_ && (tried_long_ago || failure_.empty())) {
+  } else if (!consumer_ && (tried_long_ago || !failure_)) {
     open(now_ns);
   }
+}
+
+std::optional<BatcherEvent> FollowedRing::review(int64_t now_ns, bool kernel_has_frames) {
+  if (!is_lossless()) retry(now_ns);
   if (is_passed_over()) return std::nullopt;
   if (!news_.connected) rejection_.clear();
   std::tie(state_, problem_) = diagnose(now_ns, kernel_has_frames);
 
+  // When lossless, a failure is thrown instead, as is a producer that never comes.
+  if (is_lossless() && (failure_ || news_.changed_ns == 0)) return std::nullopt;
   if (!reported_ && state_ == RingState::absent && now_ns - created_ns_ < retry_ns)
     return std::nullopt;
   // A refusal's text may vary, so report only a new state or a new reason for rejecting frames.

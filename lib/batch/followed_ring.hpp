@@ -4,7 +4,9 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "base/mutex.hpp"
 #include "cudaring/batcher.hpp"
@@ -13,8 +15,13 @@
 
 namespace cudaring::batch {
 
-/// One of a Batcher's rings. It keeps the newest finished frame ready, and turns the ring's errors
-/// into a state. It never blocks, and the caller passes in the time. Not thread-safe.
+/// The most rows that one ring gives to a lossless batch. Two such batches and the ring's queue fit
+/// in a producer's default `max_slots`.
+inline constexpr uint32_t most_rows_of_one_ring = 128;
+
+/// One of a Batcher's rings. It keeps the newest finished frame ready, turns the ring's errors into
+/// a state, and reconnects. When lossless it keeps every frame, and an error or an end is final. It
+/// never blocks, and the caller passes in the time. Not thread-safe.
 class FollowedRing {
  public:
   /// Returns why a frame cannot be batched, or an empty string if it can.
@@ -33,22 +40,39 @@ class FollowedRing {
   /// Whether this is a ring of packets or tensors in a folder, which a Batcher silently ignores.
   [[nodiscard]] bool is_passed_over() const;
 
-  /// Takes any new frame. `readable` has the tags of the group's readable descriptors, sorted.
-  /// False if the ring has just failed.
-  bool poll(std::span<const uint32_t> readable, const Judge& judge, int64_t now_ns);
+  /// Notes whether the ring has been woken. `readable` has the tags of the group's readable
+  /// descriptors, sorted.
+  void notice(std::span<const uint32_t> readable);
+
+  /// Takes a new frame, if there is one. Only a call that finds none asks the producer to ring the
+  /// doorbell, which costs a system call. False if the ring has just failed.
+  bool poll(const Judge& judge, int64_t now_ns);
 
   /// When to poll again, even if nothing is readable. INT64_MAX unless a frame is being written,
   /// or more may have come.
   [[nodiscard]] int64_t next_poll_ns(int64_t now_ns) const;
 
-  [[nodiscard]] bool has_frame() const { return ready_ != nullptr; }
+  /// The frames that wait for a batch, oldest first.
+  [[nodiscard]] std::span<const std::shared_ptr<Frame>> ready() const { return ready_; }
+  [[nodiscard]] bool has_frame() const { return !ready_.empty(); }
   /// The publish time of the oldest frame since this ring's last batch. Valid if has_frame().
   [[nodiscard]] int64_t waiting_since_ns() const { return waiting_since_ns_; }
-  /// Whether a batch should wait for this ring's next frame.
+  /// Whether a batch of the newest frames should wait for this ring's next one.
   [[nodiscard]] bool is_expected(int64_t now_ns) const;
 
-  /// Hands the ready frame to a batch.
-  std::shared_ptr<Frame> take();
+  /// Lets go of the first `count` of ready(), which a batch now has.
+  void deliver(size_t count);
+
+  // For a lossless Batcher.
+
+  /// Whether this ring can still add a frame to the next batch. See review() for the argument.
+  [[nodiscard]] bool can_add_frame(bool kernel_has_frames) const;
+  /// Whether the ring has failed, and throw_failure() has not thrown that yet.
+  [[nodiscard]] bool has_new_failure() const { return failure_ && !has_thrown_; }
+  /// Throws a new failure, once the frames from before it are delivered.
+  void throw_failure();
+  /// Whether nothing is left to deliver or to throw.
+  [[nodiscard]] bool is_done() const { return !consumer_ && !has_frame() && !has_new_failure(); }
 
   /// Reconnects a failed ring when a retry is due, and updates its state. Returns an event if the
   /// state has changed. `kernel_has_frames` distinguishes frames that a kernel still reads from
@@ -68,12 +92,19 @@ class FollowedRing {
     std::string last_message GUARDED_BY(mutex);
   };
 
+  [[nodiscard]] bool is_lossless() const { return options_.delivery == Delivery::lossless; }
+  [[nodiscard]] bool has_room() const { return ready_.size() < most_rows_of_one_ring; }
+  [[nodiscard]] bool is_at_max_held() const;
   void open(int64_t now_ns);
+  void retry(int64_t now_ns);
+  void take_next(const Judge& judge, int64_t now_ns);
+  void check_none_torn() const;
   [[nodiscard]] bool is_dead() const;
   void close();
   void settle(const Judge& judge, int64_t now_ns);
   void give_up(const Error& error, int64_t now_ns);
   void accept(const Judge& judge, int64_t now_ns);
+  void note_frame(const Frame& frame, int64_t now_ns);
   [[nodiscard]] std::pair<RingState, std::string> diagnose(int64_t now_ns,
                                                            bool kernel_has_frames) const;
 
@@ -82,15 +113,17 @@ class FollowedRing {
   ConsumerOptions options_;
   const link::GroupMember member_;
   News news_;
-  // Empty after a failure, and while the socket is dead.
+  // Empty after a failure or a lossless stream's end, and while the socket is dead.
   std::optional<frames::FrameReader> consumer_;
   bool may_have_more_ = false;  // True until the consumer's next() finds no frame.
+  bool is_signalled_ = false;   // Whether the next poll() may find a new producer.
   int64_t tried_ns_ = 0;        // When the consumer was made, or failed.
   os::FileId failed_socket_;
 
   Frame pending_;  // Taken, and still being written.
   int64_t pending_since_ns_ = 0;
-  std::shared_ptr<Frame> ready_;
+  uint64_t torn_sequence_ = 0;                 // Of the last frame that turned out torn, or 0.
+  std::vector<std::shared_ptr<Frame>> ready_;  // Oldest first. At most one, unless lossless.
   int64_t waiting_since_ns_ = 0;
 
   // Of the last finished frame.
@@ -102,9 +135,9 @@ class FollowedRing {
   uint32_t width_ = 0;
   uint32_t height_ = 0;
 
-  std::string failure_;                         // What ended the last consumer.
-  ErrorCause cause_ = ErrorCause::unspecified;  // Of that failure.
-  std::string rejection_;                       // Why the last frame could not be batched.
+  std::optional<Error> failure_;  // What ended the last consumer.
+  bool has_thrown_ = false;       // Whether throw_failure() has thrown it.
+  std::string rejection_;         // Why the last frame could not be batched.
   RingState state_ = RingState::absent;
   std::string problem_;
   std::optional<std::pair<RingState, std::string>> reported_;

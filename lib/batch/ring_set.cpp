@@ -1,5 +1,7 @@
 #include "batch/ring_set.hpp"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <random>
 #include <set>
@@ -16,6 +18,10 @@ namespace fs = std::filesystem;
 /// How long a folder may have no ring before that is reported.
 constexpr Timeout empty_folder_grace = std::chrono::seconds(1);
 
+/// How much a lossless ring's queue may be lengthened. A producer sends up to 16 new slots unread,
+/// so every queued frame can still be taken if it then fails.
+constexpr uint32_t most_extra_queued = 12;
+
 ConsumerOptions options_for_each_ring(const BatcherOptions& options) {
   // One frame for the last batch, one that is ready, and one that replaces the ready frame.
   if (options.max_held < 3) {
@@ -28,7 +34,34 @@ ConsumerOptions options_for_each_ring(const BatcherOptions& options) {
                        .connection_timeout = forever,
                        .reconnect = Reconnect::always};
   frames::check_options(each);
+  if (options.delivery == Delivery::lossless) {
+    // The application has one batch while the next is filled. With the queue, each producer can
+    // prepare its share of that next one while the model runs.
+    const auto rings = static_cast<uint32_t>(std::max<size_t>(options.addresses.size(), 1));
+    each.delivery = Delivery::lossless;
+    each.max_held += 2 * std::min(options.max_batch, most_rows_of_one_ring);
+    each.buffer_size += std::min(options.max_batch / rings, most_extra_queued);
+    each.connection_timeout = options.connection_timeout;
+    each.reconnect = Reconnect::never;
+    frames::check_options(each);
+  }
   return each;
+}
+
+bool is_pattern(const fs::path& name) {
+  return name.native().find_first_of("*?[") != std::string::npos;
+}
+
+void check_folder(const fs::path& folder) {
+  std::error_code absent;
+  if (fs::is_regular_file(folder, absent)) {
+    fail(ErrorCode::address, "{} is a file. Give a folder of rings, or a list of addresses",
+         folder.native());
+  }
+  const fs::path parent = folder.parent_path();
+  if (parent.native().find('*') != std::string::npos && !fs::exists(parent, absent)) {
+    fail(ErrorCode::address, "Only the last part of {} may be a pattern", folder.native());
+  }
 }
 
 /// The mark is the same in every process and container that sees this folder.
@@ -49,10 +82,13 @@ RingSet::RingSet(const BatcherOptions& options, std::shared_ptr<const link::Wait
   if (options.addresses.empty() == folder_.empty()) {
     fail(ErrorCode::invalid_argument, "A Batcher needs either a list of addresses or a folder");
   }
-  if (std::error_code ignored; fs::is_regular_file(folder_, ignored)) {
-    fail(ErrorCode::address, "{} is a file. Give a folder of rings, or a list of addresses",
+  if (options.delivery == Delivery::lossless && !folder_.empty()) {
+    fail(ErrorCode::invalid_argument,
+         "A lossless Batcher needs a list of addresses, since a folder never ends. Give [\"{}\"] "
+         "if that is one ring",
          folder_);
   }
+  check_folder(folder_);
   check_limit("the number of addresses", options.addresses.size(), limits::batch_rows, "rings");
   std::set<fs::path> seen;
   for (const std::string& address : options.addresses) {
@@ -86,21 +122,33 @@ bool RingSet::is_own_output(const Frame& frame) const {
   return marks >> 32 == mark_ || static_cast<uint32_t>(marks) == mark_;
 }
 
-/// The addresses of the folder's sockets, sorted.
-std::vector<std::string> RingSet::list_sockets(std::error_code& error) const {
+/// The folder, and the pattern for its rings' names. A name that exists is never a pattern.
+std::pair<fs::path, std::string> RingSet::split_folder() const {
+  const fs::path path = folder_;
+  std::error_code absent;
+  if (!is_pattern(path.filename()) || fs::exists(start_folder_ / path, absent)) return {path, "*"};
+  return {path.parent_path(), path.filename()};
+}
+
+/// The addresses of the folder's sockets that match the pattern, sorted.
+std::vector<std::string> RingSet::list_sockets(const fs::path& folder, const std::string& pattern,
+                                               std::error_code& error) const {
   std::error_code vanished;
-  if (fs::is_socket(start_folder_ / folder_, vanished)) return {folder_};
-  std::vector<std::string> addresses = sockets_in(start_folder_ / folder_, error);
-  for (std::string& name : addresses) name = fs::path(folder_) / name;
+  if (folder == folder_ && fs::is_socket(start_folder_ / folder, vanished)) return {folder_};
+  std::vector<std::string> addresses;
+  for (const std::string& name : sockets_in(start_folder_ / folder, error)) {
+    if (fnmatch(pattern.c_str(), name.c_str(), 0) == 0) addresses.push_back(folder / name);
+  }
   return addresses;
 }
 
 void RingSet::rescan(int64_t now_ns, std::vector<BatcherEvent>& events) {
   if (folder_.empty()) return;
   std::error_code error;
-  const std::vector<std::string> addresses = list_sockets(error);
-  if (std::error_code absent; fs::is_directory(start_folder_ / folder_, absent))
-    mark_ = mark_of(os::FileId::of(start_folder_ / folder_));
+  const auto [folder, pattern] = split_folder();
+  const std::vector<std::string> addresses = list_sockets(folder, pattern, error);
+  if (std::error_code absent; fs::is_directory(start_folder_ / folder, absent))
+    mark_ = mark_of(os::FileId::of(start_folder_ / folder));
 
   // A producer whose socket was deleted still serves the consumers that it has.
   std::erase_if(rings_, [&](const auto& ring) {

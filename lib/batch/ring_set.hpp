@@ -32,7 +32,10 @@ class RingSet {
 
  private:
   std::unique_ptr<FollowedRing> follow(const std::string& address, int64_t now_ns);
-  [[nodiscard]] std::vector<std::string> list_sockets(std::error_code& error) const;
+  [[nodiscard]] std::pair<std::filesystem::path, std::string> split_folder() const;
+  [[nodiscard]] std::vector<std::string> list_sockets(const std::filesystem::path& folder,
+                                                      const std::string& pattern,
+                                                      std::error_code& error) const;
 
   const std::string folder_;
   const std::filesystem::path start_folder_ = std::filesystem::current_path();

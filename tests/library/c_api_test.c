@@ -203,6 +203,43 @@ static void publish_halves(void) {
   cudaring_slot_release(lent);
 }
 
+static void a_lossless_batcher_gives_every_frame_and_ends(void) {
+  cudaring_tensor_options tensor = CUDARING_TENSOR_OPTIONS_INIT;
+  tensor.width = tensor.height = 4;
+  cudaring_batcher_options options = CUDARING_BATCHER_OPTIONS_INIT;
+  options.device = CUDARING_DEVICE_HOST;
+  options.delivery = CUDARING_DELIVERY_DROP_OLDEST;
+  options.max_batch = 2;
+  cudaring_batcher* batcher = NULL;
+  cudaring_batch* batch = NULL;
+  FAILS(cudaring_batcher_create(&address, 1, &tensor, &options, &batcher), INVALID_ARGUMENT,
+        "latest or lossless");
+  options.delivery = CUDARING_DELIVERY_LOSSLESS;
+  options.connection_timeout_ns = 0;
+  OK(cudaring_batcher_create(&address, 1, &tensor, &options, &batcher));
+  FAILS(cudaring_batcher_next(batcher, patience_ns, NULL, &batch), NO_PRODUCER, address);
+  cudaring_batcher_destroy(batcher);
+
+  options.connection_timeout_ns = patience_ns;
+  cudaring_producer_options on_host = CUDARING_PRODUCER_OPTIONS_INIT;
+  on_host.memory = CUDARING_MEMORY_HOST;
+  OK(cudaring_producer_create(address, &on_host, &producer));
+  OK(cudaring_batcher_create(&address, 1, &tensor, &options, &batcher));
+  OK(cudaring_producer_wait_for_consumers(producer, 1, patience_ns));
+  for (int i = 0; i < 3; ++i) publish_halves();
+  cudaring_producer_destroy(producer);
+  producer = NULL;
+  for (uint64_t rows = 2; rows > 0; --rows) {
+    cudaring_batch_info info = CUDARING_BATCH_INFO_INIT;
+    OK(cudaring_batcher_next(batcher, patience_ns, NULL, &batch));
+    OK(cudaring_batch_get_info(batch, &info));
+    CHECK(info.shape[0] == rows);
+    cudaring_batch_release(batch);
+  }
+  CHECK(cudaring_batcher_next(batcher, patience_ns, NULL, &batch) == CUDARING_ENDED && !batch);
+  cudaring_batcher_destroy(batcher);
+}
+
 static void a_batcher_feeds_a_second_stage(void) {
   cudaring_tensor_options tensor = CUDARING_TENSOR_OPTIONS_INIT;
   tensor.width = tensor.height = 4;
@@ -370,6 +407,7 @@ static const struct {
     CASE(a_consumer_that_leaves_paces_no_more),
     CASE(an_abort_is_a_loss_with_its_reason),
     CASE(a_batcher_feeds_a_second_stage),
+    CASE(a_lossless_batcher_gives_every_frame_and_ends),
     CASE(packets_cross_from_the_keyframe_rewound_to),
     CASE(the_last_frame_is_passed_on_with_regions),
     CASE(a_tensor_crosses_as_a_copy_and_in_place),

@@ -167,6 +167,44 @@ def test_a_folder_is_followed_as_rings_come_and_go(cameras, folder, caplog):
     assert sum("door ended" in text for text in warnings_in(caplog)) == 1
 
 
+def test_a_pattern_joins_only_the_rings_that_match(cameras, folder, monkeypatch):
+    for name in "door", "door-small", "door-smaller":
+        cameras.add(name)
+    monkeypatch.chdir(folder)
+    relative = cameras.batcher("[a-d]oor")
+    wait_until(lambda: cameras.states() == {"door": "live"}, "the ring")
+    relative.close()
+
+    cameras.batcher(folder / "*-small", wait=FOREVER)
+    cameras.wait_for(**{"door-small": "live"})
+    cameras.add("yard")
+    cameras.add("yard-small")
+    cameras.wait_for(**{"door-small": "live", "yard-small": "live"})
+    cameras.publish(**{"yard-small": 1, "door-small": 2})
+    assert cameras.receive() == [("door-small", 2), ("yard-small", 1)]
+    for name in "yard", "door-smaller":
+        assert not cameras.producers[name].stats().consumers
+
+
+def test_a_folder_that_exists_is_no_pattern(cameras, folder):
+    cameras.folder = folder / "site[1]"
+    cameras.add("a")
+    cameras.batcher(cameras.folder)
+    cameras.wait_for(a="live")
+
+
+def test_a_batcher_with_a_pattern_does_not_take_back_the_folders_output(cameras, folder):
+    cameras.add("door-small")
+    cameras.add("found")
+    small = cameras.batcher(folder / "*-small")
+    cameras.batcher(folder)
+    assert cameras.producers["door-small"].wait_for_consumers(2, 60)
+    assert cameras.producers["found"].wait_for_consumers(1, 60)
+    cameras.publish(**{"door-small": 1})
+    cameras.producers["found"].publish(small.receive(60).frames[0])
+    cameras.wait_for(**{"door-small": "live", "found": "unusable"})
+
+
 def test_dead_sockets_in_a_folder_cost_no_thread_and_may_come_back(cameras, folder):
     def threads():
         return len(os.listdir("/proc/self/task"))
@@ -370,6 +408,9 @@ def test_close_ends_either_kind_of_iteration(cameras):
         (["x" * 108], {}, "107 bytes"),
         ([str(n) for n in range(1025)], {}, "Over the limit of 1024 rings"),
         (str(machine.ROOT / "README.md"), {}, "README.md is a file"),
+        ("/run/*/door", {}, "Only the last part of /run/*/door may be a pattern"),
+        ("cameras", {"delivery": "lossless"}, "needs a list of addresses"),
+        (["a"], {"delivery": "drop-oldest"}, "Use one of: latest, lossless"),
         (["a"], {"max_batch": 0}, "max_batch has to be at least 1"),
         (["a"], {"max_batch": 1025}, "max_batch is 1025"),
         (["a"], {"max_fps": 0}, "max_fps is 0"),

@@ -3,10 +3,10 @@
 import gc
 import os
 from collections.abc import Iterable
-from typing import Any, Literal, overload
+from typing import Any, Literal, get_args, overload
 
 from cudaring import _native, _streams, _waiting
-from cudaring._arguments import Address, nanoseconds, text, whole
+from cudaring._arguments import Address, choice, nanoseconds, text, whole
 from cudaring._batch import Batch
 from cudaring._conversion import (
     DEFAULTS,
@@ -20,10 +20,12 @@ from cudaring._conversion import (
     TensorLayout,
     number,
 )
-from cudaring._errors import ClosedError, InvalidArgumentError, MaxHeldError
+from cudaring._errors import ClosedError, EndOfStream, InvalidArgumentError, MaxHeldError
 from cudaring._receiver import Receiver
 from cudaring._stats import RingStats
 from cudaring._waiting import Status
+
+Delivery = Literal["latest", "lossless"]
 
 
 class Batcher(Receiver[Batch]):
@@ -35,6 +37,10 @@ class Batcher(Receiver[Batch]):
 
     Args:
         addresses: A list, or one folder. The folder need not exist yet, and rings may come and go.
+            It may end in a pattern, as in "/run/cameras/*-small".
+        delivery: "lossless" gives every frame of each ring in the list, once and in order, in full
+            batches. It raises a ring's failure, and ends when all the rings have ended.
+        connection_timeout: When lossless, seconds to wait for each producer. None is for ever.
         wait: Seconds that a new frame waits for the other live rings.
         max_fps: The most batches a second.
         max_batch: The most rows. Rings take turns for them.
@@ -63,6 +69,8 @@ class Batcher(Receiver[Batch]):
         interpolation: Interpolation = DEFAULTS["interpolation"],
         colorimetry: str | None = None,
         out: Any = None,
+        delivery: Delivery = DEFAULTS["delivery"],
+        connection_timeout: float | None = DEFAULTS["connection_timeout_ns"] / 1e9,
         wait: float = DEFAULTS["wait_ns"] / 1e9,
         max_fps: float | None = None,
         max_batch: int = DEFAULTS["max_batch"],
@@ -92,6 +100,8 @@ class Batcher(Receiver[Batch]):
             device=self._device_index(device),
             name=text("name", name),
             max_held=whole("max_held", max_held),
+            delivery=choice("delivery", delivery, get_args(Delivery)),
+            connection_timeout_ns=nanoseconds("connection_timeout", connection_timeout) or None,
         )
 
     def _device_index(self, device: int | str | None) -> int | None:
@@ -111,11 +121,15 @@ class Batcher(Receiver[Batch]):
     def receive(self, timeout: float | None = None) -> Batch | None:
         """The next batch, or None if `timeout` seconds pass first. None is for ever, and 0 polls.
 
-        It has the newest new frame of each ring that has one, in the order of the addresses.
+        It has the newest new frame of each ring that has one, in the order of the addresses. A
+        lossless batch has each ring's frames together, oldest first.
 
         Raises:
             MaxHeldError: `max_held` frames of every connected ring are still referenced.
             ClosedError: The Batcher is closed.
+            EndOfStream: When lossless, every ring has ended.
+            Error: When lossless, another subclass is one ring's failure. It comes after that ring's
+                last frame, and later calls go on with the other rings.
         """
         for wait_ns in _waiting.slices(timeout):
             if (batch := self._next(wait_ns)) is not None:
@@ -139,6 +153,8 @@ class Batcher(Receiver[Batch]):
             _waiting.log(messages)
         if isinstance(result, _native.NativeBatch):
             return Batch(result, out.tensor_of(result, stream) if out else result.tensor(None))
+        if result == Status.ENDED:
+            raise EndOfStream("All the Batcher's rings have ended")
         if result == Status.INTERRUPTED:
             self._closed = True
             raise ClosedError("The Batcher is closed")

@@ -118,7 +118,7 @@ class RingStats:
     """One of a Batcher's rings. The format, the size and the age are those of its last frame."""
 
     address: str
-    state: Literal["live", "absent", "stalled", "unusable", "held"]
+    state: Literal["live", "absent", "stalled", "unusable", "held", "ended"]
     problem: str
     delivered: int
     dropped: int

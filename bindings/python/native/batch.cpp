@@ -108,7 +108,9 @@ nb::dict batch_defaults() {
                   {"interpolation", name(tensor.interpolation)},
                   {"wait_ns", options.wait.count()},
                   {"max_batch", options.max_batch},
-                  {"max_held", options.max_held}});
+                  {"max_held", options.max_held},
+                  {"delivery", name(options.delivery)},
+                  {"connection_timeout_ns", options.connection_timeout.count()}});
 }
 
 /// The address, rows, device and stream of the caller's tensor, which Python has checked.
@@ -170,7 +172,7 @@ struct NativeBatcher {
 
   BatcherOptions with_log(BatcherOptions options) {
     options.on_event = [this](const BatcherEvent& event) {
-      inbox.post(event.state != RingState::live, event.message);
+      inbox.post(event.state != RingState::live && event.state != RingState::ended, event.message);
       if (event.state == RingState::held) has_held_ring = true;
     };
     return options;
@@ -184,9 +186,18 @@ struct NativeBatcher {
 void construct_batcher(NativeBatcher* self, const std::vector<nb::bytes>& addresses,
                        const nb::bytes& folder, const TensorOptions& tensor,
                        std::optional<int64_t> wait_ns, double max_fps, uint32_t max_batch,
-                       std::optional<int> device, std::string name, uint32_t max_held) {
-  BatcherOptions options{{},     to_text(folder), tensor,  to_timeout(wait_ns), max_fps, max_batch,
-                         device, std::move(name), max_held};
+                       std::optional<int> device, std::string name, uint32_t max_held,
+                       std::string_view delivery, std::optional<int64_t> connection_timeout_ns) {
+  BatcherOptions options{.folder = to_text(folder),
+                         .tensor = tensor,
+                         .wait = to_timeout(wait_ns),
+                         .max_fps = max_fps,
+                         .max_batch = max_batch,
+                         .device = device,
+                         .name = std::move(name),
+                         .max_held = max_held,
+                         .delivery = enumerator_named<Delivery>(delivery, "delivery"),
+                         .connection_timeout = to_timeout(connection_timeout_ns)};
   std::ranges::transform(addresses, std::back_inserter(options.addresses), to_text);
   const WithoutGil unlocked;  // It may have to make a CUDA context.
   new (self) NativeBatcher(std::move(options));
@@ -289,7 +300,8 @@ void bind_batch(nb::module_& module) {
   nb::class_<NativeBatcher>(module, "NativeBatcher")
       .def("__init__", construct_batcher, nb::arg("addresses"), nb::arg("folder"),
            nb::arg("tensor"), nb::arg("wait_ns").none(), nb::arg("max_fps"), nb::arg("max_batch"),
-           nb::arg("device").none(), nb::arg("name"), nb::arg("max_held"))
+           nb::arg("device").none(), nb::arg("name"), nb::arg("max_held"), nb::arg("delivery"),
+           nb::arg("connection_timeout_ns").none())
       .def("next", next_batch, nb::arg(), nb::arg().none())
       .def("stats", ring_stats)
       .def("has_held_ring", [](const NativeBatcher& self) { return self.has_held_ring.load(); })

@@ -90,7 +90,7 @@ std::optional<FrameConnection::Taken> FrameConnection::take() {
                       : entries_.read(offer->cell);
     if (!slots_.has(entry.slot_id)) receive_slots();  // A slot is sent before the offer.
     if (entry.verdict) timeline_->watch(entry.sequence, *entry.verdict);
-    if (timeline_->is_torn(entry.sequence)) {
+    if (timeline_->is_torn(entry.sequence) && !is_in_group()) {
       drop(*offer);
       left_out_ += dropped_before + 1;
       return std::nullopt;
@@ -243,7 +243,7 @@ link::Outcome FrameConnection::disconnect() {
       link.end(entries_.ended() && timeline_->all_offers_written(), std::move(unfinished));
   if (outcome.lost) timeline_->note_producer_lost();
   if (outcome.lost && !terms_.lossless()) link.stop_taking();  // A dead producer's frames are old.
-  if (is_in_group() && link.hung_up()) close_descriptors();
+  if (is_in_group() && link.hung_up() && !terms_.lossless()) close_descriptors();
 
   if (const auto unwritten = timeline_->unwritten(queue_.held()); !unwritten.empty()) {
     timeline_->free_streams(unwritten.back());

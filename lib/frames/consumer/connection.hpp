@@ -17,8 +17,8 @@ namespace cudaring::frames {
 /// A connection to one producer's ring of slots. It decides which of the offered frames may still
 /// be taken, and lasts until the last of them is released. It makes no CUDA call. Thread-safe.
 ///
-/// A WaitGroup may have hundreds of connections, each with Delivery::latest. To save descriptors,
-/// those leave slots unread in the socket until the reader can map them, and close on hang-up.
+/// A WaitGroup may have hundreds of connections. To save descriptors, those leave slots unread in
+/// the socket until the reader can map them, and close on hang-up unless they are lossless.
 class FrameConnection {
  public:
   /// Throws a violation if the welcome makes no sense.
@@ -48,7 +48,7 @@ class FrameConnection {
     SlotInbox::Slot slot;
   };
   /// Takes the oldest frame on offer. Returns nothing if the producer revoked the offer first, or
-  /// has marked the frame as torn.
+  /// has marked the frame as torn. A WaitGroup's reader gets torn frames, and drops them itself.
   [[nodiscard]] std::optional<Taken> take();
 
   /// In a WaitGroup, returns a slot that has been received and is not mapped yet.

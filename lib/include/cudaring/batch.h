@@ -113,10 +113,12 @@ typedef struct cudaring_batcher_options {
   uint32_t max_batch;
   uint32_t max_held; /**< Frames lent by each ring at once. */
   const char* name;  /**< Shown in the producers' stats. NULL: program and PID. */
+  int32_t delivery;  /**< CUDARING_DELIVERY_LATEST, or CUDARING_DELIVERY_LOSSLESS for files. */
+  int64_t connection_timeout_ns; /**< When lossless, how long to wait for each producer. */
 } cudaring_batcher_options;
 
 typedef struct cudaring_ring_stats {
-  char state[12]; /**< "live", "absent", "stalled", "unusable" or "held". */
+  char state[12]; /**< "live", "absent", "stalled", "unusable", "held" or "ended". */
   uint64_t delivered;
   uint64_t dropped;
   uint64_t reconnects;
@@ -127,7 +129,8 @@ typedef struct cudaring_ring_stats {
 
 /* clang-format off */
 #define CUDARING_BATCHER_OPTIONS_INIT {CUDARING_DEVICE_AUTO, \
-  CUDARING_DEFAULT_BATCH_WAIT_NS, 0, CUDARING_DEFAULT_MAX_BATCH, CUDARING_DEFAULT_MAX_HELD, NULL}
+  CUDARING_DEFAULT_BATCH_WAIT_NS, 0, CUDARING_DEFAULT_MAX_BATCH, CUDARING_DEFAULT_MAX_HELD, NULL, \
+  CUDARING_DELIVERY_LATEST, CUDARING_DEFAULT_CONNECTION_TIMEOUT_NS}
 #define CUDARING_RING_STATS_INIT {{0}, 0, 0, 0, 0, {0}, {0}}
 /* clang-format on */
 
@@ -137,7 +140,8 @@ cudaring_status cudaring_batcher_create(const char* const* addresses, size_t cou
                                         const cudaring_batcher_options* options,
                                         cudaring_batcher** batcher);
 
-/** Makes a batcher for the rings in a folder, as they come and go. The folder need not exist. */
+/** Makes a batcher for the rings in a folder, as they come and go. The folder need not exist, and
+ * may end in a shell pattern for the rings' names. */
 cudaring_status cudaring_batcher_create_for_folder(const char* folder,
                                                    const cudaring_tensor_options* tensor,
                                                    const cudaring_batcher_options* options,
@@ -148,7 +152,10 @@ void cudaring_batcher_destroy(cudaring_batcher* batcher);
 
 /** Waits for a batch of each ring's newest new frame. `out` may be NULL. Gives CUDARING_OK,
  * CUDARING_TIMEOUT or CUDARING_INTERRUPTED. An error in one ring does not fail the call: see
- * cudaring_batcher_get_stats(). */
+ * cudaring_batcher_get_stats().
+ *
+ * A lossless batcher gives every frame, and then CUDARING_ENDED. A ring's error fails one call,
+ * after that ring's last frame, and later calls go on with the other rings. */
 cudaring_status cudaring_batcher_next(cudaring_batcher* batcher, int64_t timeout_ns,
                                       const cudaring_out_tensor* out, cudaring_batch** batch);
 

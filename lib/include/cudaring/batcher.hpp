@@ -16,8 +16,9 @@ enum class RingState : uint8_t {
   live,
   absent,    ///< The producer, or its camera, has not connected yet or has disconnected.
   stalled,   ///< Its producer has finished no frame for 2 s, and for three of its usual periods.
-  unusable,  ///< The producer refuses the Batcher, or its frames cannot be converted. Retried.
+  unusable,  ///< The producer refuses the Batcher, or its frames cannot be converted.
   held,      ///< The application keeps `max_held` of its frames, so no more can be taken.
+  ended,     ///< Only when lossless: its stream has ended.
 };
 
 /// One of a Batcher's rings. The format, the size and the age are those of its last frame.
@@ -46,7 +47,8 @@ struct BatcherEvent {
 
 struct BatcherOptions {
   /// Set either `addresses` or `folder`. The folder need not exist yet. Its rings are followed as
-  /// they come and go, sorted by name. `folder` may also be the address of a single ring.
+  /// they come and go, sorted by name. `folder` may also be the address of a single ring, or end
+  /// in a shell pattern, as in "/run/cameras/*-small". Other rings are then never joined.
   std::vector<std::string> addresses;
   std::string folder;
 
@@ -66,11 +68,18 @@ struct BatcherOptions {
 
   /// Runs inside next(), once for each change. It may call stats().
   std::function<void(const BatcherEvent&)> on_event;
+
+  /// Or Delivery::lossless, for files: every frame of each of `addresses`, once and in order. It
+  /// ignores `wait`, and holds frames for two batches on top of `max_held`.
+  Delivery delivery = Delivery::latest;
+  /// When lossless, how long to wait for each ring's producer.
+  Timeout connection_timeout{CUDARING_DEFAULT_CONNECTION_TIMEOUT_NS};
 };
 
-/// Makes batches of the newest frames of many rings. An error in one ring is not thrown, and does
-/// not delay the others. Any thread may call any member, and calls of next() are serialized. In a
-/// forked child, next(), fd() and stats() throw ErrorCode::closed.
+/// Makes batches of the newest frames of many rings, or of all their frames. An error in one ring
+/// does not delay the others, and only a lossless Batcher throws it. Any thread may call any
+/// member, and calls of next() are serialized. In a forked child, next(), fd() and stats() throw
+/// ErrorCode::closed.
 class CUDARING_API Batcher {
  public:
   /// Never waits for a producer: it connects in the background.
@@ -83,11 +92,15 @@ class CUDARING_API Batcher {
 
   /// Releases `batch`, and waits for the next batch. A batch has the newest frame of each ring that
   /// has a new frame, in the order of the addresses. A timeout of 0 polls.
+  ///
+  /// A lossless Batcher waits for a full batch, unless no ring can add to it or one has failed. It
+  /// throws a ring's error once, after that ring's last frame, and later calls go on with the rest.
   /// @param out If given, the batch is written there, and has at most `out->rows` rows.
   ///     It has to be on the same device each time.
-  /// @return Status::ok, Status::timeout or Status::interrupted.
+  /// @return Status::ok, Status::timeout, Status::interrupted or, when lossless, Status::ended.
   /// @throws Error ErrorCode::invalid_argument for `out`, ErrorCode::out_of_resources or
-  ///     ErrorCode::cuda.
+  ///     ErrorCode::cuda. No frame is lost then. When lossless, also what Consumer::next() throws,
+  ///     and ErrorCode::incompatible for frames that cannot be converted.
   Status next(Batch& batch, Timeout timeout = forever,
               const std::optional<OutTensor>& out = std::nullopt);
 

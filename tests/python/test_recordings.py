@@ -1,0 +1,139 @@
+"""Real files, whole and cut short, through GStreamer into a lossless Batcher. ffmpeg is the judge."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support import built, clips, machine
+from support import launch as gst
+
+cudaring = built.package()
+
+FRAMES = 50
+CLIP = f"-f lavfi -i testsrc2=size=192x144:rate=25 -frames:v {FRAMES} -c:v libx264 -g 10 -bf 2"
+SOUND = "-f lavfi -i sine=duration=3"  # It is longer than the video.
+CONTAINERS = {
+    "plain.mp4": "",
+    "faststart.mp4": "-movflags faststart",
+    "fragmented.mp4": "-movflags frag_keyframe+empty_moov",
+    "plain.mkv": "",
+    "streamed.mkv": "-live 1",
+    "plain.ts": "",
+    "plain.m2ts": "",
+    "plain.avi": "",
+}
+
+
+@pytest.fixture(scope="module")
+def recordings(tmp_path_factory):
+    """The bytes of one clip in each container."""
+    if not machine.has_plugin() or not gst.has_element("avdec_h264"):
+        pytest.skip("needs the plugin and avdec_h264")
+    folder = tmp_path_factory.mktemp("recordings")
+    clip = clips.make(folder / "clip.mp4", CLIP)
+    return {
+        name: clips.make(folder / name, f"-i {clip} {SOUND} -c:v copy {options}").read_bytes()
+        for name, options in CONTAINERS.items()
+    }
+
+
+def luma_by_ffmpeg(path):
+    """Every picture that ffmpeg decodes, and whether it finds fault with the file."""
+    words = "-an -fps_mode passthrough -vf extractplanes=y -f rawvideo -".split()
+    done = subprocess.run(["ffmpeg", "-v", "error", "-i", path, *words], capture_output=True)
+    return np.frombuffer(done.stdout, np.uint8).reshape(-1, 144, 192), bool(done.stderr)
+
+
+def play(launch, files, backend="host"):
+    """For each file, its frames' luma, and its error if there is one."""
+    addresses = [f"{file}.ring" for file in files]
+    planes = {address: [] for address in addresses}
+    errors = []
+    decoder = "avdec_h264" if backend == "host" else "nvh264dec"
+    with cudaring.Batcher(
+        addresses, (8, 8), delivery="lossless", max_batch=16, connection_timeout=60
+    ) as batcher:
+        for file, address in zip(files, addresses, strict=True):
+            sink = gst.sink(address, backend, "sync=false wait-for-consumers=1")
+            launch(f"filesrc location={file} ! parsebin ! h264parse ! {decoder} ! {sink}")
+        while True:
+            try:
+                batch = batcher.receive(60)
+            except cudaring.EndOfStream:
+                break
+            except cudaring.ProducerLostError as error:
+                errors.append(str(error))
+                continue
+            for address, frame in zip(batch.addresses, batch.frames, strict=True):
+                planes[address].append(np.from_dlpack(frame.planes[0], device="cpu").copy())
+    return [
+        (np.array(planes[address]), "".join(error for error in errors if address in error))
+        for address in addresses
+    ]
+
+
+each_memory = pytest.mark.parametrize("backend", ["host", "timeline"])
+
+
+@each_memory
+def test_whole_files_give_ffmpegs_frames_and_end(launch, folder, recordings, backend):
+    files = [folder / name for name in recordings]
+    for file in files:
+        file.write_bytes(recordings[file.name])
+    for file, (luma, error) in zip(files, play(launch, files, backend), strict=True):
+        expected, is_faulty = luma_by_ffmpeg(file)
+        assert len(expected) == FRAMES and not is_faulty
+        assert not error and np.array_equal(luma, expected), file.name
+
+
+@each_memory
+def test_a_truncated_file_gives_its_frames_and_then_its_name(launch, folder, recordings, backend):
+    files = [folder / name for name in recordings]
+    for file in files:
+        file.write_bytes(recordings[file.name])
+        # In the middle of the fourth keyframe.
+        packets = clips.probe(file, "packet=pos,size,flags", "-select_streams", "v")["packets"]
+        key = [packet for packet in packets if "K" in packet["flags"]][3]
+        file.write_bytes(recordings[file.name][: int(key["pos"]) + int(key["size"]) // 2 | 1])
+
+    for file, (luma, error) in zip(files, play(launch, files, backend), strict=True):
+        readable, is_faulty = luma_by_ffmpeg(file)
+        assert is_faulty and re.search(f"{file}( is truncated|: )", error), file.name
+        if file.name == "plain.mp4":  # Its index was at the end.
+            assert len(readable) == len(luma) == 0
+            continue
+        # An MP4 demuxer stops at the first missing sound, a little before the first missing picture.
+        assert len(readable) - 5 <= len(luma) <= 31, file.name
+        assert np.array_equal(luma[:30], readable[: min(len(luma), 30)]), file.name
+
+
+def test_a_truncated_file_is_only_a_warning_with_no_lossless_consumer(launch, folder, recordings):
+    (folder / "cut.mkv").write_bytes(recordings["plain.mkv"][:-5000])
+    sink = gst.sink(f"{folder}/ring", "host", "sync=false wait-for-consumers=1")
+    with cudaring.Consumer(folder / "ring", reconnect="never", connection_timeout=60) as ring:
+        decoder = launch(f"filesrc location={folder}/cut.mkv ! parsebin ! avdec_h264 ! {sink}")
+        assert sum(1 for _ in ring) > 0
+    assert f"{folder}/cut.mkv is truncated" in decoder.succeeds()
+
+
+def test_the_recipe_reads_a_folder_and_names_each_bad_file(spawn, folder, recordings):
+    good = {"it's a! clip.mp4": "plain.mp4", "b.mkv": "plain.mkv", "c.ts": "plain.ts"}
+    for name, container in good.items():
+        (folder / name).write_bytes(recordings[container])
+    (folder / "trailer.mp4").write_bytes(recordings["plain.mp4"] + b"a camera's own trailer")
+    (folder / "cut.mkv").write_bytes(recordings["plain.mkv"][:-5000])
+    (folder / "empty.mp4").touch()
+    (folder / "garbage.mp4").write_bytes(b"no video" * 1000)
+    clips.make(folder / "sound.mp4", SOUND)
+
+    env = machine.environment(foreign=True) | built.python_environment()
+    output = spawn([sys.executable, machine.ROOT / "examples/recordings.py", folder], env).fails()
+    failed = re.findall(rf"^Failed: .* ({folder}/\w+\.\w+)", output, re.M)
+    assert sorted(Path(path).stem for path in failed) == ["cut", "empty", "garbage", "sound"]
+    for name in (*good, "trailer.mp4"):
+        times = [float(time) for time in re.findall(rf"^{name} at (\S+) s$", output, re.M)]
+        assert np.allclose(np.diff(times), [0.04] * (FRAMES - 1), atol=0.002), name
