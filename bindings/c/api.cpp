@@ -20,6 +20,7 @@ static_assert(CUDARING_SYNC_STREAM == int(SyncMode::stream));
 static_assert(CUDARING_DELIVERY_LOSSLESS == int(Delivery::lossless));
 static_assert(CUDARING_RECONNECT_ALWAYS == int(Reconnect::always));
 static_assert(CUDARING_PROGRESS_UNFINISHED == int(Progress::unfinished));
+static_assert(CUDARING_DEMAND_ALL == int(Demand::all));
 static_assert(CUDARING_MAX_PLANES == limits::planes && CUDARING_NO_TIME == no_time);
 static_assert(sizeof cudaring_layout::format > limits::format_bytes);
 
@@ -50,6 +51,9 @@ Fields parse_options(const std::string& text, const Fields& known) {
       if (!is_on && value != "false" && value != "0")
         fail(ErrorCode::invalid_argument, "{} is true or false, and not \"{}\"", name, value);
       options.set(name, is_on);
+    } else if (double real = 0; std::holds_alternative<double>(*model) &&
+                                (std::istringstream(value) >> real).rdstate() == std::ios::eofbit) {
+      options.set(name, real);
     } else if (int64_t number = 0;
                (std::istringstream(value) >> number).rdstate() == std::ios::eofbit) {
       options.set(name, number);
@@ -121,7 +125,9 @@ cudaring_status cudaring_frame_get_info(const cudaring_frame* frame, cudaring_fr
                               .origin_stream_id = source.origin().stream_id,
                               .origin_sequence = source.origin().sequence,
                               .flags = said.flags,
-                              .batched_by = source.batched_by()};
+                              .batched_by = source.batched_by(),
+                              .stream_time_ns = said.stream_time_ns,
+                              .keyframe = said.keyframe};
   });
 }
 
@@ -157,6 +163,8 @@ cudaring_status cudaring_consumer_create(const char* address,
     converted.require_gpu = given.require_gpu != 0;
     converted.device = given.device;
     converted.join = enumerated(given.join, Join::last, "join");
+    converted.max_fps = given.max_fps;
+    converted.keyframes_only = given.keyframes_only != 0;
     const Fields more = parse_options(given.more ? given.more : "", to_fields(converted));
     *consumer = new cudaring_consumer{Consumer(std::move(converted), more)};
   });
@@ -214,6 +222,7 @@ cudaring_status cudaring_producer_create(const char* address,
     converted.max_slots = given.max_slots;
     converted.allow_lossless = given.allow_lossless != 0;
     converted.permissions = given.permissions;
+    converted.on_demand = given.on_demand != 0;
     converted.device = given.device;
     *producer = new cudaring_producer{Producer(std::move(converted))};
   });
@@ -264,6 +273,18 @@ cudaring_status cudaring_producer_finish(cudaring_producer* producer, int64_t ti
 
 cudaring_status cudaring_producer_abort(cudaring_producer* producer, const char* reason) {
   return guarded([&] { required(producer, "producer").producer.abort(reason ? reason : ""); });
+}
+
+cudaring_status cudaring_producer_get_demand(const cudaring_producer* producer, int32_t* demand) {
+  return guarded([&] {
+    required(demand, "demand") = int32_t(required(producer, "producer").producer.demand());
+  });
+}
+
+cudaring_status cudaring_producer_count_undemanded(cudaring_producer* producer,
+                                                   int64_t capture_time_ns) {
+  return guarded(
+      [&] { required(producer, "producer").producer.count_undemanded(capture_time_ns); });
 }
 
 cudaring_status cudaring_producer_report_source(cudaring_producer* producer, const char* state,

@@ -121,7 +121,9 @@ struct GivenDescription {
             .capture_time_ns = given.capture_time_ns,
             .flags = static_cast<uint32_t>(given.flags),
             .caps = given.caps ? given.caps : "",
-            .metadata = metadata};
+            .metadata = metadata,
+            .keyframe = given.keyframe != 0,
+            .stream_time_ns = given.stream_time_ns};
     if (given.origin_sequence == 0) return;
     info.origin = {given.origin_stream_id, given.origin_sequence};
     info.batched_by = given.batched_by;

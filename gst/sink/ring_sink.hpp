@@ -244,6 +244,7 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
         g_object_notify(G_OBJECT(this->object()), "num-consumers");
         break;
       }
+      case ProducerEvent::Kind::demand_changed: break;
       case ProducerEvent::Kind::warning: post_warning(this->element(), event.message); break;
       case ProducerEvent::Kind::failed:
         post(this->element(), GST_MESSAGE_ERROR, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_FAILED,

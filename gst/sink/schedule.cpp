@@ -59,6 +59,10 @@ std::optional<Timeout> Schedule::lateness(GstBuffer* buffer) const {
 
 FrameInfo Schedule::times_of(GstBuffer* buffer) {
   FrameInfo times{.capture_time_ns = reference_time(buffer, Reference::capture)};
+  if (sink_->segment.format == GST_FORMAT_TIME) {
+    times.stream_time_ns = static_cast<int64_t>(
+        gst_segment_to_stream_time(&sink_->segment, GST_FORMAT_TIME, GST_BUFFER_PTS(buffer)));
+  }
   const bool syncs = gst_base_sink_get_sync(sink_) != FALSE;
   const bool wants_capture = times.capture_time_ns == no_time && upstream_is_live();
   if (!syncs && !wants_capture) return times;

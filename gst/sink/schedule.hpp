@@ -13,7 +13,8 @@ class Schedule {
  public:
   explicit Schedule(GstBaseSink* sink) : sink_(sink) {}
 
-  /// When the buffer was captured and was due to be shown, where that is known.
+  /// When the buffer was captured and was due to be shown, and its stream time, where those are
+  /// known.
   [[nodiscard]] FrameInfo times_of(GstBuffer* buffer);
 
   /// Prevents a burst of the frames that became due while `buffer` waited for consumers. A non-live

@@ -142,6 +142,15 @@ void FrameSource::add_properties(GstPushSrcClass* klass) {
                                 "Frames lent to this pipeline at once. One counts until the GPU "
                                 "work on it has ended",
                                 1, limits::slots, defaults.max_held, set_when_stopped));
+  add_setting(klass, &Settings::max_fps,
+              g_param_spec_double("max-fps", "Most frames a second",
+                                  "Take at most so many frames a second, evenly spaced (0 = all)",
+                                  0, G_MAXDOUBLE, 0, set_when_stopped));
+  add_setting(klass, &Settings::keyframes_only,
+              g_param_spec_boolean(
+                  "keyframes-only", "Keyframes only",
+                  "Take only pictures that were keyframes, so that a camera decodes no others",
+                  FALSE, set_when_stopped));
   add_setting(klass, &Settings::io_mode,
               g_param_spec_enum("io-mode", "I/O mode",
                                 "When downstream gets a copy, and not the shared frame",

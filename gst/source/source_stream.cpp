@@ -141,7 +141,8 @@ GstFlowReturn SourceStream::deliver(Ref<GstBuffer>& buffer) {
   const uint64_t sequence = frame.sequence();
   const Origin origin = frame.origin();
   const uint64_t batched_by = frame.batched_by();
-  const bool dropped = frame.dropped_before() > 0;
+  const bool skips = settings_.max_fps > 0 || settings_.keyframes_only;
+  const bool dropped = !skips && frame.dropped_before() > 0;
   guint flags = jumped || dropped ? GST_BUFFER_FLAG_DISCONT : 0;
   if (frame.progress() == Progress::unfinished) flags |= GST_BUFFER_FLAG_CORRUPTED;
 

@@ -51,6 +51,9 @@ constexpr auto names_of(RingState) {
 constexpr auto names_of(RingKind) {
   return std::to_array<std::string_view>({"frames", "packets"});
 }
+constexpr auto names_of(Demand) {
+  return std::to_array<std::string_view>({"nothing", "keyframes", "all"});
+}
 
 /// The states that a camera reports. Another producer may report any word.
 enum class SourceState : uint8_t {

@@ -14,12 +14,14 @@ namespace {
 constexpr size_t final_stream_data_at = 4096;
 constexpr size_t entries_at = final_stream_data_at + limits::stream_data_bytes;
 
-// An entry: the FrameDescriptor, then the FormatDescriptor, origin, verdict, Batchers' marks, caps,
-// stream data and metadata.
+// An entry: the FrameDescriptor, then the FormatDescriptor, origin, verdict, Batchers' marks,
+// stream time, whether it is a delta frame, caps, stream data and metadata.
 constexpr size_t format_at = sizeof(FrameDescriptor);
 constexpr size_t origin_at = format_at + sizeof(FormatDescriptor);
 constexpr size_t verdict_at = origin_at + sizeof(Origin);
 constexpr size_t batched_by_at = verdict_at + sizeof(uint64_t);
+constexpr size_t stream_time_at = batched_by_at + sizeof(uint64_t);
+constexpr size_t is_delta_at = stream_time_at + sizeof(int64_t);
 constexpr size_t caps_at = 4096;
 constexpr size_t stream_data_at = caps_at + limits::caps_bytes;
 constexpr size_t metadata_at = stream_data_at + limits::stream_data_bytes;
@@ -151,6 +153,8 @@ void EntryWriter::write(uint32_t entry, uint64_t sequence, uint64_t slot_id, con
   std::memcpy(data, &descriptor, sizeof descriptor);
   std::memcpy(data + origin_at, &info.origin, sizeof info.origin);
   std::memcpy(data + batched_by_at, &info.batched_by, sizeof info.batched_by);
+  std::memcpy(data + stream_time_at, &info.stream_time_ns, sizeof info.stream_time_ns);
+  data[is_delta_at] = std::byte{!info.keyframe};
 }
 
 std::atomic<uint64_t>* EntryWriter::verdict_of(uint32_t entry) const {
@@ -199,22 +203,25 @@ Entry EntryReader::read(const Cell& cell) {
     format_ = std::make_shared<const StreamFormat>(read_format(
         descriptor.generation, link::read_once<FormatDescriptor>(data + format_at), ring_, start));
   }
-  Entry entry{.sequence = descriptor.sequence,
-              .slot_id = descriptor.slot_id,
-              .publish_time_ns = local_time(descriptor.publish_time_ns),
-              .info = {.pts_ns = time_or(descriptor.pts_ns, no_time),
-                       .dts_ns = time_or(descriptor.dts_ns, no_time),
-                       .duration_ns = time_or(descriptor.duration_ns, no_time),
-                       .capture_time_ns = local_time(descriptor.capture_time_ns),
-                       .present_time_ns = local_time(descriptor.present_time_ns),
-                       .offset = descriptor.offset,
-                       .offset_end = descriptor.offset_end,
-                       .flags = descriptor.flags,
-                       .caps = format_->caps,
-                       .stream_data = format_->stream_data,
-                       .origin = link::read_once<Origin>(data + origin_at),
-                       .batched_by = link::read_once<uint64_t>(data + batched_by_at)},
-              .format = format_};
+  Entry entry{
+      .sequence = descriptor.sequence,
+      .slot_id = descriptor.slot_id,
+      .publish_time_ns = local_time(descriptor.publish_time_ns),
+      .info = {.pts_ns = time_or(descriptor.pts_ns, no_time),
+               .dts_ns = time_or(descriptor.dts_ns, no_time),
+               .duration_ns = time_or(descriptor.duration_ns, no_time),
+               .capture_time_ns = local_time(descriptor.capture_time_ns),
+               .present_time_ns = local_time(descriptor.present_time_ns),
+               .offset = descriptor.offset,
+               .offset_end = descriptor.offset_end,
+               .flags = descriptor.flags,
+               .caps = format_->caps,
+               .stream_data = format_->stream_data,
+               .keyframe = link::read_once<uint8_t>(data + is_delta_at) == 0,
+               .origin = link::read_once<Origin>(data + origin_at),
+               .batched_by = link::read_once<uint64_t>(data + batched_by_at),
+               .stream_time_ns = time_or(link::read_once<int64_t>(data + stream_time_at), no_time)},
+      .format = format_};
   const auto* const verdict = reinterpret_cast<const std::atomic<uint64_t>*>(data + verdict_at);
   if (verdict_in(*verdict, entry.sequence) != Verdict::none) entry.verdict = verdict;
   if (descriptor.metadata_bytes != 0) {

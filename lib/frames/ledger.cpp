@@ -11,16 +11,36 @@ namespace cudaring::frames {
 
 using State = Cell::State;
 
+namespace {
+
+uint64_t oldest_queued(const Ledger::Account& account) {
+  uint64_t oldest = account.backlog.empty() ? UINT64_MAX : account.backlog.front().sequence;
+  for (const Cell& cell : account.cells) {
+    if (cell.state == State::offered) oldest = std::min(oldest, cell.sequence);
+  }
+  return oldest;
+}
+
+}  // namespace
+
 Ledger::Ledger(uint32_t max_slots) : entries_(max_slots), slot_references_(max_slots) {}
 
 uint32_t Ledger::promised(const link::Terms& newcomer) const {
-  uint32_t held = newcomer.max_held;
-  uint32_t queued = newcomer.queue_length();
+  uint32_t own = 0;
+  uint32_t shared = 0;
+  const auto add = [&](const link::Terms& terms) {
+    own += terms.max_held + (terms.skips_frames() ? terms.queue_length() : 0);
+    if (!terms.skips_frames()) shared = std::max(shared, terms.queue_length());
+  };
+  add(newcomer);
   for (const Account& account : accounts_) {
-    held += account.leaving ? account.held : account.terms.max_held;
-    queued = std::max(queued, account.leaving ? 0 : account.terms.queue_length());
+    if (account.leaving) {
+      own += account.held;
+    } else {
+      add(account.terms);
+    }
   }
-  return held + queued;
+  return own + shared;
 }
 
 Ledger::Account& Ledger::admit(const link::Terms& terms, const CellPage& page) {
@@ -86,8 +106,13 @@ void Ledger::revoke_through(Account& account, uint64_t sequence) {
 }
 
 void Ledger::make_room(Account& account, uint64_t sequence) {
-  const uint32_t length = account.terms.queue_length();
-  if (!account.terms.lossless() && sequence > length) revoke_through(account, sequence - length);
+  if (account.terms.lossless()) return;
+  if (account.terms.skips_frames()) {
+    collect(account);
+    if (!account.has_room()) revoke_through(account, oldest_queued(account));
+  } else if (const uint32_t length = account.terms.queue_length(); sequence > length) {
+    revoke_through(account, sequence - length);
+  }
 }
 
 uint32_t Ledger::free_entry() const {
@@ -166,6 +191,12 @@ void Ledger::drop_backlog_through(Account& account, uint64_t sequence) {
 void Ledger::skip(Account& account, uint64_t sequence) {
   ++account.dropped;
   ++account.left_out;
+  account.page.header->last_withheld = sequence;
+}
+
+void Ledger::pass_over(Account& account, uint64_t sequence) {
+  ++account.dropped;
+  ++account.passed_over;
   account.page.header->last_withheld = sequence;
 }
 

@@ -26,7 +26,8 @@ class Ledger {
     uint32_t held = 0;
     uint64_t delivered = 0;
     uint64_t dropped = 0;
-    uint64_t left_out = 0;  ///< The part of `dropped` that the producer published to nobody.
+    uint64_t left_out = 0;     ///< The part of `dropped` that the producer could not give it.
+    uint64_t passed_over = 0;  ///< The part of `dropped` that its filter left out.
 
     [[nodiscard]] bool has_room() const { return queued < terms.queue_length(); }
   };
@@ -34,7 +35,8 @@ class Ledger {
   explicit Ledger(uint32_t max_slots);
 
   /// The most slots that consumers can occupy at once, including `newcomer`. Queues hold the newest
-  /// frames, so they overlap and only the longest counts.
+  /// frames, so they overlap and only the longest counts. The queue of a consumer that skips
+  /// frames has older ones, and counts in full.
   [[nodiscard]] uint32_t promised(const link::Terms& newcomer = {}) const;
 
   /// Opens an account. The caller has checked that the ring has room for promised(terms).
@@ -75,6 +77,9 @@ class Ledger {
 
   /// Counts a frame that the producer dropped for all consumers.
   static void skip(Account& account, uint64_t sequence);
+
+  /// Counts a frame that this consumer does not want.
+  static void pass_over(Account& account, uint64_t sequence);
 
   /// Keeps the frame's entry and slot for future Join::last consumers, replacing the previous
   /// frame. This costs none of the writer's share: the frame is in every non-empty queue, or else

@@ -92,6 +92,10 @@ class FieldAssigner {
       member = given_.get<T>(name_);
     }
   }
+  void read(double& number) const {
+    const bool is_real = std::holds_alternative<double>(*given_.find(name_));
+    number = is_real ? held<double>() : static_cast<double>(given_.get<int64_t>(name_));
+  }
   void read(Timeout& time) const {
     const auto ns = given_.get<int64_t>(name_);
     time = ns == no_time ? forever : Timeout(ns);

@@ -27,6 +27,8 @@ void fields(auto& field, Hello& hello) {
   field(8, hello.terms.max_held);
   field(9, hello.rewind_ns);
   field(10, hello.wants_last_frame);
+  field(11, hello.terms.least_interval_ns);
+  field(12, hello.terms.keyframes_only);
 }
 
 void fields(auto& field, Welcome& welcome) {
@@ -42,6 +44,7 @@ void fields(auto& field, Welcome& welcome) {
   field(13, welcome.position);
   field(14, welcome.now_ns);
   field(15, welcome.starts_with_last_frame);
+  field(16, welcome.wants_heartbeat);
 }
 
 void fields(auto& field, Refusal& refusal) {

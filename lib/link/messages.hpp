@@ -49,6 +49,8 @@ struct Welcome {
   // Of a ring of packets.
   uint64_t position = 0;     ///< Where in the log packet `first_sequence` starts.
   int64_t now_ns = no_time;  ///< The stream's present time, unless it has no packet yet.
+
+  bool wants_heartbeat = false;  ///< See PageHeader::heartbeat.
 };
 
 /// Refuses a new peer, or evicts a connected consumer.

@@ -37,9 +37,14 @@ struct PageHeader {
   /// The CPU on which the producer last alerted this consumer.
   std::atomic<uint32_t> producer_core;
   alignas(64) std::atomic<uint32_t> producer_asleep;
-  alignas(64) std::byte reserved[256];
+  /// The consumer's connection thread changes it every `heartbeat_period`, if the Welcome asks for
+  /// that. It tells a frozen process from one that only reads slowly.
+  alignas(64) std::atomic<uint32_t> heartbeat;
+  alignas(64) std::byte reserved[192];
 };
 static_assert(sizeof(PageHeader) == 512);
+
+inline constexpr Timeout heartbeat_period = std::chrono::seconds(1);
 
 /// Whether the other side asked to be woken. The caller has just made its change with a
 /// sequentially consistent store, and the sleeper looks again after setting the flag, so one of
@@ -63,7 +68,10 @@ struct Terms {
   Delivery delivery = Delivery::drop_oldest;
   uint32_t buffer_size = 0;
   uint32_t max_held = 0;
+  int64_t least_interval_ns = 0;  ///< From `max_fps`.
+  bool keyframes_only = false;
 
+  [[nodiscard]] bool skips_frames() const { return least_interval_ns > 0 || keyframes_only; }
   [[nodiscard]] bool lossless() const { return delivery == Delivery::lossless; }
   [[nodiscard]] uint32_t queue_length() const {
     return delivery == Delivery::latest ? 1 : buffer_size;

@@ -21,6 +21,7 @@ void fields(auto& field, PeerStats& peer) {
   field(10, "id", peer.id);
   field(11, "idle_ns", peer.idle_ns);
   field(12, "skipped", peer.skipped);
+  field(13, "frozen", peer.frozen);
 }
 
 void fields(auto& field, ProducerStats& ring) {
@@ -54,6 +55,8 @@ void fields(auto& field, ProducerStats& ring) {
   field(28, "source_errors", ring.source_errors);
   field(29, "source_mended_times", ring.source_mended_times);
   field(30, "source_discarded", ring.source_discarded);
+  field(31, "demand", ring.demand);
+  field(32, "undemanded", ring.undemanded);
 }
 
 void fields(auto& field, ConsumerStats& consumer) {
@@ -95,6 +98,8 @@ void fields(auto& field, FrameInfo& info) {
   field("origin_stream_id", info.origin.stream_id);
   field("origin_sequence", info.origin.sequence);
   field("batched_by", info.batched_by);
+  field("keyframe", info.keyframe);
+  field("stream_time_ns", info.stream_time_ns);
 }
 
 }  // namespace cudaring

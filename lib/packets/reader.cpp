@@ -104,6 +104,7 @@ Attempt PacketReader::deliver(PacketConnection::Taken taken, Packet& packet) {
 
   const int64_t original_pts_ns = taken.record.info.pts_ns;
   restamp(taken.record);
+  taken.record.info.keyframe = taken.record.kind == Kind::keyframe;
   if (is_past_the_end(taken.record)) {
     log.complete();
     return end.end_with({});

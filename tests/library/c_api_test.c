@@ -194,6 +194,38 @@ static void options_can_be_given_by_name(void) {
   OK(cudaring_consumer_next(consumer, patience_ns, &frame));
 }
 
+static void a_producer_on_demand_learns_what_its_consumer_wants(void) {
+  cudaring_producer_options on_demand = CUDARING_PRODUCER_OPTIONS_INIT;
+  on_demand.memory = CUDARING_MEMORY_HOST;
+  on_demand.on_demand = 1;
+  OK(cudaring_producer_create(address, &on_demand, &producer));
+  int32_t demand = -1;
+  OK(cudaring_producer_get_demand(producer, &demand));
+  CHECK(demand == CUDARING_DEMAND_NOTHING);
+
+  cudaring_consumer_options options = CUDARING_CONSUMER_OPTIONS_INIT;
+  options.keyframes_only = 1;
+  options.more = "max_fps=0.5";
+  OK(cudaring_consumer_create(address, &options, &consumer));
+  OK(cudaring_producer_wait_for_consumers(producer, 1, patience_ns));
+  OK(cudaring_producer_get_demand(producer, &demand));
+  CHECK(demand == CUDARING_DEMAND_KEYFRAMES);
+
+  cudaring_frame_info info = CUDARING_FRAME_INFO_INIT;
+  for (int64_t second = 0; second < 4; ++second) {
+    info.capture_time_ns = (INT64_C(1) << 60) + (second * 1000000000);
+    info.stream_time_ns = second;
+    info.keyframe = second != 0;
+    OK(publish(&info, 0));
+  }
+  for (int64_t second = 1; second < 4; second += 2) {
+    cudaring_frame_release(frame);
+    OK(cudaring_consumer_next(consumer, patience_ns, &frame));
+    OK(cudaring_frame_get_info(frame, &info));
+    CHECK(info.stream_time_ns == second && info.keyframe);
+  }
+}
+
 /* A GRAY8 frame of 8x4, whose left half is 10 and whose right half is 200. */
 static void publish_halves(void) {
   cudaring_slot* lent = NULL;
@@ -405,6 +437,7 @@ static const struct {
     CASE(drops_are_counted_and_the_descriptor_polls),
     CASE(waits_time_out_are_interrupted_and_end),
     CASE(a_consumer_that_leaves_paces_no_more),
+    CASE(a_producer_on_demand_learns_what_its_consumer_wants),
     CASE(an_abort_is_a_loss_with_its_reason),
     CASE(a_batcher_feeds_a_second_stage),
     CASE(a_lossless_batcher_gives_every_frame_and_ends),

@@ -36,17 +36,18 @@ TEST_CASE("version 2 of each message keeps its bytes") {
   // clang-format off
   const Report report{{11, Memory::cuda, SyncMode::stream, "abcd", 15, 16, 17, -1, 19, 20,
                        {{"abcd", 21}}, 22, 23, 24,
-                       {{"abcd", Delivery::latest, 33, 34, 35, 36, 37, 38, true, 50, 51, 52}},
-                       25, 26, 27, RingKind::packets, 40, 41, 42, 43, 44, 45, "abcd", "", 46, 47, 48}};
+                       {{"abcd", Delivery::latest, 33, 34, 35, 36, 37, 38, true, 50, 51, 52, true}},
+                       25, 26, 27, RingKind::packets, 40, 41, 42, 43, 44, 45, "abcd", "", 46, 47, 48,
+                       Demand::keyframes, 49}};
   const std::pair<Message, std::vector<uint32_t>> examples[] = {
-      {Hello{2, Role::observer, "abcd", {Delivery::lossless, 70, 80}, 90, true},
+      {Hello{2, Role::observer, "abcd", {Delivery::lossless, 70, 80, 81, true}, 90, true},
        {crng, 1,  1, 8, 2, 0,  2, 8, 2, 0,  4, 8, 1, 0,  5, 4, abcd,  6, 8, 2, 0,
-        7, 8, 70, 0,  8, 8, 80, 0,  9, 8, 90, 0,  10, 8, 1, 0}},
+        7, 8, 70, 0,  8, 8, 80, 0,  9, 8, 90, 0,  10, 8, 1, 0,  11, 8, 81, 0,  12, 8, 1, 0}},
       {Welcome{0x300000004, 40, 50, Memory::cuda, SyncMode::stream, "abcd", "",
-               {60, 70}, true, 80, 90},
+               {60, 70}, true, 80, 90, true},
        {crng, 2,  3, 8, 4, 3,  4, 8, 40, 0,  5, 8, 50, 0,  6, 8, 1, 0,
         7, 8, 2, 0,  8, 4, abcd,  9, 0,  11, 8, 60, 0,  12, 8, 70, 0,
-        13, 8, 80, 0,  14, 8, 90, 0,  15, 8, 1, 0}},
+        13, 8, 80, 0,  14, 8, 90, 0,  15, 8, 1, 0,  16, 8, 1, 0}},
       {Refusal{ErrorCode::incompatible, "abcd", ErrorCause::other_kind},
        {crng, 3,  1, 8, 6, 0,  2, 4, abcd,  3, 8, 1, 0}},
       {AddSlot{10, 20, {4, std::byte{1}}},
@@ -58,11 +59,13 @@ TEST_CASE("version 2 of each message keeps its bytes") {
         7, 8, 17, 0,  8, 8, ~0U, ~0U,  9, 8, 19, 0,  10, 8, 20, 0,
         11, 28,  1, 4, abcd,  2, 8, 21, 0,
         12, 8, 22, 0,  13, 8, 23, 0,  14, 8, 24, 0,
-        15, 188,  1, 4, abcd,  2, 8, 1, 0,  3, 8, 33, 0,  4, 8, 34, 0,  5, 8, 35, 0,  6, 8, 36, 0,
+        15, 204,  1, 4, abcd,  2, 8, 1, 0,  3, 8, 33, 0,  4, 8, 34, 0,  5, 8, 35, 0,  6, 8, 36, 0,
                   7, 8, 37, 0,  8, 8, 38, 0,  9, 8, 1, 0,  10, 8, 50, 0,  11, 8, 51, 0,  12, 8, 52, 0,
+                  13, 8, 1, 0,
         16, 8, 25, 0,  17, 8, 26, 0,  18, 8, 27, 0,  19, 8, 1, 0,  20, 8, 40, 0,  21, 8, 41, 0,
         22, 8, 42, 0,  23, 8, 43, 0,  24, 8, 44, 0,  25, 8, 45, 0,
-        26, 4, abcd,  27, 0,  28, 8, 46, 0,  29, 8, 47, 0,  30, 8, 48, 0}},
+        26, 4, abcd,  27, 0,  28, 8, 46, 0,  29, 8, 47, 0,  30, 8, 48, 0,  31, 8, 1, 0,
+        32, 8, 49, 0}},
       {Failure{"abcd"}, {crng, 8,  1, 4, abcd}},
       {AddSegment{10, 20}, {crng, 9,  1, 8, 10, 0,  2, 8, 20, 0}},
   };
@@ -81,6 +84,7 @@ TEST_CASE("version 2 of shared memory keeps its offsets") {
   CHECK(offsetof(PageHeader, consumer_napping) == 132);
   CHECK(offsetof(PageHeader, producer_core) == 136);
   CHECK(offsetof(PageHeader, producer_asleep) == 192);
+  CHECK(offsetof(PageHeader, heartbeat) == 256);
   CHECK(frames::CellPage::size(3) == 536);
   CHECK(ring_size(0) == 1'052'672);
   CHECK(ring_size(1) - ring_size(0) == 2'170'880);

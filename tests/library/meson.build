@@ -5,6 +5,7 @@ executable(
   'batch_test.cpp',
   'capture_test.cpp',
   'delivery_test.cpp',
+  'demand_test.cpp',
   'fields_test.cpp',
   'format_test.cpp',
   'gpu_order_test.cpp',

@@ -44,6 +44,8 @@ class Consumer(ReadingEnd[Frame]):
         busy_poll_us: int = _DEFAULTS["busy_poll_us"],
         require_gpu: bool = _DEFAULTS["require_gpu"],
         device: int | None = None,
+        max_fps: float = _DEFAULTS["max_fps"],
+        keyframes_only: bool = _DEFAULTS["keyframes_only"],
     ) -> None:
         choice("io_mode", io_mode, get_args(IoMode))
         self._io_mode = io_mode
@@ -57,6 +59,8 @@ class Consumer(ReadingEnd[Frame]):
             "busy_poll_us": whole("busy_poll_us", busy_poll_us),
             "require_gpu": bool(require_gpu),
             "device": -1 if device is None else whole("device", device),
+            "max_fps": float(max_fps),
+            "keyframes_only": bool(keyframes_only),
         }
         super().__init__(address, _native.NativeConsumer(os.fsencode(address), options))
 

@@ -61,6 +61,7 @@ class Frame(Pixels, Carrier):
         "dropped_before",
         "duration_ns",
         "flags",
+        "keyframe",
         "metadata",
         "offset",
         "origin",
@@ -68,6 +69,7 @@ class Frame(Pixels, Carrier):
         "publish_time_ns",
         "sequence",
         "stream_id",
+        "stream_time_ns",
     )
 
     _source: _Hold
@@ -82,6 +84,8 @@ class Frame(Pixels, Carrier):
     dropped_before: int
     offset: int | None
     flags: int  #: GstBufferFlags.
+    keyframe: bool  #: False if the picture is known not to have been a keyframe.
+    stream_time_ns: int | None  #: Its position in its file.
     origin: tuple[int, int]  #: Its `stream_id` and `sequence` in the first ring of a chain.
     metadata: bytes  #: The application's bytes.
 
@@ -103,6 +107,8 @@ class Frame(Pixels, Carrier):
             self.dropped_before,
             self.offset,
             self.flags,
+            self.keyframe,
+            self.stream_time_ns,
             origin,
             batched_by,
             self._carried,

@@ -16,7 +16,9 @@ from cudaring._writing_end import WritingEnd
 
 Memory = Literal["auto", "cuda", "host"]
 SyncMode = Literal["timeline", "event", "stream"]
+Demand = Literal["nothing", "keyframes", "all"]
 
+_DEMANDS: tuple[Demand, ...] = get_args(Demand)
 _DEFAULTS = _native.producer_defaults
 
 
@@ -35,6 +37,8 @@ class Producer(WritingEnd):
         allow_lossless: Whether to admit lossless consumers, which can make `publish` wait.
         permissions: The mode of the socket, such as 0o660.
         device: The index of the GPU.
+        on_demand: For a producer that makes only the frames that `demand` asks for. Each time that
+            rises, it should publish its present picture. Capture times have to increase otherwise.
 
     Raises:
         AddressError: The address is in use, is not a socket, or cannot be written.
@@ -54,6 +58,7 @@ class Producer(WritingEnd):
         allow_lossless: bool = _DEFAULTS["allow_lossless"],
         permissions: int = _DEFAULTS["permissions"],
         device: int = _DEFAULTS["device"],
+        on_demand: bool = _DEFAULTS["on_demand"],
     ) -> None:
         options: dict[str, object] = {
             "memory": choice("memory", memory, get_args(Memory)),
@@ -62,6 +67,7 @@ class Producer(WritingEnd):
             "allow_lossless": bool(allow_lossless),
             "permissions": whole("permissions", permissions),
             "device": whole("device", device),
+            "on_demand": bool(on_demand),
         }
         super().__init__(address, _native.NativeProducer(os.fsencode(address), options))
         self._device = self._core.device()
@@ -70,6 +76,15 @@ class Producer(WritingEnd):
     def memory(self) -> Literal["cuda", "host"]:
         """Where the slots are."""
         return "host" if self._device < 0 else "cuda"
+
+    @property
+    def demand(self) -> Demand:
+        """What the consumers want. It is always "all" without `on_demand`."""
+        return _DEMANDS[self._core.demand()]
+
+    def count_undemanded(self, capture_time_ns: int) -> None:
+        """Counts a frame that comes while `demand` is not "all", so the stats show a live source."""
+        self._core.count_undemanded(time_or_unknown("capture_time_ns", capture_time_ns))
 
     def acquire(self, format: str, width: int, height: int) -> Slot:
         """Returns a slot to fill in place and then publish. It waits for no consumer.
@@ -117,7 +132,14 @@ class Producer(WritingEnd):
         """Like `publish`, for a tensor of any type and shape, or a Batch. It costs one copy."""
         source = TensorSource(tensor, self._device)
         description = _describe(
-            pts_ns, duration_ns, capture_time_ns, offset, origin, source.caps, metadata, regions
+            pts_ns,
+            duration_ns,
+            capture_time_ns,
+            offset,
+            origin_fields(origin),
+            source.caps,
+            metadata,
+            regions,
         )
         if source.is_empty:
             return self._publish_slot(Slot(self._core, source.layout), description, timeout)
@@ -136,6 +158,8 @@ class Producer(WritingEnd):
         metadata: bytes | None = None,
         regions: Iterable[Region] | None = None,
         origin: tuple[int, int] | None = None,
+        keyframe: bool | None = None,
+        stream_time_ns: int | None = None,
         timeout: float | None = None,
     ) -> bool:
         """Publishes a slot as it is, or a copy of a frame, a tensor or a list of planes.
@@ -156,6 +180,8 @@ class Producer(WritingEnd):
                 its regions and GStreamer's metas.
             regions: Up to 4096. They replace those of a received frame.
             origin: The `origin` of the frame that this one was made from.
+            keyframe: False keeps it from consumers with `keyframes_only`.
+            stream_time_ns: Its position in its file.
             timeout: How long to wait for lossless consumers.
 
         Returns:
@@ -169,16 +195,21 @@ class Producer(WritingEnd):
             LimitError: The frame's size, `caps`, `metadata` or `regions` is over its limit.
             ClosedError: The producer is closed, or the slot or frame has been released.
         """
+        more = origin_fields(origin)
+        if keyframe is not None:
+            more["keyframe"] = bool(keyframe)
+        if stream_time_ns is not None:
+            more["stream_time_ns"] = time_or_unknown("stream_time_ns", stream_time_ns)
         if isinstance(pixels, Frame) and format in (None, pixels.format):
             caps = None if pixels._tensor else caps
-            changes = _changes(pts_ns, duration_ns, capture_time_ns, offset, origin, caps, metadata)
-            return self._publish_frame(pixels, changes, regions, timeout)
+            changes = _changes(pts_ns, duration_ns, capture_time_ns, offset, caps, metadata)
+            return self._publish_frame(pixels, changes | more, regions, timeout)
         if isinstance(pixels, Slot) and format not in (None, pixels.format):
             raise InvalidArgumentError(f"The slot is {pixels.format}, not {format}")
         if isinstance(pixels, Slot) and pixels._tensor:
             caps = pixels._tensor_caps
         description = _describe(
-            pts_ns, duration_ns, capture_time_ns, offset, origin, caps, metadata, regions
+            pts_ns, duration_ns, capture_time_ns, offset, more, caps, metadata, regions
         )
         if isinstance(pixels, Slot):
             return self._publish_slot(pixels, description, timeout)
@@ -233,7 +264,7 @@ def _describe(
     duration_ns: int | None,
     capture_time_ns: int | None,
     offset: int | None,
-    origin: tuple[int, int] | None,
+    more: dict[str, object],
     caps: str | None,
     metadata: bytes | None,
     regions: Iterable[Region] | None,
@@ -243,7 +274,7 @@ def _describe(
         time_or_unknown("duration_ns", duration_ns),
         time_or_unknown("capture_time_ns", capture_time_ns),
         offset_or_unknown(offset),
-        origin_fields(origin),
+        more,
         text("caps", caps),
         make_metadata(b"" if metadata is None else metadata, regions),
     )
@@ -254,7 +285,6 @@ def _changes(
     duration_ns: int | None,
     capture_time_ns: int | None,
     offset: int | None,
-    origin: tuple[int, int] | None,
     caps: str | None,
     metadata: bytes | None,
 ) -> dict[str, object]:
@@ -269,4 +299,4 @@ def _changes(
         changes["caps"] = text("caps", caps)
     if metadata is not None:
         changes["metadata"] = make_metadata(metadata, None)
-    return changes | origin_fields(origin)
+    return changes

@@ -40,7 +40,9 @@ class PeerStats:
         leaving: It takes no more frames, but has not hung up yet.
         id: Counts this producer's consumers from 1, and so tells those of one name apart.
         idle_ns: Since it last took a frame, or else since it joined.
-        skipped: The part of `dropped` that `delivery="latest"` skipped on purpose.
+        skipped: The part of `dropped` that `delivery="latest"`, `max_fps` or `keyframes_only` left
+            out on purpose.
+        frozen: Its process has stopped running. Only an on-demand producer knows.
     """
 
     name: str
@@ -55,6 +57,7 @@ class PeerStats:
     id: int = 0
     idle_ns: int | None = None
     skipped: int = 0
+    frozen: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,8 @@ class ProducerStats:
             many errors.
         source_mended_times: Timestamps of a camera that were wrong or missing.
         source_discarded: Pictures of a camera that were incomplete, or could not be decoded.
+        demand: What an on-demand producer makes: "nothing", "keyframes" or "all".
+        undemanded: The part of `frames` that came while the demand was not for all.
     """
 
     stream_id: int
@@ -111,6 +116,8 @@ class ProducerStats:
     source_errors: int = 0
     source_mended_times: int = 0
     source_discarded: int = 0
+    demand: str = "all"
+    undemanded: int = 0
 
 
 @dataclass(frozen=True)

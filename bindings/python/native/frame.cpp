@@ -15,8 +15,9 @@ nb::tuple describe(const NativeFrame& native) {
       frame.device(), layout.format, layout.width, layout.height, printable(info.caps),
       frame.sequence(), frame.stream_id(), time_or_none(info.pts_ns),
       time_or_none(info.duration_ns), info.capture_time_ns, frame.publish_time_ns(),
-      frame.dropped_before(), offset_or_none(info.offset), info.flags,
-      std::pair(origin.stream_id, origin.sequence), frame.batched_by(), to_bytes(info.metadata));
+      frame.dropped_before(), offset_or_none(info.offset), info.flags, info.keyframe,
+      time_or_none(info.stream_time_ns), std::pair(origin.stream_id, origin.sequence),
+      frame.batched_by(), to_bytes(info.metadata));
 }
 
 /// The frame's layout. Returns the object `last` if it is equal, since Python caches by identity.

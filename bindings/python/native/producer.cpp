@@ -10,7 +10,7 @@ struct Description {
   int64_t duration_ns;
   int64_t capture_time_ns;
   uint64_t offset;
-  nb::dict origin;
+  nb::dict more;
   std::string caps;
   nb::bytes metadata;
 
@@ -64,7 +64,7 @@ NativeSlot* acquire(NativeProducer& self, const Layout& layout, std::optional<ui
 int publish(NativeProducer& self, NativeSlot& native, const Description& description,
             int64_t timeout_ns) {
   const FrameInfo info = description.info();
-  const Fields more = from_dict(description.origin);
+  const Fields more = from_dict(description.more);
   Status status{};
   {
     const WithoutGil unlocked;
@@ -97,7 +97,7 @@ int publish_copy(NativeProducer& self, const Layout& layout,
   if (!wait) source.owner = keep_alive(owner);
 
   const FrameInfo info = description.info();
-  const Fields more = from_dict(description.origin);
+  const Fields more = from_dict(description.more);
   const WithoutGil unlocked;
   const Status status =
       self.producer->publish_copy(layout, source, info, Timeout(timeout_ns), more);
@@ -131,6 +131,12 @@ void bind_producer(nb::module_& module) {
 
   NativeProducer::bind(module, "NativeProducer")
       .def("device", [](const NativeProducer& self) { return self.producer->device(); })
+      .def("demand",
+           [](const NativeProducer& self) { return static_cast<int>(self.producer->demand()); })
+      .def("count_undemanded",
+           [](NativeProducer& self, int64_t capture_time_ns) {
+             self.producer->count_undemanded(capture_time_ns);
+           })
       .def("publish_frame", publish_frame, nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
       .def("acquire", acquire, nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::rv_policy::take_ownership)

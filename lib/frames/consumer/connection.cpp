@@ -225,7 +225,16 @@ Deadline FrameConnection::do_chores() {
   const Lock lock(link.mutex);
   if (link.state().outcome) return {};
   if (watchdog_.next_check().passed()) watchdog_.check(timeline_->unwritten(queue_.held()));
-  return watchdog_.next_check();
+  return std::min(watchdog_.next_check(), beat());
+}
+
+/// Returns when the next heartbeat is due. That is the same moment for all connections, so a
+/// process with many of them wakes only once.
+Deadline FrameConnection::beat() const {
+  if (!welcome_.wants_heartbeat) return {};
+  const Timeout now(now_ns());
+  link.doorbell.header().heartbeat = static_cast<uint32_t>(now / link::heartbeat_period);
+  return Deadline(link::heartbeat_period - (now % link::heartbeat_period));
 }
 
 // Ending.

@@ -105,6 +105,7 @@ class FrameConnection {
  private:
   [[nodiscard]] std::optional<OfferQueue::Ticket> next_offer() const REQUIRES(link.mutex);
   void drop_the_rest();
+  [[nodiscard]] Deadline beat() const;
   void drop(const OfferQueue::Ticket& ticket) REQUIRES(link.mutex);
   void receive_slots() REQUIRES(link.mutex);
   void close_descriptors() REQUIRES(link.mutex);

@@ -1,5 +1,7 @@
 #include "frames/consumer/reader.hpp"
 
+#include <cmath>
+
 #include "base/fail.hpp"
 #include "cuda/handles.hpp"
 #include "cudaring/gpu.hpp"
@@ -51,11 +53,16 @@ Context context_for(const link::Welcome& welcome, const ConsumerOptions& options
   return context;
 }
 
+int64_t least_interval_ns(double max_fps) {
+  return max_fps == 0 ? 0 : static_cast<int64_t>(std::min(1e9 / max_fps, 1e18));
+}
+
 link::ReadingOptions for_link(const ConsumerOptions& options, link::GroupMember member) {
   check_options(options);
   return {.address = options.address,
           .hello = {.name = options.name,
-                    .terms = {options.delivery, options.buffer_size, options.max_held},
+                    .terms = {options.delivery, options.buffer_size, options.max_held,
+                              least_interval_ns(options.max_fps), options.keyframes_only},
                     .wants_last_frame = options.join == Join::last},
           .connection_timeout = options.connection_timeout,
           .reconnect = options.reconnect,
@@ -71,6 +78,8 @@ void check_options(const ConsumerOptions& options) {
   check_limit("max-held", options.max_held, limits::slots, "frames");
   if (options.buffer_size == 0 || options.max_held == 0)
     fail(ErrorCode::invalid_argument, "buffer-size and max-held have to be at least 1");
+  if (std::isnan(options.max_fps) || options.max_fps < 0)
+    fail(ErrorCode::invalid_argument, "max-fps is {}, and has to be 0 or more", options.max_fps);
   (void)link::completed({.hello = {.name = options.name}});
 }
 

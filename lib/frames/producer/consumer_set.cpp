@@ -7,6 +7,11 @@ namespace {
 
 using Urgency = SlotSender::Urgency;
 
+constexpr Timeout silence_of_the_frozen = 3 * link::heartbeat_period;
+
+/// A frozen consumer that runs again wakes nobody, so its heartbeat is polled this often.
+constexpr std::chrono::milliseconds thaw_poll_time{100};
+
 /// Lists the consumers that reserve the most slots, for the "Out of slots" error.
 std::string who_has_the_room(std::vector<PeerStats> peers) {
   constexpr size_t most_named = 5;
@@ -41,7 +46,11 @@ std::vector<PeerStats> ConsumerSet::reports() const {
     stats.lag = account.queued;
     stats.max_held = peer->terms.max_held;
     stats.queue_length = peer->terms.queue_length();
-    if (stats.delivery == Delivery::latest) stats.skipped = account.dropped - account.left_out;
+    stats.skipped = stats.delivery == Delivery::latest ? account.dropped - account.left_out
+                                                       : account.passed_over;
+    stats.frozen = peer->is_frozen_;
+    // Its queue has been emptied, but health checks should still see a consumer that is stuck.
+    if (stats.frozen) stats.lag = std::max(stats.lag, 1U);
   }
   return reports;
 }
@@ -134,8 +143,18 @@ Obstacle ConsumerSet::find_lossless_with_frames() {
   });
 }
 
-void ConsumerSet::list_receiving(Peers& peers) const {
-  std::ranges::copy_if(peers_, std::back_inserter(peers), &FramePeer::is_receiving);
+void ConsumerSet::choose_audience(uint64_t sequence, const FrameFilter::Candidate& frame,
+                                  Peers& audience) {
+  for (const auto& peer : peers_) {
+    if (!peer->is_receiving) continue;
+    if (!peer->wants_frames()) {
+      Ledger::skip(*peer->account_, sequence);
+    } else if (peer->filter.passes(frame)) {
+      audience.push_back(peer);
+    } else {
+      Ledger::pass_over(*peer->account_, sequence);
+    }
+  }
 }
 
 void ConsumerSet::make_room(const Peers& audience, uint64_t sequence) {
@@ -178,6 +197,31 @@ void ConsumerSet::flush_backlogs() {
     offer_backlog(*peer, Urgency::now);
     ledger_.drop_backlog_through(*peer->account_, UINT64_MAX);
   }
+}
+
+// Demand.
+
+Timeout ConsumerSet::check_heartbeats() {
+  Timeout next = forever;
+  for (const auto& peer : peers_) {
+    if (!peer->is_receiving) continue;
+    peer->heartbeat_.note(peer->doorbell.header().heartbeat);
+    peer->is_frozen_ = Timeout(peer->heartbeat_.idle_ns()) > silence_of_the_frozen;
+    next = std::min<Timeout>(next, peer->is_frozen_ ? thaw_poll_time : link::heartbeat_period);
+    if (peer->wants_frames()) continue;
+    with_account(*peer,
+                 [&](Ledger::Account& account) { ledger_.revoke_through(account, UINT64_MAX); });
+  }
+  return next;
+}
+
+Demand ConsumerSet::demand() const {
+  Demand most = Demand::nothing;
+  for (const auto& peer : peers_) {
+    if (peer->wants_frames())
+      most = std::max(most, peer->terms.keyframes_only ? Demand::keyframes : Demand::all);
+  }
+  return most;
 }
 
 // Sending.

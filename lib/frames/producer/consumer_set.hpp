@@ -38,6 +38,14 @@ class ConsumerSet {
   /// The consumers are disconnected when the result is destroyed.
   [[nodiscard]] Peers remove_all() { return std::exchange(peers_, {}); }
 
+  // Demand. Only an on-demand producer's consumers have a heartbeat.
+
+  /// Finds out which consumers are frozen, and empties their queues, which would be stale by the
+  /// time they run again. Returns how soon to call it again.
+  Timeout check_heartbeats();
+
+  [[nodiscard]] Demand demand() const;
+
   // Frames.
 
   /// Notes what each consumer has taken and released.
@@ -49,8 +57,8 @@ class ConsumerSet {
   /// A lossless consumer that has not taken all of its frames.
   [[nodiscard]] Obstacle find_lossless_with_frames();
 
-  /// Appends the consumers that get new frames.
-  void list_receiving(Peers& peers) const;
+  /// Appends the consumers that get this frame, and counts it as dropped for the others.
+  void choose_audience(uint64_t sequence, const FrameFilter::Candidate& frame, Peers& audience);
 
   /// Takes back the offers that frame `sequence` pushes out of the audience's queues.
   void make_room(const Peers& audience, uint64_t sequence);

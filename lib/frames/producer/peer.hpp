@@ -6,6 +6,7 @@
 
 #include "base/fail.hpp"
 #include "frames/ledger.hpp"
+#include "frames/producer/frame_filter.hpp"
 #include "frames/producer/slot_sender.hpp"
 #include "frames/sync/signaller.hpp"
 #include "link/peer.hpp"
@@ -13,7 +14,8 @@
 namespace cudaring::frames {
 
 /// The producer's record of a frame consumer. Any thread may use the public members, which do not
-/// change after admission. The private members are for ConsumerSet.
+/// change after admission. The WritingEnd's mutex guards `filter`. The private members are for
+/// ConsumerSet.
 class FramePeer : public link::Peer {
  public:
   using link::Peer::Peer;
@@ -43,9 +45,18 @@ class FramePeer : public link::Peer {
   std::shared_ptr<sync::TimelineWord> timeline;
   sync::Signaller* signaller = nullptr;  ///< Writes `timeline`.
 
+  FrameFilter filter{terms};
+
  private:
   friend class ConsumerSet;
 
+  /// A lossless consumer may miss nothing, so it counts even while it is frozen.
+  [[nodiscard]] bool wants_frames() const {
+    return is_receiving && (!is_frozen_ || terms.lossless());
+  }
+
+  link::Activity heartbeat_;
+  bool is_frozen_ = false;
   SlotSender slots_{socket};
   Ledger::Account* account_ = nullptr;  // Null once it is removed.
 };

@@ -145,6 +145,14 @@ void Producer::skip() {
   impl_->parts.original().publisher.skip();
 }
 
+Demand Producer::demand() const {
+  return impl_->parts.original().state->demand();
+}
+
+void Producer::count_undemanded(int64_t capture_time_ns) {
+  impl_->parts.original().state->count_undemanded(capture_time_ns);
+}
+
 Status Producer::wait_for_consumers(uint32_t count, Timeout timeout) {
   return impl_->parts.original().state->end.wait_for_consumers(count, Deadline(timeout));
 }

@@ -20,6 +20,11 @@ constexpr size_t max_copy_reasons = 32;
 /// How often the GPU is checked and spare slots are looked for, while the producer is active.
 constexpr std::chrono::milliseconds chores_period{50};
 
+/// How old an on-demand producer's present picture may be, for a consumer that joins with
+/// Join::next. An older one is what remains of a source that has stopped.
+constexpr int64_t present_frame_age_ns = 1'000'000'000;
+constexpr int64_t present_keyframe_age_ns = 20'000'000'000;
+
 ProducerOptions checked(ProducerOptions options) {
   if (options.sync_mode > SyncMode::stream || options.memory > Memory::cuda)
     fail(ErrorCode::invalid_argument, "Unknown memory or sync mode");
@@ -55,6 +60,7 @@ FrameProducerState::FrameProducerState(ProducerOptions options)
       entries_(end.ring->mapping.data(), options_.max_slots),
       pool_(ledger_),
       consumers_(end, ledger_, pool_) {
+  if (options_.on_demand) pool_.set_demand(counters_.demand = Demand::nothing);
   if (options_.memory || backend_.memory() == Memory::cuda) return;
   if (const std::string warning = gpu_fallback_warning(); !warning.empty())
     options_.on_event ? end.events.warn(warning) : log_unreported(warning.c_str());
@@ -80,6 +86,11 @@ ProducerStats FrameProducerState::stats() {
   for (const auto& peer : consumers_.all()) result.ring_bytes += peer->doorbell.page()->size();
   result.consumers = consumers_.reports();
   return result;
+}
+
+Demand FrameProducerState::demand() const {
+  const Lock lock(end.mutex);
+  return counters_.demand;
 }
 
 // Slots.
@@ -142,7 +153,8 @@ Obstacle FrameProducerState::check_room() {
   return end.unless_interrupted(consumers_.find_lossless_without_room(nullptr));
 }
 
-Obstacle FrameProducerState::begin_frame(const SlotRecord& slot, NewFrame& frame) {
+Obstacle FrameProducerState::begin_frame(const SlotRecord& slot, const FrameInfo& info,
+                                         NewFrame& frame) {
   const Lock lock(end.mutex);
   if (end.has_stopped()) return {Obstacle::Kind::stopped};
   if (!pool_.contains(slot)) {
@@ -152,7 +164,8 @@ Obstacle FrameProducerState::begin_frame(const SlotRecord& slot, NewFrame& frame
     return end.unless_interrupted(std::move(obstacle));
   }
   frame.sequence = ++last_sequence_;
-  consumers_.list_receiving(frame.audience);
+  newest_ = FrameFilter::Candidate::of(info);
+  consumers_.choose_audience(frame.sequence, newest_, frame.audience);
   latecomers_.emplace();
   note_activity();
   return {};
@@ -168,11 +181,15 @@ Peers FrameProducerState::offer(NewFrame& frame, const SlotRecord& slot, const F
   latecomers_.reset();
   consumers_.make_room(frame.audience, frame.sequence);
   const uint32_t entry = ledger_.free_entry();
-  last_frame_ns_ = now_ns();
-  entries_.write(entry, frame.sequence, slot.id, *slot.layout, info, last_frame_ns_);
+  const int64_t now = now_ns();
+  entries_.write(entry, frame.sequence, slot.id, *slot.layout, info, now);
   if (frame.verdict) frame.verdict->attach({end.ring, entries_.verdict_of(entry)});
-  ++counters_.frames;
-  early_wakeup_.note_offer(slot.last_lent_ns, last_frame_ns_);
+  if (newest_.time_ns > counted_until_ns_) {
+    ++counters_.frames;
+    last_frame_ns_ = now;
+    if (options_.on_demand) counted_until_ns_ = newest_.time_ns;
+  }
+  early_wakeup_.note_offer(slot.last_lent_ns, now);
   probe::step("producer.described");
   ledger_.keep_as_last(frame.sequence, entry, slot.index);
   consumers_.offer(frame.audience, frame.sequence, entry, slot);
@@ -183,6 +200,14 @@ void FrameProducerState::skip_frame() {
   const Lock lock(end.mutex);
   ++counters_.dropped;
   consumers_.skip(++last_sequence_);
+}
+
+void FrameProducerState::count_undemanded(int64_t capture_time_ns) {
+  const Lock lock(end.mutex);
+  ++counters_.frames;
+  ++counters_.undemanded;
+  last_frame_ns_ = now_ns();
+  if (capture_time_ns > counted_until_ns_) counted_until_ns_ = capture_time_ns;
 }
 
 void FrameProducerState::count_copy(std::string_view reason) {
@@ -217,7 +242,8 @@ link::Welcome FrameProducerState::make_welcome() const {
           .memory = backend_.memory(),
           .sync_mode = options_.sync_mode,
           .gpu_uuid = device >= 0 ? cuda::uuid_of(device) : "",
-          .gpu_name = device >= 0 ? cuda::name_of(device) : ""};
+          .gpu_name = device >= 0 ? cuda::name_of(device) : "",
+          .wants_heartbeat = options_.on_demand};
 }
 
 void FrameProducerState::admit(os::Socket& socket, const link::Hello& hello) {
@@ -233,10 +259,9 @@ void FrameProducerState::admit(os::Socket& socket, const link::Hello& hello) {
   Lock lock(end.mutex);
   consumers_.check_room(hello.terms, options_.max_slots);
   welcome.first_sequence = last_sequence_ + 1;
-  if (const auto& last = ledger_.last(); hello.wants_last_frame && (latecomers_ || last)) {
-    welcome.first_sequence = latecomers_ ? last_sequence_ : last->sequence;
-    welcome.starts_with_last_frame = true;
-  }
+  welcome.starts_with_last_frame = starts_with_last_frame(*peer, hello);
+  if (const auto& last = ledger_.last(); welcome.starts_with_last_frame)
+    welcome.first_sequence = !latecomers_ && last ? last->sequence : last_sequence_;
   peer->doorbell.header().timeline = static_cast<uint32_t>(welcome.first_sequence - 1);
   peer->doorbell.header().last_offered = welcome.first_sequence - 1;
   const size_t descriptors_sent = invitation.send(welcome, end.ring->fd.get(), socket, *peer);
@@ -247,6 +272,19 @@ void FrameProducerState::admit(os::Socket& socket, const link::Hello& hello) {
   consumers_.queue_last_frame(*peer);
   lock.unlock();
   peer->mark_written_later(welcome.first_sequence);
+}
+
+/// Sets up a new consumer's filter, and adds its demand.
+bool FrameProducerState::starts_with_last_frame(Peer& peer, const link::Hello& hello) {
+  bool wants_last = hello.wants_last_frame;
+  if (options_.on_demand) {
+    const bool keyframes_only = hello.terms.keyframes_only;
+    const int64_t age_ns = keyframes_only ? present_keyframe_age_ns : present_frame_age_ns;
+    peer.filter.pass_only_after(wants_last ? no_time : now_ns() - age_ns);
+    update_demand(std::max(consumers_.demand(), keyframes_only ? Demand::keyframes : Demand::all));
+    wants_last |= keyframes_only;  // The next keyframe may be seconds away.
+  }
+  return wants_last && (latecomers_ || ledger_.last()) && peer.filter.passes(newest_);
 }
 
 Peers FrameProducerState::peers() const {
@@ -276,6 +314,24 @@ void FrameProducerState::note_activity() {
   if (!std::exchange(active_, true)) end.events.wakeup().signal();
 }
 
+void FrameProducerState::update_demand(Demand wanted) {
+  demand_.update(wanted, now_ns());
+  const Demand level = demand_.level();
+  // After a rise the last frame is not the present picture, which the application publishes next.
+  if (level > counters_.demand || level == Demand::nothing) ledger_.forget_last();
+  if (std::exchange(counters_.demand, level) == level) return;
+  pool_.set_demand(level);
+  end.events.post({.kind = ProducerEvent::Kind::demand_changed, .demand = level});
+  note_activity();
+}
+
+Deadline FrameProducerState::review_demand() {
+  if (!options_.on_demand) return {};
+  const Timeout next_check = consumers_.check_heartbeats();
+  update_demand(consumers_.demand());
+  return Deadline(std::min(next_check, demand_.time_to_fall(now_ns())));
+}
+
 Deadline FrameProducerState::do_chores() {
   if (next_chores_.passed()) {
     backend_.dispose(remove_spare_slots());
@@ -289,8 +345,9 @@ Deadline FrameProducerState::do_chores() {
     if (is_quiet && is_gpu_idle && activity_seen_ == activity_) active_ = false;
   }
   const Lock lock(end.mutex);
+  const Deadline next_review = review_demand();
   if (active_) next_chores_ = std::min(next_chores_, Deadline(chores_period));
-  return next_chores_;
+  return std::min(next_chores_, next_review);
 }
 
 // Stopping.

@@ -10,6 +10,7 @@
 #include "frames/producer/consumer_set.hpp"
 #include "frames/producer/early_wakeup.hpp"
 #include "frames/producer/relay_verdict.hpp"
+#include "frames/producer/steady_demand.hpp"
 #include "link/messages.hpp"
 #include "link/writing_end.hpp"
 
@@ -28,6 +29,7 @@ class FrameProducerState {
   [[nodiscard]] const ProducerOptions& options() const { return options_; }
   [[nodiscard]] const Backend& backend() const { return backend_; }
   [[nodiscard]] ProducerStats stats();
+  [[nodiscard]] Demand demand() const;
 
   // Slots.
 
@@ -70,7 +72,8 @@ class FrameProducerState {
   [[nodiscard]] Obstacle check_room();
 
   /// Fills `frame` in, unless there is an obstacle.
-  [[nodiscard]] Obstacle begin_frame(const SlotRecord& slot, NewFrame& frame);
+  [[nodiscard]] Obstacle begin_frame(const SlotRecord& slot, const FrameInfo& info,
+                                     NewFrame& frame);
 
   /// Describes the frame in the ring, and offers it. It does not wake the audience.
   /// @return The consumers that want the last frame and have joined since begin_frame(). If there
@@ -79,6 +82,7 @@ class FrameProducerState {
   [[nodiscard]] Peers offer(NewFrame& frame, const SlotRecord& slot, const FrameInfo& info);
 
   void skip_frame();
+  void count_undemanded(int64_t capture_time_ns);
   void count_copy(std::string_view reason);
 
   /// Marks the end of the stream, and wakes the consumers.
@@ -98,7 +102,8 @@ class FrameProducerState {
   /// and returns true if some are still unsent.
   [[nodiscard]] bool tend(Peer& peer, bool hung_up);
 
-  /// Checks the GPU and frees spare slots, if that is due. Gives the deadline for the next call.
+  /// Reviews the demand. Checks the GPU and frees spare slots, if that is due. Gives the deadline
+  /// for the next call.
   /// @throws Error If the CUDA context has failed. The producer then shuts down.
   Deadline do_chores();
 
@@ -115,6 +120,10 @@ class FrameProducerState {
 
  private:
   [[nodiscard]] link::Welcome make_welcome() const;
+  [[nodiscard]] bool starts_with_last_frame(Peer& peer, const link::Hello& hello)
+      REQUIRES(end.mutex);
+  void update_demand(Demand wanted) REQUIRES(end.mutex);
+  [[nodiscard]] Deadline review_demand() REQUIRES(end.mutex);
   /// Wakes the control thread, if the producer was idle.
   void note_activity() REQUIRES(end.mutex);
 
@@ -130,7 +139,11 @@ class FrameProducerState {
   uint64_t last_sequence_ GUARDED_BY(end.mutex) = 0;
   /// The Join::last consumers admitted since begin_frame(). Set only until that frame is offered.
   std::optional<Peers> latecomers_ GUARDED_BY(end.mutex);
+  FrameFilter::Candidate newest_ GUARDED_BY(end.mutex);  // The frame that was begun last.
   int64_t last_frame_ns_ GUARDED_BY(end.mutex) = no_time;
+  SteadyDemand demand_ GUARDED_BY(end.mutex);
+  /// Frames that were captured up to this time have been counted. Only if on demand.
+  std::optional<int64_t> counted_until_ns_ GUARDED_BY(end.mutex);
   uint64_t activity_ GUARDED_BY(end.mutex) = 0;  // Grows with each frame, consumer or slot.
   bool active_ GUARDED_BY(end.mutex) = false;
 

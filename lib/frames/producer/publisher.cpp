@@ -96,7 +96,7 @@ Status FramePublisher::publish(SlotRecord& slot, const FrameInfo& info, Stream s
 
   const Status status = state_.end.pace(deadline, [&] {
     publishing_.assume_held();
-    return state_.begin_frame(slot, frame_);
+    return state_.begin_frame(slot, info, frame_);
   });
   if (status != Status::ok) return status;
 

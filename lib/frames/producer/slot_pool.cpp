@@ -6,12 +6,6 @@
 
 namespace cudaring {
 namespace frames {
-namespace {
-
-/// This many slots are kept however long they idle, so that a slow stream allocates none per frame.
-constexpr uint32_t always_kept = 4;
-
-}  // namespace
 
 std::shared_ptr<SlotRecord> SlotPool::lend(size_t block_size, int64_t now_ns) {
   wanted_size_ = block_size;
@@ -35,13 +29,13 @@ void SlotPool::add(const std::shared_ptr<SlotRecord>& slot, int64_t now_ns) {
 
 SlotRecords SlotPool::remove_spare(int64_t now_ns) {
   SlotRecords removed;
-  // The last frame's slot counts towards `always_kept`, whatever its index.
+  // The last frame's slot counts towards always_kept(), whatever its index.
   const SlotRecord* const last = last_frames_slot();
   uint32_t usable = last && !is_useless(*last) ? 1 : 0;
   for (auto& slot : slots_) {
     if (!slot || slot.get() == last) continue;
     const bool useless = is_useless(*slot);
-    const bool spare = usable >= always_kept && now_ns - slot->last_lent_ns >= spare_time.count();
+    const bool spare = usable >= always_kept() && now_ns - slot->last_lent_ns >= spare_time.count();
     if ((useless || spare) && is_free(*slot)) {
       removed.push_back(std::move(slot));
     } else if (!useless) {
@@ -52,7 +46,7 @@ SlotRecords SlotPool::remove_spare(int64_t now_ns) {
 }
 
 bool SlotPool::may_have_spare() const {
-  return count() > always_kept || std::ranges::any_of(slots_, [&](const auto& slot) {
+  return count() > always_kept() || std::ranges::any_of(slots_, [&](const auto& slot) {
            return slot && slot.get() != last_frames_slot() && is_useless(*slot);
          });
 }
@@ -78,6 +72,12 @@ uint64_t SlotPool::bytes() const {
   uint64_t total = 0;
   for (const auto& slot : slots_) total += slot ? slot->size : 0;
   return total;
+}
+
+/// This many slots are kept however long they idle, so that a slow stream allocates none per frame.
+uint32_t SlotPool::always_kept() const {
+  if (demand_ == Demand::nothing) return 0;
+  return demand_ == Demand::keyframes ? 2 : 4;
 }
 
 const SlotRecord* SlotPool::last_frames_slot() const {

@@ -57,6 +57,9 @@ class SlotPool {
   SlotRecords remove_spare(int64_t now_ns);
   SlotRecords remove_all();
 
+  /// The less is wanted, the fewer idle slots are kept.
+  void set_demand(Demand demand) { demand_ = demand; }
+
   /// Whether remove_spare() may find something later, with no more frames coming.
   [[nodiscard]] bool may_have_spare() const;
 
@@ -69,6 +72,7 @@ class SlotPool {
   [[nodiscard]] uint64_t bytes() const;
 
  private:
+  [[nodiscard]] uint32_t always_kept() const;
   [[nodiscard]] const SlotRecord* last_frames_slot() const;
   [[nodiscard]] bool is_useless(const SlotRecord& slot) const;
   [[nodiscard]] bool is_free(const SlotRecord& slot) const;
@@ -77,6 +81,7 @@ class SlotPool {
   SlotRecords slots_;  // By index. Null where a slot has been removed.
   uint64_t last_id_ = 0;
   size_t wanted_size_ = 0;
+  Demand demand_ = Demand::all;
 };
 
 }  // namespace cudaring::frames

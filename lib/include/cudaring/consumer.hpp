@@ -63,6 +63,13 @@ struct ConsumerOptions {
   /// may run before the constructor returns, should return promptly, and must make no CUDA call.
   std::function<void(const ConsumerEvent&)> on_event;
   Join join = Join::next;
+
+  // The frames that these two leave out count as skipped.
+
+  /// At most so many frames a second, evenly spaced by capture time. 0 is no limit. Frames that
+  /// were published with no capture time, as a file's are, are spaced by their stream time.
+  double max_fps = 0;
+  bool keyframes_only = false;  ///< See FrameInfo::keyframe.
 };
 
 /// Each option with its name in Fields, in Python and in C's `more`.
@@ -78,6 +85,8 @@ void fields(auto& field, ConsumerOptions& options) {
   field("require_gpu", options.require_gpu);
   field("device", options.device);
   field("join", options.join);
+  field("max_fps", options.max_fps);
+  field("keyframes_only", options.keyframes_only);
 }
 
 /// The options by name, as the constructor's `more` takes them. The callbacks are left out.
@@ -91,7 +100,7 @@ class CUDARING_API Consumer {
  public:
   /// Starts to connect in the background, and never blocks. If that fails, next() throws.
   /// @throws Error ErrorCode::invalid_argument if the address is empty, `buffer_size` or `max_held`
-  ///     is 0, or an enumeration has an unknown value.
+  ///     is 0, `max_fps` is negative, or an enumeration has an unknown value.
   /// @throws Error ErrorCode::limit if the address or `name` is too long, or `buffer_size` or
   ///     `max_held` is over limits::slots.
   /// @throws Error ErrorCode::address if the address names a folder.

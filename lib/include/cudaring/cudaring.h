@@ -68,6 +68,7 @@ enum {
   CUDARING_JOIN_NEXT,
   CUDARING_JOIN_LAST /**< Start with the last frame that was published, however old. */
 };
+enum { CUDARING_DEMAND_NOTHING, CUDARING_DEMAND_KEYFRAMES, CUDARING_DEMAND_ALL };
 enum {
   CUDARING_PROGRESS_PENDING,
   CUDARING_PROGRESS_FINISHED,
@@ -127,12 +128,15 @@ typedef struct cudaring_frame_info {
   uint64_t origin_sequence;  /**< By default this frame itself. */
   uint64_t flags;            /**< GstBufferFlags. */
   uint64_t batched_by;       /**< Pass it on with the origin, so a Batcher skips its own output. */
+  int64_t stream_time_ns;    /**< Its position in its file. */
+  int32_t keyframe;          /**< 0 if the picture is known not to have been a keyframe. */
 } cudaring_frame_info;
 
 /* clang-format off */
 #define CUDARING_LAYOUT_INIT {0, 0, 0, 0, 0, {0}, {{0, 0, 0, 0}}}
 #define CUDARING_FRAME_INFO_INIT {0, 0, 0, 0, 0, \
-  CUDARING_NO_TIME, CUDARING_NO_TIME, CUDARING_NO_TIME, NULL, NULL, 0, 0, 0, 0, 0}
+  CUDARING_NO_TIME, CUDARING_NO_TIME, CUDARING_NO_TIME, NULL, NULL, 0, 0, 0, 0, 0, \
+  CUDARING_NO_TIME, 1}
 /* clang-format on */
 
 /* One thread at a time may use a frame. It stays valid after its consumer is destroyed. */
@@ -172,6 +176,8 @@ typedef struct cudaring_consumer_options {
   int32_t join;                  /**< A CUDARING_JOIN_ value. */
   /** Options by name, as in "join=last,max_held=2", or NULL. They override the members. */
   const char* more;
+  double max_fps;         /**< At most so many frames a second, evenly spaced. 0 is no limit. */
+  int32_t keyframes_only; /**< If nonzero, only pictures that were keyframes. */
 } cudaring_consumer_options;
 
 typedef struct cudaring_consumer_stats {
@@ -187,7 +193,7 @@ typedef struct cudaring_consumer_stats {
 #define CUDARING_CONSUMER_OPTIONS_INIT {\
   CUDARING_DELIVERY_DROP_OLDEST, NULL, CUDARING_DEFAULT_CONNECTION_TIMEOUT_NS, \
   CUDARING_DEFAULT_BUFFER_SIZE, CUDARING_DEFAULT_MAX_HELD, CUDARING_RECONNECT_AUTO, 0, 0, -1, \
-  CUDARING_JOIN_NEXT, NULL}
+  CUDARING_JOIN_NEXT, NULL, 0, 0}
 #define CUDARING_CONSUMER_STATS_INIT {0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
@@ -252,12 +258,13 @@ typedef struct cudaring_producer_options {
   int32_t allow_lossless;
   uint32_t permissions; /**< The mode of the socket. */
   int32_t device;       /**< The GPU, whose primary context is used. */
+  int32_t on_demand; /**< If nonzero, it follows its consumers' demand. producer.hpp says more. */
 } cudaring_producer_options;
 
 /* clang-format off */
 #define CUDARING_PRODUCER_OPTIONS_INIT {\
   CUDARING_MEMORY_AUTO, CUDARING_SYNC_TIMELINE, CUDARING_DEFAULT_MAX_SLOTS, \
-  CUDARING_DEFAULT_ALLOW_LOSSLESS, CUDARING_DEFAULT_PERMISSIONS, 0}
+  CUDARING_DEFAULT_ALLOW_LOSSLESS, CUDARING_DEFAULT_PERMISSIONS, 0, 0}
 /* clang-format on */
 
 /** Makes a producer, which starts to listen. It replaces a socket on which nobody listens.
@@ -325,6 +332,16 @@ cudaring_status cudaring_producer_finish(cudaring_producer* producer, int64_t ti
  * @param reason What consumers are told, or NULL.
  * @return CUDARING_OK. */
 cudaring_status cudaring_producer_abort(cudaring_producer* producer, const char* reason);
+
+/** What the consumers want, which is always CUDARING_DEMAND_ALL without `on_demand`.
+ * @param[out] demand A CUDARING_DEMAND_ value.
+ * @return CUDARING_OK. */
+cudaring_status cudaring_producer_get_demand(const cudaring_producer* producer, int32_t* demand);
+
+/** Counts a frame that comes while the demand is not for all, so that the stats show a live source.
+ * @return CUDARING_OK. */
+cudaring_status cudaring_producer_count_undemanded(cudaring_producer* producer,
+                                                   int64_t capture_time_ns);
 
 /** Reports the status of the frames' source, such as a camera, in the producer's stats.
  * @param state A word of up to 64 bytes. "live" means that all is well.

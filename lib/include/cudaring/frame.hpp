@@ -26,9 +26,13 @@ struct FrameInfo {
   Bytes metadata;         ///< Belongs to this frame.
   Bytes stream_data;      ///< Per-stream bytes. They cost almost nothing while they stay unchanged.
 
-  // A ring of packets does not carry these two.
+  /// Whether the picture was a keyframe before it was decoded. Leave it true if that is not known.
+  bool keyframe = true;
+
+  // A ring of packets does not carry these three.
   Origin origin;            ///< The frame that this one was made from. All zero if there is none.
   uint64_t batched_by = 0;  ///< See Frame::batched_by().
+  int64_t stream_time_ns = no_time;  ///< Its position in its file: GStreamer's stream time.
 };
 
 /// How far the producer's GPU work on a frame has come.
@@ -95,7 +99,7 @@ class CUDARING_API Frame {
   [[nodiscard]] uint64_t stream_id() const;  ///< New for each run of a producer.
   /// When it was published, on this process's CLOCK_MONOTONIC.
   [[nodiscard]] int64_t publish_time_ns() const;
-  [[nodiscard]] uint64_t dropped_before() const;  ///< Frames missed since the last one.
+  [[nodiscard]] uint64_t dropped_before() const;  ///< Frames missed or skipped since the last.
   /// How far the producer's GPU work on it has come. It does not wait.
   [[nodiscard]] Progress progress() const;
 

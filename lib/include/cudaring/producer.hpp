@@ -19,12 +19,14 @@ struct ProducerEvent {
   enum class Kind : uint8_t {
     consumer_connected,
     consumer_disconnected,
+    demand_changed,  ///< Only with ProducerOptions::on_demand.
     warning,  ///< For example, a peer was refused, a lossless consumer died, or memory is short.
     failed,   ///< The CUDA context failed, and the producer has disconnected its consumers.
   };
   Kind kind = Kind::warning;
   std::string consumer;  ///< The consumer's name, if the event is about a consumer.
   std::string message;
+  Demand demand = Demand::all;  ///< The new demand, for Kind::demand_changed.
 };
 
 struct ProducerOptions {
@@ -36,6 +38,12 @@ struct ProducerOptions {
   uint32_t max_slots = CUDARING_DEFAULT_MAX_SLOTS;
   bool allow_lossless = CUDARING_DEFAULT_ALLOW_LOSSLESS != 0;
   uint32_t permissions = CUDARING_DEFAULT_PERMISSIONS;
+
+  /// For a producer that makes only the frames that Producer::demand() asks for, as a camera does.
+  /// Each time that the demand rises, it should publish its present picture, even if it has
+  /// published that before. Capture times have to increase otherwise, since no consumer gets a
+  /// picture twice. The ring frees the slots that the demand does not need.
+  bool on_demand = false;
 
   int device = 0;   ///< The GPU whose primary context is used, unless `context` is given.
   Context context;  ///< The context in which the frames are written.
@@ -56,6 +64,7 @@ void fields(auto& field, ProducerOptions& options) {
   field("allow_lossless", options.allow_lossless);
   field("permissions", options.permissions);
   field("device", options.device);
+  field("on_demand", options.on_demand);
 }
 
 /// The options by name, as the constructor's `more` takes them. Handles and callbacks are left out.
@@ -217,6 +226,16 @@ class CUDARING_API Producer {
 
   /// Counts a frame that the caller has dropped, so that consumers see the gap.
   void skip();
+
+  /// What the consumers want, or Demand::all unless the producer is `on_demand`. It rises as soon
+  /// as a consumer joins, and falls 3 s after it was last needed. A consumer whose process has not
+  /// run for 3 s does not count, unless it is lossless.
+  [[nodiscard]] Demand demand() const;
+
+  /// Counts a frame that comes while the demand is not for all, so that `frames` and
+  /// `last_frame_age_ns` in the stats still show a live source. Consumers see no gap. If the frame
+  /// is published after all, it is not counted again.
+  void count_undemanded(int64_t capture_time_ns);
 
   /// Waits until at least `count` consumers are connected.
   /// @return Status::ok, Status::timeout, or Status::interrupted, which is also the result once the

@@ -12,6 +12,9 @@ namespace cudaring {
 /// The numbers are part of the wire protocol.
 enum class RingKind : uint8_t { frames = 0, packets = 1 };
 
+/// The least that serves a ring's consumers. The numbers are part of the wire protocol.
+enum class Demand : uint8_t { nothing = 0, keyframes = 1, all = 2 };
+
 /// A consumer, as its producer sees it.
 struct PeerStats {
   std::string name;
@@ -25,7 +28,8 @@ struct PeerStats {
   bool leaving = false;  ///< It takes no more frames, and reserves only the slots that it holds.
   uint64_t id = 0;       ///< Counts this producer's consumers from 1, so names need not differ.
   int64_t idle_ns = no_time;  ///< Since it last took a frame, or else since it joined.
-  uint64_t skipped = 0;       ///< The part of `dropped` that Delivery::latest skipped on purpose.
+  uint64_t skipped = 0;       ///< The part of `dropped` that its options left out on purpose.
+  bool frozen = false;  ///< Its process has stopped running. Only an on-demand producer knows.
 };
 
 struct ProducerStats {
@@ -65,6 +69,10 @@ struct ProducerStats {
   // From Producer::count_source_faults().
   uint64_t source_mended_times = 0;  ///< Timestamps that were wrong or missing.
   uint64_t source_discarded = 0;     ///< Pictures that were incomplete, or could not be decoded.
+
+  // See ProducerOptions::on_demand.
+  Demand demand = Demand::all;
+  uint64_t undemanded = 0;  ///< The part of `frames` that came while the demand was not for all.
 };
 
 struct ConsumerStats {

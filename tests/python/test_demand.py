@@ -1,0 +1,54 @@
+"""Consumers that want only some frames, and producers that make only those."""
+
+import signal
+import time
+
+import numpy as np
+import pytest
+
+from support import built
+from support import launch as gst
+from support.processes import PATIENCE, wait_until
+
+cudaring = built.package()
+PICTURE = np.zeros((4, 4), np.uint8)
+
+
+def test_max_fps_spaces_a_files_frames_by_their_position(launch, address, folder):
+    video = (
+        "videotestsrc num-buffers=100 ! video/x-raw,format=GRAY8,width=4,height=4,framerate=25/1"
+    )
+    launch(f"{video} ! {gst.sink(address, 'host', 'wait-for-consumers=2 sync=false')}")
+    source = gst.source(address, "delivery=lossless max-fps=5 keyframes-only=true")
+    element = launch(f"{source} ! filesink location={folder}/frames")
+    with cudaring.Consumer(address, delivery="lossless", max_fps=1, connection_timeout=0) as ring:
+        assert [frame.stream_time_ns for frame in ring] == [n * 10**9 for n in range(4)]
+    element.succeeds()
+    assert (folder / "frames").stat().st_size == 20 * 16
+
+
+@pytest.mark.parametrize("max_fps", [-1, float("nan")])
+def test_an_impossible_max_fps_is_named(address, max_fps):
+    with pytest.raises(cudaring.InvalidArgumentError, match="max-fps is"):
+        cudaring.Consumer(address, max_fps=max_fps)
+
+
+def test_a_frozen_consumer_stops_counting_and_one_that_does_not_read_still_counts(launch, address):
+    with (
+        cudaring.Producer(address, memory="host", on_demand=True) as producer,
+        cudaring.Consumer(address, keyframes_only=True) as idle,
+    ):
+        frozen = launch(f"{gst.source(address)} ! fakesink")
+        assert producer.wait_for_consumers(2, PATIENCE) and producer.demand == "all"
+        frozen.send(signal.SIGSTOP)
+        for number in range(3):
+            producer.publish(PICTURE, keyframe=number == 1, stream_time_ns=time.monotonic_ns())
+
+        wait_until(lambda: producer.demand != "all", "the demand to fall")
+        assert producer.demand == "keyframes"
+        [stuck] = [peer for peer in producer.stats().consumers if peer.frozen]
+        assert stuck.name.startswith("gst-launch") and stuck.lag == 1
+        assert idle.receive(0).sequence == 2 and idle.receive(0) is None
+
+        frozen.send(signal.SIGCONT)
+        wait_until(lambda: producer.demand == "all", "the demand to rise")
