@@ -40,6 +40,7 @@ cudaring_core = static_library(
   'os/listener.cpp',
   'os/shared_memory.cpp',
   'os/socket.cpp',
+  'os/task.cpp',
   'os/tracked_memory.cpp',
   'os/trust.cpp',
   'os/wait.cpp',
@@ -64,7 +65,8 @@ cudaring_core = static_library(
   'frames/producer/slot_pool.cpp',
   'frames/producer/slot_sender.cpp',
   'link/acceptor.cpp',
-  'link/connection_thread.cpp',
+  'link/connection_task.cpp',
+  'link/consumer_events.cpp',
   'link/descriptor_sender.cpp',
   'link/dialer.cpp',
   'link/doorbells.cpp',
@@ -89,7 +91,10 @@ cudaring_core = static_library(
 )
 
 cudaring_soversion = '2'
-cudaring_link_args = ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map']
+cudaring_link_args = [
+  '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
+  '-Wl,-z,nodelete',  # Its threads exit a moment after the last ring is closed.
+]
 
 # Shared, except in a wheel.
 cudaring_library = library(

@@ -97,6 +97,7 @@ def measure(site: Site, gpu: bool, seconds: float = 8) -> Iterator[Verdict]:
     """The targets are for a GPU. On host memory, two cameras are only reported."""
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # For a Batcher of so many rings.
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    threads = {}
     for count in (16, 128, 240) if gpu else (2,):
         load = run(site, gpu, count, seconds / 2 if count == 16 else seconds)
         title, share = f"{count} cameras", load.rows / load.packets
@@ -105,6 +106,11 @@ def measure(site: Site, gpu: bool, seconds: float = 8) -> Iterator[Verdict]:
         yield Verdict(
             f"{title}: the server", target, cost, load.gpu_bytes <= 1.4e9 if target else None
         )
+
+        threads[count] = load.threads
+        if count == 128:  # The difference leaves out the threads that any server has.
+            each = (threads[128] - threads[16]) / (128 - 16)
+            yield Verdict("The server's threads a camera", "<= 4", f"{each:.1f}", round(each) <= 4)
 
         latest_ms = load.latest_packet_ns / 1e6
         packets = f"{load.lost_packets} of {load.packets} lost, latest {latest_ms:.0f} ms"

@@ -119,7 +119,7 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
     describer_.emplace(this->element());
     errors_.emplace(this->element());
     has_ended_ = false;
-    // The control thread may report a consumer at once, and has to wait until `producer_` is set.
+    // The control task may report a consumer at once, and has to wait until `producer_` is set.
     Lock opening(opening_);
     auto opened = static_cast<Self&>(*this).open(given, [this](const ProducerEvent& event) {
       {
@@ -229,7 +229,7 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
     return GST_FLOW_OK;  // This EOS is upstream's answer to an error that aborted the ring.
   }
 
-  /// Turns a producer's event into signals and bus messages. Runs on the control thread.
+  /// Turns a producer's event into signals and bus messages. Runs on the control task.
   void report(const ProducerEvent& event) {
     const auto alive = Ref<GstElement>::share(this->element());
     switch (event.kind) {

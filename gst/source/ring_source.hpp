@@ -121,7 +121,7 @@ class RingSource : public Element<Self, Settings, GstPushSrc, GstPushSrcClass> {
 
   gboolean start() {
     const Settings given = this->settings();
-    // Locked first: the connection thread may report a producer before `stream_` is assigned.
+    // Locked first: a library thread may report a producer before `stream_` is assigned.
     const Lock lock(mutex_);
     stream_ = static_cast<Self&>(*this).make_stream(given);
     return TRUE;

@@ -226,7 +226,7 @@ void SourceStream::decide_allocation(GstQuery* query) {
   }
 }
 
-/// Runs on the connection thread, so the messages are posted even while the streaming thread is
+/// Runs on a library thread, so the messages are posted even while the streaming thread is
 /// stuck.
 void SourceStream::report(ConsumerEvent event) {
   if (const Lock lock(mutex_); std::ranges::count(event.unfinished, last_delivered_.first) > 0) {

@@ -23,7 +23,7 @@ BufferPool::BufferPool(Context context, std::shared_ptr<sync::Completions> compl
 std::shared_ptr<Buffer> BufferPool::take(size_t row_bytes, size_t rows) {
   std::unique_ptr<Buffer> buffer = take_spare(row_bytes, rows);
   if (!buffer && completions_) {
-    completions_->poll();  // A buffer may be free already, before the Completions thread notices.
+    completions_->poll();  // A buffer may be free already, before the Completions task notices.
     buffer = take_spare(row_bytes, rows);
   }
   if (!buffer) buffer = allocate(row_bytes, rows);

@@ -36,13 +36,12 @@ Acceptor::Acceptor(const os::Address& address, mode_t permissions, EventQueue& e
     : printable_address_(printable(address.text())),
       events_(events),
       answer_(std::move(answer)),
-      endpoint_(address, permissions, events.wakeup(),
+      endpoint_(address, permissions, events.task(),
                 [&events](const std::string& text) { events.warn(text); }) {}
 
 Deadline Acceptor::prepare_poll(std::vector<pollfd>& fds) {
   const bool accepting = accept_again_.passed();
   fds.push_back({accepting ? endpoint_.listener().fd() : -1, POLLIN, 0});
-  fds.push_back({endpoint_.watch_fd(), POLLIN, 0});
   for (const Newcomer& newcomer : newcomers_) fds.push_back({newcomer.socket.fd(), POLLIN, 0});
   return std::min({endpoint_.deadline(), accepting ? Deadline() : accept_again_,
                    newcomers_.empty() ? Deadline() : newcomers_.front().deadline});
@@ -53,7 +52,7 @@ void Acceptor::handle_poll(std::span<const pollfd> fds) {
     return greet(newcomer.socket) || newcomer.deadline.passed();
   });
   if (fds[0].revents != 0) accept_newcomers();
-  endpoint_.maintain(fds[1].revents != 0);
+  endpoint_.maintain();
 }
 
 void Acceptor::accept_newcomers() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <poll.h>
+
 #include <deque>
 #include <functional>
 #include <span>
@@ -13,7 +15,7 @@
 namespace cudaring::link {
 
 /// The producer's half of the handshake, for a ring of any kind. It listens, reads each new peer's
-/// Hello and checks its protocol version. Only the thread that polls may use it.
+/// Hello and checks its protocol version. Only the control task may use it.
 class Acceptor {
  public:
   /// Answers a Hello. It moves the socket away to keep the connection, or throws to refuse it.
@@ -23,7 +25,7 @@ class Acceptor {
 
   void set_permissions(mode_t permissions) { endpoint_.set_permissions(permissions); }
 
-  /// Appends its descriptors to those of the thread's next poll, and gives that poll's deadline.
+  /// Appends its descriptors to those of the task's next poll, and gives that poll's deadline.
   [[nodiscard]] Deadline prepare_poll(std::vector<pollfd>& fds);
 
   /// Handles the result of the poll. `fds` are the entries that prepare_poll() appended.

@@ -4,7 +4,6 @@
 
 #include "base/fail.hpp"
 #include "base/probe.hpp"
-#include "os/listener.hpp"
 
 namespace cudaring::link {
 namespace {
@@ -75,81 +74,97 @@ void check_not_refused(const std::string& address, const Message& answer) {
 
 }  // namespace
 
-Dialer::Dialer(os::Address address, Hello hello, const os::Wakeup& wakeup,
-               std::function<bool()> wanted)
-    : address_(std::move(address)),
-      hello_(std::move(hello)),
-      wakeup_(wakeup),
-      wanted_(std::move(wanted)) {}
+Dialer::Dialer(os::Address address, Hello hello)
+    : address_(std::move(address)), hello_(std::move(hello)) {}
 
-bool Dialer::connect(Timeout timeout, const std::function<void(Admission)>& accept) const {
-  const Deadline deadline(timeout);
-  const Deadline answer_due(std::max<Timeout>(timeout, least_answer_time));
-  Absence absence;
-  std::string garbage;  // The last protocol violation, which says more than a later timeout.
-  Deadline forbidden_until;
-  while (wanted_()) {
-    Timeout retry = retry_time;
-    try {
-      if (std::optional<Admission> admission = try_once(answer_due, absence)) {
+void Dialer::begin(Timeout timeout) {
+  search_ = {.timeout = timeout,
+             .deadline = Deadline(timeout),
+             .answer_due = Deadline(std::max<Timeout>(timeout, least_answer_time)),
+             .next_step = Deadline(0s)};
+}
+
+bool Dialer::advance(const std::function<void(Admission)>& accept) {
+  if (!call_ && !search_.next_step.passed()) return false;
+  Timeout retry = retry_time;
+  try {
+    if (!call_) dial();
+    if (call_) {
+      const bool waits = may_still_answer(*call_);  // First: an answer may precede a hang-up.
+      if (std::optional<Admission> admission = read_answer(*call_)) {
+        hang_up();
         accept(std::move(*admission));
         return true;
       }
-      forbidden_until = {};
-    } catch (const Error& error) {
-      if (error.code() == ErrorCode::protocol) {
-        garbage = error.what();
-        retry = retry_time_after_garbage;
-      } else if (error.code() == ErrorCode::address && !forbidden_until.passed() &&
-                 !deadline.passed()) {
-        forbidden_until = std::min(forbidden_until, Deadline(permission_grace));
-      } else {
-        throw;
+      if (waits) {
+        search_.next_step = std::min(search_.answer_due, Deadline(retry_time));
+        return false;
       }
     }
-    if (deadline.passed()) {
-      throw Error(
-          ErrorCode::no_producer,
-          fmt::format("No producer at {} within {} ms: {}. Start one, or raise connection-timeout",
-                      address_.text(),
-                      std::chrono::ceil<std::chrono::milliseconds>(timeout).count(),
-                      garbage.empty() ? absence.text : garbage),
-          absence.cause);
-    }
-    pause(std::min(retry, deadline.remaining()));
+    search_.forbidden_until = {};
+  } catch (const Error& error) {
+    retry = retry_time_after(error);
   }
+  retry_in(retry);
   return false;
 }
 
-std::optional<Admission> Dialer::try_once(Deadline deadline, Absence& absence) const {
+void Dialer::dial() {
   const Clocks asked = Clocks::now();
-  os::FileId listener = os::FileId::of(address_.path());
-  std::optional<os::Socket> socket = say_hello(address_, hello_, &trust_, absence);
-  while (socket && wanted_()) {
-    const short events = wakeup_.sleep(std::min(deadline, Deadline(retry_time)), socket->fd());
-    if (std::optional<os::Datagram> datagram = socket->receive(max_message_bytes, 3)) {
-      Message answer = decode(datagram->bytes);
-      check_not_refused(address_.text(), answer);
-      auto* const welcome = std::get_if<Welcome>(&answer);
-      if (!welcome) violation("it did not answer with a welcome");
-      if (datagram->fds.size() != 3 || welcome->first_sequence == 0)
-        violation("its welcome is malformed");
-      probe::step("consumer.welcomed");
-      const int64_t offset_ns = clock_offset_ns(asked, welcome->clocks, Clocks::now());
-      return Admission{std::move(*socket), std::move(*welcome), std::move(datagram->fds),
-                       offset_ns};
-    }
-    if ((events & POLLHUP) != 0 || deadline.passed()) break;
-    // A frozen producer may still answer, so keep waiting unless a new socket replaces its file.
-    const os::FileId now = os::FileId::of(address_.path());
-    if (listener == os::FileId()) listener = now;  // The socket appeared just before connect().
-    if (now != listener && now != os::FileId()) break;
-  }
-  return std::nullopt;
+  const os::FileId listener = os::FileId::of(address_.path());
+  if (std::optional<os::Socket> socket = say_hello(address_, hello_, &trust_, search_.absence))
+    call_ = {std::move(*socket), asked, listener};
 }
 
-void Dialer::pause(Timeout time) const {
-  for (const Deadline end(time); wanted_() && !end.passed();) wakeup_.sleep(end);
+std::optional<Admission> Dialer::read_answer(Call& call) const {
+  std::optional<os::Datagram> datagram = call.socket.receive(max_message_bytes, 3);
+  if (!datagram) return std::nullopt;
+  Message answer = decode(datagram->bytes);
+  check_not_refused(address_.text(), answer);
+  auto* const welcome = std::get_if<Welcome>(&answer);
+  if (!welcome) violation("it did not answer with a welcome");
+  if (datagram->fds.size() != 3 || welcome->first_sequence == 0)
+    violation("its welcome is malformed");
+  probe::step("consumer.welcomed");
+  const int64_t offset_ns = clock_offset_ns(call.asked, welcome->clocks, Clocks::now());
+  return Admission{std::move(call.socket), std::move(*welcome), std::move(datagram->fds),
+                   offset_ns};
+}
+
+/// A frozen producer may still answer, so it is waited for unless a new socket replaces its file.
+bool Dialer::may_still_answer(Call& call) const {
+  if (call.socket.hung_up() || search_.answer_due.passed()) return false;
+  const os::FileId now = os::FileId::of(address_.path());
+  if (call.listener == os::FileId()) call.listener = now;  // It appeared just before connect().
+  return now == call.listener || now == os::FileId();
+}
+
+/// Rethrows an error that a retry would not cure. Call it only inside a catch block.
+Timeout Dialer::retry_time_after(const Error& error) {
+  if (error.code() == ErrorCode::protocol) {
+    search_.garbage = error.what();
+    return retry_time_after_garbage;
+  }
+  if (error.code() != ErrorCode::address || search_.forbidden_until.passed() ||
+      search_.deadline.passed()) {
+    throw;
+  }
+  search_.forbidden_until = std::min(search_.forbidden_until, Deadline(permission_grace));
+  return retry_time;
+}
+
+/// Throws if the search is out of time.
+void Dialer::retry_in(Timeout time) {
+  hang_up();
+  search_.next_step = std::min(search_.deadline, Deadline(time));
+  if (!search_.deadline.passed()) return;
+  throw Error(
+      ErrorCode::no_producer,
+      fmt::format("No producer at {} within {} ms: {}. Start one, or raise connection-timeout",
+                  address_.text(),
+                  std::chrono::ceil<std::chrono::milliseconds>(search_.timeout).count(),
+                  search_.garbage.empty() ? search_.absence.text : search_.garbage),
+      search_.absence.cause);
 }
 
 }  // namespace cudaring::link

@@ -7,6 +7,7 @@
 
 #include "link/messages.hpp"
 #include "os/address.hpp"
+#include "os/listener.hpp"
 #include "os/trust.hpp"
 #include "os/wait.hpp"
 
@@ -28,29 +29,57 @@ struct Absence {
 };
 
 /// The consumer's half of the handshake, for a ring of any kind. It tries an address until a
-/// producer admits it. For one thread.
+/// producer admits it, and never blocks. For one task.
 class Dialer {
  public:
   /// How long to wait before reconnecting to a producer that has broken the protocol.
   static constexpr std::chrono::milliseconds retry_time_after_garbage{500};
 
-  /// Every wait ends once `wanted` returns false. Signal `wakeup` after making it false.
-  Dialer(os::Address address, Hello hello, const os::Wakeup& wakeup, std::function<bool()> wanted);
+  Dialer(os::Address address, Hello hello);
 
-  /// Connects, and passes the admission to `accept`. Retries if `accept` throws a protocol
-  /// violation. Returns false once `wanted` is false. Throws on a refusal or a timeout.
-  bool connect(Timeout timeout, const std::function<void(Admission)>& accept) const;
+  /// Starts a search for a producer.
+  void begin(Timeout timeout);
 
-  void pause(Timeout time) const;
+  /// Takes the step that is due, if any. Returns true once it has passed an admission to `accept`,
+  /// and retries if that throws a protocol violation. Throws on a refusal or a timeout.
+  [[nodiscard]] bool advance(const std::function<void(Admission)>& accept);
+
+  /// advance() is due again at next_step(), or when fd() is readable. That may be -1.
+  [[nodiscard]] Deadline next_step() const { return search_.next_step; }
+  [[nodiscard]] int fd() const { return call_ ? call_->socket.fd() : -1; }
+
+  /// Drops a connection that has not been answered yet.
+  void hang_up() { call_.reset(); }
 
  private:
-  std::optional<Admission> try_once(Deadline deadline, Absence& absence) const;
+  /// A connection on which the Hello has been sent.
+  struct Call {
+    os::Socket socket;
+    Clocks asked;
+    os::FileId listener;
+  };
+
+  struct Search {
+    Timeout timeout{};
+    Deadline deadline;
+    Deadline answer_due;
+    Deadline next_step;
+    Deadline forbidden_until;
+    Absence absence;
+    std::string garbage;  ///< The last protocol violation, which says more than a later timeout.
+  };
+
+  void dial();
+  [[nodiscard]] std::optional<Admission> read_answer(Call& call) const;
+  [[nodiscard]] bool may_still_answer(Call& call) const;
+  [[nodiscard]] Timeout retry_time_after(const Error& error);
+  void retry_in(Timeout time);
 
   const os::Address address_;
   const os::Trust trust_;
   const Hello hello_;
-  const os::Wakeup& wakeup_;
-  const std::function<bool()> wanted_;
+  Search search_;
+  std::optional<Call> call_;
 };
 
 }  // namespace cudaring::link

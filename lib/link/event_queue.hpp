@@ -6,18 +6,18 @@
 
 #include "base/mutex.hpp"
 #include "cudaring/producer.hpp"
-#include "os/wait.hpp"
+#include "os/task.hpp"
 
 namespace cudaring::link {
 
-/// A producer's events, on their way from any thread to the control thread, which calls the
+/// A producer's events, on their way from any thread to the control task, which calls the
 /// application with no lock held. Thread-safe.
 class EventQueue {
  public:
   void post(ProducerEvent event) {
     const Lock lock(mutex_);
     events_.push_back(std::move(event));
-    wakeup_.signal();
+    task_.signal();
   }
 
   /// `consumer` is the name of the consumer that the warning is about, if any.
@@ -30,12 +30,12 @@ class EventQueue {
     return std::exchange(events_, {});
   }
 
-  /// Ends the control thread's sleep, for an event or for any other work.
-  [[nodiscard]] const os::Wakeup& wakeup() const { return wakeup_; }
+  /// The control task. Signal it when there is any other work for it.
+  [[nodiscard]] const os::Task& task() const { return task_; }
 
  private:
-  const os::Wakeup wakeup_;
-  Mutex mutex_;  // Innermost.
+  const os::Task task_{os::Pool::work};
+  Mutex mutex_;
   std::vector<ProducerEvent> events_ GUARDED_BY(mutex_);
 };
 

@@ -51,7 +51,7 @@ std::optional<Link::Received> Link::receive() {
 void Link::stop_taking() {
   if (!std::exchange(state_.is_taking, false)) return;
   on_stop_();
-  wakeups->connection_thread.signal();
+  wakeups->connection_task.signal();
 }
 
 void Link::mark_faulty(const std::string& reason) {
@@ -60,7 +60,7 @@ void Link::mark_faulty(const std::string& reason) {
   state_.fault = printable(reason);
   stop_taking();
   if (state_.outcome) state_.outcome = {.lost = true, .reason = state_.fault};
-  wakeups->connection_thread.signal();
+  wakeups->connection_task.signal();
 }
 
 bool Link::is_faulty() const {

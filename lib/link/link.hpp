@@ -36,7 +36,7 @@ class Link {
   /// Readable when a message has come, or the producer has hung up.
   [[nodiscard]] int socket_fd() const;
 
-  /// The producer has broken the protocol. Stops taking frames, and wakes the ConnectionThread.
+  /// The producer has broken the protocol. Stops taking frames, and wakes the ConnectionTask.
   void mark_faulty(const std::string& reason);
   [[nodiscard]] bool is_faulty() const;
 

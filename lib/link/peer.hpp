@@ -38,7 +38,7 @@ struct Peer {
   const ProducerDoorbell doorbell;
   os::Socket socket;
 
-  uint32_t messages_read = 0;  ///< For the control thread alone.
+  uint32_t messages_read = 0;  ///< For the control task alone.
 
   // The WritingEnd's mutex guards the rest.
 

@@ -1,13 +1,13 @@
 #pragma once
 
 #include "base/probe.hpp"
-#include "link/control_thread.hpp"
+#include "link/control_task.hpp"
 #include "os/fork.hpp"
 
 namespace cudaring::link {
 
 /// The three parts of a producer of any kind, and the order in which they start and stop. The
-/// application's threads use the `Publisher`, and share the `State` with the ControlThread.
+/// application's threads use the `Publisher`, and share the `State` with the ControlTask.
 template <class State, class Publisher>
 class ProducerParts {
   const os::Address address_;  // First, so that a bad address throws before anything is built.
@@ -18,7 +18,7 @@ class ProducerParts {
       : address_(options.address),
         state(std::make_shared<State>(std::move(options))),
         publisher(*state),
-        thread_(ControlThread<State>::start(state, address_)) {}
+        control_(ControlTask<State>::start(state, address_)) {}
 
   /// Returns *this. Throws in a forked child, whose copy must not be used.
   ProducerParts& original() {
@@ -29,9 +29,9 @@ class ProducerParts {
   /// With `clean`, consumers see an end. Otherwise they see a loss, and `reason` if it is given.
   void stop(bool clean, std::string_view reason = {}) noexcept {
     if (fork.is_copy()) return;
-    if (stopping_.exchange(true)) return thread_->join();
+    if (stopping_.exchange(true)) return control_->join();
     never_throw([&] {
-      thread_->stop();
+      control_->stop();
       const bool was_running = state->end.stop(
           Error(ErrorCode::closed, "The producer at " + address_.text() + " is closed"));
       publisher.close();
@@ -57,7 +57,7 @@ class ProducerParts {
 
  private:
   const int exceptions_at_start_ = std::uncaught_exceptions();
-  const std::shared_ptr<ControlThread<State>> thread_;
+  const std::shared_ptr<ControlTask<State>> control_;
   std::atomic<bool> stopping_ = false;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "link/connection_thread.hpp"
+#include "link/connection_task.hpp"
 #include "link/reader_wait.hpp"
 
 namespace cudaring::link {
@@ -12,15 +12,15 @@ class ReadingEnd {
  public:
   /// Starts to connect.
   explicit ReadingEnd(ReadingOptions given)
-      : thread_(std::make_shared<ConnectionThread<Connection>>(std::move(given))),
+      : task_(std::make_shared<ConnectionTask<Connection>>(std::move(given))),
         wait_(wakeup(), options().busy_poll) {
-    ConnectionThread<Connection>::start(thread_);
+    ConnectionTask<Connection>::start(task_);
   }
   ReadingEnd(const ReadingEnd&) = delete;
   ReadingEnd& operator=(const ReadingEnd&) = delete;
-  ~ReadingEnd() { thread_->stop(); }
+  ~ReadingEnd() { task_->stop(); }
 
-  [[nodiscard]] const ReadingOptions& options() const { return thread_->options(); }
+  [[nodiscard]] const ReadingOptions& options() const { return task_->options(); }
 
   // Consumer documents these.
 
@@ -40,8 +40,8 @@ class ReadingEnd {
   }
 
   [[nodiscard]] ConsumerStats stats() const {
-    const auto [live, reconnects] = thread_->snapshot();
-    const Counters& counters = *thread_->counters;
+    const auto [live, reconnects] = task_->snapshot();
+    const Counters& counters = *task_->counters;
     return {.connected = live != nullptr,
             .delivered = counters.delivered,
             .dropped = counters.dropped,
@@ -61,13 +61,13 @@ class ReadingEnd {
   /// Makes next() return Status::ended from now on.
   void begin_leaving() {
     set_and_wake(left_);
-    thread_->leave();
+    task_->leave();
   }
 
-  /// Makes next() return Status::interrupted from now on, and ends the thread.
+  /// Makes next() return Status::interrupted from now on, and ends the task.
   void begin_closing() noexcept {
     set_and_wake(closed_);
-    thread_->stop();
+    task_->stop();
   }
 
   /// A reader's next(): calls `try_next` until it has a result, and waits in between. An Error
@@ -108,7 +108,7 @@ class ReadingEnd {
 
   /// Moves on to the next producer. False if none has come.
   bool adopt() REQUIRES(reading) {
-    if (std::shared_ptr<Connection> next = thread_->adopt()) set_connection(std::move(next));
+    if (std::shared_ptr<Connection> next = task_->adopt()) set_connection(std::move(next));
     return connection_ != nullptr;
   }
 
@@ -152,7 +152,7 @@ class ReadingEnd {
   TimedMutex reading;  ///< Held throughout next(). Taken before every other mutex.
 
  private:
-  [[nodiscard]] const ReaderWakeup& wakeup() const { return thread_->wakeups->reader; }
+  [[nodiscard]] const ReaderWakeup& wakeup() const { return task_->wakeups->reader; }
 
   /// Waits for what the attempt needs. False if the attempt has a result, or the deadline passed.
   [[nodiscard]] bool tries_again(Attempt attempt) REQUIRES(reading) {
@@ -173,7 +173,7 @@ class ReadingEnd {
     current_ = connection_;
   }
 
-  const std::shared_ptr<ConnectionThread<Connection>> thread_;
+  const std::shared_ptr<ConnectionTask<Connection>> task_;
   ReaderWait wait_;
   std::atomic<bool> interrupted_ = false;
   std::atomic<bool> left_ = false;

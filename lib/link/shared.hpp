@@ -37,7 +37,7 @@ struct PageHeader {
   /// The CPU on which the producer last alerted this consumer.
   std::atomic<uint32_t> producer_core;
   alignas(64) std::atomic<uint32_t> producer_asleep;
-  /// The consumer's connection thread changes it every `heartbeat_period`, if the Welcome asks for
+  /// The consumer's connection task changes it every `heartbeat_period`, if the Welcome asks for
   /// that. It tells a frozen process from one that only reads slowly.
   alignas(64) std::atomic<uint32_t> heartbeat;
   alignas(64) std::byte reserved[192];

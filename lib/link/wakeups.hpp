@@ -6,6 +6,7 @@
 
 #include "base/mutex.hpp"
 #include "link/shared.hpp"
+#include "os/task.hpp"
 #include "os/wait.hpp"
 
 namespace cudaring::link {
@@ -85,12 +86,12 @@ class ReaderWakeup {
   mutable std::atomic<uint32_t>* napping_on_ GUARDED_BY(mutex_) = nullptr;
 };
 
-/// How a consumer's threads wake each other.
+/// How a consumer's reader and its ConnectionTask wake each other.
 struct Wakeups {
   explicit Wakeups(GroupMember member = {}) : reader(std::move(member)) {}
 
   ReaderWakeup reader;
-  os::Wakeup connection_thread;
+  os::Task connection_task{os::Pool::link};
 };
 
 }  // namespace cudaring::link

@@ -25,7 +25,7 @@ void sleep_on(const Obstacle& obstacle, const os::Wakeup& wakeup, Deadline deadl
   probe::step("producer.paced");
   const bool rang =
       wakeup.sleep(obstacle.kind == Obstacle::Kind::socket ? soon : deadline, doorbell.fd()) != 0;
-  // A closed doorbell stays readable. The consumer is dying, and the control thread will remove it.
+  // A closed doorbell stays readable. The consumer is dying, and the control task will remove it.
   if (rang && !doorbell.clear()) wakeup.sleep(std::min(deadline, Deadline(poll_time)));
 }
 
@@ -72,7 +72,7 @@ void WritingEnd::count_source_faults(uint64_t mended_times, uint64_t discarded) 
 void WritingEnd::set_access(Access access) {
   const Lock lock(mutex);
   access_ = checked(access);
-  events.wakeup().signal();  // The control thread owns the socket.
+  events.task().signal();  // The control task owns the socket.
 }
 
 WritingEnd::Access WritingEnd::access() const {
@@ -130,7 +130,7 @@ bool WritingEnd::let_leave(Peer& peer) {
 void WritingEnd::mark_faulty(Peer& peer, const Error& error) {
   if (peer.fault.empty()) peer.fault = error.what();
   stop_receiving(peer);
-  events.wakeup().signal();
+  events.task().signal();
 }
 
 void WritingEnd::note_send_error(Peer& peer, const Error& error) {

@@ -5,6 +5,7 @@
 
 #include "link/event_queue.hpp"
 #include "link/peer.hpp"
+#include "os/wait.hpp"
 
 namespace cudaring::link {
 
@@ -37,7 +38,7 @@ class WritingEnd {
   /// Fills in the statistics that do not depend on the kind of ring.
   void add_stats(ProducerStats& stats) const REQUIRES(mutex);
 
-  // Consumers. Only the control thread admits and removes them.
+  // Consumers. Only the control task admits and removes them.
 
   [[nodiscard]] uint64_t new_peer_id() { return ++last_peer_id_; }
   void add(Peer& peer) REQUIRES(mutex);
@@ -45,7 +46,7 @@ class WritingEnd {
   /// Handles the consumer's Goodbye. False if it had already sent one.
   bool let_leave(Peer& peer) REQUIRES(mutex);
 
-  /// Marks a consumer that has broken the protocol, for the control thread to evict.
+  /// Marks a consumer that has broken the protocol, for the control task to evict.
   void mark_faulty(Peer& peer, const Error& error) REQUIRES(mutex);
 
   /// Handles a failed send. A protocol error marks the consumer faulty. Other errors warn once.

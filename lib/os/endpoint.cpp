@@ -13,10 +13,10 @@ constexpr std::chrono::milliseconds look_period{500};
 
 }  // namespace
 
-Endpoint::Endpoint(Address address, mode_t permissions, const Wakeup& wakeup, Warn warn)
+Endpoint::Endpoint(Address address, mode_t permissions, const Task& owner, Warn warn)
     : address_(std::move(address)),
       permissions_(permissions),
-      wakeup_(wakeup),
+      owner_(owner),
       warn_(std::move(warn)) {
   listen();
 }
@@ -25,7 +25,7 @@ void Endpoint::listen() {
   if (folders_) folders_->restore();
   listener_ = std::make_unique<Listener>(address_, permissions_);
   folders_.emplace(address_.path().parent_path());
-  watch_ = std::make_unique<FileWatch>(address_.path(), wakeup_);
+  watch_ = std::make_unique<FileWatch>(address_.path(), owner_);
   state_ = State::listening;
   next_look_ = Deadline(Timeout(0));  // The file may have gone before the watch began.
 }
@@ -38,8 +38,7 @@ void Endpoint::set_permissions(mode_t permissions) {
   }
 }
 
-void Endpoint::maintain(bool watch_is_readable) {
-  if (watch_is_readable) watch_->dispatch();
+void Endpoint::maintain() {
   if (listener_->reachable()) {
     state_ = State::listening;
     next_look_ = watch_->is_active() ? Deadline() : Deadline(look_period);

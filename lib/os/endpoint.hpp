@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/deadline.hpp"
 #include "os/file_watch.hpp"
 #include "os/folder_record.hpp"
 #include "os/listener.hpp"
@@ -12,24 +13,21 @@
 namespace cudaring::os {
 
 /// Keeps listening at an address. If the socket's file is deleted, as cleaners of /tmp do, it makes
-/// a new one. For one thread, which polls both descriptors, and calls maintain() after each poll.
+/// a new one. For one task, which watches the listener, and calls maintain() in each turn.
 class Endpoint {
  public:
   using Warn = std::function<void(const std::string&)>;
 
-  /// The owning thread has to poll `wakeup` too.
-  Endpoint(Address address, mode_t permissions, const Wakeup& wakeup, Warn warn);
+  Endpoint(Address address, mode_t permissions, const Task& owner, Warn warn);
 
   [[nodiscard]] Listener& listener() { return *listener_; }
-  [[nodiscard]] int watch_fd() const { return watch_->fd(); }
 
   void set_permissions(mode_t permissions);
 
   /// When maintain() is due, even if nothing happens.
   [[nodiscard]] Deadline deadline() const { return next_look_; }
 
-  /// `watch_is_readable` is what the poll said of watch_fd().
-  void maintain(bool watch_is_readable);
+  void maintain();
 
  private:
   enum class State : uint8_t { listening, unreachable, blocked };
@@ -38,7 +36,7 @@ class Endpoint {
 
   const Address address_;
   mode_t permissions_;
-  const Wakeup& wakeup_;
+  const Task& owner_;
   const Warn warn_;
   std::optional<FolderRecord> folders_;
   std::unique_ptr<Listener> listener_;

@@ -36,11 +36,11 @@ class ForkWitness {
 /// The one `State` of this process, which has a ForkWitness called `fork`. A forked child gets its
 /// own. It is never destroyed, so that any thread may use it during exit.
 template <class State>
-State& of_this_process() {
+State& of_this_process(auto... arguments) {
   static std::atomic<State*> current = nullptr;
   State* seen = current;
   if (seen && !seen->fork.is_copy()) return *seen;
-  auto made = std::make_unique<State>();
+  auto made = std::make_unique<State>(arguments...);
   return current.compare_exchange_strong(seen, made.get()) ? *made.release() : *seen;
 }
 

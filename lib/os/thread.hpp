@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "base/fail.hpp"
-#include "base/mutex.hpp"
 #include "base/scope_exit.hpp"
 
 namespace cudaring::os {
@@ -49,42 +48,5 @@ std::thread start_thread(const char* name, Body body) {
              : "There is no room for its stack. Raise `ulimit -v`, or lower `ulimit -s`");
   }
 }
-
-inline void finish_thread(std::thread& thread) noexcept {
-  if (thread.joinable()) never_throw([&] { thread.join(); });
-}
-
-/// A thread that runs the application's callbacks, which may close or destroy its owner. So its
-/// body has to keep alive what it uses.
-class CallbackThread {
- public:
-  CallbackThread() = default;
-  CallbackThread(const CallbackThread&) = delete;
-  CallbackThread& operator=(const CallbackThread&) = delete;
-  ~CallbackThread() {
-    if (thread_.joinable()) thread_.detach();  // The thread itself is destroying this object.
-  }
-
-  template <class Body>
-  void start(const char* name, Body body) {
-    const Lock lock(mutex_);
-    thread_ = start_thread(name, [this, body = std::move(body)] {
-      current = this;
-      body();
-    });
-  }
-
-  /// Waits for the thread to end, unless it is the caller. Any number of threads may call this.
-  void join() noexcept {
-    if (current == this) return;
-    const Lock lock(mutex_);
-    finish_thread(thread_);
-  }
-
- private:
-  static inline thread_local const CallbackThread* current = nullptr;
-  Mutex mutex_;
-  std::thread thread_ GUARDED_BY(mutex_);
-};
 
 }  // namespace cudaring::os

@@ -26,8 +26,8 @@ timespec to_timespec(Timeout time) noexcept {
   return {seconds.count(), (time - seconds).count()};
 }
 
-void add_to(const Fd& set, int fd, uint32_t events, uint32_t tag) {
-  epoll_event event{.events = events, .data = {.u32 = tag}};
+void add_to(const Fd& set, int fd, uint32_t events, uint64_t tag) {
+  epoll_event event{.events = events, .data = {.u64 = tag}};
   if (epoll_ctl(set.get(), EPOLL_CTL_ADD, fd, &event) == 0) return;
   if (errno == ENOSPC)
     fail(ErrorCode::out_of_resources, "Out of epoll watches. Raise fs.epoll.max_user_watches");
@@ -94,6 +94,12 @@ void ReadySet::add_edge_triggered(int fd, uint32_t tag) const {
   add_to(fd_, fd, EPOLLIN | EPOLLET, tag);
 }
 
+void ReadySet::watch_once(int fd, short events, uint64_t tag) const {
+  static_assert(POLLIN == EPOLLIN);
+  epoll_event event{.events = static_cast<uint32_t>(events) | EPOLLONESHOT, .data = {.u64 = tag}};
+  if (epoll_ctl(fd_.get(), EPOLL_CTL_MOD, fd, &event) != 0) add_to(fd_, fd, event.events, tag);
+}
+
 void ReadySet::remove(int fd) const noexcept {
   epoll_ctl(fd_.get(), EPOLL_CTL_DEL, fd, nullptr);
 }
@@ -103,8 +109,16 @@ uint32_t ReadySet::wait(Deadline deadline) const {
   const int count = epoll_wait(fd(), events.data(), events.size(), deadline.poll_ms());
   if (count < 0 && errno != EINTR) fail_errno("epoll_wait");
   uint32_t tags = 0;
-  for (int i = 0; i < count; ++i) tags |= events[i].data.u32;
+  for (int i = 0; i < count; ++i) tags |= static_cast<uint32_t>(events[i].data.u64);
   return tags;
+}
+
+std::span<const uint64_t> ReadySet::wait_for_tags(std::span<uint64_t, 64> buffer) const {
+  std::array<epoll_event, decltype(buffer)::extent> events;
+  const int count = epoll_wait(fd(), events.data(), events.size(), -1);
+  if (count < 0 && errno != EINTR) fail_errno("epoll_wait");
+  for (int i = 0; i < count; ++i) buffer[i] = events[i].data.u64;
+  return buffer.first(std::max(count, 0));
 }
 
 void ReadySet::list_readable(size_t most, std::vector<uint32_t>& tags) const {
@@ -112,7 +126,7 @@ void ReadySet::list_readable(size_t most, std::vector<uint32_t>& tags) const {
   const int count = epoll_wait(fd(), events.data(), static_cast<int>(most), 0);
   if (count < 0 && errno != EINTR) fail_errno("epoll_wait");
   tags.clear();
-  for (int i = 0; i < count; ++i) tags.push_back(uint32_t{events[i].data.u32});
+  for (int i = 0; i < count; ++i) tags.push_back(static_cast<uint32_t>(events[i].data.u64));
   std::ranges::sort(tags);
 }
 

@@ -59,6 +59,8 @@ class ReadySet {
   void add(int fd, uint32_t tag) const;
   /// Like add(), but edge-triggered: reported once each time that new data arrives.
   void add_edge_triggered(int fd, uint32_t tag) const;
+  /// Reports `fd` once, when it has these poll() events or hangs up. It may be in the set already.
+  void watch_once(int fd, short events, uint64_t tag) const;
   void remove(int fd) const noexcept;
 
   /// For up to four descriptors whose tags are single bits. Returns the readable descriptors' tags
@@ -67,6 +69,9 @@ class ReadySet {
 
   /// For any number. Replaces `tags` with those of up to `most` readable descriptors, sorted.
   void list_readable(size_t most, std::vector<uint32_t>& tags) const;
+
+  /// Sleeps until there are tags to report, and returns the part of `buffer` that has them.
+  [[nodiscard]] std::span<const uint64_t> wait_for_tags(std::span<uint64_t, 64> buffer) const;
 
   [[nodiscard]] int fd() const noexcept { return fd_.get(); }
 

@@ -86,8 +86,8 @@ void PacketProducerState::commit(LogWriter::Written written, Kind kind, const Fr
   if (written.new_segment) {
     segments_.push_back(std::move(written.new_segment));
     for (const auto& peer : peers_) {
-      // The control thread retries the segments that could not be sent.
-      if (!send_segments(*peer, Urgency::can_wait)) end.events.wakeup().signal();
+      // The control task retries the segments that could not be sent.
+      if (!send_segments(*peer, Urgency::can_wait)) end.events.task().signal();
     }
   }
   history_.add(written.bytes, kind == Kind::keyframe, info.present_time_ns, now_ns());
@@ -111,7 +111,7 @@ void PacketProducerState::commit(LogWriter::Written written, Kind kind, const Fr
   }
   for (; segments_.size() > 1 && segments_[1]->start <= needed_from(); segments_.pop_front()) {
     pool_.give_back(std::move(segments_.front()));
-    end.events.wakeup().signal();
+    end.events.task().signal();
   }
   warn_of_short_history();
 }

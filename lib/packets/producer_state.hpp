@@ -9,7 +9,7 @@
 
 namespace cudaring::packets {
 
-/// What the application's threads and the control thread share: the log's segments, its history and
+/// What the application's threads and the control task share: the log's segments, its history and
 /// the consumers. Each operation is one atomic step, and none waits. Thread-safe.
 class PacketProducerState {
  public:

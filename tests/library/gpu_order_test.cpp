@@ -1,4 +1,6 @@
 // That the GPU does the waiting, and the host does not.
+#include <future>
+
 #include "library/rig.hpp"
 
 namespace cudaring::test {
@@ -101,6 +103,26 @@ TEST_CASE_FIXTURE(Rig, "closing frees a stream that waits, and names the unfinis
   CHECK(frame.progress() == Progress::unfinished);
   CHECK(unfinished == std::vector{frame.sequence()});
   CHECK(producer->publish(frame) == Status::dropped);
+}
+
+TEST_CASE_FIXTURE(Rig, "a lost producer's stream is freed while the consumer's callback blocks") {
+  std::promise<void> unblock;
+  ConsumerOptions options = consumer_options();
+  options.on_event = [until = unblock.get_future().share()](const ConsumerEvent&) {
+    until.wait_for(2 * patience);
+  };
+  const auto consumer = join(options);
+  warm_up(*this, *consumer);
+  work_before_write = 5 * long_work;
+  publish(7);
+  Frame frame = take(*consumer);
+  (void)frame.read_on(reading.get());
+  CHECK(busy(context, reading.get()));
+
+  producer->abort();
+  CHECK(eventually([&] { return !busy(context, reading.get()); }));
+  CHECK(frame.progress() == Progress::unfinished);
+  unblock.set_value();
 }
 
 TEST_CASE_FIXTURE(Rig, "a context_for that throws its own exception is asked again") {

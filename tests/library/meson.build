@@ -20,6 +20,7 @@ executable(
   'room_test.cpp',
   'segments_test.cpp',
   'tensor_test.cpp',
+  'threads_test.cpp',
   link_with: probes,
   dependencies: [cudaring_internals_dep, doctest_main_dep, kernels_dep],
   gnu_symbol_visibility: 'inlineshidden',

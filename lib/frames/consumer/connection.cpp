@@ -134,7 +134,7 @@ void FrameConnection::release(const OfferQueue::Ticket& ticket) {
   timeline_->unwatch(sequence);
   if (timeline_->is_torn(sequence) && !link.state().outcome) {
     torn_.push_back(sequence);
-    link.wakeups->connection_thread.signal();
+    link.wakeups->connection_task.signal();
   }
   probe::step("consumer.releasing");
   queue_.release(ticket);
@@ -178,7 +178,7 @@ std::optional<NewSlot> FrameConnection::take_new_slot() {
   if (has_unread_messages_) {
     receive_slots();
     has_unread_messages_ = false;
-    link.wakeups->connection_thread.signal();
+    link.wakeups->connection_task.signal();
   }
   return link.state().is_taking ? slots_.claim_any_unmapped() : std::nullopt;
 }
@@ -196,7 +196,7 @@ void FrameConnection::receive_slots() {
       probe::step("consumer.got-slot");
     } else if (const auto* const removed = std::get_if<link::RemoveSlot>(&received->message)) {
       slots_.remove(removed->id);
-      if (slots_.has_discarded()) link.wakeups->connection_thread.signal();
+      if (slots_.has_discarded()) link.wakeups->connection_task.signal();
     } else {
       violation("it sent an unexpected message");
     }
@@ -217,7 +217,7 @@ std::vector<uint64_t> FrameConnection::take_torn_frames() {
 
 void FrameConnection::note_wait() {
   const Lock lock(link.mutex);
-  if (watchdog_.note_wait()) link.wakeups->connection_thread.signal();
+  if (watchdog_.note_wait()) link.wakeups->connection_task.signal();
 }
 
 Deadline FrameConnection::do_chores() {

@@ -78,13 +78,13 @@ class FrameConnection {
     return entries_.header().get_source_state();
   }
 
-  // For the ConnectionThread.
+  // For the ConnectionTask.
 
   void read_messages();
-  /// False while unread messages are left for the reader. The thread then polls only for a hang-up.
+  /// False while unread messages are left for the reader. The task then watches only for a hang-up.
   [[nodiscard]] bool wants_messages() const { return !has_unread_messages_; }
 
-  /// Called each time that the thread wakes. Gives the deadline for the next call.
+  /// Called in each of the task's turns. Gives the deadline for the next call.
   Deadline do_chores();
 
   /// How many frames the reader could still take.
@@ -127,7 +127,7 @@ class FrameConnection {
   /// Torn frames that were delivered and released, and have not been reported yet.
   std::vector<uint64_t> torn_ GUARDED_BY(link.mutex);
   bool reader_wants_release_ GUARDED_BY(link.mutex) = false;
-  /// Last, since its thread uses the other members.
+  /// Last, since its task uses the other members.
   std::optional<StreamFreer> stream_freer_ GUARDED_BY(link.mutex);
 };
 

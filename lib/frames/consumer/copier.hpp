@@ -36,7 +36,7 @@ class Copier {
   /// The Copier for clones in host memory. Null if this one is itself for host memory.
   [[nodiscard]] const std::shared_ptr<Copier>& on_host() const { return on_host_; }
 
-  /// Shares an object whose destructor may wait for the GPU. The Completions thread destroys it.
+  /// Shares an object whose destructor may wait for the GPU. The Completions task destroys it.
   template <class T>
   [[nodiscard]] std::shared_ptr<T> share(std::unique_ptr<T> object) const {
     return completions_ ? completions_->manage(std::move(object)) : std::move(object);

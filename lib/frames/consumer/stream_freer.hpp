@@ -1,34 +1,30 @@
 #pragma once
 
 #include <functional>
-#include <thread>
 
-#include "base/mutex.hpp"
 #include "frames/consumer/timeline_reader.hpp"
+#include "os/task.hpp"
 
 namespace cudaring::frames {
 
 /// Unblocks the CUDA streams that wait for frames which a lost producer may never finish.
 ///
 /// One store to the timeline unblocks them, but a write that the producer had enqueued can still
-/// land and set the timeline back. So a thread repeats the store until those frames are released,
+/// land and set the timeline back. So a task repeats the store until those frames are released,
 /// which happens only after the stream waits have ended.
 class StreamFreer {
  public:
-  /// `held` gives the frames that are not released yet. It is called on the new thread.
+  /// `held` gives the frames that are not released yet. It is called in the task's turns.
   StreamFreer(TimelineReader& timeline, std::function<TimelineReader::Sequences()> held);
   StreamFreer(const StreamFreer&) = delete;
   StreamFreer& operator=(const StreamFreer&) = delete;
-  ~StreamFreer();
+  ~StreamFreer() { task_.finish(); }
 
  private:
-  /// False once the thread has to end.
-  bool pause(Timeout time);
+  static constexpr std::chrono::milliseconds longest_pause{32};
 
-  Mutex mutex_;
-  ConditionVariable stopped_;
-  bool stopping_ GUARDED_BY(mutex_) = false;
-  std::thread thread_;
+  const os::Task task_{os::Pool::link};
+  std::chrono::milliseconds pause_{1};
 };
 
 }  // namespace cudaring::frames

@@ -171,8 +171,7 @@ void ConsumerSet::offer(const Peers& audience, uint64_t sequence, uint32_t entry
     if (account.backlog.empty() && send_slot(*peer, slot, Urgency::can_wait)) {
       ledger_.offer(account, sequence, entry, slot.index);
     } else {
-      if (account.backlog.empty())
-        end_.events.wakeup().signal();  // The control thread keeps trying.
+      if (account.backlog.empty()) end_.events.task().signal();  // The control task keeps trying.
       ledger_.add_to_backlog(account, sequence, entry, slot.index);
       offer_backlog(*peer, Urgency::can_wait);
     }
@@ -182,7 +181,7 @@ void ConsumerSet::offer(const Peers& audience, uint64_t sequence, uint32_t entry
 void ConsumerSet::queue_last_frame(FramePeer& peer) {
   if (const auto& last = ledger_.last()) {
     ledger_.add_to_backlog(*peer.account_, last->sequence, last->entry, last->slot);
-    end_.events.wakeup().signal();
+    end_.events.task().signal();
   }
 }
 

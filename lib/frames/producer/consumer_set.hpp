@@ -10,7 +10,7 @@
 namespace cudaring::frames {
 
 /// A producer's consumers. It keeps the ledger in step with their pages, sends them slots, and
-/// makes their offers. One that breaks the protocol is marked as faulty, for the control thread to
+/// makes their offers. One that breaks the protocol is marked as faulty, for the control task to
 /// remove. It never waits. The caller holds the WritingEnd's mutex.
 class ConsumerSet {
  public:
@@ -66,7 +66,7 @@ class ConsumerSet {
   /// Offers the frame that is described in `entry`. It does not wake the audience.
   void offer(const Peers& audience, uint64_t sequence, uint32_t entry, const SlotRecord& slot);
 
-  /// Queues the ledger's last frame for a new consumer. The control thread then offers it.
+  /// Queues the ledger's last frame for a new consumer. The control task then offers it.
   void queue_last_frame(FramePeer& peer);
 
   /// Counts a skipped frame as dropped for every consumer.

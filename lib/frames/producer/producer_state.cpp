@@ -134,8 +134,8 @@ SlotRecords FrameProducerState::remove_spare_slots() {
   consumers_.collect();
   SlotRecords slots = pool_.remove_spare(now_ns());
   for (const auto& slot : slots) consumers_.remove_slot(*slot);
-  // The control thread retries the removals that did not fit in a socket.
-  if (!slots.empty() && consumers_.has_unsent_removals()) end.events.wakeup().signal();
+  // The control task retries the removals that did not fit in a socket.
+  if (!slots.empty() && consumers_.has_unsent_removals()) end.events.task().signal();
   return slots;
 }
 
@@ -307,11 +307,11 @@ bool FrameProducerState::tend(Peer& peer, bool hung_up) {
   return false;
 }
 
-// The control thread's chores.
+// The control task's chores.
 
 void FrameProducerState::note_activity() {
   ++activity_;
-  if (!std::exchange(active_, true)) end.events.wakeup().signal();
+  if (!std::exchange(active_, true)) end.events.task().signal();
 }
 
 void FrameProducerState::update_demand(Demand wanted) {

@@ -16,7 +16,7 @@
 
 namespace cudaring::frames {
 
-/// What the application's threads and the control thread share: the slots, the consumers and the
+/// What the application's threads and the control task share: the slots, the consumers and the
 /// ring. Each operation is one atomic step. None calls CUDA with the mutex held, and only
 /// wait_for_slot() waits. Thread-safe.
 class FrameProducerState {
@@ -91,7 +91,7 @@ class FrameProducerState {
   /// An obstacle while a lossless consumer has frames left to take.
   [[nodiscard]] Obstacle check_all_taken();
 
-  // For the ControlThread.
+  // For the ControlTask.
 
   /// Sends the consumer its Welcome and takes its socket, or throws its refusal.
   void admit(os::Socket& socket, const link::Hello& hello);
@@ -124,7 +124,7 @@ class FrameProducerState {
       REQUIRES(end.mutex);
   void update_demand(Demand wanted) REQUIRES(end.mutex);
   [[nodiscard]] Deadline review_demand() REQUIRES(end.mutex);
-  /// Wakes the control thread, if the producer was idle.
+  /// Wakes the control task, if the producer was idle.
   void note_activity() REQUIRES(end.mutex);
 
   const ProducerOptions options_;
@@ -147,7 +147,7 @@ class FrameProducerState {
   uint64_t activity_ GUARDED_BY(end.mutex) = 0;  // Grows with each frame, consumer or slot.
   bool active_ GUARDED_BY(end.mutex) = false;
 
-  // For the control thread.
+  // For the control task.
   Deadline next_chores_;
   uint64_t activity_seen_ = 0;
 };

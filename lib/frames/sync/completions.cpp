@@ -4,12 +4,15 @@
 #include <atomic>
 #include <cstdlib>
 #include <list>
+#include <optional>
+#include <thread>
 
 #include "base/deadline.hpp"
+#include "base/fail.hpp"
 #include "base/mutex.hpp"
 #include "frames/sync/fence.hpp"
 #include "os/fork.hpp"
-#include "os/thread.hpp"
+#include "os/task.hpp"
 
 namespace cudaring::sync {
 namespace {
@@ -20,22 +23,30 @@ using namespace std::chrono_literals;
 constexpr auto first_pause = 100us;
 constexpr auto longest_pause = 1000us;
 
-/// Threads that have outlived their Completions, and still have work.
-std::atomic<int> detached_threads = 0;
-
-/// Waits up to 1 s at exit for detached threads, so they do not call the driver as it shuts down.
-void wait_for_detached_threads_at_exit() {
-  static const os::ForkWitness fork;
-  [[maybe_unused]] static const int once = std::atexit([] {
-    for (const Deadline end(1s); !fork.is_copy() && detached_threads > 0 && !end.passed();) {
-      std::this_thread::sleep_for(1ms);
-    }
-  });
-}
-
 }  // namespace
 
-/// What the thread shares with its owner. No CUDA call or action runs under the mutex.
+/// Counts a queue that has outlived its Completions, and still has work. The process waits up to
+/// 1 s for those at exit, so that they do not call the driver as it shuts down.
+class Orphan {
+ public:
+  Orphan() {
+    static const os::ForkWitness fork;
+    [[maybe_unused]] static const int once = std::atexit([] {
+      for (const Deadline end(1s); !fork.is_copy() && count > 0 && !end.passed();) {
+        std::this_thread::sleep_for(1ms);
+      }
+    });
+    ++count;
+  }
+  Orphan(const Orphan&) = delete;
+  Orphan& operator=(const Orphan&) = delete;
+  ~Orphan() { --count; }
+
+ private:
+  static inline std::atomic<int> count = 0;
+};
+
+/// What the task shares with its owner. No CUDA call or action runs under the mutex.
 class Completions::Queue {
  public:
   explicit Queue(Context context) : fences_(std::move(context)) {}
@@ -45,16 +56,18 @@ class Completions::Queue {
     if (fence.empty()) return action();
     const Lock lock(mutex_);
     pending_.push_back({std::move(fence), std::move(action)});
-    if (pending_.size() == 1) changed_.notify_all();
+    if (pending_.size() > 1) return;
+    pause_ = first_pause;
+    task.signal_by(Deadline(pause_));
   }
 
   void dispose(std::shared_ptr<void> object) {
     const Lock lock(mutex_);
     garbage_.push_back(std::move(object));
-    changed_.notify_all();
+    task.signal();
   }
 
-  /// Runs the actions that are due. Only the Completions thread passes `may_block`, with which this
+  /// Runs the actions that are due. Only the task passes `may_block`, with which this
   /// also frees the garbage and waits for the context where a fence needs that.
   void poll(bool may_block) {
     std::list<Pending> items;
@@ -78,41 +91,40 @@ class Completions::Queue {
     garbage.clear();
     lock.lock();
     --polling_;
-    changed_.notify_all();
+    polled_.notify_all();
   }
 
-  void run() {
-    for (auto pause = first_pause;; pause = std::min(pause * 2, longest_pause)) {
-      Lock lock(mutex_);
-      if (pending_.empty()) pause = first_pause;
-      while (!stopping_ && pending_.empty() && garbage_.empty()) changed_.wait(mutex_);
-      if (stopping_ && idle()) return;
-      const bool has_garbage = !garbage_.empty();
-      lock.unlock();
-      if (!has_garbage) std::this_thread::sleep_for(pause);
-      poll(true);
+  Deadline take_turn() {
+    poll(true);
+    const Lock lock(mutex_);
+    if (idle()) {
+      if (orphan_) task.finish();
+      return {};
     }
+    pause_ = std::min(2 * pause_, longest_pause);
+    return Deadline(pause_);
   }
 
   void drain() {
     const Lock lock(mutex_);
     const auto captured = [](const Pending& item) { return !item.fence.captured.empty(); };
     while (polling_ > 0 || !garbage_.empty() || !std::ranges::all_of(pending_, captured)) {
-      changed_.wait(mutex_);
+      polled_.wait(mutex_);
     }
   }
 
-  /// Makes run() return once all work is done. True if it is done already.
-  bool stop() {
-    const Lock lock(mutex_);
-    stopping_ = true;
-    changed_.notify_all();
-    detached_ = !idle();
-    if (detached_) ++detached_threads;
-    return !detached_;
+  /// Finishes the task: now if all work is done, and otherwise once it is.
+  void stop() {
+    Lock lock(mutex_);
+    if (!idle()) {
+      orphan_.emplace();
+      return task.signal();
+    }
+    lock.unlock();
+    task.finish();
   }
 
-  [[nodiscard]] bool detached() const { return detached_; }
+  const os::Task task{os::Pool::gpu};
 
  private:
   struct Pending {
@@ -124,33 +136,22 @@ class Completions::Queue {
     return polling_ == 0 && pending_.empty() && garbage_.empty();
   }
 
-  Fences fences_;
-  std::atomic<bool> detached_ = false;
-
   Mutex mutex_;
-  ConditionVariable changed_;
+  std::optional<Orphan> orphan_ GUARDED_BY(mutex_);  // Outlives `fences_`, which calls the driver.
+  Fences fences_;
+  ConditionVariable polled_;
   std::list<Pending> pending_ GUARDED_BY(mutex_);
   std::vector<std::shared_ptr<void>> garbage_ GUARDED_BY(mutex_);
   int polling_ GUARDED_BY(mutex_) = 0;  // Calls of poll() that are working on items.
-  bool stopping_ GUARDED_BY(mutex_) = false;
+  std::chrono::microseconds pause_ GUARDED_BY(mutex_) = first_pause;
 };
 
-Completions::Completions(Context context)
-    : queue_(std::make_shared<Queue>(std::move(context))),
-      thread_(os::start_thread("cudaring-gpu", [queue = queue_]() mutable {
-        queue->run();
-        const bool detached = queue->detached();
-        queue.reset();
-        if (detached) --detached_threads;
-      })) {}
+Completions::Completions(Context context) : queue_(std::make_shared<Queue>(std::move(context))) {
+  queue_->task.start([queue = queue_] { return queue->take_turn(); });
+}
 
 Completions::~Completions() {
-  if (queue_->stop()) {
-    os::finish_thread(thread_);
-  } else {
-    wait_for_detached_threads_at_exit();
-    thread_.detach();
-  }
+  queue_->stop();
 }
 
 void Completions::after(std::span<const Stream> streams, Action action) noexcept {
@@ -166,7 +167,7 @@ void Completions::poll() noexcept {
 }
 
 void Completions::drain() noexcept {
-  if (thread_.get_id() != std::this_thread::get_id()) never_throw([&] { queue_->drain(); });
+  if (!queue_->task.is_current()) never_throw([&] { queue_->drain(); });
 }
 
 }  // namespace cudaring::sync

@@ -3,14 +3,13 @@
 #include <functional>
 #include <memory>
 #include <span>
-#include <thread>
 
 #include "cudaring/common.hpp"
 
 namespace cudaring::sync {
 
 /// Runs actions once GPU work has ended, without blocking the caller or holding up a stream. Its
-/// thread also destroys the objects whose destructors may wait for the GPU. Thread-safe, and only
+/// task also destroys the objects whose destructors may wait for the GPU. Thread-safe, and only
 /// drain() blocks.
 class Completions : public std::enable_shared_from_this<Completions> {
  public:
@@ -19,24 +18,24 @@ class Completions : public std::enable_shared_from_this<Completions> {
   explicit Completions(Context context);
   Completions(const Completions&) = delete;
   Completions& operator=(const Completions&) = delete;
-  /// Pending actions are left to the thread, which exits once they have run.
+  /// Pending actions are left to the task, which finishes once they have run.
   ~Completions();
 
   /// Runs `action` after the work now on `streams`: right here if they are idle. A stream that is
   /// under a graph capture has to exist until the action has run.
   void after(std::span<const Stream> streams, Action action) noexcept;
 
-  /// Drops this reference on the background thread, so that the caller makes no CUDA call.
+  /// Drops this reference on a background thread, so that the caller makes no CUDA call.
   void dispose(std::shared_ptr<void> object) noexcept;
 
-  /// Makes a shared_ptr whose object is destroyed on the background thread.
+  /// Makes a shared_ptr whose object is destroyed on a background thread.
   template <class T>
   std::shared_ptr<T> manage(std::unique_ptr<T> object) {
     return {object.release(),
             [self = shared_from_this()](T* last) { self->dispose(std::shared_ptr<T>(last)); }};
   }
 
-  /// Runs the actions that are due, without waiting for the thread to notice.
+  /// Runs the actions that are due, without waiting for the task to notice.
   void poll() noexcept;
 
   /// Waits until all work is done, except actions that wait for a graph capture to end. The capture
@@ -46,7 +45,6 @@ class Completions : public std::enable_shared_from_this<Completions> {
  private:
   class Queue;
   std::shared_ptr<Queue> queue_;
-  std::thread thread_;
 };
 
 }  // namespace cudaring::sync

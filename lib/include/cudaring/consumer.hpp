@@ -59,8 +59,9 @@ struct ConsumerOptions {
   /// exception, the next call of next() tries again.
   std::function<Context(int device)> context_for;
 
-  /// Runs on the consumer's own thread, even while next() is not called, or inside close(). It
-  /// may run before the constructor returns, should return promptly, and must make no CUDA call.
+  /// Runs on a thread of the library, even while next() is not called, or inside close(), one call
+  /// at a time. It may run before the constructor returns, and must make no CUDA call. Keep it
+  /// quick: this consumer does not reconnect meanwhile.
   std::function<void(const ConsumerEvent&)> on_event;
   Join join = Join::next;
 

@@ -51,7 +51,8 @@ struct ProducerOptions {
   /// as `context.owner`.
   std::optional<Stream> stream;
 
-  /// Runs on the producer's own thread, even before the constructor returns. Keep it quick.
+  /// Runs on a thread of the library, one call at a time, even before the constructor returns. Keep
+  /// it quick: no consumer joins or leaves this ring meanwhile.
   std::function<void(const ProducerEvent&)> on_event;
 };
 

@@ -1,8 +1,6 @@
-#include "link/connection_thread.hpp"
+#include "link/consumer_events.hpp"
 
-#include <unistd.h>
-
-#include <cerrno>
+#include "base/fail.hpp"
 
 namespace cudaring::link {
 namespace {
@@ -19,20 +17,6 @@ std::string name_unfinished(const std::vector<uint64_t>& frames) {
 }
 
 }  // namespace
-
-ReadingOptions completed(ReadingOptions options) {
-  std::string& name = options.hello.name;
-  check_limit("the length of the consumer's name", name.size(), limits::name_bytes, "bytes");
-  if (options.hello.terms.delivery > Delivery::lossless || options.reconnect > Reconnect::always)
-    fail(ErrorCode::invalid_argument, "Unknown delivery or reconnect policy");
-  if (name.empty()) {
-    const std::string_view program = program_invocation_short_name;
-    name = fmt::format("{}[{}]", program.substr(0, limits::name_bytes - 16), getpid());
-  }
-  if (options.reconnect == Reconnect::automatic)
-    options.reconnect = options.hello.terms.lossless() ? Reconnect::never : Reconnect::on_loss;
-  return options;
-}
 
 ConsumerEvent connected_event(const std::string& address, const Link& link) {
   return {Kind::connected, link.stream_id, "Connected to the producer at " + printable(address)};
@@ -54,6 +38,38 @@ ConsumerEvent ended_event(const std::string& address, const Link& link, const Ou
   }
   return {outcome.lost ? Kind::lost : Kind::disconnected, link.stream_id,
           message + name_unfinished(outcome.unfinished), outcome.unfinished};
+}
+
+void ConsumerEvents::start(std::shared_ptr<void> owner) {
+  if (!on_event_) return;
+  task_.start([this, owner = std::move(owner)] {
+    deliver_one();
+    return Deadline();
+  });
+}
+
+void ConsumerEvents::post(ConsumerEvent event) {
+  if (!on_event_) return;
+  const Lock lock(mutex_);
+  queue_.push_back(std::move(event));
+  ++unhandled_;
+  task_.signal();
+}
+
+bool ConsumerEvents::deliver_one() {
+  Lock lock(mutex_);
+  if (queue_.empty()) return false;
+  const ConsumerEvent event = std::move(queue_.front());
+  queue_.pop_front();
+  lock.unlock();
+  never_throw([&] { on_event_(event); });
+  (--unhandled_ > 0 ? task_ : poster_).signal();
+  return true;
+}
+
+void ConsumerEvents::flush() {
+  finish();
+  while (deliver_one()) continue;
 }
 
 }  // namespace cudaring::link
