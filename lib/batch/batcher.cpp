@@ -135,11 +135,18 @@ struct Batcher::Impl {
     const size_t most_rows = std::min<size_t>(options_.max_batch, out ? out->rows : SIZE_MAX);
 
     const int64_t now = now_ns();
-    notice_wakeups();
+    // While every ring has a frame for each batch, no doorbell is armed and no system call is made.
+    const bool none_is_armed = std::ranges::none_of(rings_.all(), &FollowedRing::needs_waking);
+    if (none_is_armed) {
+      for (const auto& ring : rings_.all()) ring->notice({});
+    } else {
+      notice_wakeups();
+    }
     take_frames(now, most_rows);
     if (now >= next_review_ns_) review(now);
     int64_t due_ns = batch_due_ns(now, most_rows);
     if (due_ns > now) {
+      if (none_is_armed) notice_wakeups();
       take_frames(now, most_rows);  // This usually finds none, and so arms the doorbells.
       due_ns = batch_due_ns(now, most_rows);
     }
@@ -189,9 +196,9 @@ struct Batcher::Impl {
   }
 
   void poll_rings(int64_t now) REQUIRES(mutex_) {
-    const FollowedRing::Judge judge = [this](const Frame& frame) {
+    const FollowedRing::Judge judge = [this](const Frame& frame, bool has_known_format) {
       mutex_.assume_held();
-      return why_unusable(frame);
+      return why_unusable(frame, has_known_format);
     };
     for (const auto& ring : rings_.all()) {
       // One ring's error does not fail the Batcher, unless this process's CUDA context has failed.
@@ -200,9 +207,10 @@ struct Batcher::Impl {
   }
 
   /// The first frame decides the device, unless the options have.
-  std::string why_unusable(const Frame& frame) REQUIRES(mutex_) {
+  std::string why_unusable(const Frame& frame, bool has_known_format) REQUIRES(mutex_) {
     if (rings_.is_own_output(frame))
       return "has results made from these batches, which a Batcher does not take back in";
+    if (has_known_format) return {};
     if (!converter_) {
       const bool has_gpu = frame.memory() == Memory::cuda || !survey_gpus().gpus.empty();
       if (const std::string warning = has_gpu ? "" : gpu_fallback_warning(); !warning.empty())
@@ -293,11 +301,15 @@ struct Batcher::Impl {
     const size_t length = std::min(most_rows, count_ready());
     const auto owners = std::make_shared<std::vector<std::shared_ptr<Frame>>>();
     std::vector<Frame*> frames;
+    std::vector<preprocess::Row> whole_rows;
     owners->reserve(length);
     frames.reserve(length);
+    whole_rows.reserve(length);
     for (const auto& [ring, rows] : shares) {
-      for (const auto& frame : ring->ready().first(rows))
+      for (const auto& frame : ring->ready().first(rows)) {
         frames.push_back(owners->emplace_back(frame).get());
+        whole_rows.push_back(ring->row_of(*frame, options_.tensor));
+      }
     }
     const size_t connected = std::ranges::count_if(rings_.all(), &FollowedRing::is_connected);
     std::unique_ptr<Batch::Impl> batch =
@@ -305,7 +317,8 @@ struct Batcher::Impl {
                              .options = options_.tensor,
                              .out = out,
                              .capacity = is_lossless() ? most_rows : std::min(most_rows, connected),
-                             .finished_frames = owners});
+                             .finished_frames = owners,
+                             .whole_rows = whole_rows});
 
     for (Frame* const frame : frames) rings_.mark_as_batched(*frame);
     batch->frames = *owners;

@@ -36,7 +36,8 @@ std::vector<Row> plan_rows(const Converter::Request& request,
       rows.push_back(row);
       origins.push_back({index, row.x, row.y});
     };
-    const Row whole = row_for(*request.frames[index], request.options);
+    const Row whole = request.whole_rows.empty() ? row_for(*request.frames[index], request.options)
+                                                 : request.whole_rows[index];
     if (request.regions.empty()) {
       add(whole);
       continue;

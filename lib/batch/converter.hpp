@@ -45,6 +45,7 @@ class Converter : public std::enable_shared_from_this<Converter> {
     /// Owns the frames, if they are all written. It is kept until the kernel has ended, which is
     /// cheaper than ordering each frame's release after the kernel, as is done when this is null.
     std::shared_ptr<void> finished_frames;
+    std::span<const preprocess::Row> whole_rows;  ///< Each frame's row_for(), if already known.
   };
   [[nodiscard]] std::unique_ptr<Batch::Impl> convert(const Request& request);
 

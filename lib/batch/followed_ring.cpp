@@ -5,6 +5,7 @@
 
 #include "base/enum_names.hpp"
 #include "base/fail.hpp"
+#include "batch/rows.hpp"
 #include "os/address.hpp"
 
 namespace cudaring::batch {
@@ -140,7 +141,8 @@ void FollowedRing::settle(const Judge& judge, int64_t now_ns) {
 
 /// Makes the pending frame, which is finished, the ready one.
 void FollowedRing::accept(const Judge& judge, int64_t now_ns) {
-  if (pending_.tensor()) {
+  const auto& format = Frame::Impl::of(pending_).entry.format;
+  if (format != format_ && pending_.tensor()) {
     throw Error(
         ErrorCode::incompatible,
         "No pictures at " + address_ +
@@ -151,9 +153,14 @@ void FollowedRing::accept(const Judge& judge, int64_t now_ns) {
   dropped_ += frame->dropped_before();
   if (is_lossless()) check_none_torn();
   note_frame(*frame, now_ns);
+  if (format != format_) {
+    format_ = format;
+    is_format_usable_ = false;
+  }
 
   failure_.reset();
-  rejection_ = judge(*frame);
+  rejection_ = judge(*frame, is_format_usable_);
+  is_format_usable_ = rejection_.empty();
   if (!rejection_.empty()) {
     ++dropped_;
     if (is_lossless()) fail(ErrorCode::incompatible, "The ring at {} {}", address_, rejection_);
@@ -166,7 +173,7 @@ void FollowedRing::accept(const Judge& judge, int64_t now_ns) {
   }
 }
 
-/// Updates what is known of the last frame, and the estimate of the frame period.
+/// Notes the frame's number and time, and updates the estimate of the frame period.
 void FollowedRing::note_frame(const Frame& frame, int64_t now_ns) {
   const int64_t published_ns = std::clamp<int64_t>(frame.publish_time_ns(), 0, now_ns);
   if (frame.stream_id() != stream_id_) {
@@ -186,10 +193,6 @@ void FollowedRing::note_frame(const Frame& frame, int64_t now_ns) {
   }
   sequence_ = frame.sequence();
   published_ns_ = published_ns;
-  const Layout& layout = frame.layout();
-  format_ = layout.format;
-  width_ = layout.width;
-  height_ = layout.height;
 }
 
 int64_t FollowedRing::next_poll_ns(int64_t now_ns) const {
@@ -203,6 +206,14 @@ bool FollowedRing::is_expected(int64_t now_ns) const {
   // Until the frame period is known, wait as long as it takes to report a stall.
   return silence_ns < (period_ns_ == 0 ? least_stalled_ns
                                        : std::max(overdue_periods * period_ns_, least_overdue_ns));
+}
+
+const preprocess::Row& FollowedRing::row_of(const Frame& frame, const TensorOptions& options) {
+  if (const auto& format = Frame::Impl::of(frame).entry.format; format != row_format_) {
+    row_ = row_for(frame, options);
+    row_format_ = format;
+  }
+  return row_;
 }
 
 void FollowedRing::deliver(size_t count) {
@@ -300,15 +311,16 @@ std::optional<BatcherEvent> FollowedRing::review(int64_t now_ns, bool kernel_has
 }
 
 RingStats FollowedRing::stats(int64_t now_ns) const {
+  const Layout layout = format_ ? format_->layout : Layout();
   return {.address = address_,
           .state = state_,
           .problem = problem_,
           .delivered = delivered_,
           .dropped = dropped_,
           .reconnects = producers_ > 0 ? producers_ - 1 : 0,
-          .format = format_,
-          .width = width_,
-          .height = height_,
+          .format = layout.format,
+          .width = layout.width,
+          .height = layout.height,
           .last_frame_age_ns = published_ns_ == no_time ? no_time : now_ns - published_ns_};
 }
 

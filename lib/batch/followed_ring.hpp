@@ -11,6 +11,7 @@
 #include "base/mutex.hpp"
 #include "cudaring/batcher.hpp"
 #include "frames/consumer/reader.hpp"
+#include "kernels/preprocess/job.hpp"
 #include "os/listener.hpp"
 
 namespace cudaring::batch {
@@ -24,8 +25,9 @@ inline constexpr uint32_t most_rows_of_one_ring = 128;
 /// never blocks, and the caller passes in the time. Not thread-safe.
 class FollowedRing {
  public:
-  /// Returns why a frame cannot be batched, or an empty string if it can.
-  using Judge = std::function<std::string(const Frame&)>;
+  /// Returns why a frame cannot be batched, or an empty string if it can. The flag says that an
+  /// earlier frame with the same producer, layout and caps could be.
+  using Judge = std::function<std::string(const Frame&, bool has_known_format)>;
 
   /// `address` is what the application calls the ring.
   FollowedRing(std::string address, bool in_folder, ConsumerOptions options,
@@ -44,6 +46,9 @@ class FollowedRing {
   /// descriptors, sorted.
   void notice(std::span<const uint32_t> readable);
 
+  /// Whether poll() will look for no frame until the ring is woken.
+  [[nodiscard]] bool needs_waking() const { return consumer_ && !may_have_more_; }
+
   /// Takes a new frame, if there is one. Only a call that finds none asks the producer to ring the
   /// doorbell, which costs a system call. False if the ring has just failed.
   bool poll(const Judge& judge, int64_t now_ns);
@@ -59,6 +64,9 @@ class FollowedRing {
   [[nodiscard]] int64_t waiting_since_ns() const { return waiting_since_ns_; }
   /// Whether a batch of the newest frames should wait for this ring's next one.
   [[nodiscard]] bool is_expected(int64_t now_ns) const;
+
+  /// row_for() of one of ready(). It parses the caps only when they change.
+  const preprocess::Row& row_of(const Frame& frame, const TensorOptions& options);
 
   /// Lets go of the first `count` of ready(), which a batch now has.
   void deliver(size_t count);
@@ -131,9 +139,11 @@ class FollowedRing {
   uint64_t sequence_ = 0;
   int64_t published_ns_ = no_time;
   int64_t period_ns_ = 0;  // The estimated interval between frames, or 0 if unknown.
-  std::string format_;
-  uint32_t width_ = 0;
-  uint32_t height_ = 0;
+  std::shared_ptr<const frames::StreamFormat> format_;
+  bool is_format_usable_ = false;
+
+  preprocess::Row row_{};
+  std::shared_ptr<const frames::StreamFormat> row_format_;  // What `row_` was made for.
 
   std::optional<Error> failure_;  // What ended the last consumer.
   bool has_thrown_ = false;       // Whether throw_failure() has thrown it.

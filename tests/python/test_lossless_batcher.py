@@ -120,6 +120,14 @@ def test_a_batch_waits_until_it_is_full_and_the_rings_share_its_rows(rings):
     assert all(set(names) == set("abc") for names in served)
 
 
+def test_a_rings_size_and_format_may_change_within_a_batch(rings, memory):
+    batcher = rings.start("a", max_batch=4, fit="stretch", interpolation="nearest")
+    picture = np.arange(16, dtype=np.uint8).reshape(4, 4)
+    for pixels in picture, picture.repeat(3, 1), np.dstack([picture] * 3), picture:
+        rings.producers["a"].publish(pixels)
+    assert (values_of(batcher.receive(60)) == picture).all()
+
+
 def test_one_ring_gives_at_most_128_rows(rings):
     batcher = rings.start("a", max_batch=1024)
     rings.play("a", 200)

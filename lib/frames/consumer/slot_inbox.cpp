@@ -9,6 +9,7 @@ void SlotInbox::add(NewSlot slot) {
   if (has(id)) violation("it sent a slot twice");
   if (slots_.size() >= max_slots_) violation("it sent too many slots");
   slots_.emplace(id, Slot{std::move(slot)});
+  has_new_ = true;
 }
 
 void SlotInbox::remove(uint64_t id) {
@@ -36,10 +37,12 @@ SlotInbox::Slot SlotInbox::claim(uint64_t id) {
 
 std::optional<NewSlot> SlotInbox::claim_any_unmapped() {
   constexpr uint64_t vast_bytes = uint64_t{256} << 20;
+  if (!has_new_) return std::nullopt;
   for (auto& [id, slot] : slots_) {
     if (slot.unmapped && slot.unmapped->description.size < vast_bytes)
       return std::exchange(slot.unmapped, std::nullopt);
   }
+  has_new_ = false;
   return std::nullopt;
 }
 

@@ -57,6 +57,7 @@ class SlotInbox {
 
   uint32_t max_slots_;
   std::map<uint64_t, Slot> slots_;
+  bool has_new_ = false;  // Whether claim_any_unmapped() may find one. It runs for each frame.
   MappedSlots discarded_;
 };
 
