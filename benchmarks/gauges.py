@@ -39,3 +39,8 @@ def context_switches(workers: Sequence[Worker]) -> Counter[str]:
                 name = (task / "comm").read_text().strip()
                 switches[f"{task.name} {name}"] = sum(map(int, counts))
     return switches
+
+
+def cpu_seconds_and_threads(pid: int) -> tuple[float, int]:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / 100, int(fields[17])

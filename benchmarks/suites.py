@@ -10,7 +10,18 @@ PACKET_SIZES = {"200B": 200, "100KB": 100_000}
 CONSUMERS = (1, 2, 4, 8, 16, 32)
 READERS = ("words", "kernel")
 MEASURES = ("latency", "beside-model", "rate", "blocked", "cost", "memory", "steady", "rings")
-SUITES = ("targets", "sizes", "consumers", "rings", "packets", "history", "batch", "server")
+SUITES = (
+    "targets",
+    "sizes",
+    "consumers",
+    "rings",
+    "packets",
+    "history",
+    "batch",
+    "tensor",
+    "files",
+    "server",
+)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from benchmarks.targets import Verdict
 Planes = list[torch.Tensor]
 
 
-def _planes(frames: list[cudaring.Frame]) -> tuple[Planes, Planes]:
+def planes_of(frames: list[cudaring.Frame]) -> tuple[Planes, Planes]:
     lumas, chromas = ([torch.from_dlpack(frame.planes[i]) for frame in frames] for i in (0, 1))
     return lumas, chromas
 
@@ -36,7 +36,7 @@ def _to_rgb(lumas: Planes, chromas: Planes) -> torch.Tensor:
     )
 
 
-def _letterboxed(lumas: Planes, chromas: Planes) -> torch.Tensor:
+def letterboxed(lumas: Planes, chromas: Planes) -> torch.Tensor:
     scaled = functional.interpolate(_to_rgb(lumas, chromas), (360, 640), mode="bilinear")
     return functional.pad(scaled, (0, 0, 140, 140), value=114 / 255).half()
 
@@ -64,7 +64,7 @@ def _from_waiting_frames(cameras: Cameras, repeats: int) -> Iterator[Verdict]:
 
         def with_pytorch(convert: Callable[[Planes, Planes], torch.Tensor]) -> Any:
             frames = [consumer.receive() for consumer in consumers]
-            return _done(convert(*_planes(frames))), frames
+            return _done(convert(*planes_of(frames))), frames
 
         def with_batcher() -> Any:
             batch = full_batch(batcher, RINGS)
@@ -72,8 +72,8 @@ def _from_waiting_frames(cameras: Cameras, repeats: int) -> Iterator[Verdict]:
 
         jobs = {
             "ours": with_batcher,
-            "PyTorch": partial(with_pytorch, _letterboxed),
-            "torch.compile": partial(with_pytorch, torch.compile(_letterboxed)),
+            "PyTorch": partial(with_pytorch, letterboxed),
+            "torch.compile": partial(with_pytorch, torch.compile(letterboxed)),
         }
         publish = partial(cameras.publish, RINGS, HD)
         results = [(publish(), job())[1][0] for job in jobs.values()]
@@ -154,7 +154,7 @@ def _crops(frames: list[cudaring.Frame], repeats: int) -> Iterator[Verdict]:
     boxes = [(index, *region[1:5]) for index, each in enumerate(regions) for region in each]
 
     def in_a_loop() -> torch.Tensor:
-        rgb = _to_rgb(*_planes(frames))
+        rgb = _to_rgb(*planes_of(frames))
         crops = [
             functional.interpolate(rgb[n : n + 1, :, y : y + h, x : x + w], size, mode="bilinear")
             for n, x, y, w, h in boxes
@@ -168,7 +168,7 @@ def _crops(frames: list[cudaring.Frame], repeats: int) -> Iterator[Verdict]:
         ),
         "loop": in_a_loop,
         "roi_align": lambda: _done(
-            roi_align(_to_rgb(*_planes(frames)), rois, size, 1, 1, aligned=True).half()
+            roi_align(_to_rgb(*planes_of(frames)), rois, size, 1, 1, aligned=True).half()
         ),
     }
     _check_alike(jobs["ours"](), jobs["loop"]())

@@ -8,9 +8,9 @@ import subprocess
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import cudaring
+from benchmarks.gauges import cpu_seconds_and_threads
 from benchmarks.server import model, senders
 from benchmarks.server.site import Site
 from benchmarks.targets import Verdict
@@ -40,11 +40,6 @@ def _gpu_bytes_used() -> int:
     return int(subprocess.check_output(query.split())) * 2**20
 
 
-def _cpu_seconds_and_threads(pid: int) -> tuple[float, int]:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / 100, int(fields[17])
-
-
 def run(site: Site, gpu: bool, count: int, seconds: float) -> Load:
     """It counts the pictures that were captured in those seconds, after a warm-up of as many."""
     load, keys = (
@@ -60,7 +55,7 @@ def run(site: Site, gpu: bool, count: int, seconds: float) -> Load:
         load.gpu_bytes = _gpu_bytes_used() - gpu_bytes_before if gpu else 0
         start_ns = time.monotonic_ns() + round(seconds * 1e9)
         window = range(start_ns, start_ns + round(seconds * 1e9))
-        cpu_before, clock_before = _cpu_seconds_and_threads(server)[0], time.monotonic()
+        cpu_before, clock_before = cpu_seconds_and_threads(server)[0], time.monotonic()
         with model.batcher(site.rings, gpu, max_batch=count) as batcher:
             for batch in batcher:
                 model.finished_tensor(batch, gpu)
@@ -72,7 +67,7 @@ def run(site: Site, gpu: bool, count: int, seconds: float) -> Load:
                 load.oldest_frame_ns = max(
                     load.oldest_frame_ns, done_ns - min(times, default=done_ns)
                 )
-        cpu, load.threads = _cpu_seconds_and_threads(server)
+        cpu, load.threads = cpu_seconds_and_threads(server)
         load.cores = (cpu - cpu_before) / (time.monotonic() - clock_before)
 
         addresses = list(map(site.address, range(count)))

@@ -8,7 +8,7 @@ import cudaring
 from benchmarks.batch.timing import SIZE
 
 
-def batcher(rings: Any, gpu: bool, **options: float) -> cudaring.Batcher:
+def batcher(rings: Any, gpu: bool, **options: Any) -> cudaring.Batcher:
     device, dtype = (0, "float16") if gpu else ("cpu", "float32")
     return cudaring.Batcher(rings, SIZE, fit="stretch", dtype=dtype, device=device, **options)
 

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.load import busy_processes
 from benchmarks.results import Results
-from support import built, machine
+from support import built, launch, machine
 from support.processes import Process, wait_until
 
 Bench = Callable[[str], Process]
@@ -56,6 +56,14 @@ def test_the_batch_suite_runs_on_host_memory(bench: Bench, folder: Path) -> None
     built.package()
     assert "64 rings" in bench("--suite batch").succeeds()
     assert "Time for each ring" in (folder / "batch.csv").read_text()
+
+
+def test_the_tensor_and_files_suites_run_on_host_memory(bench: Bench) -> None:
+    built.package()
+    if not launch.has_element("avdec_h264"):
+        pytest.skip("needs avdec_h264")
+    output = bench("--suite tensor files").succeeds()
+    assert "from_dlpack" in output and "frames a second" in output
 
 
 def test_the_packet_suites_run(bench: Bench, folder: Path) -> None:
