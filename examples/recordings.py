@@ -48,7 +48,7 @@ def analyse(files: list[Path], rings: str) -> bool:
                 continue
             # Here, model(torch.from_dlpack(batch)) would run.
             for address, frame in zip(batch.addresses, batch.frames, strict=True):
-                print(f"{file_at[address].name} at {frame.pts_ns / 1e9:.3f} s")
+                print(f"{file_at[address].name} at {(frame.stream_time_ns or 0) / 1e9:.3f} s")
 
 
 def main() -> int:

@@ -78,6 +78,7 @@ cudaring_batcher* make_batcher(BatcherOptions converted, const cudaring_tensor_o
   converted.max_batch = given.max_batch;
   if (given.device != CUDARING_DEVICE_AUTO) converted.device = given.device;
   converted.name = given.name ? given.name : "";
+  converted.keyframes_only = given.keyframes_only != 0;
   converted.max_held = given.max_held;
   converted.delivery = enumerated(given.delivery, Delivery::lossless, "delivery");
   converted.connection_timeout = timeout_of(given.connection_timeout_ns);

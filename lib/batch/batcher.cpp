@@ -164,7 +164,7 @@ struct Batcher::Impl {
       if (count_ready() == 0) return Status::ended;
     }
     batch = make_batch(most_rows, out);
-    if (options_.max_fps > 0)
+    if (options_.max_fps > 0 && !is_lossless())
       earliest_ns_ = now + std::llround(std::min(1e9 / options_.max_fps, double(longest_ns)));
     return Status::ok;
   }

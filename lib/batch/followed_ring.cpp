@@ -26,10 +26,19 @@ constexpr int64_t retry_ns = in_ns(1s);
 constexpr int overdue_periods = 3;
 constexpr int64_t least_overdue_ns = in_ns(100ms);
 constexpr int64_t least_stalled_ns = in_ns(2s);
+/// Keyframes come at irregular intervals, and some cameras send one only every 10 s.
+constexpr int64_t least_stalled_between_keyframes_ns = in_ns(20s);
 
 /// No event tells when another process's GPU work ends, so it is polled, at growing intervals.
 constexpr int64_t shortest_poll_ns = in_ns(50us);
 constexpr int64_t longest_poll_ns = in_ns(50ms);
+
+/// How long a healthy producer may skip every frame, for a consumer with these options.
+int64_t longest_skip_ns(const ConsumerOptions& options) {
+  const double by_rate_ns = options.max_fps > 0 ? overdue_periods * 1e9 / options.max_fps : 0;
+  return std::max(options.keyframes_only ? least_stalled_between_keyframes_ns : 0,
+                  static_cast<int64_t>(std::min(by_rate_ns, 1e18)));
+}
 
 }  // namespace
 
@@ -184,9 +193,10 @@ void FollowedRing::note_frame(const Frame& frame, int64_t now_ns) {
     const Lock lock(news_.mutex);
     if (!news_.connected && consumer_->end.stats().connected) news_.connected = true;
   } else if (frame.sequence() > sequence_) {
-    const auto period_ns =
-        std::max<int64_t>(published_ns - published_ns_, 0) /
-        static_cast<int64_t>(std::min<uint64_t>(frame.sequence() - sequence_, INT32_MAX));
+    const bool skips_frames = options_.keyframes_only || options_.max_fps > 0;
+    const uint64_t periods = skips_frames ? 1 : frame.sequence() - sequence_;
+    const auto period_ns = std::max<int64_t>(published_ns - published_ns_, 0) /
+                           static_cast<int64_t>(std::min<uint64_t>(periods, INT32_MAX));
     // An average, which one stall or one burst does not throw off.
     period_ns_ =
         period_ns_ == 0 ? period_ns : ((3 * period_ns_) + std::min(period_ns, 4 * period_ns_)) / 4;
@@ -267,8 +277,10 @@ std::pair<RingState, std::string> FollowedRing::diagnose(int64_t now_ns,
       return {RingState::absent,
               fmt::format("The camera at {0} is {1}. `cudaring ls {0}` says more", name, source)};
     }
-    return {RingState::stalled,
-            fmt::format("The producer at {} has stalled, and sends no frames", name)};
+    if (silence_ns > longest_skip_ns(options_)) {
+      return {RingState::stalled,
+              fmt::format("The producer at {} has stalled, and sends no frames", name)};
+    }
   }
   return {RingState::live, ""};
 }

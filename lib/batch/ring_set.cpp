@@ -32,7 +32,8 @@ ConsumerOptions options_for_each_ring(const BatcherOptions& options) {
                        .delivery = Delivery::latest,
                        .max_held = options.max_held,
                        .connection_timeout = forever,
-                       .reconnect = Reconnect::always};
+                       .reconnect = Reconnect::always,
+                       .keyframes_only = options.keyframes_only};
   frames::check_options(each);
   if (options.delivery == Delivery::lossless) {
     // The application has one batch while the next is filled. With the queue, each producer can
@@ -43,6 +44,7 @@ ConsumerOptions options_for_each_ring(const BatcherOptions& options) {
     each.buffer_size += std::min(options.max_batch / rings, most_extra_queued);
     each.connection_timeout = options.connection_timeout;
     each.reconnect = Reconnect::never;
+    each.max_fps = options.max_fps;
     frames::check_options(each);
   }
   return each;

@@ -253,12 +253,19 @@ static void a_lossless_batcher_gives_every_frame_and_ends(void) {
   cudaring_batcher_destroy(batcher);
 
   options.connection_timeout_ns = patience_ns;
+  options.keyframes_only = 1;
   cudaring_producer_options on_host = CUDARING_PRODUCER_OPTIONS_INIT;
   on_host.memory = CUDARING_MEMORY_HOST;
   OK(cudaring_producer_create(address, &on_host, &producer));
   OK(cudaring_batcher_create(&address, 1, &tensor, &options, &batcher));
   OK(cudaring_producer_wait_for_consumers(producer, 1, patience_ns));
   for (int i = 0; i < 3; ++i) publish_halves();
+  cudaring_slot* skipped = NULL;
+  cudaring_frame_info delta = CUDARING_FRAME_INFO_INIT;
+  delta.keyframe = 0;
+  OK(cudaring_producer_acquire(producer, "GRAY8", 8, 4, NULL, &skipped));
+  OK(cudaring_producer_publish(producer, skipped, &delta, patience_ns));
+  cudaring_slot_release(skipped);
   cudaring_producer_destroy(producer);
   producer = NULL;
   for (uint64_t rows = 2; rows > 0; --rows) {

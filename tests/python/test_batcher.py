@@ -349,6 +349,22 @@ def test_max_fps_spaces_the_batches_and_each_has_the_newest_frame(cameras):
     assert time.monotonic() - start >= 0.2
 
 
+def test_keyframes_only_skips_the_rest_and_a_long_gop_is_no_stall(cameras, caplog):
+    batcher = cameras.start("ab", keyframes_only=True, wait=FOREVER)
+    for first in 0, 50:
+        for value in range(first, first + 50):
+            for producer in cameras.producers.values():
+                producer.publish(np.full((8, 8), value, np.uint8), keyframe=value == first)
+        assert cameras.receive() == [("a", first), ("b", first)]
+        assert batcher.receive(0.3 if first else 2.3) is None
+    assert cameras.states() == {"a": "live", "b": "live"} and not warnings_in(caplog)
+
+    cameras.publish(a=100)
+    assert batcher.receive(0.05) is None  # The keyframe of b is not overdue yet.
+    cameras.publish(b=100)
+    assert cameras.receive() == [("a", 100), ("b", 100)]
+
+
 def test_out_is_written_again_for_each_batch_and_limits_its_rows(cameras):
     out = np.zeros((2, 3, 8, 8), np.uint8)
     batcher = cameras.start("abc", out=out, wait=0)

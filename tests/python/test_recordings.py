@@ -48,18 +48,23 @@ def luma_by_ffmpeg(path):
     return np.frombuffer(done.stdout, np.uint8).reshape(-1, 144, 192), bool(done.stderr)
 
 
-def play(launch, files, backend="host"):
+def decode(launch, file, backend):
+    """Into a ring beside the file."""
+    decoder = "avdec_h264" if backend == "host" else "nvh264dec"
+    sink = gst.sink(f"{file}.ring", backend, "sync=false wait-for-consumers=1")
+    return launch(f"filesrc location={file} ! parsebin ! h264parse ! {decoder} ! {sink}")
+
+
+def play(launch, files, backend):
     """For each file, its frames' luma, and its error if there is one."""
     addresses = [f"{file}.ring" for file in files]
     planes = {address: [] for address in addresses}
     errors = []
-    decoder = "avdec_h264" if backend == "host" else "nvh264dec"
     with cudaring.Batcher(
         addresses, (8, 8), delivery="lossless", max_batch=16, connection_timeout=60
     ) as batcher:
-        for file, address in zip(files, addresses, strict=True):
-            sink = gst.sink(address, backend, "sync=false wait-for-consumers=1")
-            launch(f"filesrc location={file} ! parsebin ! h264parse ! {decoder} ! {sink}")
+        for file in files:
+            decode(launch, file, backend)
         while True:
             try:
                 batch = batcher.receive(60)
@@ -113,11 +118,23 @@ def test_a_truncated_file_gives_its_frames_and_then_its_name(launch, folder, rec
 
 def test_a_truncated_file_is_only_a_warning_with_no_lossless_consumer(launch, folder, recordings):
     (folder / "cut.mkv").write_bytes(recordings["plain.mkv"][:-5000])
-    sink = gst.sink(f"{folder}/ring", "host", "sync=false wait-for-consumers=1")
-    with cudaring.Consumer(folder / "ring", reconnect="never", connection_timeout=60) as ring:
-        decoder = launch(f"filesrc location={folder}/cut.mkv ! parsebin ! avdec_h264 ! {sink}")
+    with cudaring.Consumer(
+        folder / "cut.mkv.ring", reconnect="never", connection_timeout=60
+    ) as ring:
+        decoder = decode(launch, folder / "cut.mkv", "host")
         assert sum(1 for _ in ring) > 0
     assert f"{folder}/cut.mkv is truncated" in decoder.succeeds()
+
+
+@each_memory
+def test_max_fps_samples_a_file_by_its_own_time(launch, folder, recordings, backend):
+    (file := folder / "clip.mp4").write_bytes(recordings["plain.mp4"])
+    with cudaring.Batcher(
+        [f"{file}.ring"], (8, 8), delivery="lossless", max_fps=5, max_batch=2, connection_timeout=60
+    ) as batcher:
+        decode(launch, file, backend)
+        times = [frame.stream_time_ns for batch in batcher for frame in batch.frames]
+    assert times == list(range(0, 2 * 10**9, 2 * 10**8))
 
 
 def test_the_recipe_reads_a_folder_and_names_each_bad_file(spawn, folder, recordings):

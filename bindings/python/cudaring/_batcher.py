@@ -42,7 +42,9 @@ class Batcher(Receiver[Batch]):
             batches. It raises a ring's failure, and ends when all the rings have ended.
         connection_timeout: When lossless, seconds to wait for each producer. None is for ever.
         wait: Seconds that a new frame waits for the other live rings.
-        max_fps: The most batches a second.
+        max_fps: The most batches a second. When lossless, the most frames a second of each ring,
+            evenly spaced in its own time.
+        keyframes_only: Only pictures that were keyframes. A camera then decodes no others.
         max_batch: The most rows. Rings take turns for them.
         device: A GPU's index, or "cpu". By default that of `out`, or else a GPU if there is one.
         name: Shown in the producers' stats.
@@ -73,6 +75,7 @@ class Batcher(Receiver[Batch]):
         connection_timeout: float | None = DEFAULTS["connection_timeout_ns"] / 1e9,
         wait: float = DEFAULTS["wait_ns"] / 1e9,
         max_fps: float | None = None,
+        keyframes_only: bool = False,
         max_batch: int = DEFAULTS["max_batch"],
         device: int | Literal["cpu"] | None = None,
         name: str | None = None,
@@ -102,6 +105,7 @@ class Batcher(Receiver[Batch]):
             max_held=whole("max_held", max_held),
             delivery=choice("delivery", delivery, get_args(Delivery)),
             connection_timeout_ns=nanoseconds("connection_timeout", connection_timeout) or None,
+            keyframes_only=bool(keyframes_only),
         )
 
     def _device_index(self, device: int | str | None) -> int | None:

@@ -187,7 +187,8 @@ void construct_batcher(NativeBatcher* self, const std::vector<nb::bytes>& addres
                        const nb::bytes& folder, const TensorOptions& tensor,
                        std::optional<int64_t> wait_ns, double max_fps, uint32_t max_batch,
                        std::optional<int> device, std::string name, uint32_t max_held,
-                       std::string_view delivery, std::optional<int64_t> connection_timeout_ns) {
+                       std::string_view delivery, std::optional<int64_t> connection_timeout_ns,
+                       bool keyframes_only) {
   BatcherOptions options{.folder = to_text(folder),
                          .tensor = tensor,
                          .wait = to_timeout(wait_ns),
@@ -197,7 +198,8 @@ void construct_batcher(NativeBatcher* self, const std::vector<nb::bytes>& addres
                          .name = std::move(name),
                          .max_held = max_held,
                          .delivery = enumerator_named<Delivery>(delivery, "delivery"),
-                         .connection_timeout = to_timeout(connection_timeout_ns)};
+                         .connection_timeout = to_timeout(connection_timeout_ns),
+                         .keyframes_only = keyframes_only};
   std::ranges::transform(addresses, std::back_inserter(options.addresses), to_text);
   const WithoutGil unlocked;  // It may have to make a CUDA context.
   new (self) NativeBatcher(std::move(options));
@@ -301,7 +303,7 @@ void bind_batch(nb::module_& module) {
       .def("__init__", construct_batcher, nb::arg("addresses"), nb::arg("folder"),
            nb::arg("tensor"), nb::arg("wait_ns").none(), nb::arg("max_fps"), nb::arg("max_batch"),
            nb::arg("device").none(), nb::arg("name"), nb::arg("max_held"), nb::arg("delivery"),
-           nb::arg("connection_timeout_ns").none())
+           nb::arg("connection_timeout_ns").none(), nb::arg("keyframes_only"))
       .def("next", next_batch, nb::arg(), nb::arg().none())
       .def("stats", ring_stats)
       .def("has_held_ring", [](const NativeBatcher& self) { return self.has_held_ring.load(); })

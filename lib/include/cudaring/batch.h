@@ -109,12 +109,13 @@ void cudaring_batch_release(cudaring_batch* batch);
 typedef struct cudaring_batcher_options {
   int32_t device;  /**< A GPU's index, or a CUDARING_DEVICE_ value. */
   int64_t wait_ns; /**< How long a new frame waits for the other live rings. */
-  double max_fps;  /**< The most batches a second. 0 is no limit. */
+  double max_fps;  /**< The most batches a second, or frames when lossless. 0 is no limit. */
   uint32_t max_batch;
   uint32_t max_held; /**< Frames lent by each ring at once. */
   const char* name;  /**< Shown in the producers' stats. NULL: program and PID. */
   int32_t delivery;  /**< CUDARING_DELIVERY_LATEST, or CUDARING_DELIVERY_LOSSLESS for files. */
   int64_t connection_timeout_ns; /**< When lossless, how long to wait for each producer. */
+  int32_t keyframes_only;        /**< If nonzero, only pictures that were keyframes. */
 } cudaring_batcher_options;
 
 typedef struct cudaring_ring_stats {
@@ -130,7 +131,7 @@ typedef struct cudaring_ring_stats {
 /* clang-format off */
 #define CUDARING_BATCHER_OPTIONS_INIT {CUDARING_DEVICE_AUTO, \
   CUDARING_DEFAULT_BATCH_WAIT_NS, 0, CUDARING_DEFAULT_MAX_BATCH, CUDARING_DEFAULT_MAX_HELD, NULL, \
-  CUDARING_DELIVERY_LATEST, CUDARING_DEFAULT_CONNECTION_TIMEOUT_NS}
+  CUDARING_DELIVERY_LATEST, CUDARING_DEFAULT_CONNECTION_TIMEOUT_NS, 0}
 #define CUDARING_RING_STATS_INIT {{0}, 0, 0, 0, 0, {0}, {0}}
 /* clang-format on */
 

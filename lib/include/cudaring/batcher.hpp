@@ -27,7 +27,7 @@ struct RingStats {
   RingState state = RingState::absent;
   std::string problem;  ///< Why it is not live.
   uint64_t delivered = 0;
-  uint64_t dropped = 0;
+  uint64_t dropped = 0;  ///< Frames that were missed or skipped.
   uint64_t reconnects = 0;
   std::string format;
   uint32_t width = 0;
@@ -55,7 +55,9 @@ struct BatcherOptions {
   TensorOptions tensor;
   /// How long a new frame waits for the other live rings.
   Timeout wait{CUDARING_DEFAULT_BATCH_WAIT_NS};
-  double max_fps = 0;                               ///< The most batches a second. 0 is no limit.
+  /// The most batches a second. When lossless, the most frames a second of each ring instead, as in
+  /// ConsumerOptions. 0 is no limit.
+  double max_fps = 0;
   uint32_t max_batch = CUDARING_DEFAULT_MAX_BATCH;  ///< The most rows. Rings take turns for them.
 
   /// The GPU of the batches, or -1 for host memory. The default is the first frame's GPU, or GPU 0
@@ -74,6 +76,7 @@ struct BatcherOptions {
   Delivery delivery = Delivery::latest;
   /// When lossless, how long to wait for each ring's producer.
   Timeout connection_timeout{CUDARING_DEFAULT_CONNECTION_TIMEOUT_NS};
+  bool keyframes_only = false;  ///< As in ConsumerOptions. A camera then decodes no other frames.
 };
 
 /// Makes batches of the newest frames of many rings, or of all their frames. An error in one ring
