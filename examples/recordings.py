@@ -17,8 +17,8 @@ AT_ONCE = 14
 def decoding(file: Path, address: str) -> Iterator[None]:
     """Decodes the file's video into a ring, as fast as that is read."""
     line = (
-        f"uridecodebin uri={file.absolute().as_uri()} caps=video/x-raw(ANY) expose-all-streams=false"
-        f" ! cudaringsink address={address} sync=false wait-for-consumers=1"
+        f"uridecodebin uri={file.absolute().as_uri()} caps=video/x-raw(ANY) "
+        f"expose-all-streams=false ! cudaringsink address={address} sync=false wait-for-consumers=1"
     )
     with subprocess.Popen(["gst-launch-1.0", "-q", *line.split()]) as decoder:
         try:

@@ -250,7 +250,7 @@ std::pair<RingState, std::string> FollowedRing::diagnose(int64_t now_ns,
   if (is_lossless() && !consumer_)
     return {RingState::ended, fmt::format("The ring at {} has ended", name)};
   // A lossless ring's frames outlast its producer.
-  if (!news_.connected && (!is_lossless() || producers_ == 0)) {
+  if (is_lossless() ? news_.changed_ns == 0 && producers_ == 0 : !news_.connected) {
     const Lock lock(news_.mutex);
     return {RingState::absent,
             news_.last_message.empty() ? "No producer at " + name : news_.last_message};
@@ -259,13 +259,12 @@ std::pair<RingState, std::string> FollowedRing::diagnose(int64_t now_ns,
     return {RingState::unusable, fmt::format("The ring at {} {}", name, rejection_)};
   if (!has_frame() && is_at_max_held()) {
     if (kernel_has_frames) return {RingState::live, ""};
-    return {
-        RingState::held,
-        fmt::format("{} frames from {} are still referenced. Release their batches, or raise "
-                    "max_held",
-                    is_lossless() ? fmt::to_string(options_.max_held)
-                                  : fmt::format("max_held is {}, and that many", options_.max_held),
-                    name)};
+    const std::string count = is_lossless()
+                                  ? fmt::to_string(options_.max_held)
+                                  : fmt::format("max_held is {}, and that many", options_.max_held);
+    return {RingState::held, fmt::format("{} frames from {} are still referenced. Release their "
+                                         "batches, or raise max_held",
+                                         count, name)};
   }
   // A lossless ring is silent whenever it waits for this Batcher.
   if (is_lossless() && (may_have_more_ || now_ns - pending_since_ns_ < least_stalled_ns))
@@ -311,7 +310,8 @@ std::optional<BatcherEvent> FollowedRing::review(int64_t now_ns, bool kernel_has
   std::tie(state_, problem_) = diagnose(now_ns, kernel_has_frames);
 
   // When lossless, a failure is thrown instead, as is a producer that never comes.
-  if (is_lossless() && (failure_ || news_.changed_ns == 0)) return std::nullopt;
+  if (is_lossless() && (failure_ || (state_ == RingState::absent && producers_ == 0)))
+    return std::nullopt;
   if (!reported_ && state_ == RingState::absent && now_ns - created_ns_ < retry_ns)
     return std::nullopt;
   // A refusal's text may vary, so report only a new state or a new reason for rejecting frames.

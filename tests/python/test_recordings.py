@@ -1,4 +1,4 @@
-"""Real files, whole and cut short, through GStreamer into a lossless Batcher. ffmpeg is the judge."""
+"""Real files, whole and cut short, into a lossless Batcher. ffmpeg is the judge."""
 
 import re
 import subprocess
@@ -43,7 +43,7 @@ def recordings(tmp_path_factory):
 
 def luma_by_ffmpeg(path):
     """Every picture that ffmpeg decodes, and whether it finds fault with the file."""
-    words = "-an -fps_mode passthrough -vf extractplanes=y -f rawvideo -".split()
+    words = "-an", "-fps_mode", "passthrough", "-vf", "extractplanes=y", "-f", "rawvideo", "-"
     done = subprocess.run(["ffmpeg", "-v", "error", "-i", path, *words], capture_output=True)
     return np.frombuffer(done.stdout, np.uint8).reshape(-1, 144, 192), bool(done.stderr)
 
@@ -111,7 +111,7 @@ def test_a_truncated_file_gives_its_frames_and_then_its_name(launch, folder, rec
         if file.name == "plain.mp4":  # Its index was at the end.
             assert len(readable) == len(luma) == 0
             continue
-        # An MP4 demuxer stops at the first missing sound, a little before the first missing picture.
+        # qtdemux stops at the first missing audio sample, which may be a few pictures earlier.
         assert len(readable) - 5 <= len(luma) <= 31, file.name
         assert np.array_equal(luma[:30], readable[: min(len(luma), 30)]), file.name
 
