@@ -126,9 +126,9 @@ class ReadingEnd {
   [[nodiscard]] bool goes_on() const REQUIRES(reading) {
     const Outcome outcome = connection_->link.outcome().value_or(Outcome());
     if (outcome.lost && options().reconnect == Reconnect::never) {
-      fail(ErrorCode::producer_lost,
-           "Lost the producer at {}: {}. Set reconnect=on-loss to wait for the next one",
-           options().address, outcome.reason);
+      fail(ErrorCode::producer_lost, "Lost the producer at {}: {}{}", options().address,
+           outcome.reason,
+           options().member ? "" : ". Set reconnect=on-loss to wait for the next one");
     }
     return outcome.lost || options().reconnect == Reconnect::always;
   }

@@ -139,7 +139,7 @@ def test_a_failure_is_raised_once_after_the_rings_last_frame(rings, memory):
     rings.publish("a", range(7))  # As many as its queue holds.
     rings.producers["a"].abort("the disk is gone")
     assert read(batcher.receive(60)) == [("a", value) for value in range(7)]
-    with pytest.raises(cudaring.ProducerLostError, match=f"{rings.folder}/a.*the disk is gone"):
+    with pytest.raises(cudaring.ProducerLostError, match=f"{rings.folder}/a.*the disk is gone$"):
         batcher.receive(60)
     assert rings.states() == ["unusable", "live"]
 
