@@ -172,7 +172,7 @@ ReceivedMetas::ReceivedMetas(Bytes metadata, guint width, guint height) {
     }
   }
   add_application_bytes(application, buffer);
-  regions.complete(analytics_);
+  lacks_analytics_tracks_ = !regions.complete(analytics_);
   labels.finish(buffer);
   has_stand_in_labels_ = labels.has_stand_ins();
 }

@@ -41,12 +41,15 @@ class ReceivedMetas {
   [[nodiscard]] const std::vector<std::string>& left_out() const { return left_out_; }
   /// See labels.hpp.
   [[nodiscard]] bool has_stand_in_labels() const { return has_stand_in_labels_; }
+  /// See RegionReader::complete().
+  [[nodiscard]] bool lacks_analytics_tracks() const { return lacks_analytics_tracks_; }
 
  private:
   Ref<GstBuffer> holder_;  // All metas but the analytics, which GStreamer 1.28.1 erases in a copy.
   std::optional<Analytics> analytics_;
   std::vector<std::string> left_out_;
   bool has_stand_in_labels_ = false;
+  bool lacks_analytics_tracks_ = false;
 };
 
 }  // namespace cudaring::gst

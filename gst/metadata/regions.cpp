@@ -20,6 +20,10 @@ constexpr const char* detection_parameter = "detection";
 
 constexpr float no_confidence = -1;
 
+/// The most detections and tracks that a source makes from a frame's regions. An analytics meta has
+/// a byte for each pair of its parts, which every copy of the buffer repeats: 16 MB at this limit.
+constexpr size_t max_added_parts = limits::regions;
+
 // The "detection" parameter.
 
 /// Null if the region has only a label and whole-pixel coordinates.
@@ -245,8 +249,12 @@ bool RegionReader::read_parameter(Cursor body) {
   return true;
 }
 
-void RegionReader::complete(std::optional<Analytics>& analytics) const {
-  if (regions_.empty() || regions_.size() > limits::regions) return;
+bool RegionReader::complete(std::optional<Analytics>& analytics) const {
+  if (regions_.empty() || regions_.size() > limits::regions) return true;
+  const size_t tracks = std::ranges::count_if(
+      regions_, [](const Region& region) { return region.track_id.has_value(); });
+  const bool has_room_for_tracks = regions_.size() + tracks <= max_added_parts;
+  bool is_complete = true;
   if (!analytics) analytics.emplace();
   std::vector<Detected> detections = detections_in(*analytics);
   const std::vector<Detected*> matches = match(metas_, detections);
@@ -264,10 +272,15 @@ void RegionReader::complete(std::optional<Analytics>& analytics) const {
     const uint32_t part =
         matches[i] ? matches[i]->part : add_part(Analytics::Detection{box, meta.roi_type});
     if (!region.track_id || (matches[i] && matches[i]->has_track(*region.track_id))) continue;
+    if (!has_room_for_tracks) {
+      is_complete = false;
+      continue;
+    }
     const uint32_t track =
         add_part(Analytics::Track{*region.track_id, GST_CLOCK_TIME_NONE, GST_CLOCK_TIME_NONE});
     analytics->relations.push_back({part, track, GST_ANALYTICS_REL_TYPE_RELATE_TO});
   }
+  return is_complete;
 }
 
 }  // namespace cudaring::gst

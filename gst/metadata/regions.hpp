@@ -28,8 +28,9 @@ class RegionReader {
   /// Adds a parameter to the last region. False if it cannot be parsed.
   bool read_parameter(Cursor body);
 
-  /// Adds the detections and the tracks that the regions have and the analytics lack.
-  void complete(std::optional<Analytics>& analytics) const;
+  /// Adds the detections and the tracks that the regions have and the analytics lack. False if the
+  /// tracks were too many to add, and are only in the regions of interest.
+  bool complete(std::optional<Analytics>& analytics) const;
 
  private:
   GstBuffer* buffer_;

@@ -10,7 +10,7 @@ namespace cudaring::gst {
 /// Reuses the buffers, and the analytics metas, of frames with thousands of regions.
 ///
 /// GStreamer keeps a byte for each pair of a meta's parts, and clears them all when it frees the
-/// meta. For 4,000 tracked regions that is 64 MB, and clearing fresh pages takes several times as
+/// meta. For 4,000 regions that is 16 MB, and clearing fresh pages takes several times as
 /// long as clearing used ones. Thread-safe.
 class AnalyticsRecycler : public std::enable_shared_from_this<AnalyticsRecycler> {
  public:

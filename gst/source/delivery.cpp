@@ -23,6 +23,11 @@ void warn_of_metas(const ReceivedMetas& metas, WarnOnce& warn) {
         "Too many different labels for GStreamer, which never frees one. New ones are in each "
         "buffer's CudaRingLabelsMeta. Put what varies in track_id or in the application's bytes");
   }
+  if (metas.lacks_analytics_tracks()) {
+    warn(
+        "A frame has too many regions and tracks for an analytics meta. Its track ids are only in "
+        "the `detection` parameter of each region of interest, which a scaler drops");
+  }
   for (const std::string& name : metas.left_out()) {
     warn("Downstream does not get the meta " + name +
          ": this process cannot read it. Register it before the pipeline starts");

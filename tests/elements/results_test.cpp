@@ -188,6 +188,29 @@ ELEMENT_TEST(a_buffer_with_many_regions_is_used_again_and_keeps_nothing_of_its_l
   EXPECT(seen_before > 0);
 }
 
+ELEMENT_TEST(past_4096_parts_track_ids_are_in_the_regions_of_interest_alone) {
+  const Ring ring;
+  const Pipeline consumer(ring.to_app());
+  Producer producer({.address = ring.address, .memory = memory()});
+  EXPECT(producer.wait_for_consumers(1, patience) == Status::ok);
+  for (const auto& [count, parts] : {std::pair<size_t, size_t>(2048, 4096), {2049, 2049}}) {
+    const std::vector<Region> regions(count, {"car", 1, 2, 3, 4, 0.5, 7});
+    producer.publish(*producer.acquire(make_layout("RGB", 8, 8, memory())),
+                     {.metadata = with_regions({}, regions)});
+    const Ref<GstSample> sample = consumer.pull();
+    GstBuffer* const buffer = buffer_in(sample);
+    EXPECT_EQ(gst_analytics_relation_get_length(gst_buffer_get_analytics_relation_meta(buffer)),
+              parts);
+    guint64 id = 0;
+    gst_structure_get_uint64(
+        gst_video_region_of_interest_meta_get_param(
+            gst_buffer_get_video_region_of_interest_meta_id(buffer, 0), "detection"),
+        "track_id", &id);
+    EXPECT_EQ(id, 7);
+  }
+  consumer.wait_for(GST_MESSAGE_WARNING, "too many regions and tracks");
+}
+
 ELEMENT_TEST(sei_afd_bar_and_ancillary_metas_arrive) {
   const auto add = [](GstBuffer* buffer) {
     guint8 uuid[16] = {9};
