@@ -1,15 +1,15 @@
 """Installs the project outside the checkout, as a user would, and moves frames with it.
 
-Each test is a whole build, so they are quick ones, and run only with the default profile.
+They run only with the default profile. A whole build takes minutes, so only pip makes one.
 """
 
+import json
 import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -79,56 +79,49 @@ def repository(tmp_path_factory):
     return copy
 
 
-@pytest.fixture(scope="module")
-def archive(repository, tmp_path_factory):
-    """The source archive, which `meson dist` makes for meson-python."""
-    out = tmp_path_factory.mktemp("archive")
-    run(sys.executable, "-c", f"import mesonpy; mesonpy.build_sdist({str(out)!r})", cwd=repository)
-    return next(out.glob("cudaring-*.tar.gz"))
+@pytest.fixture
+def installed(tmp_path):
+    """The prefix that `meson install` fills from the build under test, and its library folder."""
+    built.package()
+    if not machine.has_plugin():
+        pytest.skip("needs GStreamer")
+    run("meson", "install", "--no-rebuild", "-C", machine.BUILD, "--destdir", tmp_path)
+    options = json.loads(run("meson", "introspect", "--buildoptions", machine.BUILD))
+    value = {option["name"]: option["value"] for option in options}
+    prefix = (tmp_path / value["prefix"].lstrip("/")).rename(tmp_path / "prefix")
+    return prefix, prefix / value["libdir"]
 
 
-def meson_install(source, prefix, *options):
-    """Leaves nothing but the installed files."""
-    places = f"--prefix={prefix}", "--libdir=lib"
-    run("meson", "setup", "build", *places, *QUICK, *options, cwd=source)
-    run("meson", "install", "-C", "build", cwd=source)
-    shutil.rmtree(source)
-
-
-def compile_against(prefix, compiler, source, *options):
-    flags = run(
-        "pkg-config", "--cflags", "--libs", "cudaring", PKG_CONFIG_PATH=prefix / "lib/pkgconfig"
-    )
-    assert "Requires" not in (prefix / "lib/pkgconfig/cudaring.pc").read_text()
+def compile_against(installed, compiler, source, *options):
+    prefix, lib = installed
+    query = "pkg-config", f"--define-variable=prefix={prefix}", "--cflags", "--libs", "cudaring"
+    flags = run(*query, PKG_CONFIG_PATH=lib / "pkgconfig")
+    assert "Requires" not in (lib / "pkgconfig/cudaring.pc").read_text()
     program = prefix.parent / source.stem
-    run(compiler, *options, source, *shlex.split(flags), f"-Wl,-rpath,{prefix}/lib", "-o", program)
+    run(compiler, *options, source, *shlex.split(flags), f"-Wl,-rpath,{lib}", "-o", program)
     return program
 
 
-def test_meson_installs_everything_from_the_archive_with_no_nvcc(archive, tmp_path, address, spawn):
-    if not machine.has_plugin():
-        pytest.skip("needs GStreamer")
-    prefix = tmp_path / "prefix"
-    run("tar", "-xf", archive, cwd=tmp_path)
-    meson_install(next(tmp_path.glob("cudaring-*")), prefix, f"-Dtoolkit={tmp_path}")
-
-    files = {str(path.relative_to(prefix)) for path in prefix.rglob("*") if not path.is_dir()}
-    headers = {f"include/cudaring/{path.name}" for path in machine.ROOT.glob("lib/include/*/*")}
+def test_meson_installs_everything(installed, tmp_path, address, spawn):
+    prefix, lib = installed
+    files = {path for path in prefix.rglob("*") if not path.is_dir() and "python" not in str(path)}
+    headers = {prefix / "include/cudaring" / h.name for h in machine.ROOT.glob("lib/include/*/*")}
     assert files == headers | {
-        "bin/cudaring",
-        "lib/cmake/cudaring/cudaring-config-version.cmake",
-        "lib/cmake/cudaring/cudaring-config.cmake",
-        "lib/cudaring/libcudaring-gstreamer-commands.so",
-        "lib/gstreamer-1.0/libgstcudaring.so",
-        "lib/libcudaring.so",
-        "lib/libcudaring.so.2",
-        "lib/libcudaring.so.2.0.0",
-        "lib/pkgconfig/cudaring.pc",
+        prefix / "bin/cudaring",
+        lib / "cmake/cudaring/cudaring-config-version.cmake",
+        lib / "cmake/cudaring/cudaring-config.cmake",
+        lib / "cudaring/libcudaring-gstreamer-commands.so",
+        lib / "gstreamer-1.0/libgstcudaring.so",
+        lib / "libcudaring.so",
+        lib / "libcudaring.so.2",
+        lib / "libcudaring.so.2.0.0",
+        lib / "pkgconfig/cudaring.pc",
     }
+    assert str(machine.BUILD) not in run("ldd", prefix / "bin/cudaring", *lib.glob("*/*.so"))
 
-    consumer = compile_against(prefix, "cc", machine.ROOT / "examples/consumer.c")
+    consumer = compile_against(installed, "cc", machine.ROOT / "examples/consumer.c")
     line = f"videotestsrc num-buffers=5 ! cudaringsink address={address} wait-for-consumers=1"
-    plugins = {"GST_PLUGIN_PATH": prefix / "lib/gstreamer-1.0", "GST_REGISTRY": tmp_path / "cache"}
+    plugins = {"GST_PLUGIN_PATH": lib / "gstreamer-1.0", "GST_REGISTRY": tmp_path / "cache"}
     producer = spawn(["gst-launch-1.0", *line.split()], users_environment() | plugins)
     producer.wait_for("Setting pipeline to PLAYING")
     assert run(prefix / "bin/cudaring", "check", address).startswith("healthy")
@@ -140,51 +133,32 @@ def test_meson_installs_everything_from_the_archive_with_no_nvcc(archive, tmp_pa
     assert run(*serve, **plugins) == "/run/cameras/door\n"
 
 
-def test_meson_installs_the_library_alone_from_a_git_url(repository, tmp_path, address):
-    prefix = tmp_path / "prefix"
-    run("git", "clone", repository.as_uri(), "source", cwd=tmp_path)
-    meson_install(tmp_path / "source", prefix, "-Dgstreamer=disabled", "-Dcommand=false")
-    program = compile_against(
-        prefix, "c++", Path(__file__).with_name("installed.cpp"), "-std=c++20"
-    )
-    assert run(program, address) == "received 7\n"
+def test_pkg_config_and_cmake_find_the_installed_library(installed, tmp_path, address):
+    source = Path(__file__).with_name("installed.cpp")
+    assert run(compile_against(installed, "c++", source, "-std=c++20"), address) == "received 7\n"
 
     if not shutil.which("cmake"):
         pytest.skip("the rest needs cmake")
-    moved = prefix.rename(tmp_path / "moved")
-    run("cmake", "-S", Path(__file__).parent, "-B", "c++", cwd=tmp_path, CMAKE_PREFIX_PATH=moved)
+    prefix, _ = installed
+    run("cmake", "-S", source.parent, "-B", "c++", cwd=tmp_path, CMAKE_PREFIX_PATH=prefix)
     run("cmake", "--build", "c++", cwd=tmp_path)
     assert run(tmp_path / "c++/installed", address) == "received 7\n"
 
     (tmp_path / "CMakeLists.txt").write_text(C_PROJECT)
-    run("cmake", "-S", ".", "-B", "c", cwd=tmp_path, CMAKE_PREFIX_PATH=moved)
+    run("cmake", "-S", ".", "-B", "c", cwd=tmp_path, CMAKE_PREFIX_PATH=prefix)
     run("cmake", "--build", "c", cwd=tmp_path)
 
 
-def pip(tmp_path, *words):
-    """Builds with the tools that are here, and can see no GStreamer."""
-    offline = "--no-index", "--no-build-isolation", "--no-cache-dir"
-    settings = [f"--config-settings=setup-args={option}" for option in QUICK]
-    hidden = dict.fromkeys(["PKG_CONFIG_PATH", "PKG_CONFIG_LIBDIR"], tmp_path)
-    run(sys.executable, "-m", "pip", *words, *offline, *settings, **hidden)
+def test_the_source_archive_is_whole_and_needs_no_nvcc(repository, tmp_path):
+    build_archive = f"import mesonpy; mesonpy.build_sdist({str(tmp_path)!r})"
+    run(sys.executable, "-c", build_archive, cwd=repository)
+    run("tar", "-xf", next(tmp_path.glob("cudaring-*.tar.gz")), cwd=tmp_path)
+    source = next(tmp_path.glob("cudaring-*/"))
+    unpacked = {str(path.relative_to(source)) for path in source.rglob("*")}
+    assert set(run("git", "ls-files", cwd=repository).splitlines()) <= unpacked
 
-
-def check_package(site, address):
-    output = run(sys.executable, "-c", MOVE_FRAMES, address, PYTHONPATH=site)
-    assert output.split() == [str(site / "cudaring/__init__.py"), str(4 * 4 * 3 * 7)]
-    libraries = run("ldd", next(site.glob("cudaring/_native*.so")))
-    assert not re.findall(r"lib(?:gst|glib|cuda)\S*", libraries)
-
-
-def test_pip_installs_a_wheel_built_from_the_archive(archive, tmp_path, address):
-    pip(tmp_path, "wheel", archive, "--wheel-dir", tmp_path)
-    [wheel] = tmp_path.glob("cudaring-*.whl")
-    with zipfile.ZipFile(wheel) as contents:
-        names = set(contents.namelist())
-    assert {"cudaring/py.typed", "cudaring/_native.pyi"} <= names
-    assert all(re.match(r"cudaring(-.*\.dist-info)?/", name) for name in names)
-    pip(tmp_path, "install", wheel, "--target", tmp_path / "site")
-    check_package(tmp_path / "site", address)
+    run("meson", "setup", "build", f"-Dtoolkit={tmp_path}", "-Dgstreamer=auto", cwd=source)
+    assert "nvcc " not in run("ninja", "-C", "build", "-t", "commands", cwd=source)
 
 
 def test_pip_installs_from_a_git_url_with_only_a_compiler_and_an_index(
@@ -192,17 +166,24 @@ def test_pip_installs_from_a_git_url_with_only_a_compiler_and_an_index(
 ):
     """In a fresh venv, which sees no library, no CUDA Toolkit and none of the project's tools."""
     run(sys.executable, "-m", "venv", tmp_path / "venv")
-    command = tmp_path / "venv/bin/pip"
-    asks = [command, "index", "versions", "--retries=0", "--timeout=5", "nanobind"]
+    pip, site = tmp_path / "venv/bin/pip", tmp_path / "site"
+    asks = [pip, "index", "versions", "--retries=0", "--timeout=5", "nanobind"]
     if subprocess.run(asks, capture_output=True).returncode != 0:
         pytest.skip("pip cannot reach an index for its build tools")
     hidden = dict.fromkeys(["PKG_CONFIG_PATH", "PKG_CONFIG_LIBDIR", "CMAKE"], tmp_path)
     bare = hidden | {"PATH": os.defpath, "GIT_ALLOW_PROTOCOL": "file"}
     options = *QUICK, f"-Dtoolkit={tmp_path}", "--wrap-mode=nodownload"
     settings = [f"--config-settings=setup-args={option}" for option in options]
-    url = f"git+{repository.as_uri()}"
-    run(command, "install", url, "--target", tmp_path / "site", *settings, **bare)
-    check_package(tmp_path / "site", address)
+    run(pip, "install", f"git+{repository.as_uri()}", "--target", site, *settings, **bare)
+
+    files = next(site.glob("cudaring-*.dist-info/RECORD")).read_text()
+    names = {line.split(",")[0] for line in files.splitlines()}
+    assert {"cudaring/py.typed", "cudaring/_native.pyi"} <= names
+    assert all(re.match(r"cudaring(-.*\.dist-info)?/", name) for name in names)
+    output = run(sys.executable, "-c", MOVE_FRAMES, address, PYTHONPATH=site)
+    assert output.split() == [str(site / "cudaring/__init__.py"), str(4 * 4 * 3 * 7)]
+    libraries = run("ldd", next(site.glob("cudaring/_native*.so")))
+    assert not re.findall(r"lib(?:gst|glib|cuda)\S*", libraries)
 
 
 def test_tools_dev_run_finds_the_package_and_the_command():
