@@ -1,7 +1,5 @@
 #include "gst/camera/ingest/nal.hpp"
 
-#include <cstring>
-
 #include "base/bit_reader.hpp"
 #include "base/records.hpp"
 
@@ -58,13 +56,25 @@ bool is_sps(Codec codec, Bytes unit) {
   return type_of(codec, unit) == (codec == Codec::h264 ? h264::sps : h265::sps);
 }
 
+namespace {
+
+/// Where the first start code begins, or the stream's size. A search for its last byte, which is
+/// rare in compressed data, is many times quicker than memmem().
+size_t find_start_code(Bytes stream) {
+  const std::string_view text(reinterpret_cast<const char*>(stream.data()), stream.size());
+  for (size_t at = text.find('\1', 2); at != text.npos; at = text.find('\1', at + 1)) {
+    if (text[at - 1] == 0 && text[at - 2] == 0) return at - 2;
+  }
+  return text.size();
+}
+
+}  // namespace
+
 std::vector<Bytes> split_units(Bytes stream) {
   std::vector<Bytes> units;
   while (!stream.empty()) {
-    const auto* const code =
-        static_cast<const std::byte*>(memmem(stream.data(), stream.size(), "\0\0\1", 3));
-    Bytes unit = code ? stream.first(code - stream.data()) : stream;
-    stream = code ? stream.subspan(unit.size() + 3) : Bytes();
+    Bytes unit = stream.first(find_start_code(stream));
+    stream = stream.subspan(std::min(unit.size() + 3, stream.size()));
     while (!unit.empty() && unit.back() == std::byte{0}) unit = unit.first(unit.size() - 1);
     if (!unit.empty()) units.push_back(unit);
   }
