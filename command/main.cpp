@@ -135,7 +135,7 @@ Action describe_metrics(CLI::App& command) {
     if (colon != std::string::npos) options->host = text.substr(0, colon);
     std::erase_if(options->host, [](char sign) { return sign == '[' || sign == ']'; });  // IPv6.
     const char* const end = text.data() + text.size();
-    const auto [stop, error] = std::from_chars(text.data() + colon + 1, end, options->port);
+    const auto [stop, error] = std::from_chars(text.data() + (colon + 1), end, options->port);
     if (options->host.empty() || error != std::errc() || stop != end) {
       throw CLI::ValidationError("--listen needs a host and a port, such as 127.0.0.1:9464, not " +
                                  text);
