@@ -94,6 +94,20 @@ use_promtool() {
   ) || say "apt has no promtool here, so the tests that need it will skip."
 }
 
+# Has the build use the linters' clang, which compiles with sanitizers twice as fast as GCC.
+use_clang() {
+  (use_prefix lint lint)
+  export CC=$prefixes/lint/bin/clang-22 CXX=$prefixes/lint/bin/clang++-22
+}
+
+# use_sanitizers LIST: with a shared runtime, so that the tests can preload it into gst-launch-1.0.
+use_sanitizers() {
+  local runtime flags
+  runtime=$(dirname "$("$CXX" -print-file-name="libclang_rt.asan-$(uname -m).so")")
+  flags="['-shared-libsan', '-Wl,-rpath,$runtime']"
+  meson_options+=("-Db_sanitize=$1" -Db_lundef=false "-Dcpp_link_args=$flags" "-Dc_link_args=$flags")
+}
+
 # set_up PROFILE PURPOSE: puts that profile's tools on PATH, and sets $build to its build folder.
 set_up() {
   use_tools "$2"
@@ -103,8 +117,10 @@ set_up() {
   # CI builds once, and nobody debugs the result. A sanitizer's report needs only the line numbers.
   [[ ${CI:-} != true ]] || meson_options+=(-Dwerror=true -Ddebug=false -Dcpp_args=-g1)
   # The other profiles are there to test the library and the plugin, and are built for a quick build.
-  local quick=(-Doptimization=0 -Dmachine_code=false)
-  [[ $1 == default ]] || meson_options+=(-Dpython=disabled -Dexamples=disabled "${quick[@]}")
+  if [[ $1 != default ]]; then
+    use_clang
+    meson_options+=(-Dpython=disabled -Dexamples=disabled -Doptimization=0 -Dmachine_code=false)
+  fi
   case $1 in
     default) ;;
     gstreamer-1.24)
@@ -117,8 +133,8 @@ set_up() {
       ln -sf "$prefixes"/gstreamer-1.24/bin/gst-* "$build.bin"
       export PATH=$build.bin:$python:$PATH
       ;;
-    asan) meson_options+=('-Db_sanitize=address,undefined' -Db_lundef=false) ;;
-    tsan) meson_options+=(-Db_sanitize=thread -Db_lundef=false -Dgstreamer=disabled -Dcommand=false) ;;
+    asan) use_sanitizers address,undefined ;;
+    tsan) use_sanitizers thread && meson_options+=(-Dgstreamer=disabled -Dcommand=false) ;;
     *) die "there is no profile \"$1\". There are: default, gstreamer-1.24, asan, tsan." ;;
   esac
 }

@@ -15,7 +15,7 @@ kernels_dep = declare_dependency(
     'cpu_pattern.cpp',
     'gpu_pattern.cpp',
     pattern_code,
-    cpp_args: '-ftree-vectorize',
+    override_options: ['optimization=3'],  # It touches every byte, so in any build.
     dependencies: driver_dep,
     gnu_symbol_visibility: 'inlineshidden',
     pic: true,

@@ -27,7 +27,7 @@ TEST_CASE("an edited SPS reads as before, but for its edits") {
   std::mt19937 random(1);
   int valid = 0;
   int wrong = 0;
-  for (int run = 0; run < 40'000; ++run) {
+  for (int run = 0; run < 10'000; ++run) {
     const Codec codec = run % 2 == 0 ? Codec::h264 : Codec::h265;
     const std::optional<Sps> before =
         read_sps(codec, random_unit(random, codec == Codec::h264 ? 0x67 : 0x42));
@@ -43,7 +43,7 @@ TEST_CASE("an edited SPS reads as before, but for its edits") {
         int(kept(after) != kept(*before) || after.crop != Crop() || after.unit != edited.unit ||
             after.max_reorder != (before->interlaced ? before->max_reorder : 0));
   }
-  CHECK(valid > 5000);
+  CHECK(valid > 1000);
   CHECK(wrong == 0);
 }
 

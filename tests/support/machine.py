@@ -57,7 +57,7 @@ def environment(*, foreign: bool = False, step: str = "", remove: str = "") -> d
     preload = []
     # A sanitizer's runtime has to be loaded first, which a program built here sees to by itself.
     if sanitizer() and (foreign or step or remove):
-        preload.append(loaded_with(PROBED_LIBRARY, f"lib{sanitizer()[0]}san"))
+        preload.append(loaded_with(PROBED_LIBRARY, f"{sanitizer()[0]}san"))
     if sanitizer() == "address":
         # GStreamer and Python keep memory until exit, and the leaks tracer covers the plugin.
         env["ASAN_OPTIONS"] = f"protect_shadow_gap=0:detect_leaks={int(not foreign)}"

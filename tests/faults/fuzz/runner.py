@@ -48,13 +48,10 @@ def fuzz(
         pytest.skip("needs clang++ with libFuzzer: Debian's `clang` and `libclang-rt-dev`")
     program, corpus = folder / "fuzzer", folder / "corpus"
     fmt = subprocess.check_output(["pkg-config", "--cflags", "fmt"], text=True).split()
-    # The files of a top folder are compiled as one, since their headers take most of the time.
-    units = {}
-    for name in sources:
-        units.setdefault(folder / f"{Path(name).parts[0]}.cpp", []).append(f'#include "{name}"\n')
-    for unit, lines in units.items():
-        unit.write_text("".join(lines))
-    words = [*FLAGS, *fmt, "-DFMT_HEADER_ONLY", *units, *flags]
+    # The files are compiled as one, since their headers take most of the time.
+    unit = folder / "all.cpp"
+    unit.write_text("".join(f'#include "{name}"\n' for name in sorted(sources)))
+    words = [*FLAGS, *fmt, "-DFMT_HEADER_ONLY", unit, *flags]
     subprocess.run([COMPILER, *words, "-o", program], cwd=ROOT, check=True)
     corpus.mkdir()
     for number, seed in enumerate(seeds):
