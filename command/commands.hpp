@@ -42,6 +42,7 @@ struct SnapshotOptions {
   std::string address;
   std::string file;
   Timeout timeout = 5s;
+  std::optional<Timeout> ago;
 };
 
 struct CatOptions {
@@ -72,6 +73,7 @@ struct RecordOptions {
   bool overwrite = false;
   std::function<void(const Fields&)> on_report;  ///< For --json.
   int64_t asked_ns = now_ns();                   ///< `before` and `after` count from here.
+  bool is_in_the_past = false;                   ///< `asked_ns` is from --at.
 };
 
 int list(const SurveyOptions& options);

@@ -14,7 +14,7 @@ std::string silence_of(const RingAnswer& ring) {
 }
 
 std::vector<std::string> row_of(const RingAnswer& ring) {
-  if (!ring.stats) return {printable(ring.address), "-", "-", "-", "-", "-", silence_of(ring)};
+  if (!ring.stats) return {printable(ring.address), "-", "-", "-", "-", "-", "-", silence_of(ring)};
   const ProducerStats& stats = *ring.stats;
   const auto age_ns = stats.last_frame_age_ns;
   const std::string source = source_of(stats);
@@ -24,6 +24,7 @@ std::vector<std::string> row_of(const RingAnswer& ring) {
           age_ns == no_time ? "-" : seconds(age_ns),
           has_packets(stats) ? seconds(stats.history_ns) : "-",
           std::to_string(stats.consumers.size()),
+          is_cameras_frames(stats) ? std::string(name_of(stats.demand)) : "-",
           source.empty() ? "-" : source};
 }
 
@@ -40,7 +41,7 @@ int list(const SurveyOptions& options) {
     std::ranges::transform(rings, all.begin(), as_fields);
     return print(to_json({{"rings", all}}) + "\n") ? 0 : 1;
   }
-  Rows rows{{"RING", "KIND", "CONTENT", "AGE", "HISTORY", "CONSUMERS", "STATE"}};
+  Rows rows{{"RING", "KIND", "CONTENT", "AGE", "HISTORY", "CONSUMERS", "DECODES", "STATE"}};
   std::ranges::transform(rings, std::back_inserter(rows), row_of);
   return print(table(rows, "")) ? 0 : 1;
 }

@@ -12,6 +12,7 @@
 #include "gstreamer_module.hpp"
 #include "json.hpp"
 #include "text.hpp"
+#include "times.hpp"
 
 namespace cudaring::command {
 namespace {
@@ -93,6 +94,21 @@ Action describe_record(CLI::App& command) {
   add_seconds(command, "--before", options->before, "How far to reach into the history",
               Zero::allowed);
   add_seconds(command, "--after", options->after, "How long to go on", Zero::allowed);
+  const auto at = [options = options.get()](const std::string& text) {
+    const std::optional<int64_t> time_ns = capture_time_in(text);
+    if (!time_ns) {
+      throw CLI::ValidationError(
+          "--at needs a capture time in nanoseconds, or a time such as 2026-05-01T14:30:05.2Z, "
+          "not " +
+          text);
+    }
+    options->asked_ns = *time_ns;
+    options->is_in_the_past = true;
+  };
+  command
+      .add_option_function<std::string>(
+          "--at", at, "Count from this capture time or ISO 8601 time, and not from now")
+      ->type_name("TIME");
   command.add_flag("--force", options->overwrite, "Replace the file if it exists");
   command.add_flag_callback(
       "--json",
@@ -165,6 +181,8 @@ Action describe_snapshot(CLI::App& command) {
   command.add_option("ADDRESS", options->address, "A ring of frames")->required();
   command.add_option("FILE", options->file, "The .png or .jpg file to write, or to replace")
       ->required();
+  add_seconds(command, "--ago", options->ago, "Take a camera's frame from so long ago",
+              Zero::allowed);
   add_seconds(command, "--timeout", options->timeout, "How long to wait for a frame");
   return [options] { return snapshot(*options); };
 }

@@ -20,6 +20,7 @@ constexpr Metric up{"up", "", "Whether the ring's producer answers"};
 constexpr Metric consumer_count{"consumers", "", "Consumers connected"};
 constexpr Metric source_live{"source_live", "", "Whether the camera delivers pictures"};
 constexpr Metric source_info{"source_info", "", "The camera's state, as a label"};
+constexpr Metric demand{"demand", "", "What the camera decodes: 0 nothing, 1 keyframes, 2 all"};
 constexpr Metric consumer_lost{"consumer_lost_total", "",
                                "Frames or packets that it wanted and missed"};
 
@@ -30,7 +31,7 @@ constexpr Metric of_a_camera[] = {
     {"source_discarded_total", "source_discarded", "Pictures that were incomplete or undecodable"}};
 
 constexpr Metric of_any_ring[] = {
-    {"frames_total", "frames", "Frames or packets published"},
+    {"frames_total", "frames", "Frames or packets published, or not decoded for lack of demand"},
     {"last_frame_age_seconds", "last_frame_age_ns", "Since the last was published"},
     {"paced_seconds_total", "paced_ns", "Time spent waiting for lossless consumers"},
     {"memory_bytes", "bytes", "Memory of the slots or the segments"},
@@ -49,7 +50,7 @@ constexpr Metric of_packets[] = {
 
 constexpr Metric of_consumer[] = {
     {"consumer_delivered_total", "delivered", "Frames or packets that it took"},
-    {"consumer_skipped_total", "skipped", "Frames that delivery=latest passed over on purpose"},
+    {"consumer_skipped_total", "skipped", "Frames that its options left out on purpose"},
     {"consumer_lag", "lag", "Frames or packets that wait for it"},
     {"consumer_held", "held", "Frames that it has taken and not released"},
     {"consumer_idle_seconds", "idle_ns", "Since it last took one, or else since it joined"},
@@ -103,6 +104,7 @@ void add_source(MetricsPage& page, const std::string& ring, const ProducerStats&
   if (state.empty()) return;
   page.add(source_live, ring, int(state == name_of(SourceState::live)));
   page.add(source_info, ring + "," + label("state", state), 1);
+  if (is_cameras_frames(stats)) page.add(demand, ring, int(stats.demand));
   page.add_fields(of_a_camera, ring, to_fields(stats));
 }
 

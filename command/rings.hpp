@@ -23,4 +23,8 @@ std::string content_of(const ProducerStats& stats);
 /// The source's state and its last error. Empty if the producer reports none.
 std::string source_of(const ProducerStats& stats);
 
+inline bool is_cameras_frames(const ProducerStats& stats) {
+  return stats.kind == RingKind::frames && !stats.source_state.empty();
+}
+
 }  // namespace cudaring::command

@@ -1,4 +1,4 @@
-// `cudaring snapshot`: a ring's last frame as a picture file.
+// `cudaring snapshot`: a ring's last frame, or a camera's earlier one, as a picture file.
 #include <fcntl.h>
 #include <png.h>
 #include <sys/stat.h>
@@ -103,10 +103,7 @@ std::pair<uint32_t, uint32_t> shown_size(const Frame& frame) {
   return {pixels(width), pixels(frame.layout().height)};
 }
 
-}  // namespace
-
-int snapshot(const SnapshotOptions& options) {
-  const Encoder encode = encoder_for(options.file);
+Frame last_frame(const SnapshotOptions& options) {
   Consumer consumer({.address = options.address,
                      .delivery = Delivery::latest,
                      .max_held = 1,
@@ -118,7 +115,17 @@ int snapshot(const SnapshotOptions& options) {
     fail(ErrorCode::no_producer, "{} has published no frame{}", options.address,
          source.empty() ? "" : ". Its source is " + source);
   }
+  return frame;
+}
 
+}  // namespace
+
+int snapshot(const SnapshotOptions& options) {
+  const Encoder encode = encoder_for(options.file);
+  Frame frame =
+      options.ago ? frame_at(options.address, std::max<int64_t>(now_ns() - options.ago->count(), 0),
+                             options.timeout)
+                  : last_frame(options);
   const auto [width, height] = shown_size(frame);
   const Batch batch = to_tensor(std::array{&frame}, {.width = width,
                                                      .height = height,
@@ -129,7 +136,7 @@ int snapshot(const SnapshotOptions& options) {
   const BatchTensor pixels = batch.tensor().copy_to(Memory::host);
   replace_file(options.file, encode(pixels.read_on(), width, height));
   say(fmt::format("Saved {}: {}x{}, {} old", options.file, width, height,
-                  seconds(now_ns() - frame.publish_time_ns())));
+                  seconds(now_ns() - frame.info().capture_time_ns)));
   return 0;
 }
 

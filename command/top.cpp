@@ -101,6 +101,7 @@ std::string as_text(const RingSample& sample) {
   Rows rows = has_packets(stats) ? packet_rows(sample, stats) : frame_rows(sample, stats);
   if (const std::string source = source_of(stats); !source.empty())
     rows.push_back({"source", source});
+  if (is_cameras_frames(stats)) rows.push_back({"decodes", std::string(name_of(stats.demand))});
   return heading + table(rows) + consumers_as_text(stats);
 }
 

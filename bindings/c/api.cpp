@@ -165,6 +165,9 @@ cudaring_status cudaring_consumer_create(const char* address,
     converted.join = enumerated(given.join, Join::last, "join");
     converted.max_fps = given.max_fps;
     converted.keyframes_only = given.keyframes_only != 0;
+    converted.rewind = Timeout(given.rewind_ns);
+    converted.start_ns = given.start_ns;
+    converted.duration = Timeout(given.duration_ns);
     const Fields more = parse_options(given.more ? given.more : "", to_fields(converted));
     *consumer = new cudaring_consumer{Consumer(std::move(converted), more)};
   });
@@ -203,6 +206,15 @@ void cudaring_consumer_set_interrupted(cudaring_consumer* consumer, int interrup
 cudaring_status cudaring_consumer_get_stats(const cudaring_consumer* consumer,
                                             cudaring_consumer_stats* stats) {
   return guarded([&] { write_stats(stats, required(consumer, "consumer").consumer.stats()); });
+}
+
+cudaring_status cudaring_frame_at(const char* address, int64_t capture_time_ns, int64_t timeout_ns,
+                                  cudaring_frame** frame) {
+  return guarded([&] {
+    required(frame, "frame") = nullptr;
+    Frame found = frame_at(&required(address, "address"), capture_time_ns, timeout_of(timeout_ns));
+    *frame = new cudaring_frame(std::make_shared<Frame>(std::move(found)));
+  });
 }
 
 // Producers.

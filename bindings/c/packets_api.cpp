@@ -62,7 +62,8 @@ cudaring_status cudaring_packet_consumer_create(const char* address,
         .duration = Timeout(given.duration_ns),
         .delivery = enumerated(given.delivery, Delivery::lossless, "delivery"),
         .connection_timeout = timeout_of(given.connection_timeout_ns),
-        .reconnect = enumerated(given.reconnect, Reconnect::always, "reconnect")});
+        .reconnect = enumerated(given.reconnect, Reconnect::always, "reconnect"),
+        .start_ns = given.start_ns});
   });
 }
 

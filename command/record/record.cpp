@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/deadline.hpp"
+#include "base/history_range.hpp"
 #include "commands.hpp"
 #include "gst/elements.hpp"
 #include "record/recording.hpp"
@@ -68,15 +69,15 @@ std::optional<ProducerStats> stats_of(const std::string& address) try {
   return std::nullopt;
 }
 
-/// Returns the video ring's address and its packet count. The server may be restarting, so this
+/// Returns the video ring's address and its stats. The server may be restarting, so this
 /// retries until the window ends.
-std::pair<std::string, uint64_t> find_video(const RecordOptions& options) {
+std::pair<std::string, ProducerStats> find_video(const RecordOptions& options) {
   const Deadline end(Timeout(options.asked_ns - now_ns()) + options.after);
   const std::string of_camera = options.address + ".video";
   for (bool has_said = false;; std::this_thread::sleep_for(poll_time)) {
     const std::string address = fs::is_socket(of_camera) ? of_camera : options.address;
     if (const std::optional<ProducerStats> stats = stats_of(address)) {
-      if (stats->kind == RingKind::packets) return {address, stats->frames};
+      if (stats->kind == RingKind::packets) return {address, *stats};
       if (fs::is_socket(of_camera) && address != of_camera) continue;
       fail(ErrorCode::incompatible, "{0} has frames, and there is no {0}.video with their packets",
            options.address);
@@ -159,9 +160,9 @@ class Recorder {
     while (true) {
       const bool has_ended = is_over(saved_ns);
       Packet packet = video_.next(has_ended ? 0s : poll_time);
-      if (packet &&
-          packet.publish_time_ns() <= end_ns_ + (is_interrupted_ ? 0 : packet_delay.count()))
-        return packet;
+      const int64_t last_ns =
+          std::max(end_ns_, started_ns_) + (is_interrupted_ ? 0 : packet_delay.count());
+      if (packet && packet.publish_time_ns() <= last_ns) return packet;
       if (packet || has_ended) return {};
     }
   }
@@ -235,13 +236,23 @@ class Recorder {
 
   const RecordOptions& options_;
   const std::string address_;
-  int64_t end_ns_;  // Of the window, on the host's clock.
+  int64_t end_ns_;                       // Of the window, on the host's clock.
+  const int64_t started_ns_ = now_ns();  // With --at, the window may have ended before this.
   bool is_interrupted_ = false;
   int64_t clock_offset_ns_ = 0;
   ReadAhead video_;
   std::optional<AudioReader> audio_;
   ProgressLine progress_;
 };
+
+void check_in_history(int64_t time_ns, const std::string& address, const ProducerStats& ring) {
+  if (ring.keyframes == 0) fail(ErrorCode::refused, "{} has no history yet", address);
+  const int64_t newest_ns = now_ns() - ring.last_frame_age_ns;
+  const int64_t oldest_ns = newest_ns - ring.history_ns;
+  // These two are estimates from the time of publication, which comes a little after the capture.
+  if (time_ns < oldest_ns - packet_delay.count() || time_ns > now_ns())
+    fail(ErrorCode::refused, "{}: {}", address, outside_history(time_ns, oldest_ns, newest_ns));
+}
 
 void check_request(const RecordOptions& options) {
   const Timeout length = options.before + options.after;
@@ -269,8 +280,9 @@ int cudaring_record(const RecordOptions& options) {
   std::signal(SIGPIPE, SIG_IGN);  // The reader of the log may go away.
   for (const int number : {SIGHUP, SIGINT, SIGTERM})
     std::signal(number, [](int) { interrupted = 1; });
-  const auto [address, published] = find_video(options);
-  Recorder(options, address).run(published);
+  const auto [address, ring] = find_video(options);
+  if (options.is_in_the_past) check_in_history(options.asked_ns, address, ring);
+  Recorder(options, address).run(ring.frames);
   return 0;
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t most_cameras = 256;
+constexpr size_t most_cameras = 1024;
 constexpr size_t most_text_bytes = size_t{1} << 20;
 
 /// A slash would leave the folder, and a dot could collide with another camera's NAME.video.

@@ -3,6 +3,7 @@
 #include "gst/camera/ingest/sps.hpp"
 #include "gst/camera/orientation.hpp"
 #include "gst/camera/settings.hpp"
+#include "gst/gobject/buffers.hpp"
 
 namespace cudaring::camera {
 
@@ -10,6 +11,18 @@ enum class Track : uint8_t { video, audio };
 
 /// A time for each Track.
 using TrackTimes = std::array<int64_t, 2>;
+
+/// What a decoder is set up for.
+struct PictureFormat {
+  Ref<GstCaps> caps;
+  Orientation orientation;
+  Crop crop;
+
+  bool operator==(const PictureFormat& other) const {
+    return caps && other.caps && orientation == other.orientation && crop == other.crop &&
+           gst_caps_is_equal(caps.get(), other.caps.get());
+  }
+};
 
 /// One complete picture, or some audio, which Ingest has checked and timestamped. H.264 and H.265
 /// are in byte-stream format, and each keyframe has its parameter sets.
@@ -27,6 +40,8 @@ struct MediaPacket {
   bool is_too_late = false;  ///< Decode it but do not show it, since it would be out of order.
   uint32_t recovery_pictures = 0;  ///< See BitstreamParser::Headers.
 
+  [[nodiscard]] PictureFormat format() const { return {caps, orientation, crop}; }
+  [[nodiscard]] bool is_raw() const { return gst::media_type_in(caps.get()) == "video/x-raw"; }
   [[nodiscard]] int64_t pts_ns() const { return int64_t(GST_BUFFER_PTS(buffer.get())); }
   [[nodiscard]] int64_t dts_ns() const { return int64_t(GST_BUFFER_DTS(buffer.get())); }
   [[nodiscard]] size_t size() const { return gst_buffer_get_size(buffer.get()); }

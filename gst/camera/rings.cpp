@@ -40,14 +40,17 @@ CameraRings::CameraRings(const Settings& settings, Ref<GstCudaContext> context, 
       rotate_(settings.rotate),
       video_(settings, ".video", hooks_),
       audio_(settings, ".audio", hooks_),
-      decoder_(settings, std::move(context), hooks_,
+      decoder_(settings, std::move(context), hooks_, history_,
                {.on_status = [this](const CameraStatus& status) { report_decoder(status); },
                 .on_discarded = [this] { count_faults(0, 1); },
                 .on_new_ring =
                     [this] {
                       const Lock lock(mutex_);
                       if (shown_) decoder_.ring()->producer().report_source(name_of(shown_->state));
-                    }}) {}
+                    },
+                .on_replay = std::bind_front(&Replays::start, &replays_)}) {
+  history_.set_bounds(gst::from_seconds(settings.history_s), settings.max_bytes);
+}
 
 CameraRings::~CameraRings() {
   close();
@@ -59,6 +62,7 @@ void CameraRings::change(const Settings& settings, Ref<GstCudaContext> context) 
     ring->producer.set_access(settings.permissions, settings.allow_lossless);
     ring->producer.set_history(gst::from_seconds(settings.history_s), settings.max_bytes);
   }
+  history_.set_bounds(gst::from_seconds(settings.history_s), settings.max_bytes);
   decoder_.change(settings, std::move(context));
 }
 
@@ -66,6 +70,7 @@ void CameraRings::close() {
   video_.producer.close();
   audio_.producer.close();
   decoder_.close();
+  replays_.close();
 }
 
 void CameraRings::publish(Track track, MediaPacket packet) {
@@ -81,8 +86,12 @@ void CameraRings::publish(Track track, MediaPacket packet) {
   }
   packet.orientation = orientation_;
   if (packet.restarts) report_source({State::live});
-  decoder_.push(packet);  // First, so that it decodes while the packet is copied.
-  if (gst::media_type_in(packet.caps.get()) != "video/x-raw") video_.publish(packet);
+  decoder_.push(packet, is_live_);  // First, so that it decodes while the packet is copied.
+  if (!packet.is_raw()) {
+    video_.publish(packet);
+    history_.share_newest(packet, video_.producer.last_data());
+  }
+  history_.trim();
 }
 
 void CameraRings::count_faults(uint64_t mended_times, uint64_t discarded) {
@@ -105,6 +114,7 @@ void CameraRings::report_decoder(const CameraStatus& status) {
 
 /// Reports to the rings every time, since they count errors, but to the owner only on a change.
 void CameraRings::show(const CameraStatus& status) {
+  is_live_ = status.state == State::live;
   const std::string_view state = name_of(status.state);
   decoder_.ring()->producer().report_source(state, status.error);
   video_.producer.report_source(state, status.error);

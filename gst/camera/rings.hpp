@@ -2,6 +2,7 @@
 
 #include "cudaring/packets.hpp"
 #include "gst/camera/decode/decoder.hpp"
+#include "gst/camera/replay/replays.hpp"
 
 namespace cudaring::camera {
 
@@ -10,6 +11,7 @@ namespace cudaring::camera {
 ///
 ///   video --+-- ADDRESS.video
 ///           +-- Decoder -- ADDRESS
+///           +-- History -- Replays -- a private ring for each
 ///   audio ----- ADDRESS.audio
 class CameraRings {
  public:
@@ -39,7 +41,7 @@ class CameraRings {
   void publish(Track track, MediaPacket packet);
 
   /// Drains the decoder at the end of a connection.
-  void end_pictures() { decoder_.push({}); }
+  void end_pictures() { decoder_.push({}, is_live_); }
 
   /// Each track's latest PTS, which the next connection's packets have to follow.
   [[nodiscard]] TrackTimes last_times() const { return last_times_; }
@@ -67,9 +69,12 @@ class CameraRings {
   Mutex mutex_;  // Taken before the decoder's.
   bool has_packets_ GUARDED_BY(mutex_) = false;
   std::optional<CameraStatus> shown_ GUARDED_BY(mutex_);
+  std::atomic<bool> is_live_ = false;  // Whether `shown_` says so.
 
   PacketRing video_;
   PacketRing audio_;
+  History history_;
+  Replays replays_{history_, hooks_};
   Decoder decoder_;  // Last, since its thread uses the other members.
 };
 

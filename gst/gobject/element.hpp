@@ -169,6 +169,8 @@ class Element {
       member = g_value_get_uint(value);
     } else if constexpr (std::is_same_v<T, gdouble>) {
       member = g_value_get_double(value);
+    } else if constexpr (std::is_same_v<T, gint64>) {
+      member = g_value_get_int64(value);
     } else {
       member = g_value_get_uint64(value);
     }
@@ -188,6 +190,8 @@ class Element {
       g_value_set_uint(value, member);
     } else if constexpr (std::is_same_v<T, gdouble>) {
       g_value_set_double(value, member);
+    } else if constexpr (std::is_same_v<T, gint64>) {
+      g_value_set_int64(value, member);
     } else {
       g_value_set_uint64(value, member);
     }

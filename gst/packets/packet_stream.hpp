@@ -17,6 +17,8 @@ struct PacketSourceSettings : PacketConsumerOptions {
   guint connection_timeout_s;
   gdouble rewind_s;
   gdouble duration_s;
+
+  [[nodiscard]] bool is_lossless() const { return delivery == Delivery::lossless; }
 };
 
 /// One run of a packet source, from start to stop. It turns the consumer's packets into buffers,

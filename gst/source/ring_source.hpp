@@ -59,7 +59,7 @@ class RingSource : public Element<Self, Settings, GstPushSrc, GstPushSrcClass> {
   gboolean common_query(GstQuery* query) {
     if (GST_QUERY_TYPE(query) == GST_QUERY_CUSTOM &&
         gst_structure_has_name(gst_query_get_structure(query), lossless_query)) {
-      return this->settings().delivery == Delivery::lossless;
+      return this->settings().is_lossless();
     }
     return parent_base()->query(base(), query);
   }

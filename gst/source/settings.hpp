@@ -18,6 +18,12 @@ struct SourceSettings : ConsumerOptions {
   IoMode io_mode;
   TimestampMode timestamp_mode;
   guint64 processing_deadline_ns;
+  gdouble rewind_s;
+  gdouble duration_s;
+
+  [[nodiscard]] bool is_lossless() const {
+    return delivery == Delivery::lossless || rewind_s > 0 || duration_s > 0 || start_ns != no_time;
+  }
 };
 
 /// Converts either source's connection-timeout property, where 0 is no limit.

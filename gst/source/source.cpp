@@ -151,6 +151,16 @@ void FrameSource::add_properties(GstPushSrcClass* klass) {
                   "keyframes-only", "Keyframes only",
                   "Take only pictures that were keyframes, so that a camera decodes no others",
                   FALSE, set_when_stopped));
+  add_setting(klass, &Settings::rewind_s,
+              seconds_spec("rewind", "Rewind",
+                           "Replay a camera from so many seconds ago, or from its oldest frame"));
+  add_setting(klass, &Settings::start_ns,
+              g_param_spec_int64("start-ns", "Start time",
+                                 "Replay a camera from this capture time (-1 = none)", no_time,
+                                 G_MAXINT64, no_time, set_when_stopped));
+  add_setting(klass, &Settings::duration_s,
+              seconds_spec("duration", "Duration",
+                           "End a replay so many seconds after its start (0 = go on live)"));
   add_setting(klass, &Settings::io_mode,
               g_param_spec_enum("io-mode", "I/O mode",
                                 "When downstream gets a copy, and not the shared frame",

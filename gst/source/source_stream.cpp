@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/enum_names.hpp"
+#include "gst/gobject/properties.hpp"
 #include "gst/metadata/caps.hpp"
 #include "gst/metadata/metas.hpp"
 #include "gst/metadata/references.hpp"
@@ -19,8 +20,7 @@ Restamper::Mode stamp_mode(const SourceSettings& settings) {
     case TimestampMode::continuous: return Restamper::Mode::continuous;
     case TimestampMode::automatic: break;
   }
-  return settings.delivery == Delivery::lossless ? Restamper::Mode::original_or_made
-                                                 : Restamper::Mode::clock;
+  return settings.is_lossless() ? Restamper::Mode::original_or_made : Restamper::Mode::clock;
 }
 
 GstClockTime frame_duration(const GstCaps* caps) {
@@ -41,6 +41,8 @@ SourceStream::SourceStream(GstBaseSrc* source, SourceSettings settings, SharedCo
 ConsumerOptions SourceStream::consumer_options() {
   ConsumerOptions options = static_cast<const ConsumerOptions&>(settings_);
   options.connection_timeout = connection_timeout_of(settings_.connection_timeout_s);
+  options.rewind = from_seconds(settings_.rewind_s);
+  options.duration = from_seconds(settings_.duration_s);
   options.context_for = [this](int device) { return context_of(context_.ensure(device)); };
   options.on_event = [this](const ConsumerEvent& event) { report(event); };
   return options;
@@ -53,7 +55,7 @@ Ref<GstCaps> SourceStream::offers() const {
 
 GstClockTime SourceStream::queue_time() const {
   const Lock lock(mutex_);
-  if (settings_.delivery == Delivery::lossless || !GST_CLOCK_TIME_IS_VALID(frame_duration_)) {
+  if (settings_.is_lossless() || !GST_CLOCK_TIME_IS_VALID(frame_duration_)) {
     return GST_CLOCK_TIME_NONE;
   }
   return frame_duration_ * (settings_.delivery == Delivery::latest ? 1 : settings_.buffer_size);
@@ -61,7 +63,7 @@ GstClockTime SourceStream::queue_time() const {
 
 void SourceStream::note_resumed() {
   // The producer ran on during the pause, unless this consumer is lossless and held it up.
-  if (settings_.delivery != Delivery::lossless) restamper_.break_continuity();
+  if (!settings_.is_lossless()) restamper_.break_continuity();
 }
 
 void SourceStream::leave() {

@@ -99,6 +99,7 @@ class ConditionVariable {
   }
 
   void notify_all() noexcept { condition_.notify_all(); }
+  void notify_one() noexcept { condition_.notify_one(); }
 
  private:
   std::condition_variable condition_;

@@ -31,34 +31,36 @@ void check_version(const Hello& hello) {
 
 }  // namespace
 
-Acceptor::Acceptor(const os::Address& address, mode_t permissions, EventQueue& events,
+Acceptor::Acceptor(const os::Address& address, bool listens, mode_t permissions, EventQueue& events,
                    Answer answer)
-    : printable_address_(printable(address.text())),
-      events_(events),
-      answer_(std::move(answer)),
-      endpoint_(address, permissions, events.task(),
-                [&events](const std::string& text) { events.warn(text); }) {}
+    : printable_address_(printable(address.text())), events_(events), answer_(std::move(answer)) {
+  if (!listens) return;
+  endpoint_.emplace(address, permissions, events.task(),
+                    [&events](const std::string& text) { events.warn(text); });
+}
 
 Deadline Acceptor::prepare_poll(std::vector<pollfd>& fds) {
+  if (!endpoint_) return {};
   const bool accepting = accept_again_.passed();
-  fds.push_back({accepting ? endpoint_.listener().fd() : -1, POLLIN, 0});
+  fds.push_back({accepting ? endpoint_->listener().fd() : -1, POLLIN, 0});
   for (const Newcomer& newcomer : newcomers_) fds.push_back({newcomer.socket.fd(), POLLIN, 0});
-  return std::min({endpoint_.deadline(), accepting ? Deadline() : accept_again_,
+  return std::min({endpoint_->deadline(), accepting ? Deadline() : accept_again_,
                    newcomers_.empty() ? Deadline() : newcomers_.front().deadline});
 }
 
 void Acceptor::handle_poll(std::span<const pollfd> fds) {
+  if (!endpoint_) return;
   std::erase_if(newcomers_, [&](Newcomer& newcomer) {
     return greet(newcomer.socket) || newcomer.deadline.passed();
   });
-  if (fds[0].revents != 0) accept_newcomers();
-  endpoint_.maintain();
+  if (fds[0].revents != 0) accept_newcomers(endpoint_->listener());
+  endpoint_->maintain();
 }
 
-void Acceptor::accept_newcomers() {
+void Acceptor::accept_newcomers(os::Listener& listener) {
   // Accept a bounded number, so that a flood of connections cannot starve existing consumers.
   for (size_t count = 0; count < max_newcomers / 2; ++count) {
-    std::optional<os::Listener::Arrival> arrival = endpoint_.listener().accept();
+    std::optional<os::Listener::Arrival> arrival = listener.accept();
     if (!arrival) {
       if (count == 0) accept_again_ = Deadline(accept_pause);
       return;
@@ -118,7 +120,8 @@ void check_hello(const Hello& hello, Role role, bool allow_lossless) {
   }
   // Decoding escapes a byte as \xNN, so a legal name can be four times as long.
   if (hello.name.size() > 4 * limits::name_bytes) violation("its name is too long");
-  if (hello.terms.lossless() && !allow_lossless) {
+  // A replay has a ring of its own, and cannot hold this one up.
+  if (hello.terms.lossless() && !allow_lossless && !hello.asks_for_replay()) {
     fail(ErrorCode::refused,
          "The producer allows no lossless consumer. Use another delivery, or set allow-lossless on "
          "the producer");

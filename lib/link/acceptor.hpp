@@ -21,9 +21,13 @@ class Acceptor {
   /// Answers a Hello. It moves the socket away to keep the connection, or throws to refuse it.
   using Answer = std::function<void(os::Socket&, const Hello&)>;
 
-  Acceptor(const os::Address& address, mode_t permissions, EventQueue& events, Answer answer);
+  /// @param listens False for a private ring, whose consumer connected to another.
+  Acceptor(const os::Address& address, bool listens, mode_t permissions, EventQueue& events,
+           Answer answer);
 
-  void set_permissions(mode_t permissions) { endpoint_.set_permissions(permissions); }
+  void set_permissions(mode_t permissions) {
+    if (endpoint_) endpoint_->set_permissions(permissions);
+  }
 
   /// Appends its descriptors to those of the task's next poll, and gives that poll's deadline.
   [[nodiscard]] Deadline prepare_poll(std::vector<pollfd>& fds);
@@ -38,14 +42,14 @@ class Acceptor {
     Deadline deadline;
   };
 
-  void accept_newcomers();
+  void accept_newcomers(os::Listener& listener);
   bool greet(os::Socket& socket);
   void refuse(const os::Socket& socket, const Error& reason);
 
   const std::string printable_address_;
   EventQueue& events_;
   const Answer answer_;
-  os::Endpoint endpoint_;
+  std::optional<os::Endpoint> endpoint_;
   std::deque<Newcomer> newcomers_;
   Deadline accept_again_{Timeout(0)};
   Deadline warn_again_{Timeout(0)};

@@ -24,8 +24,8 @@ class ControlTask {
 
   ControlTask(std::shared_ptr<State> state, const os::Address& address)
       : state_(std::move(state)),
-        acceptor_(std::in_place, address, state_->end.access().permissions, state_->end.events,
-                  std::bind_front(&ControlTask::answer, this)) {}
+        acceptor_(std::in_place, address, state_->listens(), state_->end.access().permissions,
+                  state_->end.events, std::bind_front(&ControlTask::answer, this)) {}
 
   /// Ends the task and frees the address. Admitted consumers stay in the state.
   void stop() noexcept;

@@ -54,6 +54,7 @@ std::optional<os::Socket> say_hello(const os::Address& address, Hello hello, con
   probe::step("consumer.connected");
 
   hello.version = protocol_version;
+  hello.clocks = Clocks::now();
   // If this fails the producer has hung up, perhaps leaving a refusal to read.
   (void)socket.send(encode(std::move(hello)));
   probe::step("consumer.said-hello");

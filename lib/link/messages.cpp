@@ -29,6 +29,11 @@ void fields(auto& field, Hello& hello) {
   field(10, hello.wants_last_frame);
   field(11, hello.terms.least_interval_ns);
   field(12, hello.terms.keyframes_only);
+  field(13, hello.start_ns);
+  field(14, hello.clocks.monotonic_ns);
+  field(15, hello.clocks.realtime_ns);
+  field(16, hello.duration_ns);
+  field(17, hello.wants_nearest_frame);
 }
 
 void fields(auto& field, Welcome& welcome) {
@@ -45,6 +50,7 @@ void fields(auto& field, Welcome& welcome) {
   field(14, welcome.now_ns);
   field(15, welcome.starts_with_last_frame);
   field(16, welcome.wants_heartbeat);
+  field(17, welcome.oldest_ns);
 }
 
 void fields(auto& field, Refusal& refusal) {
@@ -165,6 +171,24 @@ Message read_message(uint32_t type, Cursor body) {
 }
 
 }  // namespace
+
+int64_t Hello::local_start_ns(int64_t present_ns) const {
+  const auto bounded = [](int64_t ns) { return std::clamp<int64_t>(ns, 0, int64_t{1} << 61); };
+  if (start_ns == no_time) return present_ns - bounded(rewind_ns);
+  // A Hello is read within seconds, so a clock that is further off is in another time namespace.
+  constexpr int64_t longest_wait_ns = 10'000'000'000;
+  const Clocks now = Clocks::now();
+  const Clocks theirs{bounded(clocks.monotonic_ns), bounded(clocks.realtime_ns)};
+  return bounded(start_ns) + clock_offset_ns({now.monotonic_ns - longest_wait_ns}, theirs, now);
+}
+
+void check_window(Timeout rewind, int64_t start_ns, Timeout duration) {
+  if (rewind < Timeout(0) || duration < Timeout(0))
+    fail(ErrorCode::invalid_argument, "rewind and duration cannot be negative");
+  if (start_ns < no_time) fail(ErrorCode::invalid_argument, "start-ns cannot be negative");
+  if (start_ns != no_time && rewind > Timeout(0))
+    fail(ErrorCode::invalid_argument, "rewind and start-ns both say where to start. Give only one");
+}
 
 std::vector<std::byte> encode(Message message) {
   FieldEncoder writer;

@@ -29,9 +29,26 @@ struct Hello {
   Role role = Role::consumer;
   std::string name;
   Terms terms;
-  int64_t rewind_ns = 0;  ///< Only for a packet consumer.
+  int64_t rewind_ns = 0;
   bool wants_last_frame = false;
+  int64_t start_ns = no_time;  ///< On the consumer's clock.
+  Clocks clocks;
+
+  // Only for a replay of frames.
+  int64_t duration_ns = 0;
+  bool wants_nearest_frame = false;
+
+  [[nodiscard]] bool asks_for_replay() const {
+    return role == Role::consumer && (rewind_ns != 0 || start_ns != no_time || duration_ns != 0);
+  }
+
+  /// For the producer: the time that `start_ns` or else `rewind_ns` selects, on its own clock.
+  /// @param present_ns The time that `rewind_ns` counts back from.
+  [[nodiscard]] int64_t local_start_ns(int64_t present_ns) const;
 };
+
+/// Throws ErrorCode::invalid_argument unless these options of a consumer make sense together.
+void check_window(Timeout rewind, int64_t start_ns, Timeout duration);
 
 /// Admits a consumer. It comes with three descriptors: the ring, the page and the doorbell.
 struct Welcome {
@@ -51,6 +68,8 @@ struct Welcome {
   int64_t now_ns = no_time;  ///< The stream's present time, unless it has no packet yet.
 
   bool wants_heartbeat = false;  ///< See PageHeader::heartbeat.
+  int64_t oldest_ns =
+      no_time;  ///< Of a ring of packets: its oldest keyframe's time, if it has one.
 };
 
 /// Refuses a new peer, or evicts a connected consumer.

@@ -128,7 +128,9 @@ class ReadingEnd {
     if (outcome.lost && options().reconnect == Reconnect::never) {
       fail(ErrorCode::producer_lost, "Lost the producer at {}: {}{}", options().address,
            outcome.reason,
-           options().member ? "" : ". Set reconnect=on-loss to wait for the next one");
+           options().member || options().hello.asks_for_replay()
+               ? ""
+               : ". Set reconnect=on-loss to wait for the next one");
     }
     return outcome.lost || options().reconnect == Reconnect::always;
   }

@@ -26,6 +26,8 @@ PacketConnection::PacketConnection(link::Admission admission, const link::Terms&
   if (admission.welcome.now_ns != no_time) {
     stream_time_at_join_ns_ = log_.local_time(admission.welcome.now_ns);
   }
+  if (admission.welcome.oldest_ns != no_time)
+    oldest_at_join_ns_ = log_.local_time(admission.welcome.oldest_ns);
   if (last_read_ > 0) gate_.note_gap();
 }
 

@@ -21,6 +21,8 @@ class PacketConnection {
   /// The stream's time when this consumer was admitted, or no_time if it had no packet yet.
   [[nodiscard]] int64_t stream_time_at_join_ns() const { return stream_time_at_join_ns_; }
   [[nodiscard]] int64_t joined_ns() const { return joined_ns_; }
+  /// The time of the oldest keyframe at that moment, or no_time if there was none.
+  [[nodiscard]] int64_t oldest_at_join_ns() const { return oldest_at_join_ns_; }
 
   enum class State : uint8_t {
     taken,
@@ -73,6 +75,7 @@ class PacketConnection {
   const bool lossless_;
   const int64_t joined_ns_ = now_ns();
   int64_t stream_time_at_join_ns_ = no_time;
+  int64_t oldest_at_join_ns_ = no_time;
   os::SparseReader ring_;
   const LogHeader& header_;
 

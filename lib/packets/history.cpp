@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "packets/rising_times.hpp"
-
 namespace cudaring::packets {
 namespace {
 
@@ -62,9 +60,8 @@ int64_t History::stream_time_ns(int64_t now_ns) const {
   return last_added_ns_ == no_time ? no_time : next_.time_ns + (now_ns - last_added_ns_);
 }
 
-History::Place History::start_for(Timeout rewind, int64_t now_ns) const {
-  const int64_t moment_ns = stream_time_ns(now_ns) - within_horizon(rewind.count());
-  const auto later = std::ranges::upper_bound(keyframes_, moment_ns, {}, &Place::time_ns);
+History::Place History::start_at(int64_t time_ns) const {
+  const auto later = std::ranges::upper_bound(keyframes_, time_ns, {}, &Place::time_ns);
   return later == keyframes_.begin() ? oldest() : later[-1];
 }
 

@@ -41,8 +41,11 @@ class History {
   /// the first.
   [[nodiscard]] int64_t stream_time_ns(int64_t now_ns) const;
 
-  /// The last keyframe that is at least `rewind` old, or else the oldest, or else the next packet.
-  [[nodiscard]] Place start_for(Timeout rewind, int64_t now_ns) const;
+  /// The last keyframe up to that time, or else the oldest, or else the next packet.
+  [[nodiscard]] Place start_at(int64_t time_ns) const;
+  [[nodiscard]] int64_t oldest_ns() const {
+    return keyframes_.empty() ? no_time : oldest().time_ns;
+  }
 
   [[nodiscard]] Position end() const { return next_.position; }
   [[nodiscard]] uint64_t last_sequence() const { return next_.sequence - 1; }

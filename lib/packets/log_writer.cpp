@@ -65,7 +65,15 @@ LogWriter::Written LogWriter::append(Bytes data, const FrameInfo& info,
   header.size = static_cast<uint32_t>(used_ - start);
   std::memcpy(segment_->memory.mapping.data() + start, &header, sizeof header);
   written.bytes = last_record_bytes_ = header.size;
+  last_data_ = header.data;
   return written;
+}
+
+std::shared_ptr<const std::byte> LogWriter::last_data() const {
+  if (!segment_) return nullptr;
+  std::shared_ptr<void> loan = segment_->loan.lock();
+  if (!loan) segment_->loan = loan = std::make_shared<std::shared_ptr<Segment>>(segment_);
+  return {std::move(loan), segment_->memory.mapping.data() + last_data_.offset};
 }
 
 void LogWriter::start_segment(size_t record_bytes, uint64_t kept_bytes) {

@@ -25,6 +25,9 @@ class LogWriter {
   Written append(Bytes data, const FrameInfo& info, const Classifier::Verdict& verdict,
                  int64_t publish_time_ns, uint64_t kept_bytes);
 
+  /// The last record's data, whose segment the pointer keeps from being reused.
+  [[nodiscard]] std::shared_ptr<const std::byte> last_data() const;
+
   /// Prefaults the pages for the next records, which takes longer than writing them. Call it after
   /// waking the consumers.
   void prepare_next();
@@ -50,6 +53,7 @@ class LogWriter {
   std::shared_ptr<Segment> segment_;
   size_t used_ = 0;
   size_t last_record_bytes_ = 0;
+  Extent last_data_;
   uint64_t sequence_ = 0;
   Repeated caps_, stream_data_, parameter_sets_;
 };

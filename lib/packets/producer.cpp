@@ -24,6 +24,10 @@ Status PacketProducer::publish(Bytes data, bool keyframe, const FrameInfo& info,
       data, keyframe, link::with_fields(info, more, "frame field"), Deadline(timeout));
 }
 
+std::shared_ptr<const std::byte> PacketProducer::last_data() const {
+  return impl_->parts.original().publisher.last_data();
+}
+
 Status PacketProducer::wait_for_consumers(uint32_t count, Timeout timeout) {
   return impl_->parts.original().state->end.wait_for_consumers(count, Deadline(timeout));
 }

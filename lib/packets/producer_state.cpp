@@ -154,13 +154,14 @@ void PacketProducerState::admit(os::Socket& socket, const link::Hello& hello) {
 
   const Lock lock(end.mutex);
   check_limit("the number of consumers", peers_.size() + 1, limits::consumers, "consumers");
-  const int64_t now = now_ns();
-  const History::Place start = history_.start_for(Timeout(hello.rewind_ns), now);
+  const int64_t present_ns = history_.stream_time_ns(now_ns());
+  const History::Place start = history_.start_at(hello.local_start_ns(present_ns));
   peer->start_at(start);
   const size_t descriptors = invitation.send({.stream_id = end.stream_id,
                                               .first_sequence = start.sequence,
                                               .position = start.position,
-                                              .now_ns = history_.stream_time_ns(now)},
+                                              .now_ns = present_ns,
+                                              .oldest_ns = history_.oldest_ns()},
                                              end.ring->fd.get(), socket, *peer);
   if (descriptors == 0) return;
   peer->count_sent(descriptors);

@@ -40,6 +40,7 @@ class PacketProducerState {
   [[nodiscard]] link::Obstacle check_all_taken();
 
   // As on a FrameProducerState.
+  static bool listens() { return true; }
   void admit(os::Socket& socket, const link::Hello& hello);
   [[nodiscard]] Peers peers() const;
   void let_leave(Peer& peer);

@@ -45,6 +45,11 @@ Status PacketPublisher::publish(Bytes data, bool keyframe, FrameInfo info, Deadl
   return Status::ok;
 }
 
+std::shared_ptr<const std::byte> PacketPublisher::last_data() {
+  const Lock lock(mutex_);
+  return log_.last_data();
+}
+
 void PacketPublisher::complete_times(FrameInfo& info, Kind kind, int64_t now) {
   for (int64_t* const time_ns : {&info.pts_ns, &info.dts_ns, &info.duration_ns,
                                  &info.capture_time_ns, &info.present_time_ns}) {

@@ -16,6 +16,7 @@ class PacketPublisher {
 
   Status publish(Bytes data, bool keyframe, FrameInfo info, Deadline deadline);
   Status finish(Bytes stream_data, Deadline deadline);
+  [[nodiscard]] std::shared_ptr<const std::byte> last_data();
 
   /// Waits for the call in progress, and lets go of the log. The state has been stopped.
   void close();

@@ -1,5 +1,6 @@
 #include "packets/reader.hpp"
 
+#include "base/history_range.hpp"
 #include "base/records.hpp"
 
 namespace cudaring::packets {
@@ -13,8 +14,7 @@ using State = PacketConnection::State;
 constexpr std::chrono::seconds silence{1};
 
 link::ReadingOptions for_link(const PacketConsumerOptions& options) {
-  if (options.rewind < Timeout(0) || options.duration < Timeout(0))
-    fail(ErrorCode::invalid_argument, "rewind and duration cannot be negative");
+  link::check_window(options.rewind, options.start_ns, options.duration);
   if (options.delivery == Delivery::latest) {
     fail(ErrorCode::invalid_argument,
          "A packet needs those before it, so delivery cannot be latest. Use drop-oldest or "
@@ -25,7 +25,8 @@ link::ReadingOptions for_link(const PacketConsumerOptions& options) {
           .hello = {.role = link::Role::packet_consumer,
                     .name = options.name,
                     .terms = {options.delivery, 2},
-                    .rewind_ns = options.rewind.count()},
+                    .rewind_ns = options.rewind.count(),
+                    .start_ns = options.start_ns},
           .connection_timeout = options.connection_timeout,
           .reconnect = options.reconnect,
           .on_event = options.on_event};
@@ -44,6 +45,7 @@ void insert_parameter_sets(Packet::Impl& packet) {
 PacketReader::PacketReader(const PacketConsumerOptions& options)
     : end(for_link(options)),
       rewind_ns_(within_horizon(options.rewind.count())),
+      start_ns_(within_horizon_or_none(options.start_ns)),
       duration_ns_(within_horizon(options.duration.count())) {}
 
 Status PacketReader::next(Packet& packet, Deadline deadline) {
@@ -150,13 +152,27 @@ Attempt PacketReader::wait_for_news() {
 bool PacketReader::adopt() {
   if (!end.adopt()) return false;
   const PacketConnection& log = *end.connection();
-  if (duration_ns_ > 0 && give_up_ == Deadline()) {
-    const int64_t ahead_ns = duration_ns_ - rewind_ns_;
-    if (log.stream_time_at_join_ns() != no_time) end_ns_ = log.stream_time_at_join_ns() + ahead_ns;
+  if (std::exchange(has_joined_, true)) return true;
+  if (start_ns_ != no_time) check_start(log);
+  if (duration_ns_ > 0) {
+    const int64_t present_ns = log.stream_time_at_join_ns();
+    const int64_t ahead_ns =
+        duration_ns_ - (start_ns_ == no_time ? rewind_ns_ : present_ns - start_ns_);
+    if (present_ns != no_time) end_ns_ = present_ns + ahead_ns;
     const int64_t left_ns = std::max<int64_t>(log.joined_ns() + ahead_ns - now_ns(), 0);
     give_up_ = Deadline(Timeout(left_ns) + silence);
   }
   return true;
+}
+
+/// Only the first producer has to have `start_ns`. A later one gives all that it has from then on.
+void PacketReader::check_start(const PacketConnection& log) const {
+  const std::string& address = end.options().address;
+  const int64_t oldest_ns = log.oldest_at_join_ns();
+  const int64_t present_ns = log.stream_time_at_join_ns();
+  if (oldest_ns == no_time) fail(ErrorCode::refused, "{} has no history yet", address);
+  if (start_ns_ < oldest_ns || start_ns_ > std::max(present_ns, log.joined_ns()))
+    fail(ErrorCode::refused, "{}: {}", address, outside_history(start_ns_, oldest_ns, present_ns));
 }
 
 void PacketReader::leave_connection() {

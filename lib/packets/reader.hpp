@@ -37,14 +37,18 @@ class PacketReader {
   link::Attempt wait_for_news() REQUIRES(end.reading);
 
   bool adopt() REQUIRES(end.reading);
+  void check_start(const PacketConnection& log) const;
   void leave_connection() REQUIRES(end.reading);
 
   const int64_t rewind_ns_;
+  const int64_t start_ns_;
   const int64_t duration_ns_;
   std::atomic<bool> wants_keyframe_ = false;
 
   /// The stream id and the sequence number of the last packet delivered.
   std::pair<uint64_t, uint64_t> last_ GUARDED_BY(end.reading);
+
+  bool has_joined_ GUARDED_BY(end.reading) = false;
 
   RisingTimes times_ GUARDED_BY(end.reading);
   /// How far the timestamps are ahead of `present_time_ns`. Set by the first timestamped packet.

@@ -26,6 +26,7 @@ std::shared_ptr<Segment> SegmentPool::take(size_t least_bytes, size_t wanted_byt
   const auto is_usable = [&](const Spare& spare) {
     const os::TrackedMemory& memory = spare.segment->memory;
     return is_small(*spare.segment) && memory.mapping.size() >= least_bytes &&
+           spare.segment->loan.expired() &&
            (!memory.has_readers() || probe::removed("segment-readers"));
   };
   {

@@ -18,6 +18,8 @@ struct Segment {
   // Only for the LogWriter. Both are offsets from the start of the segment.
   size_t prepared_bytes = 0;  ///< The pages up to here have been prefaulted.
   size_t written_bytes = 0;   ///< Where its records ended in its previous use. The rest is zeros.
+
+  std::weak_ptr<void> loan;  ///< Alive while the application keeps a pointer into the segment.
 };
 
 /// Allocates and frees a producer's segments. Faulting in new pages costs several times as much as

@@ -137,8 +137,12 @@ def test_a_packet_ring_goes_on_while_the_decoder_is_overloaded(scripted, serve_k
     script = Script(
         stream, loops=True, send_time=lambda due: min(due / 20, 0.5) + max(due - 10, 0) * 200
     )
-    server = serve_keys(door={"uri": scripted(script).uri, "memory": "host"})
-    assert "Its packets are all kept" in server.wait_for("door: overloaded")
+    camera = scripted(script, waits=True)
+    server = serve_keys(door={"uri": camera.uri, "memory": "host"})
+    with built.package().Consumer(folder / "door"):
+        wait_for(folder / "door", demand="all")
+        camera.may_play.set()
+        assert "Its packets are all kept" in server.wait_for("door: overloaded")
     packets = wait_for(folder / "door.video", lambda ring: ring["frames"] > 10_000)
     frames = wait_for_more(folder / "door", 2)
     assert packets["source_discarded"] == 0 and frames["dropped"] > 0

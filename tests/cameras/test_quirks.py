@@ -1,6 +1,7 @@
 """Cameras that misbehave. The pictures' numbers tie what comes out to what was sent."""
 
 import concurrent.futures
+import contextlib
 import dataclasses
 import os
 import random
@@ -195,14 +196,22 @@ def test_no_picture_waits_for_the_next_unless_its_order_needs_it(
         last = dataclasses.replace(last, units=(*last.units[:-1], sei, last.units[-1]))
         assert [picture.number for picture in first] == list(range(20)) and last.keyframe
         script = Script(dataclasses.replace(stream, pictures=(*first, last)))
-        cameras[name] = PATIENT | {"uri": scripted(script).uri}
+        cameras[name] = scripted(script, waits=True)
     if decoder == "real" and not machine.has_gpu():
         del cameras["x264_unused"]  # libavcodec waits for as many pictures as a header declares.
-    serve_keys(env=stand_in if decoder == "stand-in" else None, **cameras)
-    for name in cameras:
-        width = 16 if decoder == "stand-in" and "h265" not in name else 160
-        # A decoder that is slow to start skips ahead.
-        wait_for(folder / name, lambda ring: ring["frames"] + ring["dropped"] == 21, width=width)
+    keys = {name: PATIENT | {"uri": camera.uri} for name, camera in cameras.items()}
+    serve_keys(env=stand_in if decoder == "stand-in" else None, **keys)
+    with contextlib.ExitStack() as readers:
+        for name, camera in cameras.items():
+            readers.enter_context(built.package().Consumer(folder / name))
+            wait_for(folder / name, demand="all")
+            camera.may_play.set()
+        for name in cameras:
+            width = 16 if decoder == "stand-in" and "h265" not in name else 160
+            # A decoder that is slow to start skips ahead.
+            wait_for(
+                folder / name, lambda ring: ring["frames"] + ring["dropped"] == 21, width=width
+            )
 
 
 def with_late_b_frames():

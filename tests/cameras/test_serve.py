@@ -78,7 +78,7 @@ def test_each_key_takes_effect_in_a_file_as_windows_saves_it(
 
 
 DOOR = 'dir = "rings"\n[cameras.door]\nuri = "clip.mp4"\n'
-MANY = 'dir = "r"\n' + "".join(f'cameras.c{number:03}.uri = "c"\n' for number in range(257))
+MANY = 'dir = "r"\n' + "".join(f'cameras.c{number:04}.uri = "c"\n' for number in range(1025))
 
 BAD_FILES = [
     (DOOR + "histroy = 3", "line 4, key histroy: There is no such key"),
@@ -117,7 +117,7 @@ BAD_FILES = [
     ('dir = "r"\n[cameras]\ndoor = "rtsp://a:s3cr3t@b"', "line 3, key door: A camera is"),
     ('dir = "r"', "has no camera"),
     ("", "has no dir"),
-    (MANY, "line 258, key c256: "),
+    (MANY, "line 1026, key c1024: "),
     (DOOR + "#" * 2**20, "over the limit of 1 MiB"),
     (DOOR.encode("utf-16"), "line 1: This is not UTF-8"),
     ((DOOR + "# Tür").encode("cp1252"), "line 4: This is not UTF-8"),

@@ -32,10 +32,13 @@ def test_the_element_shares_pictures_video_and_sound(
         f"-e -m cudaringcamera uri={rtsp.uri('door')} address={address} transport={transport}"
     )
     wait_for(address, source_state="live", width=320, height=240)
-    pictures = wait_for_more(address)
+    with built.package().Consumer(address) as ring:
+        ring.receive(PATIENCE)
+        copies = wait_for_more(address)["copies"]  # Of the picture that showed it to be live.
+        pictures = wait_for_more(address)
     assert pictures["memory"] == ("cuda" if machine.has_gpu() else "host")
     assert pictures["source_errors"] == 0
-    assert pictures["copies"] == 0 or not machine.has_gpu()
+    assert pictures["copies"] == copies or not machine.has_gpu()
     assert wait_for(f"{address}.video")["format"] == video_type
     wait_for(f"{address}.audio", format=sound_type)
     rtsp.process.wait_for(f"is reading from path 'door', with {transport.upper()}")

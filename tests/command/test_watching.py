@@ -68,9 +68,9 @@ def test_ls_shows_each_kind_of_ring_and_those_that_are_dead_or_frozen(command, t
         rings = json.loads(command("ls", folder, "--json", "--timeout=2").succeeds())["rings"]
 
     patterns = [
-        "RING +KIND +CONTENT +AGE +HISTORY +CONSUMERS +STATE",
+        "RING +KIND +CONTENT +AGE +HISTORY +CONSUMERS +DECODES +STATE",
         ".*/dead .* dead: its producer is gone",
-        r".*/log +packets +text/x-raw +\S+ s +0.000 s +0 +-",
+        r".*/log +packets +text/x-raw +\S+ s +0.000 s +0 +- +-",
         ".*/ring .* frozen: its producer does not answer",
         ".*/scores +frames +tensors .*",
         r".*/tür\\x0a +frames +RGB 8x6 .* live, after: Gone\\x1b",

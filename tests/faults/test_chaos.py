@@ -8,7 +8,8 @@ import pytest
 
 from faults.chaos.cast import Broken, Cast
 from faults.chaos.gauges import Gauges
-from support import machine
+from support import built, machine
+from support import launch as gst
 from support.peers.promises import on_host_and_timeline
 
 
@@ -38,6 +39,15 @@ def test_every_promise_holds_for_packets(spawn):
     assert int(re.search(r"frames verified: (\d+)", output)[1]) >= 2000
     assert "producer kills" in output and "consumer freezes" in output
     assert "producer, segments" in output
+
+
+@on_host_and_timeline
+def test_replays_under_random_faults_harm_nobody(spawn, backend):
+    built.package()
+    if not machine.has_plugin() or not gst.has_element("avdec_h264"):
+        pytest.skip("needs the plugin and gst-libav")
+    run = chaos(spawn, backend, "--replays", "--seconds=3", "--min-faults=12", "--gap-ms=100")
+    assert re.search(r"verified: [1-9]\d* live, [1-9]\d* replayed", run.succeeds(timeout=300))
 
 
 @pytest.mark.alone

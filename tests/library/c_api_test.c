@@ -226,6 +226,17 @@ static void a_producer_on_demand_learns_what_its_consumer_wants(void) {
   }
 }
 
+static void a_ring_with_no_history_refuses_a_replay(void) {
+  start_producer();
+  FAILS(cudaring_frame_at(address, 5, patience_ns, &frame), REFUSED, "keeps no history");
+  cudaring_consumer_options options = CUDARING_CONSUMER_OPTIONS_INIT;
+  options.start_ns = options.rewind_ns = 5;
+  FAILS(cudaring_consumer_create(address, &options, &consumer), INVALID_ARGUMENT, "only one");
+  options.start_ns = CUDARING_NO_TIME;
+  OK(cudaring_consumer_create(address, &options, &consumer));
+  FAILS(cudaring_consumer_next(consumer, patience_ns, &frame), REFUSED, "keeps no history");
+}
+
 /* A GRAY8 frame of 8x4, whose left half is 10 and whose right half is 200. */
 static void publish_halves(void) {
   cudaring_slot* lent = NULL;
@@ -444,6 +455,7 @@ static const struct {
     CASE(drops_are_counted_and_the_descriptor_polls),
     CASE(waits_time_out_are_interrupted_and_end),
     CASE(a_consumer_that_leaves_paces_no_more),
+    CASE(a_ring_with_no_history_refuses_a_replay),
     CASE(a_producer_on_demand_learns_what_its_consumer_wants),
     CASE(an_abort_is_a_loss_with_its_reason),
     CASE(a_batcher_feeds_a_second_stage),

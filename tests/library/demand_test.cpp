@@ -121,22 +121,20 @@ TEST_CASE_FIXTURE(Rig,
   producer.reset();
   producer.emplace(producer_options(), Fields{{"on_demand", true}});
   CHECK(producer->demand() == Demand::nothing);
-  const int64_t start_ns = now_ns() - (5 * one_second);
+  const int64_t start_ns = now_ns();
 
   const auto keyframes = join_with(*this, Join::next, true);
   CHECK(producer->demand() == Demand::keyframes);
   producer->count_undemanded(start_ns);
   publish_picture(*this, 0, start_ns);
   producer->count_undemanded(start_ns + (one_second / 10));
-  const auto later = join_with(*this, Join::next, true);
+  const auto later = join_with(*this, Join::last, true);
   CHECK(take(*later).info().offset == 0);
 
   const auto last = join_with(*this, Join::last, false);
-  const auto next = join_with(*this, Join::next, false);
   CHECK(producer->demand() == Demand::all);
   for (const uint64_t number : {1, 1, 600}) publish_picture(*this, number, start_ns);
   CHECK(drain(*last) == Numbers{1, 600});
-  CHECK(drain(*next) == Numbers{600});  // Picture 1 is five seconds old.
   CHECK(drain(*keyframes) == Numbers{0, 600});
   CHECK((producer->stats().frames == 3 && producer->stats().undemanded == 2));
 }

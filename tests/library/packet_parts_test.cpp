@@ -36,12 +36,15 @@ TEST_CASE("a history goes back to the keyframe before its length") {
 TEST_CASE("a rewind counts from the present, and stops at the oldest keyframe") {
   const History history = history_of(96, 5s);
   const int64_t now = 9500 * ms;
-  CHECK(history.start_for(0s, now).sequence == 91);
-  CHECK(history.start_for(1500ms, now).sequence == 81);
-  CHECK(history.start_for(1501ms, now).sequence == 71);
-  CHECK(history.start_for(1501ms, now + (1000 * ms)).sequence == 81);
-  CHECK(history.start_for(forever, now).sequence == 41);
-  CHECK(History(0s, 1).start_for(forever, now).sequence == 1);
+  const auto start_for = [&](int64_t rewind_ms, int64_t at_ns) {
+    return history.start_at(history.stream_time_ns(at_ns) - (rewind_ms * ms));
+  };
+  CHECK(start_for(0, now).sequence == 91);
+  CHECK(start_for(1500, now).sequence == 81);
+  CHECK(start_for(1501, now).sequence == 71);
+  CHECK(start_for(1501, now + (1000 * ms)).sequence == 81);
+  CHECK(history.start_at(no_time).sequence == 41);
+  CHECK(History(0s, 1).start_at(no_time).sequence == 1);
 }
 
 TEST_CASE("whatever is published, the history stays bounded and its marks in order") {

@@ -115,6 +115,20 @@ TEST_CASE_FIXTURE(SpareRig, "spare segments are few, and are soon freed") {
   CHECK(count_spare() == 0);
 }
 
+TEST_CASE("a segment is not used again while the application points into it") {
+  SegmentPool pool;
+  LogWriter log(pool);
+  std::shared_ptr<Segment> segment =
+      log.append(std::as_bytes(std::span("abc")), {}, {}, 1, 0).new_segment;
+  std::shared_ptr<const std::byte> data = log.last_data();
+  CHECK(data.get()[2] == std::byte{'c'});
+  log.close();
+  pool.give_back(segment);
+  CHECK(pool.take(1, 1) != segment);
+  data.reset();
+  CHECK(pool.take(1, 1) == segment);
+}
+
 TEST_CASE("a segment's old records do not pass for new ones") {
   SegmentPool pool;
   LogWriter writer(pool);

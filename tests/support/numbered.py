@@ -128,6 +128,11 @@ def number_in(luma):
     return sum(1 << bit for bit, level in enumerate(levels) if level > 128)
 
 
+def number_of(frame):
+    """Of a cudaring.Frame."""
+    return number_in(frame.to_numpy("RGB")[..., 1])
+
+
 def numbers_in(path, tolerated=None):
     """Those that ffmpeg shows. It has to decode the file with no other complaint."""
     shown = "-an -fps_mode passthrough -enc_time_base:v demux -s 80x48 -pix_fmt gray -f rawvideo"

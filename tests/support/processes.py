@@ -21,6 +21,23 @@ def wait_until[T](condition: Callable[[], T], what: str, timeout: float = PATIEN
     return result
 
 
+def thread_names(pid: int) -> list[str]:
+    names = []
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
+            names.append((task / "comm").read_text().strip())
+    return names
+
+
+def ring_descriptors(pid: int) -> int:
+    """Its sockets, and the memory that describes its rings."""
+    count = 0
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # It has just been closed.
+            count += str(link.readlink()).startswith(("socket:", "/memfd:cudaring-ring"))
+    return count
+
+
 class Process:
     """A child whose output, standard error included, is collected line by line."""
 

@@ -8,7 +8,7 @@ with cudaring.Batcher("/run/cameras", size=(640, 640), dtype="float16") as camer
 from cudaring import _native
 from cudaring._batch import Batch, to_tensor
 from cudaring._batcher import Batcher
-from cudaring._consumer import Consumer
+from cudaring._consumer import Consumer, frame_at
 from cudaring._errors import (
     AddressError,
     ClosedError,
@@ -69,6 +69,7 @@ __all__ = [
     "RingStats",
     "Slot",
     "SystemCallError",
+    "frame_at",
     "query_stats",
     "to_tensor",
 ]

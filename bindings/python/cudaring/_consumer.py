@@ -5,10 +5,10 @@ import os
 from typing import Literal, get_args, overload
 
 from cudaring import _native, _streams, _waiting
-from cudaring._arguments import Address, choice, whole
-from cudaring._errors import MaxHeldError
+from cudaring._arguments import INT64_MAX, Address, choice, nanoseconds, whole
+from cudaring._errors import InvalidArgumentError, MaxHeldError
 from cudaring._frame import Frame
-from cudaring._reading_end import ReadingEnd, Reconnect, connection_options
+from cudaring._reading_end import ReadingEnd, Reconnect, connection_options, window_options
 
 Delivery = Literal["drop-oldest", "latest", "lossless"]
 Join = Literal["next", "last"]
@@ -21,7 +21,8 @@ class Consumer(ReadingEnd[Frame]):
     """Receives the frames of the producer at `address`. Iterate over it, or call `receive`.
 
     Making one never blocks: it connects in the background. The options are those of the
-    `cudaringsrc` element.
+    `cudaringsrc` element. With `rewind`, `start_ns` or `duration`, a camera replays its history
+    for this consumer alone, with no loss.
 
     Raises:
         InvalidArgumentError, LimitError: An option or the address cannot be used.
@@ -46,6 +47,9 @@ class Consumer(ReadingEnd[Frame]):
         device: int | None = None,
         max_fps: float = _DEFAULTS["max_fps"],
         keyframes_only: bool = _DEFAULTS["keyframes_only"],
+        rewind: float = 0,
+        start_ns: int | None = None,
+        duration: float = 0,
     ) -> None:
         choice("io_mode", io_mode, get_args(IoMode))
         self._io_mode = io_mode
@@ -62,6 +66,7 @@ class Consumer(ReadingEnd[Frame]):
             "max_fps": float(max_fps),
             "keyframes_only": bool(keyframes_only),
         }
+        options |= window_options(rewind, start_ns, duration)
         super().__init__(address, _native.NativeConsumer(os.fsencode(address), options))
 
     @overload
@@ -111,3 +116,23 @@ class Consumer(ReadingEnd[Frame]):
         if copy:
             result = result.clone(layout, result.device() >= 0, *_streams.DEFAULT)
         return Frame(result, layout, self._address, copy)
+
+
+def frame_at(address: Address, capture_time_ns: int, timeout: float = 10.0) -> Frame:
+    """Returns the frame nearest to a moment in a camera's history.
+
+    Args:
+        capture_time_ns: The moment, such as the `capture_time_ns` of another camera's frame.
+        timeout: Seconds to wait for the camera, and again for the frame. It has to be finite.
+
+    Raises:
+        RefusedError: The ring has no history, or the moment is outside it. The message gives the
+            history's range.
+        NoProducerError: `timeout` passed first.
+    """
+    timeout_ns = nanoseconds("timeout", timeout)
+    if timeout_ns is None:
+        raise InvalidArgumentError("frame_at needs a timeout, since it cannot be interrupted")
+    time_ns = whole("capture_time_ns", capture_time_ns, INT64_MAX)
+    native = _native.frame_at(os.fsencode(address), time_ns, timeout_ns)
+    return Frame(native, native.layout(None), os.fsdecode(address), private=False)

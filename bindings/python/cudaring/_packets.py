@@ -16,7 +16,7 @@ from cudaring._arguments import (
     time_or_unknown,
     whole,
 )
-from cudaring._reading_end import ReadingEnd, Reconnect, connection_options
+from cudaring._reading_end import ReadingEnd, Reconnect, connection_options, window_options
 from cudaring._results import Carrier, Region, application_bytes, make_metadata
 from cudaring._writing_end import WritingEnd
 
@@ -69,6 +69,8 @@ class PacketConsumer(ReadingEnd[Packet]):
 
     Args:
         rewind: Starts at the last keyframe at least this many seconds old, or else at the oldest.
+        start_ns: In place of `rewind`, starts at the last keyframe at or before this capture time.
+            One outside the history makes `receive` raise RefusedError.
         duration: Ends the stream this many seconds after the time rewound to. 0 is no limit.
         delivery: With "drop-oldest", a consumer that is overrun resumes at a keyframe.
 
@@ -83,17 +85,16 @@ class PacketConsumer(ReadingEnd[Packet]):
         address: Address = _CONSUMER["address"],
         *,
         rewind: float = 0,
+        start_ns: int | None = None,
         duration: float = 0,
         name: str | None = None,
         delivery: Delivery = _CONSUMER["delivery"],
         connection_timeout: float | None = _CONSUMER["connection_timeout_ns"] / 1e9,
         reconnect: Reconnect = _CONSUMER["reconnect"],
     ) -> None:
-        options = connection_options(name, connection_timeout, reconnect) | {
-            "rewind_ns": length_ns("rewind", rewind),
-            "duration_ns": length_ns("duration", duration),
-            "delivery": choice("delivery", delivery, get_args(Delivery)),
-        }
+        options = connection_options(name, connection_timeout, reconnect)
+        options |= window_options(rewind, start_ns, duration)
+        options["delivery"] = choice("delivery", delivery, get_args(Delivery))
         super().__init__(address, _native.NativePacketConsumer(os.fsencode(address), options))
 
     @overload

@@ -4,7 +4,7 @@ import os
 from typing import Literal, get_args
 
 from cudaring import _native, _waiting
-from cudaring._arguments import Address, choice, nanoseconds, text
+from cudaring._arguments import Address, choice, length_ns, nanoseconds, text, time_or_unknown
 from cudaring._errors import ClosedError, EndOfStream
 from cudaring._receiver import Item, Receiver
 from cudaring._stats import ConsumerStats
@@ -21,6 +21,14 @@ def connection_options(
         # As on the elements, 0 means no timeout, since a connection can never be instant.
         "connection_timeout_ns": nanoseconds("connection_timeout", connection_timeout) or None,
         "reconnect": choice("reconnect", reconnect, get_args(Reconnect)),
+    }
+
+
+def window_options(rewind: float, start_ns: int | None, duration: float) -> dict[str, object]:
+    return {
+        "rewind_ns": length_ns("rewind", rewind),
+        "start_ns": time_or_unknown("start_ns", start_ns),
+        "duration_ns": length_ns("duration", duration),
     }
 
 

@@ -19,12 +19,23 @@ nb::object next_frame(NativeConsumer& self, int64_t timeout_ns) {
                   nb::rv_policy::take_ownership);
 }
 
+NativeFrame* nearest_frame(const nb::bytes& address, int64_t capture_time_ns, int64_t timeout_ns) {
+  const std::string path = to_text(address);
+  const auto frame = std::make_shared<Frame>();
+  {
+    const WithoutGil unlocked;
+    *frame = frame_at(path, capture_time_ns, Timeout(timeout_ns));
+  }
+  return new NativeFrame(frame);
+}
+
 }  // namespace
 
 void bind_consumer(nb::module_& module) {
   NativeConsumer::bind(module, "NativeConsumer")
       .def("next", next_frame)
       .def("referenced", [](const NativeConsumer& self) { return self.consumer->referenced(); });
+  module.def("frame_at", nearest_frame, nb::rv_policy::take_ownership);
 }
 
 }  // namespace cudaring::python

@@ -63,6 +63,12 @@ void Backlog::restart() {
   skip(newest_keyframe());
 }
 
+void Backlog::replace(std::vector<MediaPacket> packets, int64_t now_ns) {
+  *this = {};
+  needs_keyframe_ = true;
+  for (MediaPacket& packet : packets) push(std::move(packet), now_ns);
+}
+
 /// The newest keyframe's index, or the queue's size if there is none.
 size_t Backlog::newest_keyframe() const {
   for (size_t i = entries_.size(); i-- > 0;) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <vector>
 
 #include "gst/camera/packet.hpp"
 
@@ -38,6 +39,10 @@ class Backlog {
 
   /// For a new decoder: skips to the newest queued keyframe, or else to the next one that arrives.
   void restart();
+
+  /// Replaces the queue with `packets`, which are none or start with a keyframe. What was queued
+  /// does not count as skipped.
+  void replace(std::vector<MediaPacket> packets, int64_t now_ns);
 
   /// How many pictures have been skipped since the last call.
   [[nodiscard]] uint64_t take_skipped() { return std::exchange(skipped_, 0); }

@@ -12,25 +12,28 @@ constexpr const char* overload_error =
     "The decoder cannot keep up, and skips pictures. Its packets are all kept. Serve fewer or "
     "smaller streams here";
 
-/// After damaged data, NVDEC's decoders can wait for a free surface until they are flushed.
-constexpr Timeout longest_packet = 10s;
-
 /// More packets than any decoder buffers, or than an intra refresh cycle takes.
 constexpr unsigned most_packets_without_frame = 300;
 
 constexpr Timeout pause_after_failure = 500ms;
 constexpr unsigned most_gpu_failures = 3;
 
+/// How long all pictures are decoded, after a keyframe has failed to decode by itself.
+constexpr Timeout pause_after_failure_alone = 30s;
+
 }  // namespace
 
 Decoder::Decoder(const Settings& settings, Ref<GstCudaContext> context, const Hooks& hooks,
-                 Listener listener)
+                 History& history, Listener listener)
     : hooks_(hooks),
       listener_(std::move(listener)),
+      history_(history),
       settings_(settings),
-      context_(context),
-      ring_(std::make_shared<FrameRing>(settings, std::move(context), hooks)),
-      thread_([this] { run(); }) {}
+      context_(context) {
+  const Lock lock(mutex_);  // The ring may call back before it is stored.
+  ring_ = make_ring(settings, std::move(context));
+  thread_ = std::thread([this] { run(); });
+}
 
 Decoder::~Decoder() {
   close();
@@ -38,15 +41,90 @@ Decoder::~Decoder() {
   stop_decoding();
 }
 
-void Decoder::push(MediaPacket packet) {
+std::shared_ptr<FrameRing> Decoder::make_ring(const Settings& settings,
+                                              Ref<GstCudaContext> context) {
+  const auto on_event = [this, forward = forward_events(hooks_)](const ProducerEvent& event) {
+    event.kind == ProducerEvent::Kind::demand_changed ? set_demand(event.demand) : forward(event);
+  };
+  return std::make_shared<FrameRing>(
+      settings, std::move(context), hooks_,
+      ProducerOptions{.on_event = on_event,
+                      .on_replay = std::bind_front(&Decoder::start_replay, this)});
+}
+
+void Decoder::start_replay(const ReplayRequest& request) const {
+  Lock lock(mutex_);
+  const Settings settings = settings_;
+  Ref<GstCudaContext> context = ring_->context();
+  lock.unlock();
+  listener_.on_replay(request, settings, std::move(context), device());
+}
+
+void Decoder::push(const MediaPacket& packet, bool is_live) {
   const Lock lock(mutex_);
   if (closed_) return;
-  backlog_.push(std::move(packet), now_ns());
-  changed_.notify_all();
+  history_.add(packet);
+  const bool is_keyframe = packet.buffer && packet.is_keyframe();
+  if (is_keyframe) note_keyframe(packet, is_live);
+  const bool has_started_over = is_keyframe && follow_demand();
+  if (!has_started_over && decoded_ >= (is_keyframe ? Demand::keyframes : Demand::all)) {
+    backlog_.push(packet, now_ns());
+    changed_.notify_all();
+  }
+  if (packet.buffer && decoded_ != Demand::all) {
+    if (is_proven_) {
+      ring_->producer().count_undemanded(packet.pts_ns());
+    } else if (!is_keyframe) {
+      uncounted_.push_back(packet.pts_ns());
+    }
+  }
   if (decoding_ && stuck_.passed()) {
     decoding_->interrupt();
     stuck_ = {};
   }
+}
+
+void Decoder::note_keyframe(const MediaPacket& keyframe, bool is_live) {
+  if (std::exchange(format_, keyframe.format()) != keyframe.format()) {
+    is_proven_ = false;
+    format_since_ns_ = keyframe.pts_ns();
+    gpu_failures_ = 0;
+    alone_again_ = Deadline(0s);
+    keyframes_stand_alone_ = true;
+  }
+  is_proven_ &= is_live;
+  uncounted_.clear();
+  // With intra refresh a keyframe is only a part of a picture. A raw source needs no decoder.
+  keyframes_stand_alone_ &= keyframe.recovery_pictures == 0 && !keyframe.is_raw();
+}
+
+void Decoder::set_demand(Demand demand) {
+  const Lock lock(mutex_);
+  const bool has_risen = std::exchange(demand_, demand) < demand;
+  if (!follow_demand() && has_risen) start_at_present();
+}
+
+/// Returns whether what is decoded has changed. The backlog then has the newest packets.
+bool Decoder::follow_demand() {
+  Demand needed = std::max(demand_, is_proven_ ? Demand::nothing : Demand::keyframes);
+  if (needed == Demand::keyframes && !(keyframes_stand_alone_ && alone_again_.passed()))
+    needed = Demand::all;
+  if (std::exchange(decoded_, needed) == needed) return false;
+  start_at_present();
+  return true;
+}
+
+void Decoder::start_at_present() {
+  History::Present present;
+  if (decoded_ == Demand::all) {
+    present = history_.present();
+  } else if (const auto keyframe = history_.newest_keyframe();
+             keyframe && decoded_ == Demand::keyframes) {
+    present.packets = {*keyframe};
+  }
+  present_ns_ = present.time_ns;
+  backlog_.replace(std::move(present.packets), now_ns());
+  changed_.notify_all();
 }
 
 void Decoder::change(const Settings& settings, Ref<GstCudaContext> context) {
@@ -74,12 +152,16 @@ std::shared_ptr<FrameRing> Decoder::ring() const {
   return ring_;
 }
 
+int Decoder::device() const {
+  return gpu_failures_ < most_gpu_failures ? ring()->producer().device() : -1;
+}
+
 void Decoder::run() {
   pthread_setname_np(pthread_self(), "cudaring-decode");
   try {
-    while (const std::optional<MediaPacket> packet = next_packet()) {
+    while (const std::optional<Job> job = next_job()) {
       try {
-        decode(*packet);
+        job->is_alone ? decode_alone(job->packet) : decode(job->packet);
       } catch (const Error& error) {
         recover(error);
       }
@@ -92,7 +174,7 @@ void Decoder::run() {
 }
 
 /// Waits for the next packet to decode. Nothing after close().
-std::optional<MediaPacket> Decoder::next_packet() {
+std::optional<Decoder::Job> Decoder::next_job() {
   Lock lock(mutex_);
   stuck_ = {};
   while (!closed_) {
@@ -100,16 +182,21 @@ std::optional<MediaPacket> Decoder::next_packet() {
       lock.unlock();
       replace_ring("its frames move to other memory");
       lock.lock();
+    } else if (decoding_ && decoded_ != Demand::all) {
+      lock.unlock();
+      stop_decoding();
+      lock.lock();
     } else if (backlog_.empty()) {
       changed_.wait(mutex_);
     } else {
-      if (has_frames_ && backlog_.delay(now_ns()) > most_delay &&
+      const bool is_alone = decoded_ != Demand::all;
+      if ((has_frames_ || is_alone) && backlog_.delay(now_ns()) > most_delay &&
           backlog_.shed(ring_->lossless_delay().value_or(most_delay), now_ns())) {
         overloaded_until_ = Deadline(overload_memory);
       }
       if (backlog_.empty()) continue;
-      if (has_frames_) stuck_ = Deadline(longest_packet);
-      return backlog_.pop();
+      if (has_frames_) stuck_ = Deadline(Decoding::longest_packet);
+      return Job{backlog_.pop(), is_alone};
     }
   }
   return std::nullopt;
@@ -128,25 +215,41 @@ void Decoder::decode(const MediaPacket& packet) {
   ring->skip(skipped);
   if (!packet.buffer) return;
   if (packet.restarts) reported_.store({});
-  if (has_new_format) gpu_failures_ = 0;
   if (!decoding || has_new_format) {
     decoding.reset();
     decoding = start_decoding(packet);
   }
 
   if (!decoding->decode(packet)) {
-    listener_.on_discarded();
+    if (packet.pts_ns() >= present_ns_) listener_.on_discarded();
   } else if (++packets_without_frame_ > most_packets_without_frame) {
     fail(ErrorCode::incompatible, "It sends video, but the decoder gives no picture");
   }
 }
 
+void Decoder::decode_alone(const MediaPacket& keyframe) try {
+  Lock lock(mutex_);
+  const std::shared_ptr<FrameRing> ring = ring_;
+  const uint64_t skipped = backlog_.take_skipped();
+  lock.unlock();
+  ring->skip(skipped);
+  if (keyframe.restarts) reported_.store({});
+  ring->publish(pool_->decode_alone(keyframe, *ring, device()).get());
+  report_frame(keyframe.pts_ns());
+} catch (const Error& error) {
+  // The camera's own decoder either copes, or reports the cause.
+  GST_CAT_INFO(cudaring_debug, "Decoding all pictures, since keyframes alone fail: %s",
+               error.what());
+  const Lock lock(mutex_);
+  alone_again_ = Deadline(pause_after_failure_alone);
+  follow_demand();
+}
+
 std::shared_ptr<Decoding> Decoder::start_decoding(const MediaPacket& keyframe) {
   stop_decoding();
   const std::shared_ptr<FrameRing> frames = ring();
-  const int device = gpu_failures_ < most_gpu_failures ? frames->producer().device() : -1;
   auto decoding = std::make_shared<Decoding>(
-      keyframe, device,
+      keyframe, device(),
       gst::ElementChain::Output{
           .accepted = frames->accepted_caps(),
           .on_caps = [frames](GstCaps* caps) { frames->set_caps(caps); },
@@ -167,19 +270,31 @@ void Decoder::stop_decoding() {
 }
 
 void Decoder::publish(FrameRing& ring, GstBuffer* frame) {
+  packets_without_frame_ = 0;
+  if (int64_t(GST_BUFFER_PTS(frame)) < present_ns_) return;
   Lock lock(mutex_);
   stuck_ = {};
   lock.unlock();
   const bool has_waited = ring.publish(frame);
-  packets_without_frame_ = 0;
 
   lock.lock();
   const bool is_first = !has_frames_.exchange(true);
   if (is_first && backlog_.delay(now_ns()) > most_delay && !ring.lossless_delay())
     backlog_.skip_to_newest_keyframe();
   if (is_first || has_waited) backlog_.excuse(now_ns());
-  stuck_ = Deadline(longest_packet);
+  stuck_ = Deadline(Decoding::longest_packet);
+  lock.unlock();
+  report_frame(int64_t(GST_BUFFER_PTS(frame)));
+}
+
+void Decoder::report_frame(int64_t time_ns) {
+  Lock lock(mutex_);
   const State state = overloaded_until_.passed() ? State::live : State::overloaded;
+  if (time_ns >= format_since_ns_ && !std::exchange(is_proven_, true)) {
+    for (const int64_t picture_ns : std::exchange(uncounted_, {}))
+      ring_->producer().count_undemanded(picture_ns);
+    follow_demand();
+  }
   lock.unlock();
 
   if (reported_.exchange(state) == state) return;
@@ -213,9 +328,10 @@ void Decoder::replace_ring(std::string_view reason) {
   ring()->producer().abort(reason);
   Lock lock(mutex_);
   if (closed_) return;
-  const std::shared_ptr<FrameRing> old =
-      std::exchange(ring_, std::make_shared<FrameRing>(settings_, context_, hooks_));
-  backlog_.restart();
+  demand_ = Demand::nothing;
+  is_proven_ = false;
+  const std::shared_ptr<FrameRing> old = std::exchange(ring_, make_ring(settings_, context_));
+  if (!follow_demand()) start_at_present();
   lock.unlock();
   listener_.on_new_ring();
 }

@@ -23,9 +23,7 @@ uint32_t repeats_for_libav(const MediaPacket& keyframe) {
 }  // namespace
 
 Decoding::Decoding(const MediaPacket& keyframe, int device, gst::ElementChain::Output output)
-    : caps_(keyframe.caps),
-      orientation_(keyframe.orientation),
-      crop_(keyframe.crop),
+    : format_(keyframe.format()),
       output_(std::move(output)),
       elements_(choose_elements(keyframe, device)),
       chain_(elements_.chain,
@@ -37,11 +35,6 @@ Decoding::Decoding(const MediaPacket& keyframe, int device, gst::ElementChain::O
                   },
               .on_buffer = [this](Ref<GstBuffer> frame) { hold(std::move(frame)); },
               .on_query = output_.on_query}) {}
-
-bool Decoding::takes(const MediaPacket& packet) const {
-  return packet.orientation == orientation_ && packet.crop == crop_ &&
-         gst_caps_is_equal(packet.caps.get(), caps_.get());
-}
 
 bool Decoding::decode(const MediaPacket& packet) {
   const bool starts = restart_ns_ == 0;
@@ -61,17 +54,18 @@ bool Decoding::decode(const MediaPacket& packet) {
   {
     const Lock lock(mutex_);
     dts_ns_ = packet.dts_ns();
+    if (is_shown && packet.is_keyframe()) keyframes_.insert(packet.pts_ns());
   }
   for (uint32_t left = starts && elements_.is_libav_h264 ? repeats_for_libav(packet) : 0; left > 0;
        --left)
-    chain_.push(input, caps_);
-  chain_.push(std::move(input), caps_);
+    chain_.push(input, format_.caps);
+  chain_.push(std::move(input), format_.caps);
   return is_shown;
 }
 
 Ref<GstBuffer> Decoding::input_for(const MediaPacket& packet) const {
   Ref input(gst_buffer_copy(packet.buffer.get()));
-  const std::optional<Codec> codec = codec_of(gst::media_type_in(caps_.get()));
+  const std::optional<Codec> codec = codec_of(gst::media_type_in(format_.caps.get()));
   if (!codec || !packet.has_sps) return input;
 
   const SpsEdits edits{.no_reordering = elements_.takes_no_reordering, .no_crop_offset = true};
@@ -103,6 +97,10 @@ void Decoding::give_until(int64_t time_ns) {
     Ref<GstBuffer> frame = gst::writable(std::move(next.mapped()));
     frame->pts = given_ns_ = next.key();
     frame->dts = GST_CLOCK_TIME_NONE;
+    GST_BUFFER_FLAG_UNSET(frame.get(), GST_BUFFER_FLAG_DELTA_UNIT);
+    if (!keyframes_.contains(given_ns_))
+      GST_BUFFER_FLAG_SET(frame.get(), GST_BUFFER_FLAG_DELTA_UNIT);
+    keyframes_.erase(keyframes_.begin(), keyframes_.upper_bound(given_ns_));
     output_.on_buffer(std::move(frame));
   }
 }
@@ -111,6 +109,9 @@ void Decoding::drain() {
   restart_ns_ = 0;
   chain_.drain();
   give_until(INT64_MAX);
+  const Lock lock(mutex_);
+  keyframes_.clear();
+  given_ns_ = 0;
 }
 
 }  // namespace cudaring::camera

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "gst/camera/decode/choice.hpp"
 #include "gst/gobject/element_chain.hpp"
@@ -14,11 +15,15 @@ namespace cudaring::camera {
 /// no reordering, and this class reorders the frames by the packets' DTS.
 class Decoding {
  public:
-  /// `output.on_buffer` gets the frames in display order, each with its packet's PTS.
+  /// After damaged data, NVDEC's decoders can wait for a free surface until they are flushed.
+  static constexpr Timeout longest_packet = std::chrono::seconds(10);
+
+  /// `output.on_buffer` gets the frames in display order, each with its packet's PTS. Those
+  /// that were not keyframes have the flag DELTA_UNIT.
   /// @param device The GPU whose decoders are preferred, or -1 for none.
   Decoding(const MediaPacket& keyframe, int device, gst::ElementChain::Output output);
 
-  [[nodiscard]] bool takes(const MediaPacket& packet) const;
+  [[nodiscard]] bool takes(const MediaPacket& packet) const { return packet.format() == format_; }
   [[nodiscard]] bool is_on_gpu() const { return elements_.on_gpu; }
 
   // These throw Error if the decoder fails. For one thread.
@@ -26,7 +31,7 @@ class Decoding {
   /// False if the picture will not be shown, because it is incomplete or out of order.
   bool decode(const MediaPacket& packet);
 
-  /// Outputs the remaining frames. The next packet has to be a keyframe.
+  /// Outputs the remaining frames. The next packet has to be a keyframe, and may be of any time.
   void drain();
 
   /// See ElementChain::interrupt().
@@ -37,9 +42,7 @@ class Decoding {
   void hold(Ref<GstBuffer> frame);
   void give_until(int64_t time_ns);
 
-  const Ref<GstCaps> caps_;
-  const Orientation orientation_;
-  const Crop crop_;
+  const PictureFormat format_;
   const gst::ElementChain::Output output_;
   const DecodingElements elements_;
 
@@ -48,6 +51,7 @@ class Decoding {
 
   Mutex mutex_;  // Some decoders give their frames on a thread of their own.
   std::map<int64_t, Ref<GstBuffer>> held_ GUARDED_BY(mutex_);  // By their PTS.
+  std::set<int64_t> keyframes_ GUARDED_BY(mutex_);  // The PTS of those that are not given yet.
   int64_t dts_ns_ GUARDED_BY(mutex_) = 0;
   int64_t given_ns_ GUARDED_BY(mutex_) = 0;
 

@@ -5,6 +5,24 @@
 #include "gst/metadata/caps.hpp"
 
 namespace cudaring::camera {
+namespace {
+
+ProducerOptions with_settings(ProducerOptions options, const Settings& settings) {
+  options.address = settings.address;
+  options.allow_lossless = settings.allow_lossless;
+  options.permissions = settings.permissions;
+  options.on_demand = true;
+  return options;
+}
+
+/// Removes the flag DELTA_UNIT, since a decoded frame does not depend on any other.
+FrameInfo take_description(GstBuffer* frame) {
+  const bool is_delta = GST_BUFFER_FLAG_IS_SET(frame, GST_BUFFER_FLAG_DELTA_UNIT);
+  GST_BUFFER_FLAG_UNSET(frame, GST_BUFFER_FLAG_DELTA_UNIT);
+  return {.capture_time_ns = int64_t(GST_BUFFER_PTS(frame)), .keyframe = !is_delta};
+}
+
+}  // namespace
 
 std::function<void(const ProducerEvent&)> forward_events(const Hooks& hooks) {
   return [&hooks](const ProducerEvent& event) {
@@ -14,15 +32,12 @@ std::function<void(const ProducerEvent&)> forward_events(const Hooks& hooks) {
   };
 }
 
-FrameRing::FrameRing(const Settings& settings, Ref<GstCudaContext> context, const Hooks& hooks)
+FrameRing::FrameRing(const Settings& settings, Ref<GstCudaContext> context, const Hooks& hooks,
+                     ProducerOptions options)
     : max_delay_(gst::from_seconds(settings.max_delay_s)),
       context_(std::move(context)),
-      publisher_(messenger_.get(),
-                 {.address = settings.address,
-                  .allow_lossless = settings.allow_lossless,
-                  .permissions = settings.permissions,
-                  .on_event = forward_events(hooks)},
-                 context_, describer_) {
+      publisher_(messenger_.get(), with_settings(std::move(options), settings), context_,
+                 describer_) {
   gst::on_messages(messenger_.get(), [this, &hooks](GstMessage* message) {
     if (message->type != GST_MESSAGE_WARNING && message->type != GST_MESSAGE_ERROR) return;
     if (message->type == GST_MESSAGE_ERROR) is_aborted_ = true;  // The pool aborted the ring.
@@ -63,18 +78,31 @@ bool FrameRing::answer(GstQuery* query) const {
          gst_cuda_handle_context_query(messenger_.get(), query, context_.get());
 }
 
+void FrameRing::set_caps(GstCaps* caps) {
+  if (caps == caps_.get()) return;
+  caps_ = {};
+  publisher_.set_caps(caps);
+  caps_ = Ref<GstCaps>::share(caps);
+}
+
 bool FrameRing::publish(GstBuffer* frame) {
-  const auto capture_ns = int64_t(GST_BUFFER_PTS(frame));
+  const FrameInfo info = take_description(frame);
   bool has_waited = false;
   const auto attempt = [&](Timeout timeout) {
-    const Status status = publisher_.publish(frame, {.capture_time_ns = capture_ns}, timeout);
+    const Status status = publisher_.publish(frame, info, timeout);
     has_waited |= status == Status::timeout;
     return status;
   };
   delay_limit_.publish(
-      producer(), max_delay_, [&] { return std::optional(Timeout(now_ns() - capture_ns)); },
-      attempt);
+      producer(), max_delay_,
+      [&] { return std::optional(Timeout(now_ns() - info.capture_time_ns)); }, attempt);
   return has_waited;
+}
+
+void FrameRing::publish_patiently(GstBuffer* frame, const std::function<void()>& on_wait) {
+  const FrameInfo info = take_description(frame);
+  while (publisher_.publish(frame, info, std::chrono::milliseconds(100)) == Status::timeout)
+    on_wait();
 }
 
 void FrameRing::skip(uint64_t frames) {

@@ -15,7 +15,9 @@ class FrameRing {
  public:
   /// With no `context` it is in host memory.
   /// @param hooks Has to outlive it.
-  FrameRing(const Settings& settings, Ref<GstCudaContext> context, const Hooks& hooks);
+  /// @param options The producer's callbacks. `settings` has the other options.
+  FrameRing(const Settings& settings, Ref<GstCudaContext> context, const Hooks& hooks,
+            ProducerOptions options);
   FrameRing(const FrameRing&) = delete;
   FrameRing& operator=(const FrameRing&) = delete;
   ~FrameRing();
@@ -40,10 +42,15 @@ class FrameRing {
   /// The formats that a Batcher reads, in the ring's memory first.
   [[nodiscard]] Ref<GstCaps> accepted_caps() const;
   bool answer(GstQuery* query) const;
-  void set_caps(GstCaps* caps) { publisher_.set_caps(caps); }
+  void set_caps(GstCaps* caps);
 
-  /// The frame's PTS is its capture time. Returns whether a lossless consumer blocked the call.
+  /// Publishes a frame from a Decoding, and drops a lossless consumer that is `max_delay` behind.
+  /// Returns whether one blocked the call.
   bool publish(GstBuffer* frame);
+
+  /// The same, but calls `on_wait` every so often for as long as a lossless consumer blocks it.
+  void publish_patiently(GstBuffer* frame, const std::function<void()>& on_wait);
+
   void skip(uint64_t frames);
 
  private:
@@ -54,6 +61,7 @@ class FrameRing {
   gst::BufferDescriber describer_{messenger_.get()};
   gst::BufferPublisher publisher_;
   gst::DelayLimit delay_limit_;
+  Ref<GstCaps> caps_;
 };
 
 /// An event callback that forwards a producer's warnings and failures to `hooks`.

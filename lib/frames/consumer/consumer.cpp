@@ -1,6 +1,7 @@
 // Consumer forwards to frames::FrameReader, and guards against use in a forked child.
 #include "cudaring/consumer.hpp"
 
+#include "base/scope_exit.hpp"
 #include "frames/consumer/reader.hpp"
 #include "link/field_table.hpp"
 
@@ -71,6 +72,22 @@ ConsumerStats Consumer::stats() const {
 
 Fields Consumer::all_stats() const {
   return to_fields(stats());
+}
+
+Frame frame_at(const std::string& address, int64_t capture_time_ns, Timeout timeout) {
+  if (capture_time_ns < 0) fail(ErrorCode::invalid_argument, "A capture time cannot be negative");
+  frames::FrameReader reader(
+      {.address = address, .connection_timeout = timeout, .start_ns = capture_time_ns}, {}, true);
+  const ScopeExit close([&] { reader.close(); });
+  Frame frame;
+  Status status = reader.next(frame, Deadline(timeout));
+  if (status == Status::timeout) status = reader.next(frame, Deadline(timeout));
+  if (status == Status::ended)
+    fail(ErrorCode::refused, "The picture of {} at that time cannot be decoded", address);
+  if (status != Status::ok)
+    fail(ErrorCode::no_producer, "{} gave no frame in time. It may be busy with other replays",
+         address);
+  return frame;
 }
 
 }  // namespace cudaring

@@ -57,13 +57,28 @@ int64_t least_interval_ns(double max_fps) {
   return max_fps == 0 ? 0 : static_cast<int64_t>(std::min(1e9 / max_fps, 1e18));
 }
 
-link::ReadingOptions for_link(const ConsumerOptions& options, link::GroupMember member) {
+link::Terms terms_for(const ConsumerOptions& options) {
+  link::Terms terms{options.delivery, options.buffer_size, options.max_held,
+                    least_interval_ns(options.max_fps), options.keyframes_only};
+  if (!options.asks_for_replay()) return terms;
+  // A longer queue lets the server decode a clip while this process still makes its CUDA context.
+  constexpr uint32_t most_decoded_ahead = 32;
+  terms.buffer_size = std::max(terms.buffer_size, std::min(terms.max_held, most_decoded_ahead));
+  terms.delivery = Delivery::lossless;
+  return terms;
+}
+
+link::ReadingOptions for_link(const ConsumerOptions& options, link::GroupMember member,
+                              bool nearest) {
   check_options(options);
   return {.address = options.address,
           .hello = {.name = options.name,
-                    .terms = {options.delivery, options.buffer_size, options.max_held,
-                              least_interval_ns(options.max_fps), options.keyframes_only},
-                    .wants_last_frame = options.join == Join::last},
+                    .terms = terms_for(options),
+                    .rewind_ns = options.rewind.count(),
+                    .wants_last_frame = options.join == Join::last,
+                    .start_ns = options.start_ns,
+                    .duration_ns = options.duration.count(),
+                    .wants_nearest_frame = nearest},
           .connection_timeout = options.connection_timeout,
           .reconnect = options.reconnect,
           .busy_poll = options.busy_poll,
@@ -80,11 +95,16 @@ void check_options(const ConsumerOptions& options) {
     fail(ErrorCode::invalid_argument, "buffer-size and max-held have to be at least 1");
   if (std::isnan(options.max_fps) || options.max_fps < 0)
     fail(ErrorCode::invalid_argument, "max-fps is {}, and has to be 0 or more", options.max_fps);
+  link::check_window(options.rewind, options.start_ns, options.duration);
+  if (options.asks_for_replay() && options.reconnect > Reconnect::never)
+    fail(
+        ErrorCode::invalid_argument,
+        "A replay cannot reconnect, since a history ends with its server. Leave reconnect at auto");
   (void)link::completed({.hello = {.name = options.name}});
 }
 
-FrameReader::FrameReader(const ConsumerOptions& options, link::GroupMember member)
-    : end(for_link(options, std::move(member))), options_(options) {}
+FrameReader::FrameReader(const ConsumerOptions& options, link::GroupMember member, bool nearest)
+    : end(for_link(options, std::move(member), nearest)), options_(options) {}
 
 Status FrameReader::next(Frame& frame, Deadline deadline) {
   const auto attempt = [&] {

@@ -13,7 +13,9 @@ void check_options(const ConsumerOptions& options);
 class FrameReader {
  public:
   /// In a WaitGroup, next() only polls, and fd() must not be called.
-  explicit FrameReader(const ConsumerOptions& options, link::GroupMember member = {});
+  /// @param nearest Asks for only the frame that is nearest to `options.start_ns`.
+  explicit FrameReader(const ConsumerOptions& options, link::GroupMember member = {},
+                       bool nearest = false);
 
   Status next(Frame& frame, Deadline deadline);
   void leave();

@@ -16,7 +16,15 @@ struct Producer::Impl {
 
 Producer::Producer(ProducerOptions options, const Fields& more)
     : impl_(
-          std::make_unique<Impl>(link::with_fields(std::move(options), more, "producer option"))) {}
+          std::make_unique<Impl>(link::with_fields(std::move(options), more, "producer option"))) {
+  frames::FrameProducerState& state = *impl_->parts.state;
+  if (const ReplayRequest::Caller* const caller = state.options().only_for) try {
+      state.admit(caller->socket, caller->hello);
+    } catch (...) {
+      abort();
+      throw;
+    }
+}
 
 Producer::~Producer() {
   impl_->parts.fork.is_copy() ? os::abandon(impl_) : impl_->parts.stop_at_destruction();

@@ -20,10 +20,8 @@ constexpr size_t max_copy_reasons = 32;
 /// How often the GPU is checked and spare slots are looked for, while the producer is active.
 constexpr std::chrono::milliseconds chores_period{50};
 
-/// How old an on-demand producer's present picture may be, for a consumer that joins with
-/// Join::next. An older one is what remains of a source that has stopped.
-constexpr int64_t present_frame_age_ns = 1'000'000'000;
-constexpr int64_t present_keyframe_age_ns = 20'000'000'000;
+/// An on-demand producer's source that has been silent for longer has no present picture.
+constexpr int64_t longest_silence_ns = 1'000'000'000;
 
 ProducerOptions checked(ProducerOptions options) {
   if (options.sync_mode > SyncMode::stream || options.memory > Memory::cuda)
@@ -250,6 +248,7 @@ void FrameProducerState::admit(os::Socket& socket, const link::Hello& hello) {
   const auto in_range = [](uint32_t count) { return count > 0 && count <= limits::slots; };
   if (!in_range(hello.terms.queue_length()) || !in_range(hello.terms.max_held))
     violation("it asks for an impossible number of frames");
+  if (hello.asks_for_replay() && !options_.only_for) return pass_to_replay(socket, hello);
   link::Invitation invitation(CellPage::size(hello.terms.cell_count()));
   const auto peer = std::make_shared<Peer>(end.new_peer_id(), hello, invitation.take_doorbell());
   peer->signaller = backend_.signaller();
@@ -274,13 +273,32 @@ void FrameProducerState::admit(os::Socket& socket, const link::Hello& hello) {
   peer->mark_written_later(welcome.first_sequence);
 }
 
+void FrameProducerState::pass_to_replay(os::Socket& socket, const link::Hello& hello) const {
+  if (!options_.on_replay) {
+    fail(ErrorCode::refused,
+         "It keeps no history, which rewind, duration, start-ns and frame_at need. Only a camera "
+         "of `cudaring serve` or cudaringcamera does");
+  }
+  if (!hello.terms.lossless()) violation("it asks for a replay that is not lossless");
+  using Start = ReplayRequest::Start;
+  ReplayRequest::Caller caller{socket, hello};
+  ReplayRequest request{.start = hello.start_ns == no_time ? Start::rewind : Start::exact,
+                        .start_ns = hello.local_start_ns(now_ns()),
+                        .keyframes_only = hello.terms.keyframes_only,
+                        .caller = &caller};
+  if (hello.wants_nearest_frame) request.start = Start::nearest;
+  if (hello.duration_ns > 0)
+    request.end_ns = request.start_ns + std::min(hello.duration_ns, FrameFilter::longest_ns);
+  options_.on_replay(request);
+}
+
 /// Sets up a new consumer's filter, and adds its demand.
 bool FrameProducerState::starts_with_last_frame(Peer& peer, const link::Hello& hello) {
   bool wants_last = hello.wants_last_frame;
   if (options_.on_demand) {
     const bool keyframes_only = hello.terms.keyframes_only;
-    const int64_t age_ns = keyframes_only ? present_keyframe_age_ns : present_frame_age_ns;
-    peer.filter.pass_only_after(wants_last ? no_time : now_ns() - age_ns);
+    const bool skips_old = !wants_last && now_ns() - last_frame_ns_ > longest_silence_ns;
+    peer.filter.pass_only_after(skips_old ? counted_until_ns_.value_or(no_time) : no_time);
     update_demand(std::max(consumers_.demand(), keyframes_only ? Demand::keyframes : Demand::all));
     wants_last |= keyframes_only;  // The next keyframe may be seconds away.
   }

@@ -14,6 +14,11 @@
 #include "link/messages.hpp"
 #include "link/writing_end.hpp"
 
+struct cudaring::ReplayRequest::Caller {
+  os::Socket& socket;
+  const link::Hello& hello;
+};
+
 namespace cudaring::frames {
 
 /// What the application's threads and the control task share: the slots, the consumers and the
@@ -93,7 +98,10 @@ class FrameProducerState {
 
   // For the ControlTask.
 
-  /// Sends the consumer its Welcome and takes its socket, or throws its refusal.
+  [[nodiscard]] bool listens() const { return options_.only_for == nullptr; }
+
+  /// Sends the consumer its Welcome and takes its socket, or throws its refusal. One that asks for
+  /// a replay is passed to the application.
   void admit(os::Socket& socket, const link::Hello& hello);
   [[nodiscard]] Peers peers() const;
   void let_leave(Peer& peer);
@@ -120,6 +128,7 @@ class FrameProducerState {
 
  private:
   [[nodiscard]] link::Welcome make_welcome() const;
+  void pass_to_replay(os::Socket& socket, const link::Hello& hello) const;
   [[nodiscard]] bool starts_with_last_frame(Peer& peer, const link::Hello& hello)
       REQUIRES(end.mutex);
   void update_demand(Demand wanted) REQUIRES(end.mutex);

@@ -71,6 +71,20 @@ struct ConsumerOptions {
   /// were published with no capture time, as a file's are, are spaced by their stream time.
   double max_fps = 0;
   bool keyframes_only = false;  ///< See FrameInfo::keyframe.
+
+  // Any of these three asks a camera for a replay: it decodes its history for this consumer alone.
+  // A replay is lossless whatever `delivery` says, and cannot reconnect.
+
+  /// Starts at the first frame from so long ago, or else at the oldest.
+  Timeout rewind{0};
+  /// In place of `rewind`, starts at the first frame from this capture time on.
+  int64_t start_ns = no_time;
+  /// Ends the stream this long after the time that it starts from. With 0 it goes on live.
+  Timeout duration{0};
+
+  [[nodiscard]] bool asks_for_replay() const {
+    return rewind != Timeout(0) || start_ns != no_time || duration != Timeout(0);
+  }
 };
 
 /// Each option with its name in Fields, in Python and in C's `more`.
@@ -88,6 +102,9 @@ void fields(auto& field, ConsumerOptions& options) {
   field("join", options.join);
   field("max_fps", options.max_fps);
   field("keyframes_only", options.keyframes_only);
+  field("rewind_ns", options.rewind);
+  field("start_ns", options.start_ns);
+  field("duration_ns", options.duration);
 }
 
 /// The options by name, as the constructor's `more` takes them. The callbacks are left out.
@@ -101,7 +118,8 @@ class CUDARING_API Consumer {
  public:
   /// Starts to connect in the background, and never blocks. If that fails, next() throws.
   /// @throws Error ErrorCode::invalid_argument if the address is empty, `buffer_size` or `max_held`
-  ///     is 0, `max_fps` is negative, or an enumeration has an unknown value.
+  ///     is 0, `max_fps` or a time is negative, a replay has two starts or is to reconnect, or an
+  ///     enumeration has an unknown value.
   /// @throws Error ErrorCode::limit if the address or `name` is too long, or `buffer_size` or
   ///     `max_held` is over limits::slots.
   /// @throws Error ErrorCode::address if the address names a folder.
@@ -123,7 +141,7 @@ class CUDARING_API Consumer {
   /// @throws Error ErrorCode::no_producer if none answers within `connection_timeout`.
   /// @throws Error ErrorCode::address if this user may not connect to the address.
   /// @throws Error ErrorCode::refused, ErrorCode::limit or ErrorCode::out_of_resources if the
-  ///     producer turns this consumer away.
+  ///     producer turns this consumer away, as for a replay that its history does not have.
   /// @throws Error ErrorCode::incompatible if the other end speaks another protocol.
   /// @throws Error ErrorCode::no_gpu if this process cannot see the producer's GPU, or the ring is
   ///     not where `device` or `require_gpu` needs it.
@@ -173,5 +191,14 @@ class CUDARING_API Consumer {
   struct CUDARING_HIDDEN Impl;
   std::unique_ptr<Impl> impl_;
 };
+
+/// The frame nearest to a moment in a camera's history. It is a replay of one frame.
+/// @param capture_time_ns The moment, such as the capture time of another camera's frame.
+/// @param timeout How long to wait for the camera, and again for the frame.
+/// @throws Error ErrorCode::refused if the ring has no history, or the moment is outside it. The
+///     message gives the history's range.
+/// @throws Error ErrorCode::no_producer after the timeout. Also what Consumer::next() throws.
+CUDARING_API Frame frame_at(const std::string& address, int64_t capture_time_ns,
+                            Timeout timeout = Timeout(CUDARING_DEFAULT_FRAME_AT_TIMEOUT_NS));
 
 }  // namespace cudaring

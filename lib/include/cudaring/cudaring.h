@@ -178,6 +178,10 @@ typedef struct cudaring_consumer_options {
   const char* more;
   double max_fps;         /**< At most so many frames a second, evenly spaced. 0 is no limit. */
   int32_t keyframes_only; /**< If nonzero, only pictures that were keyframes. */
+  /* Any of these three asks a camera for a lossless replay. consumer.hpp says more. */
+  int64_t rewind_ns;
+  int64_t start_ns; /**< A capture time, or CUDARING_NO_TIME. */
+  int64_t duration_ns;
 } cudaring_consumer_options;
 
 typedef struct cudaring_consumer_stats {
@@ -193,7 +197,7 @@ typedef struct cudaring_consumer_stats {
 #define CUDARING_CONSUMER_OPTIONS_INIT {\
   CUDARING_DELIVERY_DROP_OLDEST, NULL, CUDARING_DEFAULT_CONNECTION_TIMEOUT_NS, \
   CUDARING_DEFAULT_BUFFER_SIZE, CUDARING_DEFAULT_MAX_HELD, CUDARING_RECONNECT_AUTO, 0, 0, -1, \
-  CUDARING_JOIN_NEXT, NULL, 0, 0}
+  CUDARING_JOIN_NEXT, NULL, 0, 0, 0, CUDARING_NO_TIME, 0}
 #define CUDARING_CONSUMER_STATS_INIT {0, 0, 0, 0, 0, 0}
 /* clang-format on */
 
@@ -248,6 +252,15 @@ void cudaring_consumer_set_interrupted(cudaring_consumer* consumer, int interrup
  * @return CUDARING_OK. */
 cudaring_status cudaring_consumer_get_stats(const cudaring_consumer* consumer,
                                             cudaring_consumer_stats* stats);
+
+/** Gets the frame nearest to a moment in a camera's history.
+ * @param timeout_ns How long to wait for the camera, and again for the frame.
+ * @param[out] frame The frame, for cudaring_frame_release() to free. NULL unless CUDARING_OK.
+ * @retval CUDARING_OK
+ * @retval CUDARING_ERROR_REFUSED The ring has no history, or the moment is outside it.
+ * @retval CUDARING_ERROR_NO_PRODUCER After the timeout. cudaring_consumer_next() has the others. */
+cudaring_status cudaring_frame_at(const char* address, int64_t capture_time_ns, int64_t timeout_ns,
+                                  cudaring_frame** frame);
 
 /* Producers */
 

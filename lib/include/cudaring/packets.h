@@ -54,6 +54,7 @@ typedef struct cudaring_packet_consumer_options {
   int64_t duration_ns; /**< 0 is no limit. */
   int64_t connection_timeout_ns;
   int32_t reconnect; /**< A CUDARING_RECONNECT_ value. */
+  int64_t start_ns;  /**< In place of `rewind_ns`, or CUDARING_NO_TIME. */
 } cudaring_packet_consumer_options;
 
 /* clang-format off */
@@ -64,7 +65,7 @@ typedef struct cudaring_packet_consumer_options {
   CUDARING_DEFAULT_PERMISSIONS}
 #define CUDARING_PACKET_CONSUMER_OPTIONS_INIT {\
   CUDARING_DELIVERY_DROP_OLDEST, NULL, 0, 0, CUDARING_DEFAULT_CONNECTION_TIMEOUT_NS, \
-  CUDARING_RECONNECT_AUTO}
+  CUDARING_RECONNECT_AUTO, CUDARING_NO_TIME}
 /* clang-format on */
 
 /* Packets. A packet stays valid after its consumer is destroyed. */

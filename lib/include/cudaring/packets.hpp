@@ -66,6 +66,10 @@ class CUDARING_API PacketProducer {
   Status publish(Bytes data, bool keyframe = true, const FrameInfo& info = {},
                  Timeout timeout = forever, const Fields& more = {});
 
+  /// The ring's own copy of the last packet's data, or null before the first. It stays unchanged
+  /// for as long as the pointer is kept, so a producer can use its history with no second copy.
+  [[nodiscard]] std::shared_ptr<const std::byte> last_data() const;
+
   Status wait_for_consumers(uint32_t count, Timeout timeout = forever);
   Status finish(Timeout timeout = forever, Bytes stream_data = {});
   void interrupt();
@@ -131,7 +135,7 @@ struct PacketConsumerOptions {
   std::string name;  ///< Shown in the producer's stats. By default the program and its PID.
   /// Starts at the last keyframe that is at least this old, or else at the oldest keyframe.
   Timeout rewind{0};
-  /// Ends the stream this long after the time that `rewind` selects. 0 is no limit.
+  /// Ends the stream this long after the time that `rewind` or `start_ns` selects. 0 is no limit.
   Timeout duration{0};
   /// With Delivery::drop_oldest, a consumer that is overrun resumes at the oldest keyframe.
   Delivery delivery = Delivery::drop_oldest;
@@ -140,6 +144,11 @@ struct PacketConsumerOptions {
   Timeout connection_timeout{CUDARING_DEFAULT_CONNECTION_TIMEOUT_NS};
   Reconnect reconnect = Reconnect::automatic;
   std::function<void(const ConsumerEvent&)> on_event;
+
+  /// In place of `rewind`, starts at the last keyframe at or before this `present_time_ns`, which
+  /// for a camera is the capture time. next() throws ErrorCode::refused if it is outside the
+  /// history.
+  int64_t start_ns = no_time;
 };
 
 /// Each option with its name in Fields and in Python.
@@ -147,6 +156,7 @@ void fields(auto& field, PacketConsumerOptions& options) {
   field("address", options.address);
   field("name", options.name);
   field("rewind_ns", options.rewind);
+  field("start_ns", options.start_ns);
   field("duration_ns", options.duration);
   field("delivery", options.delivery);
   field("connection_timeout_ns", options.connection_timeout);
@@ -161,7 +171,7 @@ class CUDARING_API PacketConsumer {
   /// Starts to connect in the background, and never blocks.
   /// @param more Overrides `options` by name, as to_fields() gives them.
   /// @throws Error As Consumer's constructor does, and ErrorCode::invalid_argument for
-  ///     Delivery::latest, or a negative `rewind` or `duration`.
+  ///     Delivery::latest, a negative time, or both `rewind` and `start_ns`.
   explicit PacketConsumer(PacketConsumerOptions options, const Fields& more = {});
   PacketConsumer(const PacketConsumer&) = delete;
   PacketConsumer& operator=(const PacketConsumer&) = delete;

@@ -29,6 +29,22 @@ struct ProducerEvent {
   Demand demand = Demand::all;  ///< The new demand, for Kind::demand_changed.
 };
 
+/// A consumer that asks for frames from the past. See ProducerOptions::on_replay.
+struct ReplayRequest {
+  struct Caller;
+
+  enum class Start : uint8_t {
+    rewind,   ///< At the first frame from `start_ns` on, or else at the oldest.
+    exact,    ///< The same, but a time outside the history is an error.
+    nearest,  ///< Only the frame that is nearest to `start_ns`, as for frame_at().
+  };
+  Start start = Start::rewind;
+  int64_t start_ns = 0;        ///< A capture time.
+  int64_t end_ns = INT64_MAX;  ///< Frames from this capture time on are not wanted.
+  bool keyframes_only = false;
+  Caller* caller = nullptr;  ///< Valid only during `on_replay`.
+};
+
 struct ProducerOptions {
   std::string address{default_address};
   /// By default CUDA where there is a GPU, else host. A GPU that is present but unusable is then
@@ -54,6 +70,13 @@ struct ProducerOptions {
   /// Runs on a thread of the library, one call at a time, even before the constructor returns. Keep
   /// it quick: no consumer joins or leaves this ring meanwhile.
   std::function<void(const ProducerEvent&)> on_event;
+
+  /// Serves replays, as a camera does. It runs like `on_event`, and either throws the Error to
+  /// refuse the consumer with, or makes another Producer with `only_for`. Without it, they are
+  /// refused.
+  std::function<void(const ReplayRequest&)> on_replay;
+  /// Makes a private ring, which admits this consumer and does not listen on `address`.
+  ReplayRequest::Caller* only_for = nullptr;
 };
 
 /// Each option with its name in Fields and in Python.

@@ -5,10 +5,12 @@ import random
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 from faults.chaos.cast import Broken, Cast
 from faults.chaos.faults import Faults
 from faults.chaos.gauges import Gauges
+from faults.chaos.replays import ReplayChaos
 from support import machine
 
 
@@ -24,7 +26,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--seed", type=int, default=random.randrange(10**6), help="fixes the order of the faults")
     add("--backend", choices=("host", "timeline", "stream"), help="default: timeline on a GPU")
     add("--packets", action="store_true", help="a ring of packets, with 5 consumers and no GPU")
-    add("--gap-ms", type=float, help="mean time between faults (default 40, and 250 on a GPU)")
+    add("--replays", action="store_true", help="a served camera, and faults in its replays")
+    add(
+        "--gap-ms",
+        type=float,
+        help="mean time between faults (default 40, and 250 on a GPU or with replays)",
+    )
     add("--shared-gpu", action="store_true", help="others use the GPU: do not judge its memory")
     add("--remove", default="", help="take a protection out, such as `wait`, to see this fail")
     options = parser.parse_args()
@@ -32,7 +39,7 @@ def parse_arguments() -> argparse.Namespace:
         options.backend = "host"
     options.backend = options.backend or ("timeline" if machine.has_gpu() else "host")
     if options.gap_ms is None:
-        options.gap_ms = 40 if options.backend == "host" else 250
+        options.gap_ms = 40 if options.backend == "host" and not options.replays else 250
     return options
 
 
@@ -60,9 +67,27 @@ def play(cast: Cast, faults: Faults, gauges: Gauges, options: argparse.Namespace
     gauges.check_flat()
 
 
+def run_replays(options: argparse.Namespace) -> int:
+    problem = None
+    with tempfile.TemporaryDirectory(prefix="cudaring-", dir="/tmp") as folder:
+        chaos = ReplayChaos(Path(folder), options.backend, options.seed)
+        try:
+            chaos.run(options.seconds, options.min_faults, options.gap_ms / 1000)
+        except Broken as broken:
+            problem = broken
+        finally:
+            chaos.close()
+    print(f"faults: {chaos.faults.total()} {dict(chaos.faults)}")
+    print(f"frames verified: {chaos.checked['live']} live, {chaos.checked['replayed']} replayed")
+    print(f"FAILED: {problem}" if problem else "PASSED")
+    return 1 if problem else 0
+
+
 def main() -> int:
     options = parse_arguments()
     print(f"chaos: seed {options.seed}, back end {options.backend}", flush=True)
+    if options.replays:
+        return run_replays(options)
     start = time.monotonic()
     problem = None
     with tempfile.TemporaryDirectory(prefix="cudaring-", dir="/tmp") as folder:
