@@ -153,6 +153,12 @@ bool Ledger::forget_last() {
   return std::exchange(last_, std::nullopt).has_value();
 }
 
+void Ledger::keep_as_last_keyframe(std::optional<LastFrame> frame) {
+  if (last_keyframe_) drop_reference(last_keyframe_->entry);
+  if (frame) add_reference(frame->entry, frame->slot);
+  last_keyframe_ = frame;
+}
+
 void Ledger::put_on_page(Account& account, const Cell& offer) {
   const auto cell = std::ranges::find(account.cells, State::empty, &Cell::state);
   if (cell == account.cells.end()) throw std::logic_error("an offer was made to a full queue");

@@ -95,6 +95,11 @@ class Ledger {
   };
   [[nodiscard]] const std::optional<LastFrame>& last() const { return last_; }
 
+  /// Keeps that frame in place of the previous keyframe, or with nothing only releases that one.
+  /// Its slot comes out of the writer's share.
+  void keep_as_last_keyframe(std::optional<LastFrame> frame);
+  [[nodiscard]] const std::optional<LastFrame>& last_keyframe() const { return last_keyframe_; }
+
   /// Whether any consumer may read the slot, now or later.
   [[nodiscard]] bool in_use(uint32_t slot) const { return slot_references_[slot] != 0; }
 
@@ -118,6 +123,7 @@ class Ledger {
   std::vector<EntryUse> entries_;
   std::vector<uint32_t> slot_references_;
   std::optional<LastFrame> last_;
+  std::optional<LastFrame> last_keyframe_;
 };
 
 }  // namespace cudaring::frames

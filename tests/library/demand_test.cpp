@@ -137,6 +137,9 @@ TEST_CASE_FIXTURE(Rig,
   CHECK(drain(*last) == Numbers{1, 600});
   CHECK(drain(*keyframes) == Numbers{0, 600});
   CHECK((producer->stats().frames == 3 && producer->stats().undemanded == 2));
+
+  for (uint64_t number = 601; number < 605; ++number) publish_picture(*this, number, start_ns);
+  CHECK(drain(*join_with(*this, Join::last, true)) == Numbers{600});
 }
 
 TEST_SUITE_END();

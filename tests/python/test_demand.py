@@ -33,7 +33,7 @@ def test_an_impossible_max_fps_is_named(address, max_fps):
         cudaring.Consumer(address, max_fps=max_fps)
 
 
-def test_a_frozen_consumer_stops_counting_and_one_that_does_not_read_still_counts(launch, address):
+def test_a_stopped_consumer_is_frozen_and_one_that_does_not_read_is_not(launch, address):
     with (
         cudaring.Producer(address, memory="host", on_demand=True) as producer,
         cudaring.Consumer(address, keyframes_only=True) as idle,
@@ -44,11 +44,12 @@ def test_a_frozen_consumer_stops_counting_and_one_that_does_not_read_still_count
         for number in range(3):
             producer.publish(PICTURE, keyframe=number == 1, stream_time_ns=time.monotonic_ns())
 
-        wait_until(lambda: producer.demand != "all", "the demand to fall")
-        assert producer.demand == "keyframes"
-        [stuck] = [peer for peer in producer.stats().consumers if peer.frozen]
+        def frozen_ones():
+            return [peer for peer in producer.stats().consumers if peer.frozen]
+
+        [stuck] = wait_until(frozen_ones, "one to count as frozen")
         assert stuck.name.startswith("gst-launch") and stuck.lag == 1
         assert idle.receive(0).sequence == 2 and idle.receive(0) is None
 
         frozen.send(signal.SIGCONT)
-        wait_until(lambda: producer.demand == "all", "the demand to rise")
+        wait_until(lambda: not frozen_ones(), "it to run again")

@@ -178,11 +178,9 @@ void ConsumerSet::offer(const Peers& audience, uint64_t sequence, uint32_t entry
   }
 }
 
-void ConsumerSet::queue_last_frame(FramePeer& peer) {
-  if (const auto& last = ledger_.last()) {
-    ledger_.add_to_backlog(*peer.account_, last->sequence, last->entry, last->slot);
-    end_.events.task().signal();
-  }
+void ConsumerSet::queue_earlier_frame(FramePeer& peer, const Ledger::LastFrame& frame) {
+  ledger_.add_to_backlog(*peer.account_, frame.sequence, frame.entry, frame.slot);
+  end_.events.task().signal();
 }
 
 void ConsumerSet::skip(uint64_t sequence) {

@@ -66,8 +66,8 @@ class ConsumerSet {
   /// Offers the frame that is described in `entry`. It does not wake the audience.
   void offer(const Peers& audience, uint64_t sequence, uint32_t entry, const SlotRecord& slot);
 
-  /// Queues the ledger's last frame for a new consumer. The control task then offers it.
-  void queue_last_frame(FramePeer& peer);
+  /// Queues a frame that the ledger has kept for a new consumer. The control task then offers it.
+  void queue_earlier_frame(FramePeer& peer, const Ledger::LastFrame& frame);
 
   /// Counts a skipped frame as dropped for every consumer.
   void skip(uint64_t sequence);

@@ -124,7 +124,9 @@ uint32_t FrameProducerState::slot_count() const {
 
 bool FrameProducerState::forget_last_frame() {
   const Lock lock(end.mutex);
-  return ledger_.forget_last();
+  const bool kept_keyframe = ledger_.last_keyframe().has_value();
+  ledger_.keep_as_last_keyframe({});
+  return ledger_.forget_last() || kept_keyframe;
 }
 
 SlotRecords FrameProducerState::remove_spare_slots() {
@@ -190,6 +192,10 @@ Peers FrameProducerState::offer(NewFrame& frame, const SlotRecord& slot, const F
   early_wakeup_.note_offer(slot.last_lent_ns, now);
   probe::step("producer.described");
   ledger_.keep_as_last(frame.sequence, entry, slot.index);
+  if (options_.on_demand && info.keyframe) {
+    ledger_.keep_as_last_keyframe(ledger_.last());
+    last_keyframe_ = newest_;
+  }
   consumers_.offer(frame.audience, frame.sequence, entry, slot);
   return {};
 }
@@ -257,18 +263,21 @@ void FrameProducerState::admit(os::Socket& socket, const link::Hello& hello) {
 
   Lock lock(end.mutex);
   consumers_.check_room(hello.terms, options_.max_slots);
-  welcome.first_sequence = last_sequence_ + 1;
-  welcome.starts_with_last_frame = starts_with_last_frame(*peer, hello);
-  if (const auto& last = ledger_.last(); welcome.starts_with_last_frame)
-    welcome.first_sequence = !latecomers_ && last ? last->sequence : last_sequence_;
+  if (options_.on_demand) add_demand(*peer, hello);
+  const std::optional<FirstFrame> first = first_frame(*peer, hello);
+  welcome.starts_with_last_frame = first.has_value();
+  welcome.first_sequence = first ? first->sequence : last_sequence_ + 1;
   peer->doorbell.header().timeline = static_cast<uint32_t>(welcome.first_sequence - 1);
   peer->doorbell.header().last_offered = welcome.first_sequence - 1;
   const size_t descriptors_sent = invitation.send(welcome, end.ring->fd.get(), socket, *peer);
   if (descriptors_sent == 0) return;
   consumers_.add(peer, descriptors_sent);
-  if (!welcome.starts_with_last_frame) return;
-  if (latecomers_) return latecomers_->push_back(peer);
-  consumers_.queue_last_frame(*peer);
+  if (!first) return;
+  if (!first->kept) {
+    if (latecomers_) latecomers_->push_back(peer);
+    return;
+  }
+  consumers_.queue_earlier_frame(*peer, *first->kept);
   lock.unlock();
   peer->mark_written_later(welcome.first_sequence);
 }
@@ -292,17 +301,26 @@ void FrameProducerState::pass_to_replay(os::Socket& socket, const link::Hello& h
   options_.on_replay(request);
 }
 
-/// Sets up a new consumer's filter, and adds its demand.
-bool FrameProducerState::starts_with_last_frame(Peer& peer, const link::Hello& hello) {
-  bool wants_last = hello.wants_last_frame;
-  if (options_.on_demand) {
-    const bool keyframes_only = hello.terms.keyframes_only;
-    const bool skips_old = !wants_last && now_ns() - last_frame_ns_ > longest_silence_ns;
-    peer.filter.pass_only_after(skips_old ? counted_until_ns_.value_or(no_time) : no_time);
-    update_demand(std::max(consumers_.demand(), keyframes_only ? Demand::keyframes : Demand::all));
-    wants_last |= keyframes_only;  // The next keyframe may be seconds away.
-  }
-  return wants_last && (latecomers_ || ledger_.last()) && peer.filter.passes(newest_);
+/// Adds a new consumer's demand, and sets up its filter.
+void FrameProducerState::add_demand(Peer& peer, const link::Hello& hello) {
+  const bool is_silent = now_ns() - last_frame_ns_ > longest_silence_ns;
+  const bool skips_old = is_silent && !hello.wants_last_frame;
+  peer.filter.pass_only_after(skips_old ? counted_until_ns_.value_or(no_time) : no_time);
+  const Demand its = hello.terms.keyframes_only ? Demand::keyframes : Demand::all;
+  update_demand(std::max(consumers_.demand(), its));
+}
+
+auto FrameProducerState::first_frame(Peer& peer, const link::Hello& hello)
+    -> std::optional<FirstFrame> {
+  // The next keyframe may be seconds away, so the present one is the last.
+  const bool wants_last_keyframe = options_.on_demand && hello.terms.keyframes_only;
+  if (!hello.wants_last_frame && !wants_last_keyframe) return std::nullopt;
+  if (const auto& last = ledger_.last(); (latecomers_ || last) && peer.filter.passes(newest_))
+    return !latecomers_ && last ? FirstFrame{last->sequence, last} : FirstFrame{last_sequence_};
+  const auto& keyframe = ledger_.last_keyframe();
+  if (wants_last_keyframe && keyframe && peer.filter.passes(last_keyframe_))
+    return FirstFrame{keyframe->sequence, keyframe};
+  return std::nullopt;
 }
 
 Peers FrameProducerState::peers() const {
@@ -337,6 +355,8 @@ void FrameProducerState::update_demand(Demand wanted) {
   const Demand level = demand_.level();
   // After a rise the last frame is not the present picture, which the application publishes next.
   if (level > counters_.demand || level == Demand::nothing) ledger_.forget_last();
+  if (counters_.demand == Demand::nothing || level == Demand::nothing)
+    ledger_.keep_as_last_keyframe({});
   if (std::exchange(counters_.demand, level) == level) return;
   pool_.set_demand(level);
   end.events.post({.kind = ProducerEvent::Kind::demand_changed, .demand = level});
@@ -378,9 +398,10 @@ bool FrameProducerState::flush(bool clean) {
   });
   if (!is_written) return false;
   const Lock lock(end.mutex);
-  if (const auto& last = ledger_.last()) {
+  for (const auto& kept : {ledger_.last_keyframe(), ledger_.last()}) {
+    if (!kept) continue;
     for (const auto& peer : consumers_.all())
-      Peer::mark_written(*peer->doorbell.page(), last->sequence);
+      Peer::mark_written(*peer->doorbell.page(), kept->sequence);
   }
   consumers_.flush_backlogs();
   entries_.mark_ended({});

@@ -53,7 +53,8 @@ class FrameProducerState {
   void add_slot(const std::shared_ptr<SlotRecord>& slot);
   [[nodiscard]] uint32_t slot_count() const;
 
-  /// Frees the slot of the last frame, unless a consumer has it. False if none was kept.
+  /// Frees the slots of the last frame and keyframe, unless a consumer has them. False if none was
+  /// kept.
   bool forget_last_frame();
 
   /// Takes spare slots out of the pool, for Backend::dispose().
@@ -129,7 +130,13 @@ class FrameProducerState {
  private:
   [[nodiscard]] link::Welcome make_welcome() const;
   void pass_to_replay(os::Socket& socket, const link::Hello& hello) const;
-  [[nodiscard]] bool starts_with_last_frame(Peer& peer, const link::Hello& hello)
+  /// What a new consumer gets first, if that is not the next frame.
+  struct FirstFrame {
+    uint64_t sequence = 0;
+    std::optional<Ledger::LastFrame> kept;  ///< Empty if it is being published right now.
+  };
+  void add_demand(Peer& peer, const link::Hello& hello) REQUIRES(end.mutex);
+  [[nodiscard]] std::optional<FirstFrame> first_frame(Peer& peer, const link::Hello& hello)
       REQUIRES(end.mutex);
   void update_demand(Demand wanted) REQUIRES(end.mutex);
   [[nodiscard]] Deadline review_demand() REQUIRES(end.mutex);
@@ -148,7 +155,8 @@ class FrameProducerState {
   uint64_t last_sequence_ GUARDED_BY(end.mutex) = 0;
   /// The Join::last consumers admitted since begin_frame(). Set only until that frame is offered.
   std::optional<Peers> latecomers_ GUARDED_BY(end.mutex);
-  FrameFilter::Candidate newest_ GUARDED_BY(end.mutex);  // The frame that was begun last.
+  FrameFilter::Candidate newest_ GUARDED_BY(end.mutex);         // The frame that was begun last.
+  FrameFilter::Candidate last_keyframe_ GUARDED_BY(end.mutex);  // The ledger's.
   int64_t last_frame_ns_ GUARDED_BY(end.mutex) = no_time;
   SteadyDemand demand_ GUARDED_BY(end.mutex);
   /// Frames that were captured up to this time have been counted. Only if on demand.
