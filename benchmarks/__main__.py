@@ -3,8 +3,9 @@
 With no GPU it compares host memory with shmsink and unixfdsink. The exit status is 1 if a trial
 fails, as one with a torn frame does. A missed target is only reported. The batch suite compares
 Batcher and to_tensor with PyTorch and OpenCV, the history suite measures what a history of packets
-costs. The server suite times RTSP cameras up to their tensors, overloads a server, and cuts its
-cameras off 1,000 times. The tensor suite times a batch of running cameras against torch.compile,
+costs. The server suite times RTSP cameras up to their tensors, overloads a server, measures
+unread cameras, keyframes and replays, and cuts cameras off 1,000 times.
+The tensor suite times a batch of running cameras against torch.compile,
 and the files suite a lossless Batcher against its decoders alone. Those suites ignore the filters,
 and so a filter leaves them out by default.
 """

@@ -3,17 +3,15 @@
 import collections
 import contextlib
 import itertools
-import resource
-import subprocess
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cudaring
-from benchmarks.gauges import cpu_seconds_and_threads
-from benchmarks.server import model, senders
+from benchmarks.server import model, senders, usage
 from benchmarks.server.site import Site
 from benchmarks.targets import Verdict
+from support.cameras import wait_for
 
 PERIOD_NS = 1e9 / senders.FPS
 #: A packet that is published later than this after it was sent is late.
@@ -35,9 +33,15 @@ class Load:
     gpu_bytes: int = 0
 
 
-def _gpu_bytes_used() -> int:
-    query = "nvidia-smi --id=0 --query-gpu=memory.used --format=csv,noheader,nounits"
-    return int(subprocess.check_output(query.split())) * 2**20
+@contextlib.contextmanager
+def _decoding(addresses: list[str]) -> Iterator[None]:
+    """Has the cameras decode in full, for consumers that take none of the GPU's memory."""
+    with contextlib.ExitStack() as stack:
+        for address in addresses:
+            stack.enter_context(cudaring.Consumer(address, delivery="latest"))
+        for address in addresses:
+            wait_for(address, lambda ring: any(peer["dropped"] for peer in ring["consumers"]))
+        yield
 
 
 def run(site: Site, gpu: bool, count: int, seconds: float) -> Load:
@@ -48,14 +52,17 @@ def run(site: Site, gpu: bool, count: int, seconds: float) -> Load:
     )
     if gpu:
         model.load_libraries()
-    gpu_bytes_before = _gpu_bytes_used() if gpu else 0
+    gpu_bytes_before = usage.gpu_bytes_used() if gpu else 0
     with contextlib.ExitStack() as stack:
         cameras = stack.enter_context(senders.sending(senders.stream(), count))
         server = stack.enter_context(site.serving(cameras.uris, *keys)).popen.pid
-        load.gpu_bytes = _gpu_bytes_used() - gpu_bytes_before if gpu else 0
+        addresses = list(map(site.address, range(count)))
+        if gpu:
+            with _decoding(addresses):
+                load.gpu_bytes = usage.gpu_bytes_used() - gpu_bytes_before
         start_ns = time.monotonic_ns() + round(seconds * 1e9)
         window = range(start_ns, start_ns + round(seconds * 1e9))
-        cpu_before, clock_before = cpu_seconds_and_threads(server)[0], time.monotonic()
+        meter = usage.Meter(server)
         with model.batcher(site.rings, gpu, max_batch=count) as batcher:
             for batch in batcher:
                 model.finished_tensor(batch, gpu)
@@ -67,10 +74,9 @@ def run(site: Site, gpu: bool, count: int, seconds: float) -> Load:
                 load.oldest_frame_ns = max(
                     load.oldest_frame_ns, done_ns - min(times, default=done_ns)
                 )
-        cpu, load.threads = cpu_seconds_and_threads(server)
-        load.cores = (cpu - cpu_before) / (time.monotonic() - clock_before)
+        used = meter.read()
+        load.cores, load.threads = used.cores, used.threads
 
-        addresses = list(map(site.address, range(count)))
         states = collections.Counter(cudaring.query_stats(one).source_state for one in addresses)
         load.overloaded = states["overloaded"]
         for address, sent_ns in zip(addresses, cameras.all_sent_ns(), strict=True):
@@ -90,8 +96,7 @@ def run(site: Site, gpu: bool, count: int, seconds: float) -> Load:
 
 def measure(site: Site, gpu: bool, seconds: float = 8) -> Iterator[Verdict]:
     """The targets are for a GPU. On host memory, two cameras are only reported."""
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # For a Batcher of so many rings.
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    usage.allow_many_files()
     threads = {}
     for count in (16, 128, 240) if gpu else (2,):
         load = run(site, gpu, count, seconds / 2 if count == 16 else seconds)

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from support import built, cameras, machine
+from support import built, cameras, clips, machine, numbered
 from support.processes import Process
 
 
@@ -33,6 +33,11 @@ class Site(contextlib.ExitStack):
         yield server
         server.popen.terminate()
         server.succeeds()
+
+    def clip_of(self, stream: numbered.Stream) -> Path:
+        """An MP4 file of an H.264 stream with no B-frames."""
+        (raw := self.folder / "clip.h264").write_bytes(stream.to_bytes())
+        return Path(clips.make(self.folder / "clip.mp4", f"-y -r {stream.rate} -i {raw} -c copy"))
 
     def address(self, number: int) -> str:
         return f"{self.rings}/{number}"
