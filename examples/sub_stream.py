@@ -34,6 +34,4 @@ with cudaring.Batcher(f"{folder}/*-small", size=(640, 640), max_fps=5) as camera
             crops = cudaring.to_tensor([main], (224, 224), fit="stretch", regions=[regions])
             # Here, classifier(torch.from_dlpack(crops)) would run.
             apart_ms = (main.capture_time_ns - small.capture_time_ns) / 1e6
-            print(
-                f"crops {crops.shape} of a {main.width}x{main.height} frame, {apart_ms:.0f} ms apart"
-            )
+            print(f"{crops.shape} of a {main.width}x{main.height} frame, {apart_ms:.0f} ms apart")

@@ -22,7 +22,7 @@ PHASES = 8
 
 @contextlib.contextmanager
 def _serving(site: Site, gpu: bool, count: int) -> Iterator[int]:
-    """Gives the server's PID. MediaMTX sends hundreds of cameras for less than Python would take."""
+    """Gives the server's PID. MediaMTX sends hundreds of cameras more cheaply than Python."""
     usage.allow_many_files()
     clip, rtsp = site.clip_of(senders.stream()), cameras.RtspServer(site.folder, site.spawn).start()
     for phase in range(min(PHASES, count)):
@@ -117,8 +117,8 @@ def keyframes(site: Site, gpu: bool, count: int = 0, seconds: float = 5) -> Iter
             )
         yield threads
         cost = (
-            f"{used.cores:.1f} of {len(os.sched_getaffinity(0))} cores, {used.descriptors} descriptors, "
-            f"{used.resident_bytes / 1e9:.1f} GB resident{decoders}"
+            f"{used.cores:.1f} of {len(os.sched_getaffinity(0))} cores, "
+            f"{used.descriptors} descriptors, {used.resident_bytes / 1e9:.1f} GB resident{decoders}"
         )
         yield Verdict(f"{title}: the server", "", cost, None)
 

@@ -83,7 +83,7 @@ class Producer(WritingEnd):
         return _DEMANDS[self._core.demand()]
 
     def count_undemanded(self, capture_time_ns: int) -> None:
-        """Counts a frame that comes while `demand` is not "all", so the stats show a live source."""
+        """Counts a frame that comes while `demand` is not "all", so stats show a live source."""
         self._core.count_undemanded(time_or_unknown("capture_time_ns", capture_time_ns))
 
     def acquire(self, format: str, width: int, height: int) -> Slot:
