@@ -429,7 +429,7 @@ def test_close_ends_either_kind_of_iteration(cameras):
         (["a"], {"delivery": "drop-oldest"}, "Use one of: latest, lossless"),
         (["a"], {"max_batch": 0}, "max_batch has to be at least 1"),
         (["a"], {"max_batch": 1025}, "max_batch is 1025"),
-        (["a"], {"max_fps": 0}, "max_fps is 0"),
+        (["a"], {"max_fps": -1}, "max_fps is -1"),
         (["a"], {"wait": -1}, "wait is -1"),
         (["a"], {"max_held": 2}, "at least 3"),
         (["a"], {"device": "cuda"}, "device is 'cuda'"),

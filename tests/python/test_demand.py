@@ -2,6 +2,8 @@
 
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -25,6 +27,40 @@ def test_max_fps_spaces_a_files_frames_by_their_position(launch, address, folder
         assert [frame.stream_time_ns for frame in ring] == [n * 10**9 for n in range(4)]
     element.succeeds()
     assert (folder / "frames").stat().st_size == 20 * 16
+
+
+@pytest.mark.parametrize("relay", ["element", "publish"])
+def test_max_fps_spaces_a_relayed_file_by_its_position(launch, address, relay):
+    video = "videotestsrc num-buffers=50 ! video/x-raw,format=GRAY8,width=4,height=4,framerate=25/1"
+    options, first = "wait-for-consumers=1 sync=false", f"{address}-first"
+    launch(f"{video} ! {gst.sink(first, 'host', options)}")
+    lossless = {"delivery": "lossless", "connection_timeout": 0}
+
+    def republish():
+        with cudaring.Producer(address, memory="host") as producer:
+            producer.wait_for_consumers(1)
+            with cudaring.Consumer(first, **lossless) as source:
+                for frame in source:
+                    producer.publish(frame)
+            producer.finish()
+
+    with ThreadPoolExecutor() as threads, cudaring.Consumer(address, max_fps=2, **lossless) as ring:
+        if relay == "publish":
+            threads.submit(republish)
+        else:
+            launch(
+                f"{gst.source(first, 'delivery=lossless')} ! {gst.sink(address, 'host', options)}"
+            )
+        times = [frame.stream_time_ns // 10**6 for frame in ring]
+    assert times == [0, 520, 1000, 1520]
+
+
+def test_consumers_and_batchers_take_the_same_max_fps(address):
+    for make in partial(cudaring.Consumer, address), partial(cudaring.Batcher, [address], (8, 8)):
+        for max_fps in None, 0, 2, np.float32(0.5):
+            make(max_fps=max_fps).close()
+        with pytest.raises(TypeError, match="max_fps has to be a number, not str"):
+            make(max_fps="2")
 
 
 @pytest.mark.parametrize("max_fps", [-1, float("nan")])

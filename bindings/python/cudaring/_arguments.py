@@ -3,6 +3,7 @@
 import operator
 import os
 from collections.abc import Sequence
+from typing import Any
 
 from cudaring._errors import InvalidArgumentError
 
@@ -22,12 +23,23 @@ def choice(name: str, value: str, choices: Sequence[str]) -> str:
 
 def whole(name: str, value: int, most: int = _INT32_MAX) -> int:
     try:
-        number = operator.index(value)
+        integer = operator.index(value)
     except TypeError:
         raise TypeError(f"{name} has to be an integer, not {type(value).__name__}") from None
-    if not 0 <= number <= most:
-        raise InvalidArgumentError(f"{name} is {number}, and has to be from 0 to {most}")
-    return number
+    if not 0 <= integer <= most:
+        raise InvalidArgumentError(f"{name} is {integer}, and has to be from 0 to {most}")
+    return integer
+
+
+def number(name: str, value: Any) -> float:
+    if not hasattr(value, "__float__"):
+        raise TypeError(f"{name} has to be a number, not {type(value).__name__}")
+    return float(value)
+
+
+def rate_limit(name: str, value: float | None) -> float:
+    """Both None and 0 mean no limit."""
+    return 0.0 if value is None else number(name, value)
 
 
 def text(name: str, value: str | None) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, Literal, get_args, overload
 
 from cudaring import _native, _streams, _waiting
-from cudaring._arguments import Address, choice, nanoseconds, text, whole
+from cudaring._arguments import Address, choice, nanoseconds, rate_limit, text, whole
 from cudaring._batch import Batch
 from cudaring._conversion import (
     DEFAULTS,
@@ -18,7 +18,6 @@ from cudaring._conversion import (
     OutTensor,
     PerChannel,
     TensorLayout,
-    number,
 )
 from cudaring._errors import ClosedError, EndOfStream, InvalidArgumentError, MaxHeldError
 from cudaring._receiver import Receiver
@@ -43,12 +42,12 @@ class Batcher(Receiver[Batch]):
         connection_timeout: When lossless, seconds to wait for each producer. None is for ever.
         wait: Seconds that a new frame waits for the other live rings.
         max_fps: The most batches a second. When lossless, the most frames a second of each ring,
-            evenly spaced in its own time.
+            evenly spaced in its own time. None or 0 is no limit.
         keyframes_only: Only pictures that were keyframes. A camera then decodes no others.
         max_batch: The most rows. Rings take turns for them.
         device: A GPU's index, or "cpu". By default that of `out`, or else a GPU if there is one.
         name: Shown in the producers' stats.
-        max_held: Frames held from each ring at once. The Batcher needs two, and each batch has one.
+        max_held: Frames held from each ring at once. At least 3: two to keep up, one for a batch.
 
     Raises:
         InvalidArgumentError, LimitError, AddressError: An option or an address cannot be used.
@@ -91,14 +90,12 @@ class Batcher(Receiver[Batch]):
             folder, listed = os.fsencode(addresses), []
         else:
             folder, listed = b"", [os.fsencode(address) for address in addresses]
-        if max_fps is not None and not number("max_fps", max_fps) > 0:
-            raise InvalidArgumentError(f"max_fps is {max_fps}. Give a number above 0, or None")
         self._core = _native.NativeBatcher(
             addresses=listed,
             folder=folder,
             tensor=conversion.native,
             wait_ns=nanoseconds("wait", wait),
-            max_fps=float(max_fps or 0),
+            max_fps=rate_limit("max_fps", max_fps),
             max_batch=whole("max_batch", max_batch),
             device=self._device_index(device),
             name=text("name", name),

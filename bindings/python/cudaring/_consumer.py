@@ -5,7 +5,7 @@ import os
 from typing import Literal, get_args, overload
 
 from cudaring import _native, _streams, _waiting
-from cudaring._arguments import INT64_MAX, Address, choice, nanoseconds, whole
+from cudaring._arguments import INT64_MAX, Address, choice, nanoseconds, rate_limit, whole
 from cudaring._errors import InvalidArgumentError, MaxHeldError
 from cudaring._frame import Frame
 from cudaring._reading_end import ReadingEnd, Reconnect, connection_options, window_options
@@ -45,7 +45,7 @@ class Consumer(ReadingEnd[Frame]):
         busy_poll_us: int = _DEFAULTS["busy_poll_us"],
         require_gpu: bool = _DEFAULTS["require_gpu"],
         device: int | None = None,
-        max_fps: float = _DEFAULTS["max_fps"],
+        max_fps: float | None = _DEFAULTS["max_fps"],
         keyframes_only: bool = _DEFAULTS["keyframes_only"],
         rewind: float = 0,
         start_ns: int | None = None,
@@ -63,7 +63,7 @@ class Consumer(ReadingEnd[Frame]):
             "busy_poll_us": whole("busy_poll_us", busy_poll_us),
             "require_gpu": bool(require_gpu),
             "device": -1 if device is None else whole("device", device),
-            "max_fps": float(max_fps),
+            "max_fps": rate_limit("max_fps", max_fps),
             "keyframes_only": bool(keyframes_only),
         }
         options |= window_options(rewind, start_ns, duration)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from cudaring import _native, _streams
-from cudaring._arguments import text, whole
+from cudaring._arguments import number, text, whole
 from cudaring._errors import InvalidArgumentError
 from cudaring._pixels import CPU, CUDA, is_compact
 
@@ -65,12 +65,6 @@ class Conversion:
             text("interpolation", interpolation),
             text("colorimetry", colorimetry),
         )
-
-
-def number(name: str, value: Any) -> float:
-    if not hasattr(value, "__float__"):
-        raise TypeError(f"{name} has to be a number, not {type(value).__name__}")
-    return float(value)
 
 
 def _per_channel(name: str, values: Any, count: int) -> list[float]:

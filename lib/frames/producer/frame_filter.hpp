@@ -17,15 +17,20 @@ class FrameFilter {
 
   /// What the decision depends on.
   struct Candidate {
-    /// A file's frames have no capture time, and come as fast as they are read.
     static Candidate of(const FrameInfo& info) {
-      const int64_t known_ns =
-          info.capture_time_ns >= 0 ? info.capture_time_ns : info.stream_time_ns;
-      return {std::min(known_ns >= 0 ? known_ns : now_ns(), longest_ns), info.keyframe};
+      return {std::min(info.capture_time_ns >= 0 ? info.capture_time_ns : now_ns(), longest_ns),
+              info.keyframe, std::min(info.stream_time_ns, longest_ns)};
+    }
+
+    /// The time by which `max_fps` spaces frames. A file's frames come as fast as they are read,
+    /// and behind a relay their capture time says only when that was.
+    [[nodiscard]] int64_t spacing_time_ns() const {
+      return stream_time_ns >= 0 ? stream_time_ns : time_ns;
     }
 
     int64_t time_ns = 0;
     bool keyframe = true;
+    int64_t stream_time_ns = no_time;
   };
 
   explicit FrameFilter(const link::Terms& terms)
@@ -40,7 +45,7 @@ class FrameFilter {
   bool passes(const Candidate& frame) {
     if (floor_ns_ && frame.time_ns <= *floor_ns_) return false;
     if (keyframes_only_ && !frame.keyframe) return false;
-    if (interval_ns_ > 0 && !is_due(frame.time_ns)) return false;
+    if (interval_ns_ > 0 && !is_due(frame.spacing_time_ns())) return false;
     if (floor_ns_) floor_ns_ = frame.time_ns;
     return true;
   }

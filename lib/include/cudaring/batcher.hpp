@@ -65,7 +65,7 @@ struct BatcherOptions {
   std::optional<int> device;
 
   std::string name;  ///< Shown in the producers' stats. By default the program and its PID.
-  /// Frames held from each ring at once. The Batcher needs two, and each live batch holds one.
+  /// Frames held from each ring at once. At least 3: two to keep up, and one for a batch.
   uint32_t max_held = CUDARING_DEFAULT_MAX_HELD;
 
   /// Runs inside next(), once for each change. It may call stats().
