@@ -14,7 +14,6 @@
 #include "gst/sink/pipeline_errors.hpp"
 #include "gst/sink/schedule.hpp"
 #include "gst/sink/truncation.hpp"
-#include "gst/sink/upstream.hpp"
 
 namespace cudaring::gst {
 
@@ -152,6 +151,7 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
     }
     static_cast<Self&>(*this).close(last);
     describer_.reset();
+    truncation_ = {};
     schedule_.reset();
   }
 
@@ -169,9 +169,8 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
   /// Warns of a truncated input file. A lossless consumer counts on the whole file, so the ring
   /// then fails too.
   bool abort_if_truncated() {
-    const std::vector<std::string> files = input_files_of(this->element());
-    const auto file = std::ranges::find_if(files, is_truncated);
-    if (file == files.end()) return false;
+    const std::optional<std::string> file = truncation_.find_truncated_input_of(this->element());
+    if (!file) return false;
     post_warning(this->element(), *file + " is truncated");
     const std::shared_ptr<Ring> ring = producer();
     admit_awaited_consumers(*ring);
@@ -213,6 +212,8 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
     const bool serialized =
         (gst_event_type_get_flags(GST_EVENT_TYPE(event)) & GST_EVENT_TYPE_SERIALIZED) != 0;
     if (serialized && describer_) describer_->handle_event(event);
+    if (GST_EVENT_TYPE(event) == GST_EVENT_STREAM_START)
+      truncation_.open_inputs_of(this->element());
     if (GST_EVENT_TYPE(event) == GST_EVENT_FLUSH_STOP) schedule_.reset();
     if (GST_EVENT_TYPE(event) == GST_EVENT_SEGMENT) has_ended_ = false;
     return Base::parent()->event(this->object(), owned.release());
@@ -277,6 +278,7 @@ class RingSink : public Element<Self, Settings, GstBaseSink, GstBaseSinkClass> {
   guint awaited_consumers_ = 0;
   std::optional<EosListener> eos_listener_;
   std::optional<PipelineErrors> errors_;
+  TruncationCheck truncation_;
   bool has_ended_ = false;  // With a clean EOS, and no new segment since.
 
   Mutex opening_;        // Taken before `mutex_`.
