@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <atomic>
 #include <deque>
 #include <vector>
@@ -20,10 +21,28 @@ std::string without_uris(const std::string& text) {
       g_regex_replace_literal(uri, text.c_str(), -1, 0, "://...", G_REGEX_MATCH_DEFAULT, nullptr));
 }
 
+/// The error's text on one line.
+std::string text_of(GstMessage* message) {
+  std::string text = without_uris(Complaint(message).text);
+  // A decoding bin blames the installation even if its input has only audio, or only a header.
+  constexpr std::string_view before_streams = "no suitable plugins found:";
+  if (const size_t at = text.rfind(before_streams); at != std::string::npos) {
+    text.replace(0, at + before_streams.size(),
+                 "Found no video, or other wanted stream, that GStreamer can decode.");
+    // It says this of unwanted streams too.
+    constexpr std::string_view missing = "Missing decoder";
+    for (size_t next = 0; (next = text.find(missing, next)) != std::string::npos;)
+      text.replace(next, missing.size(), "Not decoded");
+  }
+  std::ranges::replace(text, '\n', ' ');
+  text.erase(text.find_last_not_of(' ') + 1);
+  return text;
+}
+
 /// An error as text for consumers. A demuxer or decoder does not know its file's name, so add that.
 std::string describe_error(GstMessage* message) {
-  std::string text = fmt::format("{}: {}", take_string(gst_object_get_name(message->src)),
-                                 without_uris(Complaint(message).text));
+  std::string text =
+      fmt::format("{}: {}", take_string(gst_object_get_name(message->src)), text_of(message));
   if (!GST_IS_ELEMENT(message->src)) return text;
   const std::vector<std::string> files = input_files_of(GST_ELEMENT_CAST(message->src));
   return files.size() == 1 ? fmt::format("{}: {}", files.front(), text) : text;
