@@ -1,5 +1,6 @@
 """Feeds a model every frame of every recording in a folder: recordings.py FOLDER"""
 
+import argparse
 import contextlib
 import subprocess
 import sys
@@ -11,10 +12,12 @@ import cudaring
 
 #: Files that are decoded at once. Two for each NVDEC engine keep an H100's seven busy.
 AT_ONCE = 14
+#: Seconds that a decoder may take to start, and then to give its first frame.
+PATIENCE = 60
 
 
 @contextlib.contextmanager
-def decoding(file: Path, address: str) -> Iterator[None]:
+def decoding(file: Path, address: str) -> Iterator[subprocess.Popen[bytes]]:
     """Decodes the file's video into a ring, as fast as that is read."""
     line = (
         f"uridecodebin uri={file.absolute().as_uri()} caps=video/x-raw(ANY) "
@@ -22,29 +25,39 @@ def decoding(file: Path, address: str) -> Iterator[None]:
     )
     with subprocess.Popen(["gst-launch-1.0", "-q", *line.split()]) as decoder:
         try:
-            yield
+            yield decoder
         finally:
             decoder.terminate()
 
 
 def analyse(files: list[Path], rings: str) -> bool:
     """Returns whether every file was read to its end."""
-    file_at = {f"{rings}/{number}": file for number, file in enumerate(files)}
+    file_at = {f"{rings}/{number:03}": file for number, file in enumerate(files)}
     whole = True
     with contextlib.ExitStack() as stack:
         batches = stack.enter_context(
-            cudaring.Batcher(list(file_at), (640, 640), delivery="lossless", connection_timeout=60)
+            cudaring.Batcher(
+                list(file_at), (640, 640), delivery="lossless", connection_timeout=PATIENCE
+            )
         )
-        for address, file in file_at.items():
-            stack.enter_context(decoding(file, address))
+        decoders = {at: stack.enter_context(decoding(file, at)) for at, file in file_at.items()}
         while True:
             try:
-                batch = batches.receive()
+                batch = batches.receive(PATIENCE)
             except cudaring.EndOfStream:
                 return whole
-            except cudaring.ProducerLostError as error:  # The other files go on.
-                print("Failed:", error, file=sys.stderr)
+            except cudaring.Error as error:
+                # One ring's error has its address, and the other files go on.
+                failed = [file for address, file in file_at.items() if address in str(error)]
+                if not failed:
+                    raise
+                print(f"Failed: {failed[0]}: {error}", file=sys.stderr)
                 whole = False
+                continue
+            if batch is None:  # decodebin sometimes hangs on a file that ends within its header.
+                for address, ring in batches.stats().items():
+                    if ring.state == "stalled" and ring.last_frame_age_ns is None:
+                        decoders[address].kill()  # The next receive() reports it.
                 continue
             # Here, model(torch.from_dlpack(batch)) would run.
             for address, frame in zip(batch.addresses, batch.frames, strict=True):
@@ -52,7 +65,12 @@ def analyse(files: list[Path], rings: str) -> bool:
 
 
 def main() -> int:
-    files = sorted(path for path in Path(sys.argv[1]).iterdir() if path.is_file())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
+    if not folder.is_dir():
+        parser.error(f"{folder} is not a folder")
+    files = sorted(path for path in folder.iterdir() if path.is_file())
     whole = True
     for first in range(0, len(files), AT_ONCE):
         with tempfile.TemporaryDirectory() as rings:

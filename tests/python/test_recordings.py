@@ -1,9 +1,9 @@
 """Real files, whole and cut short, into a lossless Batcher. ffmpeg is the judge."""
 
+import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,6 +126,34 @@ def test_a_truncated_file_is_only_a_warning_with_no_lossless_consumer(launch, fo
     assert f"{folder}/cut.mkv is truncated" in decoder.succeeds()
 
 
+@pytest.mark.parametrize("is_cut", [True, False])
+def test_the_file_that_was_read_is_checked_and_not_its_path(launch, folder, recordings, is_cut):
+    whole = recordings["plain.mkv"]
+    read, other = (whole[:-5000], whole) if is_cut else (whole, whole[:-5000])
+    (file := folder / "clip.mkv").write_bytes(read)
+    (folder / "other").write_bytes(other)
+    with cudaring.Consumer(f"{file}.ring", delivery="lossless", connection_timeout=60) as ring:
+        decode(launch, file, "host")
+        ring.receive().release()
+        (folder / "other").replace(file)
+        if is_cut:
+            with pytest.raises(cudaring.ProducerLostError, match=f"{file} is truncated"):
+                sum(1 for _ in ring)
+        else:
+            assert sum(1 for _ in ring) == FRAMES - 1
+
+
+def test_a_relayed_loss_names_the_file_and_gives_its_advice_once(launch, folder, recordings):
+    (file := folder / "cut.mkv").write_bytes(recordings["plain.mkv"][:-5000])
+    sink = gst.sink(folder / "relay", "host", "sync=false wait-for-consumers=1")
+    with cudaring.Consumer(folder / "relay", delivery="lossless", connection_timeout=60) as ring:
+        decode(launch, file, "host")
+        launch(f"{gst.source(f'{file}.ring', 'delivery=lossless')} ! {sink}")
+        with pytest.raises(cudaring.ProducerLostError, match=f"{file} is truncated") as error:
+            sum(1 for _ in ring)
+    assert str(error.value).count("Set reconnect") == 1
+
+
 @each_memory
 def test_max_fps_samples_a_file_by_its_own_time(launch, folder, recordings, backend):
     (file := folder / "clip.mp4").write_bytes(recordings["plain.mp4"])
@@ -146,11 +174,37 @@ def test_the_recipe_reads_a_folder_and_names_each_bad_file(spawn, folder, record
     (folder / "empty.mp4").touch()
     (folder / "garbage.mp4").write_bytes(b"no video" * 1000)
     clips.make(folder / "sound.mp4", SOUND)
+    clips.make(folder / "alpha.mkv", "-f lavfi -i testsrc2=d=0.2 -c:v ffv1 -pix_fmt yuva420p")
 
     env = machine.environment(foreign=True) | built.python_environment()
     output = spawn([sys.executable, machine.ROOT / "examples/recordings.py", folder], env).fails()
-    failed = re.findall(rf"^Failed: .* ({folder}/\w+\.\w+)", output, re.M)
-    assert sorted(Path(path).stem for path in failed) == ["cut", "empty", "garbage", "sound"]
+    failed = re.findall(rf"^Failed: {folder}/(\w+)\.\w+: (.*)", output, re.M)
+    assert sorted(name for name, _ in failed) == ["alpha", "cut", "empty", "garbage", "sound"]
+    assert "Found no video" in dict(failed)["sound"]
+    assert not any("\\x0a" in error for _, error in failed)
     for name in (*good, "trailer.mp4"):
         times = [float(time) for time in re.findall(rf"^{name} at (\S+) s$", output, re.M)]
         assert np.allclose(np.diff(times), [0.04] * (FRAMES - 1), atol=0.002), name
+
+
+def test_the_recipe_gives_up_on_a_decoder_that_hangs(spawn, folder, recordings):
+    os.mkfifo(folder / "hangs.avi")
+    (folder / "good.mp4").write_bytes(recordings["plain.mp4"])
+    program = f"""if True:
+        import pathlib, sys
+        sys.path.insert(0, "{machine.ROOT}/examples")
+        import recordings
+        recordings.PATIENCE = 8
+        files = sorted(pathlib.Path("{folder}").iterdir())
+        sys.exit(not recordings.analyse(files, "{folder}/rings"))
+    """
+    env = machine.environment(foreign=True) | built.python_environment()
+    output = spawn([sys.executable, "-B", "-c", program], env).fails()
+    assert f"Failed: {folder}/hangs.avi" in output and output.count("good.mp4 at") == FRAMES
+
+
+@pytest.mark.parametrize("arguments", [[], ["/no/such/folder"]])
+def test_the_recipe_asks_for_a_folder(spawn, arguments):
+    env = machine.environment(foreign=True) | built.python_environment()
+    command = [sys.executable, machine.ROOT / "examples/recordings.py", *arguments]
+    assert "usage: recordings.py" in spawn(command, env).fails()
