@@ -1,6 +1,8 @@
 """From a camera's picture on the wire to its tensor in Python, and the same by other ways."""
 
 import contextlib
+import dataclasses
+import importlib.util
 import itertools
 import os
 import sys
@@ -140,6 +142,27 @@ class Trials:
         ).succeeds()
         return float(output.split()[-1]) / 1e3
 
+    def pynvvideocodec_alone(self, stream: numbered.Stream) -> float:
+        """The same median through NVIDIA's own Python binding, at its lowest latency."""
+        import PyNvVideoCodec as nvc
+
+        codec = nvc.cudaVideoCodec.H264 if stream.codec == "h264" else nvc.cudaVideoCodec.HEVC
+        decoder = nvc.CreateDecoder(
+            gpuid=0, codec=codec, usedevicememory=True, latency=nvc.DisplayDecodeLatencyType.ZERO
+        )
+        times = []
+        for picture in stream.pictures:
+            data = dataclasses.replace(stream, pictures=(picture,)).to_bytes()
+            packet = nvc.PacketData()
+            packet.bsl_data, packet.bsl = np.frombuffer(data, np.uint8).ctypes.data, len(data)
+            packet.decode_flag = nvc.VideoPacketFlag.ENDOFPICTURE
+            time.sleep(1 / stream.rate)
+            start = time.perf_counter()
+            frames = decoder.Decode(packet)
+            times.append((time.perf_counter() - start) * 1e3)
+            assert len(frames) == 1, "it has held the picture back"
+        return float(np.median(times[WARM_UP:]))
+
 
 def measure(site: Site, gpu: bool, pictures: int = 300) -> Iterator[Verdict]:
     """The targets are for a GPU. On host memory the figures are only reported."""
@@ -149,17 +172,20 @@ def measure(site: Site, gpu: bool, pictures: int = 300) -> Iterator[Verdict]:
         measured = "p50 {:.2f} ms, p99 {:.2f}".format(*np.percentile(times, [50, 99])) + more
         return Verdict(title, target * gpu, measured, met if gpu and target else None)
 
-    alone = {
-        stream.codec: trials.decoder_alone(stream, min(pictures / senders.FPS, 3))
-        for stream in (streams["H.264, POC type 2, no VUI"], streams["H.265"])
-    }
+    # The target's reference is PyNvVideoCodec. Without it, the decoder element takes its place.
+    plain = streams["H.264, POC type 2, no VUI"], streams["H.265"]
+    element = {s.codec: trials.decoder_alone(s, min(pictures / senders.FPS, 3)) for s in plain}
+    references = {"the decoder element": element}
+    if gpu and importlib.util.find_spec("PyNvVideoCodec"):
+        references["PyNvVideoCodec"] = {s.codec: trials.pynvvideocodec_alone(s) for s in plain}
     medians = {}
     for title, stream in streams.items():
         times = trials.served(stream)
         p50 = medians[title] = float(np.median(times))
-        ratio = p50 / alone[stream.codec]
+        alone = {name: by_codec[stream.codec] for name, by_codec in references.items()}
+        ratio = p50 / alone.get("PyNvVideoCodec", element[stream.codec])
         met = p50 <= 3.5 and ratio <= 1.7 and np.percentile(times, 99) <= 6
-        more = f"; {ratio:.2f}x the decoder's {alone[stream.codec]:.2f}"
+        more = "".join(f"; {p50 / ms:.2f}x {name}'s {ms:.2f}" for name, ms in alone.items())
         yield verdict(f"Wire to tensor: {title}", "<= 3.5 ms, 1.7x, p99 6", times, more, bool(met))
 
     for title in "H.264, POC type 0, no VUI, level 5.1", "H.265":
