@@ -38,6 +38,10 @@ class ControlTask {
   /// socket.
   static constexpr std::chrono::milliseconds send_period{10};
 
+  /// How often an active producer looks at its address unprompted. No event signals that a folder
+  /// above the socket has been moved.
+  static constexpr std::chrono::milliseconds stale_time{500};
+
   /// Guards against a flood. A well-behaved consumer sends only its Goodbye.
   static constexpr uint32_t max_messages = 64;
 
@@ -52,6 +56,8 @@ class ControlTask {
 
   const std::shared_ptr<State> state_;
   std::optional<Acceptor> acceptor_;  // Empty once the producer has stopped or failed.
+  Deadline sockets_due_;
+  Deadline sockets_stale_;  // Brings no turn, so that an idle producer sleeps.
   std::atomic<bool> stopping_ = false;
 };
 
@@ -66,7 +72,13 @@ template <class State>
 Deadline ControlTask<State>::take_turn() {
   Deadline next;
   try {
-    if (acceptor_) next = serve(*acceptor_);
+    if (!acceptor_) return {};
+    // Most turns are only for the chores, and the sockets would double their cost.
+    if (task().was_woken() || std::min(sockets_due_, sockets_stale_).passed()) {
+      sockets_due_ = serve(*acceptor_);
+      sockets_stale_ = Deadline(stale_time);
+    }
+    next = std::min(sockets_due_, state_->do_chores());
   } catch (const Error& error) {
     shut_down(error);
   } catch (const std::exception& error) {
@@ -79,7 +91,7 @@ Deadline ControlTask<State>::take_turn() {
   return next;
 }
 
-/// Handles what has come on the sockets, and does the chores. Returns when it is due again.
+/// Handles what has come on the sockets. Returns when that is due again, even if nothing comes.
 template <class State>
 Deadline ControlTask<State>::serve(Acceptor& acceptor) {
   const auto peers = state_->peers();
@@ -96,8 +108,7 @@ Deadline ControlTask<State>::serve(Acceptor& acceptor) {
   }
   acceptor.set_permissions(state_->end.access().permissions);
   acceptor.handle_poll(std::span(fds).subspan(peers.size()));
-  const Deadline next_chores = state_->do_chores();
-  return std::min({next_send, next_chores, watch_sockets(acceptor)});
+  return std::min(next_send, watch_sockets(acceptor));
 }
 
 /// Returns when the acceptor is due, even if nothing comes.

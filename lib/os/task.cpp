@@ -38,7 +38,7 @@ class ThreadPool {
 
   void signal_by(uint64_t id, Deadline deadline) {
     const Lock lock(mutex_);
-    bring_forward(id, deadline);
+    wake(id, deadline);
     set_timer();
   }
 
@@ -61,6 +61,11 @@ class ThreadPool {
     set_timer();
   }
 
+  [[nodiscard]] bool was_woken(uint64_t id) {
+    const Lock lock(mutex_);
+    return tasks_.at(id).was_woken;
+  }
+
   [[nodiscard]] bool is_current(uint64_t id) const { return current == std::pair(this, id); }
 
   const ForkWitness fork;
@@ -77,6 +82,8 @@ class ThreadPool {
   struct Record {
     Task::Turn turn;
     Deadline due;
+    bool is_woken = true;    // For the next turn.
+    bool was_woken = false;  // For the running one.
     bool is_running = false;
     bool is_finished = false;
   };
@@ -103,10 +110,13 @@ class ThreadPool {
     if (std::exchange(timer_due_, due) != due) timer_.start(due.remaining());
   }
 
-  void bring_forward(uint64_t id, Deadline due) REQUIRES(mutex_) {
+  void wake(uint64_t id, Deadline due) REQUIRES(mutex_) {
     const auto found = tasks_.find(id);
-    if (found == tasks_.end() || found->second.due <= due) return;
-    if (auto place = queue_.extract({std::exchange(found->second.due, due), id})) {
+    if (found == tasks_.end()) return;
+    Record& task = found->second;
+    task.is_woken = true;
+    if (task.due <= due) return;
+    if (auto place = queue_.extract({std::exchange(task.due, due), id})) {
       place.value().first = due;
       queue_.insert(std::move(place));
     }
@@ -135,8 +145,8 @@ class ThreadPool {
     const std::span<const uint64_t> tags = sources_.wait_for_tags(buffer);
     mutex_.lock();
     for (const uint64_t tag : tags) {
-      if (tag == timer_tag) timer_due_.reset();
-      bring_forward(tag, Deadline(Timeout(0)));
+      if (tag == timer_tag) timer_due_ = {};
+      wake(tag, Deadline(Timeout(0)));
     }
   }
 
@@ -152,6 +162,7 @@ class ThreadPool {
     const uint64_t id = place.value().second;
     Record& task = tasks_.at(id);
     task.due = {};
+    task.was_woken = std::exchange(task.is_woken, false);
     task.is_running = true;
     ++running_;
     stuck_at_ = Deadline(stuck_time);
@@ -195,7 +206,7 @@ class ThreadPool {
   int threads_ GUARDED_BY(mutex_) = 0;
   int running_ GUARDED_BY(mutex_) = 0;
   Deadline stuck_at_ GUARDED_BY(mutex_);
-  std::optional<Deadline> timer_due_ GUARDED_BY(mutex_);  // Empty once the timer has fired.
+  Deadline timer_due_ GUARDED_BY(mutex_);
 };
 
 namespace {
@@ -235,6 +246,10 @@ void Task::finish() const noexcept {
 
 void Task::watch(int fd, short events) const {
   if (fd >= 0) pool_.watch(id_, fd, events);
+}
+
+bool Task::was_woken() const {
+  return pool_.was_woken(id_);
 }
 
 bool Task::is_current() const noexcept {

@@ -43,13 +43,16 @@ class Task {
   void signal() const noexcept { signal_by(Deadline(Timeout(0))); }
   void signal_by(Deadline deadline) const noexcept;
 
-  /// Asks for one turn when `fd` has these poll() events, or hangs up. So each turn has to watch
+  /// Asks for one turn when `fd` has these poll() events, or hangs up. So that turn has to watch
   /// again. A descriptor may be closed at any time, and belongs to the last task that watched it.
   void watch(int fd, short events = POLLIN) const;
 
   /// Ends the task, and waits for a running turn, unless that turn is the caller. Any number of
   /// threads may call it.
   void finish() const noexcept;
+
+  /// For a turn: false if only the last turn's deadline has brought it. Every watch still stands.
+  [[nodiscard]] bool was_woken() const;
 
   /// Whether the caller is in one of this task's turns.
   [[nodiscard]] bool is_current() const noexcept;

@@ -109,7 +109,9 @@ TEST_CASE("a task takes a turn for a signal, a descriptor and a deadline, until 
   const os::Wakeup descriptor;
   const os::Task task(os::Pool::work);
   std::atomic<int> turns = 0;
+  std::vector<bool> woken;
   task.start([&] {
+    woken.push_back(task.was_woken());
     descriptor.clear();
     task.watch(descriptor.fd());
     return ++turns == 3 ? Deadline(1ms) : Deadline();
@@ -124,7 +126,7 @@ TEST_CASE("a task takes a turn for a signal, a descriptor and a deadline, until 
   task.signal();
   descriptor.signal();
   CHECK(eventually([] { return library_threads() == 0; }));
-  CHECK(turns == 4);
+  CHECK(woken == std::vector{true, true, true, false});
 }
 
 TEST_CASE("a task's turns never overlap, and finishing waits for the one that runs") {
