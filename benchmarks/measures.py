@@ -35,6 +35,10 @@ def timed(rig: Rig, options: Options) -> Metrics:
     seconds, fps, work_us = options.seconds, float(FPS), 0
     if case.measure == "rings":
         seconds, fps = 5 * seconds, 30
+    elif case.measure == "under-load":
+        # Its p99 needs more frames. At 250 a second each would come at the same point between two
+        # of the scheduler's ticks, and that point would decide the whole trial.
+        seconds, fps = 3 * seconds, 240
     elif case.measure not in ("latency", "beside-model"):
         seconds /= 2  # These have no tail to sample.
     if case.measure == "rate":

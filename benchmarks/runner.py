@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks import measures
 from benchmarks.gauges import CallCounts
-from benchmarks.load import busy_model, can_run_model
+from benchmarks.load import busy_model, busy_processes, can_run_model
 from benchmarks.results import Result
 from benchmarks.rig import Rig
 from benchmarks.suites import Case, Group
@@ -133,7 +133,9 @@ class Runner:
             return measures.steady(rig, self._options, calls)
         if rig.case.measure == "memory":
             return measures.memory(rig, self._options)
-        return measures.timed(rig, self._options)
+        cores = len(os.sched_getaffinity(0))
+        with busy_processes(cores if rig.case.measure == "under-load" else 0):
+            return measures.timed(rig, self._options)
 
     def _obstacle(self, case: Case, crew: Crew) -> str:
         transport = TRANSPORTS[case.transport]

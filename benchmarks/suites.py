@@ -9,7 +9,17 @@ SIZES = {"720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160), "8K": (
 PACKET_SIZES = {"200B": 200, "100KB": 100_000}
 CONSUMERS = (1, 2, 4, 8, 16, 32)
 READERS = ("words", "kernel")
-MEASURES = ("latency", "beside-model", "rate", "blocked", "cost", "memory", "steady", "rings")
+MEASURES = (
+    "latency",
+    "beside-model",
+    "under-load",
+    "rate",
+    "blocked",
+    "cost",
+    "memory",
+    "steady",
+    "rings",
+)
 SUITES = (
     "targets",
     "sizes",
@@ -88,6 +98,8 @@ def _targets(gpu: bool) -> Iterator[Group]:
         for consumers in 1, 8:
             kernel = replace(latency, consumers=consumers, reader="kernel")
             yield _across(kernel, ("cudaring", "floor"))
+    else:
+        yield _across(Case("under-load", ""), ("cudaring", rival))
     yield [MEMORY]
     yield [Case("steady", "cudaring")]
 

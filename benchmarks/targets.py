@@ -8,6 +8,7 @@ from benchmarks.results import Results, Spread
 from benchmarks.suites import MEMORY, PACKET_SIZES, Case, rivals_in_rate
 
 P50 = "latency_p50_us"
+P99 = "latency_p99_us"
 
 #: A paced trial that sends less of its frames than this was not the trial that it claims to be.
 LEAST_PACE = 0.9
@@ -76,10 +77,13 @@ def _ratios(gpu: bool) -> Iterator[Ratio]:
 
     one, rate = Case("latency", "cudaring"), Case("rate", "cudaring")
     yield lower("Latency p50", P50, one, 2.5 if gpu else 1)
-    yield lower("Latency p99", "latency_p99_us", one, 2.5 if gpu else 1)
+    yield lower("Latency p99", P99, one, 2.5 if gpu else 1)
     if not gpu:
         unixfd = replace(one, transport="unixfdsink")
         yield Ratio("Latency p50: unixfdsink / ours", P50, unixfd, one, 1)
+        ours, theirs = (Case("under-load", name) for name in ("cudaring", rival))
+        title = f"Latency p99, every core busy: ours / {rival}"
+        yield Ratio(title, P99, ours, theirs, 2, at_most=True)
     else:
         yield lower("Latency p50, busy-poll", P50, replace(one, transport="cudaring-busy-poll"), 4)
         yield lower("Latency p50, 8 consumers", P50, replace(one, consumers=8), 5)

@@ -37,6 +37,7 @@ cudaring_core = static_library(
   'os/file_watch.cpp',
   'os/folder_record.cpp',
   'os/fork_snapshot.cpp',
+  'os/idle_cores.cpp',
   'os/listener.cpp',
   'os/shared_memory.cpp',
   'os/socket.cpp',

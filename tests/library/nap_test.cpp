@@ -157,6 +157,35 @@ TEST_CASE("lending a slot alerts a napper only after a quick write and a pause")
   CHECK(!lending_alerts());  // The last slot was not published.
 }
 
+TEST_CASE("a running producer stops alerting once every core is busy") {
+  const auto peer = std::make_shared<frames::FramePeer>(1, link::Hello(), make_doorbell());
+  const auto alerts = [&] {
+    peer->doorbell.header().consumer_napping = link::Nap::napping;
+    frames::EarlyWakeup::alert({peer});
+    return peer->doorbell.header().consumer_napping == link::Nap::alerted;
+  };
+  if (std::thread::hardware_concurrency() < 2) skip("an alert needs a second core");
+  if (std::string line; !std::getline(std::ifstream("/proc/loadavg"), line) ||
+                        line.find(" 0/") != std::string::npos) {
+    skip("this kernel does not count runnable threads");
+  }
+  REQUIRE(alerts());
+
+  std::vector<std::jthread> load(std::thread::hardware_concurrency());
+  for (std::jthread& thread : load) {
+    thread = std::jthread([](const std::stop_token& stop) {
+      while (!stop.stop_requested()) pause_cpu();
+    });
+  }
+  const Folder folder;
+  Producer producer({.address = folder / "ring", .memory = Memory::host});
+  CHECK(eventually([&] {
+    std::optional<Slot> slot = producer.acquire(make_layout("GRAY8", 4, 4, Memory::host));
+    producer.publish(slot.value());
+    return !alerts();
+  }));
+}
+
 TEST_CASE("no alert is due for a frame that follows the last with no pause") {
   for (const int64_t pause_ns : {100'000, 300'000}) {
     frames::EarlyWakeup wakeup;

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.results import Result, Results
 from benchmarks.suites import Case
-from benchmarks.targets import P50, verdicts
+from benchmarks.targets import P50, P99, verdicts
 
 OURS, THEIRS = Case("latency", "cudaring"), Case("latency", "nvcodec-import")
 WHOLE = {"sent": 250.0, "due": 250.0, "dropped": 0.0}
@@ -47,6 +47,16 @@ def test_slots_are_given_back_only_if_the_gpu_has_their_memory_again(
     }
     trial = Result(Case("memory", "cudaring", consumers=8), 0, "ok", WHOLE | counts)
     assert is_met("Slots after", trial) is met
+
+
+@pytest.mark.parametrize(("p99", "met"), [(300, True), (2550, False)])
+def test_the_p99_with_every_core_busy_may_be_twice_shmsinks(p99: float, met: bool) -> None:
+    trials = [
+        Result(Case("under-load", name), 0, "ok", WHOLE | {P99: figure})
+        for name, figure in (("cudaring", p99), ("shmsink", 167))
+    ]
+    found = verdicts(Results({}, trials))
+    assert [verdict.met for verdict in found if "every core busy" in verdict.title] == [met]
 
 
 def test_a_target_without_a_trial_is_listed_as_not_measured() -> None:

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <thread>
 #include <utility>
 
 #include "frames/producer/peer.hpp"
+#include "os/idle_cores.hpp"
 
 namespace cudaring::frames {
 
@@ -14,9 +14,9 @@ class EarlyWakeup {
  public:
   /// Wakes the consumers that wait on their futex. Each then spins for the offer. Thread-safe.
   static void alert(const Peers& peers) {
-    static const unsigned cores = std::thread::hardware_concurrency();
-    // Spinning gains nothing unless each has a core to spin on.
-    if (peers.size() > most_alerted || peers.size() >= cores) return;
+    // The producer and each consumer need an idle core. On a busy one, the scheduler repays a
+    // thread's spinning by making it wait out another's time slice, which takes milliseconds.
+    if (peers.size() > most_alerted || peers.size() >= os::idle_cores()) return;
     for (const auto& peer : peers) peer->doorbell.alert_consumer();
   }
 

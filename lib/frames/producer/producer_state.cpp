@@ -8,6 +8,7 @@
 #include "base/probe.hpp"
 #include "cudaring/gpu.hpp"
 #include "link/acceptor.hpp"
+#include "os/idle_cores.hpp"
 
 namespace cudaring::frames {
 namespace {
@@ -372,6 +373,7 @@ Deadline FrameProducerState::review_demand() {
 
 Deadline FrameProducerState::do_chores() {
   if (next_chores_.passed()) {
+    os::sample_idle_cores();  // For the early wake-up.
     backend_.dispose(remove_spare_slots());
     Lock lock(end.mutex);
     const bool is_quiet = std::exchange(activity_seen_, activity_) == activity_;

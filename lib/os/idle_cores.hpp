@@ -1,0 +1,12 @@
+#pragma once
+
+namespace cudaring::os {
+
+/// How many of the machine's cores had nothing to run at the last sample. Before the first, and
+/// where the system does not tell, all count as idle. It makes no system call.
+unsigned idle_cores() noexcept;
+
+/// Takes a sample, unless the process has a recent one. Call it from a background task.
+void sample_idle_cores() noexcept;
+
+}  // namespace cudaring::os
