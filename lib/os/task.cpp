@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "base/mutex.hpp"
 #include "os/fork.hpp"
 #include "os/thread.hpp"
 #include "os/wait.hpp"
