@@ -36,7 +36,7 @@ def test_top_shows_the_ring_and_each_consumer(command, producer, address):
     assert 0 <= ring["consumers"][0].pop("idle_ns") < 60e9
     assert ring["consumers"] == [
         dict(name="viewer", delivery="drop-oldest", delivered=1, dropped=3, held=1, lag=1)
-        | dict(max_held=4, queue_length=2, leaving=False, id=1, skipped=0)
+        | dict(max_held=4, queue_length=2, leaving=False, id=1, skipped=0, frozen=False)
     ]
     assert set(ring) == set(vars(stats)) | {"address", "rate"}
     for field in set(vars(stats)) - {"consumers", "last_frame_age_ns"}:
