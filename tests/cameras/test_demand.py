@@ -91,7 +91,10 @@ def test_an_unread_camera_reports_a_new_size_and_a_stream_that_does_not_decode(
     spoilt = dataclasses.replace(jpegs, pictures=tuple(with_no_tables))
     server = serve_keys(
         grows={"uri": scripted(Script(growing)).uri, "timeout": 600},
-        spoilt=scripted(Script(spoilt, loops=True, send_time=lambda due: due / 10)).uri,
+        spoilt={
+            "uri": scripted(Script(spoilt, loops=True, send_time=lambda due: due / 10)).uri,
+            "memory": "host",
+        },
     )
     wait_for(folder / "grows", width=320, source_state="live", demand="nothing")
     wait_for(folder / "spoilt", source_state="broken", frames=0)

@@ -167,13 +167,15 @@ def test_a_ninth_replay_waits_and_abandoned_frozen_or_killed_ones_leave_nothing(
     door, server = door
 
     def replays():
+        """Their threads, and those of the decoders that they started."""
         return thread_names(server.popen.pid).count("cudaring-replay")
 
     at_rest = ring_descriptors(server.popen.pid)
     with cudaring.Consumer(door, buffer_size=300) as live:
         slow = f"cudaringsrc address={door} rewind=600 ! fakesink sync=true"
         killed, frozen = launch(slow), launch(slow)
-        wait_until(lambda: replays() == 2, "two replays")
+        for pipeline in killed, frozen:
+            pipeline.wait_for("Connected to the producer")
         frozen.send(signal.SIGSTOP)
         killed.kill()
         wait_until(lambda: replays() == 0, "the two to end")
