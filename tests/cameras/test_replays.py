@@ -171,7 +171,10 @@ def test_a_ninth_replay_waits_and_abandoned_frozen_or_killed_ones_leave_nothing(
         return thread_names(server.popen.pid).count("cudaring-replay")
 
     at_rest = ring_descriptors(server.popen.pid)
-    with cudaring.Consumer(door, buffer_size=300) as live:
+    with cudaring.Consumer(door, delivery="latest") as live:
+        for _ in range(10):  # A decoder that is slow to start skips ahead.
+            live.receive(PATIENCE).release()
+        before = wait_for(door)
         slow = f"cudaringsrc address={door} rewind=600 ! fakesink sync=true"
         killed, frozen = launch(slow), launch(slow)
         for pipeline in killed, frozen:
@@ -194,8 +197,9 @@ def test_a_ninth_replay_waits_and_abandoned_frozen_or_killed_ones_leave_nothing(
             ring.close()
         wait_until(lambda: replays() == 0, "the replays to end")
 
-        assert len([live.receive(PATIENCE).release() for _ in range(100)]) == 100
-        assert wait_for(door)["dropped"] == 0
+        after = wait_for(door)
+        assert after["frames"] > before["frames"] + 100
+        assert (after["dropped"], after["undemanded"]) == (before["dropped"], before["undemanded"])
     wait_until(
         lambda: ring_descriptors(server.popen.pid) <= at_rest, "the descriptors to be closed"
     )
