@@ -84,6 +84,7 @@ uint64_t History::start_for(int64_t time_ns) const {
   if (start != keyframes_.begin()) --start;
   // With intra refresh, a picture is complete only a whole cycle after the start.
   if (start != keyframes_.begin() && at(*start).recovery_pictures > 0) --start;
+  if (start != keyframes_.begin() && at(*start).is_bad_start) --start;
   return *start;
 }
 

@@ -38,7 +38,9 @@ struct MediaPacket {
   bool has_sps = false;
   bool restarts = false;     ///< A keyframe after a discontinuity.
   bool is_too_late = false;  ///< Decode it but do not show it, since it would be out of order.
-  uint32_t recovery_pictures = 0;  ///< See BitstreamParser::Headers.
+  // For intra refresh. See BitstreamParser::Headers.
+  uint32_t recovery_pictures = 0;
+  bool is_bad_start = false;
 
   [[nodiscard]] PictureFormat format() const { return {caps, orientation, crop}; }
   [[nodiscard]] bool is_raw() const { return gst::media_type_in(caps.get()) == "video/x-raw"; }

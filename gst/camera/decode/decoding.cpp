@@ -40,7 +40,7 @@ bool Decoding::decode(const MediaPacket& packet) {
   const bool starts = restart_ns_ == 0;
   if (starts) {
     restart_ns_ = packet.pts_ns();
-    incomplete_ = packet.recovery_pictures;
+    incomplete_ = packet.is_bad_start ? UINT32_MAX : packet.recovery_pictures;
   } else if (packet.is_keyframe()) {
     incomplete_ = std::min(incomplete_, packet.recovery_pictures);
   }

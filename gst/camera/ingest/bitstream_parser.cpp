@@ -88,6 +88,7 @@ std::optional<BitstreamParser::Headers> BitstreamParser::parse(Bytes access_unit
     headers.keyframe = true;
     headers.recovery_pictures = *recovery_point;
   }
+  headers.is_bad_start &= headers.recovery_pictures > 0;
   has_marked_keyframes_ |= headers.keyframe;
   // Later pictures may refer past a plain I picture. But some cameras have no other keyframes.
   if (is_intra && (headers.has_sps || headers.sps->references <= 1 || !has_marked_keyframes_))
@@ -132,7 +133,8 @@ bool BitstreamParser::read_h264_slice(Bytes unit, Headers& headers) {
   bits.golomb();  // The slice's type.
   const Sps* const sps = headers.sps = sets_for(bits.golomb()).second;
   if (!sps) return false;
-  bits.bits((sps->separate_planes ? 2 : 0) + sps->frame_number_bits);
+  bits.bits(sps->separate_planes ? 2 : 0);
+  headers.is_bad_start = bits.bits(sps->frame_number_bits) == 0;
   headers.is_field = sps->interlaced && bits.bits(1) == 1;
   if (headers.is_field) bits.bits(1);
   headers.keyframe = is_idr;

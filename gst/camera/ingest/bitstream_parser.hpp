@@ -19,6 +19,9 @@ class BitstreamParser {
     bool keyframe = false;
     /// With intra refresh, how many pictures from this keyframe on are only partly decoded.
     uint32_t recovery_pictures = 0;
+    /// An H.264 decoder that starts at a recovery point invents the missing references from the gap
+    /// in frame_num. At frame_num 0 it sees no gap and loses the picture, which spoils that cycle.
+    bool is_bad_start = false;
     std::optional<PictureOrder> order;  ///< Nothing for POC type 1, which is hardly ever used.
     int64_t counts_per_picture = 1;
     bool is_field = false;

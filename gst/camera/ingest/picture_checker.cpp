@@ -93,6 +93,7 @@ PictureChecker::Verdict PictureChecker::read_bitstream(Sample& sample, Codec cod
   packet.crop = headers->sps->crop;
   packet.has_sps = headers->keyframe || headers->has_sps;
   packet.recovery_pictures = headers->recovery_pictures;
+  packet.is_bad_start = headers->is_bad_start;
   if (headers->order) {
     sample.order = *headers->order;
     sample.counts_per_picture = headers->counts_per_picture;
