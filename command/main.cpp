@@ -31,17 +31,19 @@ CLI::Option* add_seconds(CLI::App& command, const std::string& name, Target& tar
   if constexpr (std::is_same_v<Target, Timeout>) {
     help += fmt::format(" (default {})", Seconds(target).count());
   }
-  const auto store = [name, zero, &target](double value) {
+  const auto store = [name, zero, &target](const std::string& text) {
     constexpr double longest = 1e9;
-    if (std::isnan(value) || value < 0 || value > longest ||
+    char* end = nullptr;
+    const double value = std::strtod(text.c_str(), &end);  // CLI11 would read 1,5 as 15.
+    if (text.empty() || *end != 0 || std::isnan(value) || value < 0 || value > longest ||
         (value == 0 && zero == Zero::refused)) {
       throw CLI::ValidationError(fmt::format("{} needs a number of seconds {}, not {}", name,
                                              zero == Zero::refused ? "above 0" : "from 0 up",
-                                             value));
+                                             text));
     }
     target = std::chrono::ceil<Timeout>(Seconds(value));
   };
-  return command.add_option_function<double>(name, store, std::move(help))
+  return command.add_option_function<std::string>(name, store, std::move(help))
       ->type_name("SECONDS")
       ->take_last();
 }

@@ -1,6 +1,7 @@
 // Times that people type.
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <ctime>
@@ -13,7 +14,8 @@ namespace cudaring::command {
 
 /// Reads nanoseconds on CLOCK_MONOTONIC, or an ISO 8601 date and time, which is local unless it has
 /// a zone. Nothing if it is neither.
-inline std::optional<int64_t> capture_time_in(const std::string& text) {
+inline std::optional<int64_t> capture_time_in(std::string text) {
+  std::ranges::replace(text, ',', '.');  // Either may start the fraction.
   constexpr int64_t second_ns = 1'000'000'000;
   const char* const end = text.c_str() + text.size();
   if (uint64_t ns = 0; text.find_first_not_of("0123456789") == std::string::npos) {
@@ -21,10 +23,15 @@ inline std::optional<int64_t> capture_time_in(const std::string& text) {
     return fits ? std::optional(int64_t(ns)) : std::nullopt;
   }
 
-  std::tm time{.tm_isdst = -1};
-  const char* rest =
-      strptime(text.c_str(), text.find('T') == std::string::npos ? "%F %T" : "%FT%T", &time);
+  std::tm time{};
+  const char* rest = nullptr;
+  for (const char* const format : {"%FT%T", "%F %T", "%FT%R", "%F %R", "%Y%m%dT%H%M%S"}) {
+    time = {.tm_isdst = -1};
+    if (rest = strptime(text.c_str(), format, &time); rest) break;
+  }
   if (!rest || time.tm_year < 70 || time.tm_year > 200) return std::nullopt;
+  const std::chrono::year year(1900 + time.tm_year);
+  if (!(year / (time.tm_mon + 1) / time.tm_mday).ok()) return std::nullopt;
   double fraction = 0;
   if (*rest == '.') rest = std::from_chars(rest, end, fraction, std::chars_format::fixed).ptr;
   std::tm zone{};
