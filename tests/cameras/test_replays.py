@@ -91,6 +91,18 @@ def test_replays_late_joins_and_keyframes_are_bit_for_bit_those_of_a_full_decode
         list(pool.map(check, cameras))
 
 
+def test_intra_refresh_is_exact_wherever_its_frame_numbers_wrap(scripted, serve_keys, folder):
+    """They wrap every 16 pictures, so every second cycle starts at frame_num 0."""
+    stream = encode(count=60, gop=8, options="intra-refresh=1")
+    camera = scripted(Script(stream, send_time=lambda due: due / 2), waits=True)
+    serve_keys(door=PATIENT | {"uri": camera.uri})
+    with cudaring.Consumer(folder / "door", delivery="lossless") as ring:
+        wait_for(folder / "door", lambda ring: ring["consumers"])
+        camera.may_play.set()
+        full = [seen(frame) for frame in itertools.islice(ring, 58)]
+    assert [seen(cudaring.frame_at(folder / "door", frame[0], PATIENCE)) for frame in full] == full
+
+
 @pytest.fixture
 def door(scripted, serve_keys, folder):
     """A camera with 4 s of history from the start, and its server."""
@@ -148,7 +160,28 @@ def test_a_time_outside_the_history_gets_an_error_with_the_range(door, command, 
     assert "outside the history" in command("snapshot", door, folder / "a.png", "--ago=500").fails()
     record = "record", door, folder / "a.mp4"
     assert "outside the history" in command(*record, "--at=2001-01-01 00:00:00").fails()
-    assert "--at needs" in command(*record, "--at=yesterday").fails()
+    for valid in "2001-01-01T00:00:00,5+01:00", "20010101T000000Z", "2001-01-01T00:00Z":
+        assert "outside the history" in command(*record, f"--at={valid}").fails()
+    for invalid in "yesterday", "2001-02-30T00:00:00":
+        assert "--at needs" in command(*record, f"--at={invalid}").fails()
+
+
+def test_a_window_with_no_picture_is_an_error_and_the_recipe_goes_on(
+    scripted, serve_keys, spawn, folder
+):
+    main, small = Script(encode(count=10)), Script(encode(), loops=True)
+    serve_keys(
+        **{
+            "door": PATIENT | {"uri": scripted(main).uri},
+            "door-small": PATIENT | {"uri": scripted(small).uri},
+        }
+    )
+    wait_for(folder / "door.video", lambda ring: ring["frames"] and ring["last_frame_age_ns"] > 1e9)
+    line = [sys.executable, machine.ROOT / "examples/sub_stream.py", folder, 1]
+    crops = spawn(line, built.python_environment())
+    with pytest.raises(cudaring.ProducerLostError, match="no picture from that time"):
+        read(folder / "door", rewind=0.5, duration=0.5)
+    assert "No main frame" in crops.succeeds() and "224" not in crops.output
 
 
 def test_a_ring_with_no_history_and_options_that_conflict_are_refused(serve_keys, folder, clip):
@@ -185,14 +218,13 @@ def test_a_ninth_replay_waits_and_abandoned_frozen_or_killed_ones_leave_nothing(
         frozen.send(signal.SIGCONT)
         assert "consumer was frozen" in frozen.fails()
 
+        asked = time.monotonic()
         abandoned = [cudaring.Consumer(door, rewind=600) for _ in range(8)]
         wait_until(lambda: all(ring.stats().connected for ring in abandoned), "them to connect")
-        # Its turn comes only once the server has given one of the others up.
+        # Its turn comes once one of the others has waited 2 s for its consumer.
         assert len(read(door, 5, rewind=600)) == 5
-        assert not all(ring.stats().connected for ring in abandoned)
-        with pytest.raises(cudaring.ProducerLostError, match="took no frame for 5 s"):
-            for _ in next(ring for ring in abandoned if not ring.stats().connected):
-                pass
+        assert time.monotonic() > asked + 2
+        assert all(ring.receive(PATIENCE) for ring in abandoned)
         for ring in abandoned:
             ring.close()
         wait_until(lambda: replays() == 0, "the replays to end")

@@ -123,7 +123,7 @@ def frame_at(address: Address, capture_time_ns: int, timeout: float = 10.0) -> F
 
     Args:
         capture_time_ns: The moment, such as the `capture_time_ns` of another camera's frame.
-        timeout: Seconds to wait for the camera, and again for the frame. It has to be finite.
+        timeout: Seconds to wait for the camera and the frame. It has to be finite.
 
     Raises:
         RefusedError: The ring has no history, or the moment is outside it. The message gives the

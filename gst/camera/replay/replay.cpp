@@ -14,8 +14,11 @@ constexpr Timeout check_period = 100ms;
 /// How long after its capture a picture may arrive.
 constexpr Timeout latest_picture = 1s;
 
-/// How long a consumer may leave its queue full: while another replay waits, and in any case.
-constexpr Timeout longest_stall_in_the_way = 5s;
+/// A replay that has waited this long in all for its consumer, such as a player, runs at that
+/// consumer's pace and not the decoder's. So it lets the next one have its turn.
+constexpr Timeout longest_wait_in_turn = 2s;
+
+/// How long a consumer may leave its queue full.
 constexpr Timeout longest_stall = 60s;
 
 /// In pictures: more than any intra refresh cycle takes.
@@ -63,7 +66,7 @@ void Replay::run() noexcept {
     ring_.producer().close();
   } catch (const std::exception& error) {
     // A replay that has gone on live ends with its camera, as the camera's own ring does.
-    const bool is_clean = camera_.is_closing && !turn_ && request_.end_ns == INT64_MAX;
+    const bool is_clean = camera_.is_closing && has_caught_up_ && request_.end_ns == INT64_MAX;
     is_clean ? ring_.producer().close() : ring_.producer().abort(error.what());
   }
 }
@@ -71,7 +74,7 @@ void Replay::run() noexcept {
 void Replay::play() {
   if (request_.start == Start::nearest)
     request_.start_ns = cursor_.seek_nearest(request_.start_ns, arrival_of(request_.start_ns));
-  while (turn_ && !turn_->wait(Deadline(check_period))) check_consumer();
+  while (!turn_.wait(Deadline(check_period))) check_consumer();
 
   const Deadline end = arrival_of(request_.end_ns);
   while (!is_complete_) {
@@ -79,7 +82,8 @@ void Replay::play() {
     std::optional<MediaPacket> packet = cursor_.next(Deadline(0s));
     if (!packet) {
       if (end.passed()) break;
-      turn_.reset();  // From here on it costs no more than a live camera.
+      has_caught_up_ = true;
+      turn_.give_up();  // From here on it costs no more than a live camera.
       packet = cursor_.next(Deadline(check_period));
     }
     if (!packet) continue;
@@ -87,10 +91,12 @@ void Replay::play() {
     if (!packet->buffer) {
       drain();
     } else {
+      has_pictures_ |= packet->pts_ns() >= request_.start_ns;
       request_.keyframes_only ? decode_if_keyframe(*packet) : decode(*packet);
     }
   }
   drain();
+  if (!has_pictures_) fail(ErrorCode::refused, "The camera has no picture from that time");
 }
 
 void Replay::decode(const MediaPacket& packet) {
@@ -127,8 +133,10 @@ void Replay::drain() {
 void Replay::publish(GstBuffer* frame) {
   const auto time_ns = int64_t(GST_BUFFER_PTS(frame));
   if (is_complete_ || time_ns < request_.start_ns || time_ns >= request_.end_ns) return;
-  ring_.publish_patiently(
-      frame, [this, since_ns = now_ns()] { check_stall(Timeout(now_ns() - since_ns)); });
+  const int64_t since_ns = now_ns();
+  ring_.publish_patiently(frame, [&] { check_stall(Timeout(now_ns() - since_ns)); });
+  waited_ += Timeout(now_ns() - since_ns);
+  if (waited_ > longest_wait_in_turn) turn_.give_up();
   if (request_.start == Start::nearest) is_complete_ = true;
 }
 
@@ -141,11 +149,10 @@ void Replay::check_stall(Timeout stalled) const {
   check_consumer();
   if (std::ranges::any_of(ring_.producer().stats().consumers, &PeerStats::frozen))
     fail(ErrorCode::refused, "The replay was given up, since its consumer was frozen");
-  const Timeout longest =
-      turn_ && ReplayTurn::is_awaited() ? longest_stall_in_the_way : longest_stall;
-  if (stalled > longest) {
+  if (waited_ + stalled > longest_wait_in_turn) turn_.give_up();
+  if (stalled > longest_stall) {
     fail(ErrorCode::refused, "The replay was given up, since its consumer took no frame for {} s",
-         longest / 1s);
+         longest_stall / 1s);
   }
 }
 

@@ -44,7 +44,10 @@ class Replay {
   ReplayRequest request_;
   History::Cursor cursor_;
   FrameRing ring_;
-  std::optional<ReplayTurn> turn_{std::in_place};  // Until it has caught up with the camera.
+  const ReplayTurn turn_;
+  bool has_caught_up_ = false;
+  bool has_pictures_ = false;  // Whether the camera has any between the start and the end.
+  Timeout waited_{0};          // For the consumer, in all.
   std::atomic<bool> is_complete_ = false;
   bool needs_keyframe_ = true;
   std::vector<MediaPacket> last_gop_;  // Only while it decodes keyframes alone.

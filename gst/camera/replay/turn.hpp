@@ -6,7 +6,7 @@
 
 namespace cudaring::camera {
 
-/// A place in the line of a process's replays. The first few may decode their history.
+/// A place in the line of a process's replays. The first few may decode at full speed.
 class ReplayTurn {
  public:
   static constexpr size_t most_at_once = 8;
@@ -17,10 +17,12 @@ class ReplayTurn {
   }
   ReplayTurn(const ReplayTurn&) = delete;
   ReplayTurn& operator=(const ReplayTurn&) = delete;
-  ~ReplayTurn() {
+  ~ReplayTurn() { give_up(); }
+
+  /// Leaves the line. Any thread may call it, any number of times.
+  void give_up() const {
     const Lock lock(line().mutex);
-    line().turns.remove(this);
-    line().moved.notify_all();
+    if (line().turns.remove(this) > 0) line().moved.notify_all();
   }
 
   /// False if the deadline passes before the turn comes.
@@ -32,11 +34,6 @@ class ReplayTurn {
       line().moved.wait(line().mutex, deadline);
     }
     return true;
-  }
-
-  [[nodiscard]] static bool is_awaited() {
-    const Lock lock(line().mutex);
-    return line().turns.size() > most_at_once;
   }
 
  private:

@@ -81,7 +81,9 @@ Frame frame_at(const std::string& address, int64_t capture_time_ns, Timeout time
   const ScopeExit close([&] { reader.close(); });
   Frame frame;
   Status status = reader.next(frame, Deadline(timeout));
-  if (status == Status::timeout) status = reader.next(frame, Deadline(timeout));
+  // The connection times out at the same moment, with an error that names the cause.
+  if (status == Status::timeout && !reader.end.stats().connected)
+    status = reader.next(frame, Deadline(timeout));
   if (status == Status::ended)
     fail(ErrorCode::refused, "The picture of {} at that time cannot be decoded", address);
   if (status != Status::ok)

@@ -194,7 +194,7 @@ class CUDARING_API Consumer {
 
 /// The frame nearest to a moment in a camera's history. It is a replay of one frame.
 /// @param capture_time_ns The moment, such as the capture time of another camera's frame.
-/// @param timeout How long to wait for the camera, and again for the frame.
+/// @param timeout How long to wait for the camera and the frame.
 /// @throws Error ErrorCode::refused if the ring has no history, or the moment is outside it. The
 ///     message gives the history's range.
 /// @throws Error ErrorCode::no_producer after the timeout. Also what Consumer::next() throws.

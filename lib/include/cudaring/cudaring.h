@@ -254,7 +254,7 @@ cudaring_status cudaring_consumer_get_stats(const cudaring_consumer* consumer,
                                             cudaring_consumer_stats* stats);
 
 /** Gets the frame nearest to a moment in a camera's history.
- * @param timeout_ns How long to wait for the camera, and again for the frame.
+ * @param timeout_ns How long to wait for the camera and the frame.
  * @param[out] frame The frame, for cudaring_frame_release() to free. NULL unless CUDARING_OK.
  * @retval CUDARING_OK
  * @retval CUDARING_ERROR_REFUSED The ring has no history, or the moment is outside it.
