@@ -20,12 +20,25 @@ GOP = 2 * senders.FPS
 PLACES = (*range(2, GOP, 6), GOP - 1)
 
 FIRST_CLIP = """
-import sys, time, cudaring
+import sys, time, cudaring, numpy
+times = [time.monotonic()]
+replay = cudaring.Consumer(sys.argv[1], rewind=8, duration=8, max_fps=2, max_held=18)
+frames = [replay.receive()]
+times.append(time.monotonic())
+frames += replay
+times.append(time.monotonic())
+clip = cudaring.to_tensor(frames, (448, 448), dtype="uint8")
+numpy.from_dlpack(clip, device="cpu")  # It waits for the GPU.
+times.append(time.monotonic())
+print(len(frames), *numpy.diff(times) * 1e3)
+"""
+
+BARE_CONTEXT = """
+import ctypes, time
 start = time.monotonic()
-frames = list(cudaring.Consumer(sys.argv[1], rewind=8, duration=8, max_fps=2, max_held=18))
-clip = cudaring.to_tensor(frames, (448, 448))
-frames[-1].to_numpy()  # It waits for the GPU.
-print(len(frames), time.monotonic() - start)
+cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+assert cuda.cuInit(0) == 0 and cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+print((time.monotonic() - start) * 1e3)
 """
 
 
@@ -119,16 +132,25 @@ def frame_at(site: Site, gpu: bool, count: int = 1) -> Iterator[Verdict]:
 
 def first_clip(site: Site, gpu: bool, count: int = 1) -> Iterator[Verdict]:
     """From after the import, so it includes making the process's CUDA context."""
-    address, times = site.address(0), []
+
+    def run(program: str) -> list[float]:
+        line = [sys.executable, "-c", program, site.address(0)]
+        return list(
+            map(float, subprocess.check_output(line, env=built.python_environment()).split())
+        )
+
     with _serving(site, gpu, count):
-        cameras.wait_for(f"{address}.video", lambda ring: ring["history_ns"] > 9e9)
-        for _ in range(3):
-            line = [sys.executable, "-c", FIRST_CLIP, address]
-            frames, seconds = subprocess.check_output(line, env=built.python_environment()).split()
-            assert int(frames) in (16, 17)
-            times.append(float(seconds) * 1e3)
-    is_met = max(times) <= 600 if gpu else None
-    yield Verdict("A process's first clip", "<= 600 ms" * gpu, _spread(times), is_met)
+        cameras.wait_for(f"{site.address(0)}.video", lambda ring: ring["history_ns"] > 9e9)
+        frames, *stages = zip(*(run(FIRST_CLIP) for _ in range(3)), strict=True)
+        assert set(frames) <= {16, 17}
+        times = list(map(sum, zip(*stages, strict=True)))
+        title, is_met = "A process's first clip", max(times) <= 600 if gpu else None
+        yield Verdict(title, "<= 600 ms" * gpu, _spread(times), is_met)
+        profile = "{:.0f} ms to the first frame, {:.0f} to the last, {:.0f} to the tensor"
+        yield Verdict(f"{title}: stages", "", profile.format(*map(median, stages)), None)
+        if gpu:
+            bare = [run(BARE_CONTEXT)[0] for _ in range(3)]
+            yield Verdict(f"{title}: a CUDA context alone", "", _spread(bare), None)
 
 
 PARTS = {"first_frame": first_frame, "frame_at": frame_at, "first_clip": first_clip}
