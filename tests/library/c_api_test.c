@@ -214,7 +214,7 @@ static void a_producer_on_demand_learns_what_its_consumer_wants(void) {
   cudaring_frame_info info = CUDARING_FRAME_INFO_INIT;
   for (int64_t second = 0; second < 4; ++second) {
     info.capture_time_ns = (INT64_C(1) << 60) + (second * 1000000000);
-    info.stream_time_ns = second;
+    info.stream_time_ns = second * 1000000000;
     info.keyframe = second != 0;
     OK(publish(&info, 0));
   }
@@ -222,7 +222,7 @@ static void a_producer_on_demand_learns_what_its_consumer_wants(void) {
     cudaring_frame_release(frame);
     OK(cudaring_consumer_next(consumer, patience_ns, &frame));
     OK(cudaring_frame_get_info(frame, &info));
-    CHECK(info.stream_time_ns == second && info.keyframe);
+    CHECK(info.stream_time_ns == second * 1000000000 && info.keyframe);
   }
 }
 
