@@ -56,7 +56,7 @@ void Recording::write(const Packet& video) {
   if (video.keyframe()) {
     read_orientation(video);
     const AudioSample* const audio = file_ ? peek_audio(Deadline(0s)) : nullptr;
-    const bool has_other_audio = audio && audio->time_ns() <= latest_ns_;
+    const bool has_other_audio = audio && audio->time_ns() <= latest_ns_ && !file_->takes(*audio);
     if (!file_ || !file_->takes(video) || has_other_audio || file_->is_nearly_full() ||
         file_->options().header.orientation != orientation_) {
       start_file(video);
