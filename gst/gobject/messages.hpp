@@ -29,8 +29,11 @@ struct Complaint {
     text = error->message;
     // The first line of the details is a place in the source code.
     const std::string details = take_string(debug);
-    if (const size_t end = details.find('\n'); end != std::string::npos)
-      text += " " + details.substr(end + 1);
+    const size_t end = details.find('\n');
+    if (end == std::string::npos) return;
+    const std::string more = details.substr(end + 1);
+    const bool repeats_text = g_ascii_strncasecmp(more.c_str(), text.c_str(), text.size()) == 0;
+    text = repeats_text ? more : text + " " + more;
   }
 
   GQuark domain;
