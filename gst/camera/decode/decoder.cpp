@@ -190,16 +190,23 @@ std::optional<Decoder::Job> Decoder::next_job() {
       changed_.wait(mutex_);
     } else {
       const bool is_alone = decoded_ != Demand::all;
-      if ((has_frames_ || is_alone) && backlog_.delay(now_ns()) > most_delay &&
-          backlog_.shed(ring_->lossless_delay().value_or(most_delay), now_ns())) {
-        overloaded_until_ = Deadline(overload_memory);
-      }
+      if (shed(is_alone)) overloaded_until_ = Deadline(overload_memory);
       if (backlog_.empty()) continue;
       if (has_frames_) stuck_ = Deadline(Decoding::longest_packet);
       return Job{backlog_.pop(), is_alone};
     }
   }
   return std::nullopt;
+}
+
+/// Skips packets if the decoder has fallen behind, and says whether it has.
+bool Decoder::shed(bool is_alone) {
+  const Timeout delay = backlog_.delay(now_ns());
+  if (delay <= most_delay || (!has_frames_ && !is_alone)) return false;
+  const Timeout limit = ring_->lossless_delay().value_or(most_delay);
+  // The newest keyframe is kept however late it is, since the next may be seconds away.
+  if (is_alone) return delay > limit && backlog_.skip_to_newest_keyframe();
+  return backlog_.shed(limit, now_ns());
 }
 
 void Decoder::decode(const MediaPacket& packet) {

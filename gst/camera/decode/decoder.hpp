@@ -64,6 +64,7 @@ class Decoder {
 
   void run();
   std::optional<Job> next_job();
+  bool shed(bool is_alone) REQUIRES(mutex_);
   void decode(const MediaPacket& packet);
   void decode_alone(const MediaPacket& keyframe);
   void report_frame(int64_t time_ns);
