@@ -88,8 +88,8 @@ def address(folder):
 
 
 @pytest.fixture
-def spawn():
-    """Starts a Process, which is killed when the test ends. A failing test shows its output."""
+def spawn(folder):
+    """Starts a Process, which is killed before `folder` goes. A failing test shows its output."""
     children = []
 
     def start(command, env=None):

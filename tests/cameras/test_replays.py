@@ -105,8 +105,8 @@ def test_intra_refresh_is_exact_wherever_its_frame_numbers_wrap(scripted, serve_
 
 @pytest.fixture
 def door(scripted, serve_keys, folder):
-    """A camera with 4 s of history from the start, and its server."""
-    script = Script(encode(count=1000), send_time=lambda due: max(due - 4, due / 100))
+    """A camera with at least 4 s of history, and its server."""
+    script = Script(encode(count=1000))
     server = serve_keys(door=PATIENT | {"uri": scripted(script).uri, "allow_lossless": False})
     wait_for(folder / "door.video", lambda ring: ring["history_ns"] > 4 * SECOND)
     return folder / "door", server
@@ -268,9 +268,7 @@ def test_the_recipes_make_a_clip_and_crop_from_an_undecoded_main_stream(
     scripted, serve_keys, spawn, folder
 ):
     def camera(size):
-        script = Script(
-            encode(size=size), loops=True, send_time=lambda due: max(due - 2, due / 100)
-        )
+        script = Script(encode(size=size), loops=True)
         return PATIENT | {"uri": scripted(script).uri}
 
     serve_keys(**{"door": camera("320x192"), "door-small": camera("160x96")})
