@@ -124,9 +124,7 @@ class ReadingEnd {
   /// Whether to wait for another producer, now that the connection has ended. Throws if the
   /// producer was lost and `reconnect` is `never`.
   [[nodiscard]] bool goes_on() const REQUIRES(reading) {
-    Outcome outcome = connection_->link.outcome().value_or(Outcome());
-    // A relay's reason is its own consumer's error, which ends with the advice below.
-    outcome.reason = outcome.reason.substr(0, outcome.reason.find(". Set reconnect="));
+    const Outcome outcome = connection_->link.outcome().value_or(Outcome());
     if (outcome.lost && options().reconnect == Reconnect::never) {
       fail(ErrorCode::producer_lost, "Lost the producer at {}: {}{}", options().address,
            outcome.reason,

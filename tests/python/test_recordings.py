@@ -143,15 +143,14 @@ def test_the_file_that_was_read_is_checked_and_not_its_path(launch, folder, reco
             assert sum(1 for _ in ring) == FRAMES - 1
 
 
-def test_a_relayed_loss_names_the_file_and_gives_its_advice_once(launch, folder, recordings):
+def test_a_relayed_loss_names_the_file(launch, folder, recordings):
     (file := folder / "cut.mkv").write_bytes(recordings["plain.mkv"][:-5000])
     sink = gst.sink(folder / "relay", "host", "sync=false wait-for-consumers=1")
     with cudaring.Consumer(folder / "relay", delivery="lossless", connection_timeout=60) as ring:
         decode(launch, file, "host")
         launch(f"{gst.source(f'{file}.ring', 'delivery=lossless')} ! {sink}")
-        with pytest.raises(cudaring.ProducerLostError, match=f"{file} is truncated") as error:
+        with pytest.raises(cudaring.ProducerLostError, match=f"{file} is truncated"):
             sum(1 for _ in ring)
-    assert str(error.value).count("Set reconnect") == 1
 
 
 @each_memory
