@@ -39,7 +39,7 @@ unsigned count_other_runnable_threads() noexcept {
 
 unsigned idle_cores() noexcept {
   static const unsigned cores = std::thread::hardware_concurrency();
-  return cores - std::min(cores, busy_cores.load());
+  return cores - std::min(cores, std::max(busy_cores.load(), 1U));
 }
 
 void sample_idle_cores() noexcept {

@@ -14,9 +14,9 @@ class EarlyWakeup {
  public:
   /// Wakes the consumers that wait on their futex. Each then spins for the offer. Thread-safe.
   static void alert(const Peers& peers) {
-    // The producer and each consumer need an idle core. On a busy one, the scheduler repays a
-    // thread's spinning by making it wait out another's time slice, which takes milliseconds.
-    if (peers.size() > most_alerted || peers.size() >= os::idle_cores()) return;
+    // Each consumer needs an idle core. On a busy one, the scheduler repays a thread's spinning by
+    // making it wait out another's time slice, which takes milliseconds.
+    if (peers.size() > std::min<size_t>(most_alerted, os::idle_cores())) return;
     for (const auto& peer : peers) peer->doorbell.alert_consumer();
   }
 
