@@ -114,8 +114,9 @@ set_up() {
   build=$root/build/$1
   meson_options=(-Dpython=enabled)
   [[ $2 != tests ]] || meson_options+=(-Dtests=true)
-  # CI builds once, and nobody debugs the result. A sanitizer's report needs only the line numbers.
-  [[ ${CI:-} != true ]] || meson_options+=(-Dwerror=true -Ddebug=false -Dcpp_args=-g1)
+  # CI builds once, and nobody debugs or times the result. A sanitizer's report needs only the line
+  # numbers. The Debian packages' build covers link-time optimization, which takes five links here.
+  [[ ${CI:-} != true ]] || meson_options+=(-Dwerror=true -Ddebug=false -Dcpp_args=-g1 -Dlto=false)
   # The other profiles are there to test the library and the plugin, and are built for a quick build.
   if [[ $1 != default ]]; then
     use_clang
