@@ -328,6 +328,7 @@ class MatroskaFrameWriter final : public MatroskaWriter<Frame> {
     const Storage storage = storage_for(video, is_limited_grey(frame, *format));
     description_.check(frame, matroska_description(frame, *format, storage));
     if (!track_) start(storage);
+    keep_first_colorimetry(gst_caps_get_structure(caps.get(), 0));
     if (header_.field_order.value_or(FieldOrder::progressive) == FieldOrder::progressive)
       header_.field_order = field_order_of(frame.info());
 
@@ -354,7 +355,17 @@ class MatroskaFrameWriter final : public MatroskaWriter<Frame> {
     track_.emplace(std::move(chain), "video/x-raw");
   }
 
+  /// The colours have not changed, but their name may have, which the muxer would refuse.
+  void keep_first_colorimetry(GstStructure* fields) {
+    const char* const given = gst_structure_get_string(fields, "colorimetry");
+    if (!colorimetry_) colorimetry_ = given ? given : "";
+    gst_structure_remove_field(fields, "colorimetry");
+    if (!colorimetry_->empty())
+      gst_structure_set(fields, "colorimetry", G_TYPE_STRING, colorimetry_->c_str(), nullptr);
+  }
+
   FixedDescription description_;
+  std::optional<std::string> colorimetry_;
   FrameClock clock_;
 };
 
