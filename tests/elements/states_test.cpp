@@ -14,15 +14,6 @@ size_t open_descriptors() {
   return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
 }
 
-bool has_library_thread() {
-  return std::ranges::any_of(std::filesystem::directory_iterator("/proc/self/task"),
-                             [](const auto& task) {
-                               std::string name;
-                               std::ifstream(task.path() / "comm") >> name;
-                               return name.starts_with("cudaring-");
-                             });
-}
-
 size_t ring_mappings() {
   std::ifstream maps("/proc/self/maps");
   size_t count = 0;
@@ -277,7 +268,7 @@ ELEMENT_TEST(a_thousand_state_cycles_leak_nothing) {
   const size_t descriptors = open_descriptors();
   for (int i = 0; i < 1000; ++i) cycle();
   EXPECT_EQ(open_descriptors(), descriptors);
-  EXPECT(eventually([] { return !has_library_thread(); }));
+  EXPECT(eventually([] { return library_threads() == 0; }));
   EXPECT_EQ(ring_mappings(), 0);
   EXPECT(access(ring.address.c_str(), F_OK) != 0);
 }

@@ -1,7 +1,6 @@
 // A process's rings share a few threads, and still cannot hold each other up.
 #include <sys/resource.h>
 
-#include <fstream>
 #include <future>
 #include <list>
 
@@ -12,15 +11,6 @@
 
 namespace cudaring::test {
 namespace {
-
-size_t library_threads() {
-  return std::ranges::count_if(std::filesystem::directory_iterator("/proc/self/task"),
-                               [](const auto& task) {
-                                 std::string name;
-                                 std::ifstream(task.path() / "comm") >> name;
-                                 return name.starts_with("cudaring-");
-                               });
-}
 
 /// Two in each pool. Only a GPU needs the third pool.
 size_t usual_threads() {

@@ -1,10 +1,12 @@
 // What every C++ test needs: the back end under test, an address, and a way to wait.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -42,6 +44,16 @@ inline SyncMode sync_mode() {
   std::printf("skipped: %s\n", reason);
   std::fflush(stdout);
   std::_Exit(77);
+}
+
+/// How many threads the library has in this process.
+inline size_t library_threads() {
+  return std::ranges::count_if(std::filesystem::directory_iterator("/proc/self/task"),
+                               [](const auto& task) {
+                                 std::string name;
+                                 std::ifstream(task.path() / "comm") >> name;
+                                 return name.starts_with("cudaring-");
+                               });
 }
 
 /// A folder with a short path, which is removed again.
