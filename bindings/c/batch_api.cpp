@@ -1,4 +1,3 @@
-#include <map>
 #include "base/enum_names.hpp"
 
 #include "bindings/c/boundary.hpp"
@@ -6,11 +5,6 @@
 
 using namespace cudaring;
 using namespace cudaring::c;
-
-struct cudaring_batch {
-  Batch batch;
-  std::map<size_t, cudaring_frame> frames;  // The handles that have been asked for, by row.
-};
 
 struct cudaring_batcher {
   Batcher batcher;
@@ -24,11 +18,6 @@ static_assert(CUDARING_FIT_CROP == int(Fit::crop) && CUDARING_DTYPE_UINT8 == int
 static_assert(CUDARING_TENSOR_NHWC == int(TensorLayout::nhwc) &&
               CUDARING_CHANNELS_GRAY == int(Channels::gray));
 static_assert(CUDARING_INTERPOLATION_ANTIALIAS == int(Interpolation::antialias));
-
-template <class T>
-std::span<T> array_of(T* first, size_t count, std::string_view name) {
-  return count > 0 ? std::span(&required(first, name), count) : std::span<T>();
-}
 
 TensorOptions tensor_options_of(const cudaring_tensor_options* options) {
   const auto given = required(options, "tensor options");

@@ -3,16 +3,20 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <new>
 #include <optional>
 #include <type_traits>
 
 #include "base/fail.hpp"
 #include "cudaring/batch.h"
+#include "cudaring/batch.hpp"
 #include "cudaring/cudaring.h"
 #include "cudaring/frame.hpp"
 #include "cudaring/packets.h"
+#include "cudaring/packets.hpp"
 #include "cudaring/producer.hpp"
+#include "cudaring/regions.h"
 #include "cudaring/results.h"
 #include "cudaring/tensor.h"
 
@@ -31,6 +35,23 @@ struct cudaring_frame {
   // Parsed on first use, and cached because the getters return pointers into them.
   std::optional<std::vector<cudaring::Region>> regions;
   std::optional<std::vector<cudaring::ReferenceTime>> reference_times;
+};
+
+struct cudaring_batch {
+  cudaring::Batch batch;
+  std::map<size_t, cudaring_frame> frames;  // The handles that have been asked for, by row.
+
+  // The last result of cudaring_batch_to_regions(). Each points into the one before it.
+  std::vector<std::vector<cudaring::Region>> regions;
+  std::vector<std::vector<cudaring_detection>> detections;
+  std::vector<cudaring_region_list> lists;
+};
+
+struct cudaring_packet {
+  cudaring::Packet packet;
+  std::string caps{packet.info().caps};  // A copy, to add the terminating NUL.
+  std::vector<std::byte> metadata = cudaring::application_bytes_in(packet.info().metadata);
+  std::optional<std::vector<cudaring::Region>> regions;  // As in a cudaring_frame.
 };
 
 struct cudaring_producer {
@@ -77,6 +98,12 @@ template <class T>
 T& required(T* pointer, std::string_view name) {
   if (!pointer) fail(ErrorCode::invalid_argument, "The argument `{}` is NULL", name);
   return *pointer;
+}
+
+/// The pointer may be NULL if the count is 0.
+template <class T>
+std::span<T> array_of(T* first, size_t count, std::string_view name) {
+  return count > 0 ? std::span(&required(first, name), count) : std::span<T>();
 }
 
 template <class Enum>

@@ -4,12 +4,6 @@
 using namespace cudaring;
 using namespace cudaring::c;
 
-struct cudaring_packet {
-  Packet packet;
-  std::string caps{packet.info().caps};  // A copy, to add the terminating NUL.
-  std::vector<std::byte> metadata = application_bytes_in(packet.info().metadata);
-};
-
 struct cudaring_packet_consumer : PacketConsumer {
   using PacketConsumer::PacketConsumer;
 };
@@ -36,10 +30,14 @@ cudaring_status cudaring_packet_get_info(const cudaring_packet* packet,
                               .caps = packet->caps.c_str(),
                               .metadata = packet->metadata.data(),
                               .metadata_size = packet->metadata.size(),
+                              .origin_stream_id = said.origin.stream_id,
+                              .origin_sequence = said.origin.sequence,
                               .sequence = source.sequence(),
                               .stream_id = source.stream_id(),
                               .dropped_before = source.dropped_before(),
-                              .publish_time_ns = source.publish_time_ns()};
+                              .publish_time_ns = source.publish_time_ns(),
+                              .width = source.width(),
+                              .height = source.height()};
   });
 }
 
@@ -139,7 +137,8 @@ cudaring_status cudaring_packet_producer_publish(cudaring_packet_producer* produ
                          .capture_time_ns = given.capture_time_ns,
                          .present_time_ns = given.present_time_ns,
                          .caps = given.caps ? given.caps : "",
-                         .metadata = metadata};
+                         .metadata = metadata,
+                         .origin = {given.origin_stream_id, given.origin_sequence}};
     return required(producer, "producer")
         .publish(bytes_at(given.data, given.size, "data"), given.keyframe != 0, info,
                  timeout_of(timeout_ns));

@@ -1,42 +1,13 @@
-#include "bindings/c/boundary.hpp"
+#include "bindings/c/detections.hpp"
 
 using namespace cudaring;
 using namespace cudaring::c;
 
-namespace {
-
-std::vector<Region> regions_from(const cudaring_detection* given, size_t count) {
-  check_limit("the number of regions", count, limits::regions, "regions");
-  if (count > 0) required(given, "regions");
-  std::vector<Region> regions;
-  for (const cudaring_detection& one : std::span(given, count)) {
-    Region& region = regions.emplace_back(
-        Region{one.label ? one.label : "", one.x, one.y, one.width, one.height});
-    if (one.has_confidence != 0) region.confidence = one.confidence;
-    if (one.has_track_id != 0) region.track_id = one.track_id;
-  }
-  return regions;
-}
-
-}  // namespace
-
 cudaring_status cudaring_frame_get_region(cudaring_frame* frame, size_t index,
                                           cudaring_detection* region) {
   return guarded([&] {
-    auto& regions = required(frame, "frame").regions;
-    if (!regions) regions = frame->frame.regions();
-    if (index >= regions->size()) return Status::ended;
-    const Region& found = (*regions)[index];
-    required(region, "region") = {.label = found.label.c_str(),
-                                  .x = found.x,
-                                  .y = found.y,
-                                  .width = found.width,
-                                  .height = found.height,
-                                  .has_confidence = found.confidence.has_value(),
-                                  .has_track_id = found.track_id.has_value(),
-                                  .confidence = found.confidence.value_or(0),
-                                  .track_id = found.track_id.value_or(0)};
-    return Status::ok;
+    cudaring_frame& handle = required(frame, "frame");
+    return get_region(handle.frame, handle.regions, index, region);
   });
 }
 

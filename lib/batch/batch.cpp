@@ -159,14 +159,24 @@ SourceMap Batch::source_map(size_t row) const {
 }
 
 Box Batch::to_source(size_t row, const Box& box) const {
-  const SourceMap map = source_map(row);
-  Box result{};
-  for (size_t i = 0; i < box.size(); ++i) {
-    const size_t axis = i % 2;
-    result[i] = std::clamp((box[i] * map.scale[axis]) + map.offset[axis], map.bounds[axis],
-                           map.bounds[axis + 2]);
-  }
-  return result;
+  return source_map(row).to_source(box);
+}
+
+BatchSources Batch::sources() const {
+  BatchSources sources{impl().frame_ids};
+  sources.rows.reserve(size());
+  for (size_t row = 0; row < size(); ++row)
+    sources.rows.push_back({frame_index(row), source_map(row)});
+  return sources;
+}
+
+std::vector<std::vector<Region>> Batch::to_regions(std::span<const Detections> rows,
+                                                   std::span<const std::string> labels,
+                                                   double min_confidence) const {
+  const auto label_of = [labels](size_t number) {
+    return number < labels.size() ? std::optional(labels[number]) : std::nullopt;
+  };
+  return sources().to_regions(rows, label_of, min_confidence);
 }
 
 void Batch::release() noexcept {

@@ -116,6 +116,8 @@ std::string Converter::why_unusable(const Frame& frame) const {
 std::unique_ptr<Batch::Impl> Converter::convert(const Request& request) {
   auto batch = std::make_unique<Batch::Impl>();
   std::vector<Row> rows = plan_rows(request, batch->origins);
+  batch->frame_ids.reserve(request.frames.size());
+  for (const Frame* const frame : request.frames) batch->frame_ids.push_back(frame->id());
   const std::optional<OutTensor>& out = request.out;
   if (out) check(*out, request.options, rows.size());
 

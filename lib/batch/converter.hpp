@@ -132,6 +132,7 @@ struct cudaring::Batch::Impl {
   };
 
   std::vector<RowSource> origins;
+  std::vector<FrameId> frame_ids;
   std::optional<BatchTensor> tensor;
   std::vector<std::shared_ptr<Frame>> frames;
   std::vector<std::string> addresses;

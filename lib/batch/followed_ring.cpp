@@ -40,12 +40,19 @@ int64_t longest_skip_ns(const ConsumerOptions& options) {
                   static_cast<int64_t>(std::min(by_rate_ns, 1e18)));
 }
 
+/// Whether the address is another socket's with a suffix, as `door.people` is.
+bool extends_another_socket(std::filesystem::path address) {
+  std::error_code absent;
+  return address.has_extension() && is_socket(address.replace_extension(), absent);
+}
+
 }  // namespace
 
 FollowedRing::FollowedRing(std::string address, bool in_folder, ConsumerOptions options,
                            link::GroupMember member, int64_t now_ns)
     : address_(std::move(address)),
       in_folder_(in_folder),
+      is_beside_camera_(in_folder && extends_another_socket(options.address)),
       options_(std::move(options)),
       member_(std::move(member)),
       created_ns_(now_ns) {
@@ -94,8 +101,13 @@ void FollowedRing::give_up(const Error& error, int64_t now_ns) {
   failed_socket_ = os::FileId::of(options_.address);
 }
 
-bool FollowedRing::is_passed_over() const {
+bool FollowedRing::is_of_other_kind() const {
   return in_folder_ && failure_ && failure_->cause() == ErrorCause::other_kind;
+}
+
+bool FollowedRing::is_passed_over() const {
+  const bool has_answered = failure_ || news_.changed_ns != 0 || producers_ > 0;
+  return is_of_other_kind() || (is_beside_camera_ && !has_answered);
 }
 
 void FollowedRing::notice(std::span<const uint32_t> readable) {
@@ -288,7 +300,7 @@ std::pair<RingState, std::string> FollowedRing::diagnose(int64_t now_ns,
 void FollowedRing::retry(int64_t now_ns) {
   // A new socket may reuse the old one's inode, so a ring of packets or tensors is still retried
   // occasionally.
-  if (is_passed_over() && !consumer_ && now_ns - tried_ns_ < 10 * retry_ns &&
+  if (is_of_other_kind() && !consumer_ && now_ns - tried_ns_ < 10 * retry_ns &&
       failed_socket_ == os::FileId::of(options_.address)) {
     return;
   }

@@ -39,7 +39,8 @@ class FollowedRing {
   [[nodiscard]] const std::string& address() const { return address_; }
   [[nodiscard]] bool is_connected() const { return news_.connected; }
 
-  /// Whether this is a ring of packets or tensors in a folder, which a Batcher silently ignores.
+  /// Whether a Batcher silently ignores this ring of its folder. That is one of packets or tensors,
+  /// or a socket such as `door.people` beside `door` that has not yet turned out to have frames.
   [[nodiscard]] bool is_passed_over() const;
 
   /// Notes whether the ring has been woken. `readable` has the tags of the group's readable
@@ -101,6 +102,7 @@ class FollowedRing {
   };
 
   [[nodiscard]] bool is_lossless() const { return options_.delivery == Delivery::lossless; }
+  [[nodiscard]] bool is_of_other_kind() const;
   [[nodiscard]] bool has_room() const { return ready_.size() < most_rows_of_one_ring; }
   [[nodiscard]] bool is_at_max_held() const;
   void open(int64_t now_ns);
@@ -118,6 +120,7 @@ class FollowedRing {
 
   const std::string address_;
   const bool in_folder_;
+  const bool is_beside_camera_;
   ConsumerOptions options_;
   const link::GroupMember member_;
   News news_;

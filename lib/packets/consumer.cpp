@@ -1,4 +1,5 @@
 // PacketConsumer forwards to packets::PacketReader, and guards against use in a forked child.
+#include "base/caps_text.hpp"
 #include "link/field_table.hpp"
 #include "packets/reader.hpp"
 
@@ -27,6 +28,14 @@ Fields Packet::all_info() const {
 
 int64_t Packet::original_pts_ns() const {
   return impl().original_pts_ns;
+}
+
+uint32_t Packet::width() const {
+  return number_at(caps_field(info().caps, "width"), 0).value_or(0);
+}
+
+uint32_t Packet::height() const {
+  return number_at(caps_field(info().caps, "height"), 0).value_or(0);
 }
 
 uint64_t Packet::sequence() const {

@@ -77,7 +77,8 @@ std::optional<LogRecord> LogReader::read(Position position) {
                  .flags = header.flags,
                  .caps = record.format->caps,
                  .metadata = envelope::from_wire(record.metadata),
-                 .stream_data = record.format->stream_data};
+                 .stream_data = record.format->stream_data,
+                 .origin = {header.origin_stream_id, header.origin_sequence}};
   return record;
 }
 

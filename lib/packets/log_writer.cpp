@@ -60,7 +60,9 @@ LogWriter::Written LogWriter::append(Bytes data, const FrameInfo& info,
                       .metadata = put(metadata),
                       .caps = put(caps, caps_),
                       .stream_data = put(info.stream_data, stream_data_),
-                      .parameter_sets = put(verdict.parameter_sets, parameter_sets_)};
+                      .parameter_sets = put(verdict.parameter_sets, parameter_sets_),
+                      .origin_stream_id = info.origin.stream_id,
+                      .origin_sequence = info.origin.sequence};
   used_ = round_up(used_, record_alignment);
   header.size = static_cast<uint32_t>(used_ - start);
   std::memcpy(segment_->memory.mapping.data() + start, &header, sizeof header);

@@ -61,8 +61,9 @@ struct RecordHeader {
   Extent data, metadata;
   /// These seldom change, so the records of a segment share them.
   Extent caps, stream_data, parameter_sets;
+  uint64_t origin_stream_id, origin_sequence;
 };
-static_assert(sizeof(RecordHeader) == 128);
+static_assert(sizeof(RecordHeader) == 144);
 
 inline constexpr size_t record_alignment = 16;
 

@@ -45,6 +45,23 @@ struct GrayRig : Rig {
 
 TEST_SUITE_BEGIN("backends");
 
+TEST_CASE_FIXTURE(GrayRig, "a batch's detections are published as its frames' regions") {
+  Batcher batcher(batcher_options({address}));
+  REQUIRE(producer->wait_for_consumers(1, patience) == Status::ok);
+  publish(1);
+  const Batch batch = next(batcher);
+  const std::vector<float> output{10, 20, 40, 60, 0.5, 0, 10, 20, 40, 60, 0.5, 1};
+  const std::vector<std::string> labels{"person"};
+  RegionProducer found({.name = "people"});
+  found.publish(batch, batch.to_regions(std::array{Detections{output}}, labels));
+
+  Packet packet;
+  REQUIRE(PacketConsumer({.address = address + ".people"}).next(packet, patience) == Status::ok);
+  CHECK(packet.origin() == batch.frames().at(0)->origin());
+  CHECK(packet.regions() ==
+        std::vector<Region>{{"person", 10, 20, 30, 40, 0.5}, {"1", 10, 20, 30, 40, 0.5}});
+}
+
 TEST_CASE_FIXTURE(GrayRig, "a batch outlives its frames, its batcher and its producer") {
   std::optional<Batcher> batcher(batcher_options({address}));
   REQUIRE(producer->wait_for_consumers(1, patience) == Status::ok);

@@ -4,6 +4,7 @@
 #include <cudaring/batch.h>
 #include <cudaring/cudaring.h>
 #include <cudaring/packets.h>
+#include <cudaring/regions.h>
 #include <cudaring/results.h>
 #include <cudaring/tensor.h>
 #include <poll.h>
@@ -349,6 +350,62 @@ static void a_batcher_feeds_a_second_stage(void) {
         "folder");
 }
 
+static void a_models_regions_are_published_beside_the_frames(void) {
+  cudaring_tensor_options tensor = CUDARING_TENSOR_OPTIONS_INIT;
+  tensor.width = tensor.height = 4;
+  cudaring_batch* batch = NULL;
+  cudaring_frame_info seen = CUDARING_FRAME_INFO_INIT;
+  start_both(NULL);
+  publish_halves();
+  OK(cudaring_consumer_next(consumer, patience_ns, &frame));
+  OK(cudaring_frame_get_info(frame, &seen));
+  OK(cudaring_to_tensor(&frame, 1, &tensor, NULL, 0, NULL, &batch));
+
+  const float values[] = {2, 1, 4, 3, 0.75F, 1, 9, 2, 1, 4, 3, 0.25F, 0, 8};
+  const cudaring_detections row = {values, 2, 7};
+  const char* const labels[] = {"dark", "light"};
+  const cudaring_region_list* lists = NULL;
+  size_t count = 0;
+  FAILS(cudaring_batch_to_regions(batch, &row, 0, labels, 2, 0.5, &lists, &count), INVALID_ARGUMENT,
+        "the batch has 1");
+  OK(cudaring_batch_to_regions(batch, &row, 1, labels, 2, 0.5, &lists, &count));
+  CHECK(count == 1 && lists[0].count == 1);
+
+  cudaring_region_producer* found = NULL;
+  FAILS(cudaring_region_producer_create("video", NULL, &found), INVALID_ARGUMENT, "camera's own");
+  OK(cudaring_region_producer_create("found", NULL, &found));
+  OK(cudaring_region_producer_publish_batch(found, batch, lists, count));
+  OK(cudaring_region_producer_publish_frame(found, frame, NULL, 0));
+  cudaring_batch_release(batch);
+
+  char ring[112];
+  snprintf(ring, sizeof ring, "%s.found", address);
+  cudaring_packet_consumer_options options = CUDARING_PACKET_CONSUMER_OPTIONS_INIT;
+  options.rewind_ns = patience_ns;
+  options.reconnect = CUDARING_RECONNECT_NEVER;
+  cudaring_packet_consumer* results = NULL;
+  cudaring_packet* packet = NULL;
+  cudaring_packet_info info = CUDARING_PACKET_INFO_INIT;
+  cudaring_detection region;
+  OK(cudaring_packet_consumer_create(ring, &options, &results));
+  OK(cudaring_packet_consumer_next(results, patience_ns, &packet));
+  OK(cudaring_packet_get_info(packet, &info));
+  CHECK(info.width == 8 && info.height == 4 && info.capture_time_ns == seen.capture_time_ns);
+  CHECK(info.origin_stream_id == seen.stream_id && info.origin_sequence == seen.sequence);
+  OK(cudaring_packet_get_region(packet, 0, &region));
+  CHECK(strcmp(region.label, "light") == 0 && region.x == 4 && region.height == 4);
+  CHECK(region.confidence == 0.75 && region.track_id == 9);
+  cudaring_packet_release(packet);
+  OK(cudaring_packet_consumer_next(results, patience_ns, &packet));
+  CHECK(cudaring_packet_get_region(packet, 0, &region) == CUDARING_ENDED);
+  cudaring_packet_release(packet);
+
+  OK(cudaring_region_producer_abort(found, "no weights"));
+  FAILS(cudaring_packet_consumer_next(results, patience_ns, &packet), PRODUCER_LOST, "no weights");
+  cudaring_packet_consumer_destroy(results);
+  cudaring_region_producer_destroy(found);
+}
+
 static void packets_cross_from_the_keyframe_rewound_to(void) {
   cudaring_packet_producer_options options = CUDARING_PACKET_PRODUCER_OPTIONS_INIT;
   options.caps = "audio/mpeg";
@@ -460,6 +517,7 @@ static const struct {
     CASE(an_abort_is_a_loss_with_its_reason),
     CASE(a_batcher_feeds_a_second_stage),
     CASE(a_lossless_batcher_gives_every_frame_and_ends),
+    CASE(a_models_regions_are_published_beside_the_frames),
     CASE(packets_cross_from_the_keyframe_rewound_to),
     CASE(the_last_frame_is_passed_on_with_regions),
     CASE(a_tensor_crosses_as_a_copy_and_in_place),

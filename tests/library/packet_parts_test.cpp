@@ -146,6 +146,7 @@ TEST_CASE("version 2 of a ring of packets keeps its offsets") {
   CHECK(offsetof(RecordHeader, flags) == 80);
   CHECK(offsetof(RecordHeader, data) == 88);
   CHECK(offsetof(RecordHeader, parameter_sets) == 120);
+  CHECK(offsetof(RecordHeader, origin_stream_id) == 128);
 }
 
 }  // namespace

@@ -17,8 +17,11 @@ def test_the_stub_names_what_the_native_module_has():
     definitions = [node for node in stub.body if isinstance(node, ast.ClassDef | ast.FunctionDef)]
     constants = {node.target.id for node in stub.body if isinstance(node, ast.AnnAssign)}
     assert public(node.name for node in definitions) | constants == public(dir(native))
-    for node in definitions:
-        if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
-            bases = [each for each in definitions if each.name in map(ast.unparse, node.bases)]
-            members = public(member.name for kind in [node, *bases] for member in kind.body)
-            assert members == public(dir(getattr(native, node.name)))
+    classes = {node.name: node for node in definitions if isinstance(node, ast.ClassDef)}
+
+    def members_of(kind):
+        own = public(member.name for member in kind.body if isinstance(member, ast.FunctionDef))
+        return own.union(*(members_of(classes[ast.unparse(base)]) for base in kind.bases))
+
+    for name in public(classes):
+        assert members_of(classes[name]) == public(dir(getattr(native, name)))

@@ -1,8 +1,9 @@
 """Share CUDA video frames between processes, with no copy.
 
-with cudaring.Batcher("/run/cameras", size=(640, 640), dtype="float16") as cameras:
+cameras = cudaring.Batcher("/run/cameras", size=(640, 640), dtype="float16")
+with cameras, cudaring.RegionProducer("people") as found:
     for batch in cameras:
-        boxes = model(torch.from_dlpack(batch))
+        found.publish(batch, batch.to_regions(model(torch.from_dlpack(batch)), labels=NAMES))
 """
 
 from cudaring import _native
@@ -31,6 +32,7 @@ from cudaring._frame import Frame
 from cudaring._packets import Packet, PacketConsumer, PacketProducer
 from cudaring._pixels import Plane
 from cudaring._producer import Producer
+from cudaring._regions import RegionProducer
 from cudaring._results import Region
 from cudaring._slot import Slot
 from cudaring._stats import ConsumerStats, PeerStats, ProducerStats, RingStats, query_stats
@@ -66,6 +68,7 @@ __all__ = [
     "ProtocolError",
     "RefusedError",
     "Region",
+    "RegionProducer",
     "RingStats",
     "Slot",
     "SystemCallError",

@@ -1,10 +1,11 @@
 """Converts frames into a model's input tensor."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar
 
 from cudaring import _native, _streams
+from cudaring._arguments import number
 from cudaring._conversion import (
     DEFAULTS,
     Channels,
@@ -16,6 +17,7 @@ from cudaring._conversion import (
     PerChannel,
     TensorLayout,
 )
+from cudaring._detections import gather
 from cudaring._errors import ClosedError, InvalidArgumentError
 from cudaring._frame import Frame
 from cudaring._pixels import CPU, CUDA, as_array, is_export_to_host
@@ -39,6 +41,7 @@ class Batch:
         "_given",
         "_maps",
         "_native",
+        "_sources",
         "_tensor",
         "dtype",
         "shape",
@@ -57,6 +60,7 @@ class Batch:
         # These are built lazily, so that making a batch runs no Python code for each camera.
         self._frames: tuple[Frame, ...] | None = None
         self._addresses: tuple[str, ...] | None = None
+        self._sources: _native.BatchSources | None = None
         self._maps: list[_SourceMap] | None = None
 
     def __len__(self) -> int:
@@ -108,15 +112,46 @@ class Batch:
         """
         if not -len(self) <= operator.index(row) < len(self):
             raise InvalidArgumentError(f"There is no row {row} in a batch of {len(self)}")
-        source_map = self._source_maps()[row]
+        if self._maps is None:
+            self._maps = self._get_sources().maps()
+        source_map = self._maps[row]
         if hasattr(boxes, "shape"):
             return _map_array(source_map, boxes)
         return [_map_box(source_map, box) for box in boxes]
 
-    def _source_maps(self) -> list[_SourceMap]:
-        if self._maps is None:
-            self._maps = _unless_released(self._native).source_maps()
-        return self._maps
+    def to_regions(
+        self,
+        rows: Any,
+        *,
+        labels: Sequence[str] | Mapping[int, str] | None = None,
+        min_confidence: float = 0,
+    ) -> list[list[Region]]:
+        """Turns a model's detections into regions, in the pixels of their frames.
+
+        It leaves out padding: a detection with a NaN, a negative class, or no area in the picture.
+
+        Args:
+            rows: For each row of the batch, its detections: (x1, y1, x2, y2, confidence, class),
+                in the tensor's pixels, and perhaps a track id. Give one array of (N, K, 6 or 7),
+                or a list of N arrays or lists. Arrays on a GPU take one download in all.
+            labels: By class. A class that has none is labelled with its number.
+            min_confidence: Detections below it are left out.
+
+        Returns:
+            A list for each frame. A batch of regions has several rows for a frame, or none.
+
+        Raises:
+            InvalidArgumentError: The shape is wrong, or a class or track id is not a whole number.
+        """
+        if labels is not None and (isinstance(labels, str) or not hasattr(labels, "__getitem__")):
+            raise TypeError(f"labels has to be a list or a dict, not {type(labels).__name__}")
+        least = number("min_confidence", min_confidence)
+        return self._get_sources().to_regions(*gather(rows), labels, least, Region)
+
+    def _get_sources(self) -> _native.BatchSources:
+        if self._sources is None:
+            self._sources = _unless_released(self._native).sources()
+        return self._sources
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (CPU, 0) if self._device < 0 else (CUDA, self._device)
@@ -146,10 +181,10 @@ class Batch:
     def release(self) -> None:
         """Gives up the frames and this reference to the tensor. Tensors made from it stay valid.
 
-        `shape`, `addresses` and `to_source` keep working.
+        `shape`, `addresses`, `to_source`, `to_regions` and `RegionProducer.publish` keep working.
         """
         if self._native is not None:
-            self._addresses, self._maps = self.addresses, self._source_maps()
+            self._addresses, self._sources = self.addresses, self._get_sources()
         self._native = self._tensor = self._frames = self._given = None
 
     def __enter__(self) -> Self:

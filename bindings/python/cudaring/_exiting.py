@@ -9,10 +9,10 @@ from types import FrameType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from cudaring._writing_end import WritingEnd
+    from cudaring._writing_end import Stoppable
 
-_open: "weakref.WeakSet[WritingEnd]" = weakref.WeakSet()
-_kept_until_exit: "list[WritingEnd]" = []
+_open: "weakref.WeakSet[Stoppable]" = weakref.WeakSet()
+_kept_until_exit: "list[Stoppable]" = []
 
 
 def is_failure(error: BaseException) -> bool:
@@ -38,7 +38,7 @@ def _is_async_ctrl_c(error: BaseException) -> bool:
     return isinstance(cause, KeyboardInterrupt)
 
 
-def watch(producer: "WritingEnd") -> None:
+def watch(producer: "Stoppable") -> None:
     """Closes or aborts the producer at exit, unless forget() is called first."""
     _open.add(producer)
     multiprocessing = sys.modules.get("multiprocessing")
@@ -48,11 +48,11 @@ def watch(producer: "WritingEnd") -> None:
         Finalize(producer, _close_after_ctrl_c, (weakref.ref(producer),), exitpriority=0)
 
 
-def forget(producer: "WritingEnd") -> None:
+def forget(producer: "Stoppable") -> None:
     _open.discard(producer)
 
 
-def _close_after_ctrl_c(reference: "weakref.ref[WritingEnd]") -> None:
+def _close_after_ctrl_c(reference: "weakref.ref[Stoppable]") -> None:
     """Runs as a multiprocessing child ends, whose exit status is 1 even after Ctrl-C.
 
     From Python 3.13 on, the exception is gone by then.
@@ -61,7 +61,7 @@ def _close_after_ctrl_c(reference: "weakref.ref[WritingEnd]") -> None:
         producer.close()
 
 
-def handle_last_reference(producer: "WritingEnd", dropped_by: FrameType | None) -> None:
+def handle_last_reference(producer: "Stoppable", dropped_by: FrameType | None) -> None:
     """Stops a producer from closing cleanly when it is dropped because the program failed.
 
     An exception keeps the local variables of the functions that it has ended. So the code that

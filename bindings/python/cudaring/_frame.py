@@ -56,6 +56,7 @@ class Frame(Pixels, Carrier):
     __slots__ = (
         "_address",
         "_carried",
+        "_id",
         "caps",
         "capture_time_ns",
         "dropped_before",
@@ -112,6 +113,7 @@ class Frame(Pixels, Carrier):
             origin,
             batched_by,
             self._carried,
+            self._id,
         ) = native.describe()
         self.origin = marked_origin(origin, batched_by)
         self.metadata = application_bytes(self._carried)

@@ -17,7 +17,7 @@ from cudaring._arguments import (
     whole,
 )
 from cudaring._reading_end import ReadingEnd, Reconnect, connection_options, window_options
-from cudaring._results import Carrier, Region, application_bytes, make_metadata
+from cudaring._results import Carrier, Region, application_bytes, make_metadata, origin_fields
 from cudaring._writing_end import WritingEnd
 
 Delivery = Literal["drop-oldest", "lossless"]
@@ -37,6 +37,8 @@ class Packet(Carrier):
         present_time_ns: The `time.monotonic_ns` time of the PTS, or else of the DTS. It
             synchronizes the packets of several rings.
         flags: GstBufferFlags.
+        origin: The `origin` of the frame that it was made from, as by a RegionProducer, or None.
+        width, height: The picture's size in the caps, or None. Regions are in those pixels.
     """
 
     data: bytes = field(repr=False)
@@ -53,6 +55,9 @@ class Packet(Carrier):
     dropped_before: int
     offset: int | None
     flags: int
+    origin: tuple[int, int] | None
+    width: int | None
+    height: int | None
     _carried: bytes = field(repr=False)
 
     @property
@@ -173,6 +178,7 @@ class PacketProducer(WritingEnd):
         caps: str | None = None,
         metadata: bytes = b"",
         regions: Iterable[Region] | None = None,
+        origin: tuple[int, int] | None = None,
         timeout: float | None = None,
     ) -> bool:
         """Copies a packet into the ring. H.264 and H.265 come as whole pictures or NAL units.
@@ -183,6 +189,7 @@ class PacketProducer(WritingEnd):
             present_time_ns: The `time.monotonic_ns` time of the PTS, or else of the DTS. It
                 synchronizes rings. By default the first timestamp maps to its capture time.
             caps: GStreamer caps, for this packet and those that follow.
+            origin: The `origin` of the frame that it was made from.
             timeout: How long to wait for a lossless consumer that is `max_bytes` behind.
 
         Returns:
@@ -203,6 +210,7 @@ class PacketProducer(WritingEnd):
             "flags": whole("flags", flags, 2**32 - 1),
             "caps": text("caps", caps),
             "metadata": make_metadata(metadata, regions),
+            **origin_fields(origin),
         }
         return self._wait(
             lambda ns: self._core.publish(data, bool(keyframe), described, ns), timeout

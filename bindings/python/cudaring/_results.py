@@ -62,7 +62,7 @@ class Carrier:
     @property
     def regions(self) -> list[Region]:
         """The published regions, including GStreamer's regions of interest and detections."""
-        return [Region(*fields) for fields in _native.regions_in(self._carried)]
+        return _native.regions_in(self._carried, Region)
 
     @property
     def reference_times(self) -> dict[str, int]:

@@ -40,7 +40,7 @@ def named(stream: Any) -> Stream:
     return Stream(stream, owner)
 
 
-def _framework_of(tensor: Any, name: str, tensor_type: str) -> Any:
+def framework_of(tensor: Any, name: str, tensor_type: str) -> Any:
     """The module `name`, if it is already imported and the tensor belongs to it. Else None."""
     module = sys.modules.get(name)
     return module if module and isinstance(tensor, getattr(module, tensor_type)) else None
@@ -48,9 +48,9 @@ def _framework_of(tensor: Any, name: str, tensor_type: str) -> Any:
 
 def current_for(tensor: Any) -> Stream | None:
     """The stream that the framework of a GPU tensor is using, if it is one that we know."""
-    if torch := _framework_of(tensor, "torch", "Tensor"):
+    if torch := framework_of(tensor, "torch", "Tensor"):
         return named(torch.cuda.current_stream(tensor.device))
-    if cupy := _framework_of(tensor, "cupy", "ndarray"):
+    if cupy := framework_of(tensor, "cupy", "ndarray"):
         with tensor.device:
             return named(cupy.cuda.get_current_stream())
     return None
@@ -58,17 +58,17 @@ def current_for(tensor: Any) -> Stream | None:
 
 def on_device_of(tensor: Any) -> Any:
     """A context in which the GPU tensor's device is its framework's current one."""
-    if torch := _framework_of(tensor, "torch", "Tensor"):
+    if torch := framework_of(tensor, "torch", "Tensor"):
         return torch.cuda.device(tensor.device)
-    return tensor.device if _framework_of(tensor, "cupy", "ndarray") else contextlib.nullcontext()
+    return tensor.device if framework_of(tensor, "cupy", "ndarray") else contextlib.nullcontext()
 
 
 def is_capturing(tensor: Any) -> bool:
     """Whether new work on the GPU tensor would be recorded in a graph, and not run."""
     with on_device_of(tensor):
-        if torch := _framework_of(tensor, "torch", "Tensor"):
+        if torch := framework_of(tensor, "torch", "Tensor"):
             return bool(torch.cuda.is_current_stream_capturing())
-        cupy = _framework_of(tensor, "cupy", "ndarray")
+        cupy = framework_of(tensor, "cupy", "ndarray")
         return bool(cupy and cupy.cuda.get_current_stream().is_capturing())
 
 
@@ -76,7 +76,7 @@ def export(tensor: Any, stream: Stream | None) -> object:
     """A DLPack capsule of the tensor, ready for use on `stream`. None is for host memory."""
     if stream is None:
         return _capsule(tensor)
-    torch = _framework_of(tensor, "torch", "Tensor")
+    torch = framework_of(tensor, "torch", "Tensor")
     if torch and named(torch.cuda.current_stream(tensor.device)).handle == stream.handle:
         # There is nothing to order, and so no need to change the current device either.
         return torch.utils.dlpack.to_dlpack(tensor)

@@ -13,13 +13,49 @@ from cudaring._stats import ProducerStats, producer_stats
 from cudaring._waiting import Status
 
 
-class WritingEnd:
+class Stoppable:
+    """How a producer ends: cleanly, or as a loss if its program fails."""
+
+    def __init__(self, core: "_native._Stoppable") -> None:
+        self._core = core
+        _exiting.watch(self)
+
+    def _tidy(self) -> None:
+        _native.drop_unused_objects()
+        _waiting.log(self._core.messages())
+
+    def close(self) -> None:
+        """Frees the address without waiting for consumers, which drain and then see the end."""
+        self._core.close()
+        _exiting.forget(self)
+        self._tidy()
+
+    def abort(self, reason: str = "") -> None:
+        """Like `close`, but consumers see a lost producer, with that reason, and not an end."""
+        self._core.abort(text("reason", reason))
+        self.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None and _exiting.is_failure(error):
+            self.abort("".join(format_exception_only(error)).strip())
+        self.close()
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing():  # By then this module's globals may be gone.
+            _exiting.handle_last_reference(self, sys._getframe().f_back)
+
+
+class WritingEnd(Stoppable):
     """What Producer and PacketProducer have in common."""
+
+    _core: "_native._WritingEnd"
 
     def __init__(self, address: Address, core: "_native._WritingEnd") -> None:
         self._address = os.fsdecode(address)
-        self._core = core
-        _exiting.watch(self)
+        super().__init__(core)
 
     def wait_for_consumers(self, count: int = 1, timeout: float | None = None) -> bool:
         """Waits until at least `count` consumers are connected.
@@ -56,10 +92,6 @@ class WritingEnd:
                 return status == Status.OK
         return False
 
-    def _tidy(self) -> None:
-        _native.drop_unused_objects()
-        _waiting.log(self._core.messages())
-
     def stats(self) -> ProducerStats:
         """The ring's counters, and those of each consumer."""
         return producer_stats(self._core.stats())
@@ -72,26 +104,3 @@ class WritingEnd:
             error: Unless empty, it is counted and replaces the previous error.
         """
         self._core.report_source(text("state", state), text("error", error))
-
-    def close(self) -> None:
-        """Frees the address without waiting for consumers, which drain and then see the end."""
-        self._core.close()
-        _exiting.forget(self)
-        self._tidy()
-
-    def abort(self, reason: str = "") -> None:
-        """Like `close`, but consumers see a lost producer, with that reason, and not an end."""
-        self._core.abort(text("reason", reason))
-        self.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error is not None and _exiting.is_failure(error):
-            self.abort("".join(format_exception_only(error)).strip())
-        self.close()
-
-    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        if not is_finalizing():  # By then this module's globals may be gone.
-            _exiting.handle_last_reference(self, sys._getframe().f_back)

@@ -289,13 +289,7 @@ void bind_batch(nb::module_& module) {
                return to_path(batch.addresses().at(row));
              });
            })
-      .def("source_maps", [](const NativeBatch& self) {
-        return for_each_row(self, [](const Batch& batch, size_t row) {
-          const auto [scale, offset, bounds] = batch.source_map(row);
-          return nb::make_tuple(nb::make_tuple(scale[0], offset[0], bounds[0], bounds[2]),
-                                nb::make_tuple(scale[1], offset[1], bounds[1], bounds[3]));
-        });
-      });
+      .def("sources", [](const NativeBatch& self) { return self.object->sources(); });
 
   module.def("to_tensor", make_batch, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), owned);
 

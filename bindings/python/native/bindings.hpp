@@ -29,6 +29,7 @@ void bind_dlpack(nb::module_& module);
 void bind_frame(nb::module_& module);
 void bind_packets(nb::module_& module);
 void bind_producer(nb::module_& module);
+void bind_regions(nb::module_& module);
 void bind_results(nb::module_& module);
 
 /// Fields as a dict. A time that is not known becomes None.
@@ -41,6 +42,9 @@ Fields from_dict(const nb::dict& dict);
 using RegionTuple = std::tuple<std::string, double, double, double, double, std::optional<double>,
                                std::optional<uint64_t>>;
 std::vector<Region> to_regions(const std::vector<RegionTuple>& given);
+
+/// The regions as a list of `region_type`, which is cudaring.Region.
+nb::list to_list(std::span<const Region> regions, nb::handle region_type);
 
 /// A token that keeps `object` alive, and that the library may drop on any thread. The object
 /// itself is dropped by a later drop_unused_objects(). Both need the GIL.

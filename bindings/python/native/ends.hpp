@@ -67,15 +67,32 @@ nb::dict stats_from(const Query& query) {
   return to_dict(stats);
 }
 
+/// A producer's `on_event`, which passes its warnings on to Python's log.
+inline auto warnings_to(std::shared_ptr<Inbox> inbox) {
+  return [inbox = std::move(inbox)](const ProducerEvent& event) {
+    if (event.kind >= ProducerEvent::Kind::warning) inbox->post(true, event.message);
+  };
+}
+
+/// Binds the calls that end a producer of any kind. `Bound` has a `producer` and an `inbox`.
+template <class Bound>
+nb::class_<Bound> bind_stopping(nb::module_& module, const char* name) {
+  using Unlocked = nb::call_guard<WithoutGil>;
+  const auto abort = [](Bound& self, const std::string& why) { self.producer->abort(why); };
+  return nb::class_<Bound>(module, name)
+      .def("end_with_exit_status", [](Bound& self) { end_with_exit_status(self.producer); })
+      .def("messages", [](Bound& self) { return self.inbox->take(); })
+      .def(
+          "close", [](Bound& self) { self.producer->close(); }, Unlocked())
+      .def("abort", abort, Unlocked());
+}
+
 /// `End` is Producer or PacketProducer, and `Options` its options.
 template <class End, class Options>
 struct BoundProducer {
   BoundProducer(const nb::bytes& address, const nb::dict& named) {
     const Fields more = from_dict(named);
-    Options options{.address = to_text(address)};
-    options.on_event = [messages = inbox](const ProducerEvent& event) {
-      if (event.kind >= ProducerEvent::Kind::warning) messages->post(true, event.message);
-    };
+    Options options{.address = to_text(address), .on_event = warnings_to(inbox)};
     const WithoutGil unlocked;
     producer = std::make_shared<End>(std::move(options), more);
   }
@@ -94,9 +111,6 @@ struct BoundProducer {
     const auto finish = [](BoundProducer& self, int64_t timeout_ns) {
       return static_cast<int>(self.producer->finish(Timeout(timeout_ns)));
     };
-    const auto abort = [](BoundProducer& self, const std::string& why) {
-      self.producer->abort(why);
-    };
     const auto report_source = [](BoundProducer& self, const std::string& state,
                                   const std::string& error) {
       self.producer->report_source(state, error);
@@ -104,18 +118,12 @@ struct BoundProducer {
     const auto stats = [](const BoundProducer& self) {
       return stats_from([&] { return self.producer->all_stats(); });
     };
-    return nb::class_<BoundProducer>(module, name)
+    return bind_stopping<BoundProducer>(module, name)
         .def(nb::init<const nb::bytes&, const nb::dict&>())
-        .def("end_with_exit_status",
-             [](BoundProducer& self) { end_with_exit_status(self.producer); })
-        .def("messages", [](BoundProducer& self) { return self.inbox->take(); })
         .def("stats", stats)
         .def("wait_for_consumers", wait_for_consumers, Unlocked())
         .def("report_source", report_source, Unlocked())
-        .def("finish", finish, Unlocked())
-        .def(
-            "close", [](BoundProducer& self) { self.producer->close(); }, Unlocked())
-        .def("abort", abort, Unlocked());
+        .def("finish", finish, Unlocked());
   }
 
   const std::shared_ptr<Inbox> inbox = std::make_shared<Inbox>();

@@ -17,7 +17,7 @@ nb::tuple describe(const NativeFrame& native) {
       time_or_none(info.duration_ns), info.capture_time_ns, frame.publish_time_ns(),
       frame.dropped_before(), offset_or_none(info.offset), info.flags, info.keyframe,
       time_or_none(info.stream_time_ns), std::pair(origin.stream_id, origin.sequence),
-      frame.batched_by(), to_bytes(info.metadata));
+      frame.batched_by(), to_bytes(info.metadata), frame.id());
 }
 
 /// The frame's layout. Returns the object `last` if it is equal, since Python caches by identity.

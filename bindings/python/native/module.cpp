@@ -154,5 +154,6 @@ NB_MODULE(_native, module) {
   bind_consumer(module);
   bind_producer(module);
   bind_packets(module);
+  bind_regions(module);
   bind_results(module);
 }

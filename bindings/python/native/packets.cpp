@@ -17,12 +17,15 @@ nb::object next_packet(NativePacketConsumer& self, int64_t timeout_ns) {
   }
   if (status != Status::ok) return nb::cast(static_cast<int>(status));
   const FrameInfo& info = packet.info();
-  return nb::make_tuple(to_bytes(packet.data()), packet.keyframe(), printable(info.caps),
-                        packet.sequence(), packet.stream_id(), time_or_none(info.pts_ns),
-                        time_or_none(info.dts_ns), time_or_none(info.duration_ns),
-                        info.capture_time_ns, info.present_time_ns, packet.publish_time_ns(),
-                        packet.dropped_before(), offset_or_none(info.offset), info.flags,
-                        to_bytes(info.metadata));
+  std::optional<std::pair<uint64_t, uint64_t>> origin;
+  if (info.origin != Origin()) origin.emplace(info.origin.stream_id, info.origin.sequence);
+  const auto size_or_none = [](uint32_t size) { return size > 0 ? nb::cast(size) : nb::none(); };
+  return nb::make_tuple(
+      to_bytes(packet.data()), packet.keyframe(), printable(info.caps), packet.sequence(),
+      packet.stream_id(), time_or_none(info.pts_ns), time_or_none(info.dts_ns),
+      time_or_none(info.duration_ns), info.capture_time_ns, info.present_time_ns,
+      packet.publish_time_ns(), packet.dropped_before(), offset_or_none(info.offset), info.flags,
+      origin, size_or_none(packet.width()), size_or_none(packet.height()), to_bytes(info.metadata));
 }
 
 int publish_packet(NativePacketProducer& self, nb::handle data, bool keyframe,

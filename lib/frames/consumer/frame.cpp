@@ -148,6 +148,10 @@ Origin Frame::origin() const {
   return origin_of(impl());
 }
 
+FrameId Frame::id() const {
+  return {*impl().address, origin(), info().capture_time_ns, layout().width, layout().height};
+}
+
 uint64_t Frame::batched_by() const {
   return impl().entry.info.batched_by;
 }
@@ -241,6 +245,7 @@ Frame Frame::clone_as(const Layout& target, Memory target_memory, Stream stream)
   copy->clone.copier = copier;
   copy->slot = copier->allocate_clone(target.size);
   copy->entry = std::move(entry);
+  copy->address = frame.address;
   copy->stream_id = frame.stream_id;
   copy->has_events = frame.has_events && target_memory == Memory::cuda;
   copy->dropped_before = frame.dropped_before;

@@ -5,8 +5,10 @@
 
 namespace cudaring::frames {
 
-FrameImporter::FrameImporter(std::shared_ptr<FrameConnection> connection, const Context& context)
+FrameImporter::FrameImporter(std::shared_ptr<FrameConnection> connection, const Context& context,
+                             std::shared_ptr<const std::string> address)
     : connection_(std::move(connection)),
+      address_(std::move(address)),
       counters_(connection_->link.counters),
       copier_(std::make_shared<Copier>(context, counters_)),
       waiter_(context.handle ? copier_->share(std::make_unique<sync::Waiter>(
@@ -33,6 +35,7 @@ Frame FrameImporter::take() {
   frame->importer = shared_from_this();
   frame->ticket = taken->ticket;
   frame->entry = std::move(taken->entry);
+  frame->address = address_;
   frame->stream_id = connection_->welcome().stream_id;
   frame->has_events = frame->slot->written != nullptr;
   frame->dropped_before = taken->dropped_before;

@@ -18,7 +18,8 @@ namespace cudaring::frames {
 class FrameImporter : public std::enable_shared_from_this<FrameImporter> {
  public:
   /// `context` is null for a ring in host memory.
-  FrameImporter(std::shared_ptr<FrameConnection> connection, const Context& context);
+  FrameImporter(std::shared_ptr<FrameConnection> connection, const Context& context,
+                std::shared_ptr<const std::string> address);
 
   [[nodiscard]] FrameConnection& connection() const { return *connection_; }
   [[nodiscard]] const std::shared_ptr<Copier>& copier() const { return copier_; }
@@ -49,6 +50,7 @@ class FrameImporter : public std::enable_shared_from_this<FrameImporter> {
   std::shared_ptr<MappedSlot> map(FrameConnection::Taken& taken);
 
   const std::shared_ptr<FrameConnection> connection_;
+  const std::shared_ptr<const std::string> address_;
   const std::shared_ptr<link::Counters> counters_;
   const std::shared_ptr<Copier> copier_;
   const std::shared_ptr<sync::Waiter> waiter_;  // Null on host memory.
@@ -87,6 +89,7 @@ struct cudaring::Frame::Impl {
   /// Set once a shared host frame's address is given out. Must be destroyed before `slot`.
   mutable std::optional<os::ForkSnapshot> snapshot;
   frames::Entry entry;
+  std::shared_ptr<const std::string> address;  ///< Of its ring, as an absolute path.
   uint64_t stream_id = 0;
   bool has_events = false;       ///< Whether the ring is in SyncMode::event.
   bool is_pending_read = false;  ///< Whether PendingReads has it.

@@ -104,7 +104,9 @@ void check_options(const ConsumerOptions& options) {
 }
 
 FrameReader::FrameReader(const ConsumerOptions& options, link::GroupMember member, bool nearest)
-    : end(for_link(options, std::move(member), nearest)), options_(options) {}
+    : end(for_link(options, std::move(member), nearest)),
+      options_(options),
+      address_(std::make_shared<const std::string>(os::Address(options.address).path())) {}
 
 Status FrameReader::next(Frame& frame, Deadline deadline) {
   const auto attempt = [&] {
@@ -123,7 +125,7 @@ Attempt FrameReader::try_next(Frame& frame) {
     if (!importer_) {
       const Context context = context_for(end.connection()->welcome(), options_);
       if (context.handle) context_ = context;
-      set_importer(std::make_shared<FrameImporter>(end.connection(), context));
+      set_importer(std::make_shared<FrameImporter>(end.connection(), context, address_));
     }
     try {
       const Attempt attempt = try_connection(frame);

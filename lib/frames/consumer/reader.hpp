@@ -33,6 +33,7 @@ class FrameReader {
   void leave_connection() REQUIRES(end.reading);
 
   const ConsumerOptions options_;
+  const std::shared_ptr<const std::string> address_;  // Absolute. Each frame shares it.
   /// Null between producers, and while `context_for` throws.
   std::shared_ptr<FrameImporter> importer_ GUARDED_BY(end.reading);
   Context context_ GUARDED_BY(end.reading);  // Kept across producers, since it is slow to create.

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "cudaring/frame.hpp"
@@ -73,6 +75,34 @@ struct SourceMap {
   std::array<double, 2> scale;
   std::array<double, 2> offset;
   Box bounds;  ///< The frame, or the region of it that the row shows.
+
+  /// The box in the frame's pixels, clipped to `bounds`.
+  [[nodiscard]] CUDARING_API Box to_source(const Box& box) const;
+};
+
+/// What a model found in one row of a batch, in host memory. Each detection has the numbers x1, y1,
+/// x2 and y2 in the row's pixels, a confidence, a class and, with 7 columns, a track id.
+struct Detections {
+  std::variant<std::span<const float>, std::span<const double>> values;
+  size_t columns = 6;
+};
+
+/// Where a batch's rows came from. It can be kept, since it holds neither frames nor the tensor.
+struct BatchSources {
+  struct Row {
+    size_t frame_index;  ///< In `frames`.
+    SourceMap map;
+  };
+  std::vector<FrameId> frames;
+  std::vector<Row> rows;
+
+  /// Gives a class's label, or nothing if it has none.
+  using LabelOf = std::function<std::optional<std::string>(size_t class_number)>;
+
+  /// As Batch::to_regions().
+  [[nodiscard]] CUDARING_API std::vector<std::vector<Region>> to_regions(
+      std::span<const Detections> detections, const LabelOf& label_of,
+      double min_confidence = 0) const;
 };
 
 /// A batch's contiguous tensor, shared by all copies of this object. Unless it is an OutTensor, its
@@ -136,6 +166,23 @@ class CUDARING_API Batch {
   /// Maps a box in a row's pixels back to its frame's, clipped to what the row was made from.
   [[nodiscard]] Box to_source(size_t row, const Box& box) const;
   [[nodiscard]] SourceMap source_map(size_t row) const;
+
+  /// Turns a model's detections into regions, in the pixels of their frames. It leaves out padding:
+  /// a detection with a NaN, a negative class, or no area within the picture.
+  /// @param rows One for each row of the batch. A negative or NaN track id means that there is
+  /// none.
+  /// @param labels By class. A class that has none is labelled with its number.
+  /// @param min_confidence Detections below it are left out.
+  /// @return A list for each frame. A batch of regions has several rows for a frame, or none.
+  /// @throws Error ErrorCode::invalid_argument for a wrong number of rows or columns, or for a
+  /// class
+  ///     or track id that is not a whole number.
+  [[nodiscard]] std::vector<std::vector<Region>> to_regions(
+      std::span<const Detections> rows, std::span<const std::string> labels = {},
+      double min_confidence = 0) const;
+
+  /// What to_regions() and RegionProducer::publish() need, for a result that comes after release().
+  [[nodiscard]] BatchSources sources() const;
 
   /// Gives up the frames and this reference to the tensor, as the destructor does. It never blocks.
   void release() noexcept;

@@ -7,5 +7,6 @@
 #include "cudaring/gpu.hpp"       // IWYU pragma: export
 #include "cudaring/packets.hpp"   // IWYU pragma: export
 #include "cudaring/producer.hpp"  // IWYU pragma: export
+#include "cudaring/regions.hpp"   // IWYU pragma: export
 #include "cudaring/results.hpp"   // IWYU pragma: export
 #include "cudaring/tensor.hpp"    // IWYU pragma: export

@@ -29,9 +29,10 @@ struct FrameInfo {
   /// Whether the picture was a keyframe before it was decoded. Leave it true if that is not known.
   bool keyframe = true;
 
-  // A ring of packets does not carry these three.
-  Origin origin;            ///< The frame that this one was made from. All zero if there is none.
-  uint64_t batched_by = 0;  ///< See Frame::batched_by().
+  Origin origin;  ///< The frame that this one was made from. All zero if there is none.
+
+  // A ring of packets does not carry these two.
+  uint64_t batched_by = 0;           ///< See Frame::batched_by().
   int64_t stream_time_ns = no_time;  ///< Its position in its file: GStreamer's stream time.
 };
 
@@ -71,6 +72,8 @@ class CUDARING_API Frame {
   [[nodiscard]] Fields all_info() const;
   /// The frame that this one was made from, or else this one.
   [[nodiscard]] Origin origin() const;
+  /// What RegionProducer::publish() needs of the frame, for a result that comes after release().
+  [[nodiscard]] FrameId id() const;
   /// Identifies the Batchers that this frame has passed through, or is 0. Publish it along with the
   /// origin, so that those Batchers do not batch their own output.
   [[nodiscard]] uint64_t batched_by() const;

@@ -31,12 +31,16 @@ typedef struct cudaring_packet_info {
   const char* caps;        /**< GStreamer caps. By default the previous packet's. */
   const void* metadata;
   size_t metadata_size;
+  uint64_t origin_stream_id; /**< With the next, the frame that it was made from. Or 0. */
+  uint64_t origin_sequence;
 
   /* The library sets these, and ignores them when it publishes. */
   uint64_t sequence;
   uint64_t stream_id;
   uint64_t dropped_before;
   int64_t publish_time_ns;
+  uint32_t width; /**< With the next, the picture's size in the caps. Or 0. */
+  uint32_t height;
 } cudaring_packet_info;
 
 typedef struct cudaring_packet_producer_options {
@@ -59,7 +63,8 @@ typedef struct cudaring_packet_consumer_options {
 
 /* clang-format off */
 #define CUDARING_PACKET_INFO_INIT {1, NULL, 0, CUDARING_NO_TIME, \
-  CUDARING_NO_TIME, CUDARING_NO_TIME, CUDARING_NO_TIME, CUDARING_NO_TIME, NULL, NULL, 0, 0, 0, 0, 0}
+  CUDARING_NO_TIME, CUDARING_NO_TIME, CUDARING_NO_TIME, CUDARING_NO_TIME, NULL, NULL, 0, 0, 0, \
+  0, 0, 0, 0, 0, 0}
 #define CUDARING_PACKET_PRODUCER_OPTIONS_INIT {\
   CUDARING_DEFAULT_ALLOW_LOSSLESS, NULL, 0, CUDARING_DEFAULT_MAX_BYTES, \
   CUDARING_DEFAULT_PERMISSIONS}

@@ -120,6 +120,14 @@ class CUDARING_API Packet {
   [[nodiscard]] Fields all_info() const;
   [[nodiscard]] int64_t original_pts_ns() const;  ///< The PTS before that shift.
 
+  /// The regions in info().metadata, as from a RegionProducer. See results.hpp.
+  [[nodiscard]] std::vector<Region> regions() const { return regions_in(info().metadata); }
+  /// The frame that the packet was made from. All zero if there is none.
+  [[nodiscard]] Origin origin() const { return info().origin; }
+  // The size of the picture that its caps describe, or 0. Regions are in the pixels of that size.
+  [[nodiscard]] uint32_t width() const;
+  [[nodiscard]] uint32_t height() const;
+
   [[nodiscard]] uint64_t sequence() const;   ///< Counts a producer's packets from 1.
   [[nodiscard]] uint64_t stream_id() const;  ///< New for each run of a producer.
   [[nodiscard]] int64_t publish_time_ns() const;

@@ -44,6 +44,15 @@ struct Origin {
   bool operator==(const Origin&) const = default;
 };
 
+/// Says which frame a model's result belongs to. It can be kept, since it holds no slot.
+struct FrameId {
+  std::string address;  ///< Of the ring that the frame came from.
+  Origin origin;
+  int64_t capture_time_ns = no_time;
+  uint32_t width = 0;
+  uint32_t height = 0;
+};
+
 /// Makes the metadata of a frame that has these regions.
 /// @param metadata What else the frame carries: nothing, the application's own bytes, or a received
 ///     frame's FrameInfo::metadata, whose regions and analytics are replaced.

@@ -66,6 +66,7 @@ RECORD = dict(
     present_time="q", publish_time="q", offset="Q", offset_end="Q", flags="I", sets_go_at="I",
     data_at="I", data_bytes="I", metadata_at="I", metadata_bytes="I", caps_at="I", caps_bytes="I",
     stream_data_at="I", stream_data_bytes="I", sets_at="I", sets_bytes="I",
+    origin_stream_id="Q", origin_sequence="Q",
 )  # fmt: skip
 RECORD_FORMAT = "<" + "".join(RECORD.values())
 RECORD_HEADER_BYTES = struct.calcsize(RECORD_FORMAT)

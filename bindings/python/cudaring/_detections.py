@@ -1,0 +1,86 @@
+"""Gathers a model's detections in host memory, from lists or from any framework's arrays."""
+
+import array
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from cudaring._errors import InvalidArgumentError
+from cudaring._streams import framework_of
+
+_COLUMNS = "(x1, y1, x2, y2, confidence, class[, track])"
+
+
+class Gathered(NamedTuple):
+    """The detections of a whole batch."""
+
+    numbers: Any  #: Contiguous doubles in host memory.
+    counts: list[int]  #: How many detections each row of the batch has.
+    columns: int
+
+
+def gather(rows: Any) -> Gathered:
+    """`rows` is one array of (N, K, columns), or has an array, a list or None for each row."""
+    if hasattr(rows, "shape"):
+        shape = tuple(rows.shape)
+        if len(shape) != 3 and 0 not in shape:
+            raise InvalidArgumentError(
+                f"The detections have the shape {shape}. Give (N, K, 6 or 7), for K detections "
+                f"of {_COLUMNS} in each of the batch's N rows"
+            )
+        count, columns = shape[1:] if len(shape) == 3 else (0, 0)
+        return Gathered(_download([rows]), [count] * shape[0], columns)
+
+    tables = [() if table is None else table for table in rows]
+    shapes = [_shape_of(table) for table in tables]
+    filled = [table for table, (count, _) in zip(tables, shapes, strict=True) if count > 0]
+    widths = {columns for count, columns in shapes if count > 0} or {0}
+    if len(widths) > 1:
+        raise InvalidArgumentError(
+            f"The detections have {sorted(widths)} columns, and not one number"
+        )
+    if filled and all(
+        type(table) is type(filled[0]) and hasattr(table, "shape") for table in filled
+    ):
+        numbers = _download(filled)
+    else:
+        lists = (table.tolist() if hasattr(table, "tolist") else table for table in filled)
+        numbers = array.array("d", itertools.chain.from_iterable(itertools.chain(*lists)))
+    return Gathered(numbers, [count for count, _ in shapes], widths.pop())
+
+
+def _shape_of(table: Any) -> tuple[int, int]:
+    """How many detections one row of the batch has, and how many numbers each has."""
+    if hasattr(table, "shape"):
+        shape = table.shape
+        if len(shape) == 2:
+            return shape[0], shape[1]
+        if 0 in shape:
+            return 0, 0
+        found = f"the shape {tuple(shape)}"
+    elif isinstance(table, list | tuple) and all(hasattr(each, "__len__") for each in table):
+        lengths = set(map(len, table)) or {0}
+        if len(lengths) == 1:
+            return len(table), lengths.pop()
+        found = f"detections of {sorted(lengths)} numbers"
+    else:
+        found = f"{table!r:.80}"
+    raise InvalidArgumentError(f"A row of the batch has {found}. Give it a list of {_COLUMNS}")
+
+
+def _download(arrays: Sequence[Any]) -> Any:
+    """Joins arrays of one framework on their device, and copies the result to the host."""
+    first = arrays[0]
+    if torch := framework_of(first, "torch", "Tensor"):
+        joined = first if len(arrays) == 1 else torch.cat(arrays)
+        return joined.detach().cpu().double().contiguous()
+
+    import numpy  # Every other framework needs it too.
+
+    if cupy := framework_of(first, "cupy", "ndarray"):
+        with first.device:
+            arrays = [(first if len(arrays) == 1 else cupy.concatenate(arrays)).get()]
+    elif jax := framework_of(first, "jax", "Array"):
+        # Joining would compile a kernel for each mix of lengths. This waits once for all copies.
+        arrays = jax.device_get(list(arrays))
+    return numpy.ascontiguousarray(numpy.concatenate(arrays), numpy.float64)

@@ -1,0 +1,102 @@
+// Maps what a model found in a batch's rows back to their frames.
+#include <algorithm>
+#include <cmath>
+
+#include "base/fail.hpp"
+#include "cudaring/batch.hpp"
+
+namespace cudaring {
+namespace {
+
+constexpr std::string_view column_names = "x1, y1, x2, y2, confidence, class[, track]";
+
+/// One detection, as the model gave it.
+struct Detection {
+  template <class Number>
+  explicit Detection(std::span<const Number> numbers)
+      : box{numbers[0], numbers[1], numbers[2], numbers[3]},
+        confidence(numbers[4]),
+        class_number(numbers[5]),
+        track_id(numbers.size() > 6 ? numbers[6] : -1) {}
+
+  Box box;
+  double confidence;
+  double class_number;
+  double track_id;
+};
+
+/// `number` is not negative. A fraction usually means that the columns are in another order.
+uint64_t whole_number(double number, std::string_view name) {
+  if (number != std::floor(number) || number >= 0x1p64) {
+    fail(ErrorCode::invalid_argument,
+         "A detection's {} is {:g}, which is not a whole number. The columns have to be {}", name,
+         number, column_names);
+  }
+  return static_cast<uint64_t>(number);
+}
+
+/// Gives nothing for padding, and for a detection below `min_confidence`.
+std::optional<Region> region_of(const Detection& found, const SourceMap& map,
+                                const BatchSources::LabelOf& label_of, double min_confidence) {
+  // Compare as floats, as the model's framework would. As a double, a float's 0.9 is below 0.9.
+  const bool is_confident =
+      std::isfinite(found.confidence) && float(found.confidence) >= float(min_confidence);
+  const auto [left, top, right, bottom] = map.to_source(found.box);
+  const bool is_wanted = is_confident && found.class_number >= 0 && right > left && bottom > top;
+  if (!is_wanted) return std::nullopt;  // A NaN fails each of those comparisons.
+
+  const size_t class_number = whole_number(found.class_number, "class");
+  std::optional<std::string> label = label_of ? label_of(class_number) : std::nullopt;
+  Region region{.label = label ? std::move(*label) : std::to_string(class_number),
+                .x = left,
+                .y = top,
+                .width = right - left,
+                .height = bottom - top,
+                .confidence = found.confidence};
+  if (found.track_id >= 0) region.track_id = whole_number(found.track_id, "track id");
+  return region;
+}
+
+}  // namespace
+
+Box SourceMap::to_source(const Box& box) const {
+  Box result{};
+  for (size_t i = 0; i < box.size(); ++i) {
+    const size_t axis = i % 2;
+    result[i] = std::clamp((box[i] * scale[axis]) + offset[axis], bounds[axis], bounds[axis + 2]);
+  }
+  return result;
+}
+
+std::vector<std::vector<Region>> BatchSources::to_regions(std::span<const Detections> detections,
+                                                          const LabelOf& label_of,
+                                                          double min_confidence) const {
+  if (detections.size() != rows.size()) {
+    fail(ErrorCode::invalid_argument,
+         "There are detections for {} rows, and the batch has {}. Give those of each row",
+         detections.size(), rows.size());
+  }
+  if (std::isnan(min_confidence)) fail(ErrorCode::invalid_argument, "min_confidence is NaN");
+
+  std::vector<std::vector<Region>> lists(frames.size());
+  for (size_t row = 0; row < rows.size(); ++row) {
+    const size_t columns = detections[row].columns;
+    std::vector<Region>& list = lists.at(rows[row].frame_index);
+    const auto add_regions = [&](auto values) {
+      if (!values.empty() && (columns < 6 || columns > 7 || values.size() % columns != 0)) {
+        fail(ErrorCode::invalid_argument,
+             "Row {} has {} numbers in {} columns. The columns have to be {}", row, values.size(),
+             columns, column_names);
+      }
+      for (; !values.empty(); values = values.subspan(columns)) {
+        const Detection found(values.first(columns));
+        if (auto region = region_of(found, rows[row].map, label_of, min_confidence))
+          list.push_back(std::move(*region));
+      }
+    };
+    std::visit(add_regions, detections[row].values);
+  }
+  return lists;
+}
+
+}  // namespace cudaring
