@@ -16,6 +16,7 @@ executable(
   'nap_test.cpp',
   'packet_parts_test.cpp',
   'packets_test.cpp',
+  'region_timeline_test.cpp',
   'rig.cpp',
   'room_test.cpp',
   'segments_test.cpp',

@@ -1,0 +1,129 @@
+#include "base/region_timeline.hpp"
+
+#include <cmath>
+
+namespace cudaring {
+namespace {
+
+constexpr size_t most_result_bytes = size_t{8} << 20;
+
+/// A result that is further behind than this is a jump in time, and not a slower worker's.
+constexpr Timeout most_disorder = std::chrono::seconds(1);
+
+size_t memory_used_by(const RegionResult& result) {
+  constexpr size_t least = 2048;  // This also bounds how many results a search has to visit.
+  size_t bytes = 0;
+  for (const Region& region : result.regions) bytes += sizeof region + region.label.size();
+  return std::max(bytes, least);
+}
+
+/// How far `to_ns` is after `from_ns`. A peer's times can overflow an integer's difference.
+double span_ns(int64_t from_ns, int64_t to_ns) {
+  int64_t span = 0;
+  return __builtin_sub_overflow(to_ns, from_ns, &span)
+             ? static_cast<double>(to_ns) - static_cast<double>(from_ns)
+             : static_cast<double>(span);
+}
+
+std::vector<Region> scaled_regions(const RegionResult& result, uint32_t width, uint32_t height) {
+  const auto scale = [](double& number, uint32_t to, uint32_t from) {
+    constexpr double largest = 1e15;  // Far outside any frame, and keeps all that follows finite.
+    if (to != from) number = number * to / from;
+    number = std::clamp(number, -largest, largest);
+  };
+  std::vector<Region> regions = result.regions;
+  for (Region& region : regions) {
+    scale(region.x, width, result.width);
+    scale(region.width, width, result.width);
+    scale(region.y, height, result.height);
+    scale(region.height, height, result.height);
+  }
+  return regions;
+}
+
+/// Moves each tracked region that share of the way to its place in `next`. The label has to match
+/// too, since some trackers number each class from 1.
+void move_tracks(std::vector<Region>& regions, const std::vector<Region>& next, double share) {
+  std::map<std::pair<uint64_t, std::string_view>, const Region*> places;
+  for (const Region& region : next) {
+    if (region.track_id) places.insert({{*region.track_id, region.label}, &region});
+  }
+  for (Region& region : regions) {
+    const auto place =
+        region.track_id ? places.find({*region.track_id, region.label}) : places.end();
+    if (place == places.end()) continue;
+    for (const auto number : {&Region::x, &Region::y, &Region::width, &Region::height})
+      region.*number = std::lerp(region.*number, place->second->*number, share);
+  }
+}
+
+}  // namespace
+
+void RegionTimeline::add(RegionResult result) {
+  const int64_t time_ns = result.capture_time_ns;
+  if (last_added_) {
+    const double behind_ns = span_ns(time_ns, last_added_->capture_time_ns);
+    if (behind_ns > 0 && behind_ns < most_disorder.count())
+      disorder_ns_ = std::max(disorder_ns_, static_cast<int64_t>(behind_ns));
+  }
+  last_added_ = {time_ns, result.origin};
+
+  while (is_full()) drop_oldest();
+  if (const auto same = results_.extract(time_ns)) bytes_ -= memory_used_by(same.mapped());
+  bytes_ += memory_used_by(result);
+  results_.emplace(time_ns, std::move(result));
+}
+
+bool RegionTimeline::is_full() const {
+  return bytes_ >= most_result_bytes;
+}
+
+bool RegionTimeline::is_settled(const Key& frame) const {
+  if (!last_added_) return false;
+  const Origin& last = last_added_->origin;
+  const bool is_behind =
+      last.stream_id == frame.origin.stream_id && last.sequence < frame.origin.sequence;
+  const double ahead_ns = span_ns(frame.capture_time_ns, last_added_->capture_time_ns);
+  return (!is_behind && ahead_ns > static_cast<double>(disorder_ns_)) || own_result(frame);
+}
+
+std::vector<Region> RegionTimeline::regions_of(const Key& frame, uint32_t width,
+                                               uint32_t height) const {
+  if (const RegionResult* const own = own_result(frame)) return scaled_regions(*own, width, height);
+
+  const auto next = results_.upper_bound(frame.capture_time_ns);
+  if (next == results_.begin()) return {};
+  const auto& [last_ns, last] = *std::prev(next);
+  const double age_ns = span_ns(last_ns, frame.capture_time_ns);
+  if (age_ns > static_cast<double>(hold_.count())) return {};
+  std::vector<Region> regions = scaled_regions(last, width, height);
+  if (next != results_.end()) {
+    move_tracks(regions, scaled_regions(next->second, width, height),
+                age_ns / span_ns(last_ns, next->first));
+  }
+  return regions;
+}
+
+void RegionTimeline::forget_before(int64_t capture_time_ns) {
+  // Results are kept a little longer than they are held, for frames that are found by origin.
+  const auto kept_ns = static_cast<double>(std::max(hold_, default_hold).count());
+  while (!results_.empty() && span_ns(results_.begin()->first, capture_time_ns) > kept_ns)
+    drop_oldest();
+}
+
+const RegionResult* RegionTimeline::own_result(const Key& frame) const {
+  if (const auto same = results_.find(frame.capture_time_ns); same != results_.end())
+    return &same->second;
+  if (frame.origin == Origin()) return nullptr;
+  for (const auto& [time_ns, result] : results_) {
+    if (result.origin == frame.origin) return &result;
+  }
+  return nullptr;
+}
+
+void RegionTimeline::drop_oldest() {
+  bytes_ -= memory_used_by(results_.begin()->second);
+  results_.erase(results_.begin());
+}
+
+}  // namespace cudaring
