@@ -100,6 +100,7 @@ if needs_pattern
   subdir('kernels/pattern')
 endif
 if have_gstreamer
+  subdir('kernels/overlay')
   subdir('gst')
 endif
 if get_option('command')

@@ -3,7 +3,8 @@
 With no GPU it compares host memory with shmsink and unixfdsink. The exit status is 1 if a trial
 fails, as one with a torn frame does. A missed target is only reported. The batch suite compares
 Batcher and to_tensor with PyTorch and OpenCV, the history suite measures what a history of packets
-costs. The server suite times RTSP cameras up to their tensors, overloads a server, measures
+costs, and the overlay suite compares cudaringoverlay with a copy and with OpenCV.
+The server suite times RTSP cameras up to their tensors, overloads a server, measures
 unread cameras, keyframes and replays, and cuts cameras off 1,000 times.
 The tensor suite times a batch of running cameras against torch.compile,
 and the files suite a lossless Batcher against its decoders alone. Those suites ignore the filters,
@@ -45,6 +46,7 @@ PYTHON_SUITES = {
     "batch": "benchmarks.batch.suite",
     "tensor": "benchmarks.batch.running",
     "files": "benchmarks.batch.files",
+    "overlay": "benchmarks.overlay",
     "server": "benchmarks.server.suite",
 }
 

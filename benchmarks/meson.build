@@ -30,6 +30,12 @@ alias_target(
     dependencies: [cudaring_dep, driver_dep, gst_deps],
   ),
   executable(
+    'overlay',
+    'overlay.cpp',
+    cpp_args: gst_cpp_args,
+    dependencies: [cudaring_dep, gst_deps, kernels_dep],
+  ),
+  executable(
     'floor',
     'floor.cpp',
     link_with: probes,

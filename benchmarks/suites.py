@@ -30,6 +30,7 @@ SUITES = (
     "batch",
     "tensor",
     "files",
+    "overlay",
     "server",
 )
 

@@ -20,6 +20,8 @@ gboolean init_plugin(GstPlugin* plugin) noexcept try {
          gst_element_register(plugin, "cudaringpacketsink", GST_RANK_NONE, packet_sink_type()) &&
          gst_element_register(plugin, "cudaringpacketsrc", GST_RANK_NONE, packet_source_type()) &&
          gst_element_register(plugin, "cudaringcamera", GST_RANK_NONE, camera_type()) &&
+         gst_element_register(plugin, "cudaringregions", GST_RANK_NONE, regions_type()) &&
+         gst_element_register(plugin, "cudaringoverlay", GST_RANK_NONE, overlay_type()) &&
          gst_device_provider_register(plugin, "cudaringdeviceprovider", GST_RANK_SECONDARY,
                                       device_provider_type()) &&
          gst_element_register(plugin, "cudaringtestsrc", GST_RANK_NONE, test_source_type()) &&

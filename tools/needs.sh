@@ -36,6 +36,7 @@ missing_gstreamer() {
   program gstreamer1.0-tools gst-launch-1.0
   library libgstreamer-plugins-base1.0-dev 'gstreamer-video-1.0 >= 1.24'
   library libgstreamer-plugins-bad1.0-dev 'gstreamer-cuda-1.0 >= 1.24'
+  library libpango1.0-dev pangocairo
 }
 
 # What a camera is read and recorded with, and what makes clips that stand in for one.

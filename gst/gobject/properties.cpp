@@ -43,13 +43,6 @@ struct ToGValue {
   }
 };
 
-void add_pad(gpointer klass, GstPadDirection direction, const Ref<GstCaps>& caps) {
-  GST_MINI_OBJECT_FLAG_SET(caps.get(), GST_MINI_OBJECT_FLAG_MAY_BE_LEAKED);
-  gst_element_class_add_pad_template(GST_ELEMENT_CLASS(klass),
-                                     gst_pad_template_new(direction == GST_PAD_SRC ? "src" : "sink",
-                                                          direction, GST_PAD_ALWAYS, caps.get()));
-}
-
 }  // namespace
 
 GType enum_type(const char* name, const GEnumValue* values) {
@@ -127,6 +120,13 @@ GParamSpec* seconds_spec(const char* name, const char* nick, const char* blurb) 
 
 Timeout from_seconds(double seconds) {
   return std::chrono::round<Timeout>(std::chrono::duration<double>(seconds));
+}
+
+void add_pad(gpointer klass, GstPadDirection direction, const Ref<GstCaps>& caps) {
+  GST_MINI_OBJECT_FLAG_SET(caps.get(), GST_MINI_OBJECT_FLAG_MAY_BE_LEAKED);
+  gst_element_class_add_pad_template(GST_ELEMENT_CLASS(klass),
+                                     gst_pad_template_new(direction == GST_PAD_SRC ? "src" : "sink",
+                                                          direction, GST_PAD_ALWAYS, caps.get()));
 }
 
 void add_video_pad(gpointer klass, GstPadDirection direction) {

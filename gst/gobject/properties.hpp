@@ -35,6 +35,9 @@ GParamSpec* producer_stats_spec();
 GParamSpec* seconds_spec(const char* name, const char* nick, const char* blurb);
 Timeout from_seconds(double seconds);
 
+/// Adds the pad template "sink" or "src".
+void add_pad(gpointer klass, GstPadDirection direction, const Ref<GstCaps>& caps);
+
 /// Adds the element's only pad template, for video in CUDA memory or in system memory.
 void add_video_pad(gpointer klass, GstPadDirection direction);
 

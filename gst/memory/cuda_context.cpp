@@ -73,23 +73,27 @@ Ref<GstCudaStream> stream_of(GstBufferPool* pool, GstCudaContext* context) {
   return stream;
 }
 
-guint configure_pool(GstBufferPool* pool, GstCaps* caps, const Ref<GstCudaStream>& stream) {
+std::optional<guint> try_configure_pool(GstBufferPool* pool, GstCaps* caps,
+                                        const Ref<GstCudaStream>& stream, guint least, guint most) {
   auto size = static_cast<guint>(video_info_of(caps).size);
   GstStructure* config = gst_buffer_pool_get_config(pool);
-  gst_buffer_pool_config_set_params(config, caps, size, 0, 0);
+  gst_buffer_pool_config_set_params(config, caps, size, least, most);
   gst_buffer_pool_config_add_option(config, GST_BUFFER_POOL_OPTION_VIDEO_META);
   if (stream) gst_buffer_pool_config_set_cuda_stream(config, stream.get());
-  if (!gst_buffer_pool_set_config(pool, config)) {
-    // A CUDA pool allocates one frame to learn its size, so this is an allocation failure.
-    fail(ErrorCode::out_of_resources,
-         "Out of GPU memory, or the CUDA context has failed: no buffer pool for frames of {} "
-         "bytes. Free some",
-         size);
-  }
+  if (!gst_buffer_pool_set_config(pool, config)) return std::nullopt;
   config = gst_buffer_pool_get_config(pool);
   gst_buffer_pool_config_get_params(config, nullptr, &size, nullptr, nullptr);
   gst_structure_free(config);
   return size;
+}
+
+guint configure_pool(GstBufferPool* pool, GstCaps* caps, const Ref<GstCudaStream>& stream) {
+  if (const std::optional<guint> size = try_configure_pool(pool, caps, stream, 0, 0)) return *size;
+  // A CUDA pool allocates one frame to learn its size, so this is an allocation failure.
+  fail(ErrorCode::out_of_resources,
+       "Out of GPU memory, or the CUDA context has failed: no buffer pool for frames of {} "
+       "bytes. Free some",
+       video_info_of(caps).size);
 }
 
 Ref<GstCudaContext> SharedContext::ensure(int device) {
@@ -110,6 +114,11 @@ Ref<GstCudaContext> SharedContext::ensure(int device) {
   if (!found) fail(ErrorCode::cuda, "GStreamer could not create a CUDA context");
   const Lock lock(mutex_);
   return context_ = Ref(found);
+}
+
+void SharedContext::adopt(Ref<GstCudaContext> context) {
+  const Lock lock(mutex_);
+  std::swap(context_, context);  // The old one is dropped after the unlock.
 }
 
 Ref<GstCudaContext> SharedContext::get() const {

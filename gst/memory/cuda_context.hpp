@@ -3,6 +3,8 @@
 
 #include <gst/cuda/gstcuda.h>
 
+#include <optional>
+
 #include "base/mutex.hpp"
 #include "cudaring/common.hpp"
 #include "gst/gobject/ref.hpp"
@@ -33,6 +35,10 @@ Ref<GstCudaStream> stream_of(GstBufferPool* pool, GstCudaContext* context);
 /// Sets the pool up for those caps, with GstVideoMeta, and gives the size of its buffers.
 guint configure_pool(GstBufferPool* pool, GstCaps* caps, const Ref<GstCudaStream>& stream);
 
+/// Like configure_pool(), with bounds on the number of buffers. Nothing if the pool declines.
+std::optional<guint> try_configure_pool(GstBufferPool* pool, GstCaps* caps,
+                                        const Ref<GstCudaStream>& stream, guint least, guint most);
+
 /// An element's CUDA context, which it shares with its pipeline. Elements that do not have the
 /// same GstCudaContext object copy through the CPU. Thread-safe.
 class SharedContext {
@@ -41,6 +47,9 @@ class SharedContext {
 
   /// Returns the pipeline's context if it is on `device`, where -1 is any. Otherwise creates one.
   Ref<GstCudaContext> ensure(int device);
+
+  /// Takes that context, whichever the pipeline has.
+  void adopt(Ref<GstCudaContext> context);
 
   [[nodiscard]] Ref<GstCudaContext> get() const;
   void clear();

@@ -1,6 +1,7 @@
 #include "gst/metadata/analytics.hpp"
 
 #include <gst/analytics/analytics.h>
+#include <gst/video/video.h>
 
 #include <algorithm>
 #include <map>
@@ -183,6 +184,15 @@ void add_analytics_meta(const Analytics& analytics, GstBuffer* buffer) {
     gst_analytics_relation_meta_set_relation(meta, static_cast<GstAnalyticsRelTypes>(types),
                                              ids[from], ids[to]);
   }
+}
+
+void copy_analytics(GstBuffer* from, GstBuffer* to) {
+  GstMeta* const meta = gst_buffer_get_meta(from, GST_ANALYTICS_RELATION_META_API_TYPE);
+  if (!meta) return;
+  // Scaling by 1 keeps every part.
+  GstVideoInfo size{.width = 1, .height = 1};
+  GstVideoMetaTransform same{&size, &size};
+  meta->info->transform_func(to, meta, from, gst_video_meta_transform_scale_get_quark(), &same);
 }
 
 void write_analytics(const Analytics& analytics, const LabelReader& labels,

@@ -48,8 +48,12 @@ void collect_analytics(GstMeta* meta, Analytics& analytics, std::vector<std::str
 
 void add_empty_analytics_meta(size_t room_for_parts, GstBuffer* buffer);
 
-/// Fills the buffer's analytics meta, which has to be empty, or adds a new one.
+/// Appends to the buffer's analytics meta, or adds a new one.
 void add_analytics_meta(const Analytics& analytics, GstBuffer* buffer);
+
+/// Copies the analytics meta whole, if there is one. Use it in place of GStreamer's copy, which in
+/// 1.28.1 erases the detections.
+void copy_analytics(GstBuffer* from, GstBuffer* to);
 
 void write_analytics(const Analytics& analytics, const LabelReader& labels,
                      std::vector<std::byte>& records);

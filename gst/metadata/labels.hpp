@@ -18,15 +18,22 @@ inline constexpr const char* labels_meta = "CudaRingLabelsMeta";
 /// Maps one buffer's labels to quarks.
 class LabelWriter {
  public:
+  LabelWriter() = default;
+
+  /// For a buffer that may have stand-ins already.
+  explicit LabelWriter(GstBuffer* buffer);
+
   /// An empty label has the quark 0.
   GQuark quark_of(const std::string& label);
 
   [[nodiscard]] bool has_stand_ins() const { return !stand_ins_.empty(); }
 
-  /// Adds the CudaRingLabelsMeta, if any label got a stand-in.
+  /// Adds or updates the CudaRingLabelsMeta, if any label got a stand-in.
   void finish(GstBuffer* buffer) const;
 
  private:
+  GQuark add_stand_in(const std::string& label);
+
   std::map<std::string, GQuark> stand_ins_;
   std::vector<const std::string*> labels_;  // The keys of `stand_ins_`, by their numbers.
 };

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "base/envelope.hpp"
-#include "gst/gobject/ref.hpp"
+#include "gst/gobject/buffers.hpp"
 #include "gst/metadata/peer_text.hpp"
 
 namespace cudaring::gst {
@@ -186,11 +186,12 @@ void write_parameter(const GstStructure* parameter, std::vector<std::byte>& reco
   }
 }
 
-}  // namespace
-
-void write_regions(std::span<RegionMeta* const> metas, const Analytics& analytics,
-                   const LabelReader& labels, std::vector<std::byte>& records,
-                   std::vector<std::string>& left_out) {
+/// Calls `visit(region, meta, rest)` for each region of interest, merged with its detection. `rest`
+/// is what its "detection" parameter has besides, or null. Then calls it, with no meta, for each
+/// detection that is left.
+template <class Visit>
+void for_each_region(std::span<RegionMeta* const> metas, const Analytics& analytics,
+                     const LabelReader& labels, Visit visit) {
   std::vector<Detected> detections = detections_in(analytics);
   const std::vector<Detected*> matches = match(metas, detections);
   for (size_t i = 0; i < metas.size(); ++i) {
@@ -202,31 +203,93 @@ void write_regions(std::span<RegionMeta* const> metas, const Analytics& analytic
     g_autoptr(GstStructure) rest = own ? gst_structure_copy(own) : nullptr;
     if (rest) take_from_parameter(rest, region);
     if (matches[i]) add_findings(*matches[i], region);
-    envelope::add_region(records, {std::move(region), meta.id, meta.parent_id});
-
-    if (rest && gst_structure_n_fields(rest) > 0) write_parameter(rest, records, left_out);
-    for (const GList* item = meta.params; item; item = item->next) {
-      if (item->data != own) write_parameter(GST_STRUCTURE(item->data), records, left_out);
-    }
+    visit(std::move(region), &meta, rest);
   }
   for (Detected& detected : detections) {
     if (detected.is_matched) continue;
     detected.region.label = labels.label_of(detected.label);
-    envelope::add_region(records, {std::move(detected.region)});
+    visit(std::move(detected.region), nullptr, nullptr);
   }
+}
+
+}  // namespace
+
+std::vector<Region> regions_on(GstBuffer* buffer) {
+  std::vector<RegionMeta*> metas;
+  Analytics analytics;
+  std::vector<std::string> other_parts;
+  for (gpointer state = nullptr; GstMeta* const meta = gst_buffer_iterate_meta(buffer, &state);) {
+    if (meta->info->api == GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE) {
+      metas.push_back(reinterpret_cast<RegionMeta*>(meta));
+    } else if (is_analytics_meta(meta)) {
+      collect_analytics(meta, analytics, other_parts);
+    }
+  }
+  std::vector<Region> regions;
+  for_each_region(metas, analytics, LabelReader(buffer),
+                  [&](Region region, RegionMeta*, const GstStructure*) {
+                    regions.push_back(std::move(region));
+                  });
+  return regions;
+}
+
+Ref<GstBuffer> with_regions_added(Ref<GstBuffer> buffer, std::span<const Region> regions) {
+  // The analytics move to a new meta with room for all, since a meta grows in slow, small steps.
+  const Ref earlier(gst_buffer_new());
+  copy_analytics(buffer.get(), earlier.get());
+  buffer = writable(std::move(buffer));
+  size_t earlier_parts = 0;
+  if (auto* const meta = gst_buffer_get_analytics_relation_meta(buffer.get())) {
+    earlier_parts = gst_analytics_relation_get_length(meta);
+    gst_buffer_remove_meta(buffer.get(), reinterpret_cast<GstMeta*>(meta));
+  }
+
+  LabelWriter labels(buffer.get());
+  RegionReader reader(buffer.get(), labels);
+  for (const Region& region : regions) reader.add(region);
+  labels.finish(buffer.get());
+  std::optional<Analytics> added;
+  reader.complete(added);
+  const Analytics analytics = std::move(added).value_or(Analytics());
+  add_empty_analytics_meta(earlier_parts + analytics.parts.size(), buffer.get());
+  copy_analytics(earlier.get(), buffer.get());
+  add_analytics_meta(analytics, buffer.get());
+  return buffer;
+}
+
+void write_regions(std::span<RegionMeta* const> metas, const Analytics& analytics,
+                   const LabelReader& labels, std::vector<std::byte>& records,
+                   std::vector<std::string>& left_out) {
+  const auto write = [&](Region region, RegionMeta* meta, const GstStructure* rest) {
+    if (!meta) return envelope::add_region(records, {std::move(region)});
+    envelope::add_region(records, {std::move(region), meta->id, meta->parent_id});
+    if (rest && gst_structure_n_fields(rest) > 0) write_parameter(rest, records, left_out);
+    const GstStructure* const own =
+        gst_video_region_of_interest_meta_get_param(meta, detection_parameter);
+    for (const GList* item = meta->params; item; item = item->next) {
+      if (item->data != own) write_parameter(GST_STRUCTURE(item->data), records, left_out);
+    }
+  };
+  for_each_region(metas, analytics, labels, write);
 }
 
 void RegionReader::read_region(Cursor body) {
   auto [region, id, parent_id] = envelope::read_region(body);
+  region.label = checked_name(bytes_of(region.label));
+  RegionMeta& meta = add(std::move(region));
+  meta.id = id;
+  meta.parent_id = parent_id;
+}
+
+RegionMeta& RegionReader::add(Region region) {
   const auto [x, y, width, height] = envelope::covering(region);
   RegionMeta* const meta = gst_buffer_add_video_region_of_interest_meta_id(
-      buffer_, labels_.quark_of(checked_name(bytes_of(region.label))), x, y, width, height);
-  meta->id = id;
-  meta->parent_id = parent_id;
+      buffer_, labels_.quark_of(region.label), x, y, width, height);
   if (GstStructure* const parameter = make_parameter(region))
     gst_video_region_of_interest_meta_add_param(meta, parameter);
   regions_.push_back(std::move(region));
   metas_.push_back(meta);
+  return *meta;
 }
 
 bool RegionReader::read_parameter(Cursor body) {

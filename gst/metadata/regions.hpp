@@ -8,9 +8,16 @@
 #include <span>
 
 #include "cudaring/results.hpp"
+#include "gst/gobject/ref.hpp"
 #include "gst/metadata/analytics.hpp"
 
 namespace cudaring::gst {
+
+/// The buffer's regions of interest, and the detections that match none of them.
+std::vector<Region> regions_on(GstBuffer* buffer);
+
+/// Adds the regions in both forms, and keeps the metas that the buffer has. No memory is copied.
+Ref<GstBuffer> with_regions_added(Ref<GstBuffer> buffer, std::span<const Region> regions);
 
 /// Appends a record for each region of interest, and for each detection that matches none of them.
 /// Adds the names of the parameters that cannot be serialized to `left_out`.
@@ -24,6 +31,7 @@ class RegionReader {
   RegionReader(GstBuffer* buffer, LabelWriter& labels) : buffer_(buffer), labels_(labels) {}
 
   void read_region(Cursor body);
+  GstVideoRegionOfInterestMeta& add(Region region);
 
   /// Adds a parameter to the last region. False if it cannot be parsed.
   bool read_parameter(Cursor body);

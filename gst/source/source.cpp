@@ -1,6 +1,8 @@
 // cudaipcsrc and cudaringsrc.
 //
 //   gst-launch-1.0 cudaipcsrc address=/tmp/camera ! videoconvert ! autovideosink
+#include <algorithm>
+
 #include "gst/elements.hpp"
 #include "gst/metadata/caps.hpp"
 #include "gst/source/ring_source.hpp"
@@ -43,10 +45,22 @@ class FrameSource final : public RingSource<FrameSource, SourceSettings, SourceS
   friend RingSource;
   static void add_properties(GstPushSrcClass* klass);
 
-  std::shared_ptr<SourceStream> make_stream(const SourceSettings& given) {
+  std::shared_ptr<SourceStream> make_stream(SourceSettings given) {
+    given.max_held = std::min(given.max_held + frames_waiting_downstream(), limits::slots);
     GST_CAT_INFO_OBJECT(source_debug, object(), "Waiting for a producer at %s",
                         printable(given.address).c_str());
     return std::make_shared<SourceStream>(base(), given, context_);
+  }
+
+  /// Frames that wait for their regions come on top of max-held, so that they need no copy.
+  guint frames_waiting_downstream() {
+    const Ref query(gst_query_new_custom(
+        GST_QUERY_CUSTOM,
+        gst_structure_new(held_frames_query, "frames", G_TYPE_UINT, 0U, nullptr)));
+    gst_pad_peer_query(GST_BASE_SRC_PAD(base()), query.get());
+    guint frames = 0;
+    gst_structure_get_uint(gst_query_get_structure(query.get()), "frames", &frames);
+    return frames;
   }
 
   GstStateChangeReturn change_state(GstStateChange transition) {

@@ -38,6 +38,7 @@ EVENT = "Save the seconds around an event"
 MOSAIC = "Show several rings as a mosaic"
 BRIDGE = "Bridge from nvcodec's sink"
 RELAY = "Relay a camera to another host"  # In tests/cameras/test_relay.py.
+BOXES = "Show a camera with its boxes"  # In tests/cameras/test_boxes.py.
 
 
 def recipes():
@@ -56,7 +57,7 @@ def lines_of(headings, folder, changes):
 
 
 def test_each_recipe_has_a_test():
-    assert set(recipes()) == {*TOGETHER, EVENT, MOSAIC, BRIDGE, RELAY}
+    assert set(recipes()) == {*TOGETHER, EVENT, MOSAIC, BRIDGE, RELAY, BOXES}
 
 
 @each_memory

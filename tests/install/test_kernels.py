@@ -9,7 +9,10 @@ import pytest
 
 from support import built, machine
 
-pytestmark = [pytest.mark.toolchain, pytest.mark.parametrize("kernel", ["pattern", "preprocess"])]
+pytestmark = [
+    pytest.mark.toolchain,
+    pytest.mark.parametrize("kernel", ["overlay", "pattern", "preprocess"]),
+]
 
 
 def images_of(kernel):

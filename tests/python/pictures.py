@@ -117,7 +117,7 @@ class Picture:
             ]
         return np.stack(colours, -1).clip(0, 1) * 255
 
-    def publish(self, producer):
+    def publish(self, producer, **options):
         """Through a slot, since a list of planes cannot say that a YUY2 frame's width is odd."""
         if producer.memory == "cuda":
             import cupy as arrays
@@ -126,7 +126,7 @@ class Picture:
         slot = producer.acquire(self.name, self.width, self.height)
         for target, samples in zip(slot.planes, self.planes, strict=True):
             arrays.from_dlpack(target)[...] = arrays.asarray(samples)
-        assert producer.publish(slot, caps=self.caps)
+        assert producer.publish(slot, caps=self.caps, **options)
 
 
 #: The x and y of red, green and blue, and GStreamer's number, for each set of primaries.

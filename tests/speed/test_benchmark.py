@@ -66,6 +66,10 @@ def test_the_tensor_and_files_suites_run_on_host_memory(bench: Bench) -> None:
     assert "from_dlpack" in output and "frames a second" in output
 
 
+def test_the_overlay_suite_runs_on_host_memory(bench: Bench) -> None:
+    assert "until drawn: element / copy" in bench("--suite overlay").succeeds()
+
+
 def test_the_packet_suites_run(bench: Bench, folder: Path) -> None:
     built.package()
     assert "300 s of history" in bench("--suite packets history --size 200B --no-plots").succeeds()
