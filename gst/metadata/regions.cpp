@@ -44,41 +44,57 @@ GstStructure* make_parameter(const Region& region) {
   return fields;
 }
 
-/// Removes a field that is a number of any type, and gives it as a double or a uint64_t.
+/// A field that is a number of any type, as a double or a uint64_t.
 template <class Number>
-std::optional<Number> take_number(GstStructure* fields, const char* name) {
+std::optional<Number> number_in(const GstStructure* fields, const char* name) {
   constexpr bool is_double = std::is_same_v<Number, double>;
   const GValue* const value = gst_structure_get_value(fields, name);
+  if (!value) return std::nullopt;
   GValue converted = G_VALUE_INIT;
   g_value_init(&converted, is_double ? G_TYPE_DOUBLE : G_TYPE_UINT64);
-  if (!value || !g_value_transform(value, &converted)) return std::nullopt;
-  gst_structure_remove_field(fields, name);
+  if (!g_value_transform(value, &converted)) return std::nullopt;
   if constexpr (is_double) {
-    const double number = g_value_get_double(&converted);
-    return std::isfinite(number) ? std::optional(number) : std::nullopt;
+    return g_value_get_double(&converted);
   } else {
     return g_value_get_uint64(&converted);
   }
 }
 
-/// Moves the fields that Region has members for out of the parameter, into `region`.
-void take_from_parameter(GstStructure* fields, Region& region) {
-  region.confidence = take_number<double>(fields, "confidence");
-  region.track_id = take_number<uint64_t>(fields, "track_id");
-
-  // Ignore the fractional box if an element has since moved the whole-pixel one.
-  g_autoptr(GstStructure) place = gst_structure_copy(fields);
-  Region exact = region;
+/// The fractional box that the parameter gives for `whole`. Nothing if it has none, or if an
+/// element has since moved the whole-pixel one.
+std::optional<Region> exact_box_in(const GstStructure* fields, const Region& whole) {
+  Region exact;
   for (const auto& [name, number] :
        {std::pair("x", &exact.x), {"y", &exact.y}, {"w", &exact.width}, {"h", &exact.height}}) {
-    const std::optional<double> given = take_number<double>(place, name);
-    if (!given) return;
+    const std::optional<double> given = number_in<double>(fields, name);
+    if (!given) return std::nullopt;
     *number = *given;
   }
-  if (envelope::fault_in_numbers(exact) || envelope::covering(exact) != envelope::covering(region))
-    return;
-  region = std::move(exact);
-  gst_structure_remove_fields(fields, "x", "y", "w", "h", nullptr);
+  if (envelope::fault_in_numbers(exact) || envelope::covering(exact) != envelope::covering(whole))
+    return std::nullopt;
+  return exact;
+}
+
+/// The meta's region, with what its parameter adds. It has no label.
+Region region_of(RegionMeta& meta) {
+  Region region{"", double(meta.x), double(meta.y), double(meta.w), double(meta.h)};
+  const GstStructure* const fields =
+      gst_video_region_of_interest_meta_get_param(&meta, detection_parameter);
+  if (!fields) return region;
+  region = exact_box_in(fields, region).value_or(region);
+  const std::optional<double> confidence = number_in<double>(fields, "confidence");
+  if (confidence && std::isfinite(*confidence)) region.confidence = confidence;
+  region.track_id = number_in<uint64_t>(fields, "track_id");
+  return region;
+}
+
+/// A copy of the parameter, less the fields that region_of() has put in `region`.
+GstStructure* other_fields(const GstStructure* fields, const Region& region) {
+  GstStructure* const rest = gst_structure_copy(fields);
+  if (number_in<double>(fields, "confidence")) gst_structure_remove_field(rest, "confidence");
+  if (number_in<uint64_t>(fields, "track_id")) gst_structure_remove_field(rest, "track_id");
+  if (exact_box_in(fields, region)) gst_structure_remove_fields(rest, "x", "y", "w", "h", nullptr);
+  return rest;
 }
 
 // The detections.
@@ -186,30 +202,23 @@ void write_parameter(const GstStructure* parameter, std::vector<std::byte>& reco
   }
 }
 
-/// Calls `visit(region, meta, rest)` for each region of interest, merged with its detection. `rest`
-/// is what its "detection" parameter has besides, or null. Then calls it, with no meta, for each
-/// detection that is left.
-template <class Visit>
-void for_each_region(std::span<RegionMeta* const> metas, const Analytics& analytics,
-                     const LabelReader& labels, Visit visit) {
+/// A region for each of `metas`, merged with its detection, and then one for each other detection.
+std::vector<Region> merged_regions(std::span<RegionMeta* const> metas, const Analytics& analytics,
+                                   const LabelReader& labels) {
   std::vector<Detected> detections = detections_in(analytics);
   const std::vector<Detected*> matches = match(metas, detections);
+  std::vector<Region> regions;
+  regions.reserve(std::max(metas.size(), detections.size()));
   for (size_t i = 0; i < metas.size(); ++i) {
-    RegionMeta& meta = *metas[i];
-    Region region{labels.label_of(meta.roi_type), double(meta.x), double(meta.y), double(meta.w),
-                  double(meta.h)};
-    const GstStructure* const own =
-        gst_video_region_of_interest_meta_get_param(&meta, detection_parameter);
-    g_autoptr(GstStructure) rest = own ? gst_structure_copy(own) : nullptr;
-    if (rest) take_from_parameter(rest, region);
+    Region& region = regions.emplace_back(region_of(*metas[i]));
+    region.label = labels.label_of(metas[i]->roi_type);
     if (matches[i]) add_findings(*matches[i], region);
-    visit(std::move(region), &meta, rest);
   }
-  for (Detected& detected : detections) {
-    if (detected.is_matched) continue;
-    detected.region.label = labels.label_of(detected.label);
-    visit(std::move(detected.region), nullptr, nullptr);
+  for (const Detected& detected : detections) {
+    if (!detected.is_matched)
+      regions.emplace_back(detected.region).label = labels.label_of(detected.label);
   }
+  return regions;
 }
 
 }  // namespace
@@ -225,12 +234,7 @@ std::vector<Region> regions_on(GstBuffer* buffer) {
       collect_analytics(meta, analytics, other_parts);
     }
   }
-  std::vector<Region> regions;
-  for_each_region(metas, analytics, LabelReader(buffer),
-                  [&](Region region, RegionMeta*, const GstStructure*) {
-                    regions.push_back(std::move(region));
-                  });
-  return regions;
+  return merged_regions(metas, analytics, LabelReader(buffer));
 }
 
 Ref<GstBuffer> with_regions_added(Ref<GstBuffer> buffer, std::span<const Region> regions) {
@@ -260,17 +264,20 @@ Ref<GstBuffer> with_regions_added(Ref<GstBuffer> buffer, std::span<const Region>
 void write_regions(std::span<RegionMeta* const> metas, const Analytics& analytics,
                    const LabelReader& labels, std::vector<std::byte>& records,
                    std::vector<std::string>& left_out) {
-  const auto write = [&](Region region, RegionMeta* meta, const GstStructure* rest) {
-    if (!meta) return envelope::add_region(records, {std::move(region)});
-    envelope::add_region(records, {std::move(region), meta->id, meta->parent_id});
-    if (rest && gst_structure_n_fields(rest) > 0) write_parameter(rest, records, left_out);
+  const std::vector<Region> regions = merged_regions(metas, analytics, labels);
+  for (size_t i = 0; i < metas.size(); ++i) {
+    RegionMeta& meta = *metas[i];
+    envelope::add_region(records, {regions[i], meta.id, meta.parent_id});
     const GstStructure* const own =
-        gst_video_region_of_interest_meta_get_param(meta, detection_parameter);
-    for (const GList* item = meta->params; item; item = item->next) {
+        gst_video_region_of_interest_meta_get_param(&meta, detection_parameter);
+    g_autoptr(GstStructure) rest = own ? other_fields(own, regions[i]) : nullptr;
+    if (rest && gst_structure_n_fields(rest) > 0) write_parameter(rest, records, left_out);
+    for (const GList* item = meta.params; item; item = item->next) {
       if (item->data != own) write_parameter(GST_STRUCTURE(item->data), records, left_out);
     }
-  };
-  for_each_region(metas, analytics, labels, write);
+  }
+  for (const Region& detected : std::span(regions).subspan(metas.size()))
+    envelope::add_region(records, {detected});
 }
 
 void RegionReader::read_region(Cursor body) {

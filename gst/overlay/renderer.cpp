@@ -83,40 +83,48 @@ std::optional<Shape> Renderer::box_of(const Region& region) const {
   return box;
 }
 
-void Renderer::add_caption(const Region& region, const Shape& box) {
-  // The details change from frame to frame, so they are put together from single characters.
-  const int margin = even_below(line_height_ / 4);
-  std::vector<std::pair<int, TextCache::Text>> pieces;  // With their distances from the left.
-  int width = margin;
+/// Fills `pieces_` with the caption's texts, from left to right. Gives the caption's width, or 0 if
+/// it is empty or the cache has no room for it.
+int Renderer::compose_caption(const Region& region) {
+  pieces_.clear();
+  const int space = even_below(line_height_ / 4);
+  int width = space;
   const auto append = [&](std::string_view piece) {
     const std::optional<TextCache::Text> text = texts_.find(piece);
     if (!text) return false;
-    pieces.emplace_back(width, *text);
+    pieces_.push_back(
+        shape_at(Shape::Kind::text, width, 0, text->width, line_height_, text_colour));
+    pieces_.back().mask = text->mask;
     width += text->width;
     return true;
   };
-  if (!region.label.empty() && !append(region.label)) return;
+  if (!region.label.empty() && !append(region.label)) return 0;
+
+  // The details change from frame to frame, so they are put together from single characters.
   const std::string details = caption_details_of(region);
-  if (!pieces.empty() && !details.empty()) width += margin;
+  if (!pieces_.empty() && !details.empty()) width += space;
   for (const char& character : details) {
     if (character == ' ') {
-      width += margin;
+      width += space;
     } else if (!append({&character, 1})) {
-      return;
+      return 0;
     }
   }
-  if (pieces.empty()) return;
-  width += margin;
+  return pieces_.empty() ? 0 : width + space;
+}
 
-  // It stands on the box, or hangs inside it where there is no room above.
+/// The caption stands on the box, or hangs inside it where there is no room above.
+void Renderer::add_caption(const Region& region, const Shape& box) {
+  const int width = compose_caption(region);
+  if (width == 0) return;
   const int x = even_below(std::max(0, std::min<int>(box.x, info_.width - width)));
   const int wanted_y = box.y >= line_height_ ? box.y + 1 - line_height_ : box.y;
   const int y = even_below(std::max(0, std::min(wanted_y, info_.height - line_height_)));
   captions_.push_back(shape_at(Shape::Kind::filled, x, y, width, line_height_, box.colour));
-  for (const auto& [offset, text] : pieces) {
-    captions_.push_back(
-        shape_at(Shape::Kind::text, x + offset, y, text.width, line_height_, text_colour));
-    captions_.back().mask = text.mask;
+  for (Shape piece : pieces_) {
+    piece.x += x;
+    piece.y = y;
+    captions_.push_back(piece);
   }
 }
 

@@ -29,6 +29,7 @@ class Renderer {
 
  private:
   [[nodiscard]] std::optional<overlay::Shape> box_of(const Region& region) const;
+  int compose_caption(const Region& region);
   void add_caption(const Region& region, const overlay::Shape& box);
 
   const GstVideoInfo info_;
@@ -44,6 +45,7 @@ class Renderer {
 
   std::vector<overlay::Shape> shapes_;
   std::vector<overlay::Shape> captions_;
+  std::vector<overlay::Shape> pieces_;  // Of one caption.
 };
 
 }  // namespace cudaring::gst

@@ -182,7 +182,8 @@ class RegionsElement final : public Element<RegionsElement, RegionsSettings, Gst
     }
   }
 
-  const Ref<GstElement> queue_ = Ref<GstElement>::share(gst_element_factory_make("queue", "queue"));
+  const Ref<GstElement> queue_ =
+      Ref<GstElement>::share(gst_element_factory_make("queue", "waiting-frames"));
   WarnOnce warn_{element()};  // For the queue's thread.
 
   mutable Mutex mutex_;  // A leaf lock.

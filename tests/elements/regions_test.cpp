@@ -81,7 +81,7 @@ void wait_until_waiting(const Pipeline& pipeline, guint queued) {
   EXPECT(eventually([&] {
     guint level = 0;
     guint64 unsent = 0;
-    g_object_get(pipeline["queue"], "current-level-buffers", &level, nullptr);
+    g_object_get(pipeline["waiting-frames"], "current-level-buffers", &level, nullptr);
     g_object_get(pipeline["in"], "current-level-buffers", &unsent, nullptr);
     return level == queued && unsent == 0;
   }));
