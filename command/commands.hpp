@@ -71,6 +71,7 @@ struct RecordOptions {
   Timeout before = 10s;
   Timeout after = 10s;
   bool overwrite = false;
+  std::vector<std::string> regions;  ///< The models' names, or the paths of their rings.
   std::function<void(const Fields&)> on_report;  ///< For --json.
   int64_t asked_ns = now_ns();                   ///< `before` and `after` count from here.
   bool is_in_the_past = false;                   ///< `asked_ns` is from --at.

@@ -111,6 +111,11 @@ Action describe_record(CLI::App& command) {
       .add_option_function<std::string>(
           "--at", at, "Count from this capture time or ISO 8601 time, and not from now")
       ->type_name("TIME");
+  command
+      .add_option("--regions", options->regions,
+                  "Also save this model's results, in a .jsonl file. It may be repeated")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
   command.add_flag("--force", options->overwrite, "Replace the file if it exists");
   command.add_flag_callback(
       "--json",

@@ -85,6 +85,8 @@ if have_gstreamer
     'record/mp4_file.cpp',
     'record/record.cpp',
     'record/recording.cpp',
+    'record/region_log.cpp',
+    'record/region_reader.cpp',
     'serve/configuration.cpp',
     'serve/configuration_file.cpp',
     'serve/serve.cpp',

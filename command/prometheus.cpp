@@ -5,6 +5,7 @@
 #include <map>
 
 #include "rings.hpp"
+#include "text.hpp"
 
 namespace cudaring::command {
 namespace {
@@ -56,14 +57,8 @@ constexpr Metric of_consumer[] = {
     {"consumer_idle_seconds", "idle_ns", "Since it last took one, or else since it joined"},
 };
 
-/// After printable() there is no line break, and no invalid UTF-8.
 std::string label(std::string_view name, std::string_view value) {
-  std::string text = fmt::format("{}=\"", name);
-  for (const char sign : printable(value)) {
-    if (sign == '"' || sign == '\\') text += '\\';
-    text += sign;
-  }
-  return text + '"';
+  return fmt::format("{}={}", name, in_quotes(value));
 }
 
 /// Groups samples by metric, as Prometheus's format requires.

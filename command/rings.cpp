@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/fail.hpp"
+#include "base/region_ring.hpp"
 #include "cudaring/tensor.hpp"
 
 namespace cudaring::command {
@@ -39,6 +40,7 @@ Fields as_fields(const RingAnswer& ring) {
 
 std::string content_of(const ProducerStats& stats) {
   const std::string& format = stats.format;
+  if (format == regions_media_type) return "regions";
   if (has_packets(stats)) return format.empty() ? "bytes" : format;
   if (format == tensor_format) return "tensors";
   return fmt::format("{} {}x{}", format, stats.width, stats.height);

@@ -42,6 +42,16 @@ inline std::string without_uri(const std::string& text) {
   return scheme_end == std::string::npos ? text : text.substr(0, scheme_end) + "://...";
 }
 
+/// A string for JSON or Prometheus. After printable(), only these two characters need an escape.
+inline std::string in_quotes(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char sign : printable(text)) {
+    if (sign == '"' || sign == '\\') quoted += '\\';
+    quoted += sign;
+  }
+  return quoted + '"';
+}
+
 inline size_t characters_in(const std::string& utf8) {
   return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; });
 }

@@ -10,6 +10,7 @@
 #include "base/fail.hpp"
 #include "cat/writer.hpp"
 #include "gstreamer_module.hpp"
+#include "region_lines.hpp"
 #include "rings.hpp"
 #include "text.hpp"
 
@@ -25,15 +26,32 @@ bool output_is_named_raw() {
 }
 
 /// Retries until the timeout, since `cat` may be started just before its producer.
-bool ring_has_packets(const CatOptions& options) {
+ProducerStats stats_of_ring(const CatOptions& options) {
   for (const Deadline deadline(options.timeout);; std::this_thread::sleep_for(20ms)) {
     try {
-      return has_packets(query_stats(options.address, options.timeout));
+      return query_stats(options.address, options.timeout);
     } catch (const Error& error) {
       if (error.code() != ErrorCode::no_producer || deadline.passed()) throw;
     }
   }
 }
+
+/// Writes a ring of regions as JSON, with times that count from its first result.
+class ResultWriter final : public Writer<Packet> {
+ public:
+  ResultWriter(std::string model, const Packet& first)
+      : model_(std::move(model)), start_ns_(first.info().capture_time_ns) {}
+
+  void write(Packet& packet) override {
+    const std::optional<RegionResult> result = result_in(packet);
+    if (!result) fail(ErrorCode::incompatible, "The ring no longer has regions");
+    write_out(result_line(result->capture_time_ns - start_ns_, model_, *result));
+  }
+
+ private:
+  const std::string model_;
+  const int64_t start_ns_;
+};
 
 /// Prints why the producer was lost. Unless `cat` is lossless, it then waits for the next one.
 auto loss_reporter(const CatOptions& options) {
@@ -91,7 +109,9 @@ void write_out(std::string_view bytes) {
 }
 
 int cat(const CatOptions& options) {
-  if (isatty(STDOUT_FILENO) != 0) {
+  const ProducerStats ring = stats_of_ring(options);
+  const bool has_regions = ring.format == regions_media_type;
+  if (isatty(STDOUT_FILENO) != 0 && !has_regions) {
     fail(ErrorCode::invalid_argument, "That is not for a terminal. Add `| ffplay -`, or `> FILE`");
   }
   std::signal(SIGPIPE, SIG_IGN);
@@ -99,16 +119,18 @@ int cat(const CatOptions& options) {
   const WriterOptions form{
       .raw = options.format == CatOptions::Format::raw || output_is_named_raw(),
       .lossless = options.lossless};
-  if (ring_has_packets(options)) {
+  if (has_packets(ring)) {
     auto matroska = matroska_writer_if_chosen<Packet>(options, "cudaring_matroska_packet_writer");
-    return copy_out<Packet>(PacketConsumer({.address = options.address,
-                                            .rewind = options.rewind,
-                                            .delivery = delivery,
-                                            .on_event = loss_reporter(options)}),
-                            [&](const Packet& first) {
-                              return matroska ? std::move(matroska)
-                                              : make_packet_writer(first, form);
-                            });
+    return copy_out<Packet>(
+        PacketConsumer({.address = options.address,
+                        .rewind = options.rewind,
+                        .delivery = delivery,
+                        .on_event = loss_reporter(options)}),
+        [&](const Packet& first) -> std::unique_ptr<Writer<Packet>> {
+          if (!matroska && result_in(first))
+            return std::make_unique<ResultWriter>(model_at(options.address), first);
+          return matroska ? std::move(matroska) : make_packet_writer(first, form);
+        });
   }
   if (options.rewind > 0s) {
     fail(ErrorCode::invalid_argument,

@@ -166,7 +166,7 @@ int64_t Mp4File::to_muxer_time(int64_t time_ns) const {
   return std::max<int64_t>(lead_ns + time_ns - start_ns_, 0);
 }
 
-void Mp4File::write(const Packet& video) {
+int64_t Mp4File::write(const Packet& video) {
   const FrameInfo& info = video.info();
   Ref<GstBuffer> buffer = gst::copy_to_buffer(video.data());
   if (!video.keyframe()) GST_BUFFER_FLAG_SET(buffer.get(), GST_BUFFER_FLAG_DELTA_UNIT);
@@ -181,6 +181,7 @@ void Mp4File::write(const Packet& video) {
   buffer->duration = info.duration_ns;
   ++pictures_;
   push(video_, buffer);
+  return time_ns - lead_ns;
 }
 
 void Mp4File::write(const AudioSample& audio) {

@@ -38,7 +38,7 @@ class Mp4File {
   [[nodiscard]] bool is_nearly_full() const { return samples_left_ <= 0; }
 
   // All three throw Error once the file cannot be written.
-  void write(const Packet& video);
+  int64_t write(const Packet& video);  ///< Returns the picture's time in the file.
   void write(const AudioSample& audio);
   void finish();
 

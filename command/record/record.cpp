@@ -4,6 +4,7 @@
 #include <csignal>
 #include <filesystem>
 #include <future>
+#include <set>
 #include <thread>
 
 #include "base/deadline.hpp"
@@ -11,6 +12,7 @@
 #include "commands.hpp"
 #include "gst/elements.hpp"
 #include "record/recording.hpp"
+#include "region_lines.hpp"
 #include "text.hpp"
 
 namespace cudaring::command {
@@ -31,6 +33,7 @@ constexpr Timeout audio_preroll = 1s;
 /// A shorter pause counts as the camera's jitter, and is not reported as a gap.
 constexpr Timeout least_gap = 200ms;
 constexpr Timeout least_audio_gap = 1s;
+constexpr Timeout least_results_gap = 2s;
 
 volatile std::sig_atomic_t interrupted = 0;
 
@@ -88,6 +91,13 @@ std::pair<std::string, ProducerStats> find_video(const RecordOptions& options) {
   }
 }
 
+/// The ring that a --regions option names: beside the camera, unless it is given as a path.
+std::string regions_address(const std::string& given, fs::path camera) {
+  if (given.find('/') != std::string::npos) return given;
+  if (camera.extension() == ".video") camera.replace_extension();
+  return camera.native() + "." + given;
+}
+
 /// One run of the command, once its ring has been found.
 class Recorder {
  public:
@@ -108,18 +118,21 @@ class Recorder {
     do {
       video_.catch_up();
       if (audio_) audio_->catch_up();
+      if (regions_) regions_->catch_up();
     } while (loading.wait_for(poll_time) == std::future_status::timeout);
 
     Recording recording(
         {options_.file, options_.overwrite, window(), clock_offset_ns_, pictures_a_second()},
-        audio_ ? &*audio_ : nullptr);
+        audio_ ? &*audio_ : nullptr, regions_ ? &*regions_ : nullptr);
     while (const Packet packet = next_packet(recording.length_ns())) {
       if (!recording.add(packet)) break;
     }
     recording.finish();
-    progress_.clear();
     if (recording.files().empty()) fail_with_no_video();
+    if (regions_) regions_->finish([] { return interrupted != 0; });
+    progress_.clear();
     report(recording);
+    if (regions_ && !regions_->error().empty()) fail(ErrorCode::system, "{}", regions_->error());
   }
 
  private:
@@ -128,7 +141,7 @@ class Recorder {
             end_ns_ + clock_offset_ns_};
   }
 
-  /// Buffers the video's history, or else its first packet, and opens the audio ring at that time.
+  /// Buffers the video's history, or else its first packet, and opens the other rings at that time.
   bool read_history(uint64_t published) {
     while (video_.aside().empty()) {
       if (!video_.set_aside(poll_time) && is_over(0)) return false;
@@ -140,11 +153,16 @@ class Recorder {
     if (newest.info().present_time_ns != newest.info().capture_time_ns)
       clock_offset_ns_ = newest.info().present_time_ns - newest.publish_time_ns();
 
-    if (fs::path audio = address_; audio.extension() == ".video") {
-      const int64_t start_ns = video_.aside().front().info().present_time_ns - clock_offset_ns_;
-      audio_.emplace(audio.replace_extension(".audio"),
-                     Timeout(now_ns() - start_ns) + audio_preroll);
-    }
+    const int64_t start_ns = video_.aside().front().info().present_time_ns - clock_offset_ns_;
+    const Timeout age(now_ns() - start_ns);
+    if (fs::path audio = address_; audio.extension() == ".video")
+      audio_.emplace(audio.replace_extension(".audio"), age + audio_preroll);
+    std::vector<std::string> models;
+    models.reserve(options_.regions.size());
+    for (const std::string& given : options_.regions)
+      models.push_back(regions_address(given, address_));
+    // A rewind counts from when the model admits this reader, which is a little later.
+    if (!models.empty()) regions_.emplace(models, age + packet_delay);
     return true;
   }
 
@@ -158,6 +176,7 @@ class Recorder {
   /// Returns an empty packet once the recording is over.
   Packet next_packet(int64_t saved_ns) {
     while (true) {
+      if (regions_) regions_->catch_up();
       const bool has_ended = is_over(saved_ns);
       Packet packet = video_.next(has_ended ? 0s : poll_time);
       const int64_t last_ns =
@@ -211,14 +230,16 @@ class Recorder {
       fields.set("frames", file.pictures);
       fields.set("bytes", bytes);
       fields.set("audio", file.has_audio);
+      if (regions_) fields.set("regions_path", regions_path_for(file.path));
     }
 
     std::vector<Fields> gaps;
     const auto add_gaps = [&](const std::string& track, const std::vector<Span>& spans) {
       const int64_t asked_ns = options_.asked_ns + clock_offset_ns_;
+      const std::string what = track == "video" || track == "audio" ? track : "results of " + track;
       for (const Span& span : spans) {
         say(fmt::format("Missing {:.1f} s of {}, from {:+.1f} s to {:+.1f} s",
-                        in_seconds(span.end_ns - span.start_ns), track,
+                        in_seconds(span.end_ns - span.start_ns), what,
                         in_seconds(span.start_ns - asked_ns), in_seconds(span.end_ns - asked_ns)));
         gaps.emplace_back(describe(span.start_ns, span.end_ns - span.start_ns)).set("track", track);
       }
@@ -231,7 +252,31 @@ class Recorder {
     if (audio_ && std::ranges::any_of(recording.files(), &Recording::File::has_audio))
       add_gaps("audio", audio_->coverage().gaps_in(window(), least_audio_gap.count()));
     if (audio_ && !audio_->error().empty()) say("Audio is left out: " + audio_->error());
-    if (options_.on_report) options_.on_report({{"files", files}, {"gaps", gaps}});
+
+    std::vector<Fields> models;
+    if (regions_) {
+      for (const RegionLog::Model& model : regions_->models()) {
+        models.push_back(report_model(model));
+        if (model.results > 0)
+          add_gaps(model.name, model.coverage.gaps_in(window(), least_results_gap.count()));
+      }
+    }
+    if (options_.on_report)
+      options_.on_report({{"files", files}, {"gaps", gaps}, {"regions", models}});
+  }
+
+  static Fields report_model(const RegionLog::Model& model) {
+    const std::string& address = model.reader.address();
+    std::string error = model.reader.error();
+    if (error.empty() && model.results == 0) {
+      std::error_code absent;
+      error = fs::is_socket(address, absent) ? address + " has had no result for these pictures"
+                                             : "No model publishes at " + address;
+    }
+    say(fmt::format("Saved {} results of {}{}{}", model.results, model.name,
+                    error.empty() ? "" : ". ", error));
+    return {
+        {"name", model.name}, {"address", address}, {"results", model.results}, {"error", error}};
   }
 
   const RecordOptions& options_;
@@ -242,6 +287,7 @@ class Recorder {
   int64_t clock_offset_ns_ = 0;
   ReadAhead video_;
   std::optional<AudioReader> audio_;
+  std::optional<RegionLog> regions_;
   ProgressLine progress_;
 };
 
@@ -254,6 +300,26 @@ void check_in_history(int64_t time_ns, const std::string& address, const Produce
     fail(ErrorCode::refused, "{}: {}", address, outside_history(time_ns, oldest_ns, newest_ns));
 }
 
+void check_can_write(const std::string& file, bool overwrite) {
+  if (fs::exists(file) && !fs::is_regular_file(file))
+    fail(ErrorCode::invalid_argument, "{} is not a plain file, which a recording needs", file);
+  if (!overwrite && fs::exists(file))
+    fail(ErrorCode::invalid_argument, "{} exists. Choose another name, or add --force", file);
+}
+
+void check_regions(const RecordOptions& options) {
+  std::set<std::string> names;
+  for (const std::string& given : options.regions) {
+    if (given.find('/') == std::string::npos) check_regions_name(given);
+    if (!names.insert(model_at(given)).second)
+      fail(ErrorCode::invalid_argument, "--regions names {} twice", model_at(given));
+  }
+  const std::string file = regions_path_for(options.file);
+  if (file == options.file)
+    fail(ErrorCode::invalid_argument, "The regions go into {}. Name the MP4 file", file);
+  check_can_write(file, options.overwrite);
+}
+
 void check_request(const RecordOptions& options) {
   const Timeout length = options.before + options.after;
   if (length == 0s || length > longest_clip) {
@@ -261,12 +327,8 @@ void check_request(const RecordOptions& options) {
          "--before and --after have to add up to more than 0, and to at most {} s",
          longest_clip / 1s);
   }
-  if (fs::exists(options.file) && !fs::is_regular_file(options.file))
-    fail(ErrorCode::invalid_argument, "{} is not a plain file, which MP4 needs", options.file);
-  if (!options.overwrite && fs::exists(options.file)) {
-    fail(ErrorCode::invalid_argument, "{} exists. Choose another name, or add --force",
-         options.file);
-  }
+  check_can_write(options.file, options.overwrite);
+  if (!options.regions.empty()) check_regions(options);
   if (const fs::path folder = fs::absolute(options.file).parent_path();
       access(folder.c_str(), F_OK) != 0)
     fail(ErrorCode::system, "Cannot create {}: {}", options.file,

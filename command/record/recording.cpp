@@ -66,7 +66,8 @@ void Recording::write(const Packet& video) {
   if (!file_ || !file_->takes(video) || info.present_time_ns < file_->start_ns()) return;
   const bool after_loss = video.dropped_before() > 0 || (info.flags & GST_BUFFER_FLAG_DISCONT) != 0;
   video_coverage_.add(info.present_time_ns, after_loss);
-  file_->write(video);
+  const int64_t clip_time_ns = file_->write(video);
+  if (regions_) regions_->add_picture(video, clip_time_ns);
 }
 
 void Recording::read_orientation(const Packet& video) try {
@@ -120,6 +121,7 @@ void Recording::start_file(const Packet& video) {
           .longest = longest + 5s,
           .pictures_a_second = options_.pictures_a_second},
       video, audio);
+  if (regions_) regions_->start_file(file_->path(), video, files_.empty() && options_.overwrite);
 }
 
 /// The first file has the requested name. Each later one gets the next free number as a suffix.
@@ -130,6 +132,9 @@ std::string Recording::create_next_file() const {
     if (number > 1)
       path.replace_filename(
           fmt::format("{}-{}{}", first.stem().string(), number, first.extension().string()));
+    if (std::error_code absent;
+        number > 1 && regions_ && std::filesystem::exists(regions_path_for(path), absent))
+      continue;
     const int exclusive = number == 1 && options_.overwrite ? 0 : O_EXCL;
     const int fd = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | exclusive, 0666);
     if (fd >= 0 && close(fd) == 0) return path;

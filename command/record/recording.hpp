@@ -3,6 +3,7 @@
 #include "gst/metadata/event_log.hpp"
 #include "record/coverage.hpp"
 #include "record/mp4_file.hpp"
+#include "record/region_log.hpp"
 
 namespace cudaring::command {
 
@@ -28,8 +29,9 @@ class Recording {
     bool has_audio;
   };
 
-  /// @param audio May be null.
-  Recording(Options options, AudioReader* audio) : options_(std::move(options)), audio_(audio) {}
+  /// `audio` and `regions` may be null.
+  Recording(Options options, AudioReader* audio, RegionLog* regions)
+      : options_(std::move(options)), audio_(audio), regions_(regions) {}
 
   /// Takes the ring's packets from a keyframe on, and skips those that the window does not need.
   /// @return False once a packet is past the window's end.
@@ -55,6 +57,7 @@ class Recording {
 
   const Options options_;
   AudioReader* const audio_;
+  RegionLog* const regions_;
   std::vector<Packet> lead_in_;   // From the last keyframe before the window on.
   int64_t latest_ns_ = 0;         // The highest video timestamp so far.
   int64_t without_audio_ns_ = 0;  // How much video there has been since the last audio.

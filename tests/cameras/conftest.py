@@ -1,9 +1,10 @@
 import functools
 import json
+import time
 
 import pytest
 
-from support import cameras, clips, machine
+from support import built, cameras, clips, machine, numbered
 from support import launch as gst
 from support.cameras import configure
 from support.scripted_camera import ScriptedCamera
@@ -90,9 +91,31 @@ def scripted(request):
 def record(command, folder):
     """Records that camera of `folder` into NAME.mp4, and gives the report."""
 
-    def run(name, before, after=0):
-        window = f"--before={before}", f"--after={after}"
+    def run(name, before, after=0, *options):
+        window = f"--before={before}", f"--after={after}", *options
         recorder = command("record", folder / name, *window, "--json", folder / f"{name}.mp4")
         return json.loads(recorder.succeeds().splitlines()[-1])
 
     return run
+
+
+@pytest.fixture
+def ring(folder):
+    """Publishes numbered pictures at door.video, each as captured so many seconds ago."""
+    with built.package().PacketProducer(folder / "door.video", history=600) as producer:
+        start_ns = time.monotonic_ns()
+
+        def publish(ages, codec="h264", size="160x96", ahead=0):
+            caps = "video/x-{},stream-format=byte-stream,alignment=au,width={},height={}"
+            caps = caps.format(codec, *size.split("x"))
+            pictures = numbered.encode(codec, size=size).pictures
+            for number, age in enumerate(ages):
+                picture, time_ns = pictures[number % 100], start_ns - round(age * 1e9)
+                data = b"".join(b"\0\0\1" + unit for unit in picture.units)
+                times = {"capture_time_ns": time_ns, "present_time_ns": time_ns + ahead}
+                producer.publish(
+                    data, picture.keyframe, caps=caps, pts_ns=time_ns, dts_ns=time_ns, **times
+                )
+            return start_ns
+
+        yield publish

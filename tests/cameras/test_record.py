@@ -185,28 +185,6 @@ def test_a_file_is_replaced_only_when_asked_and_when_there_is_video(serve, comma
     assert tracks(path)["video"]["duration"] > 0.2
 
 
-@pytest.fixture
-def ring(folder):
-    """Publishes numbered pictures at door.video, each as captured so many seconds ago."""
-    with built.package().PacketProducer(folder / "door.video", history=600) as producer:
-        start_ns = time.monotonic_ns()
-
-        def publish(ages, codec="h264", size="160x96", ahead=0):
-            caps = "video/x-{},stream-format=byte-stream,alignment=au,width={},height={}"
-            caps = caps.format(codec, *size.split("x"))
-            pictures = numbered.encode(codec, size=size).pictures
-            for number, age in enumerate(ages):
-                picture, time_ns = pictures[number % 100], start_ns - round(age * 1e9)
-                data = b"".join(b"\0\0\1" + unit for unit in picture.units)
-                times = {"capture_time_ns": time_ns, "present_time_ns": time_ns + ahead}
-                producer.publish(
-                    data, picture.keyframe, caps=caps, pts_ns=time_ns, dts_ns=time_ns, **times
-                )
-            return start_ns
-
-        yield publish
-
-
 def ages(first, last, rate=25):
     return [first - number / rate for number in range(round((first - last) * rate))]
 

@@ -181,6 +181,8 @@ def test_labels_confidences_and_tracks(batch):
         [region], [] = batch.to_regions(rows, labels=labels, min_confidence=0.85)
         assert type(region) is Region and region == (label, 40, 40, 40, 80, 0.9, 2**40 + 1)
     assert len(batch.to_regions([np.float32(rows[0]), []], min_confidence=0.9)[0]) == 1
+    with pytest.raises(TypeError, match="class numbers"):
+        batch.to_regions(rows, labels={"90": "as from JSON"})
     untracked = [[(30, 30, 40, 50, 1, 0, track)] for track in (-1, NAN)]
     assert [region.track_id for [region] in batch.to_regions(untracked)] == [None, None]
 
@@ -254,7 +256,7 @@ def test_bad_regions_publish_nothing(batch, found, folder):
         found.publish(batch, [BOX, BOX * 4097])
     with pytest.raises(cudaring.InvalidArgumentError, match="1 lists of regions for 2 frames"):
         found.publish(batch, [BOX])
-    with pytest.raises(TypeError, match="a list of regions for each frame"):
+    with pytest.raises(TypeError, match="Each frame needs a list of regions"):
         found.publish(batch, BOX * 2)
     with pytest.raises(TypeError, match=r"cudaring\.Region"):
         found.publish(batch, ROWS)

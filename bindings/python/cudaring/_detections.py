@@ -31,7 +31,7 @@ def gather(rows: Any) -> Gathered:
         count, columns = shape[1:] if len(shape) == 3 else (0, 0)
         return Gathered(_download([rows]), [count] * shape[0], columns)
 
-    tables = [() if table is None else table for table in rows]
+    tables: list[Any] = [() if table is None else table for table in rows]
     shapes = [_shape_of(table) for table in tables]
     filled = [table for table, (count, _) in zip(tables, shapes, strict=True) if count > 0]
     widths = {columns for count, columns in shapes if count > 0} or {0}

@@ -70,10 +70,13 @@ class RegionProducer(Stoppable):
             raise TypeError(f"publish takes a Batch or a Frame, not a {type(frames).__name__}")
         try:
             self._core.publish(source, lists)
-            return self._tidy()
-        except TypeError:
-            pass  # Converting each region in Python is slow, so only unusual types pay for it.
-        if any(isinstance(each, Region) for each in lists):
-            raise TypeError("A batch needs a list of regions for each frame")
-        self._core.publish(source, [plain_regions(each) for each in lists])
+        except TypeError:  # Converting in Python is slow, so only unusual types pay for it.
+            self._core.publish(source, _plain_lists(lists))
         self._tidy()
+
+
+def _plain_lists(lists: list[Iterable[Region]]) -> list[list[Region]]:
+    try:
+        return [plain_regions(each) for each in lists]
+    except TypeError as error:  # The native module's own error says much less.
+        raise TypeError(f"Each frame needs a list of regions: {error}") from None

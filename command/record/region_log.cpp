@@ -1,0 +1,145 @@
+#include "record/region_log.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "region_lines.hpp"
+
+namespace cudaring::command {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// No picture is decoded this much later than one that was captured after it.
+constexpr Timeout longest_reordering = 2s;
+
+/// How much two processes' conversions of one time may differ.
+constexpr Timeout clock_error = 1ms;
+
+/// How long after the last picture's capture its result may come.
+constexpr Timeout longest_model_delay = 5s;
+
+/// Even for a clip from the past, reading the results takes a moment.
+constexpr Timeout least_final_wait = 500ms;
+
+/// The capture time that the picture's decoded frame has. For a camera, that is the packet's. In a
+/// file's pipeline nothing has one, so each ring uses the time of publication, and a frame is
+/// published when it is due.
+int64_t capture_time_of_frame(const Packet& video) {
+  const FrameInfo& info = video.info();
+  return info.capture_time_ns == video.publish_time_ns() ? info.present_time_ns
+                                                         : info.capture_time_ns;
+}
+
+}  // namespace
+
+RegionLog::Model::Model(const std::string& address, Timeout rewind)
+    : name(model_at(address)), reader(address, rewind) {}
+
+RegionLog::RegionLog(const std::vector<std::string>& addresses, Timeout rewind) {
+  for (const std::string& address : addresses) models_.emplace_back(address, rewind);
+}
+
+RegionLog::~RegionLog() {
+  for (const File& file : files_) {
+    if (file.fd >= 0) close(file.fd);
+  }
+}
+
+void RegionLog::start_file(const std::string& video_path, const Packet& first, bool overwrite) {
+  File& file = files_.emplace_back(File{regions_path_for(video_path)});
+  const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | (overwrite ? O_TRUNC : O_EXCL);
+  file.fd = open(file.path.c_str(), flags, 0666);
+  if (file.fd < 0) error_ = fmt::format("Cannot create {}: {}", file.path, explain_errno(errno));
+
+  std::vector<std::string> names;
+  for (const Model& model : models_) names.push_back(model.name);
+  const std::string video = std::filesystem::path(video_path).filename();
+  append(file, header_line(video, capture_time_of_frame(first), names));
+}
+
+void RegionLog::add_picture(const Packet& video, int64_t clip_time_ns) {
+  pictures_[capture_time_of_frame(video)] = {files_.size() - 1, clip_time_ns,
+                                             video.info().present_time_ns};
+}
+
+int64_t RegionLog::last_capture_ns() const {
+  return pictures_.empty() ? no_time : pictures_.rbegin()->first;
+}
+
+void RegionLog::catch_up() {
+  for (Model& model : models_) model.reader.catch_up();
+  write_results(last_capture_ns() - longest_reordering.count());
+}
+
+void RegionLog::finish(const std::function<bool()>& is_interrupted) {
+  const int64_t earliest_end_ns = now_ns() + least_final_wait.count();
+  const int64_t latest_end_ns = std::min(last_capture_ns(), now_ns()) + longest_model_delay.count();
+  const auto may_still_send = [&](const Model& model) {
+    return model.reader.may_still_send(last_capture_ns());
+  };
+  for (bool waits = true; waits; catch_up()) {
+    waits = std::ranges::any_of(models_, may_still_send) &&
+            (now_ns() < earliest_end_ns || (now_ns() < latest_end_ns && !is_interrupted()));
+    if (waits) std::this_thread::sleep_for(10ms);
+  }
+  write_results(INT64_MAX);
+}
+
+/// A camera's picture has the very capture time of its result. Other producers' times differ a
+/// little, as do a sub-stream's. Unless `is_exact`, this takes the nearest within half a period.
+const RegionLog::Picture* RegionLog::picture_at(int64_t capture_time_ns, bool is_exact) const {
+  if (pictures_.empty()) return nullptr;
+  const auto distance = [&](auto picture) { return std::abs(picture->first - capture_time_ns); };
+  auto nearest = pictures_.lower_bound(capture_time_ns);
+  if (nearest == pictures_.end() ||
+      (nearest != pictures_.begin() && distance(std::prev(nearest)) < distance(nearest))) {
+    --nearest;
+  }
+  // There may be a gap on one side, so the period is the smaller of the two spacings.
+  int64_t period_ns = pictures_.size() > 1 ? INT64_MAX : 0;
+  if (nearest != pictures_.begin()) period_ns = nearest->first - std::prev(nearest)->first;
+  if (const auto next = std::next(nearest); next != pictures_.end())
+    period_ns = std::min(period_ns, next->first - nearest->first);
+  const int64_t tolerance_ns = is_exact ? clock_error.count() : period_ns / 2;
+  return distance(nearest) <= tolerance_ns ? &nearest->second : nullptr;
+}
+
+/// No more pictures will come that were captured up to `settled_ns`.
+void RegionLog::write_results(int64_t settled_ns) {
+  for (Model& model : models_) {
+    for (auto& waiting = model.reader.waiting; !waiting.empty(); waiting.pop_front()) {
+      const RegionResult& result = waiting.front();
+      const bool is_exact = pictures_.contains(result.capture_time_ns);
+      if (!is_exact && result.capture_time_ns > settled_ns) break;
+      model.has_exact_times |= is_exact;
+      const Picture* const picture = picture_at(result.capture_time_ns, model.has_exact_times);
+      if (picture &&
+          append(files_[picture->file], result_line(picture->clip_time_ns, model.name, result))) {
+        ++model.results;
+        model.coverage.add(picture->present_time_ns);
+      }
+    }
+  }
+}
+
+/// After an error, the file ends with its last whole line.
+bool RegionLog::append(File& file, std::string_view line) {
+  if (file.fd < 0) return false;
+  for (std::string_view rest = line; !rest.empty();) {
+    const ssize_t written = write(file.fd, rest.data(), rest.size());
+    if (written < 0) {
+      error_ = fmt::format("{} is cut short: {}", file.path, explain_errno(errno));
+      std::ignore = ftruncate(file.fd, file.bytes);
+      close(std::exchange(file.fd, -1));
+      return false;
+    }
+    rest.remove_prefix(written);
+  }
+  file.bytes += std::ssize(line);
+  return true;
+}
+
+}  // namespace cudaring::command
