@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from benchmarks.batch import on_host, steady
+from benchmarks.batch import on_host, regions, steady
 from benchmarks.batch.cameras import Cameras
 from benchmarks.load import can_run_model
 from benchmarks.targets import Verdict
@@ -20,3 +20,4 @@ def measure(gpu: bool, repeats: int) -> Iterator[Verdict]:
         with Cameras("host", 64) as cameras:
             yield from on_host.growth(cameras, "cpu", lambda batch: batch, lambda: None, repeats)
     yield from on_host.against_opencv(repeats)
+    yield from regions.measure(gpu and can_run_model(), repeats)

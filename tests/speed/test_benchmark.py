@@ -55,7 +55,8 @@ def test_a_torn_frame_fails_its_trial_with_either_reader(bench: Bench, folder: P
 def test_the_batch_suite_runs_on_host_memory(bench: Bench, folder: Path) -> None:
     built.package()
     assert "64 rings" in bench("--suite batch").succeeds()
-    assert "Time for each ring" in (folder / "batch.csv").read_text()
+    results = (folder / "batch.csv").read_text()
+    assert "Time for each ring" in results and "to_regions and publish" in results
 
 
 def test_the_tensor_and_files_suites_run_on_host_memory(bench: Bench) -> None:
