@@ -5,7 +5,6 @@ executable('consumer', 'consumer.c', dependencies: cudaring_dep, override_option
 if have_gstreamer
   gst_app = [gst_deps, dependency('gstreamer-app-1.0', include_type: 'system')]
   executable('appsink_consumer', 'appsink_consumer.c', dependencies: gst_app)
-  executable('viewer', 'events/viewer.c', dependencies: gst_app)
 endif
 
 # The rest have kernels of their own.

@@ -1,19 +1,17 @@
-"""Waits for the first frame that has a region, and saves the seconds before and after it."""
+"""Saves the seconds around a camera's next detection: recorder.py CAMERA FILE.mp4 SECONDS"""
 
 import subprocess
 import sys
-import time
 
 import cudaring
 
-found, camera, path, seconds = sys.argv[1:]
+camera, path, seconds = sys.argv[1:]
 
-with cudaring.Consumer(found, connection_timeout=None) as frames:
-    event = next((frame for frame in frames if frame.regions), None)
-if event is None:
-    sys.exit("recorder: nothing was found")
+ring = f"{camera}.objects"  # The model may come and go.
+with cudaring.PacketConsumer(ring, connection_timeout=None, reconnect="always") as results:
+    event = next(result for result in results if result.regions)
+print(f"Found {event.regions[0].label}", flush=True)
 
-# The frame keeps the camera's time, so the detector's delay does not shift the recording.
-delay = min((time.monotonic_ns() - event.capture_time_ns) / 1e9, float(seconds))
-times = f"--before={float(seconds) + delay}", f"--after={float(seconds) - delay}"
-subprocess.run(["cudaring", "record", camera, *times, "--force", path], check=True)
+# A result has its frame's time, so the model's delay does not shift the recording.
+window = f"--at={event.capture_time_ns}", f"--before={seconds}", f"--after={seconds}"
+subprocess.run(["cudaring", "record", camera, *window, "--regions=objects", path], check=True)

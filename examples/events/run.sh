@@ -1,43 +1,32 @@
 #!/usr/bin/env bash
-# From a camera to a model and a recording, with each part in a process of its own.
+# From a camera to a model, and to a recording of the first thing that it finds. Each part is a
+# process of its own:
 #
-#   camera --- door --> detector.py --- found --+--> cropper.py    a second stage
-#      |                                        +--> viewer        GStreamer's analytics metas
-#      +--- door.video, door.audio -------------+--> recorder.py   event.mp4, with no encoder
+#   cudaring serve --- door --> detect_torch.py or detect_onnx.py --- door.objects
+#         |                                                                |
+#         +--- door.video, door.audio --> recorder.py <--------------------+
+#                                              +--> event.mp4, event.jsonl --> boxes.mp4
 #
-# A clip in which something bright shows up, 15 s in, stands in for the camera:
+# CAMERA is a URI or a file. With no MODEL, a stand-in in PyTorch finds what is red, as in this clip:
 #
-#   ffmpeg -f lavfi -i "color=size=640x360:duration=30,drawbox=160:90:80:60:white:fill:enable='gte(t,15)'" \
-#       -f lavfi -i sine=duration=30 -pix_fmt yuv420p -g 25 clip.mp4
+#   ffmpeg -f lavfi -i "color=size=640x360:duration=30,drawbox=160:90:80:60:red:fill:enable='gte(t,15)'" \
+#       -pix_fmt yuv420p -g 25 clip.mp4
 #   tools/dev run examples/events/run.sh clip.mp4 /tmp/events
+#
+# Meanwhile, `cudaring view /tmp/events` shows the camera with its boxes.
 set -euo pipefail
 
-clip=${1:?Usage: run.sh CLIP.mp4 FOLDER [SECONDS_AROUND_THE_EVENT]}
-folder=${2:?Name a folder for the rings and the recording}
+usage="Usage: run.sh CAMERA FOLDER [SECONDS_AROUND_THE_EVENT [MODEL LABELS]]"
+camera=${1:?$usage}
+folder=${2:?$usage}
 seconds=${3:-10}
 here=$(dirname "$0")
+detector=detect_torch.py
+if [[ ${4:-} == *.onnx ]]; then detector=detect_onnx.py; fi
 
-# With no GPU, everything runs in host memory.
-decoder=avdec_h264
-if gst-inspect-1.0 nvh264dec >/dev/null 2>&1; then decoder=nvh264dec; fi
-
-parts=()
-start() {
-  "$@" &
-  parts+=($!)
-}
-trap 'kill "${parts[@]}" 2>/dev/null || true' EXIT
-
-start python3 "$here/detector.py" "$folder/door" "$folder/found" --consumers 3
-start python3 "$here/cropper.py" "$folder/found"
-start "$CUDARING_BUILD/examples/viewer" "$folder/found"
-start python3 "$here/recorder.py" "$folder/found" "$folder/door" "$folder/event.mp4" "$seconds"
-
-# The clip plays once the detector is there.
-gst-launch-1.0 -q filesrc location="$clip" ! qtdemux name=demux \
-  demux.video_0 ! h264parse ! tee name=video \
-  video. ! queue ! "$decoder" ! cudaringsink address="$folder/door" wait-for-consumers=1 \
-  video. ! queue ! cudaringpacketsink address="$folder/door.video" history=30 \
-  demux.audio_0 ! queue ! aacparse ! cudaringpacketsink address="$folder/door.audio" history=30
-
-for part in "${parts[@]}"; do wait "$part"; done
+trap 'kill $(jobs -p) 2>/dev/null || true; wait' EXIT
+cudaring serve --dir "$folder" --history 30 door="$camera" &
+python3 "$here/$detector" "$folder" "${@:4}" &
+python3 "$here/recorder.py" "$folder/door" "$folder/event.mp4" "$seconds" &
+wait -n # For the recorder, unless another part fails first.
+python3 "$here/../burn_boxes.py" "$folder/event.mp4" "$folder/boxes.mp4"

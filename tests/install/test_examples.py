@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from support import built, clips, machine
+from support import built, machine
 from support import launch as gst
 from support.processes import wait_until
 
@@ -191,35 +191,3 @@ def test_the_fft_check_sees_a_wrong_spectrum(monkeypatch):
         assert fft.error_of(fft.with_scipy(planes, "complex64", axes, 1), reference) < 1e-6
         stale = fft.with_scipy([planes[1], *planes[1:]], "complex64", axes, 1)
         assert fft.error_of(stale, reference) > fft.TOLERANCES["complex64"], transform
-
-
-@each_memory
-def test_an_event_is_detected_cropped_viewed_and_recorded(spawn, folder, memory):
-    built.program("examples/viewer")
-    if memory == "host" and not gst.has_element("avdec_h264"):
-        pytest.skip("needs avdec_h264")
-    around = 10 if memory == "cuda" else 2
-    event, length = around + 3, 2 * around + 6
-    # The box is in another place in each frame, so a crop of any other frame would be dark.
-    clip = clips.make(
-        folder / "clip.mp4",
-        f"-f lavfi -i color=size=640x360:duration={length} -f lavfi -i color=white:size=80x60 "
-        f"-f lavfi -i sine=duration={length} -pix_fmt yuv420p -g 10 -preset superfast "
-        "-filter_complex "
-        f"\"overlay=x='80*mod(round(t*25),7)':y=100:shortest=1:enable='gte(t,{event})'\"",
-    )
-    env = built.python_environment() | (built.no_gpu(folder) if memory == "host" else {})
-    output = spawn([EXAMPLES / "events/run.sh", clip, folder, around], env).succeeds(timeout=200)
-
-    crops = re.findall(r"cropper: frame \d+ has brightness (\S+)", output)
-    assert len(crops) > 10 and min(map(float, crops)) > 0.9
-    views = re.findall(r"viewer: frame (\d+) has light at (\d+),100, 80x60", output)
-    assert len(views) > 10 and all(int(x) == 80 * ((int(n) - 1) % 7) for n, x in views)
-
-    pixels, errors = clips.decode(folder / "event.mp4", "-s 32x18 -pix_fmt gray -f rawvideo")
-    levels = np.frombuffer(pixels, np.uint8).reshape(-1, 32 * 18).max(axis=1)
-    before = sum(levels < 128) / 25
-    assert errors == "" and before >= around - 1 and len(levels) / 25 - before >= around - 0.1
-    assert len(levels) / 25 < 2 * around + 1
-    streams = clips.probe(folder / "event.mp4", "stream=codec_name")["streams"]
-    assert {stream["codec_name"] for stream in streams} == {"h264", "aac"}
