@@ -25,10 +25,14 @@ constexpr double widest_text = 20;
 
 }  // namespace
 
-Font::Font(const std::string& description) {
+Font::Font(const std::string& description)
+    : description_(pango_font_description_from_string(description.c_str()),
+                   pango_font_description_free),
+      given_size_(pango_units_to_double(pango_font_description_get_size(description_.get()))) {
   // A font map of its own, since the default one belongs to a thread.
-  g_autoptr(PangoFontMap) fonts = pango_cairo_font_map_new();
-  g_autoptr(PangoContext) context = pango_font_map_create_context(fonts);
+  PangoFontMap* const fonts = pango_cairo_font_map_new();
+  PangoContext* const context = pango_font_map_create_context(fonts);
+  g_object_unref(fonts);
   cairo_font_options_t* const options = cairo_font_options_create();
   cairo_font_options_set_antialias(options, CAIRO_ANTIALIAS_GRAY);
   cairo_font_options_set_hint_style(options, CAIRO_HINT_STYLE_SLIGHT);
@@ -36,11 +40,9 @@ Font::Font(const std::string& description) {
   cairo_font_options_destroy(options);
 
   layout_.reset(pango_layout_new(context), g_object_unref);
+  g_object_unref(context);
   pango_layout_set_single_paragraph_mode(layout_.get(), TRUE);
   pango_layout_set_ellipsize(layout_.get(), PANGO_ELLIPSIZE_END);
-  g_autoptr(PangoFontDescription) font = pango_font_description_from_string(description.c_str());
-  pango_layout_set_font_description(layout_.get(), font);
-  given_size_ = pango_units_to_double(pango_font_description_get_size(font));
 
   // Pango loads fonts on first use, which would otherwise hold up the first frame.
   fit_to(640, 360);
@@ -53,10 +55,8 @@ void Font::fit_to(int frame_width, int frame_height) {
   size_ = std::clamp(size_, 1.0, largest_size);
   line_height_ = static_cast<int>(round_up(std::lround(line_spacing * size_), 2));
 
-  g_autoptr(PangoFontDescription) font =
-      pango_font_description_copy(pango_layout_get_font_description(layout_.get()));
-  pango_font_description_set_absolute_size(font, size_ * PANGO_SCALE);
-  pango_layout_set_font_description(layout_.get(), font);
+  pango_font_description_set_absolute_size(description_.get(), size_ * PANGO_SCALE);
+  pango_layout_set_font_description(layout_.get(), description_.get());
   const double widest = std::min(widest_text * size_, 0.6 * frame_width);
   pango_layout_set_width(layout_.get(), pango_units_from_double(widest));
 }

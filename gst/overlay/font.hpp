@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+struct _PangoFontDescription;
 struct _PangoLayout;
 
 namespace cudaring::gst {
@@ -33,8 +34,9 @@ class Font {
   Mask rasterize(std::string_view text);
 
  private:
+  std::shared_ptr<_PangoFontDescription> description_;
+  double given_size_;
   std::shared_ptr<_PangoLayout> layout_;
-  double given_size_ = 0;
   double size_ = 0;
   int line_height_ = 0;
 };
