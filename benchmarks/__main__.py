@@ -7,7 +7,8 @@ costs, and the overlay suite compares cudaringoverlay with a copy and with OpenC
 The server suite times RTSP cameras up to their tensors, overloads a server, measures
 unread cameras, keyframes and replays, and cuts cameras off 1,000 times.
 The tensor suite times a batch of running cameras against torch.compile,
-and the files suite a lossless Batcher against its decoders alone. Those suites ignore the filters,
+and the files suite a lossless Batcher against its decoders alone. The view suite measures the
+page's latency in Chromium, and what a viewer costs. Those suites ignore the filters,
 and so a filter leaves them out by default.
 """
 
@@ -48,6 +49,7 @@ PYTHON_SUITES = {
     "files": "benchmarks.batch.files",
     "overlay": "benchmarks.overlay",
     "server": "benchmarks.server.suite",
+    "view": "benchmarks.view",
 }
 
 FILTERS = {

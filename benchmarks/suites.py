@@ -32,6 +32,7 @@ SUITES = (
     "files",
     "overlay",
     "server",
+    "view",
 )
 
 

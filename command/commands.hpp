@@ -25,9 +25,21 @@ struct TopOptions : SurveyOptions {
   Timeout interval = 1s;
 };
 
+/// Where an HTTP server listens.
+struct ListenAddress {
+  std::string host;
+  uint16_t port = 0;  ///< 0 is any free port.
+};
+
 struct MetricsOptions : SurveyOptions {
-  std::string host;  ///< Where to listen. Empty prints the metrics once.
-  uint16_t port = 0;
+  ListenAddress listen;  ///< With no host, the metrics are printed once.
+};
+
+struct ViewOptions {
+  std::vector<std::string> places;  ///< Sockets, and folders of them.
+  ListenAddress listen{"127.0.0.1"};
+  std::vector<std::string> allowed_hosts;
+  Timeout latency = 1s;  ///< The longest that a picture waits for its regions.
 };
 
 struct CheckOptions {
@@ -80,6 +92,7 @@ struct RecordOptions {
 int list(const SurveyOptions& options);
 int top(const TopOptions& options);
 int metrics(const MetricsOptions& options);
+int view(const ViewOptions& options);
 int check(const CheckOptions& options);
 int snapshot(const SnapshotOptions& options);
 int cat(const CatOptions& options);

@@ -126,10 +126,14 @@ Action describe_record(CLI::App& command) {
   return [options] { return call_in_gstreamer_module("cudaring_record", *options); };
 }
 
-void add_survey(CLI::App& command, SurveyOptions& options, const char* places) {
-  command.add_option(places, options.places, "Folders of rings, or single rings")
+void add_places(CLI::App& command, std::vector<std::string>& places, const char* name) {
+  command.add_option(name, places, "Folders of rings, or single rings")
       ->envname("CUDARING_DIR")
       ->required();
+}
+
+void add_survey(CLI::App& command, SurveyOptions& options, const char* places) {
+  add_places(command, options.places, places);
   add_seconds(command, "--timeout", options.timeout, "How long to wait for an answer");
 }
 
@@ -150,23 +154,40 @@ Action describe_top(CLI::App& command) {
   return [options] { return top(*options); };
 }
 
-Action describe_metrics(CLI::App& command) {
-  const auto options = std::make_shared<MetricsOptions>();
-  add_survey(command, *options, "DIR");
-  const auto listen = [options](const std::string& text) {
+void add_listen(CLI::App& command, ListenAddress& target, const std::string& help) {
+  const auto store = [&target](const std::string& text) {
     const size_t colon = text.rfind(':');
-    if (colon != std::string::npos) options->host = text.substr(0, colon);
-    std::erase_if(options->host, [](char sign) { return sign == '[' || sign == ']'; });  // IPv6.
+    target.host = colon == std::string::npos ? "" : text.substr(0, colon);
+    std::erase_if(target.host, [](char sign) { return sign == '[' || sign == ']'; });  // IPv6.
     const char* const end = text.data() + text.size();
-    const auto [stop, error] = std::from_chars(text.data() + (colon + 1), end, options->port);
-    if (options->host.empty() || error != std::errc() || stop != end) {
+    const auto [stop, error] = std::from_chars(text.data() + (colon + 1), end, target.port);
+    if (target.host.empty() || error != std::errc() || stop != end) {
       throw CLI::ValidationError("--listen needs a host and a port, such as 127.0.0.1:9464, not " +
                                  text);
     }
   };
-  command.add_option_function<std::string>("--listen", listen, "Serve them over HTTP, at /metrics")
-      ->type_name("HOST:PORT");
+  command.add_option_function<std::string>("--listen", store, help)->type_name("HOST:PORT");
+}
+
+Action describe_metrics(CLI::App& command) {
+  const auto options = std::make_shared<MetricsOptions>();
+  add_survey(command, *options, "DIR");
+  add_listen(command, options->listen, "Serve them over HTTP, at /metrics");
   return [options] { return metrics(*options); };
+}
+
+Action describe_view(CLI::App& command) {
+  const auto options = std::make_shared<ViewOptions>();
+  add_places(command, options->places, "DIR");
+  add_listen(command, options->listen, "Where to serve the page. By default a free loopback port");
+  command
+      .add_option("--allow-host", options->allowed_hosts,
+                  "Another name by which browsers reach it, such as a proxy's")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  add_seconds(command, "--latency", options->latency,
+              "The longest that a picture waits for its regions", Zero::allowed);
+  return [options] { return view(*options); };
 }
 
 Action describe_check(CLI::App& command) {
@@ -222,6 +243,7 @@ struct Command {
 
 constexpr Command commands[] = {
     {"serve", "Keep cameras connected, decode them once, and share them", describe_serve},
+    {"view", "Show every camera live in a browser, with its models' boxes", describe_view},
     {"record", "Save the seconds before and after now, with no encoder", describe_record},
     {"snapshot", "Save a ring's last frame as PNG or JPEG", describe_snapshot},
     {"cat", "Write a ring to standard output, in a form that `ffmpeg -i -` reads", describe_cat},

@@ -34,6 +34,8 @@ to_libdir = '$ORIGIN' / fs.relative_to(
 )
 command_rpath = [to_libdir / 'cudaring', to_libdir] + foreign_libdirs
 
+subdir('view/page')
+
 # The commands that touch every pixel or byte.
 media_commands = static_library(
   'cudaring-media-commands',
@@ -43,7 +45,16 @@ media_commands = static_library(
   'cat/nut.cpp',
   'cat/packet_writers.cpp',
   'cat/samples.cpp',
+  'image.cpp',
   'snapshot.cpp',
+  'view/camera_reader.cpp',
+  'view/jpeg_encoder.cpp',
+  'view/messages.cpp',
+  'view/region_matcher.cpp',
+  'view/tile_stream.cpp',
+  'view/viewer.cpp',
+  '../gst/camera/ingest/nal.cpp',
+  '../gst/camera/ingest/sps.cpp',
   include_directories: lib_private_include,
   dependencies: [command_dep, picture_libraries],
 )
@@ -60,6 +71,10 @@ product += executable(
   'rings.cpp',
   'top.cpp',
   'trial.cpp',
+  'view/access.cpp',
+  'view/tiles.cpp',
+  'view/view.cpp',
+  page_files,
   objects: base_objects,
   link_with: media_commands,
   dependencies: [

@@ -38,6 +38,14 @@ Fields as_fields(const RingAnswer& ring) {
   return fields;
 }
 
+std::optional<double> rate_between(const RingAnswer& last, const RingAnswer& next) {
+  if (!last.stats || !next.stats || last.stats->stream_id != next.stats->stream_id ||
+      last.stats->frames > next.stats->frames)
+    return std::nullopt;
+  return double(next.stats->frames - last.stats->frames) * 1e9 /
+         double(next.time_ns - last.time_ns);
+}
+
 std::string content_of(const ProducerStats& stats) {
   const std::string& format = stats.format;
   if (format == regions_media_type) return "regions";

@@ -13,6 +13,9 @@ std::vector<RingAnswer> survey(const SurveyOptions& options);
 /// The address, and then the stats or the error.
 Fields as_fields(const RingAnswer& ring);
 
+/// Frames a second. Nothing unless the same producer gave both answers.
+std::optional<double> rate_between(const RingAnswer& last, const RingAnswer& next);
+
 inline bool has_packets(const ProducerStats& stats) {
   return stats.kind == RingKind::packets;
 }

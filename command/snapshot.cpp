@@ -1,19 +1,15 @@
 // `cudaring snapshot`: a ring's last frame, or a camera's earlier one, as a picture file.
 #include <fcntl.h>
-#include <png.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
-#include <turbojpeg.h>
 #include <unistd.h>
 
-#include <cmath>
 #include <filesystem>
 
-#include "base/caps_text.hpp"
 #include "base/fail.hpp"
 #include "commands.hpp"
-#include "cudaring/batch.hpp"
 #include "cudaring/consumer.hpp"
+#include "image.hpp"
 #include "rings.hpp"
 #include "text.hpp"
 
@@ -22,40 +18,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Encodes rows of RGB pixels as an image file.
-using Encoder = std::string (*)(const std::byte* pixels, uint32_t width, uint32_t height);
-
-std::string encode_png(const std::byte* pixels, uint32_t width, uint32_t height) {
-  png_image image{
-      .version = PNG_IMAGE_VERSION, .width = width, .height = height, .format = PNG_FORMAT_RGB};
-  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
-  std::string file(size, '\0');
-  if (png_image_write_to_memory(&image, file.data(), &size, 0, pixels, 0, nullptr) == 0) {
-    fail(ErrorCode::system, "Cannot encode the PNG: {}", image.message);
-  }
-  file.resize(size);
-  return file;
-}
-
-std::string encode_jpeg(const std::byte* pixels, uint32_t width, uint32_t height) {
-  constexpr int quality = 90;
-  const std::unique_ptr<void, int (*)(tjhandle)> encoder(tjInitCompress(), tjDestroy);
-  unsigned long size = tjBufSize(int(width), int(height), TJSAMP_420);
-  std::string file(size, '\0');
-  auto* out = reinterpret_cast<unsigned char*>(file.data());
-  if (tjCompress2(encoder.get(), reinterpret_cast<const unsigned char*>(pixels), int(width), 0,
-                  int(height), TJPF_RGB, &out, &size, TJSAMP_420, quality, TJFLAG_NOREALLOC) != 0) {
-    fail(ErrorCode::system, "Cannot encode the JPEG: {}", tjGetErrorStr2(encoder.get()));
-  }
-  file.resize(size);
-  return file;
-}
+using Encoder = std::string (*)(const RgbImage&);
 
 Encoder encoder_for(const fs::path& file) {
   const std::string ending = file.extension();
   const auto is = [&](const char* wanted) { return strcasecmp(ending.c_str(), wanted) == 0; };
   if (is(".png")) return encode_png;
-  if (is(".jpg") || is(".jpeg")) return encode_jpeg;
+  if (is(".jpg") || is(".jpeg"))
+    return [](const RgbImage& image) { return encode_jpeg(image, 90); };
   fail(ErrorCode::invalid_argument, "The file's name has to end in .png, .jpg or .jpeg, and is {}",
        file.string());
 }
@@ -93,16 +63,6 @@ void replace_file(const fs::path& path, const std::string& contents) {
   fail(ErrorCode::system, "Cannot write {}: {}", path.string(), explain_errno(error));
 }
 
-/// The size with square pixels. As in ffplay the height stays, unless the width would be too large.
-std::pair<uint32_t, uint32_t> shown_size(const Frame& frame) {
-  const double width = frame.layout().width * pixel_aspect_of(frame.info().caps).value();
-  const double scale = std::min(limits::dimension / width, 1.0);
-  const auto pixels = [&](double length) {
-    return uint32_t(std::max(std::round(length * scale), 1.0));
-  };
-  return {pixels(width), pixels(frame.layout().height)};
-}
-
 Frame last_frame(const SnapshotOptions& options) {
   Consumer consumer({.address = options.address,
                      .delivery = Delivery::latest,
@@ -126,16 +86,9 @@ int snapshot(const SnapshotOptions& options) {
       options.ago ? frame_at(options.address, std::max<int64_t>(now_ns() - options.ago->count(), 0),
                              options.timeout)
                   : last_frame(options);
-  const auto [width, height] = shown_size(frame);
-  const Batch batch = to_tensor(std::array{&frame}, {.width = width,
-                                                     .height = height,
-                                                     .fit = Fit::stretch,
-                                                     .dtype = DataType::uint8,
-                                                     .layout = TensorLayout::nhwc,
-                                                     .interpolation = Interpolation::antialias});
-  const BatchTensor pixels = batch.tensor().copy_to(Memory::host);
-  replace_file(options.file, encode(pixels.read_on(), width, height));
-  say(fmt::format("Saved {}: {}x{}, {} old", options.file, width, height,
+  const RgbImage image = to_image(frame);
+  replace_file(options.file, encode(image));
+  say(fmt::format("Saved {}: {}x{}, {} old", options.file, image.width, image.height,
                   seconds(now_ns() - frame.info().capture_time_ns)));
   return 0;
 }

@@ -15,14 +15,6 @@ struct RingSample : RingAnswer {
   std::optional<double> rate;  ///< Frames a second, once one producer has answered twice.
 };
 
-std::optional<double> rate_between(const RingAnswer& last, const RingAnswer& next) {
-  if (!last.stats || !next.stats || last.stats->stream_id != next.stats->stream_id ||
-      last.stats->frames > next.stats->frames)
-    return std::nullopt;
-  return double(next.stats->frames - last.stats->frames) * 1e9 /
-         double(next.time_ns - last.time_ns);
-}
-
 std::vector<RingSample> resample(const std::vector<RingSample>& before, const TopOptions& options) {
   std::vector<RingSample> samples;
   for (const RingAnswer& ring : survey(options)) {

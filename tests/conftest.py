@@ -12,6 +12,7 @@ from support import built, machine
 from support import launch as gst
 from support.processes import Process
 from support.turns import turn
+from support.view import View
 
 
 def pytest_addoption(parser):
@@ -114,6 +115,12 @@ def command(spawn):
         return spawn([program, *words], machine.environment(foreign=uses_gstreamer) | env)
 
     return start
+
+
+@pytest.fixture
+def view(command, folder):
+    """Starts `cudaring view` on `folder`, with those options and additions to the environment."""
+    return lambda *options, **env: View(command("view", folder, *options, **env))
 
 
 @pytest.fixture

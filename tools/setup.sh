@@ -94,6 +94,17 @@ use_promtool() {
   ) || say "apt has no promtool here, so the tests that need it will skip."
 }
 
+# Installs Debian's Chromium for the tests of `cudaring view`, if this is root. conda-forge has none.
+use_chromium() {
+  local install=(apt-get install -y -qq --no-install-recommends chromium-headless-shell)
+  if have chromium-headless-shell; then return; fi
+  if ((EUID == 0)) && have apt-get; then
+    say "Installing chromium-headless-shell with apt"
+    { apt-get update -qq && DEBIAN_FRONTEND=noninteractive "${install[@]}"; } >/dev/null && return
+  fi
+  say "There is no Chromium, so the tests of the page will skip. On Debian: sudo ${install[*]}"
+}
+
 # Has the build use the linters' clang, which compiles with sanitizers twice as fast as GCC.
 use_clang() {
   (use_prefix lint lint)

@@ -12,6 +12,13 @@ enum class Track : uint8_t { video, audio };
 /// A time for each Track.
 using TrackTimes = std::array<int64_t, 2>;
 
+/// The caps of a byte stream with one access unit in each buffer.
+inline Ref<GstCaps> access_unit_caps(Codec codec) {
+  return Ref(gst_caps_new_simple(codec == Codec::h264 ? "video/x-h264" : "video/x-h265",
+                                 "stream-format", G_TYPE_STRING, "byte-stream", "alignment",
+                                 G_TYPE_STRING, "au", nullptr));
+}
+
 /// What a decoder is set up for.
 struct PictureFormat {
   Ref<GstCaps> caps;

@@ -70,14 +70,7 @@ Ref<GstBuffer> Decoding::input_for(const MediaPacket& packet) const {
 
   const SpsEdits edits{.no_reordering = elements_.takes_no_reordering, .no_crop_offset = true};
   const gst::MappedBytes mapped(packet.buffer.get());
-  ByteVector edited;
-  edited.reserve(mapped.bytes().size() + 64);
-  for (const Bytes unit : split_units(mapped.bytes())) {
-    const std::optional<Sps> sps =
-        is_sps(*codec, unit) ? read_sps(*codec, unit, edits) : std::nullopt;
-    append_unit(edited, sps ? Bytes(sps->unit) : unit);
-  }
-  gst::replace_bytes(input.get(), edited);
+  gst::replace_bytes(input.get(), with_edited_sps(*codec, mapped.bytes(), edits));
   return input;
 }
 

@@ -15,12 +15,6 @@ const char* parser_for(Codec codec) {
   return codec == Codec::h264 ? "h264parse" : "h265parse";
 }
 
-gst::Ref<GstCaps> access_unit_caps(Codec codec) {
-  return gst::Ref(gst_caps_new_simple(codec == Codec::h264 ? "video/x-h264" : "video/x-h265",
-                                      "stream-format", G_TYPE_STRING, "byte-stream", "alignment",
-                                      G_TYPE_STRING, "au", nullptr));
-}
-
 unsigned type_of(Codec codec, Bytes unit) {
   const auto first = std::to_integer<unsigned>(unit[0]);
   return codec == Codec::h264 ? first & 0x1f : (first >> 1) & 0x3f;

@@ -1,4 +1,4 @@
-// The NAL units of H.264 and H.265.
+// The NAL units of H.264 and H.265. `cudaring view` uses this too, so it needs no GStreamer.
 #pragma once
 
 #include <optional>
@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "cudaring/common.hpp"
-#include "gst/gobject/ref.hpp"
 
 namespace cudaring::camera {
 
@@ -19,9 +18,6 @@ std::optional<Codec> codec_of(std::string_view media_type);
 
 /// The name of GStreamer's parser for the codec.
 const char* parser_for(Codec codec);
-
-/// The caps of a byte stream with one access unit in each buffer.
-gst::Ref<GstCaps> access_unit_caps(Codec codec);
 
 // NAL unit types.
 namespace h264 {

@@ -231,4 +231,15 @@ std::optional<Sps> read_sps(Codec codec, Bytes unit, SpsEdits edits) {
   return sps;
 }
 
+ByteVector with_edited_sps(Codec codec, Bytes stream, SpsEdits edits) {
+  ByteVector edited;
+  edited.reserve(stream.size() + 64);
+  for (const Bytes unit : split_units(stream)) {
+    const std::optional<Sps> sps =
+        is_sps(codec, unit) ? read_sps(codec, unit, edits) : std::nullopt;
+    append_unit(edited, sps ? Bytes(sps->unit) : unit);
+  }
+  return edited;
+}
+
 }  // namespace cudaring::camera

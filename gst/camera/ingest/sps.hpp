@@ -44,4 +44,7 @@ struct Sps {
 /// Nothing if the SPS is invalid.
 std::optional<Sps> read_sps(Codec codec, Bytes unit, SpsEdits edits = {});
 
+/// A copy of a byte stream, with each valid SPS edited.
+ByteVector with_edited_sps(Codec codec, Bytes stream, SpsEdits edits);
+
 }  // namespace cudaring::camera
