@@ -9,6 +9,8 @@ namespace {
 
 /// A viewer that is further behind a camera skips to a later keyframe.
 constexpr Timeout most_lag = std::chrono::seconds(1);
+/// A browser is not made to start at a keyframe that is older. Some streams have only one.
+constexpr Timeout most_catching_up = std::chrono::seconds(15);
 /// A long GOP is read in parts, so that other tiles get their turn.
 constexpr size_t most_bytes_at_once = size_t{1} << 20;
 /// GST_BUFFER_FLAG_DISCONT, which a camera sets after a loss.
@@ -64,36 +66,42 @@ std::vector<Picture> CameraReader::read() {
   Packet packet;
   for (size_t bytes = 0;
        bytes < most_bytes_at_once && consumer_->next(packet, Timeout(0)) == Status::ok;) {
-    std::optional<Picture> picture = picture_of(packet);
-    if (!picture) continue;
-    const int64_t time_ns = picture->key.capture_time_ns;
-    const bool is_reordered = std::exchange(last_time_ns_, time_ns) > time_ns && !picture->restarts;
+    if (!admits(packet)) continue;
+    const int64_t time_ns = packet.info().capture_time_ns;
+    const bool is_reordered = std::exchange(last_time_ns_, time_ns) > time_ns && is_continuous_;
     if (is_reordered && !std::exchange(has_b_frames_, true)) {
       join();  // The browser was told that there are none, so send this GOP again.
       return {};
     }
-    bytes += picture->data.size();
-    pictures.push_back(std::move(*picture));
+    bytes += packet.data().size();
+    pictures.push_back(picture_of(packet));
+    is_continuous_ = true;
   }
   return pictures;
 }
 
-std::optional<Picture> CameraReader::picture_of(const Packet& packet) {
-  const FrameInfo& info = packet.info();
-  const int64_t published_ns = packet.publish_time_ns();
-  const bool is_stale = published_ns > joined_ns_ && Timeout(now_ns() - published_ns) > most_lag;
-  if (is_stale || packet.dropped_before() > 0) is_continuous_ = false;
-  if (is_stale || (!packet.keyframe() && !is_continuous_)) return std::nullopt;
+/// Whether the browser can decode the packet, and it is still worth sending.
+bool CameraReader::admits(const Packet& packet) {
   if (packet.keyframe()) start_gop(packet);
-  if (needs_jpeg_) return std::nullopt;
+  const int64_t time_ns = packet.info().capture_time_ns;
+  const Timeout age(now_ns() - packet.publish_time_ns());
+  const bool is_stale = packet.publish_time_ns() > joined_ns_
+                            ? age > most_lag
+                            : Timeout(joined_ns_ - time_ns) > most_catching_up;
+  if (is_stale || packet.dropped_before() > 0) is_continuous_ = false;
+  lacks_keyframe_ = !is_continuous_ && Timeout(time_ns - keyframe_time_ns_) > most_catching_up;
+  return !is_stale && !lacks_codec_ && (is_continuous_ || packet.keyframe());
+}
 
+Picture CameraReader::picture_of(const Packet& packet) const {
+  const FrameInfo& info = packet.info();
   // The stream data has the tags as text, with the same syntax as caps.
   const std::string_view orientation = caps_field(as_text(info.stream_data), "image-orientation");
   Picture picture{.key = {info.capture_time_ns},
-                  .publish_time_ns = published_ns,
+                  .publish_time_ns = packet.publish_time_ns(),
                   .codec = codec_,
                   .keyframe = packet.keyframe(),
-                  .restarts = !std::exchange(is_continuous_, true),
+                  .restarts = !is_continuous_,
                   .pixel_aspect = pixel_aspect_of(info.caps).value(),
                   .orientation = std::string(orientation),
                   .data = packet.data(),
@@ -116,9 +124,10 @@ void CameraReader::start_gop(const Packet& keyframe) {
     stream_id_ = keyframe.stream_id();
     caps_ = info.caps;
     codec_ = codec;
-    needs_jpeg_ = codec.empty() || (codec != jpeg_codec && !browser_decodes_(codec));
+    lacks_codec_ = codec.empty() || (codec != jpeg_codec && !browser_decodes_(codec));
     has_b_frames_ = is_continuous_ = false;
   }
+  keyframe_time_ns_ = info.capture_time_ns;
   if ((info.flags & discont_flag) != 0) is_continuous_ = false;
 }
 

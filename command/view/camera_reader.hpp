@@ -18,12 +18,14 @@ class CameraReader {
   /// @throws Error As PacketConsumer::next().
   std::vector<Picture> read();
 
-  /// Whether the browser cannot decode the present stream. read() then gives nothing.
-  [[nodiscard]] bool needs_jpeg() const { return needs_jpeg_; }
+  /// Whether the browser lacks the stream's codec, or a recent keyframe to start at. read() then
+  /// gives nothing.
+  [[nodiscard]] bool needs_jpeg() const { return lacks_codec_ || lacks_keyframe_; }
 
  private:
   void join();
-  std::optional<Picture> picture_of(const Packet& packet);
+  bool admits(const Packet& packet);
+  [[nodiscard]] Picture picture_of(const Packet& packet) const;
   void start_gop(const Packet& keyframe);
 
   const std::string address_;
@@ -34,10 +36,12 @@ class CameraReader {
   std::string caps_;
   std::string codec_;
   uint64_t stream_id_ = 0;
-  bool needs_jpeg_ = false;
+  bool lacks_codec_ = false;
+  bool lacks_keyframe_ = false;
   bool is_continuous_ = false;  // The browser has every picture since a keyframe.
   bool has_b_frames_ = false;
-  int64_t last_time_ns_ = 0;
+  int64_t last_time_ns_ = 0;  // These two are capture times.
+  int64_t keyframe_time_ns_ = 0;
 };
 
 }  // namespace cudaring::command

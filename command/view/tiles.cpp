@@ -157,7 +157,7 @@ std::string TileSurvey::find_video(const std::string& address, Ring& ring) {
   const std::optional<ProducerStats>& packets = video->second.answers.back().stats;
   if (frames && packets && frames->last_frame_age_ns != no_time) {
     const bool lacks_packets =
-        packets->last_frame_age_ns == no_time ||
+        packets->keyframes == 0 ||
         Timeout(packets->last_frame_age_ns) - stall_time > Timeout(frames->last_frame_age_ns);
     ring.surveys_without_packets = lacks_packets ? ring.surveys_without_packets + 1 : 0;
   }

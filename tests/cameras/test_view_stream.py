@@ -5,12 +5,31 @@ import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from support import built, cameras, clips, marker, numbered
+from support.processes import wait_until
 from support.scripted_camera import Script
 
 
 def looping(scripted, stream):
     return scripted(Script(stream, loops=True)).uri
+
+
+@pytest.fixture
+def stand_in(folder):
+    """A camera's rings of frames and of H.264, for a test to publish in."""
+    cudaring = built.package()
+    with (
+        cudaring.Producer(folder / "door", memory="host") as frames,
+        cudaring.PacketProducer(folder / "door.video", caps="video/x-h264", history=15) as video,
+    ):
+        frames.report_source("live")
+        yield frames, video
+
+
+def bytes_of(picture):
+    return b"".join(b"\0\0\0\1" + unit for unit in picture.units)
 
 
 def numbers_of(pictures, folder):
@@ -37,6 +56,19 @@ def test_a_raw_camera_is_sent_as_jpeg(serve, view, folder):
     serve(usb=clips.make(folder / "raw.y4m", f"{numbered.source()} -frames 10 -pix_fmt yuv420p"))
     with view().watch() as viewer:
         viewer.picture(tile="usb", codec="jpeg")
+
+
+def test_jpeg_stands_in_while_the_last_keyframe_is_too_old_to_start_at(stand_in, view):
+    frames, video = stand_in
+    keyframe, delta = map(bytes_of, numbered.encode(count=20).pictures[:2])
+    frames.publish(frames.acquire("RGB", 64, 48))
+    video.publish(keyframe, True, capture_time_ns=time.monotonic_ns() - 16 * 10**9)
+    video.publish(delta, False)
+    with view().watch() as viewer:
+        assert viewer.picture()["codec"] == "jpeg"
+        video.publish(keyframe, True)
+        assert viewer.picture()["codec"].startswith("avc1")
+        wait_until(lambda: not frames.stats().consumers, "the encoder to leave")
 
 
 def test_the_sps_rules_out_b_frames_unless_there_are_some(scripted, serve, view, folder):
@@ -66,32 +98,25 @@ def read_until_resumed(viewer):
     return [*pictures, viewer.picture()]
 
 
-def test_a_slow_viewer_resumes_at_a_keyframe_and_costs_another_nothing(view, folder):
-    """The camera is a stand-in, whose packets are large enough to fill the connection."""
-    cudaring, stream = built.package(), numbered.encode(count=20)
-    filler = b"\0\0\1\x0c" + b"\xff" * 200_000 + b"\x80"
-    with (
-        cudaring.Producer(folder / "door", memory="host") as frames,
-        cudaring.PacketProducer(folder / "door.video", caps="video/x-h264", history=15) as video,
-    ):
-        frames.report_source("live")
-        page, pictures = view(), itertools.cycle(stream.pictures)
+def test_a_slow_viewer_resumes_at_a_keyframe_and_costs_another_nothing(stand_in, view):
+    (_, video), page = stand_in, view()
+    pictures = itertools.cycle(numbered.encode(count=20).pictures)
+    filler = b"\0\0\1\x0c" + b"\xff" * 200_000 + b"\x80"  # So that the connection fills up.
 
-        def publish():
-            picture = next(pictures)
-            units = b"".join(b"\0\0\0\1" + unit for unit in picture.units)
-            video.publish(units + filler, picture.keyframe)
-            return quick.picture()
+    def publish():
+        picture = next(pictures)
+        video.publish(bytes_of(picture) + filler, picture.keyframe)
+        return quick.picture()
 
-        with page.watch() as slow, page.watch() as quick, ThreadPoolExecutor() as threads:
-            video.wait_for_consumers(2)
-            sent = [publish() for _ in range(75)]
-            time.sleep(1.2)  # They are stale after a second.
-            assert [picture["restarts"] for picture in sent] == [True] + [False] * 74
+    with page.watch() as slow, page.watch() as quick, ThreadPoolExecutor() as threads:
+        video.wait_for_consumers(2)
+        sent = [publish() for _ in range(75)]
+        time.sleep(1.2)  # They are stale after a second.
+        assert [picture["restarts"] for picture in sent] == [True] + [False] * 74
 
-            resuming = threads.submit(read_until_resumed, slow)
-            while not resuming.done():
-                sent.append(publish())
+        resuming = threads.submit(read_until_resumed, slow)
+        while not resuming.done():
+            sent.append(publish())
     got = resuming.result()
     times = [picture["time_us"] for picture in sent]
     places = [times.index(picture["time_us"]) for picture in got]
