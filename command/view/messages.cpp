@@ -32,7 +32,7 @@ void end_json_list(std::string& json) {
 void append_box(std::string& json, const Region& region) {
   const double right = region.x + region.width;
   const double bottom = region.y + region.height;
-  if (!(region.x < 1 && region.y < 1 && right >= 0 && bottom >= 0)) return;
+  if (region.x >= 1 || region.y >= 1 || right < 0 || bottom < 0) return;
   fmt::format_to(std::back_inserter(json), R"([{:.4f},{:.4f},{:.4f},{:.4f},"#{:06x}",{}],)",
                  std::max(region.x, 0.0), std::max(region.y, 0.0), std::min(right, 1.0),
                  std::min(bottom, 1.0), region_palette.at(colour_index_of(region)),

@@ -129,7 +129,8 @@ def test_a_model_at_a_fifth_of_the_rate_is_held_and_a_frozen_one_stops_nothing(
     scripted, serve, view, folder
 ):
     serve("--max-delay=0", door=looping(scripted, numbered.encode(count=20)))
-    with marker.marking(folder / "door", every=5) as is_running, view().watch() as viewer:
+    page = view("--latency=3")
+    with marker.marking(folder / "door", every=5) as is_running, page.watch() as viewer:
 
         def boxes_of(picture):
             return [box for model in picture["models"] for box in model["boxes"]]

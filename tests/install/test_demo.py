@@ -29,3 +29,4 @@ def test_the_demo_says_which_memory_it_used_and_how_it_went(spawn, folder):
     [lines] = np.nonzero((row.max(axis=1) > 200) & (row.min(axis=1) < 170))
     assert len(lines) and abs(lines[0] - white[0]) < 50 and abs(lines[-1] - white[-1]) < 50
     assert "tools/dev demo --view" in output
+    assert '"label":"box"' in (folder / "event.jsonl").read_text().replace(" ", "")
