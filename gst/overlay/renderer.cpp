@@ -68,7 +68,8 @@ bool Renderer::arrange(std::span<const Region> regions) {
 /// The outline of the region's part that is in the frame.
 std::optional<Shape> Renderer::box_of(const Region& region) const {
   const auto span_of = [&](double start, double length, int size) {
-    if (!(length > 0 && start < size && start + length > 0)) return std::pair(0, 0);  // Or NaN.
+    const bool is_visible = length > 0 && start < size && start + length > 0;  // False for a NaN.
+    if (!is_visible) return std::pair(0, 0);
     const int first = static_cast<int>(std::max(start, 0.0)) / grid_ * grid_;
     const auto end = static_cast<int>(std::ceil(std::min<double>(start + length, size)));
     return std::pair(first, static_cast<int>(round_up(end, grid_)) - first);
