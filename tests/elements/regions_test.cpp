@@ -1,6 +1,7 @@
 // cudaringregions. tests/cameras/test_boxes.py runs it on a served camera.
 #include <gst/analytics/analytics.h>
 
+#include "base/deadline.hpp"
 #include "cudaring/cudaring.hpp"
 #include "elements/check.hpp"
 
@@ -173,13 +174,16 @@ ELEMENT_TEST(host_a_flush_or_a_stop_ends_the_wait_for_regions_and_earlier_frames
     expect_boxes(pipeline.pull(), "late@0 late:0 ");
     wait_until_waiting(pipeline, 1);
   };
+  const Deadline hang(patience);
   leave_frames_waiting();
   pipeline.flush("in");
+  EXPECT(!hang.passed());
   pipeline.push(captured_frame(0));
   expect_boxes(pipeline.pull(), "early@0 early:0 ");
 
   leave_frames_waiting();
   pipeline.set_state(GST_STATE_READY);
+  EXPECT(!hang.passed());
   pipeline.set_state(GST_STATE_PLAYING);
   leave_frames_waiting();
 }
@@ -205,9 +209,9 @@ ELEMENT_TEST(host_an_absent_model_does_not_slow_a_stream_that_is_faster_than_rea
   // If each queue-full of these waited for `latency`, they would take a minute.
   for (uint64_t number = 0; number < 400; ++number) pipeline.push(captured_frame(number * 50));
   pipeline.end();
-  const int64_t start_ns = now_ns();
+  const Deadline hang(patience);
   EXPECT_EQ(pipeline.pull_all().size(), 400);
-  EXPECT(Timeout(now_ns() - start_ns) < patience);
+  EXPECT(!hang.passed());
 }
 
 ELEMENT_TEST(frames_that_wait_for_regions_are_not_copied_and_keep_their_caps) {
