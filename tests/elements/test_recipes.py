@@ -39,6 +39,8 @@ MOSAIC = "Show several rings as a mosaic"
 BRIDGE = "Bridge from nvcodec's sink"
 RELAY = "Relay a camera to another host"  # In tests/cameras/test_relay.py.
 BOXES = "Show a camera with its boxes"  # In tests/cameras/test_boxes.py.
+# In tests/compat/test_region_files.py.
+SAVED_BOXES = ["Save the boxes too", "Burn the boxes into a clip or a still"]
 
 
 def recipes():
@@ -57,7 +59,7 @@ def lines_of(headings, folder, changes):
 
 
 def test_each_recipe_has_a_test():
-    assert set(recipes()) == {*TOGETHER, EVENT, MOSAIC, BRIDGE, RELAY, BOXES}
+    assert set(recipes()) == {*TOGETHER, EVENT, MOSAIC, BRIDGE, RELAY, BOXES, *SAVED_BOXES}
 
 
 @each_memory
