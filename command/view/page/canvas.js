@@ -20,12 +20,17 @@ function orientationOf({ orientation }) {
   return { isMirrored: Boolean(flip), quarterTurns: Number(degrees ?? 0) / 90 };
 }
 
+/** @param {VideoFrame | ImageBitmap} image */
+function sizeOf(image) {
+  return "visibleRect" in image ? (image.visibleRect ?? new DOMRect()) : image;
+}
+
 /**
  * Width over height, once the picture is upright and its pixels are square.
  * @param {Decoded} decoded
  */
 export function aspectOf({ image, picture }) {
-  const { width, height } = "visibleRect" in image ? (image.visibleRect ?? new DOMRect()) : image;
+  const { width, height } = sizeOf(image);
   const aspect = (width * picture.pixel_aspect) / height;
   return orientationOf(picture).quarterTurns % 2 ? 1 / aspect : aspect;
 }
@@ -63,7 +68,8 @@ function drawUpright(context, { image, picture }, area) {
   context.translate(area.x + area.width / 2, area.y + area.height / 2);
   context.rotate((quarterTurns * Math.PI) / 2);
   context.scale(isMirrored ? -1 : 1, 1);
-  context.imageSmoothingQuality = "medium";
+  // Below half the size, plain bilinear scaling would flicker.
+  context.imageSmoothingQuality = 2 * width < sizeOf(image).width ? "medium" : "low";
   context.drawImage(image, -width / 2, -height / 2, width, height);
   context.resetTransform();
 }

@@ -20,6 +20,8 @@ const MOST_WAITING_BYTES = 32 << 20;
 /** A decoder that has taken so many pictures and given none back does not work. */
 const MOST_UNANSWERED = 100;
 const MOST_FAILURES = 3;
+/** Drawing holds the decoder up. So while that is behind, a picture is drawn only this often. */
+const CATCH_UP_INTERVAL_MS = 200;
 
 /** Decodes H.264 and H.265 through WebCodecs. */
 export class StreamDecoder {
@@ -35,6 +37,7 @@ export class StreamDecoder {
   #start = Infinity;
   /** Since the last picture that decoded, other than a keyframe. */
   #failures = 0;
+  #lastShownMs = -Infinity;
 
   /** @param {Output} output */
   constructor(output) {
@@ -109,6 +112,10 @@ export class StreamDecoder {
     }
     if (!picture) return frame.close();
     if (!picture.keyframe) this.#failures = 0;
+    const isBehind = this.#waiting.length + (this.#decoder?.decodeQueueSize ?? 0) > 1;
+    const now = performance.now();
+    if (isBehind && now - this.#lastShownMs < CATCH_UP_INTERVAL_MS) return frame.close();
+    this.#lastShownMs = now;
     this.#output.onImage(frame, picture);
   }
 
