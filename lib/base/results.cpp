@@ -23,6 +23,7 @@ void check_region(const Region& region, size_t index) {
 std::vector<std::byte> with_regions(Bytes metadata, std::span<const Region> regions) {
   check_limit("the number of regions", regions.size(), limits::regions, "regions");
   std::vector<std::byte> records;
+  records.reserve(regions.size() * 96);  // With a label of 24 bytes.
   for (auto& [tag, body] : records_in(metadata)) {
     if (tag != Tag::region && tag != Tag::region_parameter && tag != Tag::analytics)
       append_record(records, tag, body.rest());

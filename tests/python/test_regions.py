@@ -409,3 +409,28 @@ def test_many_cameras_cost_no_threads_and_leave_no_descriptors(camera, folder):
         assert len(os.listdir("/proc/self/fd")) - descriptors <= 7 * len(frames)
         wait_until(lambda: thread_names(os.getpid()).count("cudaring-work") <= 2, "two threads")
     wait_until(lambda: len(os.listdir("/proc/self/fd")) <= descriptors, "the descriptors")
+
+
+def test_a_forked_child_cannot_publish_and_leaves_the_rings_alone(script, folder):
+    child = script("""
+        import os
+        door, frames = cudaring.Producer(address, memory="host"), cudaring.Consumer(address)
+        with door, frames:
+            door.wait_for_consumers()
+            door.publish(np.zeros((8, 8), np.uint8))
+            frame, found = frames.receive(), cudaring.RegionProducer("people")
+            found.publish(frame, [])
+            if os.fork() == 0:
+                try:
+                    found.publish(frame, [])
+                except cudaring.ClosedError as error:
+                    print(error)
+                found.close()
+                del found
+                os._exit(0)
+            os.wait()
+            found.publish(frame, [])
+            print(cudaring.query_stats(address + ".people").frames, "results")
+    """)
+    assert "does not survive fork" in child.succeeds() and child.lines[-1] == "2 results"
+    assert os.listdir(folder) == []

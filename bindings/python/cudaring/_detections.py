@@ -2,19 +2,20 @@
 
 import array
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from cudaring._errors import InvalidArgumentError
 from cudaring._streams import framework_of
 
 _COLUMNS = "(x1, y1, x2, y2, confidence, class[, track])"
+_LISTS = list, tuple
 
 
 class Gathered(NamedTuple):
     """The detections of a whole batch."""
 
-    numbers: Any  #: Contiguous doubles in host memory.
+    numbers: bytes  #: Doubles.
     counts: list[int]  #: How many detections each row of the batch has.
     columns: int
 
@@ -45,7 +46,7 @@ def gather(rows: Any) -> Gathered:
         numbers = _download(filled)
     else:
         lists = (table.tolist() if hasattr(table, "tolist") else table for table in filled)
-        numbers = array.array("d", itertools.chain.from_iterable(itertools.chain(*lists)))
+        numbers = array.array("d", itertools.chain.from_iterable(itertools.chain(*lists))).tobytes()
     return Gathered(numbers, [count for count, _ in shapes], widths.pop())
 
 
@@ -58,7 +59,7 @@ def _shape_of(table: Any) -> tuple[int, int]:
         if 0 in shape:
             return 0, 0
         found = f"the shape {tuple(shape)}"
-    elif isinstance(table, list | tuple) and all(hasattr(each, "__len__") for each in table):
+    elif isinstance(table, _LISTS) and (not table or hasattr(table[0], "__len__")):
         lengths = set(map(len, table)) or {0}
         if len(lengths) == 1:
             return len(table), lengths.pop()
@@ -68,19 +69,23 @@ def _shape_of(table: Any) -> tuple[int, int]:
     raise InvalidArgumentError(f"A row of the batch has {found}. Give it a list of {_COLUMNS}")
 
 
-def _download(arrays: Sequence[Any]) -> Any:
+def _download(arrays: Sequence[Any]) -> bytes:
     """Joins arrays of one framework on their device, and copies the result to the host."""
+    import numpy
+
     first = arrays[0]
     if torch := framework_of(first, "torch", "Tensor"):
-        joined = first if len(arrays) == 1 else torch.cat(arrays)
-        return joined.detach().cpu().double().contiguous()
-
-    import numpy  # Every other framework needs it too.
-
-    if cupy := framework_of(first, "cupy", "ndarray"):
+        on_host = _joined(arrays, torch.cat).detach().cpu().double().numpy()
+    elif cupy := framework_of(first, "cupy", "ndarray"):
         with first.device:
-            arrays = [(first if len(arrays) == 1 else cupy.concatenate(arrays)).get()]
+            on_host = _joined(arrays, cupy.concatenate).get()
     elif jax := framework_of(first, "jax", "Array"):
-        # Joining would compile a kernel for each mix of lengths. This waits once for all copies.
-        arrays = jax.device_get(list(arrays))
-    return numpy.ascontiguousarray(numpy.concatenate(arrays), numpy.float64)
+        # Joining there would compile a kernel for each mix of lengths. This waits only once.
+        on_host = _joined(jax.device_get(list(arrays)), numpy.concatenate)
+    else:
+        on_host = _joined(arrays, numpy.concatenate)
+    return numpy.asarray(on_host, numpy.float64).tobytes()
+
+
+def _joined(arrays: Sequence[Any], concatenate: Callable[[Sequence[Any]], Any]) -> Any:
+    return arrays[0] if len(arrays) == 1 else concatenate(arrays)

@@ -206,7 +206,7 @@ class BatchSources:
     def maps(self) -> list[tuple[_AxisMap, _AxisMap]]: ...
     def to_regions(
         self,
-        numbers: object,
+        numbers: bytes,
         counts: Sequence[int],
         columns: int,
         labels: object,

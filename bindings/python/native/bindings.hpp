@@ -19,6 +19,25 @@
 #include "cudaring/cudaring.hpp"
 #include "os/fork.hpp"
 
+/// Reads a cudaring.Region argument. nanobind's caster for tuples is slow for a subclass.
+template <>
+struct nanobind::detail::type_caster<cudaring::Region> {
+  NB_TYPE_CASTER(cudaring::Region, const_name("Region"))
+
+  bool from_python(handle given, uint8_t flags, cleanup_list* cleanup) noexcept {
+    if (!PyTuple_Check(given.ptr()) || PyTuple_Size(given.ptr()) != 7) return false;
+    Py_ssize_t index = 0;
+    const auto read = [&]<class Member>(Member& member) {
+      make_caster<Member> caster;
+      if (!caster.from_python(PyTuple_GetItem(given.ptr(), index++), flags, cleanup)) return false;
+      member = std::move(caster.value);
+      return true;
+    };
+    return read(value.label) && read(value.x) && read(value.y) && read(value.width) &&
+           read(value.height) && read(value.confidence) && read(value.track_id);
+  }
+};
+
 namespace cudaring::python {
 
 namespace nb = nanobind;
@@ -37,11 +56,6 @@ nb::dict to_dict(const Fields& fields);
 
 /// A dict as Fields, for options and descriptions: None, booleans, numbers, strings and bytes.
 Fields from_dict(const nb::dict& dict);
-
-/// The fields of a cudaring.Region, in their order.
-using RegionTuple = std::tuple<std::string, double, double, double, double, std::optional<double>,
-                               std::optional<uint64_t>>;
-std::vector<Region> to_regions(const std::vector<RegionTuple>& given);
 
 /// The regions as a list of `region_type`, which is cudaring.Region.
 nb::list to_list(std::span<const Region> regions, nb::handle region_type);

@@ -106,11 +106,10 @@ int publish_copy(NativeProducer& self, const Layout& layout,
 }
 
 int publish_frame(NativeProducer& self, NativeFrame& native,
-                  const std::optional<std::vector<RegionTuple>>& given, const nb::dict& changes,
+                  const std::optional<std::vector<Region>>& regions, const nb::dict& changes,
                   int64_t timeout_ns) {
-  const std::vector<Region> regions = given ? to_regions(*given) : std::vector<Region>();
   std::optional<std::span<const Region>> replacement;
-  if (given) replacement = regions;
+  if (regions) replacement = *regions;
   const Fields more = from_dict(changes);
   const WithoutGil unlocked;
   const std::unique_lock turn = native.take_turn();

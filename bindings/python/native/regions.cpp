@@ -4,8 +4,6 @@
 namespace cudaring::python {
 namespace {
 
-using Numbers = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
-
 /// For x and for y of each row: the scale, the offset and the bounds.
 nb::list source_maps(const BatchSources& sources) {
   nb::list maps;
@@ -28,12 +26,12 @@ std::optional<std::string> label_in(nb::handle labels, size_t class_number) {
   }
 }
 
-/// `numbers` has the detections of all rows, and `counts` says how many each row has.
-nb::list detections_to_regions(const BatchSources& sources, const Numbers& numbers,
+/// `numbers` has the detections of all rows as doubles, and `counts` says how many each row has.
+nb::list detections_to_regions(const BatchSources& sources, const nb::bytes& numbers,
                                const std::vector<size_t>& counts, size_t columns, nb::handle labels,
                                double min_confidence, nb::handle region_type) {
   std::vector<Detections> rows;
-  std::span rest(numbers.data(), numbers.size());
+  std::span rest(static_cast<const double*>(numbers.data()), numbers.size() / sizeof(double));
   for (const size_t count : counts) {
     if (count * columns > rest.size()) throw nb::value_error("The detections are cut short");
     rows.push_back({rest.first(count * columns), columns});
@@ -61,10 +59,8 @@ struct NativeRegionProducer {
   }
 
   void publish(std::span<const FrameId> frames,
-               const std::vector<std::vector<RegionTuple>>& given) const {
+               const std::vector<std::vector<Region>>& lists) const {
     const WithoutGil unlocked;
-    std::vector<std::vector<Region>> lists(given.size());
-    std::ranges::transform(given, lists.begin(), to_regions);
     producer->publish(frames, lists);
   }
 
@@ -75,7 +71,7 @@ struct NativeRegionProducer {
 }  // namespace
 
 void bind_regions(nb::module_& module) {
-  using Lists = std::vector<std::vector<RegionTuple>>;
+  using Lists = std::vector<std::vector<Region>>;
   module.attr("default_region_history_ns") = RegionProducerOptions().history.count();
   const nb::class_<FrameId> opaque(module, "FrameId");
 

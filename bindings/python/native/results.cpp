@@ -3,9 +3,8 @@
 namespace cudaring::python {
 namespace {
 
-nb::bytes make_metadata(const nb::bytes& application, const std::vector<RegionTuple>& regions) {
-  return to_bytes(
-      with_regions(with_application_bytes({}, view_of(application)), to_regions(regions)));
+nb::bytes make_metadata(const nb::bytes& application, const std::vector<Region>& regions) {
+  return to_bytes(with_regions(with_application_bytes({}, view_of(application)), regions));
 }
 
 nb::dict read_reference_times(const nb::bytes& metadata) {
@@ -18,22 +17,18 @@ nb::dict read_reference_times(const nb::bytes& metadata) {
 
 }  // namespace
 
-std::vector<Region> to_regions(const std::vector<RegionTuple>& given) {
-  std::vector<Region> regions;
-  regions.reserve(given.size());
-  for (const auto& [label, x, y, width, height, confidence, track_id] : given) {
-    regions.push_back({label, x, y, width, height, confidence, track_id});
-  }
-  return regions;
-}
-
 nb::list to_list(std::span<const Region> regions, nb::handle region_type) {
-  // A named tuple's own constructor is Python code, and takes several times as long.
-  const nb::object make = nb::handle(reinterpret_cast<PyObject*>(&PyTuple_Type)).attr("__new__");
+  // A named tuple's own constructor is Python code, and takes several times as long as a tuple's.
+  const auto make = reinterpret_cast<newfunc>(PyType_GetSlot(&PyTuple_Type, Py_tp_new));
   nb::list list;
-  for (const auto& [label, x, y, width, height, confidence, track_id] : regions)
-    list.append(
-        make(region_type, nb::make_tuple(label, x, y, width, height, confidence, track_id)));
+  for (const auto& [label, x, y, width, height, confidence, track_id] : regions) {
+    const nb::tuple arguments =
+        nb::make_tuple(nb::make_tuple(label, x, y, width, height, confidence, track_id));
+    const nb::object region = nb::steal(
+        make(reinterpret_cast<PyTypeObject*>(region_type.ptr()), arguments.ptr(), nullptr));
+    if (!region) throw nb::python_error();
+    list.append(region);
+  }
   return list;
 }
 
