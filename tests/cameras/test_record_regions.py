@@ -121,19 +121,23 @@ def test_a_late_result_is_waited_for_and_a_model_may_restart(ring, model, comman
     now_ns = ring(history := ages(0.8, 20))
     clip, people = folder / "event.mp4", model()
     annotate(people, now_ns, history, range(10))
-    recorder = command("record", folder / "door", clip, "--after=0.3", "--regions=people")
+    recorder = command(
+        "record", folder / "door", clip, "--before=60", "--after=600", "--regions=people"
+    )
     wait_for(folder / "door.people", lambda ring: ring["consumers"])
     people.producer.close()
-    annotate(people := model(), now_ns, history, range(10, 19))
+    annotate(people := model(), now_ns, history, range(10, 20))
+    wait_for(folder / "door.people", lambda ring: ring["consumers"])
+    ring([-300, -700])  # One more picture, and one that is past the window and so ends the clip.
 
     def is_finished():
         words = shlex.split("ffprobe -v quiet -show_entries stream=nb_frames -of csv=p=0")
-        return subprocess.run([*words, clip], capture_output=True).stdout.strip() == b"20"
+        return subprocess.run([*words, clip], capture_output=True).stdout.strip() == b"21"
 
     wait_until(lambda: clip.exists() and is_finished(), "the clip's last picture")
-    annotate(people, now_ns, history, [19])
-    assert "Saved 20 results of people" in recorder.succeeds()
-    assert checked_numbers(clip) == list(range(20))
+    people(now_ns + 300 * 10**9, numbered_box(0))
+    assert "Saved 21 results of people" in recorder.succeeds()
+    assert checked_numbers(clip) == [*range(20), 0]
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
