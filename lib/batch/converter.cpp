@@ -97,9 +97,7 @@ std::shared_ptr<Converter> Converter::shared(const Context& context) {
 }
 
 void Converter::check_context() const {
-  if (!context_.handle) return;
-  const cuda::Scope scope(context_);
-  (void)CUDA_READY(cuStreamQuery, cuda::make_stream(context_).get());
+  if (context_.handle) cuda::check(cuda::health_of(context_), "cuStreamQuery");
 }
 
 std::string Converter::why_unusable(const Frame& frame) const {

@@ -126,4 +126,15 @@ OwnedStream make_stream(const Context& context) {
   return {stream, Destroy{context}};
 }
 
+CUresult health_of(const Context& context) noexcept {
+  const Scope scope(context);
+  const Driver& driver = load_driver();
+  CUstream stream = nullptr;
+  const CUresult made = invoke(driver.cuStreamCreate, &stream, unsigned{CU_STREAM_NON_BLOCKING});
+  if (made != CUDA_SUCCESS) return made == CUDA_ERROR_OUT_OF_MEMORY ? CUDA_SUCCESS : made;
+  const CUresult result = invoke(driver.cuStreamQuery, stream);
+  (void)invoke(driver.cuStreamDestroy, stream);
+  return result;
+}
+
 }  // namespace cudaring::cuda

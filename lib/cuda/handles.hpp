@@ -61,6 +61,9 @@ bool has_happened(const OwnedEvent& event);
 /// A stream that does not synchronize with the default stream.
 OwnedStream make_stream(const Context& context);
 
+/// CUDA_SUCCESS, or the error with which the context has failed. It queries a new, empty stream.
+[[nodiscard]] CUresult health_of(const Context& context) noexcept;
+
 /// Whether work enqueued on one is known to run before later work on the other.
 inline bool same_stream(CUstream a, CUstream b) {
   return a == b && a != CU_STREAM_PER_THREAD;

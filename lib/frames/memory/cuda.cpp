@@ -66,8 +66,7 @@ CUmemorytype memory_type(Memory memory) {
 
 class CudaAllocator final : public Allocator {
  public:
-  explicit CudaAllocator(Context context)
-      : context_(std::move(context)), clearing_(cuda::make_stream(context_)) {
+  explicit CudaAllocator(Context context) : context_(std::move(context)) {
     properties_.type = CU_MEM_ALLOCATION_TYPE_PINNED;
     properties_.requestedHandleTypes = handle_type;
     properties_.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
@@ -88,9 +87,11 @@ class CudaAllocator final : public Allocator {
     block->create(properties_);
     block->export_descriptor();
     block->map(properties_.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
-    // Wait for the memset, because the first writer may use any stream.
-    CUDA_CALL(cuMemsetD8Async, cuda::address(block->data()), 0, block->size(), clearing_.get());
-    CUDA_CALL(cuStreamSynchronize, clearing_.get());
+    // Wait for the memset, because the first writer may use any stream. This one is not kept, since
+    // a stream takes about 0.5 MiB of GPU memory, and a server may have a thousand rings.
+    const cuda::OwnedStream clearing = cuda::make_stream(context_);
+    CUDA_CALL(cuMemsetD8Async, cuda::address(block->data()), 0, block->size(), clearing.get());
+    CUDA_CALL(cuStreamSynchronize, clearing.get());
     return block;
   }
 
@@ -112,7 +113,7 @@ class CudaAllocator final : public Allocator {
       block->map(properties_.location, CU_MEM_ACCESS_FLAGS_PROT_READ);
     } catch (const Error& error) {
       if (error.code() != ErrorCode::cuda) throw;
-      (void)CUDA_READY(cuStreamQuery, clearing_.get());  // Throws if our own context has failed.
+      if (cuda::health_of(context_) != CUDA_SUCCESS) throw;  // The slot is not at fault, then.
       violation("its slot is not GPU memory of {} bytes ({})", size, error.what());
     }
     return block;
@@ -140,7 +141,6 @@ class CudaAllocator final : public Allocator {
 
  private:
   Context context_;
-  cuda::OwnedStream clearing_;
   CUmemAllocationProp properties_{};
   size_t granularity_ = 0;
 };

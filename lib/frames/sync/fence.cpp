@@ -4,8 +4,7 @@
 
 namespace cudaring::sync {
 
-Fences::Fences(Context context)
-    : context_(std::move(context)), idle_stream_(cuda::make_stream(context_)) {}
+Fences::Fences(Context context) : context_(std::move(context)) {}
 
 Fences::Fence Fences::mark(std::span<const Stream> streams) {
   Fence fence;
@@ -73,9 +72,7 @@ void Fences::wait_for_context(Fence& fence) {
 
 void Fences::note_error(CUresult result, const char* call, Fence& fence) {
   cuda::check_teardown(result, call);
-  const CUresult health = cuda::invoke(cuda::load_driver().cuStreamQuery, idle_stream_.get());
-  const bool context_failed = health != CUDA_SUCCESS && health != CUDA_ERROR_NOT_READY;
-  if (!context_failed) fence.whole_context = true;
+  if (cuda::health_of(context_) == CUDA_SUCCESS) fence.whole_context = true;
 }
 
 }  // namespace cudaring::sync

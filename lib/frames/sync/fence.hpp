@@ -43,8 +43,6 @@ class Fences {
   void note_error(CUresult result, const char* call, Fence& fence);
 
   const Context context_;
-  /// Never given work, so querying it fails only if the context has failed.
-  const cuda::OwnedStream idle_stream_;
   Mutex mutex_;
   std::vector<cuda::OwnedEvent> spare_events_ GUARDED_BY(mutex_);
 };
