@@ -23,16 +23,12 @@ std::string without_uris(const std::string& text) {
 
 /// The error's text on one line.
 std::string text_of(GstMessage* message) {
-  std::string text = without_uris(Complaint(message).text);
+  const Complaint complaint(message);
+  std::string text = without_uris(complaint.text);
   // A decoding bin blames the installation even if its input has only audio, or only a header.
-  constexpr std::string_view before_streams = "no suitable plugins found:";
-  if (const size_t at = text.rfind(before_streams); at != std::string::npos) {
-    text.replace(0, at + before_streams.size(),
-                 "Found no video, or other wanted stream, that GStreamer can decode.");
-    // It says this of unwanted streams too.
-    constexpr std::string_view missing = "Missing decoder";
-    for (size_t next = 0; (next = text.find(missing, next)) != std::string::npos;)
-      text.replace(next, missing.size(), "Not decoded");
+  if (GST_IS_BIN(message->src) && complaint.domain == GST_CORE_ERROR &&
+      complaint.code == GST_CORE_ERROR_MISSING_PLUGIN) {
+    text = "Found no video, or other wanted stream, that GStreamer can decode. It says: " + text;
   }
   std::ranges::replace(text, '\n', ' ');
   text.erase(text.find_last_not_of(' ') + 1);
