@@ -21,6 +21,7 @@ class Outlet {
   void publish(Track track, MediaPacket packet) {
     call(&CameraRings::publish, track, std::move(packet));
   }
+  void announce_picture() { call(&CameraRings::announce_picture); }
   void end_pictures() { call(&CameraRings::end_pictures); }
   void count_faults(uint64_t mended_times, uint64_t discarded) {
     if (mended_times + discarded > 0) call(&CameraRings::count_faults, mended_times, discarded);

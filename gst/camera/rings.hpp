@@ -40,6 +40,9 @@ class CameraRings {
   /// Never blocks. A lossless packet consumer that is `max_bytes` behind is dropped.
   void publish(Track track, MediaPacket packet);
 
+  /// A picture has begun to arrive.
+  void announce_picture() { decoder_.alert(); }
+
   /// Drains the decoder at the end of a connection.
   void end_pictures() { decoder_.push({}, is_live_); }
 

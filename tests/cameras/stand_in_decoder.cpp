@@ -14,6 +14,7 @@ struct Methods {
   GstFlowReturn (*decode_slice)(GstVideoDecoder*, void*, void*, void*, void*);
   void* end_picture;
   GstFlowReturn (*output_picture)(GstVideoDecoder*, GstVideoCodecFrame*, GstMiniObject* picture);
+  guint (*get_preferred_output_delay)(GstVideoDecoder*, gboolean is_live);
 };
 
 void describe(gpointer klass, gpointer /*data*/) {
@@ -27,11 +28,21 @@ void describe(gpointer klass, gpointer /*data*/) {
                                      gst_pad_template_new("src", GST_PAD_SRC, GST_PAD_ALWAYS,
                                                           gst_caps_from_string("video/x-raw")));
 
+  G_OBJECT_CLASS(klass)->set_property = [](GObject* self, guint, const GValue* value, GParamSpec*) {
+    g_object_set_data(self, "delay", GINT_TO_POINTER(g_value_get_int(value)));
+  };
+  g_object_class_install_property(
+      G_OBJECT_CLASS(klass), 1,
+      g_param_spec_int("max-display-delay", nullptr, nullptr, 0, 16, 0, G_PARAM_WRITABLE));
+
   auto& methods = *reinterpret_cast<Methods*>(static_cast<GstVideoDecoderClass*>(klass) + 1);
   methods.new_sequence = [](GstVideoDecoder* decoder, const void*, int) {
     gst_video_codec_state_unref(
         gst_video_decoder_set_output_state(decoder, GST_VIDEO_FORMAT_NV12, 16, 16, nullptr));
     return GST_FLOW_OK;
+  };
+  methods.get_preferred_output_delay = [](GstVideoDecoder* decoder, gboolean) {
+    return GPOINTER_TO_UINT(g_object_get_data(G_OBJECT(decoder), "delay"));
   };
   methods.decode_slice = [](GstVideoDecoder*, void*, void*, void*, void*) { return GST_FLOW_OK; };
   methods.output_picture = [](GstVideoDecoder* decoder, GstVideoCodecFrame* frame,

@@ -234,6 +234,22 @@ def test_a_gpus_decoder_loses_none_of_the_b_frames_that_begin_later(
         assert times[:50] == sorted(ring.receive(PATIENCE).pts_ns for _ in range(55))[:50]
 
 
+def test_a_gpus_decoder_that_works_ahead_replays_every_b_frame(
+    scripted, serve_keys, folder, stand_in
+):
+    camera = scripted(Script(encode(options="bframes=3:b-adapt=0", count=40)))
+    serve_keys(env=stand_in, door=PATIENT | {"uri": camera.uri})
+    cudaring = built.package()
+    with cudaring.PacketConsumer(folder / "door.video", rewind=600, connection_timeout=60) as ring:
+        times = sorted(ring.receive(PATIENCE).capture_time_ns for _ in range(40))
+    wait_for(folder / "door", source_state="live")
+    duration = (times[30] - times[2]) / 1e9 - 0.001
+    with cudaring.Consumer(folder / "door", start_ns=times[2], duration=duration) as replay:
+        assert [frame.capture_time_ns for frame in replay] == times[2:30]
+    for time_ns in times[-5:]:  # No packet follows these, to push them out.
+        assert cudaring.frame_at(folder / "door", time_ns).capture_time_ns == time_ns
+
+
 def test_b_frames_that_begin_later_are_in_order(play):
     stream = with_late_b_frames()
     numbers = play(50, door=Script(stream))["door"].numbers

@@ -108,7 +108,7 @@ void append_corrections(DecodingElements& elements, const MediaPacket& keyframe)
 
 }  // namespace
 
-DecodingElements choose_elements(const MediaPacket& keyframe, int device) {
+DecodingElements choose_elements(const MediaPacket& keyframe, int device, Urgency urgency) {
   const GstCaps* const caps = keyframe.caps.get();
   DecodingElements elements;
   if (gst::media_type_in(caps) != "video/x-raw") {
@@ -117,6 +117,8 @@ DecodingElements choose_elements(const MediaPacket& keyframe, int device) {
     GST_CAT_INFO(cudaring_debug, "%s decodes %" GST_PTR_FORMAT, GST_OBJECT_NAME(factory.get()),
                  caps);
     if (is_jpeg(caps)) mark_input_full_range(decoder);
+    if (urgency == Urgency::throughput && has_property(decoder.get(), "max-display-delay"))
+      g_object_set(decoder.get(), "max-display-delay", 2, nullptr);
     elements.on_gpu = can_write_to_gpu(factory);
     elements.is_libav_h264 = g_str_equal(GST_OBJECT_NAME(factory.get()), "avdec_h264");
     const GType base = g_type_from_name("GstH264Decoder");

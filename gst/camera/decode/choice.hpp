@@ -6,6 +6,13 @@
 
 namespace cudaring::camera {
 
+/// Whether frames are needed one by one, or only all of them as soon as possible.
+enum class Urgency : uint8_t {
+  each_frame,
+  /// A GPU's decoder works a few pictures ahead, which is a fifth faster. So it has to be drained.
+  throughput,
+};
+
 struct DecodingElements {
   gst::Elements chain;
   bool on_gpu = false;
@@ -17,6 +24,6 @@ struct DecodingElements {
 
 /// @param device The GPU whose decoders come first, or -1 for none.
 /// @throws Error ErrorCode::incompatible if there is no decoder.
-DecodingElements choose_elements(const MediaPacket& keyframe, int device);
+DecodingElements choose_elements(const MediaPacket& keyframe, int device, Urgency urgency);
 
 }  // namespace cudaring::camera

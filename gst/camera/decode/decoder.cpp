@@ -84,6 +84,11 @@ void Decoder::push(const MediaPacket& packet, bool is_live) {
   }
 }
 
+void Decoder::alert() {
+  const Lock lock(mutex_);
+  if (decoded_ == Demand::all) changed_.notify_all();
+}
+
 void Decoder::note_keyframe(const MediaPacket& keyframe, bool is_live) {
   if (std::exchange(format_, keyframe.format()) != keyframe.format()) {
     is_proven_ = false;
@@ -256,7 +261,7 @@ std::shared_ptr<Decoding> Decoder::start_decoding(const MediaPacket& keyframe) {
   stop_decoding();
   const std::shared_ptr<FrameRing> frames = ring();
   auto decoding = std::make_shared<Decoding>(
-      keyframe, device(),
+      keyframe, device(), Urgency::each_frame,
       gst::ElementChain::Output{
           .accepted = frames->accepted_caps(),
           .on_caps = [frames](GstCaps* caps) { frames->set_caps(caps); },

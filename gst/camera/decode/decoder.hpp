@@ -38,6 +38,9 @@ class Decoder {
   ///     format, a picture is decoded even with no demand, to find out whether that works.
   void push(const MediaPacket& packet, bool is_live);
 
+  /// Wakes the thread ahead of a packet. See "The early wake-up" in docs/internals/architecture.md.
+  void alert();
+
   /// A different `context` replaces the ring, and the consumers reconnect.
   void change(const Settings& settings, Ref<GstCudaContext> context);
 

@@ -13,10 +13,10 @@ constexpr unsigned most_keyframes_at_once = 8;
 }  // namespace
 
 struct DecoderPool::Member {
-  Member(const MediaPacket& keyframe, const FrameRing& first_ring, int its_device)
+  Member(const MediaPacket& keyframe, const FrameRing& first_ring, int its_device, Urgency urgency)
       : context(first_ring.context()),
         device(its_device),
-        decoding(keyframe, device,
+        decoding(keyframe, device, urgency,
                  {.accepted = first_ring.accepted_caps(),
                   .on_caps = [this](GstCaps* given) { caps = Ref<GstCaps>::share(given); },
                   .on_buffer = [this](const Ref<GstBuffer>& frame) { give(frame.get()); },
@@ -60,8 +60,8 @@ struct DecoderPool::Member {
 };
 
 DecoderPool::Loan::Loan(DecoderPool& pool, const MediaPacket& keyframe, FrameRing& ring, int device,
-                        OnFrame on_frame)
-    : pool_(pool), member_(pool.take(keyframe, ring, device)) {
+                        Urgency urgency, OnFrame on_frame)
+    : pool_(pool), member_(pool.take(keyframe, ring, device, urgency)) {
   member_->ring = &ring;
   member_->on_frame = std::move(on_frame);
 }
@@ -112,7 +112,7 @@ Ref<GstBuffer> DecoderPool::decode_alone(const MediaPacket& keyframe, FrameRing&
     keyframe_done_.notify_one();
   });
   Ref<GstBuffer> picture;
-  Loan loan(*this, keyframe, ring, device,
+  Loan loan(*this, keyframe, ring, device, Urgency::each_frame,
             [&](GstBuffer* frame) { picture = Ref<GstBuffer>::share(frame); });
   loan.decode(keyframe);
   loan.drain();
@@ -121,17 +121,19 @@ Ref<GstBuffer> DecoderPool::decode_alone(const MediaPacket& keyframe, FrameRing&
 }
 
 std::shared_ptr<DecoderPool::Member> DecoderPool::take(const MediaPacket& keyframe,
-                                                       const FrameRing& ring, int device) {
+                                                       const FrameRing& ring, int device,
+                                                       Urgency urgency) {
   Lock lock(mutex_);
   for (const auto& member : members_) {
     if (member->expiry && member->context.get() == ring.context().get() &&
-        member->device == device && member->decoding.takes(keyframe)) {
+        member->device == device && member->decoding.urgency() == urgency &&
+        member->decoding.takes(keyframe)) {
       member->expiry.reset();
       return member;
     }
   }
   lock.unlock();
-  auto member = std::make_shared<Member>(keyframe, ring, device);
+  auto member = std::make_shared<Member>(keyframe, ring, device, urgency);
   lock.lock();
   changed_.notify_all();
   return members_.emplace_back(std::move(member));

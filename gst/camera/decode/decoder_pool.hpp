@@ -22,9 +22,9 @@ class DecoderPool {
   class Loan {
    public:
     /// @param ring Gets the caps of each frame, before `on_frame` gets the frame.
-    /// @param device As for Decoding.
+    /// @param device, urgency As for Decoding.
     Loan(DecoderPool& pool, const MediaPacket& keyframe, FrameRing& ring, int device,
-         OnFrame on_frame);
+         Urgency urgency, OnFrame on_frame);
     Loan(const Loan&) = delete;
     Loan& operator=(const Loan&) = delete;
     ~Loan();
@@ -54,7 +54,8 @@ class DecoderPool {
   Ref<GstBuffer> decode_alone(const MediaPacket& keyframe, FrameRing& ring, int device);
 
  private:
-  std::shared_ptr<Member> take(const MediaPacket& keyframe, const FrameRing& ring, int device);
+  std::shared_ptr<Member> take(const MediaPacket& keyframe, const FrameRing& ring, int device,
+                               Urgency urgency);
   void give_back(const std::shared_ptr<Member>& member, bool is_usable);
   void tend();
 

@@ -22,10 +22,12 @@ uint32_t repeats_for_libav(const MediaPacket& keyframe) {
 
 }  // namespace
 
-Decoding::Decoding(const MediaPacket& keyframe, int device, gst::ElementChain::Output output)
+Decoding::Decoding(const MediaPacket& keyframe, int device, Urgency urgency,
+                   gst::ElementChain::Output output)
     : format_(keyframe.format()),
+      urgency_(urgency),
       output_(std::move(output)),
-      elements_(choose_elements(keyframe, device)),
+      elements_(choose_elements(keyframe, device, urgency)),
       chain_(elements_.chain,
              {.accepted = output_.accepted,
               .on_caps =
@@ -54,7 +56,7 @@ bool Decoding::decode(const MediaPacket& packet) {
   {
     const Lock lock(mutex_);
     dts_ns_ = packet.dts_ns();
-    if (is_shown && packet.is_keyframe()) keyframes_.insert(packet.pts_ns());
+    if (is_shown) inputs_[packet.pts_ns()] = {packet.dts_ns(), packet.is_keyframe()};
   }
   for (uint32_t left = starts && elements_.is_libav_h264 ? repeats_for_libav(packet) : 0; left > 0;
        --left)
@@ -77,8 +79,12 @@ Ref<GstBuffer> Decoding::input_for(const MediaPacket& packet) const {
 void Decoding::hold(Ref<GstBuffer> frame) {
   const int64_t time_ns = reference_time(frame.get(), gst::Reference::capture);
   Lock lock(mutex_);
-  if (time_ns > given_ns_) held_.emplace(time_ns, std::move(frame));
-  const int64_t dts_ns = dts_ns_;
+  const auto input = inputs_.find(time_ns);
+  const bool is_wanted = time_ns > given_ns_ && input != inputs_.end();
+  if (is_wanted) held_.emplace(time_ns, std::move(frame));
+  int64_t dts_ns = dts_ns_;
+  // A decoder that works ahead still has the pictures of the packets after this frame's.
+  if (urgency_ == Urgency::throughput) dts_ns = is_wanted ? input->second.dts_ns : 0;
   lock.unlock();
   give_until(dts_ns);
 }
@@ -91,9 +97,9 @@ void Decoding::give_until(int64_t time_ns) {
     frame->pts = given_ns_ = next.key();
     frame->dts = GST_CLOCK_TIME_NONE;
     GST_BUFFER_FLAG_UNSET(frame.get(), GST_BUFFER_FLAG_DELTA_UNIT);
-    if (!keyframes_.contains(given_ns_))
+    if (!inputs_.at(given_ns_).is_keyframe)
       GST_BUFFER_FLAG_SET(frame.get(), GST_BUFFER_FLAG_DELTA_UNIT);
-    keyframes_.erase(keyframes_.begin(), keyframes_.upper_bound(given_ns_));
+    inputs_.erase(inputs_.begin(), inputs_.upper_bound(given_ns_));
     output_.on_buffer(std::move(frame));
   }
 }
@@ -103,7 +109,8 @@ void Decoding::drain() {
   chain_.drain();
   give_until(INT64_MAX);
   const Lock lock(mutex_);
-  keyframes_.clear();
+  inputs_.clear();
+  held_.clear();
   given_ns_ = 0;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 
 #include "gst/camera/decode/choice.hpp"
 #include "gst/gobject/element_chain.hpp"
@@ -21,9 +20,11 @@ class Decoding {
   /// `output.on_buffer` gets the frames in display order, each with its packet's PTS. Those
   /// that were not keyframes have the flag DELTA_UNIT.
   /// @param device The GPU whose decoders are preferred, or -1 for none.
-  Decoding(const MediaPacket& keyframe, int device, gst::ElementChain::Output output);
+  Decoding(const MediaPacket& keyframe, int device, Urgency urgency,
+           gst::ElementChain::Output output);
 
   [[nodiscard]] bool takes(const MediaPacket& packet) const { return packet.format() == format_; }
+  [[nodiscard]] Urgency urgency() const { return urgency_; }
   [[nodiscard]] bool is_on_gpu() const { return elements_.on_gpu; }
 
   // These throw Error if the decoder fails. For one thread.
@@ -38,11 +39,18 @@ class Decoding {
   void interrupt() { chain_.interrupt(); }
 
  private:
+  /// What is known of a picture from its packet.
+  struct Input {
+    int64_t dts_ns;
+    bool is_keyframe;
+  };
+
   [[nodiscard]] Ref<GstBuffer> input_for(const MediaPacket& packet) const;
   void hold(Ref<GstBuffer> frame);
   void give_until(int64_t time_ns);
 
   const PictureFormat format_;
+  const Urgency urgency_;
   const gst::ElementChain::Output output_;
   const DecodingElements elements_;
 
@@ -51,7 +59,7 @@ class Decoding {
 
   Mutex mutex_;  // Some decoders give their frames on a thread of their own.
   std::map<int64_t, Ref<GstBuffer>> held_ GUARDED_BY(mutex_);  // By their PTS.
-  std::set<int64_t> keyframes_ GUARDED_BY(mutex_);  // The PTS of those that are not given yet.
+  std::map<int64_t, Input> inputs_ GUARDED_BY(mutex_);  // Of the frames to come, by their PTS.
   int64_t dts_ns_ GUARDED_BY(mutex_) = 0;
   int64_t given_ns_ GUARDED_BY(mutex_) = 0;
 

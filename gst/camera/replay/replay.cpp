@@ -74,6 +74,8 @@ void Replay::run() noexcept {
 void Replay::play() {
   if (request_.start == Start::nearest)
     request_.start_ns = cursor_.seek_nearest(request_.start_ns, arrival_of(request_.start_ns));
+  if (request_.start == Start::nearest || request_.end_ns <= now_ns())
+    urgency_ = Urgency::throughput;
   while (!turn_.wait(Deadline(check_period))) check_consumer();
 
   const Deadline end = arrival_of(request_.end_ns);
@@ -93,6 +95,7 @@ void Replay::play() {
     } else {
       has_pictures_ |= packet->pts_ns() >= request_.start_ns;
       request_.keyframes_only ? decode_if_keyframe(*packet) : decode(*packet);
+      if (request_.start == Start::nearest && packet->pts_ns() == request_.start_ns) drain();
     }
   }
   drain();
@@ -104,7 +107,8 @@ void Replay::decode(const MediaPacket& packet) {
     const bool has_new_format = !decoder_ || !decoder_->takes(packet);
     if (packet.restarts || has_new_format) drain();
     if (has_new_format)
-      decoder_.emplace(*pool_, packet, ring_, device_, std::bind_front(&Replay::publish, this));
+      decoder_.emplace(*pool_, packet, ring_, device_, urgency_,
+                       std::bind_front(&Replay::publish, this));
     needs_keyframe_ = false;
   }
   if (needs_keyframe_ || !decoder_) return;

@@ -45,6 +45,7 @@ class Replay {
   History::Cursor cursor_;
   FrameRing ring_;
   const ReplayTurn turn_;
+  Urgency urgency_ = Urgency::each_frame;
   bool has_caught_up_ = false;
   bool has_pictures_ = false;  // Whether the camera has any between the start and the end.
   Timeout waited_{0};          // For the consumer, in all.

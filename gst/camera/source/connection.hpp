@@ -29,6 +29,7 @@ class Connection {
   void add(Track track, Sample sample, Pace pace) noexcept;
   void note_answer() { heard_ns_ = now_ns(); }
   void note_video();
+  void announce_picture() { outlet_.announce_picture(); }
   void end();
   /// Fails the connection. Only the first failure is kept, since it causes any others.
   void give_up(CameraStatus failure);

@@ -160,9 +160,10 @@ void RtpTrack::unpack(RtpSequencer::Packet packet, bool after_gap) {
     const bool is_loss = after_gap && !hides_no_loss(timestamp_ns);
     if (timestamp_ns != last_timestamp_ns_) last_step_ns_ = timestamp_ns - last_timestamp_ns_;
     last_timestamp_ns_ = timestamp_ns;
-    last_had_marker_ = gst_rtp_buffer_get_marker(&rtp) != FALSE;
+    const bool is_first = std::exchange(last_had_marker_, gst_rtp_buffer_get_marker(&rtp) != FALSE);
 
     if (assembler_) {
+      if (is_first && !last_had_marker_) connection_.announce_picture();
       if (is_loss) assembler_->note_loss();
       const auto* const payload = static_cast<const std::byte*>(gst_rtp_buffer_get_payload(&rtp));
       return assembler_->push({Bytes(payload, gst_rtp_buffer_get_payload_len(&rtp)),
