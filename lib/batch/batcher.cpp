@@ -227,6 +227,7 @@ struct Batcher::Impl {
   void review(int64_t now) REQUIRES(mutex_) {
     next_review_ns_ = now + review_period.count();
     rings_.rescan(now, events_);
+    group_->is_small = rings_.all().size() <= link::WaitGroup::most_in_small_group;
     for (const auto& ring : rings_.all()) {
       if (auto event = ring->review(now, kernel_has_frames())) events_.push_back(std::move(*event));
     }
@@ -340,7 +341,7 @@ struct Batcher::Impl {
   }
 
   const BatcherOptions options_;
-  const std::shared_ptr<const link::WaitGroup> group_ = std::make_shared<link::WaitGroup>();
+  const std::shared_ptr<link::WaitGroup> group_ = std::make_shared<link::WaitGroup>();
   const os::Timer timer_;
   std::atomic<bool> is_polled_ = false;  // Whether the application has asked for fd().
 

@@ -30,7 +30,7 @@ constexpr int64_t least_stalled_ns = in_ns(2s);
 constexpr int64_t least_stalled_between_keyframes_ns = in_ns(20s);
 
 /// No event tells when another process's GPU work ends, so it is polled, at growing intervals.
-constexpr int64_t shortest_poll_ns = in_ns(50us);
+constexpr int64_t shortest_poll_ns = in_ns(15us);
 constexpr int64_t longest_poll_ns = in_ns(50ms);
 
 /// How long a healthy producer may skip every frame, for a consumer with these options.

@@ -10,6 +10,8 @@ void ProducerDoorbell::alert_consumer() const {
   std::atomic<uint32_t>& nap = header().consumer_napping;
   header().producer_core.store(os::current_core(), std::memory_order_relaxed);
   if (nap.compare_exchange_strong(expected, Nap::alerted)) os::futex_wake(nap);
+  std::atomic<uint32_t>& asleep = header().consumer_asleep;
+  if (asleep == Sleep::until_alert && claim_wakeup(asleep)) socket_.ring();
 }
 
 void ProducerDoorbell::wake_consumer() const {
@@ -18,8 +20,8 @@ void ProducerDoorbell::wake_consumer() const {
   if (claim_wakeup(header().consumer_asleep)) socket_.ring();
 }
 
-void ConsumerDoorbell::arm() {
-  if (header().consumer_asleep.exchange(1) == 0) ++rings_asked_;
+void ConsumerDoorbell::arm(Sleep sleep) {
+  if (header().consumer_asleep.exchange(sleep) == 0) ++rings_asked_;
 }
 
 void ConsumerDoorbell::close() {

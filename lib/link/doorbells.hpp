@@ -34,7 +34,7 @@ class ProducerDoorbell : public DoorbellEnd {
  public:
   using DoorbellEnd::DoorbellEnd;
 
-  /// Wakes the consumer, if it waits on its futex, shortly before an offer is made.
+  /// Wakes the consumer, if it waits on its futex or has asked for that, shortly before an offer.
   void alert_consumer() const;
 
   /// Wakes the consumer from its futex or its poll, for a new offer or the end of the stream.
@@ -59,8 +59,8 @@ class ConsumerDoorbell : public DoorbellEnd {
     socket_.ring();
   }
 
-  /// Asks the producer to ring at its next offer.
-  void arm();
+  /// Asks the producer to ring once.
+  void arm(Sleep sleep);
 
   /// Makes fd() unreadable again. False once the producer has closed its end. More wake-ups than
   /// arm() asked for are a protocol violation, since they would keep this process busy.

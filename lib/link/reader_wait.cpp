@@ -61,7 +61,8 @@ bool ReaderWait::prepare(Need need) {
   if (!sources_) {
     if (!link_ || std::exchange(call_.is_armed, true)) return false;
     clear_doorbell();
-    link_->doorbell.arm();
+    const bool is_small = wakeup_.member().group->is_small;
+    link_->doorbell.arm(is_small ? Sleep::until_alert : Sleep::until_offer);
     return true;
   }
   if (!call_.nap_end) call_.nap_end = std::min(call_.deadline, Deadline(nap_time));
@@ -87,7 +88,7 @@ void ReaderWait::prepare_sleep(Need need) {
   if (need == Need::time) {
     timer_->start(timer_period);
   } else if (link_) {
-    link_->doorbell.arm();
+    link_->doorbell.arm(Sleep::until_offer);
   }
 }
 

@@ -20,6 +20,12 @@ enum Nap : uint8_t {
   alerted = 2,  ///< Woken early, ahead of an offer. The producer clears this after the offer.
 };
 
+/// What a consumer that sleeps on its doorbell wants to be woken for.
+enum Sleep : uint8_t {
+  until_offer = 1,
+  until_alert = 2,  ///< Also early, ahead of an offer.
+};
+
 /// The start of a consumer's own page, which both sides can write. Fields with different writers
 /// are on different cache lines.
 struct PageHeader {
@@ -31,7 +37,7 @@ struct PageHeader {
   /// backlog). It lets a consumer count the frames that it missed at the end of the stream.
   std::atomic<uint64_t> last_withheld;
   /// Set by a side before it sleeps. The other clears it, and rings the doorbell.
-  alignas(64) std::atomic<uint32_t> consumer_asleep;
+  alignas(64) std::atomic<uint32_t> consumer_asleep;  ///< A Sleep.
   /// A Nap, for a consumer that waits on this word as a futex, which is quicker to wake.
   std::atomic<uint32_t> consumer_napping;
   /// The CPU on which the producer last alerted this consumer.

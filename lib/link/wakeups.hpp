@@ -14,6 +14,10 @@ namespace cudaring::link {
 /// What the consumers of a Batcher share, so that each needs few descriptors. One thread sleeps on
 /// `sources` for all of them, and only ever polls them.
 struct WaitGroup {
+  /// With more members, the thread is seldom idle for long, and early wake-ups would only cost CPU.
+  static constexpr size_t most_in_small_group = 4;
+
+  std::atomic<bool> is_small = true;
   os::ReadySet sources;  ///< Has each member's doorbell, under that member's tag.
   os::Wakeup wakeup;     ///< Signalled for any member. See ReaderWakeup::take_signal().
 };

@@ -99,6 +99,17 @@ TEST_CASE("what comes just before a nap is not slept through") {
   CHECK(napper.wakes());
 }
 
+TEST_CASE("an alert rings only a doorbell that has asked for it") {
+  const link::ProducerDoorbell doorbell = make_doorbell();
+  std::atomic<uint32_t>& asleep = doorbell.header().consumer_asleep;
+  asleep = link::Sleep::until_offer;
+  doorbell.alert_consumer();
+  CHECK(asleep == link::Sleep::until_offer);
+  asleep = link::Sleep::until_alert;
+  doorbell.alert_consumer();
+  CHECK(asleep == 0);
+}
+
 TEST_CASE("an alerted napper spins for the offer, but not on the producer's core") {
   std::jthread([] {
     cpu_set_t here{};

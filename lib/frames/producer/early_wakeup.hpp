@@ -12,7 +12,8 @@ namespace cudaring::frames {
 /// "The early wake-up" in docs/internals/architecture.md.
 class EarlyWakeup {
  public:
-  /// Wakes the consumers that wait on their futex. Each then spins for the offer. Thread-safe.
+  /// Wakes the consumers that wait on their futex, which then spin for the offer, and small
+  /// Batchers. Thread-safe.
   static void alert(const Peers& peers) {
     // Each consumer needs an idle core. On a busy one, the scheduler repays a thread's spinning by
     // making it wait out another's time slice, which takes milliseconds.
