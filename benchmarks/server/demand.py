@@ -16,6 +16,7 @@ from support.processes import thread_names
 MIB = 2**20
 #: Until the decoders that proved the streams, and their slots, have been freed.
 SETTLING_SECONDS = 7
+STARTING_SECONDS = 25
 #: The cameras share so many streams, whose keyframes come at different times.
 PHASES = 8
 
@@ -28,8 +29,16 @@ def _serving(site: Site, gpu: bool, count: int) -> Iterator[int]:
     for phase in range(min(PHASES, count)):
         rtsp.publish(f"s{phase}", clip)
     uris = [rtsp.uri(f"s{number % PHASES}") for number in range(count)]
-    with site.serving(uris, f'memory = "{"cuda" if gpu else "host"}"', "timeout = 20") as server:
-        yield server.popen.pid
+    server = site.serve(uris, f'memory = "{"cuda" if gpu else "host"}"', "timeout = 20")
+    meter, deadline = usage.Meter(server.popen.pid), time.monotonic() + STARTING_SECONDS
+    senders_meter = usage.Meter(rtsp.process.popen.pid)
+    while (live := server.output.count(": live")) < count:
+        if server.ended or time.monotonic() > deadline:
+            said = collections.Counter(line.partition(": ")[2] for line in server.lines)
+            cores = f"{meter.read().cores:.1f} cores, and MediaMTX {senders_meter.read().cores:.1f}"
+            raise TimeoutError(f"{live} are live. The server took {cores}: {said.most_common(4)}")
+        time.sleep(0.2)
+    yield server.popen.pid
 
 
 def _threads(pid: int, count: int, title: str, gpu: bool) -> Verdict:
@@ -132,7 +141,7 @@ def measure(gpu: bool) -> Iterator[Verdict]:
             with Site() as site:
                 yield from keyframes(site, gpu, 1024)
         except (AssertionError, OSError, cudaring.Error) as error:  # That is the limit, then.
-            yield Verdict("1024 cameras' keyframes", "", f"failed: {str(error)[:200]}", None)
+            yield Verdict("1024 cameras' keyframes", "", f"failed: {str(error)[:500]}", None)
 
 
 if __name__ == "__main__":

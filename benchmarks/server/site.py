@@ -22,12 +22,16 @@ class Site(contextlib.ExitStack):
         self.callback(process.kill)
         return process
 
-    @contextlib.contextmanager
-    def serving(self, uris: Sequence[str | Path], *keys: str) -> Iterator[Process]:
-        """Once each has frames. The cameras are called 0, 1 and so on, and `keys` apply to all."""
+    def serve(self, uris: Sequence[str | Path], *keys: str) -> Process:
+        """The cameras are called 0, 1 and so on, and `keys` apply to all."""
         lines = [f'cameras.{number}.uri = "{uri}"' for number, uri in enumerate(uris)]
         (file := self.folder / "site.toml").write_text("\n".join(['dir = "rings"', *keys, *lines]))
-        server = self.spawn([built.program("command/cudaring"), "serve", file])
+        return self.spawn([built.program("command/cudaring"), "serve", file])
+
+    @contextlib.contextmanager
+    def serving(self, uris: Sequence[str | Path], *keys: str) -> Iterator[Process]:
+        """Serves them, and waits until each has frames."""
+        server = self.serve(uris, *keys)
         for number in range(len(uris)):
             cameras.wait_for(self.address(number), lambda ring: ring["frames"] > 0)
         yield server
