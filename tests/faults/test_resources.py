@@ -203,7 +203,7 @@ def switches(peer):
     """How often the library's threads, and the consumer's reader, have gone to sleep."""
     total = 0
     for task in (peer.proc / "task").iterdir():
-        reader = peer.program == "consumer" and task.name == str(peer.popen.pid)
+        reader = peer.role == "consumer" and task.name == str(peer.popen.pid)
         if reader or (task / "comm").read_text().startswith("cudaring"):
             _, found, rest = (task / "status").read_text().partition("\nvoluntary_ctxt_switches:")
             total += int(rest.split()[0]) if found else 0

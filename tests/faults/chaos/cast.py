@@ -47,7 +47,7 @@ def last_count(peer: Peer, key: str) -> int:
 
 
 def story(peer: Peer) -> str:
-    return "\n".join([" ".join([peer.program, *peer.command[1:]]), *peer.lines[-12:]])
+    return "\n".join([" ".join(peer.command[1:]), *peer.lines[-12:]])
 
 
 @dataclass

@@ -209,8 +209,9 @@ class ConsumerProgram {
 };
 
 }  // namespace
-}  // namespace cudaring::peers
 
-int main(int count, char** arguments) {
-  return cudaring::peers::run<cudaring::peers::ConsumerProgram>(count, arguments);
+int run_consumer(int count, char** arguments) {
+  return run<ConsumerProgram>(count, arguments);
 }
+
+}  // namespace cudaring::peers

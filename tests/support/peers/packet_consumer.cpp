@@ -129,8 +129,9 @@ class PacketConsumerProgram {
 };
 
 }  // namespace
-}  // namespace cudaring::peers
 
-int main(int count, char** arguments) {
-  return cudaring::peers::run<cudaring::peers::PacketConsumerProgram>(count, arguments);
+int run_packet_consumer(int count, char** arguments) {
+  return run<PacketConsumerProgram>(count, arguments);
 }
+
+}  // namespace cudaring::peers

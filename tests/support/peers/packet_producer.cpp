@@ -16,7 +16,7 @@ class PacketProducerProgram {
                    .max_bytes = options.number("max_bytes", uint64_t{2} << 20),
                    .allow_lossless = options.number("allow_lossless", true),
                    .permissions = options.number("permissions", 0600U),
-                   .on_event = say_event}) {}
+                   .on_event = say_producer_event}) {}
 
   int run() {
     const Commands own{{"size", [&](uint32_t bytes, uint32_t) { size_ = bytes; }}};
@@ -41,8 +41,9 @@ class PacketProducerProgram {
 };
 
 }  // namespace
-}  // namespace cudaring::peers
 
-int main(int count, char** arguments) {
-  return cudaring::peers::run<cudaring::peers::PacketProducerProgram>(count, arguments);
+int run_packet_producer(int count, char** arguments) {
+  return run<PacketProducerProgram>(count, arguments);
 }
+
+}  // namespace cudaring::peers

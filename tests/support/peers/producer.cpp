@@ -20,7 +20,7 @@ ProducerOptions producer_options(Options& options, const Device& device) {
           .allow_lossless = options.number("allow_lossless", true),
           .permissions = options.number("permissions", 0600U),
           .context = device.context,
-          .on_event = say_event};
+          .on_event = say_producer_event};
 }
 
 class ProducerProgram {
@@ -86,8 +86,9 @@ class ProducerProgram {
 };
 
 }  // namespace
-}  // namespace cudaring::peers
 
-int main(int count, char** arguments) {
-  return cudaring::peers::run<cudaring::peers::ProducerProgram>(count, arguments);
+int run_producer(int count, char** arguments) {
+  return run<ProducerProgram>(count, arguments);
 }
+
+}  // namespace cudaring::peers

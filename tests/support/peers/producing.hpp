@@ -14,7 +14,7 @@
 
 namespace cudaring::peers {
 
-inline void say_event(const ProducerEvent& event) {
+inline void say_producer_event(const ProducerEvent& event) {
   constexpr const char* kinds[] = {"connected", "disconnected", "demand", "warning", "failed"};
   say(kinds[static_cast<int>(event.kind)], " message=", event.consumer, ": ", event.message);
 }

@@ -168,4 +168,11 @@ int run(int count, char** arguments) {
   }
 }
 
+// Each role's main().
+int run_producer(int count, char** arguments);
+int run_consumer(int count, char** arguments);
+int run_relay(int count, char** arguments);
+int run_packet_producer(int count, char** arguments);
+int run_packet_consumer(int count, char** arguments);
+
 }  // namespace cudaring::peers

@@ -37,7 +37,7 @@ class Line:
 
 
 class Peer(Process):
-    program = ""
+    role = ""
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class Peer(Process):
         """`step` and `remove` are the probes' settings, and `wrapper` a command to run it under."""
         arguments = [f"{key}={value}" for key, value in options.items()]
         super().__init__(
-            [*wrapper, machine.BUILD / "tests/support/peers" / self.program, *arguments],
+            [*wrapper, machine.BUILD / "tests/support/peers/peer", self.role, *arguments],
             machine.environment(step=step, remove=remove) | (env or {}),
         )
         self._parsed = 0
@@ -123,7 +123,7 @@ class Peer(Process):
 
 
 class Producer(Peer):
-    program = "producer"
+    role = "producer"
     _commands = 0
 
     def tell(self, *commands: str) -> None:
@@ -144,7 +144,7 @@ class Producer(Peer):
 
 
 class Consumer(Peer):
-    program = "consumer"
+    role = "consumer"
 
     def resume(self) -> None:
         self.send(signal.SIGUSR1)
@@ -159,12 +159,12 @@ class Consumer(Peer):
 
 
 class PacketProducer(Producer):
-    program = "packet_producer"
+    role = "packet_producer"
 
 
 class PacketConsumer(Consumer):
-    program = "packet_consumer"
+    role = "packet_consumer"
 
 
 class Relay(Peer):
-    program = "relay"
+    role = "relay"

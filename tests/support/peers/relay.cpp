@@ -38,8 +38,9 @@ class RelayProgram {
 };
 
 }  // namespace
-}  // namespace cudaring::peers
 
-int main(int count, char** arguments) {
-  return cudaring::peers::run<cudaring::peers::RelayProgram>(count, arguments);
+int run_relay(int count, char** arguments) {
+  return run<RelayProgram>(count, arguments);
 }
+
+}  // namespace cudaring::peers
