@@ -12,7 +12,7 @@ from support.scripted_camera import ScriptedCamera
 _ENCODERS = {
     "h264": "-c:v libx264 -preset superfast -bf 0 -pix_fmt yuv420p",
     "h264-b": "-c:v libx264 -preset superfast -bf 2 -x264-params b-adapt=0 -pix_fmt yuv420p",
-    "h265": "-c:v libx265 -preset ultrafast -x265-params log-level=none -pix_fmt yuv420p",
+    "h265": "-c:v libx265 -preset ultrafast -x265-params log-level=none:pools=none -pix_fmt yuv420p",
     "jpeg": "-c:v mjpeg -huffman default -force_duplicated_matrix 1 -pix_fmt yuvj420p",
     "h264-444": "-c:v libx264 -preset superfast -pix_fmt yuv444p",
     "h264-10": "-c:v libx264 -preset superfast -pix_fmt yuv420p10le",
@@ -37,11 +37,11 @@ def clip(tmp_path_factory):
 
     @functools.cache
     def make(video="h264", sound="", size="320x240", seconds=8):
-        return clips.make(
-            folder / f"{video}-{sound}-{size}-{seconds}.mov",
-            f"-f lavfi -i testsrc2=size={size}:rate=25 -f lavfi -i sine -t {seconds} -g 10 "
-            f"{_ENCODERS[video]} {_ENCODERS[sound]}",
-        )
+        path = folder / f"{video}-{sound}-{size}-{seconds}.mov"
+        inputs = f"-f lavfi -i testsrc2=size={size}:rate=25 -f lavfi -i sine -t {seconds}"
+        encoders = f"-g 10 {_ENCODERS[video]} {_ENCODERS[sound]}"
+        path.write_bytes(clips.generate(path.suffix, f"{inputs} {encoders}"))
+        return path
 
     return make
 

@@ -9,7 +9,7 @@ from support.processes import PATIENCE
 from support.scripted_camera import Script
 
 STILL = "-f lavfi -i testsrc2=size=320x192:rate=10,trim=end_frame=1,loop=9:1 -pix_fmt yuv420p"
-X265 = "-c:v libx265 -x265-params log-level=none"
+X265 = "-c:v libx265 -x265-params log-level=none:pools=none"
 
 
 def shown_by_ffmpeg(path, filters="null"):
@@ -92,7 +92,7 @@ def test_a_raw_source_is_asked_for_its_caps_and_can_be_read(serve_keys, folder):
     ("name", "coding"),
     [
         ("raw.h264", "-x264-params bframes=3"),
-        ("raw.hevc", "-c:v libx265 -x265-params log-level=none:vui-timing-info=0"),
+        ("raw.hevc", "-c:v libx265 -x265-params log-level=none:pools=none:vui-timing-info=0"),
         ("clip.mkv", "-x264-params bframes=3"),
         ("clip.ts", "-c:v mpeg2video -bf 2 -q 2"),
         ("clip.mpg", "-c:v mpeg2video -bf 2 -q 2"),

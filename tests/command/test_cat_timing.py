@@ -253,7 +253,7 @@ ANNEX_B = "stream-format=byte-stream,alignment"
         ("libx264 -x264-params b-adapt=0", f"h264parse ! video/x-h264,{ANNEX_B}=au"),
         ("libx264 -x264-params b-adapt=0 -slices 2", f"h264parse ! video/x-h264,{ANNEX_B}=nal"),
         (
-            "libx265 -x265-params open-gop=0:log-level=none",
+            "libx265 -x265-params open-gop=0:log-level=none:pools=none",
             f"h265parse ! video/x-h265,{ANNEX_B}=au",
         ),
         ("mjpeg -pix_fmt yuvj420p", "identity"),

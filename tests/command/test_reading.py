@@ -149,7 +149,7 @@ def test_cat_gives_ffmpeg_every_sample(
             "-c:v libx264 -slices 3 -f mov",
             "qtdemux ! h264parse ! video/x-h264,stream-format=byte-stream,alignment=nal",
         ),
-        ("-c:v libx265 -x265-params log-level=none -f mov", "qtdemux"),
+        ("-c:v libx265 -x265-params log-level=none:pools=none -f mov", "qtdemux"),
         ("-c:v mjpeg -pix_fmt yuvj420p -f mov", "qtdemux"),
         ("-c:v mpeg4 -bf 2 -f mp4", "qtdemux"),
         ("-c:v libvpx-vp9 -f matroska", "matroskademux"),

@@ -61,7 +61,8 @@ class Rig:
                 pytest.skip(f"needs {element}")
         self.launch, self.folder, self.codec = launch, folder, codec
         self.address = str(folder / "ring")
-        self.clip = clips.make(folder / "clip.mkv", codec.encoder)
+        self.clip = folder / "clip.mkv"
+        self.clip.write_bytes(clips.generate(".mkv", codec.encoder))
         self.recording = folder / "recording"
 
     def producer(self, options, more=""):

@@ -4,8 +4,12 @@ import json
 import shlex
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
+
+from support import cache
 
 
 def _run(program, *words):
@@ -20,6 +24,13 @@ def make(path, options):
     """`options` are ffmpeg's, for the inputs and the encoders."""
     _run("ffmpeg", *shlex.split(options), path)
     return path
+
+
+@cache.on_disk
+def generate(suffix, options):
+    """The bytes of a clip that has no file as an input."""
+    with tempfile.TemporaryDirectory() as folder:
+        return make(Path(folder, f"clip{suffix}"), options).read_bytes()
 
 
 def decode(path, options="-f null"):

@@ -1,14 +1,13 @@
 """Encoded streams whose pictures show their numbers, so that a test can tell which one it has."""
 
 import dataclasses
-import functools
 import re
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from support import clips
+from support import cache, clips
 
 #: Each is a black or white bar in the top quarter of the picture.
 BITS = 10
@@ -16,6 +15,7 @@ BITS = 10
 _ENCODERS = {
     "h264": "-c:v libx264 -preset veryfast -x264-params aud=1:scenecut=0:bframes=0:b-adapt=0:",
     "h265": "-c:v libx265 -preset ultrafast -tag:v hev1 -x265-params "
+    "pools=none:"  # The threads of its pools lower their own priority, and starve on a busy machine.
     "log-level=none:aud=1:info=0:repeat-headers=1:scenecut=0:bframes=0:b-adapt=0:open-gop=0:",
 }
 
@@ -66,7 +66,7 @@ def source(size="160x96", rate=25, background="testsrc2"):
     return f'-f lavfi -i "{",".join(filters)}"'
 
 
-@functools.cache
+@cache.on_disk
 def encode(codec="h264", options="", count=100, gop=10, size="160x96", rate=25, more=""):
     """`options` are the encoder's own, and `more` are ffmpeg's."""
     with tempfile.TemporaryDirectory() as folder:
