@@ -105,10 +105,10 @@ use_chromium() {
   say "There is no Chromium, so the tests of the page will skip. On Debian: sudo ${install[*]}"
 }
 
-# Has the build use the linters' clang, which compiles with sanitizers twice as fast as GCC.
+# Has the build use clang, which compiles with sanitizers twice as fast as GCC.
 use_clang() {
-  (use_prefix lint lint)
-  export CC=$prefixes/lint/bin/clang-22 CXX=$prefixes/lint/bin/clang++-22
+  (use_prefix clang clang)
+  export CC=$prefixes/clang/bin/clang-21 CXX=$prefixes/clang/bin/clang++-21
 }
 
 # use_sanitizers LIST: with a shared runtime, so that the tests can preload it into gst-launch-1.0.
@@ -134,7 +134,10 @@ set_up() {
     meson_options+=(-Dpython=disabled -Dexamples=disabled -Doptimization=0 -Dmachine_code=false)
   fi
   case $1 in
-    default) ;;
+    default)
+      # With a larger heap, GCC spends a tenth less time collecting its garbage.
+      [[ ${CI:-} != true ]] || meson_options+=('-Dcpp_args=-g1 --param=ggc-min-heapsize=1048576')
+      ;;
     gstreamer-1.24)
       meson_options+=(-Dcommand=false)
       local python
