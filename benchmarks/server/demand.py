@@ -22,10 +22,13 @@ PHASES = 8
 
 
 @contextlib.contextmanager
-def _serving(site: Site, gpu: bool, count: int) -> Iterator[int]:
+def _serving(site: Site, gpu: bool, count: int, mbits: int = 4) -> Iterator[int]:
     """Gives the server's PID. MediaMTX sends hundreds of cameras more cheaply than Python."""
     usage.allow_many_files()
-    clip, rtsp = site.clip_of(senders.stream()), cameras.RtspServer(site.folder, site.spawn).start()
+    clip, rtsp = (
+        site.clip_of(senders.stream(mbits=mbits)),
+        cameras.RtspServer(site.folder, site.spawn).start(),
+    )
     for phase in range(min(PHASES, count)):
         rtsp.publish(f"s{phase}", clip)
     uris = [rtsp.uri(f"s{number % PHASES}") for number in range(count)]
@@ -86,15 +89,17 @@ def unread(site: Site, gpu: bool, count: int = 0, seconds: float = 4) -> Iterato
             yield Verdict(f"{title}: GPU", "one context, decoders idle", measured, is_met)
 
 
-def keyframes(site: Site, gpu: bool, count: int = 0, seconds: float = 5) -> Iterator[Verdict]:
+def keyframes(
+    site: Site, gpu: bool, count: int = 0, seconds: float = 5, mbits: int = 4
+) -> Iterator[Verdict]:
     """The GPU's memory includes the server's context, and the Batcher's batches."""
     count = count or (512 if gpu else 4)
-    title = f"{count} cameras' keyframes"
+    title = f"{count} cameras' keyframes, at {mbits} Mbit/s"
     if gpu:
         model.load_libraries()
     before = usage.gpu_bytes_used() if gpu else 0
     with (
-        _serving(site, gpu, count) as server,
+        _serving(site, gpu, count, mbits) as server,
         model.batcher(site.rings, gpu, keyframes_only=True, max_batch=32) as batcher,
     ):
         start_ns = time.monotonic_ns() + round(seconds * 1e9)
@@ -136,12 +141,12 @@ def measure(gpu: bool) -> Iterator[Verdict]:
     for part in unread, keyframes:
         with Site() as site:
             yield from part(site, gpu)
-    if gpu:
+    for mbits in (1, 4) if gpu else ():
         try:
             with Site() as site:
-                yield from keyframes(site, gpu, 1024)
+                yield from keyframes(site, gpu, 1024, mbits=mbits)
         except (AssertionError, OSError, cudaring.Error) as error:  # That is the limit, then.
-            yield Verdict("1024 cameras' keyframes", "", f"failed: {str(error)[:500]}", None)
+            yield Verdict(f"1024 cameras at {mbits} Mbit/s", "", f"failed: {error!s:.500}", None)
 
 
 if __name__ == "__main__":

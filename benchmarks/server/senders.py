@@ -17,8 +17,10 @@ PICTURES = 120
 CAMERAS_A_PROCESS = 30
 
 
-def stream(codec: str = "h264", options: str = "", gop: int = FPS) -> numbered.Stream:
-    return numbered.encode(codec, options, PICTURES, gop, "1920x1080", FPS, "-b:v 4M")
+def stream(
+    codec: str = "h264", options: str = "", gop: int = FPS, mbits: int = 4
+) -> numbered.Stream:
+    return numbered.encode(codec, options, PICTURES, gop, "1920x1080", FPS, f"-b:v {mbits}M")
 
 
 @dataclass
