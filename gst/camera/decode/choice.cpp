@@ -118,7 +118,7 @@ DecodingElements choose_elements(const MediaPacket& keyframe, int device, Urgenc
                  caps);
     if (is_jpeg(caps)) mark_input_full_range(decoder);
     if (urgency == Urgency::throughput && has_property(decoder.get(), "max-display-delay"))
-      g_object_set(decoder.get(), "max-display-delay", 2, nullptr);
+      g_object_set(decoder.get(), "max-display-delay", 4, nullptr);
     elements.on_gpu = can_write_to_gpu(factory);
     elements.is_libav_h264 = g_str_equal(GST_OBJECT_NAME(factory.get()), "avdec_h264");
     const GType base = g_type_from_name("GstH264Decoder");
