@@ -51,7 +51,9 @@ def test_each_box_is_on_its_own_frame_live_scaled_relayed_decoded_and_replayed(
 
     def show(name, upstream):
         download = "cudadownload ! " * (machine.has_gpu() and name != "decoded")
-        to_file = f"videoconvert ! video/x-raw,format=RGB ! filesink location={folder}/{name}.rgb"
+        # Interpolated chroma would dilute the colour of so thin a line.
+        to_rgb = "videoconvert chroma-mode=none ! video/x-raw,format=RGB"
+        to_file = f"{to_rgb} ! filesink location={folder}/{name}.rgb"
         return launch(f"{upstream} ! {drawing} ! {download}{to_file}")
 
     packets = f"cudaringpacketsrc address={door}.video connection-timeout=0 num-buffers={FRAMES}"
