@@ -101,7 +101,7 @@ overlay::Canvas canvas_for(const GstVideoInfo& info) {
       format, layout.height, take_string(gst_video_colorimetry_to_string(&info.colorimetry)));
   for (size_t i = 0; i < region_palette.size(); ++i)
     canvas.colours[i] = colour_in(region_palette[i], format, colorimetry);
-  canvas.colours[text_colour] = colour_in(0x000000, format, colorimetry);
+  canvas.colours[overlay::text_colour] = colour_in(0x000000, format, colorimetry);
   return canvas;
 }
 

@@ -9,9 +9,8 @@
 
 namespace cudaring::gst {
 
-/// A canvas has the colours of `region_palette`, and then this one.
-inline constexpr uint8_t text_colour = region_palette.size();
-static_assert(text_colour + 1 == overlay::colour_count);
+// A canvas has the colours of `region_palette`, and then that of the texts.
+static_assert(overlay::text_colour == region_palette.size());
 
 /// In CUDA memory, and then in system memory.
 Ref<GstCaps> drawable_caps();

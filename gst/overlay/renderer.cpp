@@ -20,9 +20,9 @@ int even_below(int value) {
   return value & ~1;
 }
 
-Shape shape_at(Shape::Kind kind, int x, int y, int width, int height, size_t colour) {
+Shape rectangle(int x, int y, int width, int height, size_t colour) {
   const auto narrow = [](int value) { return static_cast<uint16_t>(value); };
-  return {narrow(x), narrow(y), narrow(width), narrow(height), kind, static_cast<uint8_t>(colour)};
+  return {narrow(x), narrow(y), narrow(width), narrow(height), 0, static_cast<uint8_t>(colour)};
 }
 
 Stream stream_that_uses(GstBuffer* buffer) {
@@ -52,6 +52,7 @@ Renderer::Renderer(const GstVideoInfo& info, OverlayStyle style, Font& font,
 bool Renderer::arrange(std::span<const Region> regions) {
   shapes_.clear();
   captions_.clear();
+  pieces_.clear();
   if (regions.empty()) return false;
   texts_.start_frame();
   for (const Region& region : regions) {
@@ -77,25 +78,21 @@ std::optional<Shape> Renderer::box_of(const Region& region) const {
   const auto [x, width] = span_of(region.x, region.width, info_.width);
   const auto [y, height] = span_of(region.y, region.height, info_.height);
   if (width == 0 || height == 0) return std::nullopt;
-  const bool is_hollow = std::min(width, height) > 2 * thickness_;
-  Shape box = shape_at(is_hollow ? Shape::Kind::outline : Shape::Kind::filled, x, y, width, height,
-                       colour_index_of(region));
-  box.thickness = thickness_;
+  Shape box = rectangle(x, y, width, height, colour_index_of(region));
+  if (std::min(width, height) > 2 * thickness_) box.thickness = thickness_;
   return box;
 }
 
-/// Fills `pieces_` with the caption's texts, from left to right. Gives the caption's width, or 0 if
+/// Adds the caption's texts to `pieces_`, from left to right. Gives the caption's width, or 0 if
 /// it is empty or the cache has no room for it.
 int Renderer::compose_caption(const Region& region) {
-  pieces_.clear();
   const int space = even_below(line_height_ / 4);
   int width = space;
   const auto append = [&](std::string_view piece) {
     const std::optional<TextCache::Text> text = texts_.find(piece);
     if (!text) return false;
     pieces_.push_back(
-        shape_at(Shape::Kind::text, width, 0, text->width, line_height_, text_colour));
-    pieces_.back().mask = text->mask;
+        {static_cast<uint16_t>(width), static_cast<uint16_t>(text->width), text->mask});
     width += text->width;
     return true;
   };
@@ -103,7 +100,7 @@ int Renderer::compose_caption(const Region& region) {
 
   // The details change from frame to frame, so they are put together from single characters.
   const std::string details = caption_details_of(region);
-  if (!pieces_.empty() && !details.empty()) width += space;
+  if (!region.label.empty() && !details.empty()) width += space;
   for (const char& character : details) {
     if (character == ' ') {
       width += space;
@@ -111,22 +108,20 @@ int Renderer::compose_caption(const Region& region) {
       return 0;
     }
   }
-  return pieces_.empty() ? 0 : width + space;
+  return width == space ? 0 : width + space;
 }
 
 /// The caption stands on the box, or hangs inside it where there is no room above.
 void Renderer::add_caption(const Region& region, const Shape& box) {
+  const size_t first = pieces_.size();
   const int width = compose_caption(region);
   if (width == 0) return;
   const int x = even_below(std::max(0, std::min<int>(box.x, info_.width - width)));
   const int wanted_y = box.y >= line_height_ ? box.y + 1 - line_height_ : box.y;
   const int y = even_below(std::max(0, std::min(wanted_y, info_.height - line_height_)));
-  captions_.push_back(shape_at(Shape::Kind::filled, x, y, width, line_height_, box.colour));
-  for (Shape piece : pieces_) {
-    piece.x += x;
-    piece.y = y;
-    captions_.push_back(piece);
-  }
+  Shape& plate = captions_.emplace_back(rectangle(x, y, width, line_height_, box.colour));
+  plate.first_text = first;
+  plate.text_count = std::min<size_t>(pieces_.size() - first, UINT8_MAX);
 }
 
 void Renderer::draw(GstBuffer* from, GstBuffer* to) {
@@ -143,7 +138,7 @@ void Renderer::draw(GstBuffer* from, GstBuffer* to) {
     plane.target = reinterpret_cast<uint8_t*>(targets[i].data);
     plane.target_stride = static_cast<int>(targets[i].stride);
   }
-  painter_->paint(canvas_, shapes_, users);
+  painter_->paint(canvas_, shapes_, pieces_, users);
 }
 
 }  // namespace cudaring::gst

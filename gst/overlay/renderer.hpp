@@ -45,7 +45,7 @@ class Renderer {
 
   std::vector<overlay::Shape> shapes_;
   std::vector<overlay::Shape> captions_;
-  std::vector<overlay::Shape> pieces_;  // Of one caption.
+  std::vector<overlay::Text> pieces_;  // Of all the captions.
 };
 
 }  // namespace cudaring::gst

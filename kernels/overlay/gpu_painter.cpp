@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "base/arithmetic.hpp"
 #include "cuda/kernel_code.hpp"
@@ -32,6 +33,20 @@ OwnedMemory pinned_memory(const Context& context, size_t bytes) {
           }};
 }
 
+/// Takes as many from the front of `shapes` as fit in one launch, with their texts.
+ShapeList take_list(std::span<const Shape>& shapes, std::span<const Text> texts) {
+  ShapeList list{};
+  uint32_t text_count = 0;
+  for (Shape shape : shapes.first(std::min<size_t>(shapes.size(), ShapeList::most_shapes))) {
+    if (text_count + shape.text_count > ShapeList::most_texts) break;
+    std::ranges::copy(texts.subspan(shape.first_text, shape.text_count), list.texts + text_count);
+    shape.first_text = std::exchange(text_count, text_count + shape.text_count);
+    list.shapes[list.count++] = shape;
+  }
+  shapes = shapes.subspan(list.count);
+  return list;
+}
+
 class GpuPainter final : public Painter {
  public:
   GpuPainter(size_t mask_bytes, Context context, Stream stream)
@@ -60,7 +75,7 @@ class GpuPainter final : public Painter {
     stored_bytes_ = offset + mask.size();
   }
 
-  void paint(const Canvas& canvas, std::span<const Shape> shapes,
+  void paint(const Canvas& canvas, std::span<const Shape> shapes, std::span<const Text> texts,
              std::span<const Stream> users) override {
     const cuda::Scope scope(context_);
     upload_new_masks();
@@ -70,9 +85,7 @@ class GpuPainter final : public Painter {
     // one launch, the rest are painted in place by further ones.
     Canvas pass = canvas;
     do {
-      const size_t count = std::min<size_t>(shapes.size(), ShapeList::capacity);
-      launch(pass, shapes.first(count));
-      shapes = shapes.subspan(count);
+      launch(pass, take_list(shapes, texts));
       for (CanvasPlane& plane : pass.planes) {
         plane.source = plane.target;
         plane.source_stride = plane.target_stride;
@@ -98,9 +111,7 @@ class GpuPainter final : public Painter {
     CUDA_CALL(cuStreamWaitEvent, second, reached_.get(), 0);
   }
 
-  void launch(Canvas canvas, std::span<const Shape> shapes) {
-    ShapeList list{.count = static_cast<int>(shapes.size())};
-    std::ranges::copy(shapes, list.shapes);
+  void launch(Canvas canvas, ShapeList list) {
     const auto tiles = [&](int CanvasPlane::* size, int tile_size) {
       const int most = std::ranges::max(canvas.planes, {}, size).*size;
       return static_cast<unsigned>(round_up(most, tile_size) / tile_size);

@@ -11,8 +11,8 @@ using Chunk = uint4;  // What one thread loads and stores.
 constexpr int chunk_bytes = sizeof(Chunk);
 constexpr int chunks_in_row = tile_bytes / chunk_bytes;
 constexpr int warp_threads = 32;
-constexpr int warps = tile_threads / warp_threads;
-static_assert(chunks_in_row * tile_rows == tile_threads && ShapeList::capacity <= tile_threads);
+constexpr int warps = ShapeList::most_shapes / warp_threads;  // That test a shape in each thread.
+static_assert(chunks_in_row * tile_rows == tile_threads && ShapeList::most_shapes <= tile_threads);
 
 __device__ bool is_whole_chunk(const uint8_t* at, int bytes) {
   return bytes >= chunk_bytes && reinterpret_cast<uint64_t>(at) % chunk_bytes == 0;
@@ -23,10 +23,9 @@ __device__ void copy_bytes(uint8_t* to, const uint8_t* from, int bytes) {
   for (int i = 0; i < bytes; ++i) to[i] = from[i];
 }
 
-__device__ bool touches(const Shape& shape, const CanvasPlane& plane, const Area& tile) {
+__device__ bool touches(const Shape shape, const CanvasPlane& plane, const Area& tile) {
   if (area_of(shape, plane).within(tile).is_empty()) return false;
-  return shape.kind != Shape::Kind::outline ||
-         !area_of(shape, plane, shape.thickness).contains(tile);
+  return shape.thickness == 0 || !area_of(shape, plane, shape.thickness).contains(tile);
 }
 
 template <class Sample>
@@ -57,13 +56,14 @@ __device__ __forceinline__ void copy_and_paint(const Canvas& canvas, const Shape
   if (is_whole_chunk(from, bytes)) chunk = *reinterpret_cast<const Chunk*>(from);
   const bool is_touched = thread < list.count && touches(list.shapes[thread], plane, window);
   const uint32_t votes = __ballot_sync(~0U, is_touched);
-  if (thread % warp_threads == 0) touching[thread / warp_threads] = votes;
+  if (thread % warp_threads == 0 && thread < ShapeList::most_shapes)
+    touching[thread / warp_threads] = votes;
   tile[thread] = chunk;
   if (!is_whole_chunk(from, bytes)) copy_bytes(own, from, bytes);
 
   if (__syncthreads_or(is_touched)) {
     // The block's threads share out the samples of each area.
-    const auto walk = [&](const Area& wanted, uint64_t colour, auto visit) {
+    const auto walk = [&](const Area& wanted, auto paint) {
       const Area area = wanted.within(window);
       if (area.is_empty()) return;
       const uint32_t width = area.right - area.left;
@@ -73,15 +73,15 @@ __device__ __forceinline__ void copy_and_paint(const Canvas& canvas, const Shape
         const int x = area.left + static_cast<int>(index % width);
         const int group = plane.channels == 3 ? x / 3 : x >> (plane.channels / 2);
         Sample* const line = reinterpret_cast<Sample*>(&tile[(y - top) * chunks_in_row]);
-        visit(line[x - window.left], group << plane.x_shift, y << plane.y_shift,
-              ink_of(colour, plane, x - (group * plane.channels)));
+        line[x - window.left] =
+            paint(group << plane.x_shift, y << plane.y_shift, x - (group * plane.channels));
       }
     };
 #pragma unroll 1
     for (int warp = 0; warp < warps; ++warp) {
       for (uint32_t rest = touching[warp]; rest != 0; rest &= rest - 1) {
         const Shape shape = list.shapes[(warp * warp_threads) + __ffs(rest) - 1];
-        paint_shape(shape, canvas, plane, masks, walk);
+        paint_shape(shape, list.texts, canvas, plane, masks, walk);
         __syncthreads();
       }
     }

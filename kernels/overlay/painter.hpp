@@ -26,7 +26,7 @@ class Painter {
   /// @param users The streams on which others use the two frames. The work runs after what they
   ///     have now, and before what they get later.
   virtual void paint(const Canvas& canvas, std::span<const Shape> shapes,
-                     std::span<const Stream> users) = 0;
+                     std::span<const Text> texts, std::span<const Stream> users) = 0;
 };
 
 /// `mask_bytes` is the room for masks.

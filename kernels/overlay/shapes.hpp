@@ -13,16 +13,21 @@ using uint64_t = unsigned long long;
 
 namespace cudaring::overlay {
 
-/// In the frame's pixels. It may reach past the right and bottom edges. Where a format has
-/// subsampled chroma, its position, size and thickness are even. A text's always are.
+/// A rectangle in the frame's pixels, which may reach past the right and bottom edges. Where a
+/// format has subsampled chroma, its position, size and thickness are even.
 struct alignas(8) Shape {
-  enum class Kind : uint8_t { filled, outline, text };
-
   uint16_t x, y, width, height;
-  Kind kind;
+  uint16_t thickness;  ///< Of an outline, inwards: less than half the size. 0 if it is filled.
   uint8_t colour;      ///< An index into Canvas::colours.
-  uint16_t thickness;  ///< Of an outline, inwards. Less than half its width and height.
-  uint32_t mask;       ///< Where a text's coverage starts among the masks: a byte for each pixel.
+  uint8_t text_count;  ///< Only a filled shape has texts. They go from left to right.
+  uint32_t first_text;
+};
+
+/// A part of a caption. It is as high as its shape, and all their coordinates are even.
+struct alignas(8) Text {
+  uint16_t offset;  ///< From the shape's left edge.
+  uint16_t width;
+  uint32_t mask;  ///< Where its coverage starts among the masks: a byte for each pixel.
 };
 
 struct CanvasPlane {
@@ -35,6 +40,7 @@ struct CanvasPlane {
 };
 
 inline constexpr int colour_count = 17;
+inline constexpr int text_colour = colour_count - 1;
 
 /// A frame to copy, and to paint on in its copy.
 struct Canvas {
@@ -48,8 +54,10 @@ struct Canvas {
 
 /// One launch's shapes. They fit among its arguments, which CUDA limits to 4 KiB.
 struct ShapeList {
-  static constexpr int capacity = 230;
-  Shape shapes[capacity];
+  static constexpr int most_shapes = 96;
+  static constexpr int most_texts = 256;  // More than one shape can have.
+  Shape shapes[most_shapes];
+  Text texts[most_texts];
   int count;
 };
 static_assert(sizeof(Canvas) + sizeof(ShapeList) + sizeof(uint8_t*) <= 4096);
@@ -89,36 +97,48 @@ inline uint32_t ink_of(uint64_t colour, const CanvasPlane& plane, int channel) {
   return static_cast<uint32_t>(colour >> (16 * component)) & 0xffff;
 }
 
-/// Paints a shape on one plane. `walk(area, colour, visit)` goes over the samples of the area that
-/// are the caller's to paint, and calls `visit(sample, its pixel's x and y, its ink)` for each.
+/// Paints a shape on one plane, and writes each sample once. `walk(area, paint)` goes over the
+/// samples of the area that are the caller's, and sets each to `paint(x, y, channel)`.
 template <class Walk>
-void paint_shape(const Shape& shape, const Canvas& canvas, const CanvasPlane& plane,
-                 const uint8_t* masks, Walk walk) {
+void paint_shape(const Shape& shape, const Text* texts, const Canvas& canvas,
+                 const CanvasPlane& plane, const uint8_t* masks, Walk walk) {
   const uint64_t colour = canvas.colours[shape.colour];
   const int unused_bits = canvas.unused_bits;
-  const Area outer = area_of(shape, plane);
-  const auto fill = [=](auto& sample, int, int, uint32_t ink) { sample = ink << unused_bits; };
+  const auto fill = [=](int, int, int channel) {
+    return ink_of(colour, plane, channel) << unused_bits;
+  };
 
-  if (shape.kind == Shape::Kind::filled) {
-    walk(outer, colour, fill);
-  } else if (shape.kind == Shape::Kind::outline) {
+  Area rest = area_of(shape, plane);
+  if (shape.thickness > 0) {
     const Area inner = area_of(shape, plane, shape.thickness);
-    walk(Area{outer.left, outer.top, outer.right, inner.top}, colour, fill);
-    walk(Area{outer.left, inner.top, inner.left, inner.bottom}, colour, fill);
-    walk(Area{inner.right, inner.top, outer.right, inner.bottom}, colour, fill);
-    walk(Area{outer.left, inner.bottom, outer.right, outer.bottom}, colour, fill);
-  } else {
+    walk(Area{rest.left, rest.top, rest.right, inner.top}, fill);
+    walk(Area{rest.left, inner.top, inner.left, inner.bottom}, fill);
+    walk(Area{inner.right, inner.top, rest.right, inner.bottom}, fill);
+    rest.top = inner.bottom;
+  }
+  const uint64_t letters = canvas.colours[text_colour];
+  for (int i = 0; i < shape.text_count; ++i) {
+    const Text text = texts[shape.first_text + i];
+    const int left = shape.x + text.offset;
+    const int top = shape.y;
+    const Area area{(left >> plane.x_shift) * plane.channels, rest.top,
+                    ((left + text.width) >> plane.x_shift) * plane.channels, rest.bottom};
+    walk(Area{rest.left, rest.top, area.left, rest.bottom}, fill);
+    rest.left = area.right;
+
     // A subsampled plane gets the mean of its pixels. Any other reads one pixel four times.
     const int right = plane.x_shift;
-    const int below = plane.y_shift * shape.width;
-    walk(outer, colour, [=](auto& sample, int x, int y, uint32_t ink) {
-      const uint8_t* const at = masks + shape.mask + ((y - shape.y) * shape.width) + (x - shape.x);
+    const int below = plane.y_shift * text.width;
+    walk(area, [=](int x, int y, int channel) {
+      const uint8_t* const at = masks + text.mask + ((y - top) * text.width) + (x - left);
       const uint32_t share = at[0] + at[right] + at[below] + at[below + right];
       constexpr uint32_t whole = 4 * 255;
-      const uint32_t mixed = ((sample >> unused_bits) * (whole - share)) + (ink * share);
-      sample = ((mixed + (whole / 2)) / whole) << unused_bits;
+      const uint32_t mixed = (ink_of(colour, plane, channel) * (whole - share)) +
+                             (ink_of(letters, plane, channel) * share);
+      return ((mixed + (whole / 2)) / whole) << unused_bits;
     });
   }
+  walk(rest, fill);
 }
 
 }  // namespace cudaring::overlay
