@@ -12,6 +12,7 @@ namespace {
 
 /// The length of the printable UTF-8 character that `text` starts with, or 0.
 size_t harmless_length(std::string_view text) {
+  if (text.empty()) return 0;
   const auto lead = static_cast<uint8_t>(text[0]);
   if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
   if (lead < 0xc2 || lead > 0xf4) return 0;
@@ -38,16 +39,14 @@ Error::Error(ErrorCode code, const std::string& message, ErrorCause cause)
 
 std::string printable(std::string_view text) {
   std::string result;
-  while (!text.empty()) {
-    if (const size_t length = harmless_length(text)) {
-      result += text.substr(0, length);
-      text.remove_prefix(length);
-    } else {
-      result += fmt::format("\\x{:02x}", static_cast<uint8_t>(text[0]));
-      text.remove_prefix(1);
-    }
+  while (true) {
+    size_t harmless = 0;
+    while (const size_t length = harmless_length(text.substr(harmless))) harmless += length;
+    result += text.substr(0, harmless);
+    if (harmless == text.size()) return result;
+    result += fmt::format("\\x{:02x}", static_cast<uint8_t>(text[harmless]));
+    text.remove_prefix(harmless + 1);
   }
-  return result;
 }
 
 int64_t now_ns() noexcept {

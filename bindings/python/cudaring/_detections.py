@@ -1,7 +1,7 @@
 """Gathers a model's detections in host memory, from lists or from any framework's arrays."""
 
-import array
 import itertools
+import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -40,14 +40,23 @@ def gather(rows: Any) -> Gathered:
         raise InvalidArgumentError(
             f"The detections have {sorted(widths)} columns, and not one number"
         )
+    columns = widths.pop()
     if filled and all(
         type(table) is type(filled[0]) and hasattr(table, "shape") for table in filled
     ):
         numbers = _download(filled)
     else:
-        lists = (table.tolist() if hasattr(table, "tolist") else table for table in filled)
-        numbers = array.array("d", itertools.chain.from_iterable(itertools.chain(*lists))).tobytes()
-    return Gathered(numbers, [count for count, _ in shapes], widths.pop())
+        numbers = _packed(filled, columns)
+    return Gathered(numbers, [count for count, _ in shapes], columns)
+
+
+def _packed(tables: list[Any], columns: int) -> bytes:
+    lists = (table.tolist() if hasattr(table, "tolist") else table for table in tables)
+    pack = struct.Struct(f"{columns}d").pack
+    try:
+        return b"".join(itertools.starmap(pack, itertools.chain(*lists)))
+    except struct.error:
+        raise TypeError(f"A detection has to be made of numbers: {_COLUMNS}") from None
 
 
 def _shape_of(table: Any) -> tuple[int, int]:
@@ -75,7 +84,8 @@ def _download(arrays: Sequence[Any]) -> bytes:
 
     first = arrays[0]
     if torch := framework_of(first, "torch", "Tensor"):
-        on_host = _joined(arrays, torch.cat).detach().cpu().double().numpy()
+        joined = _joined(arrays, torch.cat)
+        on_host = (joined.float() if joined.dtype == torch.bfloat16 else joined).numpy(force=True)
     elif cupy := framework_of(first, "cupy", "ndarray"):
         with first.device:
             on_host = _joined(arrays, cupy.concatenate).get()

@@ -20,10 +20,16 @@ nb::dict read_reference_times(const nb::bytes& metadata) {
 nb::list to_list(std::span<const Region> regions, nb::handle region_type) {
   // A named tuple's own constructor is Python code, and takes several times as long as a tuple's.
   const auto make = reinterpret_cast<newfunc>(PyType_GetSlot(&PyTuple_Type, Py_tp_new));
+  // It copies the members, so one tuple serves for all regions.
+  const nb::tuple arguments = nb::make_tuple(nb::make_tuple(0, 0, 0, 0, 0, 0, 0));
+  const auto set_members = [members = PyTuple_GetItem(arguments.ptr(), 0)](const auto&... values) {
+    Py_ssize_t index = 0;
+    if ((... || (PyTuple_SetItem(members, index++, nb::cast(values).release().ptr()) != 0)))
+      throw nb::python_error();
+  };
   nb::list list;
   for (const auto& [label, x, y, width, height, confidence, track_id] : regions) {
-    const nb::tuple arguments =
-        nb::make_tuple(nb::make_tuple(label, x, y, width, height, confidence, track_id));
+    set_members(label, x, y, width, height, confidence, track_id);
     const nb::object region = nb::steal(
         make(reinterpret_cast<PyTypeObject*>(region_type.ptr()), arguments.ptr(), nullptr));
     if (!region) throw nb::python_error();
