@@ -45,7 +45,7 @@ def headers() -> dict[str, numbered.Stream]:
         "H.264, POC type 0, no VUI, level 4.1": with_order.with_sps(lambda s: without_vui(s, 41)),
         "H.264, POC type 0, no VUI, level 5.1": with_order.with_sps(lambda s: without_vui(s, 51)),
         "H.264, POC type 2, no VUI": plain.with_sps(without_vui),
-        "H.265": senders.stream("h265", "pools=+"),
+        "H.265": senders.stream("h265"),
     }
 
 

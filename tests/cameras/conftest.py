@@ -12,7 +12,8 @@ from support.scripted_camera import ScriptedCamera
 _ENCODERS = {
     "h264": "-c:v libx264 -preset superfast -bf 0 -pix_fmt yuv420p",
     "h264-b": "-c:v libx264 -preset superfast -bf 2 -x264-params b-adapt=0 -pix_fmt yuv420p",
-    "h265": "-c:v libx265 -preset ultrafast -x265-params log-level=none:pools=none -pix_fmt yuv420p",
+    "h265": "-c:v libx265 -preset ultrafast -pix_fmt yuv420p "
+    "-x265-params log-level=none:pools=none",  # The threads of its pools starve on a busy machine.
     "jpeg": "-c:v mjpeg -huffman default -force_duplicated_matrix 1 -pix_fmt yuvj420p",
     "h264-444": "-c:v libx264 -preset superfast -pix_fmt yuv444p",
     "h264-10": "-c:v libx264 -preset superfast -pix_fmt yuv420p10le",

@@ -24,7 +24,8 @@ def package():
 def python_environment(**probes):
     """For a child that imports the package."""
     package()
-    return machine.environment(**probes) | {"PYTHONPATH": str(_PYTHON), "PYTHONUNBUFFERED": "1"}
+    path = os.pathsep.join(filter(None, [str(_PYTHON), os.environ.get("PYTHONPATH")]))
+    return machine.environment(**probes) | {"PYTHONPATH": path, "PYTHONUNBUFFERED": "1"}
 
 
 def program(path):

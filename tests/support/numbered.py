@@ -15,7 +15,6 @@ BITS = 10
 _ENCODERS = {
     "h264": "-c:v libx264 -preset veryfast -x264-params aud=1:scenecut=0:bframes=0:b-adapt=0:",
     "h265": "-c:v libx265 -preset ultrafast -tag:v hev1 -x265-params "
-    "pools=none:"  # The threads of its pools lower their own priority, and starve on a busy machine.
     "log-level=none:aud=1:info=0:repeat-headers=1:scenecut=0:bframes=0:b-adapt=0:open-gop=0:",
 }
 
