@@ -22,6 +22,8 @@ Result = dict[str, Any]
 #: Seconds for which a result is shown, unless its model's next one comes sooner.
 HOLD = 1.0
 
+STILLS = ".png", ".jpg", ".jpeg", ".webp", ".bmp"
+
 SUBTITLES = """[Script Info]
 ScriptType: v4.00+
 PlayResX: {width}
@@ -39,10 +41,19 @@ Format: Start, End, Style, Text
 
 def read_results(path: Path) -> list[Result]:
     """The results in a recording's .jsonl file, in the order of their times."""
-    # The last line is incomplete if the recording was killed while it wrote that.
-    lines = [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]]
+    data = path.read_bytes()
+    texts = data.decode(json.detect_encoding(data), "replace").rstrip().split("\n")
+    lines = []
+    for number, text in enumerate(texts, 1):
+        try:
+            lines += [json.loads(text)] if text.strip() else []
+        except ValueError:
+            if number < len(texts):  # The last is incomplete if the recording was killed.
+                raise ValueError(f"Line {number} of {path} is not JSON") from None
     if not lines or (lines[0].get("format"), lines[0].get("version")) != ("cudaring-regions", 1):
         raise ValueError(f"{path} is not version 1 of cudaring's regions")
+    if any("format" in line for line in lines[1:]):
+        raise ValueError(f"{path} has the regions of more than one clip")
     return sorted(lines[1:], key=lambda result: result["time"])
 
 
@@ -59,7 +70,7 @@ def colour_of(region: dict[str, Any]) -> str:
 
 
 def caption_of(region: dict[str, Any]) -> str:
-    text: str = region["label"]
+    text = f"{region['label']}\u200e"  # After a right-to-left label, the rest goes left to right.
     text += "" if region["track_id"] is None else f" #{region['track_id']}"
     text += "" if region["confidence"] is None else f" {region['confidence']:.0%}"
     # A brace or a backslash would start a command. A word joiner after the backslash is invisible.
@@ -87,24 +98,35 @@ def subtitles_for(results: list[Result]) -> Iterator[str]:
                 shape += (
                     f" m {line} {line} l {line} {h - line} {w - line} {h - line} {w - line} {line}"
                 )
-            colour, label_at = colour_of(region), f"{max(x, 0) + 1},{max(y - font_size, 0)}"
+            colour, caption, top = colour_of(region), caption_of(region), max(y - font_size, 0)
+            label_at = f"\\pos({max(x, 0) + 1},{top})"
+            if x > max(width - len(caption) * font_size * 0.55, 0):  # It might not fit.
+                label_at = f"\\an9\\pos({width - 1},{top})"
             yield f"{event}Box,{{\\pos({x},{y})\\1c{colour}\\p1}}{shape}\n"
-            yield f"{event}Label,{{\\pos({label_at})\\3c{colour}}}{caption_of(region)}\n"
+            yield f"{event}Label,{{{label_at}\\3c{colour}}}{caption}\n"
 
 
 def burn(clip: Path, output: Path, at: float | None) -> int:
     results = read_results(clip.with_suffix(".jsonl"))
     if output.exists():
         raise FileExistsError(f"{output} exists. Choose another name")
+    if (output.suffix.lower() in STILLS) != (at is not None):
+        raise ValueError(
+            f"--at is for a still, and a still needs it. Its name ends in one of {STILLS}"
+        )
     if at is None:  # Every picture keeps its time, across gaps too.
-        seek, keep = "", "-fps_mode passthrough -enc_time_base:v demux -c:a copy"
+        seek, keep = "", "-fps_mode passthrough -enc_time_base:v demux"
+        keep += " -c:a copy" * (output.suffix == clip.suffix)
     else:
         seek, keep = f"-ss {max(at - 0.001, 0):f}", "-frames:v 1 -update 1"
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "boxes.ass").write_text("".join(subtitles_for(results)), encoding="utf-8")
         source = ["-copyts", *seek.split(), "-i", str(clip.absolute())]
         words = ["ffmpeg", "-v", "error", *source, "-vf", "ass=boxes.ass", *keep.split()]
-        return subprocess.run([*words, str(output.absolute())], cwd=folder).returncode
+        status = subprocess.run([*words, str(output.absolute())], cwd=folder).returncode
+    if status != 0:
+        output.unlink(missing_ok=True)
+    return status
 
 
 def main() -> int | str:
@@ -119,7 +141,9 @@ def main() -> int | str:
         status = burn(options.clip, options.output, options.at)
     except (OSError, ValueError) as error:
         return str(error)
-    return status or (0 if options.output.exists() else f"No picture is at {options.at} s or later")
+    if options.at is not None and not options.output.exists():
+        return f"No picture is at {options.at} s or later"
+    return status
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import cudaring
 
 folder, model, labels = sys.argv[1:]
 session = onnxruntime.InferenceSession(model, providers=onnxruntime.get_available_providers())
-names = Path(labels).read_text().splitlines()
+names = Path(labels).read_text("utf-8-sig").splitlines()
 
 # Fit the pictures as the model was trained. DETR misplaces its boxes within a letterbox.
 cameras = cudaring.Batcher(folder, size=(640, 640), fit="stretch")

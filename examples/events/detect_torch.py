@@ -24,7 +24,7 @@ def find_red(pictures: torch.Tensor) -> torch.Tensor:
 folder, *files = sys.argv[1:]
 on_gpu = torch.cuda.is_available()
 model = torch.jit.load(files[0], "cuda" if on_gpu else "cpu").eval() if files else find_red
-names = Path(files[1]).read_text().splitlines() if files else ["red"]
+names = Path(files[1]).read_text("utf-8-sig").splitlines() if files else ["red"]
 torch.set_grad_enabled(False)
 
 cameras = cudaring.Batcher(folder, size=(640, 640), device=0 if on_gpu else "cpu")

@@ -1,6 +1,6 @@
 """Saves the seconds around a camera's next detection: recorder.py CAMERA FILE.mp4 SECONDS"""
 
-import subprocess
+import os
 import sys
 
 import cudaring
@@ -14,4 +14,4 @@ print(f"Found {event.regions[0].label}", flush=True)
 
 # A result has its frame's time, so the model's delay does not shift the recording.
 window = f"--at={event.capture_time_ns}", f"--before={seconds}", f"--after={seconds}"
-subprocess.run(["cudaring", "record", camera, *window, "--regions=objects", path], check=True)
+os.execvp("cudaring", ["cudaring", "record", camera, *window, "--regions=objects", path])

@@ -13,7 +13,7 @@
 #       -pix_fmt yuv420p -g 25 clip.mp4
 #   tools/dev run examples/events/run.sh clip.mp4 /tmp/events
 #
-# Meanwhile, `cudaring view /tmp/events` shows the camera with its boxes.
+# It needs PyTorch, or ONNX Runtime for a MODEL.onnx. Meanwhile, `cudaring view /tmp/events` shows the camera with its boxes.
 set -euo pipefail
 
 usage="Usage: run.sh CAMERA FOLDER [SECONDS_AROUND_THE_EVENT [MODEL LABELS]]"
@@ -23,6 +23,10 @@ seconds=${3:-10}
 here=$(dirname "$0")
 detector=detect_torch.py
 if [[ ${4:-} == *.onnx ]]; then detector=detect_onnx.py; fi
+if (($# == 4)); then echo "$usage" >&2 && exit 2; fi
+for file in "$folder"/{event.mp4,event.jsonl,boxes.mp4}; do
+  if [[ -e $file ]]; then echo "$file exists. Choose another folder" >&2 && exit 1; fi
+done
 
 trap 'kill $(jobs -p) 2>/dev/null || true; wait' EXIT
 cudaring serve --dir "$folder" --history 30 door="$camera" &

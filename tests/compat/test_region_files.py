@@ -57,9 +57,25 @@ def test_a_still_has_its_own_box_and_a_label_stays_text(burn, folder):
     burn("second.png", "--at=0.4").succeeds()
     [picture] = drawn_in(folder / "second.png")
     # As commands, the label would be an invisible drawing, or a second line within the box.
-    assert picture[86:100, 200:260].any(0).all() and not picture[104:146, 204:256].any()
+    assert picture[86:100, 255:315].any(0).all() and not picture[104:146, 204:256].any()
     assert "event.mp4 exists" in burn("event.mp4").fails()
     assert "No picture is at 9.0 s" in burn("none.png", "--at=9").fails()
+
+
+@pytest.mark.parametrize(
+    ("encoding", "ending"), [("utf-8-sig", "\r\n\r\n"), ("utf-16", ""), ("utf-8", '\n{"time":1.\n')]
+)
+def test_the_file_opens_as_editors_save_it(burn, folder, encoding, ending):
+    (folder / "event.jsonl").write_text(SAMPLE.read_text().rstrip() + ending, encoding)
+    burn("last.png", "--at=1.2").succeeds()
+    assert [box_in(picture) for picture in drawn_in(folder / "last.png")] == [200]
+
+
+def test_a_damaged_file_is_refused_with_its_cause(burn, folder):
+    (folder / "event.jsonl").write_text(SAMPLE.read_text().replace("\n", "\n{\n", 1))
+    assert "Line 2 of" in burn("boxes.mp4").fails()
+    (folder / "event.jsonl").write_text(2 * SAMPLE.read_text())
+    assert "more than one clip" in burn("boxes.mp4").fails()
 
 
 def test_a_later_version_is_refused(burn, folder):
