@@ -59,8 +59,14 @@ PageAccess::PageAccess(const ViewOptions& options)
     : listen_host_(options.listen.host), names_{listen_host_} {
   const char* const given = std::getenv("CUDARING_VIEW_TOKEN");
   token_ = given ? checked_token(given) : random_token();
-  for (const std::string& name : options.allowed_hosts)
+  for (const std::string& name : options.allowed_hosts) {
+    if (name.find_first_of("/*") != std::string::npos) {
+      fail(ErrorCode::invalid_argument,
+           "--allow-host takes one host name, such as cameras.example.org, with no scheme or "
+           "wildcard");
+    }
     names_.push_back(kind_of_host(name) == HostKind::name ? without_port(name) : name);
+  }
   std::array<char, HOST_NAME_MAX + 1> own_name{};
   if (!is_loopback() && gethostname(own_name.data(), own_name.size()) == 0)
     names_.emplace_back(own_name.data());

@@ -7,7 +7,8 @@
 namespace cudaring::command {
 namespace {
 
-constexpr double most_jpegs_a_second = 15;
+/// Not the consumer's `max_fps`, which goes by capture times. A producer's may stand still.
+constexpr Timeout least_jpeg_interval = Timeout(std::chrono::seconds(1)) / 15;
 constexpr int jpeg_quality = 80;
 
 }  // namespace
@@ -49,8 +50,7 @@ void JpegEncoder::encode_until_stopped() {
                      .max_held = 1,
                      .connection_timeout = forever,
                      .reconnect = Reconnect::always,
-                     .join = Join::last,
-                     .max_fps = most_jpegs_a_second});
+                     .join = Join::last});
   const auto expose = [this](Consumer* exposed) {
     const Lock lock(mutex_);
     consumer_ = exposed;
@@ -60,14 +60,17 @@ void JpegEncoder::encode_until_stopped() {
   const ScopeExit hide([&] { expose(nullptr); });
 
   for (Frame frame; consumer.next(frame) == Status::ok;) {
+    const Deadline next(least_jpeg_interval);
     // All encoders share a stream. A wait on it would let one frozen producer stop them all.
     while (frame.progress() == Progress::pending) {
       if (!pause(std::chrono::milliseconds(2))) return;
     }
     if (frame.progress() == Progress::unfinished) continue;
     const auto picture = std::make_shared<Picture>(picture_of(frame));
-    const Lock lock(mutex_);
+    Lock lock(mutex_);
     latest_ = {picture};
+    lock.unlock();
+    if (!pause(next.remaining())) return;
   }
 }
 

@@ -42,8 +42,10 @@ void append_box(std::string& json, const Region& region) {
 }  // namespace
 
 void append_status(std::string& stream, std::vector<Fields> tiles, const std::string& problem) {
-  const Fields status{
-      {"type", std::string("status")}, {"tiles", std::move(tiles)}, {"problem", problem}};
+  const Fields status{{"type", std::string("status")},
+                      {"tiles", std::move(tiles)},
+                      {"problem", problem},
+                      {"time_ms", now_ns() / 1'000'000}};
   append_message(stream, to_json(status), {});
 }
 

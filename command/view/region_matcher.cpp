@@ -3,8 +3,6 @@
 namespace cudaring::command {
 namespace {
 
-/// A model that has published nothing for this long, beyond the latency, is not waited for.
-constexpr Timeout model_patience = std::chrono::seconds(2);
 /// The delay shrinks by this part of the time that passes, so the video runs that much faster.
 constexpr int catch_up_ratio = 10;
 constexpr size_t most_waiting_pictures = 1024;
@@ -22,7 +20,9 @@ std::vector<Region> as_fractions(RegionResult result) {
 
 }  // namespace
 
-void RegionMatcher::follow(const std::vector<ModelRing>& rings) {
+void RegionMatcher::follow(const Tile& tile) {
+  const std::vector<ModelRing>& rings = tile.models;
+  stream_id_ = tile.stream_id;
   std::erase_if(models_, [&](const auto& model) {
     return std::ranges::find(rings, model.first, &ModelRing::address) == rings.end();
   });
@@ -40,6 +40,7 @@ void RegionMatcher::follow(const std::vector<ModelRing>& rings) {
 }
 
 void RegionMatcher::push(Picture picture) {
+  origin_stream_id_ = picture.key.origin.stream_id;
   pictures_.push_back(std::move(picture));
 }
 
@@ -64,8 +65,11 @@ void RegionMatcher::read_results(Model& model) try {
        ++count) {
     std::optional<RegionResult> result = result_in(packet);
     if (!result) continue;
-    model.last_result_ns = packet.publish_time_ns();
-    const Timeout age(model.last_result_ns - result->capture_time_ns);
+    model.has_results = true;
+    const uint64_t seen = result->origin.stream_id;
+    model.is_foreign = !model.ring.is_beside && seen != stream_id_ && seen != origin_stream_id_;
+    if (model.is_foreign) continue;
+    const Timeout age(packet.publish_time_ns() - result->capture_time_ns);
     model.lateness = result->capture_time_ns <= last_sent_ns_ && age > latency_ ? age : Timeout(0);
     model.error.clear();
     model.timeline.add(std::move(*result));
@@ -75,23 +79,22 @@ void RegionMatcher::read_results(Model& model) try {
   model.consumer.reset();
 }
 
-bool RegionMatcher::is_awaited(const Model& model, const Picture& picture, int64_t now) const {
-  if (!model.error.empty() || model.timeline.is_settled(picture.key)) return false;
-  const int64_t heard_ns = std::max(model.last_result_ns, model.ring.last_result_ns);
-  const bool has_left = model.last_result_ns != no_time && !model.consumer->stats().connected;
-  return !has_left && Timeout(now - heard_ns) < latency_ + model_patience;
+bool RegionMatcher::is_awaited(const Model& model, const Picture& picture) {
+  if (!model.consumer || !model.ring.problem.empty() || model.is_foreign) return false;
+  const bool has_left = model.has_results && !model.consumer->stats().connected;
+  return !has_left && !model.timeline.is_settled(picture.key);
 }
 
 bool RegionMatcher::is_due(const Picture& picture, int64_t now) {
   const Timeout age(now - picture.publish_time_ns);
-  if (age >= latency_ || pictures_.size() > most_waiting_pictures) return true;
+  if (pictures_.size() > most_waiting_pictures) return true;
   if (age < delay_) return false;
-  const auto awaits = [&](const auto& model) { return is_awaited(model.second, picture, now); };
-  if (std::ranges::any_of(models_, awaits)) {
+  const auto awaits = [&](const auto& model) { return is_awaited(model.second, picture); };
+  if (age < latency_ && std::ranges::any_of(models_, awaits)) {
     has_waited_ = true;
     return false;
   }
-  if (has_waited_) delay_ = std::max(delay_, std::min(age, Timeout(now - created_ns_)));
+  if (has_waited_) delay_ = std::max(delay_, std::min({age, latency_, Timeout(now - created_ns_)}));
   return true;
 }
 
@@ -112,10 +115,11 @@ std::string RegionMatcher::note() const {
   for (const auto& [address, model] : models_) {
     const std::string& name = model.ring.name;
     if (!model.error.empty()) return fmt::format("No boxes from {}: {}", name, model.error);
-    if (model.ring.last_result_ns == no_time) return fmt::format("{} does not answer", name);
+    if (!model.ring.problem.empty()) return fmt::format("{} {}", name, model.ring.problem);
     if (model.lateness > Timeout(0)) {
-      return fmt::format("{} takes {:.1f} s, so its boxes lag or are missing. Raise --latency",
-                         name, std::chrono::duration<double>(model.lateness).count());
+      return fmt::format(
+          "{}'s boxes come {:.1f} s after capture, so they lag or are missing. Raise --latency",
+          name, std::chrono::duration<double>(model.lateness).count());
     }
   }
   return "";

@@ -28,8 +28,8 @@ class RegionMatcher {
   /// No picture waits longer than `latency`.
   explicit RegionMatcher(Timeout latency) : latency_(latency) {}
 
-  /// Starts to read these rings, and stops reading any other.
-  void follow(const std::vector<ModelRing>& rings);
+  /// Starts to read the tile's models, and stops reading any other.
+  void follow(const Tile& tile);
 
   void push(Picture picture);
   /// The pictures that are due, in the order of push().
@@ -43,13 +43,14 @@ class RegionMatcher {
     ModelRing ring;
     std::optional<PacketConsumer> consumer;  ///< None after an error, until the next follow().
     RegionTimeline timeline;
-    int64_t last_result_ns = no_time;  ///< When the last result that was read was published.
-    Timeout lateness{0};               ///< Of that result, if it missed its picture.
+    bool has_results = false;
+    bool is_foreign = false;  ///< Whether the last result was for another camera.
+    Timeout lateness{0};      ///< Of the last result, if it missed its picture.
     std::string error;
   };
 
   void read_results(Model& model);
-  [[nodiscard]] bool is_awaited(const Model& model, const Picture& picture, int64_t now) const;
+  [[nodiscard]] static bool is_awaited(const Model& model, const Picture& picture);
   bool is_due(const Picture& picture, int64_t now);
   MatchedPicture match(Picture picture);
 
@@ -57,6 +58,8 @@ class RegionMatcher {
   const int64_t created_ns_ = now_ns();
   std::map<std::string, Model> models_;  // By address.
   std::deque<Picture> pictures_;
+  uint64_t stream_id_ = 0;         // The tile's.
+  uint64_t origin_stream_id_ = 0;  // Of its last picture. A relay's frames have another.
   Timeout delay_{0};
   int64_t last_call_ns_ = created_ns_;
   bool has_waited_ = false;         // The first picture has waited for longer than `delay_`.

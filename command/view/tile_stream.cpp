@@ -14,7 +14,7 @@ void TileStream::update(const Tile& tile, uint32_t jpeg_side) {
   try {
     if (!camera_ && !tile.video_address.empty())
       camera_.emplace(tile.video_address, browser_decodes_);
-    matcher_.follow(tile.models);
+    matcher_.follow(tile);
   } catch (const Error& error) {
     error_ = error.what();
   }
@@ -54,7 +54,7 @@ Fields TileStream::status() const {
   if (has_own_regions_) models.push_back({{"name", std::string()}});
   for (const ModelRing& model : tile_.models) models.push_back({{"name", model.name}});
   return {{"name", tile_.name},
-          {"state", tile_.state},
+          {"state", tile_.problem.empty() && !error_.empty() ? "error" : tile_.state},
           {"problem", tile_.problem.empty() ? error_ : tile_.problem},
           {"note", matcher_.note()},
           {"width", tile_.width},

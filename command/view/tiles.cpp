@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 constexpr Timeout survey_interval = 1s;
 /// A rate is measured over so many answers.
 constexpr size_t kept_answers = 5;
-/// A ring whose last frame is older is stalled, unless it reports a state of its own.
+/// A ring whose last frame is older is stalled, unless it is that slow or reports its own state.
 constexpr Timeout stall_time = 3s;
 
 /// The sockets in a folder, or else the ring `place` and those named `place.*`.
@@ -40,7 +40,7 @@ struct Condition {
   std::string problem;
 };
 
-Condition condition_of(const RingAnswer& answer) {
+Condition condition_of(const RingAnswer& answer, Timeout last_pause) {
   if (answer.cause == ErrorCause::abandoned) return {"dead", "Its producer is gone"};
   if (answer.cause == ErrorCause::unresponsive) return {"frozen", "Its producer does not answer"};
   if (!answer.stats) return {"unknown", answer.error};
@@ -54,7 +54,8 @@ Condition condition_of(const RingAnswer& answer) {
   }
   const Timeout age(stats.last_frame_age_ns);
   if (stats.last_frame_age_ns == no_time) return {"waiting", "It has published no frame yet"};
-  if (age > stall_time) return {"stalled", fmt::format("Its last frame is {} s old", age / 1s)};
+  if (age > stall_time + last_pause)
+    return {"stalled", fmt::format("Its last frame is {} s old", age / 1s)};
   return {std::string(name_of(SourceState::live))};
 }
 
@@ -114,10 +115,14 @@ TileSurvey::Report TileSurvey::survey() {
     for (const std::string& address : sockets_at(place, error)) addresses.insert(address);
     report.problem += fmt::format("No cameras or rings of frames in {} yet{}. ", place,
                                   error ? ": " + error.message() : "");
+    if (std::error_code absent; fs::is_socket(place, absent))
+      report.problem += "It has packets or regions. Name its camera, or the folder. ";
   }
   std::erase_if(rings_, [&](const auto& ring) { return !addresses.contains(ring.first); });
   for (RingAnswer& answer : query_each({addresses.begin(), addresses.end()}, survey_interval)) {
     Ring& ring = rings_[answer.address];
+    if (answer.stats && ring.stats && answer.stats->frames > ring.stats->frames)
+      ring.last_pause = Timeout(std::max<int64_t>(ring.stats->last_frame_age_ns, 0));
     if (answer.stats) ring.stats = answer.stats;
     ring.answers.push_back(std::move(answer));
     if (ring.answers.size() > kept_answers) ring.answers.pop_front();
@@ -125,11 +130,12 @@ TileSurvey::Report TileSurvey::survey() {
 
   for (auto& [address, ring] : rings_) {
     if (!has_tile(address, ring)) continue;
-    const auto [state, problem] = condition_of(ring.answers.back());
+    const auto [state, problem] = condition_of(ring.answers.back(), ring.last_pause);
     Tile& tile = report.tiles.emplace_back(Tile{.address = address,
                                                 .video_address = find_video(address, ring),
                                                 .state = state,
                                                 .problem = problem});
+    if (ring.stats) tile.stream_id = ring.stats->stream_id;
     tile.has_pictures = ring.stats && ring.stats->format != tensor_format;
     if (tile.has_pictures)
       std::tie(tile.width, tile.height) = std::pair(ring.stats->width, ring.stats->height);
@@ -165,21 +171,20 @@ std::string TileSurvey::find_video(const std::string& address, Ring& ring) {
   return ring.surveys_without_packets > 1 ? "" : video->first;
 }
 
-/// A ring of regions belongs to the ring beside it, or else to one of its name in another folder.
+/// A ring of regions belongs to the ring beside it, or else to those of its name in other folders.
 void TileSurvey::add_models(Tiles& tiles) const {
   for (const auto& [address, ring] : rings_) {
-    if (!ring.stats || ring.stats->format != regions_media_type) continue;
-    const fs::path camera = without_ending(address);
-    auto tile = std::ranges::find(tiles, camera.native(), &Tile::address);
-    if (tile == tiles.end())
-      tile = std::ranges::find(tiles, printable(camera.filename().native()), &Tile::name);
     const std::string ending = fs::path(address).extension();
-    if (tile == tiles.end() || ending.size() < 2) continue;
-
-    const RingAnswer& answer = ring.answers.back();
-    const int64_t last_ns =
-        answer.stats ? answer.time_ns - answer.stats->last_frame_age_ns : no_time;
-    tile->models.push_back({printable(ending.substr(1)), address, last_ns});
+    if (!ring.stats || ring.stats->format != regions_media_type || ending.size() < 2) continue;
+    const fs::path camera = without_ending(address);
+    ModelRing model{printable(ending.substr(1)), address, rings_.contains(camera)};
+    if (const RingAnswer& answer = ring.answers.back(); !answer.stats)
+      model.problem = answer.cause == ErrorCause::abandoned ? "has died" : "does not answer";
+    for (Tile& tile : tiles) {
+      const fs::path its = tile.address;
+      if (model.is_beside ? its == camera : its.filename() == camera.filename())
+        tile.models.push_back(model);
+    }
   }
 }
 

@@ -15,7 +15,9 @@ namespace cudaring::command {
 struct ModelRing {
   std::string name;  ///< Such as "people".
   std::string address;
-  int64_t last_result_ns = no_time;  ///< When it last published. no_time if it does not answer.
+  /// In another folder, it may be for another camera of the same name.
+  bool is_beside = true;
+  std::string problem;  ///< Why it does not answer, or empty.
 };
 
 /// A ring of frames.
@@ -23,6 +25,7 @@ struct Tile {
   std::string name;  ///< Printable, and unique on the page.
   std::string address;
   std::string video_address;  ///< A camera's packets, or empty.
+  uint64_t stream_id = 0;
   std::vector<ModelRing> models;
   bool has_pictures = false;  ///< It has answered, and does not have tensors.
 
@@ -56,6 +59,7 @@ class TileSurvey {
     /// The last that it gave. They say what kind of ring a dead one was.
     std::optional<ProducerStats> stats;
     unsigned surveys_without_packets = 0;
+    Timeout last_pause{0};  ///< About how long its newest frame came after the one before.
   };
 
   void run();

@@ -141,7 +141,7 @@ std::string why_unreadable(const Layout& layout) {
   const formats::Format* const format = formats::find(layout.format);
   if (!format || format->colours.order.empty()) {
     return fmt::format(
-        "is in {}, which cannot be made a tensor. Have its producer convert it, as to NV12",
+        "is in {}, which cannot be converted to RGB. Have its producer convert it, as to NV12",
         layout.format);
   }
   const size_t bytes = format->planes.first.bytes;

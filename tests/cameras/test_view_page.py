@@ -173,3 +173,10 @@ def test_a_plain_ring_shows_its_regions_and_all_text_stays_text(view, visit, fol
         ring.report_source("<b>down", text)
         page.wait_for(".problem, .name, .state", text, text, "<b>down")
         assert page.each("main img, main b") == []
+
+
+def test_a_sixth_page_in_one_browser_says_why_it_is_empty(view, visit):
+    url = view().url
+    for _ in range(5):
+        visit(url).wait_for("#empty", "No cameras")
+    visit(url).wait_for("#error", "can show 5 of these pages")

@@ -62,6 +62,7 @@ def test_bad_input_is_refused_with_its_cause(view, command, folder):
     assert "secret" not in command("view", "rtsp://user:secret@127.0.0.1/").fails()
     assert "a host and a port" in command("view", folder, "--listen", "8080").fails()
     assert "16 to 256" in command("view", folder, CUDARING_VIEW_TOKEN="short").fails()
+    assert "no scheme" in command("view", folder, "--allow-host=https://a.test").fails()
     first = view(CUDARING_VIEW_TOKEN="a-token-of-16-signs")
     assert first.parts.path == "/a-token-of-16-signs/"
     assert "It is taken" in command("view", folder, "--listen", first.parts.netloc).fails()
@@ -123,10 +124,12 @@ def test_regions_on_frames_are_clipped_and_stay_text(view, producer, folder):
 def test_rings_in_several_folders_get_their_own_regions(command, producer, folder):
     cudaring = built.package()
     (elsewhere := folder / "elsewhere").mkdir()
+    (folder / "other").mkdir()
     with (
         cudaring.Consumer(folder / "ring", join="last") as frames,
         cudaring.RegionProducer("people", dir=elsewhere) as people,
         cudaring.Producer(folder / "unasked", memory="host"),
+        cudaring.Producer(folder / "other/ring", memory="host") as namesake,
     ):
         producer.publish(producer.acquire("RGB", 64, 48))
         people.publish(frames.receive(), [cudaring.Region("a", 0, 0, 32, 12)])
@@ -134,3 +137,18 @@ def test_rings_in_several_folders_get_their_own_regions(command, producer, folde
             assert list(viewer.tiles()) == ["ring"]
             [model] = viewer.picture()["models"]
             assert (model["name"], model["boxes"][0][:4]) == ("people", [0, 0, 0.5, 0.25])
+
+        namesake.publish(namesake.acquire("RGB", 64, 48))
+        places = folder / "ring", folder / "other", elsewhere
+        with View(command("view", "--latency=60", *places)).watch() as viewer:
+            pictures = viewer.picture(), viewer.picture()
+        boxes = {picture["tile"]: len(picture["models"][0]["boxes"]) for picture in pictures}
+        assert boxes == {f"{folder}/ring": 1, f"{folder}/other/ring": 0}
+
+
+def test_frames_whose_capture_time_stands_still_are_shown(view, producer):
+    producer.publish(np.zeros((48, 64), np.uint8), capture_time_ns=5)
+    with view().watch() as viewer:
+        first = viewer.picture()
+        producer.publish(np.full((48, 64), 200, np.uint8), capture_time_ns=5)
+        assert viewer.picture()["data"] != first["data"]

@@ -12,7 +12,7 @@ const tiles = new Map();
 /** What this browser cannot decode, so that the server sends JPEG. See ViewerRequest::lacks. */
 const lacks = new Set(hasWebCodecs ? [] : ["webcodecs"]);
 /** @type {import("./messages.js").Status} */
-let status = { type: "status", tiles: [], problem: "" };
+let status = { type: "status", tiles: [], problem: "", time_ms: 0 };
 
 const grid = new Grid();
 const legend = new Legend(() => {
@@ -23,8 +23,8 @@ const connection = new Connection({
   onMessage(message) {
     if (message.type === "picture") return tiles.get(message.tile)?.push(message);
     status = message;
-    showError("");
     showStatus();
+    showError(connection.lagOf(message));
   },
   onError: showError,
 });

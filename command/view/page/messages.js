@@ -18,6 +18,7 @@
  * @property {"status"} type
  * @property {TileStatus[]} tiles
  * @property {string} problem Why there are no tiles.
+ * @property {number} time_ms When it was sent, on the server's monotonic clock.
  */
 
 /**
