@@ -12,16 +12,19 @@ namespace cudaring::command {
 
 inline constexpr int region_file_version = 1;
 
+/// How every such file starts.
+inline constexpr std::string_view region_file_start = R"({"format":"cudaring-regions",)";
+
 /// A file's first line.
 /// @param video The name of the clip that the file belongs to.
 /// @param capture_time_ns Of the clip's first picture.
 inline std::string header_line(std::string_view video, int64_t capture_time_ns,
                                std::vector<std::string> models) {
   for (std::string& model : models) model = in_quotes(model);
-  return fmt::format(
-      R"({{"format":"cudaring-regions","version":{},"video":{},"capture_time_ns":{},"models":[{}]}})"
-      "\n",
-      region_file_version, in_quotes(video), capture_time_ns, fmt::join(models, ","));
+  return fmt::format(R"({}"version":{},"video":{},"capture_time_ns":{},"models":[{}]}})"
+                     "\n",
+                     region_file_start, region_file_version, in_quotes(video), capture_time_ns,
+                     fmt::join(models, ","));
 }
 
 /// @param time_ns Where the result's picture is in the clip.

@@ -121,7 +121,9 @@ void Recording::start_file(const Packet& video) {
           .longest = longest + 5s,
           .pictures_a_second = options_.pictures_a_second},
       video, audio);
-  if (regions_) regions_->start_file(file_->path(), video, files_.empty() && options_.overwrite);
+  const bool overwrites = files_.empty() && options_.overwrite;
+  if (regions_) regions_->start_file(file_->path(), video, overwrites);
+  if (!regions_ && overwrites) remove_old_regions(file_->path());
 }
 
 /// The first file has the requested name. Each later one gets the next free number as a suffix.

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <thread>
 
 #include "region_lines.hpp"
@@ -34,6 +35,15 @@ int64_t capture_time_of_frame(const Packet& video) {
 }
 
 }  // namespace
+
+void remove_old_regions(const std::string& video_path) {
+  const std::string path = regions_path_for(video_path);
+  std::string start(region_file_start.size(), '\0');
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(path, ignored))
+    std::ifstream(path).read(start.data(), std::ssize(start));
+  if (start == region_file_start) std::filesystem::remove(path, ignored);
+}
 
 RegionLog::Model::Model(const std::string& address, Timeout rewind)
     : name(model_at(address)), reader(address, rewind) {}

@@ -15,6 +15,9 @@ inline std::string regions_path_for(std::filesystem::path video) {
   return video.replace_extension(".jsonl");
 }
 
+/// Deletes the regions beside a clip that has been overwritten. Any other file of that name stays.
+void remove_old_regions(const std::string& video_path);
+
 /// Writes the results of some models beside each of a recording's files. A result gets the time of
 /// its picture in that file, and is left out if no file has the picture. It writes as the results
 /// come, so a recording that is killed has them too. No failure here stops the video.

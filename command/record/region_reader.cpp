@@ -26,6 +26,8 @@ void RegionReader::catch_up() try {
     std::optional<RegionResult> result = result_in(packet);
     if (!result) fail(ErrorCode::incompatible, "{} is not a ring of regions", address_);
     newest_ns_ = std::max(newest_ns_, result->capture_time_ns);
+    disorder_ns_ =
+        std::max(disorder_ns_, newest_ns_ - std::max<int64_t>(result->capture_time_ns, 0));
     waiting.push_back(std::move(*result));
   }
 } catch (const Error& error) {
@@ -34,7 +36,10 @@ void RegionReader::catch_up() try {
 }
 
 bool RegionReader::may_still_send(int64_t capture_time_ns) const {
-  if (!consumer_ || newest_ns_ >= capture_time_ns) return false;
+  // A pool of workers publishes out of order, and may be later than it has been so far.
+  const bool has_passed =
+      newest_ns_ >= capture_time_ns && (newest_ns_ - capture_time_ns) / 2 >= disorder_ns_;
+  if (!consumer_ || has_passed) return false;
   std::error_code absent;
   return consumer_->stats().connected || (Timeout(now_ns() - created_ns_) < time_to_connect &&
                                           std::filesystem::is_socket(address_, absent));

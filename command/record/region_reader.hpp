@@ -15,7 +15,7 @@ class RegionReader {
   /// Adds the results that have arrived to `waiting`, without blocking.
   void catch_up();
 
-  /// Whether the model is running, and has yet to give a result for that capture time or later.
+  /// Whether the model is running, and may yet give a result up to that capture time.
   [[nodiscard]] bool may_still_send(int64_t capture_time_ns) const;
 
   [[nodiscard]] const std::string& address() const { return address_; }
@@ -30,6 +30,7 @@ class RegionReader {
   std::optional<PacketConsumer> consumer_;  // Empty after an error.
   const int64_t created_ns_ = now_ns();
   int64_t newest_ns_ = no_time;  // The latest capture time so far.
+  int64_t disorder_ns_ = 0;      // The furthest that a result has been behind that.
   std::string error_;
 };
 

@@ -51,6 +51,11 @@ def model(folder):
         yield start
 
 
+def is_finished(clip, pictures):
+    words = shlex.split("ffprobe -v quiet -show_entries stream=nb_frames -of csv=p=0")
+    return subprocess.run([*words, clip], capture_output=True).stdout.strip() == b"%d" % pictures
+
+
 def ages(first, count):
     return [first - number / 25 for number in range(count)]
 
@@ -117,6 +122,31 @@ def test_at_takes_the_results_of_its_window_alone(ring, model, record, folder):
     assert checked_numbers(folder / "door.mp4") == list(range(30, 63))
 
 
+def test_results_that_come_out_of_order_are_waited_for(ring, model, command, folder):
+    now_ns = ring(history := ages(0.8, 20))
+    clip, people = folder / "event.mp4", model()
+    annotate(people, now_ns, history, [5, 0, 19])
+    window = f"--at={now_ns - 4 * 10**8}", "--before=0.4", "--after=0.3"
+    recorder = command("record", folder / "door", clip, *window, "--regions=people")
+    wait_until(lambda: is_finished(clip, 18), "the clip's last picture")
+    annotate(people, now_ns, history, [16])
+    people(now_ns + 10**10, [])
+    recorder.succeeds()
+    assert sorted(checked_numbers(clip)) == [0, 5, 16]
+
+
+def test_force_leaves_no_old_regions_beside_a_new_clip(ring, model, record, folder):
+    now_ns = ring(history := ages(4, 100))
+    annotate(model(), now_ns, history, range(100))
+    request = "door", 0.5, 0.5, f"--at={now_ns - 2 * 10**9}"
+    record(*request, "--regions=people")
+    record(*request, "--force")
+    assert not (folder / "door.jsonl").exists()
+    (folder / "door.jsonl").write_text('{"my": "own notes, which are long enough"}')
+    record(*request, "--force")
+    assert (folder / "door.jsonl").exists()
+
+
 def test_a_late_result_is_waited_for_and_a_model_may_restart(ring, model, command, folder):
     now_ns = ring(history := ages(0.8, 20))
     clip, people = folder / "event.mp4", model()
@@ -129,12 +159,7 @@ def test_a_late_result_is_waited_for_and_a_model_may_restart(ring, model, comman
     annotate(people := model(), now_ns, history, range(10, 20))
     wait_for(folder / "door.people", lambda ring: ring["consumers"])
     ring([-300, -700])  # One more picture, and one that is past the window and so ends the clip.
-
-    def is_finished():
-        words = shlex.split("ffprobe -v quiet -show_entries stream=nb_frames -of csv=p=0")
-        return subprocess.run([*words, clip], capture_output=True).stdout.strip() == b"21"
-
-    wait_until(lambda: clip.exists() and is_finished(), "the clip's last picture")
+    wait_until(lambda: is_finished(clip, 21), "the clip's last picture")
     people(now_ns + 300 * 10**9, numbered_box(0))
     assert "Saved 21 results of people" in recorder.succeeds()
     assert checked_numbers(clip) == [*range(20), 0]
