@@ -13,8 +13,8 @@ constexpr int64_t step_back_ns = Timeout(1s).count();
 /// How long a model may take to start, before the element warns that it is absent.
 constexpr Timeout absence_patience = 5s;
 
-/// A model's first few results are often late, so only this many in a row get a warning.
-constexpr int late_results_to_warn = 10;
+/// A model's first few results are often late, so it warns only once all have been for this long.
+constexpr Timeout lateness_patience = 2s;
 
 /// Keeps a producer that floods its ring from holding a frame up.
 constexpr int most_results_for_a_frame = 1 << 16;
@@ -117,11 +117,11 @@ void RegionFeed::add(const Packet& packet) {
   last_heard_ns_ = now_ns();
   const bool is_late = result->capture_time_ns <= given_up_ns_ &&
                        result->capture_time_ns < packet.publish_time_ns() - latency_.count();
-  late_in_a_row_ = is_late ? std::min(late_in_a_row_ + 1, late_results_to_warn) : 0;
-  if (late_in_a_row_ == late_results_to_warn) {
+  late_since_ns_ = is_late ? late_since_ns_.value_or(last_heard_ns_) : std::optional<int64_t>();
+  if (is_late && Timeout(last_heard_ns_ - *late_since_ns_) > lateness_patience) {
     warn_(
-        fmt::format("The regions at {} come too late for their frames, so boxes lag. Raise "
-                    "latency, which is {} ms",
+        fmt::format("The regions at {} come too late for their frames, so boxes lag or are "
+                    "missing. Raise latency, which is {} ms",
                     printable(address_), latency_ / 1ms));
   }
   timeline_.add(std::move(*result));

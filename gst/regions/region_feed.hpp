@@ -51,7 +51,7 @@ class RegionFeed {
   int64_t earliest_frame_ns_ = 0;  // The timeline lacks the results for frames before this.
   int64_t last_heard_ns_ = 0;      // When the last result was read, or the ring was opened.
   int64_t given_up_ns_ = no_time;  // The capture time of the last frame that waited in vain.
-  int late_in_a_row_ = 0;
+  std::optional<int64_t> late_since_ns_;
   WarnOnce warn_{element_};
 
   mutable Mutex mutex_;  // A leaf lock.

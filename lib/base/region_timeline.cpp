@@ -10,6 +10,9 @@ constexpr size_t most_result_bytes = size_t{8} << 20;
 /// A result that is further behind than this is a jump in time, and not a slower worker's.
 constexpr Timeout most_disorder = std::chrono::seconds(1);
 
+/// Outside a camera, a picture's frame and its packet get their capture times from separate sinks.
+constexpr Timeout same_picture = std::chrono::milliseconds(2);
+
 size_t memory_used_by(const RegionResult& result) {
   constexpr size_t least = 2048;  // This also bounds how many results a search has to visit.
   size_t bytes = 0;
@@ -114,7 +117,12 @@ void RegionTimeline::forget_before(int64_t capture_time_ns) {
 const RegionResult* RegionTimeline::own_result(const Key& frame) const {
   if (const auto same = results_.find(frame.capture_time_ns); same != results_.end())
     return &same->second;
-  if (frame.origin == Origin()) return nullptr;
+  if (frame.origin == Origin()) {  // It was decoded from packets.
+    const auto next = results_.upper_bound(frame.capture_time_ns);
+    const bool is_own = next != results_.end() &&
+                        span_ns(frame.capture_time_ns, next->first) < same_picture.count();
+    return is_own ? &next->second : nullptr;
+  }
   for (const auto& [time_ns, result] : results_) {
     if (result.origin == frame.origin) return &result;
   }

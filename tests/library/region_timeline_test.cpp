@@ -28,7 +28,8 @@ TEST_CASE("a frame gets its own regions or else the last within the hold") {
   const Regions cat{{"cat", 10, 10, 20, 20}};
   RegionTimeline timeline;
   timeline.add(result_for(at_ms(1000), cat));
-  CHECK(timeline.regions_of(at_ms(999), 100, 50).empty());
+  CHECK(timeline.regions_of(at_ms(998), 100, 50).empty());
+  CHECK(timeline.regions_of(at_ms(999), 100, 50) == cat);  // As from another sink.
   CHECK(timeline.regions_of(at_ms(1000), 100, 50) == cat);
   CHECK(timeline.regions_of(at_ms(1000), 50, 100) == Regions{{"cat", 5, 20, 10, 40}});
   timeline.forget_before(at_ms(2000).capture_time_ns);
@@ -36,7 +37,7 @@ TEST_CASE("a frame gets its own regions or else the last within the hold") {
   CHECK(timeline.regions_of(at_ms(2001), 100, 50).empty());
 
   timeline.add(result_for(at_ms(1500)));
-  CHECK(timeline.regions_of(at_ms(1499), 100, 50) == cat);
+  CHECK(timeline.regions_of(at_ms(1498), 100, 50) == cat);
   CHECK(timeline.regions_of(at_ms(1600), 100, 50).empty());
 }
 
