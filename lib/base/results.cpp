@@ -12,10 +12,13 @@ std::vector<Record> records_in(Bytes metadata) {
 }
 
 void check_region(const Region& region, size_t index) {
-  const char* fault = envelope::fault_in_numbers(region);
-  if (!fault && printable(region.label) != region.label)
-    fault = "has a label that is not printable UTF-8";
-  if (fault) fail(ErrorCode::invalid_argument, "Region {} {}", index, fault);
+  if (const char* const fault = envelope::fault_in_numbers(region))
+    fail(ErrorCode::invalid_argument, "Region {} {}", index, fault);
+  if (printable(region.label) != region.label) {
+    fail(ErrorCode::invalid_argument,
+         "Region {} has a label that is not printable UTF-8: \"{:.80}\"", index,
+         printable(region.label));
+  }
 }
 
 }  // namespace

@@ -82,6 +82,8 @@ struct RegionProducer::Impl {
     const fs::path camera = fs::absolute(address);
     const fs::path folder = options_.dir.empty() ? camera.parent_path() : fs::path(options_.dir);
     const fs::path path = folder / (camera.filename().native() + "." + options_.name);
+    // Consumers will name it by this path, and not by a shorter relative one.
+    if (options_.dir.empty() && camera == address) (void)os::Address(path);
     // Leave a camera's folder to its server, which may not be allowed to write one that is made
     // here.
     std::error_code absent;

@@ -183,6 +183,13 @@ def test_labels_confidences_and_tracks(batch):
     assert len(batch.to_regions([np.float32(rows[0]), []], min_confidence=0.9)[0]) == 1
     with pytest.raises(TypeError, match="class numbers"):
         batch.to_regions(rows, labels={"90": "as from JSON"})
+    assert batch.to_regions(rows, labels=[None] * 91)[0][0].label == "90"
+    for label in b"bytes", "\ud800":
+        with pytest.raises(TypeError, match="label of class 90 is not text"):
+            batch.to_regions(rows, labels={90: label})
+    for form in list, np.array:
+        mixed = [form([(30, 30, 40, 50, 1, 0, *track)]) for track in ((), (5,))]
+        assert [region.track_id for [region] in batch.to_regions(mixed)] == [None, 5]
     untracked = [[(30, 30, 40, 50, 1, 0, track)] for track in (-1, NAN)]
     assert [region.track_id for [region] in batch.to_regions(untracked)] == [None, None]
 
@@ -195,7 +202,6 @@ def test_labels_confidences_and_tracks(batch):
         (np.ones((2, 84, 100)), "100 columns"),
         ([np.ones((1, 2, 6)), []], r"the shape \(1, 2, 6\)"),
         ([[(1, 2, 3, 4)], []], "4 columns"),
-        ([[(1,) * 6], [(1,) * 7]], r"\[6, 7\] columns"),
         ([[(1,) * 6, (1,) * 7], []], r"\[6, 7\] numbers"),
         ([{"boxes": []}, []], "boxes"),
         ([[(10, 30, 20, 50, 3, 0.87)], []], "class is 0.87"),
@@ -252,6 +258,8 @@ def test_late_results_of_several_models_keep_their_frames_times(camera, found, r
 def test_bad_regions_publish_nothing(batch, found, folder):
     with pytest.raises(cudaring.InvalidArgumentError, match=r"yard.*Region 0.*not finite"):
         found.publish(batch, [BOX, [Region("a", NAN, 0, 1, 1)]])
+    with pytest.raises(cudaring.InvalidArgumentError, match=r'UTF-8: "car\\x0a"'):
+        found.publish(batch, [BOX, [Region("car\n", 0, 0, 1, 1)]])
     with pytest.raises(cudaring.LimitError, match="4096"):
         found.publish(batch, [BOX, BOX * 4097])
     with pytest.raises(cudaring.InvalidArgumentError, match="1 lists of regions for 2 frames"):
@@ -272,7 +280,10 @@ def test_a_name_that_could_be_another_rings_is_refused(name):
         cudaring.RegionProducer(name)
 
 
-def test_a_ring_that_cannot_be_made_costs_no_other_camera(camera, found, reader, folder, closing):
+def test_a_ring_that_cannot_be_made_costs_no_other_camera(
+    camera, found, reader, folder, closing, monkeypatch
+):
+    monkeypatch.chdir(folder)  # From where a relative address would be short enough.
     long_name = "x" * (106 - len(str(folder)))
     batch = cudaring.to_tensor([camera(long_name)(), camera()()], (8, 8))
     with pytest.raises(cudaring.LimitError, match=f"107 bytes.*{long_name}.people"):

@@ -16,8 +16,7 @@ class Gathered(NamedTuple):
     """The detections of a whole batch."""
 
     numbers: bytes  #: Doubles.
-    counts: list[int]  #: How many detections each row of the batch has.
-    columns: int
+    shapes: list[tuple[int, int]]  #: For each row of the batch, as _shape_of() gives it.
 
 
 def gather(rows: Any) -> Gathered:
@@ -29,34 +28,24 @@ def gather(rows: Any) -> Gathered:
                 f"The detections have the shape {shape}. Give (N, K, 6 or 7), for K detections "
                 f"of {_COLUMNS} in each of the batch's N rows"
             )
-        count, columns = shape[1:] if len(shape) == 3 else (0, 0)
-        return Gathered(_download([rows]), [count] * shape[0], columns)
+        return Gathered(_download([rows]), [shape[1:] if len(shape) == 3 else (0, 0)] * shape[0])
 
     tables: list[Any] = [() if table is None else table for table in rows]
-    shapes = [_shape_of(table) for table in tables]
+    shapes = list(map(_shape_of, tables))
     filled = [table for table, (count, _) in zip(tables, shapes, strict=True) if count > 0]
-    widths = {columns for count, columns in shapes if count > 0} or {0}
-    if len(widths) > 1:
-        raise InvalidArgumentError(
-            f"The detections have {sorted(widths)} columns, and not one number"
-        )
-    columns = widths.pop()
-    if filled and all(
-        type(table) is type(filled[0]) and hasattr(table, "shape") for table in filled
-    ):
-        numbers = _download(filled)
-    else:
-        numbers = _packed(filled, columns)
-    return Gathered(numbers, [count for count, _ in shapes], columns)
+    if len(set(map(type, filled))) != 1 or not hasattr(filled[0], "shape"):
+        return Gathered(b"".join(map(_packed, filled)), shapes)
+    if len({columns for count, columns in shapes if count > 0}) > 1:  # Only some have track ids.
+        filled = [table.reshape(-1) for table in filled]
+    return Gathered(_download(filled), shapes)
 
 
-def _packed(tables: list[Any], columns: int) -> bytes:
-    lists = (table.tolist() if hasattr(table, "tolist") else table for table in tables)
-    pack = struct.Struct(f"{columns}d").pack
+def _packed(table: Any) -> bytes:
+    detections = table.tolist() if hasattr(table, "tolist") else table
     try:
-        return b"".join(itertools.starmap(pack, itertools.chain(*lists)))
+        return b"".join(itertools.starmap(struct.Struct(f"{len(table[0])}d").pack, detections))
     except struct.error:
-        raise TypeError(f"A detection has to be made of numbers: {_COLUMNS}") from None
+        raise TypeError(f"A detection has to be {_COLUMNS}, all numbers. -1 is no track") from None
 
 
 def _shape_of(table: Any) -> tuple[int, int]:

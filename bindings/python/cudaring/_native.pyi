@@ -207,8 +207,7 @@ class BatchSources:
     def to_regions(
         self,
         numbers: bytes,
-        counts: Sequence[int],
-        columns: int,
+        shapes: Sequence[tuple[int, int]],
         labels: object,
         min_confidence: float,
         region_type: type[_Region],

@@ -76,6 +76,8 @@ class RegionProducer(Stoppable):
 
 
 def _plain_lists(lists: list[Iterable[Region]]) -> list[list[Region]]:
+    if any(isinstance(each, Region) for each in lists):
+        raise TypeError("Each frame needs a list of regions, and not one region")
     try:
         return [plain_regions(each) for each in lists]
     except TypeError as error:  # The native module's own error says much less.

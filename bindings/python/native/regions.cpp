@@ -1,4 +1,6 @@
 // RegionProducer, and the conversion of a model's detections for it.
+#include <nanobind/stl/pair.h>
+
 #include "ends.hpp"
 
 namespace cudaring::python {
@@ -19,20 +21,25 @@ std::optional<std::string> label_in(nb::handle labels, size_t class_number) {
   if (labels.is_none()) return std::nullopt;
   try {
     const nb::object label = labels[nb::int_(class_number)];
-    return nb::cast<std::string>(nb::str(nb::handle(label)));
+    if (label.is_none()) return std::nullopt;
+    std::string text;
+    if (!nb::isinstance<nb::bytes>(label) && nb::try_cast(nb::str(nb::handle(label)), text))
+      return text;
+    throw nb::type_error(fmt::format("The label of class {} is not text", class_number).c_str());
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_LookupError)) throw;
     return std::nullopt;
   }
 }
 
-/// `numbers` has the detections of all rows as doubles, and `counts` says how many each row has.
+/// `numbers` has the detections of all rows as doubles, and `shapes` has each row's count and
+/// columns.
 nb::list detections_to_regions(const BatchSources& sources, const nb::bytes& numbers,
-                               const std::vector<size_t>& counts, size_t columns, nb::handle labels,
-                               double min_confidence, nb::handle region_type) {
+                               const std::vector<std::pair<size_t, size_t>>& shapes,
+                               nb::handle labels, double min_confidence, nb::handle region_type) {
   std::vector<Detections> rows;
   std::span rest(static_cast<const double*>(numbers.data()), numbers.size() / sizeof(double));
-  for (const size_t count : counts) {
+  for (const auto& [count, columns] : shapes) {
     if (count * columns > rest.size()) throw nb::value_error("The detections are cut short");
     rows.push_back({rest.first(count * columns), columns});
     rest = rest.subspan(count * columns);
@@ -77,8 +84,8 @@ void bind_regions(nb::module_& module) {
 
   nb::class_<BatchSources>(module, "BatchSources")
       .def("maps", source_maps)
-      .def("to_regions", detections_to_regions, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
-           nb::arg(), nb::arg());
+      .def("to_regions", detections_to_regions, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+           nb::arg());
 
   bind_stopping<NativeRegionProducer>(module, "NativeRegionProducer")
       .def(nb::init<std::string, int64_t, const nb::bytes&>())
