@@ -151,15 +151,3 @@ def test_a_model_that_is_later_than_the_latency_is_named(scripted, serve, view, 
     with marker.marking(folder / "door", delay=0.4), view("--latency=0.1").watch() as viewer:
         note = viewer.tiles(lambda tiles: tiles["door"]["note"])["door"]["note"]
     assert note.startswith("marks's boxes come ") and "--latency" in note
-
-
-def test_a_model_that_is_slower_than_the_latency_delays_every_picture_alike(
-    scripted, serve, view, folder
-):
-    """Otherwise each result would let a burst of pictures out, and the video would then freeze."""
-    serve("--max-delay=0", door=looping(scripted, numbered.encode(count=20)))
-    with marker.marking(folder / "door", every=20), view("--latency=0.5").watch() as viewer:
-        viewer.picture(lambda picture: any(model["boxes"] for model in picture["models"]))
-        times = (viewer.picture()["time_us"] for _ in range(70))
-        ages = [time.monotonic() - time_us / 1e6 for time_us in times]
-    assert min(ages[30:]) > 0.3

@@ -5,6 +5,7 @@ import io
 import re
 import signal
 import socket
+import time
 
 import numpy as np
 import pytest
@@ -152,3 +153,23 @@ def test_frames_whose_capture_time_stands_still_are_shown(view, producer):
         first = viewer.picture()
         producer.publish(np.full((48, 64), 200, np.uint8), capture_time_ns=5)
         assert viewer.picture()["data"] != first["data"]
+
+
+def test_after_a_picture_has_waited_in_vain_the_next_keeps_its_distance(view, producer, folder):
+    """Otherwise each result of a sparse model would let a burst out, and the video would freeze."""
+    cudaring, picture = built.package(), np.zeros((48, 64), np.uint8)
+    with (
+        cudaring.Consumer(folder / "ring", join="last") as frames,
+        cudaring.RegionProducer("people") as people,
+    ):
+        producer.publish(picture)
+        people.publish(frames.receive(), [])
+        with view("--latency=1").watch() as viewer:
+            viewer.picture()
+            producer.publish(picture)
+            frames.receive().release()
+            viewer.picture()
+            producer.publish(picture)
+            people.publish(frames.receive(), [])
+            captured = viewer.picture()["time_us"] / 1e6
+            assert time.monotonic() - captured > 0.5
