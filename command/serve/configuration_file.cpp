@@ -150,16 +150,13 @@ class FileReader {
     key = key.size() < line.size() ? ", key " + gst::take_string(g_strstrip(g_strdup(key.c_str())))
                                    : "";
 
-    std::string cause(error.description());
-    if (line.find("password") != std::string::npos || line.find("://") != std::string::npos) {
-      cause.resize(
-          // The rest quotes the line, which may have a password.
-          std::min({cause.size(), cause.find(", saw"), cause.find(" '")}));
-    }
-    if (cause.find("value type") != std::string::npos ||
-        cause.find("escape") != std::string::npos) {
+    // toml++'s description quotes the line, which may have a password.
+    const bool is_secret =
+        line.find("password") != std::string::npos || line.find("://") != std::string::npos;
+    std::string cause(is_secret ? "It is not valid TOML, or repeats a key" : error.description());
+    const bool is_unquoted = !key.empty() && line.find_first_of("\"'") == std::string::npos;
+    if (is_unquoted || line.find('\\') != std::string::npos)
       cause += ". Text goes in straight quotes, and in single ones if it has a backslash";
-    }
     refuse("{}, line {}{}: {}", file_.string(), error.source().begin.line, key, cause);
   }
 
