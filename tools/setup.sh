@@ -125,19 +125,17 @@ set_up() {
   build=$root/build/$1
   meson_options=(-Dpython=enabled)
   [[ $2 != tests ]] || meson_options+=(-Dtests=true)
-  # CI builds once, and nobody debugs or times the result. A sanitizer's report needs only the line
-  # numbers. The Debian packages' build covers link-time optimization, which takes five links here.
-  [[ ${CI:-} != true ]] || meson_options+=(-Dwerror=true -Ddebug=false -Dcpp_args=-g1 -Dlto=false)
+  # The Debian packages' build covers link-time optimization, which takes five links here.
+  [[ ${CI:-} != true ]] || meson_options+=(-Dwerror=true -Dlto=false)
+  # Line numbers are enough for a backtrace or a sanitizer's report, and compile a fifth sooner.
+  [[ $1 != default && ${CI:-} != true ]] || meson_options+=(-Ddebug=false -Dcpp_args=-g1)
   # The other profiles are there to test the library and the plugin, and are built for a quick build.
   if [[ $1 != default ]]; then
     use_clang
     meson_options+=(-Dpython=disabled -Dexamples=disabled -Doptimization=0 -Dmachine_code=false)
   fi
   case $1 in
-    default)
-      # With a larger heap, GCC spends a tenth less time collecting its garbage.
-      [[ ${CI:-} != true ]] || meson_options+=('-Dcpp_args=-g1 --param=ggc-min-heapsize=1048576')
-      ;;
+    default) ;;
     gstreamer-1.24)
       meson_options+=(-Dcommand=false)
       local python
