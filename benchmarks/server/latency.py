@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import importlib.util
 import itertools
 import os
@@ -23,6 +24,9 @@ from support.numbered import UNUSED_B_FRAMES, without_vui
 
 #: Pictures that are not timed: a decoder's start, and the first loads of the model's libraries.
 WARM_UP = 45
+
+#: Nearly every IP camera has Fast Ethernet. Loopback would deliver a whole picture in an instant.
+WIRE_MBITS = 100
 
 _BUSY_MODEL = """
 import torch, torchvision
@@ -52,8 +56,9 @@ def headers() -> dict[str, numbered.Stream]:
 class Trials:
     """Each gives milliseconds. Which picture a tensor has is read from its pixels."""
 
-    def __init__(self, site: Site, gpu: bool, pictures: int) -> None:
+    def __init__(self, site: Site, gpu: bool, pictures: int, wire_mbits: int = WIRE_MBITS) -> None:
         self._site, self._gpu, self._pictures = site, gpu, pictures
+        self._sending = functools.partial(senders.sending, wire_mbits=wire_mbits)
 
     def _time(self, cameras: senders.Cameras, tensors: Iterator[Any]) -> list[float]:
         times = []
@@ -70,14 +75,14 @@ class Trials:
 
     def served(self, stream: numbered.Stream) -> list[float]:
         memory = f'memory = "{"cuda" if self._gpu else "host"}"'
-        with senders.sending(stream) as cameras, self._site.serving(cameras.uris, memory):
+        with self._sending(stream) as cameras, self._site.serving(cameras.uris, memory):
             return self._from_ring(cameras)
 
     def stages(self, stream: numbered.Stream) -> str:
         """Where the time goes, as medians."""
         memory = f'memory = "{"cuda" if self._gpu else "host"}"'
         address, seen = self._site.address(0), {}
-        with senders.sending(stream) as cameras, self._site.serving(cameras.uris, memory):
+        with self._sending(stream) as cameras, self._site.serving(cameras.uris, memory):
             with model.batcher([address], self._gpu, wait=0) as batcher:
                 for batch in itertools.islice(batcher, WARM_UP + self._pictures):
                     model.finished_tensor(batch, self._gpu)
@@ -92,7 +97,7 @@ class Trials:
         return "{:.2f} ms to the packet, {:.2f} to the frame, {:.2f} to the tensor".format(*steps)
 
     def through_decodebin(self, stream: numbered.Stream) -> list[float]:
-        with senders.sending(stream) as cameras:
+        with self._sending(stream) as cameras:
             source = f"rtspsrc location={cameras.uris[0]} protocols=tcp latency=0 ! decodebin"
             sink = f"cudaringsink address={self._site.address(0)} sync=false"
             with contextlib.ExitStack() as stack:
@@ -117,7 +122,7 @@ class Trials:
 
         options = "rtsp_transport;tcp|fflags;nobuffer|flags;low_delay"
         os.environ["OPENCV_FFMPEG_CAPTURE_OPTIONS"] = options
-        with senders.sending(stream) as cameras, contextlib.ExitStack() as stack:
+        with self._sending(stream) as cameras, contextlib.ExitStack() as stack:
             reader = cv2.VideoCapture(cameras.uris[0], cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
             stack.callback(reader.release)
             return self._time(cameras, tensors(reader))
@@ -191,6 +196,8 @@ def measure(site: Site, gpu: bool, pictures: int = 300) -> Iterator[Verdict]:
     for title in "H.264, POC type 0, no VUI, level 5.1", "H.265":
         short = Trials(site, gpu, pictures // 3)
         yield Verdict(f"Stages: {title}", "", short.stages(streams[title]), None)
+        times = Trials(site, gpu, pictures, wire_mbits=0).served(streams[title])
+        yield verdict(f"Each picture in one burst: {title}", "", times, "", True)
         with contextlib.suppress(ImportError):
             times = short.through_opencv(streams[title])
             ratio = float(np.median(times)) / medians[title]

@@ -37,13 +37,15 @@ class Cameras:
         return [times for pipe in self.pipes for times in pipe.recv()]
 
 
-def _send(pictures: numbered.Stream, count: int, sent_ns: list[int], parent: Connection) -> None:
+def _send(
+    pictures: numbered.Stream, wire_mbits: int, count: int, sent_ns: list[int], parent: Connection
+) -> None:
     def note(own: list[int], number: int) -> None:
         sent_ns[number] = now_ns = time.monotonic_ns()
         own.append(now_ns)
 
     times: list[list[int]] = [[] for _ in range(count)]
-    script = Script(pictures, loops=True)
+    script = Script(pictures, loops=True, wire_mbits=wire_mbits)
     cameras = [ScriptedCamera(script, on_send=functools.partial(note, own)) for own in times]
     parent.send([camera.uri for camera in cameras])
     with contextlib.suppress(EOFError):
@@ -53,7 +55,7 @@ def _send(pictures: numbered.Stream, count: int, sent_ns: list[int], parent: Con
 
 
 @contextlib.contextmanager
-def sending(pictures: numbered.Stream, count: int = 1) -> Iterator[Cameras]:
+def sending(pictures: numbered.Stream, count: int = 1, wire_mbits: int = 0) -> Iterator[Cameras]:
     context = multiprocessing.get_context("spawn")
     sent_ns = context.Array("q", PICTURES, lock=False)
     with contextlib.ExitStack() as stack:
@@ -61,7 +63,9 @@ def sending(pictures: numbered.Stream, count: int = 1) -> Iterator[Cameras]:
         for first in range(0, count, CAMERAS_A_PROCESS):
             ours, theirs = context.Pipe()
             share = min(count - first, CAMERAS_A_PROCESS)
-            process = context.Process(target=_send, args=(pictures, share, sent_ns, theirs))
+            process = context.Process(
+                target=_send, args=(pictures, wire_mbits, share, sent_ns, theirs)
+            )
             process.start()
             stack.callback(process.join)
             stack.callback(process.kill)

@@ -34,6 +34,7 @@ class Script:
     timestamp: Callable[[int, int], int] = lambda ticks, index: ticks
     #: From when a picture is due, in seconds, to when it is sent.
     send_time: Callable[[float], float] = lambda due: due
+    wire_mbits: int = 0  #: The speed of its network port. With 0, a picture's packets go at once.
     markers: str = "pictures"  #: Or "units", "slices" or "none".
     ssrc: Callable[[int], int] = lambda index: 1
     first_sequence: int = 65_500
@@ -125,6 +126,16 @@ class _Session(socketserver.StreamRequestHandler):
                 return
             yield index, picture, (index - index % count + picture.number) * TICKS // stream.rate
         self.camera.has_played.set()
+
+    def send_at_wire_speed(self, track, packets):
+        if not self.script.wire_mbits:
+            return track.send(packets)
+        due = time.monotonic()
+        for packet in packets:
+            track.send([packet])
+            due += 8 * len(packet) / (self.script.wire_mbits * 1e6)
+            while time.monotonic() < due:  # A sleep would be too coarse.
+                pass
 
     def play_jpegs(self):
         kind = b"multipart/x-mixed-replace;boundary=edge"
@@ -230,7 +241,7 @@ class _Session(socketserver.StreamRequestHandler):
                     second.send(self.packets_of(second, script.second_video, other, index, ticks))
                 packets = self.packets_of(video, script.stream, picture, index, ticks)
                 packets = script.deliver(packets, index)
-                video.send(packets[:-1])
+                self.send_at_wire_speed(video, packets[:-1])
                 self.camera.on_send(picture.number)
                 video.send(packets[-1:])
                 if audio and index < script.audio_pictures:
