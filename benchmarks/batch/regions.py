@@ -27,15 +27,24 @@ def _detections() -> Any:
     return np.concatenate([corners, corners + 80, confidences, classes], -1).astype(np.float32)
 
 
-def _forms(gpu: bool) -> dict[str, Any]:
+def _models(gpu: bool) -> dict[str, Callable[[], Any]]:
+    """Each stands in for a model, and gives its detections once its work has ended."""
     whole = _detections()
-    forms = {"one array": whole, "a list of arrays": list(whole), "lists": whole.tolist()}
+    models = {"one array": whole.copy, "a list of arrays": lambda: list(whole.copy())}
+    models["lists"] = whole.tolist
     if gpu:
         import torch
 
-        on_gpu = torch.from_numpy(whole).cuda()
-        forms |= {"one tensor on the GPU": on_gpu, "a list of tensors on the GPU": list(on_gpu)}
-    return forms
+        weights = torch.from_numpy(whole).cuda()
+
+        def on_gpu() -> Any:
+            rows = weights * 1
+            torch.cuda.synchronize()
+            return rows
+
+        models["one tensor on the GPU"] = on_gpu
+        models["a list of tensors on the GPU"] = lambda: list(on_gpu())
+    return models
 
 
 def measure(gpu: bool, repeats: int) -> Iterator[Verdict]:
@@ -49,11 +58,11 @@ def measure(gpu: bool, repeats: int) -> Iterator[Verdict]:
             for address in cameras.addresses
         ]
 
-        def trial_of(rows: Any) -> Trial:
+        def trial_of(model: Callable[[], Any]) -> Trial:
             def trial() -> float:
                 cameras.publish(RINGS, HD)
                 with full_batch(batcher, RINGS) as batch:
-                    elapsed = timed(job_for(batch, rows))()
+                    elapsed = timed(job_for(batch, model()))()
                 for reader in readers:
                     if len(reader.receive().regions) != BOXES or reader.receive(0):
                         raise RuntimeError("a ring has other regions than were published")
@@ -64,7 +73,7 @@ def measure(gpu: bool, repeats: int) -> Iterator[Verdict]:
         def job_for(batch: cudaring.Batch, rows: Any) -> Callable[[], None]:
             return lambda: found.publish(batch, batch.to_regions(rows, labels=LABELS))
 
-        trials = {name: trial_of(rows) for name, rows in _forms(gpu).items()}
+        trials = {name: trial_of(model) for name, model in _models(gpu).items()}
         for name, times in in_turns(trials, repeats, 10).items():
             yield Verdict(
                 f"to_regions and publish, {RINGS} cameras of {BOXES} boxes: {name}",

@@ -42,26 +42,28 @@ struct RegionProducer::Impl {
   using Rings = std::map<std::string, std::unique_ptr<CameraRing>>;
 
   explicit Impl(RegionProducerOptions options) : options_(checked(std::move(options))) {
-    task_.start([this] { return review(); });
+    task_.start([this] { return take_turn(); });
   }
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
-  ~Impl() { task_.finish(); }
+  ~Impl() { stop(); }
 
-  void publish(std::span<const FrameId> frames, std::span<const std::vector<std::byte>> metadata) {
+  /// Writing to many rings and waking their consumers takes longer than all the rest, so a batch's
+  /// packets are left to the task. At most one call's packets wait.
+  void publish(std::span<const FrameId> frames, std::span<std::vector<std::byte>> metadata) {
     fork.check_original("A region producer");
-    std::exception_ptr first_error;
     const Lock lock(mutex_);
     if (is_closed_) fail(ErrorCode::closed, "The producer of \"{}\" is closed", options_.name);
+    write_waiting();
     for (size_t i = 0; i < frames.size(); ++i) {
-      try {
+      keeping_error([&] {
+        mutex_.assume_held();
         if (CameraRing* const ring = ring_of(frames[i].address))
-          ring->publish(frames[i], metadata[i]);
-      } catch (const Error&) {
-        if (!first_error) first_error = std::current_exception();
-      }
+          waiting_.push_back({ring, frames[i], std::move(metadata[i])});
+      });
     }
-    if (first_error) std::rethrow_exception(first_error);
+    waiting_.size() > 1 ? task_.signal() : write_waiting();
+    if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
   }
 
   /// Takes the rings away, for the caller to end.
@@ -70,12 +72,46 @@ struct RegionProducer::Impl {
     task_.finish();
     const Lock lock(mutex_);
     is_closed_ = true;
+    never_throw([&] {
+      mutex_.assume_held();
+      write_waiting();
+      if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+    });
     return std::exchange(rings_, {});
   }
 
   const os::ForkWitness fork;
 
  private:
+  struct Result {
+    CameraRing* ring;
+    FrameId frame;
+    std::vector<std::byte> metadata;
+  };
+
+  /// Keeps the first error for publish() to throw, so that it costs no other camera its result.
+  void keeping_error(const auto& action) REQUIRES(mutex_) {
+    try {
+      action();
+    } catch (const Error&) {
+      if (!error_) error_ = std::current_exception();
+    }
+  }
+
+  void write_waiting() REQUIRES(mutex_) {
+    for (const Result& result : std::exchange(waiting_, {}))
+      keeping_error([&] { result.ring->publish(result.frame, result.metadata); });
+  }
+
+  Deadline take_turn() {
+    Lock lock(mutex_);
+    write_waiting();
+    if (rings_.empty()) return {};
+    lock.unlock();
+    if (next_review_.passed()) review();
+    return next_review_;
+  }
+
   /// Makes the ring if it has to. Null if the ring's place has gone along with the camera.
   CameraRing* ring_of(const std::string& address) REQUIRES(mutex_) {
     if (const auto found = rings_.find(address); found != rings_.end()) return found->second.get();
@@ -104,12 +140,14 @@ struct RegionProducer::Impl {
   }
 
   /// Ends the rings whose cameras have gone. It locks for one ring at a time, to let publish() in.
-  Deadline review() {
+  void review() {
+    next_review_ = Deadline(camera_review_period);
     for (std::string last; true;) {
       Rings::node_type ended;
       const Lock lock(mutex_);
+      write_waiting();
       const auto next = rings_.upper_bound(last);
-      if (next == rings_.end()) return rings_.empty() ? Deadline() : Deadline(camera_review_period);
+      if (next == rings_.end()) return;
       last = next->first;
       bool goes_on = true;
       never_throw([&] { goes_on = next->second->review(now_ns()); });
@@ -119,7 +157,10 @@ struct RegionProducer::Impl {
 
   const RegionProducerOptions options_;
   const os::Task task_{os::Pool::work};
+  Deadline next_review_{Timeout(0)};  // For the task.
   Mutex mutex_;
+  std::vector<Result> waiting_ GUARDED_BY(mutex_);
+  std::exception_ptr error_ GUARDED_BY(mutex_);
   Rings rings_ GUARDED_BY(mutex_);
   bool is_closed_ GUARDED_BY(mutex_) = false;
 };
@@ -149,7 +190,7 @@ void RegionProducer::publish(const Batch& batch, std::span<const std::vector<Reg
 
 void RegionProducer::publish(const Frame& frame, std::span<const Region> regions) {
   const FrameId id = frame.id();
-  const std::vector<std::byte> metadata = metadata_for(id, regions);
+  std::vector<std::byte> metadata = metadata_for(id, regions);
   impl_->publish({&id, 1}, {&metadata, 1});
 }
 

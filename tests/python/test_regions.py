@@ -255,6 +255,16 @@ def test_late_results_of_several_models_keep_their_frames_times(camera, found, r
             assert [r.x for r in packet.regions] == [frame.sequence] * (name == "people")
 
 
+def test_batches_arrive_whole_and_in_order_though_the_producer_closes_at_once(batch, found, reader):
+    found.publish(batch, [[], []])
+    results = reader("yard.people", delivery="lossless")
+    assert results.receive(60).regions == []
+    for x in range(200):
+        found.publish(batch, [[], [Region("a", x, 0, 1, 1)]])
+    found.close()
+    assert [result.regions[0].x for result in results] == list(range(200))
+
+
 def test_bad_regions_publish_nothing(batch, found, folder):
     with pytest.raises(cudaring.InvalidArgumentError, match=r"yard.*Region 0.*not finite"):
         found.publish(batch, [BOX, [Region("a", NAN, 0, 1, 1)]])

@@ -1,6 +1,7 @@
 """Gathers a model's detections in host memory, from lists or from any framework's arrays."""
 
 import itertools
+import operator
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -34,16 +35,16 @@ def gather(rows: Any) -> Gathered:
     shapes = list(map(_shape_of, tables))
     filled = [table for table, (count, _) in zip(tables, shapes, strict=True) if count > 0]
     if len(set(map(type, filled))) != 1 or not hasattr(filled[0], "shape"):
-        return Gathered(b"".join(map(_packed, filled)), shapes)
+        return Gathered(_packed(filled, sum(itertools.starmap(operator.mul, shapes))), shapes)
     if len({columns for count, columns in shapes if count > 0}) > 1:  # Only some have track ids.
         filled = [table.reshape(-1) for table in filled]
     return Gathered(_download(filled), shapes)
 
 
-def _packed(table: Any) -> bytes:
-    detections = table.tolist() if hasattr(table, "tolist") else table
+def _packed(tables: list[Any], count: int) -> bytes:
+    lists = (table.tolist() if hasattr(table, "tolist") else table for table in tables)
     try:
-        return b"".join(itertools.starmap(struct.Struct(f"{len(table[0])}d").pack, detections))
+        return struct.pack(f"{count}d", *itertools.chain.from_iterable(itertools.chain(*lists)))
     except struct.error:
         raise TypeError(f"A detection has to be {_COLUMNS}, all numbers. -1 is no track") from None
 

@@ -39,7 +39,8 @@ class CUDARING_API RegionProducer {
   ~RegionProducer();
 
   /// Publishes a packet for each frame, with its regions, origin, size and capture time. Frames may
-  /// come in any order.
+  /// come in any order. Several frames' packets are written just after it returns, on the library's
+  /// thread, and the next call throws any error from that.
   /// @param regions A list for each frame, in its pixels, as from Batch::to_regions(). An empty
   ///     list says that the model found nothing.
   /// @throws Error ErrorCode::invalid_argument or ErrorCode::limit for the number of lists, or as
