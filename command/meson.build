@@ -81,6 +81,8 @@ product += executable(
     command_dep,
     cli11,
     header_libraries['cpp-httplib'],
+    # Debian's httplib.h calls it inline, and its pkg-config file does not say so.
+    dependency('libcrypto', method: 'pkg-config', include_type: 'system', required: false),
     dependency('nlohmann_json', include_type: 'system'),
   ],
   override_options: ['optimization=0'],  # No hot path, and the header libraries compile slowly.
