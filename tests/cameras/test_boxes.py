@@ -36,7 +36,7 @@ def test_each_box_is_on_its_own_frame_live_scaled_relayed_decoded_and_replayed(
     scripted, serve_keys, launch, folder
 ):
     camera = scripted(Script(encode(count=FRAMES + 4, more="-vf hue=s=0")), waits=True)
-    serve_keys(door={"uri": camera.uri, "timeout": 600})
+    serve_keys(door={"uri": camera.uri, "timeout": 600, "max_delay": 0})  # A GPU may start slowly.
     door = folder / "door"
     # A loaded machine may hold up the model or the pipeline, which is not what this tests.
     line = recipe().replace("/run/cameras", str(folder)).replace(".people", ".people latency=9000")
@@ -47,7 +47,8 @@ def test_each_box_is_on_its_own_frame_live_scaled_relayed_decoded_and_replayed(
         if machine.has_gpu()
         else "videoscale ! 'video/x-raw"
     )
-    launch(f"{source} ! cudaringsink address={folder}/relay wait-for-consumers=1 sync=false")
+    relay = f"cudaringsink address={folder}/relay wait-for-consumers=1 sync=false max-delay=0"
+    launch(f"{source} ! {relay}")
 
     def show(name, upstream):
         download = "cudadownload ! " * (machine.has_gpu() and name != "decoded")

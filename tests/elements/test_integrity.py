@@ -59,7 +59,8 @@ def test_decoded_video_reaches_three_consumers_as_in_one_process(
 
 
 def test_a_long_run_reaches_four_consumers_whole(launch, address, backend):
-    frames = 5_000 if backend == "host" else 100_000
+    # A producer that synchronizes has to wait for a turn on the GPU with each frame.
+    frames = 5_000 if backend in ("host", "stream") else 100_000
     # Deep queues, so that each turn that a process gets on the GPU covers many frames.
     consumers = consumers_of(
         launch, address, 4, "buffer-size=48 max-held=48 io-mode=import", "pending-checks=40"
