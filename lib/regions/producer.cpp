@@ -118,8 +118,9 @@ struct RegionProducer::Impl {
     const fs::path camera = fs::absolute(address);
     const fs::path folder = options_.dir.empty() ? camera.parent_path() : fs::path(options_.dir);
     const fs::path path = folder / (camera.filename().native() + "." + options_.name);
-    // Consumers will name it by this path, and not by a shorter relative one.
-    if (options_.dir.empty() && camera == address) (void)os::Address(path);
+    // Whoever can name the camera by its absolute path will name its regions that way too.
+    if (options_.dir.empty() && camera.native().size() <= limits::address_bytes)
+      (void)os::Address(path);  // Throws if it is too long.
     // Leave a camera's folder to its server, which may not be allowed to write one that is made
     // here.
     std::error_code absent;

@@ -303,6 +303,17 @@ def test_a_ring_that_cannot_be_made_costs_no_other_camera(
         closing(cudaring.RegionProducer("people")).publish(batch.frames[1], BOX)
 
 
+def test_relative_addresses_work_in_a_deep_folder(found, folder, closing, monkeypatch):
+    (deep := folder / ("x" * 120)).mkdir()
+    monkeypatch.chdir(deep)
+    door = closing(cudaring.Producer("door", memory="host"))
+    frames = closing(cudaring.Consumer("door"))
+    assert door.wait_for_consumers(timeout=60)
+    door.publish(np.zeros((8, 8), np.uint8))
+    found.publish(frames.receive(60), BOX)
+    assert closing(cudaring.PacketConsumer("door.people")).receive(60).regions == BOX
+
+
 def test_dir_takes_the_rings_and_two_cameras_of_one_name_are_refused(camera, folder, reader):
     with cudaring.RegionProducer("people", 30, folder / "results") as found:
         found.publish(camera("a/door")(), BOX)
