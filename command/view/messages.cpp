@@ -3,6 +3,7 @@
 #include "base/records.hpp"
 #include "base/region_style.hpp"
 #include "json.hpp"
+#include "text.hpp"
 
 namespace cudaring::command {
 namespace {
@@ -13,15 +14,6 @@ void append_message(std::string& stream, std::string_view json, Bytes data) {
 }
 
 // A picture's JSON is formatted here, since to_json() is too slow for thousands of boxes a second.
-
-std::string json_string(std::string_view text) {
-  std::string json = "\"";
-  for (const char sign : printable(text)) {
-    if (sign == '"' || sign == '\\') json += '\\';
-    json += sign;
-  }
-  return json + '"';
-}
 
 void end_json_list(std::string& json) {
   if (json.ends_with(',')) json.pop_back();
@@ -36,7 +28,7 @@ void append_box(std::string& json, const Region& region) {
   fmt::format_to(std::back_inserter(json), R"([{:.4f},{:.4f},{:.4f},{:.4f},"#{:06x}",{}],)",
                  std::max(region.x, 0.0), std::max(region.y, 0.0), std::min(right, 1.0),
                  std::min(bottom, 1.0), region_palette.at(colour_index_of(region)),
-                 json_string(caption_of(region)));
+                 in_quotes(caption_of(region)));
 }
 
 }  // namespace
@@ -54,10 +46,10 @@ void append_picture(std::string& stream, const std::string& tile, const MatchedP
   std::string json = fmt::format(
       R"({{"type":"picture","tile":{},"codec":"{}","time_us":{},"keyframe":{},"restarts":{},)"
       R"("pixel_aspect":{},"orientation":{},"models":[)",
-      json_string(tile), picture.codec, picture.key.capture_time_ns / 1000, picture.keyframe,
-      picture.restarts, picture.pixel_aspect, json_string(picture.orientation));
+      in_quotes(tile), picture.codec, picture.key.capture_time_ns / 1000, picture.keyframe,
+      picture.restarts, picture.pixel_aspect, in_quotes(picture.orientation));
   for (const auto& [model, regions] : matched.models) {
-    json += fmt::format(R"({{"name":{},"boxes":[)", json_string(model));
+    json += fmt::format(R"({{"name":{},"boxes":[)", in_quotes(model));
     for (const Region& region : regions) append_box(json, region);
     end_json_list(json);
     json += "},";
