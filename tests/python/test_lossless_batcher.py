@@ -141,6 +141,7 @@ def test_a_failure_is_raised_once_after_the_rings_last_frame(rings, memory):
     assert read(batcher.receive(60)) == [("a", value) for value in range(7)]
     with pytest.raises(cudaring.ProducerLostError, match=f"{rings.folder}/a.*the disk is gone$"):
         batcher.receive(60)
+    wait_until(lambda: rings.states()[1] != "absent", "b's connection, which is reported later")
     assert rings.states() == ["unusable", "live"]
 
     rings.play("b", 10)
