@@ -60,14 +60,14 @@ def array(name: str, data: bytes) -> str:
 
 def header_for(compiler: Compiler, source: Path, name: str, ptx_only: bool) -> str:
     numbers = compiler.architectures()
-    _, ptx = compiler.compile(source, f"compute_{min(numbers)}")
-    compiled = {} if ptx_only else {n: compiler.compile(source, f"sm_{n}")[0] for n in numbers}
+    compiled = {} if ptx_only else {n: compiler.compile(source, f"sm_{n}") for n in numbers}
+    _, ptx = compiled.get(min(numbers)) or compiler.compile(source, f"compute_{min(numbers)}")
     images = ", ".join(f"{{{number}, {name}_sm{number}}}" for number in compiled)
     major, minor = compiler.version()
     members = f'{name}_images, {name}_ptx, "{major}.{minor}"'
     lines = [
         "#include <array>",
-        *(array(f"{name}_sm{number}", code) for number, code in compiled.items()),
+        *(array(f"{name}_sm{number}", code) for number, (code, _) in compiled.items()),
         array(f"{name}_ptx", ptx),
         f"constexpr std::array<cudaring::cuda::MachineCode, {len(compiled)}> {name}_images{{{{",
         f"{images}}}}};",
