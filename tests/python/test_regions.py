@@ -123,8 +123,6 @@ def converter(framework, dtype, memory):
         device = "cuda" if memory == "cuda" else "cpu"
         options = {"dtype": getattr(module, dtype), "device": device, "requires_grad": True}
         return lambda values: module.tensor(values, **options)
-    if (framework, memory) in (("numpy", "cuda"), ("cupy", "host")):
-        pytest.skip("it has no such arrays")
     return lambda values: module.asarray(values, dtype)
 
 
@@ -135,7 +133,7 @@ def converter(framework, dtype, memory):
         ("numpy", "float64"),
         ("torch", "float32"),
         ("torch", "bfloat16"),
-        ("cupy", "float16"),
+        pytest.param("cupy", "float16", marks=pytest.mark.gpu),
     ],
 )
 def test_any_frameworks_arrays_give_the_same_regions(batch, framework, dtype, memory):
