@@ -2,6 +2,7 @@
 // up the socket's messages, and the metadata and stream data that the elements send.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstring>
 #include <string>
@@ -39,8 +40,7 @@ inline void append_bytes(std::vector<std::byte>& out, Bytes bytes) {
 
 /// Appends a record whose body is `head` followed by `tail`.
 inline void append_record(std::vector<std::byte>& out, uint32_t tag, Bytes head, Bytes tail = {}) {
-  append_bytes(out, bytes_of(tag));
-  append_bytes(out, bytes_of(static_cast<uint32_t>(head.size() + tail.size())));
+  append_bytes(out, bytes_of(std::array{tag, static_cast<uint32_t>(head.size() + tail.size())}));
   append_bytes(out, head);
   append_bytes(out, tail);
 }

@@ -37,7 +37,7 @@ uint64_t whole_number(double number, std::string_view name) {
 
 /// Gives nothing for padding, and for a detection below `min_confidence`.
 std::optional<Region> region_of(const Detection& found, const SourceMap& map,
-                                const BatchSources::LabelOf& label_of, double min_confidence) {
+                                double min_confidence) {
   // Compare as floats, as the model's framework would. As a double, a float's 0.9 is below 0.9.
   const bool is_confident =
       std::isfinite(found.confidence) && float(found.confidence) >= float(min_confidence);
@@ -45,10 +45,7 @@ std::optional<Region> region_of(const Detection& found, const SourceMap& map,
   const bool is_wanted = is_confident && found.class_number >= 0 && right > left && bottom > top;
   if (!is_wanted) return std::nullopt;  // A NaN fails each of those comparisons.
 
-  const size_t class_number = whole_number(found.class_number, "class");
-  std::optional<std::string> label = label_of ? label_of(class_number) : std::nullopt;
-  Region region{.label = label ? std::move(*label) : std::to_string(class_number),
-                .x = left,
+  Region region{.x = left,
                 .y = top,
                 .width = right - left,
                 .height = bottom - top,
@@ -71,6 +68,18 @@ Box SourceMap::to_source(const Box& box) const {
 std::vector<std::vector<Region>> BatchSources::to_regions(std::span<const Detections> detections,
                                                           const LabelOf& label_of,
                                                           double min_confidence) const {
+  std::vector<std::vector<Region>> lists(frames.size());
+  const auto add = [&](size_t frame_index, size_t class_number, Region& region) {
+    std::optional<std::string> label = label_of ? label_of(class_number) : std::nullopt;
+    region.label = label ? std::move(*label) : std::to_string(class_number);
+    lists.at(frame_index).push_back(std::move(region));
+  };
+  for_each_region(detections, min_confidence, add);
+  return lists;
+}
+
+void BatchSources::for_each_region(std::span<const Detections> detections, double min_confidence,
+                                   const RegionTaker& take) const {
   if (detections.size() != rows.size()) {
     fail(ErrorCode::invalid_argument,
          "There are detections for {} rows, and the batch has {}. Give those of each row",
@@ -78,10 +87,8 @@ std::vector<std::vector<Region>> BatchSources::to_regions(std::span<const Detect
   }
   if (std::isnan(min_confidence)) fail(ErrorCode::invalid_argument, "min_confidence is NaN");
 
-  std::vector<std::vector<Region>> lists(frames.size());
   for (size_t row = 0; row < rows.size(); ++row) {
     const size_t columns = detections[row].columns;
-    std::vector<Region>& list = lists.at(rows[row].frame_index);
     const auto add_regions = [&](auto values) {
       if (!values.empty() && (columns < 6 || columns > 7 || values.size() % columns != 0)) {
         fail(ErrorCode::invalid_argument,
@@ -90,13 +97,12 @@ std::vector<std::vector<Region>> BatchSources::to_regions(std::span<const Detect
       }
       for (; !values.empty(); values = values.subspan(columns)) {
         const Detection found(values.first(columns));
-        if (auto region = region_of(found, rows[row].map, label_of, min_confidence))
-          list.push_back(std::move(*region));
+        if (auto region = region_of(found, rows[row].map, min_confidence))
+          take(rows[row].frame_index, whole_number(found.class_number, "class"), *region);
       }
     };
     std::visit(add_regions, detections[row].values);
   }
-  return lists;
 }
 
 }  // namespace cudaring

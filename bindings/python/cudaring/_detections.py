@@ -4,7 +4,7 @@ import itertools
 import operator
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from cudaring._errors import InvalidArgumentError
 from cudaring._streams import framework_of
@@ -13,32 +13,28 @@ _COLUMNS = "(x1, y1, x2, y2, confidence, class[, track])"
 _LISTS = list, tuple
 
 
-class Gathered(NamedTuple):
-    """The detections of a whole batch."""
+def gather(rows: Any) -> tuple[bytes, list[tuple[int, int]]]:
+    """All the detections as doubles, and the _shape_of() each row of the batch.
 
-    numbers: bytes  #: Doubles.
-    shapes: list[tuple[int, int]]  #: For each row of the batch, as _shape_of() gives it.
-
-
-def gather(rows: Any) -> Gathered:
-    """`rows` is one array of (N, K, columns), or has an array, a list or None for each row."""
-    if hasattr(rows, "shape"):
-        shape = tuple(rows.shape)
+    `rows` is one array of (N, K, columns), or has an array, a list or None for each row.
+    """
+    if (shape := getattr(rows, "shape", None)) is not None:
+        shape = tuple(shape)
         if len(shape) != 3 and 0 not in shape:
             raise InvalidArgumentError(
                 f"The detections have the shape {shape}. Give (N, K, 6 or 7), for K detections "
                 f"of {_COLUMNS} in each of the batch's N rows"
             )
-        return Gathered(_download([rows]), [shape[1:] if len(shape) == 3 else (0, 0)] * shape[0])
+        return _download([rows]), [shape[1:] if len(shape) == 3 else (0, 0)] * shape[0]
 
     tables: list[Any] = [() if table is None else table for table in rows]
     shapes = list(map(_shape_of, tables))
     filled = [table for table, (count, _) in zip(tables, shapes, strict=True) if count > 0]
     if len(set(map(type, filled))) != 1 or not hasattr(filled[0], "shape"):
-        return Gathered(_packed(filled, sum(itertools.starmap(operator.mul, shapes))), shapes)
+        return _packed(filled, sum(itertools.starmap(operator.mul, shapes))), shapes
     if len({columns for count, columns in shapes if count > 0}) > 1:  # Only some have track ids.
         filled = [table.reshape(-1) for table in filled]
-    return Gathered(_download(filled), shapes)
+    return _download(filled), shapes
 
 
 def _packed(tables: list[Any], count: int) -> bytes:
@@ -51,8 +47,7 @@ def _packed(tables: list[Any], count: int) -> bytes:
 
 def _shape_of(table: Any) -> tuple[int, int]:
     """How many detections one row of the batch has, and how many numbers each has."""
-    if hasattr(table, "shape"):
-        shape = table.shape
+    if (shape := getattr(table, "shape", None)) is not None:
         if len(shape) == 2:
             return shape[0], shape[1]
         if 0 in shape:

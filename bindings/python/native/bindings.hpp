@@ -57,8 +57,21 @@ nb::dict to_dict(const Fields& fields);
 /// A dict as Fields, for options and descriptions: None, booleans, numbers, strings and bytes.
 Fields from_dict(const nb::dict& dict);
 
-/// The regions as a list of `region_type`, which is cudaring.Region.
-nb::list to_list(std::span<const Region> regions, nb::handle region_type);
+/// Makes objects of `region_type`, which is cudaring.Region. A named tuple's own constructor is
+/// Python code, and takes several times as long as a plain tuple's, which this calls instead.
+class RegionMaker {
+ public:
+  explicit RegionMaker(nb::handle region_type) : type_(region_type) {}
+
+  /// The result has `label`, and not the region's own.
+  [[nodiscard]] nb::object make(nb::handle label, const Region& region) const;
+
+ private:
+  nb::handle type_;
+  newfunc new_tuple_ = reinterpret_cast<newfunc>(PyType_GetSlot(&PyTuple_Type, Py_tp_new));
+  /// new_tuple_ copies the members, so these arguments serve for every region.
+  nb::tuple arguments_ = nb::make_tuple(nb::make_tuple(0, 0, 0, 0, 0, 0, 0));
+};
 
 /// A token that keeps `object` alive, and that the library may drop on any thread. The object
 /// itself is dropped by a later drop_unused_objects(). Both need the GIL.

@@ -17,26 +17,27 @@ nb::list source_maps(const BatchSources& sources) {
   return maps;
 }
 
-std::optional<std::string> label_in(nb::handle labels, size_t class_number) {
-  if (labels.is_none()) return std::nullopt;
+/// The class's label, or else its number, as a str.
+nb::object label_in(nb::handle labels, size_t class_number) {
+  const nb::int_ number(class_number);
+  nb::object label = nb::none();
   try {
-    const nb::object label = labels[nb::int_(class_number)];
-    if (label.is_none()) return std::nullopt;
-    std::string text;
-    if (!nb::isinstance<nb::bytes>(label) && nb::try_cast(nb::str(nb::handle(label)), text))
-      return text;
-    throw nb::type_error(fmt::format("The label of class {} is not text", class_number).c_str());
+    if (!labels.is_none()) label = labels[number];
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_LookupError)) throw;
-    return std::nullopt;
   }
+  nb::str text(label.is_none() ? nb::handle(number) : label);
+  if (std::string_view utf8; nb::isinstance<nb::bytes>(label) || !nb::try_cast(text, utf8))
+    throw nb::type_error(fmt::format("The label of class {} is not text", class_number).c_str());
+  return text;
 }
 
 /// `numbers` has the detections of all rows as doubles, and `shapes` has each row's count and
 /// columns.
-nb::list detections_to_regions(const BatchSources& sources, const nb::bytes& numbers,
-                               const std::vector<std::pair<size_t, size_t>>& shapes,
-                               nb::handle labels, double min_confidence, nb::handle region_type) {
+std::vector<nb::list> detections_to_regions(const BatchSources& sources, const nb::bytes& numbers,
+                                            const std::vector<std::pair<size_t, size_t>>& shapes,
+                                            nb::handle labels, double min_confidence,
+                                            nb::handle region_type) {
   std::vector<Detections> rows;
   std::span rest(static_cast<const double*>(numbers.data()), numbers.size() / sizeof(double));
   for (const auto& [count, columns] : shapes) {
@@ -44,10 +45,12 @@ nb::list detections_to_regions(const BatchSources& sources, const nb::bytes& num
     rows.push_back({rest.first(count * columns), columns});
     rest = rest.subspan(count * columns);
   }
-  const auto label_of = [labels](size_t number) { return label_in(labels, number); };
-  nb::list lists;
-  for (const std::vector<Region>& regions : sources.to_regions(rows, label_of, min_confidence))
-    lists.append(to_list(regions, region_type));
+  const RegionMaker maker(region_type);
+  std::vector<nb::list> lists(sources.frames.size());
+  const auto add = [&](size_t frame_index, size_t class_number, const Region& region) {
+    lists[frame_index].append(maker.make(label_in(labels, class_number), region));
+  };
+  sources.for_each_region(rows, min_confidence, add);
   return lists;
 }
 

@@ -15,34 +15,34 @@ nb::dict read_reference_times(const nb::bytes& metadata) {
   return times;
 }
 
+nb::list read_regions(const nb::bytes& metadata, nb::handle region_type) {
+  const RegionMaker maker(region_type);
+  nb::list list;
+  for (const Region& region : regions_in(view_of(metadata)))
+    list.append(maker.make(nb::cast(region.label), region));
+  return list;
+}
+
 }  // namespace
 
-nb::list to_list(std::span<const Region> regions, nb::handle region_type) {
-  // A named tuple's own constructor is Python code, and takes several times as long as a tuple's.
-  const auto make = reinterpret_cast<newfunc>(PyType_GetSlot(&PyTuple_Type, Py_tp_new));
-  // It copies the members, so one tuple serves for all regions.
-  const nb::tuple arguments = nb::make_tuple(nb::make_tuple(0, 0, 0, 0, 0, 0, 0));
-  const auto set_members = [members = PyTuple_GetItem(arguments.ptr(), 0)](const auto&... values) {
+nb::object RegionMaker::make(nb::handle label, const Region& region) const {
+  const auto set_members = [members = PyTuple_GetItem(arguments_.ptr(), 0)](const auto&... values) {
     Py_ssize_t index = 0;
-    if ((... || (PyTuple_SetItem(members, index++, nb::cast(values).release().ptr()) != 0)))
-      throw nb::python_error();
+    return (... && (PyTuple_SetItem(members, index++, nb::cast(values).release().ptr()) == 0));
   };
-  nb::list list;
-  for (const auto& [label, x, y, width, height, confidence, track_id] : regions) {
-    set_members(label, x, y, width, height, confidence, track_id);
-    const nb::object region = nb::steal(
-        make(reinterpret_cast<PyTypeObject*>(region_type.ptr()), arguments.ptr(), nullptr));
-    if (!region) throw nb::python_error();
-    list.append(region);
+  if (!set_members(label, region.x, region.y, region.width, region.height, region.confidence,
+                   region.track_id)) {
+    throw nb::python_error();
   }
-  return list;
+  auto* const type = reinterpret_cast<PyTypeObject*>(type_.ptr());
+  nb::object result = nb::steal(new_tuple_(type, arguments_.ptr(), nullptr));
+  if (!result) throw nb::python_error();
+  return result;
 }
 
 void bind_results(nb::module_& module) {
   module.def("make_metadata", make_metadata);
-  module.def("regions_in", [](const nb::bytes& metadata, nb::handle region_type) {
-    return to_list(regions_in(view_of(metadata)), region_type);
-  });
+  module.def("regions_in", read_regions);
   module.def("reference_times_in", read_reference_times);
   module.def("application_bytes_in", [](const nb::bytes& metadata) {
     return to_bytes(application_bytes_in(view_of(metadata)));

@@ -103,6 +103,13 @@ struct BatchSources {
   [[nodiscard]] CUDARING_API std::vector<std::vector<Region>> to_regions(
       std::span<const Detections> detections, const LabelOf& label_of,
       double min_confidence = 0) const;
+
+  /// Takes a region, which has no label yet.
+  using RegionTaker = std::function<void(size_t frame_index, size_t class_number, Region& region)>;
+
+  /// The same for a caller that keeps regions in a form of its own.
+  CUDARING_API void for_each_region(std::span<const Detections> detections, double min_confidence,
+                                    const RegionTaker& take) const;
 };
 
 /// A batch's contiguous tensor, shared by all copies of this object. Unless it is an OutTensor, its
