@@ -74,9 +74,11 @@ std::byte* BatchTensor::read_on(Stream stream, std::shared_ptr<void> stream_owne
 
   const cuda::Scope scope(impl_->converter->context());
   CUevent written = impl_->buffer->written.get();
-  if (cuda::is_captured(stream)) {
+  // The kernel has usually ended by now, and to ask is quicker than to wait.
+  const bool may_run = cuda::invoke(cuda::load_driver().cuEventQuery, written) != CUDA_SUCCESS;
+  if (may_run && cuda::is_captured(stream)) {
     CUDA_CALL(cuEventSynchronize, written);  // A wait on the stream would become part of the graph.
-  } else {
+  } else if (may_run) {
     CUDA_CALL(cuStreamWaitEvent, stream, written, 0);
   }
   // The tensor may be freed on another thread, so use the legacy stream, which waits for them all.
