@@ -1,5 +1,6 @@
 // Maps what a model found in a batch's rows back to their frames.
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 
 #include "base/fail.hpp"
@@ -34,6 +35,34 @@ uint64_t whole_number(double number, std::string_view name) {
   }
   return static_cast<uint64_t>(number);
 }
+
+/// Notices boxes that are in another form than corners in pixels, and would silently be left out.
+/// A right model may give a few such boxes too, so this warns once in a process, and throws
+/// nothing.
+class FormCheck {
+ public:
+  void add(const Detection& found) {
+    const auto [left, top, right, bottom] = found.box;
+    if (!(found.confidence > 0 && found.class_number >= 0)) return;
+    is_any_inverted_ |= right < left || bottom < top;
+    largest_ = std::max({largest_, right, bottom});
+  }
+
+  void warn() const {
+    static std::atomic_flag has_warned;
+    const bool are_fractions = largest_ > 0 && largest_ < 1.5;
+    if ((!are_fractions && !is_any_inverted_) || has_warned.test_and_set()) return;
+    log_unreported(are_fractions
+                       ? "to_regions got boxes that all lie within one pixel. If they go from 0 to "
+                         "1, multiply them by the tensor's width and height"
+                       : "to_regions left out a box that ends before it starts. If the model gives "
+                         "widths and heights, convert them to corners: x1, y1, x2, y2");
+  }
+
+ private:
+  bool is_any_inverted_ = false;
+  double largest_ = 0;
+};
 
 /// Gives nothing for padding, and for a detection below `min_confidence`.
 std::optional<Region> region_of(const Detection& found, const SourceMap& map,
@@ -87,6 +116,7 @@ void BatchSources::for_each_region(std::span<const Detections> detections, doubl
   }
   if (std::isnan(min_confidence)) fail(ErrorCode::invalid_argument, "min_confidence is NaN");
 
+  FormCheck form;
   for (size_t row = 0; row < rows.size(); ++row) {
     const size_t columns = detections[row].columns;
     const auto add_regions = [&](auto values) {
@@ -97,12 +127,14 @@ void BatchSources::for_each_region(std::span<const Detections> detections, doubl
       }
       for (; !values.empty(); values = values.subspan(columns)) {
         const Detection found(values.first(columns));
+        form.add(found);
         if (auto region = region_of(found, rows[row].map, min_confidence))
           take(rows[row].frame_index, whole_number(found.class_number, "class"), *region);
       }
     };
     std::visit(add_regions, detections[row].values);
   }
+  form.warn();
 }
 
 }  // namespace cudaring

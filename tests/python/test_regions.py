@@ -117,6 +117,30 @@ def test_padding_is_left_out(batch, filler):
     assert batch.to_regions(np.array(padded(ROWS, filler)), labels=LABELS) == REGIONS
 
 
+@pytest.mark.parametrize(
+    ("box", "warning"),
+    [
+        ((0.1, 0.2, 0.5, 1.01), "multiply them by the tensor's width and height"),
+        ((40, 40, 10, 20), "convert them to corners"),
+        ((10, 20, 40, 40), None),
+        ((0, 0, 0, 0), None),
+    ],
+)
+def test_boxes_in_another_form_get_one_warning(spawn, folder, box, warning):
+    program = f"""
+import cudaring, numpy, sys
+with cudaring.Producer(sys.argv[1], memory="host") as ring, cudaring.Consumer(sys.argv[1]) as frames:
+    ring.wait_for_consumers()
+    ring.publish(numpy.zeros((80, 80), "u1"))
+    batch = cudaring.to_tensor(frames.receive(), (80, 80))
+    for _ in range(3):
+        batch.to_regions([[(*{box}, 0.9, 0), (9, 9, 1, 1, 0, 0), (9, 9, 1, 1, 1, -1)]])
+"""
+    line = [sys.executable, "-c", program, folder / "door"]
+    lines = spawn(line, built.python_environment()).succeeds().splitlines()
+    assert [warning in line for line in lines] == ([True] if warning else [])
+
+
 def converter(framework, dtype, memory):
     module = pytest.importorskip(framework)
     if framework == "torch":
