@@ -39,7 +39,7 @@ def test_each_box_is_on_its_own_frame_live_scaled_relayed_decoded_and_replayed(
     serve_keys(door={"uri": camera.uri, "timeout": 600, "max_delay": 0})  # A GPU may start slowly.
     door = folder / "door"
     # A loaded machine may hold up the model or the pipeline, which is not what this tests.
-    line = recipe().replace("/run/cameras", str(folder)).replace(".people", ".people latency=9000")
+    line = recipe().replace("/run/cameras", str(folder)).replace(".people", ".people latency=60000")
     source, drawing = line.split(" ! ", 1)
     source += f" delivery=lossless connection-timeout=0 num-buffers={FRAMES}"
     scaler = (

@@ -12,10 +12,17 @@ from support.scripted_camera import Script
 cudaring = built.package()
 
 
+def slots_not_held(ring):
+    """A consumer keeps the frames that it had when it froze."""
+    return ring["slots"] - sum(peer["held"] for peer in ring["consumers"] if peer["frozen"])
+
+
 def test_it_follows_consumers_that_join_freeze_thaw_and_die(
     scripted, serve_keys, launch, command, folder
 ):
-    server = serve_keys(door={"uri": scripted(Script(encode(), loops=True)).uri, "timeout": 600})
+    camera = scripted(Script(encode(), loops=True))
+    # A GPU that other tests keep busy may hold the decoder up, which is not what this tests.
+    server = serve_keys(door={"uri": camera.uri, "timeout": 600, "max_delay": 0})
     door = folder / "door"
     wait_for(door, source_state="live", demand="nothing")
 
@@ -28,7 +35,7 @@ def test_it_follows_consumers_that_join_freeze_thaw_and_die(
             numbers.append(number_of(keyframes.receive(PATIENCE)))
         numbers += (number_of(keyframes.receive(PATIENCE)) for _ in range(3))
         assert {number % 10 for number in numbers} == {0}
-        ring = wait_for(door, lambda ring: ring["slots"] <= 3, demand="keyframes")
+        ring = wait_for(door, lambda ring: slots_not_held(ring) <= 3, demand="keyframes")
         assert " keyframes  live" in command("ls", door, "--timeout=30").succeeds()
         assert 'kind="frames"} 1' in command("metrics", door, "--timeout=30").wait_for(
             "cudaring_demand{"

@@ -176,6 +176,7 @@ def test_a_window_with_no_picture_is_an_error_and_the_recipe_goes_on(
             "door-small": PATIENT | {"uri": scripted(small).uri},
         }
     )
+    wait_for(folder / "door-small", source_state="live")  # Or its first frame may be the oldest.
     wait_for(folder / "door.video", lambda ring: ring["frames"] and ring["last_frame_age_ns"] > 1e9)
     line = [sys.executable, machine.ROOT / "examples/sub_stream.py", folder, 1]
     crops = spawn(line, built.python_environment())
