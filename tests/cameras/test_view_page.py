@@ -180,3 +180,12 @@ def test_a_sixth_page_in_one_browser_says_why_it_is_empty(view, visit):
     for _ in range(5):
         visit(url).wait_for("#empty", "No cameras")
     visit(url).wait_for("#error", "can show 5 of these pages")
+
+
+def test_the_page_says_when_what_it_gets_is_old(view, visit):
+    page = visit(view().url)
+    page.wait_for("#empty", "No cameras")
+    page.evaluate(
+        "{ const now = performance.now.bind(performance); performance.now = () => now() + 6e4 }"
+    )
+    page.wait_for("#error", "s behind: the connection is too slow")

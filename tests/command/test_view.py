@@ -173,3 +173,16 @@ def test_after_a_picture_has_waited_in_vain_the_next_keeps_its_distance(view, pr
             people.publish(frames.receive(), [])
             captured = viewer.picture()["time_us"] / 1e6
             assert time.monotonic() - captured > 0.5
+
+
+def test_a_slow_ring_is_given_its_last_pause_before_it_counts_as_stalled(view, producer):
+    def age_once(state):
+        tile = viewer.tiles(lambda tiles: tiles.get("ring", {}).get("state") == state)["ring"]
+        return [int(number) for number in re.findall(r"is (\d+) s old", tile["problem"])]
+
+    with view().watch() as viewer:
+        producer.publish(np.zeros((48, 64), np.uint8))
+        assert age_once("stalled") >= [3]
+        producer.publish(np.zeros((48, 64), np.uint8))
+        assert age_once("live") == []
+        assert age_once("stalled") >= [6]

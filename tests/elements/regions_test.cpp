@@ -214,6 +214,23 @@ ELEMENT_TEST(host_an_absent_model_does_not_slow_a_stream_that_is_faster_than_rea
   EXPECT(!hang.passed());
 }
 
+ELEMENT_TEST(host_a_model_whose_results_keep_coming_too_late_gets_a_warning) {
+  const Ring ring;
+  Model model(ring, "people");
+  const Pipeline pipeline(through(model.element("name=regions latency=1")));
+  uint64_t number = 0;
+  const auto publish_late = [&] {
+    pipeline.push(captured_frame(number));
+    EXPECT(pipeline.pull());
+    model.publish(captured_at(number++), {});
+    std::this_thread::sleep_for(std::chrono::nanoseconds(frame_ns));
+  };
+  for (gboolean is_connected = FALSE; !is_connected; publish_late())
+    g_object_get(pipeline["regions"], "connected", &is_connected, nullptr);
+  for (uint64_t count = 0; count < 3 * GST_SECOND / frame_ns; ++count) publish_late();
+  pipeline.wait_for(GST_MESSAGE_WARNING, "Raise latency, which is 1 ms");
+}
+
 ELEMENT_TEST(frames_that_wait_for_regions_are_not_copied_and_keep_their_caps) {
   const Ring ring;
   Model model(ring, "people");
