@@ -57,6 +57,12 @@ def test_each_error_names_its_cause(scripted, serve_keys, folder):
     assert "transport tcp" in wait_for(folder / "udp", source_state="silent")["source_error"]
 
 
+def test_a_camera_that_hangs_up_is_called_again_with_no_timeout(scripted, serve_keys):
+    camera = scripted(Script(encode(count=10), hangs_up=True))
+    server = serve_keys(door={"uri": camera.uri, "timeout": 600})
+    server.wait_for("door: absent: It has closed the connection", count=2)
+
+
 def test_a_batcher_gives_the_cameras_own_state(scripted, serve_keys, folder, caplog):
     serve_keys(door={"uri": scripted(Script(encode()), waits=True).uri, "timeout": 600})
     with built.package().Batcher(folder, (32, 32)) as batcher:

@@ -30,6 +30,7 @@ class Script:
 
     stream: Stream
     loops: bool = False
+    hangs_up: bool = False  #: After its last picture, with no RTCP BYE.
     #: From a picture's right timestamp and its index to the one that is sent.
     timestamp: Callable[[int, int], int] = lambda ticks, index: ticks
     #: From when a picture is due, in seconds, to when it is sent.
@@ -250,10 +251,12 @@ class _Session(socketserver.StreamRequestHandler):
                     )
                     kind = int(script.audio.split()[3])
                     audio.send([audio.packet(kind, index * samples, data, ssrc=2)])
+            if script.hangs_up:
+                self.request.shutdown(socket.SHUT_WR)
 
 
 class ScriptedCamera(socketserver.ThreadingTCPServer):
-    """Each connection gets the stream from its start once `may_play` is set, and stays open."""
+    """Each connection gets the stream from its start once `may_play` is set."""
 
     daemon_threads = True
     request_queue_size = 128

@@ -27,6 +27,14 @@ GstPadProbeReturn divert_rtcp(GstPad*, GstPadProbeInfo* info, gpointer track) {
   return GST_PAD_PROBE_OK;
 }
 
+/// rtspsrc posts no error when the camera closes the connection. It only ends the tracks.
+GstPadProbeReturn notice_end(GstPad*, GstPadProbeInfo* info, gpointer data) {
+  Connection& connection = *static_cast<Connection*>(data);
+  if (GST_EVENT_TYPE(GST_PAD_PROBE_INFO_EVENT(info)) == GST_EVENT_EOS)
+    connection.guard([&] { connection.give_up({State::absent, "It has closed the connection"}); });
+  return GST_PAD_PROBE_OK;
+}
+
 }  // namespace
 
 RtspSource::RtspSource(Connection& connection, bool skips_audio)
@@ -118,6 +126,10 @@ void RtspSource::tap(GstElement* manager, GstPad* pad) {
   const Ref<GstPad> input = gst::pad_of(session, is_rtp ? "recv_rtp_sink" : "recv_rtcp_sink");
   gst_pad_add_probe(input.get(), GST_PAD_PROBE_TYPE_BUFFER, is_rtp ? divert_rtp : divert_rtcp,
                     &track, nullptr);
+  if (is_rtp && setting_up_ == Track::video) {
+    gst_pad_add_probe(input.get(), GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, notice_end, &connection_,
+                      nullptr);
+  }
 }
 
 CameraStatus RtspSource::describe_silence() const {
