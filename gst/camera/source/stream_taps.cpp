@@ -13,6 +13,8 @@ constexpr auto buffers_and_events =
 /// A relay sends only audio until the camera's next keyframe.
 constexpr std::chrono::seconds longest_wait_for_video{20};
 
+constexpr const char* loss_event = "cudaring-loss";
+
 /// Returns HANDLED, not DROP: a dropped sticky event is sent again with each buffer.
 GstPadProbeReturn consume(GstPad*, GstPadProbeInfo* info, gpointer) {
   gst_mini_object_unref(GST_MINI_OBJECT_CAST(info->data));
@@ -104,6 +106,8 @@ class StreamTaps::Tap {
       GstTagList* tags = nullptr;
       gst_event_parse_tag(event, &tags);
       orientation_ = Orientation::in(tags).value_or(orientation_);
+    } else if (gst_event_has_name(event, loss_event)) {
+      doubtful_samples_ = 2;  // A parser may still have held the last one from before the loss.
     } else if (GST_EVENT_TYPE(event) == GST_EVENT_EOS && track_ == Track::video) {
       if (framer_) framer_->drain();
       drain_timestamper();
@@ -155,6 +159,8 @@ class StreamTaps::Tap {
     if (sample.timestamp_ns && GST_BUFFER_DURATION(buffer.get()) <= 10 * GST_SECOND)
       next_timestamp_ns_ = *sample.timestamp_ns + GST_BUFFER_DURATION(buffer.get());
     sample.shared_time_ns = sample.timestamp_ns;
+    sample.after_loss = doubtful_samples_ > 0;
+    doubtful_samples_ = std::max(doubtful_samples_ - 1, 0);
 
     sample.packet.buffer = std::move(buffer);
     // Every audio packet is a sync point, and Ingest sets the video's DISCONT flag itself.
@@ -184,6 +190,7 @@ class StreamTaps::Tap {
   GstSegment segment_{};
   Orientation orientation_;
   std::optional<int64_t> next_timestamp_ns_;
+  int doubtful_samples_ = 0;
 
   std::optional<MpegTimestamper> timestamper_;
   Codec framer_codec_{};
@@ -204,6 +211,11 @@ void StreamTaps::add(GstPad* stream, GstPad* pad) {
     return;
   }
   gst_pad_add_probe(pad, buffers_and_events, consume, nullptr, nullptr);
+}
+
+void StreamTaps::mark_loss(GstPad* pad) {
+  gst_pad_push_event(
+      pad, gst_event_new_custom(GST_EVENT_CUSTOM_DOWNSTREAM, gst_structure_new_empty(loss_event)));
 }
 
 bool StreamTaps::has_video() const {

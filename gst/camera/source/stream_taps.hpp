@@ -28,6 +28,9 @@ class StreamTaps {
 
   [[nodiscard]] bool has_video() const;
 
+  /// Says that data was lost here. Call it on the streaming thread of a pad upstream of a tap.
+  static void mark_loss(GstPad* pad);
+
  private:
   class Tap;
 

@@ -43,6 +43,21 @@ void hide_empty_fragments(GstElement* demuxer) {
                     GST_PAD_PROBE_TYPE_BUFFER, rename, g_new0(uint64_t, 1), g_free);
 }
 
+/// tsdemux drops a picture that lacks a packet, and flags none of those that depend on it. It only
+/// warns, with the stream's PID, in which its pad's name ends.
+void mark_transport_stream_loss(GstMessage* warning) {
+  const GstStructure* details = nullptr;
+  gst_message_parse_warning_details(warning, &details);
+  guint pid = 0;
+  if (!details || !gst_structure_get_uint(details, "pid", &pid)) return;
+  const auto mark = [](GstElement*, GstPad* pad, gpointer ending) -> gboolean {
+    if (g_str_has_suffix(GST_PAD_NAME(pad), static_cast<char*>(ending))) StreamTaps::mark_loss(pad);
+    return TRUE;
+  };
+  gst_element_foreach_src_pad(GST_ELEMENT_CAST(warning->src), mark,
+                              fmt::format("_{:04x}", pid).data());
+}
+
 }  // namespace
 
 UriSource::UriSource(Connection& connection)
@@ -141,6 +156,7 @@ void UriSource::queue(GstPad* pad) {
 void UriSource::handle(GstMessage* message) {
   Source::handle(message);
   if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_ERROR) note_plugged();
+  if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_WARNING) mark_transport_stream_loss(message);
 }
 
 CameraStatus UriSource::describe_silence() const {
