@@ -61,7 +61,7 @@ class Connector::Loop {
   /// Runs one connection, or one pass through a file. Returns the delay before the next.
   Timeout connect_once() {
     const int64_t start_ns = now_ns();
-    Connection connection(settings_, outlet_, std::exchange(pass_end_ns_, 0), [this] { wake(); });
+    Connection connection(settings_, outlet_, std::exchange(pass_end_, {}), [this] { wake(); });
     std::unique_ptr<Source> source;
     try {
       source = make_source(connection, skips_audio_);
@@ -98,7 +98,9 @@ class Connector::Loop {
         if (!has_pictures)
           return CameraStatus{State::broken, "It has no picture that can be decoded"};
         if (!progress.is_recording) return CameraStatus{State::absent, "It has ended its stream"};
-        pass_end_ns_ = std::max(progress.end_ns, progress.first_video_ns + shortest_pass.count());
+        pass_end_ = progress.end;
+        pass_end_.time_ns =
+            std::max(pass_end_.time_ns, progress.first_video_ns + shortest_pass.count());
         return std::nullopt;
       }
       left = timeout - age_of(progress.heard_ns);
@@ -139,7 +141,7 @@ class Connector::Loop {
   Outlet outlet_;
 
   // For the thread.
-  int64_t pass_end_ns_ = 0;
+  Pacer::Seam pass_end_;
   bool skips_audio_ = false;
 
   Mutex mutex_;

@@ -10,8 +10,8 @@ constexpr std::chrono::seconds head_start_of_unknown_pace{5};
 
 }  // namespace
 
-Ingest::Ingest(Outlet& outlet, int64_t start_ns)
-    : outlet_(outlet), floors_(outlet.last_times()), pacer_(start_ns), timeline_(floors_) {}
+Ingest::Ingest(Outlet& outlet, Pacer::Seam start)
+    : outlet_(outlet), floors_(outlet.last_times()), pacer_(start), timeline_(floors_) {}
 
 void Ingest::add(Track track, Sample sample, Pace pace) {
   if (track == Track::video) {

@@ -24,8 +24,8 @@ enum class Pace : uint8_t {
 ///   audio --------------------+
 class Ingest {
  public:
-  /// @param start_ns When a recording starts, so that it continues from its previous pass.
-  Ingest(Outlet& outlet, int64_t start_ns);
+  /// @param start When a recording starts, so that it continues from its previous pass.
+  Ingest(Outlet& outlet, Pacer::Seam start);
 
   /// One thread per track may call this.
   /// @throws Error If a picture is over a limit, or its ring cannot take it.

@@ -30,10 +30,12 @@ std::optional<int64_t> Pacer::wait(Track track, Sample& sample, Timeout head_sta
   Position& position = track == Track::video ? video_ : audio_;
   if (!sample.timestamp_ns) make_timestamp(position, sample);
   if (!position.base_ns) {
-    const int64_t start_ns = start_ns_ > now_ns() - second ? start_ns_ : now_ns();
-    position = {.base_ns = video_.base_ns.value_or(start_ns - *sample.timestamp_ns),
+    const bool goes_on = start_.time_ns + start_.lead_ns > now_ns() - second;
+    const Seam start = goes_on ? start_ : Seam{now_ns()};
+    position = {.base_ns = video_.base_ns.value_or(start.time_ns - *sample.timestamp_ns),
                 .latest_ns = *sample.timestamp_ns - 1,
-                .decode_ns = *sample.timestamp_ns};
+                .decode_ns = *sample.timestamp_ns,
+                .lead_ns = track == Track::video ? start.lead_ns : 0};
     changed_.notify_all();
   }
   advance(position, sample);
@@ -98,9 +100,9 @@ int64_t Pacer::video_due_ns() const {
   return video_.due_ns;
 }
 
-int64_t Pacer::video_end_ns() const {
+Pacer::Seam Pacer::video_end() const {
   const Lock lock(mutex_);
-  return video_.base_ns.value_or(0) + video_.latest_ns + video_.duration_ns;
+  return {video_.base_ns.value_or(0) + video_.latest_ns + video_.duration_ns, video_.lead_ns};
 }
 
 }  // namespace cudaring::camera

@@ -8,8 +8,14 @@ namespace cudaring::camera {
 /// Plays a recording at its own rate, as a camera would send it. Each track's thread waits here.
 class Pacer {
  public:
-  /// The first picture is due at `start_ns`, or now if that is long past.
-  explicit Pacer(int64_t start_ns) : start_ns_(start_ns) {}
+  /// Where one pass through a recording ends, and the next goes on.
+  struct Seam {
+    int64_t time_ns = 0;  ///< The presentation time of the next pass's first picture.
+    int64_t lead_ns = 0;  ///< How long after that it is due.
+  };
+
+  /// Starts at `start`, or now if that is long past.
+  explicit Pacer(Seam start) : start_(start) {}
 
   /// Waits until `head_start` before the sample is due, and returns its presentation time. A sample
   /// with no timestamp is given one. Returns nothing after stop().
@@ -19,7 +25,7 @@ class Pacer {
 
   /// When the latest picture is due, and when the video so far ends.
   [[nodiscard]] int64_t video_due_ns() const;
-  [[nodiscard]] int64_t video_end_ns() const;
+  [[nodiscard]] Seam video_end() const;
 
  private:
   struct Position {
@@ -35,7 +41,7 @@ class Pacer {
   static void make_timestamp(const Position& position, Sample& sample);
   static void advance(Position& position, const Sample& sample);
 
-  const int64_t start_ns_;
+  const Seam start_;
   mutable Mutex mutex_;
   ConditionVariable changed_;
   Position video_ GUARDED_BY(mutex_);

@@ -11,12 +11,12 @@ Location with_password(const ConnectionSettings& settings) {
 
 }  // namespace
 
-Connection::Connection(const ConnectionSettings& given, Outlet& outlet, int64_t start_ns,
+Connection::Connection(const ConnectionSettings& given, Outlet& outlet, Pacer::Seam start,
                        std::function<void()> on_news)
     : settings(given),
       location(with_password(given)),
       outlet_(outlet),
-      ingest_(outlet, start_ns),
+      ingest_(outlet, start),
       on_news_(std::move(on_news)) {}
 
 void Connection::add(Track track, Sample sample, Pace pace) noexcept {
@@ -65,7 +65,7 @@ Connection::Progress Connection::progress() const {
           .heard_ns = std::max(heard_ns_.load(), due_ns),
           .first_video_ns = first_video_ns_,
           .picture_ns = ingest_.last_picture_ns(),
-          .end_ns = pacer.video_end_ns()};
+          .end = pacer.video_end()};
 }
 
 void Connection::close() {

@@ -16,12 +16,12 @@ class Connection {
     int64_t heard_ns = 0;  ///< When the camera last answered, or sent video.
     int64_t first_video_ns = no_time;
     int64_t picture_ns = no_time;  ///< When it last sent a picture that can be decoded.
-    int64_t end_ns = 0;            ///< When a recording's pictures so far end.
+    Pacer::Seam end;               ///< Where a recording's pictures so far end.
   };
 
-  /// @param start_ns See Ingest.
+  /// @param start See Ingest.
   /// @param on_news Is called on a failure, and at the end.
-  Connection(const ConnectionSettings& given, Outlet& outlet, int64_t start_ns,
+  Connection(const ConnectionSettings& given, Outlet& outlet, Pacer::Seam start,
              std::function<void()> on_news);
 
   // For the source. None of them throws.
