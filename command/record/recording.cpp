@@ -5,6 +5,8 @@
 
 #include <filesystem>
 
+#include "packets/nal_units.hpp"
+
 namespace cudaring::command {
 namespace {
 
@@ -49,22 +51,26 @@ void Recording::write(const Packet& video) {
   // Cap the step, since after an outage the audio may resume a little later than the video.
   without_audio_ns_ +=
       std::clamp<int64_t>(info.present_time_ns - latest_ns_, 0, audio_delay.count());
+  has_b_frames_ |= info.present_time_ns < latest_ns_;
   latest_ns_ = std::max(latest_ns_, info.present_time_ns);
+  const bool after_loss = video.dropped_before() > 0 || (info.flags & GST_BUFFER_FLAG_DISCONT) != 0;
   write_audio_until(latest_ns_, Deadline(0s));
   const bool is_recent = Timeout(now_ns() - video.publish_time_ns()) < audio_patience;
   if (file_ && file_->awaits_audio() && is_recent && !peek_audio(Deadline(0s))) do_without_audio();
   if (video.keyframe()) {
+    // A player would sort the pictures of an open GOP in among those from before the break.
+    const bool upsets_order = has_b_frames_ && (after_loss || video.stream_id() != stream_id_) &&
+                              packets::continues_order(video.data(), info.caps);
     read_orientation(video);
     const AudioSample* const audio = file_ ? peek_audio(Deadline(0s)) : nullptr;
     const bool has_other_audio = audio && audio->time_ns() <= latest_ns_ && !file_->takes(*audio);
-    if (!file_ || !file_->takes(video) || has_other_audio || file_->is_nearly_full() ||
-        file_->options().header.orientation != orientation_) {
+    if (!file_ || !file_->takes(video) || has_other_audio || upsets_order ||
+        file_->is_nearly_full() || file_->options().header.orientation != orientation_) {
       start_file(video);
     }
   }
   // An open GOP's leading pictures may refer to pictures in the previous file.
   if (!file_ || !file_->takes(video) || info.present_time_ns < file_->start_ns()) return;
-  const bool after_loss = video.dropped_before() > 0 || (info.flags & GST_BUFFER_FLAG_DISCONT) != 0;
   video_coverage_.add(info.present_time_ns, after_loss);
   const int64_t clip_time_ns = file_->write(video);
   if (regions_) regions_->add_picture(video, clip_time_ns);

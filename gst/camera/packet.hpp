@@ -34,8 +34,7 @@ struct PictureFormat {
 /// One complete picture, or some audio, which Ingest has checked and timestamped. H.264 and H.265
 /// are in byte-stream format, and each keyframe has its parameter sets.
 struct MediaPacket {
-  /// Its PTS is the capture time, on CLOCK_MONOTONIC. DISCONT says that pictures before it were
-  /// lost.
+  /// Its PTS is the capture time, on CLOCK_MONOTONIC. DISCONT goes with `restarts`.
   Ref<GstBuffer> buffer;
   Ref<GstCaps> caps;
 

@@ -20,14 +20,15 @@ NalUnit parameter_set(uint32_t type, uint32_t id) {
 }
 
 /// In both codecs, the header of a picture's first slice starts with a 1 bit.
-NalUnit slice(BitReader& unit) {
-  return {.type = unit.bits(1) == 1 ? Type::first_slice : Type::later_slice};
+NalUnit slice(BitReader& unit, bool resets_order) {
+  return {.type = unit.bits(1) == 1 ? Type::first_slice : Type::later_slice,
+          .resets_order = resets_order};
 }
 
 NalUnit describe_h264(BitReader unit) {
   enum : uint8_t { non_idr = 1, idr = 5, sps = 7, pps = 8, delimiter = 9 };
   const uint32_t type = unit.bits(8) & 0x1f;
-  if (type >= non_idr && type <= idr) return slice(unit);
+  if (type >= non_idr && type <= idr) return slice(unit, type == idr);
   if (type == sps) unit.bits(24);  // The profile and the level.
   if (type == sps || type == pps) return parameter_set(type, unit.golomb());
   return {.type = type == delimiter ? Type::delimiter : Type::other};
@@ -50,14 +51,14 @@ uint32_t h265_sps_id(BitReader& unit) {
 }
 
 NalUnit describe_h265(BitReader unit) {
-  enum : uint8_t { vps = 32, sps = 33, pps = 34, delimiter = 35 };
+  enum : uint8_t { first_bla = 16, last_idr = 20, vps = 32, sps = 33, pps = 34, delimiter = 35 };
   const uint32_t type = (unit.bits(16) >> 9) & 0x3f;
   switch (type) {
     case vps: return parameter_set(type, unit.bits(4));
     case sps: return parameter_set(type, h265_sps_id(unit));
     case pps: return parameter_set(type, unit.golomb());
     case delimiter: return {.type = Type::delimiter};
-    default: return type < vps ? slice(unit) : NalUnit{};
+    default: return type < vps ? slice(unit, type >= first_bla && type <= last_idr) : NalUnit{};
   }
 }
 
@@ -113,6 +114,15 @@ std::optional<NalUnit> take_nal_unit(Bytes& rest, const NalFormat& format) {
   unit.framed = rest.subspan(begin, end - begin);
   rest = rest.subspan(end);
   return unit;
+}
+
+bool continues_order(Bytes keyframe, std::string_view caps) {
+  const std::optional<NalFormat> format = NalFormat::of(caps);
+  if (!format) return false;
+  while (const std::optional<NalUnit> unit = take_nal_unit(keyframe, *format)) {
+    if (unit->is_slice()) return !unit->resets_order;
+  }
+  return false;
 }
 
 }  // namespace cudaring::packets

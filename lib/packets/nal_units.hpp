@@ -27,6 +27,8 @@ struct NalUnit {
   Type type = Type::other;
   /// Identifies a parameter set, which replaces one with the same key and needs only lower keys.
   uint32_t key = 0;
+  /// For a slice of an IDR or BLA picture, from which decoders count the pictures' order anew.
+  bool resets_order = false;
 
   [[nodiscard]] bool is_slice() const {
     return type == Type::first_slice || type == Type::later_slice;
@@ -36,5 +38,8 @@ struct NalUnit {
 /// Takes the first unit off `rest`, or gives nothing if that has none. A slice is taken to fill the
 /// rest of the packet, so that the bulk of the stream is never searched.
 std::optional<NalUnit> take_nal_unit(Bytes& rest, const NalFormat& format);
+
+/// Whether a keyframe of H.264 or H.265 counts the pictures' order on from those before it.
+bool continues_order(Bytes keyframe, std::string_view caps);
 
 }  // namespace cudaring::packets

@@ -1,10 +1,14 @@
 """A camera's frames, snapshots and clips show what ffmpeg shows of its source."""
 
+import dataclasses
+import itertools
+
 import numpy as np
 import pytest
 
 from support import built, clips, numbered
 from support.cameras import wait_for, wait_for_more
+from support.numbered import encode
 from support.processes import PATIENCE
 from support.scripted_camera import Script
 
@@ -119,6 +123,70 @@ def test_a_file_plays_evenly_and_in_order_and_so_does_its_clip(
     if "mpeg2video" not in coding:  # GStreamer cannot put that in MP4.
         [file] = record("door", 60)["files"]
         assert numbered.numbers_in(file["path"])[:41] == [*range(40), 0]
+
+
+def first_frames(address, count):
+    with built.package().Consumer(address, rewind=600) as ring:
+        frames = (ring.receive(PATIENCE) for _ in range(count))
+        return [(frame.capture_time_ns, frame.to_numpy("RGB")) for frame in frames]
+
+
+def test_a_file_whose_b_frames_span_a_long_pause_loops_with_no_gap(serve_keys, folder):
+    pause = "-vf setpts=(N+30*gte(N\\\\,5))/25/TB -fps_mode passthrough -frames 12"
+    coding = f"{pause} -pix_fmt yuv420p -x264-params bframes=3:b-adapt=0"
+    path = clips.make(folder / "pause.mp4", f"-f lavfi -i testsrc2=s=160x96 {coding}")
+    serve_keys(door={"uri": path, "history": 600})
+    wait_for(folder / "door.video", lambda ring: ring["frames"] > 0)
+    steps = np.diff([time_ns for time_ns, _ in first_frames(folder / "door", 37)]) / 1e6
+    assert steps[4] == pytest.approx(1240, abs=1)
+    assert min(steps[11::12]) == pytest.approx(
+        40, abs=2
+    )  # Opening the file may take long at times.
+
+
+def test_no_damaged_picture_follows_a_loss_in_mpeg_ts(serve_keys, folder):
+    coding = "-t 1.6 -pix_fmt yuv420p -g 10 -bf 0 -qp 5 -sc_threshold 0"
+    path = clips.make(folder / "whole.ts", f"{numbered.source()} {coding}")
+    data = path.read_bytes()
+    starts = [at for at in range(0, len(data), 188) if data[at + 1 : at + 3] == b"\x41\x00"]
+    for lost in 21, 5:  # One directly follows a keyframe.
+        data = data[: starts[lost] + 188] + data[starts[lost] + 2 * 188 :]
+    (folder / "holes.ts").write_bytes(data)
+    serve_keys(whole={"uri": path}, holes={"uri": folder / "holes.ts"})
+    for name in "whole", "holes":
+        wait_for(folder / f"{name}.video", lambda ring: ring["frames"] > 0)
+    whole = [pixels.tobytes() for _, pixels in first_frames(folder / "whole", 40)]
+    shown = [pixels.tobytes() for _, pixels in first_frames(folder / "holes", 30)]
+    assert all(pixels in whole for pixels in shown)
+    assert set(map(whole.index, shown)) >= {*range(4), *range(10, 20), *range(30, 40)}
+
+
+def test_a_message_behind_a_pictures_slices_does_not_spoil_its_clip(serve_keys, record, folder):
+    plain = clips.make(folder / "plain.mp4", f"{numbered.source()} -t 1 -pix_fmt yuv420p -g 10")
+    late_sei = "-bsf:v h264_metadata=display_orientation=insert:rotate=0"
+    serve_keys(door={"uri": clips.make(folder / "sei.mp4", f"-i {plain} -c copy {late_sei}")})
+    wait_for(folder / "door.video", lambda ring: ring["frames"] > 30)
+    [file] = record("door", 60)["files"]
+    assert numbered.numbers_in(file["path"])[:25] == list(range(25))
+
+
+@pytest.mark.parametrize("codec", ["h264", "h265"])
+def test_a_clip_plays_in_order_where_an_open_gop_follows_an_outage(
+    scripted, serve_keys, record, folder, codec
+):
+    stream = encode(codec, "bframes=3:b-adapt=0:open-gop=1", count=40)
+    first, *rest = itertools.dropwhile(lambda picture: picture.number != 10, stream.pictures)
+    sets = filter(stream.is_parameter_set, stream.pictures[0].units)
+    first = dataclasses.replace(first, units=(*sets, *first.units))
+    joined_late = dataclasses.replace(stream, pictures=(first, *rest))
+    camera = scripted(Script(joined_late, hangs_up=True))
+    server = serve_keys(door={"uri": camera.uri, "timeout": 600, "history": 600})
+    server.wait_for("door: absent", count=3)
+    files = record("door", 600)["files"]
+    at_open_start = "mmco: unref|repeated"
+    numbers = [n for file in files for n in numbered.numbers_in(file["path"], at_open_start)]
+    # With no IDR picture the markers are not trusted yet, so nothing shows that the last is whole.
+    assert [n for n in numbers if n != 39][:58] == 2 * list(range(10, 39))
 
 
 def test_vp8_in_ogg_loses_no_picture(serve_keys, folder):

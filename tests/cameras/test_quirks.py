@@ -73,6 +73,8 @@ STREAMS = {
     "H.265": lambda: encode("h265", "slices=2"),
     "H.265 with B-frames": lambda: encode("h265", "bframes=3:open-gop=1"),
 }
+#: After a loss, their recordings go on in another file.
+OPEN_GOPS = "open GOP", "H.265 with B-frames"
 
 #: From the index at which it happens.
 CLOCKS = {
@@ -158,14 +160,16 @@ def test_random_quirks_of_time_framing_and_loss_spoil_neither_frames_nor_clips(
         )
         assert 3 < (max(times) - min(times)) / 1e9 < 8  # It is 4 on an idle machine.
 
-        [file] = reports[name]["files"]
-        assert (file["capture_time_ns"], file["frames"]) == (times[0], len(times))
-        assert file["audio"] == bool(script.audio)
+        files = reports[name]["files"]
+        assert len(files) == 1 or (chosen["lost"] and chosen["stream"] in OPEN_GOPS)
+        assert files[0]["capture_time_ns"] == times[0]
+        assert sum(file["frames"] for file in files) == len(times)
+        assert files[0]["audio"] == bool(script.audio)
         # After a loss, an open GOP's keyframe releases references that are missing.
         tolerated = "mmco: unref|Last message|reference frames" if chosen["lost"] else None
-        shown = numbered.numbers_in(folder / f"{name}.mp4", tolerated)
+        shown = [n for file in files for n in numbered.numbers_in(file["path"], tolerated)]
         assert len(shown) >= len(numbers) - 1 and shown == sorted(set(shown) & set(numbers))
-        assert abs(file["duration_ns"] - (max(times) - min(times))) < 1e6
+        assert abs(files[-1]["capture_time_ns"] + files[-1]["duration_ns"] - max(times)) < 1e6
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 #include "gst/camera/ingest/bitstream_parser.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/bit_reader.hpp"
 
@@ -49,6 +50,14 @@ std::optional<Orientation> orientation_in(Codec codec, Bytes sei) {
   return Orientation{horizontal != vertical, (4 + (2 * vertical) - quarters) % 4};
 }
 
+bool is_prefix_sei(Codec codec, Bytes unit) {
+  return type_of(codec, unit) == (codec == Codec::h264 ? h264::sei : h265::prefix_sei);
+}
+
+bool is_slice(UnitRole role) {
+  return role == UnitRole::first_slice || role == UnitRole::later_slice;
+}
+
 bool is_h264_intra_slice(Bytes unit) {
   BitReader bits(unit.subspan(1));
   bits.golomb();
@@ -68,7 +77,8 @@ std::optional<BitstreamParser::Headers> BitstreamParser::parse(Bytes access_unit
     if (is_parameter_set(codec_, unit) && !headers.sps) {
       remember(unit);
       headers.has_sps |= is_sps(codec_, unit);
-    } else if (type == (is_h264 ? h264::sei : h265::prefix_sei)) {
+    } else if (is_prefix_sei(codec_, unit)) {
+      headers.has_late_sei = headers.sps != nullptr;
       if (!recovery_point) recovery_point = recovery_point_in(codec_, unit);
       orientation_ = orientation_in(codec_, unit).value_or(orientation_);
     } else if (!is_h264 && type == h265::end_of_sequence) {
@@ -79,8 +89,10 @@ std::optional<BitstreamParser::Headers> BitstreamParser::parse(Bytes access_unit
     } else if (role == UnitRole::later_slice && !headers.sps) {
       return std::nullopt;
     }
-    if (role == UnitRole::first_slice || role == UnitRole::later_slice)
+    if (is_slice(role)) {
       is_intra = is_intra && is_h264_intra_slice(unit);
+      headers.has_late_sei = false;
+    }
   }
   if (!headers.sps) return headers;
 
@@ -199,6 +211,18 @@ ByteVector BitstreamParser::with_parameter_sets(Bytes access_unit) const {
     }
     if (!is_parameter_set(codec_, unit)) append_unit(whole, unit);
   }
+  return whole;
+}
+
+ByteVector BitstreamParser::with_seis_first(Bytes access_unit) const {
+  std::vector<Bytes> units = split_units(access_unit);
+  const auto holds_slice = [&](Bytes unit) { return is_slice(role_of(codec_, unit)); };
+  const auto first = std::ranges::find_if(units, holds_slice);
+  const auto late = std::find_if(units.rbegin(), units.rend(), holds_slice).base();
+  std::rotate(first, late,
+              std::stable_partition(late, units.end(), std::bind_front(is_prefix_sei, codec_)));
+  ByteVector whole;
+  for (const Bytes unit : units) append_unit(whole, unit);
   return whole;
 }
 

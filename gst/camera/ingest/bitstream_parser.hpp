@@ -26,6 +26,7 @@ class BitstreamParser {
     int64_t counts_per_picture = 1;
     bool is_field = false;
     bool has_sps = false;
+    bool has_late_sei = false;  ///< After its last slice, where parsers take it for a new picture.
   };
 
   explicit BitstreamParser(Codec codec) : codec_(codec) {}
@@ -43,6 +44,9 @@ class BitstreamParser {
 
   /// The access unit, with its parameter sets replaced by all those seen so far.
   [[nodiscard]] ByteVector with_parameter_sets(Bytes access_unit) const;
+
+  /// For an access unit with `has_late_sei`: the same, with those SEIs ahead of its slices.
+  [[nodiscard]] ByteVector with_seis_first(Bytes access_unit) const;
 
  private:
   struct Pps {

@@ -77,17 +77,17 @@ PictureChecker::Verdict PictureChecker::read_bitstream(Sample& sample, Codec cod
   {
     const gst::MappedBytes mapped(packet.buffer.get());
     headers = parser_->parse(mapped.bytes());
-    if (headers && headers->keyframe) whole = parser_->with_parameter_sets(mapped.bytes());
+    if (headers && headers->has_late_sei) whole = parser_->with_seis_first(mapped.bytes());
+    if (headers && headers->keyframe)
+      whole = parser_->with_parameter_sets(whole.empty() ? mapped.bytes() : whole);
   }
   if (!headers) return Verdict::undecodable;
   if (!headers->sps) return Verdict::no_picture;
 
   packet.buffer = gst::writable(std::move(packet.buffer));
   GST_BUFFER_FLAGS(packet.buffer.get()) = headers->keyframe ? 0 : GST_BUFFER_FLAG_DELTA_UNIT;
-  if (headers->keyframe) {
-    gst::replace_bytes(packet.buffer.get(), whole);
-    describe(sample, *headers->sps);
-  }
+  if (!whole.empty()) gst::replace_bytes(packet.buffer.get(), whole);
+  if (headers->keyframe) describe(sample, *headers->sps);
   packet.caps = caps_;
   if (packet.orientation == Orientation()) packet.orientation = parser_->orientation();
   packet.crop = headers->sps->crop;
@@ -150,7 +150,7 @@ bool PictureChecker::is_decodable(Sample& sample) {
   if (packet.is_keyframe() && std::exchange(needs_keyframe_, false)) {
     packet.restarts = true;
     packet.buffer = gst::writable(std::move(packet.buffer));
-    if (restarted_at_) GST_BUFFER_FLAG_SET(packet.buffer.get(), GST_BUFFER_FLAG_DISCONT);
+    GST_BUFFER_FLAG_SET(packet.buffer.get(), GST_BUFFER_FLAG_DISCONT);
     restarted_at_ = sample.order;
   }
   if (needs_keyframe_) return false;
