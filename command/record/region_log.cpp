@@ -98,6 +98,17 @@ void RegionLog::finish(const std::function<bool()>& is_interrupted) {
   write_results(INT64_MAX);
 }
 
+/// The median spacing of the pictures around that one, so that a gap beside it does not count.
+int64_t RegionLog::period_near(Pictures::const_iterator picture) const {
+  constexpr int reach = 4;
+  const auto last = std::ranges::next(picture, reach, std::prev(pictures_.end()));
+  std::vector<int64_t> steps;
+  for (auto at = std::ranges::prev(picture, reach, pictures_.begin()); at != last; ++at)
+    steps.push_back(std::next(at)->first - at->first);
+  std::ranges::sort(steps);
+  return steps.empty() ? 0 : steps[(steps.size() - 1) / 2];
+}
+
 /// A camera's picture has the very capture time of its result. Other producers' times differ a
 /// little, as do a sub-stream's. Unless `is_exact`, this takes the nearest within half a period.
 const RegionLog::Picture* RegionLog::picture_at(int64_t capture_time_ns, bool is_exact) const {
@@ -108,12 +119,7 @@ const RegionLog::Picture* RegionLog::picture_at(int64_t capture_time_ns, bool is
       (nearest != pictures_.begin() && distance(std::prev(nearest)) < distance(nearest))) {
     --nearest;
   }
-  // There may be a gap on one side, so the period is the smaller of the two spacings.
-  int64_t period_ns = pictures_.size() > 1 ? INT64_MAX : 0;
-  if (nearest != pictures_.begin()) period_ns = nearest->first - std::prev(nearest)->first;
-  if (const auto next = std::next(nearest); next != pictures_.end())
-    period_ns = std::min(period_ns, next->first - nearest->first);
-  const int64_t tolerance_ns = is_exact ? clock_error.count() : period_ns / 2;
+  const int64_t tolerance_ns = is_exact ? clock_error.count() : period_near(nearest) / 2;
   return distance(nearest) <= tolerance_ns ? &nearest->second : nullptr;
 }
 

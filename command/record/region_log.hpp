@@ -68,15 +68,17 @@ class RegionLog {
     int64_t clip_time_ns;
     int64_t present_time_ns;
   };
+  using Pictures = std::map<int64_t, Picture>;  ///< By capture time.
 
   [[nodiscard]] int64_t last_capture_ns() const;
+  [[nodiscard]] int64_t period_near(Pictures::const_iterator picture) const;
   [[nodiscard]] const Picture* picture_at(int64_t capture_time_ns, bool is_exact) const;
   void write_results(int64_t settled_ns);
   bool append(File& file, std::string_view line);
 
   std::list<Model> models_;
   std::vector<File> files_;
-  std::map<int64_t, Picture> pictures_;  // By capture time.
+  Pictures pictures_;
   std::string error_;
 };
 

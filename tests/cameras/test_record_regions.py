@@ -135,6 +135,17 @@ def test_results_that_come_out_of_order_are_waited_for(ring, model, command, fol
     assert sorted(checked_numbers(clip)) == [0, 5, 16]
 
 
+def test_a_result_within_a_gap_is_not_given_to_a_lone_picture_beside_it(
+    ring, model, record, folder
+):
+    history = [*ages(9, 20), 3]
+    now_ns, people = ring(history), model()
+    annotate(people, now_ns, history, [18, 19], error_ns=10**7)  # As from a sub-stream.
+    people(now_ns - 5 * 10**9, numbered_box(999))
+    record("door", 20, 0, "--regions=people")
+    assert checked_numbers(folder / "door.mp4") == [18, 19]
+
+
 def test_force_leaves_no_old_regions_beside_a_new_clip(ring, model, record, folder):
     now_ns = ring(history := ages(4, 100))
     annotate(model(), now_ns, history, range(100))
