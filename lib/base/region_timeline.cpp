@@ -44,19 +44,31 @@ std::vector<Region> scaled_regions(const RegionResult& result, uint32_t width, u
   return regions;
 }
 
-/// Moves each tracked region that share of the way to its place in `next`. The label has to match
-/// too, since some trackers number each class from 1.
-void move_tracks(std::vector<Region>& regions, const std::vector<Region>& next, double share) {
-  std::map<std::pair<uint64_t, std::string_view>, const Region*> places;
-  for (const Region& region : next) {
-    if (region.track_id) places.insert({{*region.track_id, region.label}, &region});
+using TrackKey = std::pair<uint64_t, std::string_view>;
+
+/// The label is part of the key, since some trackers number each class from 1. Others give all
+/// unconfirmed objects one id, and such a key maps to null.
+std::map<TrackKey, const Region*> tracks_in(const std::vector<Region>& regions) {
+  std::map<TrackKey, const Region*> tracks;
+  for (const Region& region : regions) {
+    if (!region.track_id) continue;
+    const auto [track, is_new] = tracks.insert({{*region.track_id, region.label}, &region});
+    if (!is_new) track->second = nullptr;
   }
+  return tracks;
+}
+
+/// Moves each tracked region that share of the way to its place in `next`.
+void move_tracks(std::vector<Region>& regions, const std::vector<Region>& next, double share) {
+  auto starts = tracks_in(regions);
+  auto places = tracks_in(next);
   for (Region& region : regions) {
-    const auto place =
-        region.track_id ? places.find({*region.track_id, region.label}) : places.end();
-    if (place == places.end()) continue;
+    if (!region.track_id) continue;
+    const TrackKey key(*region.track_id, region.label);
+    const Region* const place = starts[key] ? places[key] : nullptr;
+    if (!place) continue;
     for (const auto number : {&Region::x, &Region::y, &Region::width, &Region::height})
-      region.*number = std::lerp(region.*number, place->second->*number, share);
+      region.*number = std::lerp(region.*number, place->*number, share);
   }
 }
 

@@ -28,7 +28,13 @@ struct Detection {
 
 /// `number` is not negative. A fraction usually means that the columns are in another order.
 uint64_t whole_number(double number, std::string_view name) {
-  if (number != std::floor(number) || number >= 0x1p64) {
+  if (number >= 0x1p53) {
+    fail(ErrorCode::limit,
+         "A detection's {} is {:g}, and has to be below 2^53, where floats start to round. Give -1 "
+         "for no track, or set a larger id on the region",
+         name, number);
+  }
+  if (number != std::floor(number)) {
     fail(ErrorCode::invalid_argument,
          "A detection's {} is {:g}, which is not a whole number. The columns have to be {}", name,
          number, column_names);

@@ -52,6 +52,17 @@ TEST_CASE("only a tracked region moves towards its next place") {
         Regions{untracked, lost, {"cat", 10, 5, 10, 8, 0.5, 1}});
 }
 
+TEST_CASE("regions that share a track id stay where they are") {
+  const Regions both{{"car", 0, 0, 8, 8, 0.5, 0}, {"car", 80, 40, 8, 8, 0.5, 0}};
+  const Regions one{both[1]};
+  for (const auto& [last, next] : {std::pair(both, both), {both, one}, {one, both}}) {
+    RegionTimeline timeline;
+    timeline.add(result_for(at_ms(0), last));
+    timeline.add(result_for(at_ms(400), next));
+    CHECK(timeline.regions_of(at_ms(100), 100, 50) == last);
+  }
+}
+
 TEST_CASE("a frame is settled by its own result or a later one") {
   RegionTimeline timeline;
   CHECK(!timeline.is_settled(at_ms(0)));

@@ -197,6 +197,16 @@ def test_tensors_of_different_lengths_take_one_download(batch):
     assert len(downloads) == 1
 
 
+def test_a_track_id_that_would_be_rounded_is_refused(batch):
+    def with_id(track_id):
+        return np.array([[(10, 30, 20, 50, 1, 0, track_id)]] * 2, np.uint64)
+
+    assert batch.to_regions(with_id(2**53 - 1))[0][0].track_id == 2**53 - 1
+    for track_id in 2**53 + 1, 2**64 - 1:
+        with pytest.raises(cudaring.LimitError, match=r"track id .* below 2\^53"):
+            batch.to_regions(with_id(track_id))
+
+
 def test_labels_confidences_and_tracks(batch):
     rows = [[(10, 30, 20, 50, 0.9, 90, 2**40 + 1), (10, 30, 20, 50, 0.8, 0, 1)], []]
     for labels, label in ({90: "Tür"}, "Tür"), ({1: "a"}, "90"), (("a",), "90"), (None, "90"):
