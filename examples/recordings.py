@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import re
 import subprocess
 import sys
 import tempfile
@@ -16,12 +17,26 @@ AT_ONCE = 14
 PATIENCE = 60
 
 
+def is_turned(file: Path) -> bool:
+    """Whether it is an MP4 file that says to rotate or mirror its pictures, as a phone's may."""
+    if file.suffix.lower() not in (".mp4", ".mov"):
+        return False
+    line = (
+        f"{file.absolute().as_uri()} ! qtdemux name=tracks tracks.video_0 ! fakesink num-buffers=1"
+    )
+    tags = subprocess.run(["gst-launch-1.0", "--tags", *line.split()], capture_output=True).stdout
+    return bool(re.search(rb": (rotate-[1-9]|flip-rotate)", tags))
+
+
 @contextlib.contextmanager
 def decoding(file: Path, address: str) -> Iterator[subprocess.Popen[bytes]]:
     """Decodes the file's video into a ring, as fast as that is read."""
+    # videoflip works in host memory, so only the files that need it take that detour.
+    upright = "videoconvert ! videoflip video-direction=auto !" if is_turned(file) else ""
     line = (
         f"uridecodebin uri={file.absolute().as_uri()} caps=video/x-raw(ANY) "
-        f"expose-all-streams=false ! cudaringsink address={address} sync=false wait-for-consumers=1"
+        f"expose-all-streams=false ! {upright} "
+        f"cudaringsink address={address} sync=false wait-for-consumers=1"
     )
     with subprocess.Popen(["gst-launch-1.0", "-q", *line.split()]) as decoder:
         try:
@@ -61,7 +76,8 @@ def analyse(files: list[Path], rings: str) -> bool:
                 continue
             # Here, model(torch.from_dlpack(batch)) would run.
             for address, frame in zip(batch.addresses, batch.frames, strict=True):
-                print(f"{file_at[address].name} at {(frame.stream_time_ns or 0) / 1e9:.3f} s")
+                seconds = (frame.stream_time_ns or 0) / 1e9
+                print(f"{file_at[address].name} at {seconds:.3f} s, {frame.width}x{frame.height}")
 
 
 def main() -> int:

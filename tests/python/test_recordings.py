@@ -182,8 +182,18 @@ def test_the_recipe_reads_a_folder_and_names_each_bad_file(spawn, folder, record
     assert "Found no video" in dict(failed)["sound"]
     assert not any("\\x0a" in error for _, error in failed)
     for name in (*good, "trailer.mp4"):
-        times = [float(time) for time in re.findall(rf"^{name} at (\S+) s$", output, re.M)]
+        times = [float(time) for time in re.findall(rf"^{name} at (\S+) s, ", output, re.M)]
         assert np.allclose(np.diff(times), [0.04] * (FRAMES - 1), atol=0.002), name
+
+
+def test_the_recipe_turns_a_rotated_file_upright(spawn, folder):
+    (files := folder / "files").mkdir()
+    plain = clips.make(files / "plain.mp4", "-f lavfi -i testsrc2=s=160x96:d=0.2 -pix_fmt yuv420p")
+    clips.make(files / "turned.mp4", f"-display_rotation 90 -i {plain} -c copy")
+    env = machine.environment(foreign=True) | built.python_environment()
+    output = spawn([sys.executable, machine.ROOT / "examples/recordings.py", files], env).succeeds()
+    sizes = re.findall(r"^(\w+)\.mp4 at .*, (\S+)$", output, re.M)
+    assert sorted(sizes) == 5 * [("plain", "160x96")] + 5 * [("turned", "96x160")]
 
 
 def test_the_recipe_gives_up_on_a_decoder_that_hangs(spawn, folder, recordings):
