@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import cudaring
 from benchmarks.server import model, senders, usage
+from benchmarks.server.demand import SETTLING_SECONDS
 from benchmarks.server.site import Site
 from benchmarks.targets import Verdict
 from support.cameras import wait_for
@@ -30,6 +31,7 @@ class Load:
     overloaded: int = 0
     cores: float = 0
     threads: int = 0
+    starting_gpu_bytes: int = 0
     gpu_bytes: int = 0
 
 
@@ -59,6 +61,8 @@ def run(site: Site, gpu: bool, count: int, seconds: float) -> Load:
         addresses = list(map(site.address, range(count)))
         if gpu:
             with _decoding(addresses):
+                load.starting_gpu_bytes = usage.gpu_bytes_used() - gpu_bytes_before
+                time.sleep(SETTLING_SECONDS)
                 load.gpu_bytes = usage.gpu_bytes_used() - gpu_bytes_before
         start_ns = time.monotonic_ns() + round(seconds * 1e9)
         window = range(start_ns, start_ns + round(seconds * 1e9))
@@ -101,7 +105,10 @@ def measure(site: Site, gpu: bool, seconds: float = 8) -> Iterator[Verdict]:
     for count in (16, 128, 240) if gpu else (2,):
         load = run(site, gpu, count, seconds / 2 if count == 16 else seconds)
         title, share = f"{count} cameras", load.rows / load.packets
-        cost = f"{load.cores:.1f} cores, {load.threads} threads, {load.gpu_bytes / 1e9:.2f} GB"
+        cost = (
+            f"{load.cores:.1f} cores, {load.threads} threads, {load.gpu_bytes / 1e9:.2f} GB, "
+            f"and {load.starting_gpu_bytes / 1e9:.2f} just after the start"
+        )
         target = "<= 1.4 GB" * (count == 16)
         yield Verdict(
             f"{title}: the server", target, cost, load.gpu_bytes <= 1.4e9 if target else None
