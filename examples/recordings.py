@@ -24,15 +24,19 @@ def is_turned(file: Path) -> bool:
     line = (
         f"{file.absolute().as_uri()} ! qtdemux name=tracks tracks.video_0 ! fakesink num-buffers=1"
     )
-    tags = subprocess.run(["gst-launch-1.0", "--tags", *line.split()], capture_output=True).stdout
+    try:
+        command = ["gst-launch-1.0", "--tags", *line.split()]
+        tags = subprocess.run(command, capture_output=True, timeout=PATIENCE).stdout
+    except subprocess.TimeoutExpired:
+        return False  # Its decoder will hang too, and that is reported.
     return bool(re.search(rb": (rotate-[1-9]|flip-rotate)", tags))
 
 
 @contextlib.contextmanager
-def decoding(file: Path, address: str) -> Iterator[subprocess.Popen[bytes]]:
+def decoding(file: Path, address: str, turns: bool) -> Iterator[subprocess.Popen[bytes]]:
     """Decodes the file's video into a ring, as fast as that is read."""
     # videoflip works in host memory, so only the files that need it take that detour.
-    upright = "videoconvert ! videoflip video-direction=auto !" if is_turned(file) else ""
+    upright = "videoconvert ! videoflip video-direction=auto !" if turns else ""
     line = (
         f"uridecodebin uri={file.absolute().as_uri()} caps=video/x-raw(ANY) "
         f"expose-all-streams=false ! {upright} "
@@ -48,6 +52,7 @@ def decoding(file: Path, address: str) -> Iterator[subprocess.Popen[bytes]]:
 def analyse(files: list[Path], rings: str) -> bool:
     """Returns whether every file was read to its end."""
     file_at = {f"{rings}/{number:03}": file for number, file in enumerate(files)}
+    turned = set(filter(is_turned, files))
     whole = True
     with contextlib.ExitStack() as stack:
         batches = stack.enter_context(
@@ -55,7 +60,10 @@ def analyse(files: list[Path], rings: str) -> bool:
                 list(file_at), (640, 640), delivery="lossless", connection_timeout=PATIENCE
             )
         )
-        decoders = {at: stack.enter_context(decoding(file, at)) for at, file in file_at.items()}
+        decoders = {
+            at: stack.enter_context(decoding(file, at, file in turned))
+            for at, file in file_at.items()
+        }
         while True:
             try:
                 batch = batches.receive(PATIENCE)

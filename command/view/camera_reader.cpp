@@ -13,7 +13,7 @@ constexpr Timeout most_lag = std::chrono::seconds(1);
 constexpr Timeout most_catching_up = std::chrono::seconds(15);
 /// A long GOP is read in parts, so that other tiles get their turn.
 constexpr size_t most_bytes_at_once = size_t{1} << 20;
-/// GST_BUFFER_FLAG_DISCONT, which a camera sets after a loss, and on a new connection.
+/// GST_BUFFER_FLAG_DISCONT, which a camera sets after a loss.
 constexpr uint32_t discont_flag = 1U << 6;
 
 /// Such as "avc1.64001f". See ISO/IEC 14496-15, annex E.

@@ -34,7 +34,8 @@ struct PictureFormat {
 /// One complete picture, or some audio, which Ingest has checked and timestamped. H.264 and H.265
 /// are in byte-stream format, and each keyframe has its parameter sets.
 struct MediaPacket {
-  /// Its PTS is the capture time, on CLOCK_MONOTONIC. DISCONT goes with `restarts`.
+  /// Its PTS is the capture time, on CLOCK_MONOTONIC. DISCONT says that pictures before it were
+  /// lost, as are those before an open GOP that starts a connection.
   Ref<GstBuffer> buffer;
   Ref<GstCaps> caps;
 

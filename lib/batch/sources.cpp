@@ -30,8 +30,8 @@ struct Detection {
 uint64_t whole_number(double number, std::string_view name) {
   if (number >= 0x1p53) {
     fail(ErrorCode::limit,
-         "A detection's {} is {:g}, and has to be below 2^53, where floats start to round. Give -1 "
-         "for no track, or set a larger id on the region",
+         "A detection's {} is {:g}, and has to be below 2^53, where floats start to round. A track "
+         "id is -1 for none, and a larger one can be set on the region",
          name, number);
   }
   if (number != std::floor(number)) {

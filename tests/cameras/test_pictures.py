@@ -132,9 +132,12 @@ def first_frames(address, count):
 
 
 def test_a_file_whose_b_frames_span_a_long_pause_loops_with_no_gap(serve_keys, folder):
-    pause = "-vf setpts=(N+30*gte(N\\\\,5))/25/TB -fps_mode passthrough -frames 12"
+    pause = "-vf setpts=(N+30*gte(N\\\\,5))/25/TB -fps_mode passthrough"
     coding = f"{pause} -pix_fmt yuv420p -x264-params bframes=3:b-adapt=0"
-    path = clips.make(folder / "pause.mp4", f"-f lavfi -i testsrc2=s=160x96 {coding}")
+    path = clips.make(
+        folder / "pause.mp4",
+        f"-f lavfi -i testsrc2=s=160x96:d=0.48 -f lavfi -i sine=d=1.68 {coding}",
+    )
     serve_keys(door={"uri": path, "history": 600})
     wait_for(folder / "door.video", lambda ring: ring["frames"] > 0)
     steps = np.diff([time_ns for time_ns, _ in first_frames(folder / "door", 37)]) / 1e6
@@ -142,6 +145,9 @@ def test_a_file_whose_b_frames_span_a_long_pause_loops_with_no_gap(serve_keys, f
     assert min(steps[11::12]) == pytest.approx(
         40, abs=2
     )  # Opening the file may take long at times.
+    with built.package().PacketConsumer(folder / "door.audio", rewind=600) as ring:
+        sound = [ring.receive(PATIENCE).capture_time_ns for _ in range(200)]
+    assert max(np.diff(sound)) / 1e6 < max(steps[11::12]) + 100
 
 
 def test_no_damaged_picture_follows_a_loss_in_mpeg_ts(serve_keys, folder):
@@ -152,7 +158,9 @@ def test_no_damaged_picture_follows_a_loss_in_mpeg_ts(serve_keys, folder):
     for lost in 21, 5:  # One directly follows a keyframe.
         data = data[: starts[lost] + 188] + data[starts[lost] + 2 * 188 :]
     (folder / "holes.ts").write_bytes(data)
-    serve_keys(whole={"uri": path}, holes={"uri": folder / "holes.ts"})
+    serve_keys(
+        **{name: {"uri": folder / f"{name}.ts", "history": 600} for name in ("whole", "holes")}
+    )
     for name in "whole", "holes":
         wait_for(folder / f"{name}.video", lambda ring: ring["frames"] > 0)
     whole = [pixels.tobytes() for _, pixels in first_frames(folder / "whole", 40)]
@@ -164,9 +172,10 @@ def test_no_damaged_picture_follows_a_loss_in_mpeg_ts(serve_keys, folder):
 def test_a_message_behind_a_pictures_slices_does_not_spoil_its_clip(serve_keys, record, folder):
     plain = clips.make(folder / "plain.mp4", f"{numbered.source()} -t 1 -pix_fmt yuv420p -g 10")
     late_sei = "-bsf:v h264_metadata=display_orientation=insert:rotate=0"
-    serve_keys(door={"uri": clips.make(folder / "sei.mp4", f"-i {plain} -c copy {late_sei}")})
+    path = clips.make(folder / "sei.mp4", f"-i {plain} -c copy {late_sei}")
+    serve_keys(door={"uri": path, "history": 600})
     wait_for(folder / "door.video", lambda ring: ring["frames"] > 30)
-    [file] = record("door", 60)["files"]
+    [file] = record("door", 600)["files"]
     assert numbered.numbers_in(file["path"])[:25] == list(range(25))
 
 

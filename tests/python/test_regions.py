@@ -7,6 +7,7 @@ import os
 import stat
 import sys
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -214,7 +215,7 @@ def test_labels_confidences_and_tracks(batch):
         assert type(region) is Region and region == (label, 40, 40, 40, 80, 0.9, 2**40 + 1)
     assert len(batch.to_regions([np.float32(rows[0]), []], min_confidence=0.9)[0]) == 1
     with pytest.raises(TypeError, match="class numbers"):
-        batch.to_regions(rows, labels={"90": "as from JSON"})
+        batch.to_regions(rows, labels=types.MappingProxyType({"90": "as from JSON"}))
     assert batch.to_regions(rows, labels=[None] * 91)[0][0].label == "90"
     for label in b"bytes", "\ud800":
         with pytest.raises(TypeError, match="label of class 90 is not text"):

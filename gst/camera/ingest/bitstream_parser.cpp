@@ -149,7 +149,7 @@ bool BitstreamParser::read_h264_slice(Bytes unit, Headers& headers) {
   headers.is_bad_start = bits.bits(sps->frame_number_bits) == 0;
   headers.is_field = sps->interlaced && bits.bits(1) == 1;
   if (headers.is_field) bits.bits(1);
-  headers.keyframe = is_idr;
+  headers.keyframe = headers.resets_order = is_idr;
   if (is_idr) {
     bits.golomb();
     restart();
@@ -180,7 +180,8 @@ bool BitstreamParser::read_h265_slice(Bytes unit, Headers& headers) {
   bits.golomb();  // The slice's type.
   bits.bits((pps->has_output_flag ? 1 : 0) + (sps->separate_planes ? 2 : 0));
 
-  if (headers.keyframe && type != h265::cra) restart();
+  headers.resets_order = headers.keyframe && type != h265::cra;
+  if (headers.resets_order) restart();
   const bool is_idr = type == h265::idr_w_radl || type == h265::idr_n_lp;
   const bool is_reference = headers.keyframe || type % 2 == 1;
   const bool leads = type >= h265::first_leading && type <= h265::last_leading;

@@ -17,6 +17,7 @@ class BitstreamParser {
   struct Headers {
     const Sps* sps = nullptr;  ///< Null if there is no slice. Valid until the next call.
     bool keyframe = false;
+    bool resets_order = false;  ///< An IDR or BLA picture, and not an open GOP's keyframe.
     /// With intra refresh, how many pictures from this keyframe on are only partly decoded.
     uint32_t recovery_pictures = 0;
     /// An H.264 decoder that starts at a recovery point invents the missing references from the gap

@@ -35,7 +35,7 @@ std::optional<int64_t> Pacer::wait(Track track, Sample& sample, Timeout head_sta
     position = {.base_ns = video_.base_ns.value_or(start.time_ns - *sample.timestamp_ns),
                 .latest_ns = *sample.timestamp_ns - 1,
                 .decode_ns = *sample.timestamp_ns,
-                .lead_ns = track == Track::video ? start.lead_ns : 0};
+                .lead_ns = track == Track::video ? start.lead_ns : video_.lead_ns};
     changed_.notify_all();
   }
   advance(position, sample);

@@ -86,6 +86,8 @@ PictureChecker::Verdict PictureChecker::read_bitstream(Sample& sample, Codec cod
 
   packet.buffer = gst::writable(std::move(packet.buffer));
   GST_BUFFER_FLAGS(packet.buffer.get()) = headers->keyframe ? 0 : GST_BUFFER_FLAG_DELTA_UNIT;
+  if (headers->keyframe && !headers->resets_order && !restarted_at_)
+    GST_BUFFER_FLAG_SET(packet.buffer.get(), GST_BUFFER_FLAG_DISCONT);
   if (!whole.empty()) gst::replace_bytes(packet.buffer.get(), whole);
   if (headers->keyframe) describe(sample, *headers->sps);
   packet.caps = caps_;
@@ -150,7 +152,7 @@ bool PictureChecker::is_decodable(Sample& sample) {
   if (packet.is_keyframe() && std::exchange(needs_keyframe_, false)) {
     packet.restarts = true;
     packet.buffer = gst::writable(std::move(packet.buffer));
-    GST_BUFFER_FLAG_SET(packet.buffer.get(), GST_BUFFER_FLAG_DISCONT);
+    if (restarted_at_) GST_BUFFER_FLAG_SET(packet.buffer.get(), GST_BUFFER_FLAG_DISCONT);
     restarted_at_ = sample.order;
   }
   if (needs_keyframe_) return false;
