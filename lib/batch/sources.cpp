@@ -49,7 +49,8 @@ class FormCheck {
  public:
   void add(const Detection& found) {
     const auto [left, top, right, bottom] = found.box;
-    if (!(found.confidence > 0 && found.class_number >= 0)) return;
+    const bool is_real = found.confidence > 0 && found.class_number >= 0;
+    if (!is_real) return;
     is_any_inverted_ |= right < left || bottom < top;
     largest_ = std::max({largest_, right, bottom});
   }

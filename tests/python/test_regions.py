@@ -130,7 +130,8 @@ def test_padding_is_left_out(batch, filler):
 def test_boxes_in_another_form_get_one_warning(spawn, folder, box, warning):
     program = f"""
 import cudaring, numpy, sys
-with cudaring.Producer(sys.argv[1], memory="host") as ring, cudaring.Consumer(sys.argv[1]) as frames:
+door = sys.argv[1]
+with cudaring.Producer(door, memory="host") as ring, cudaring.Consumer(door) as frames:
     ring.wait_for_consumers()
     ring.publish(numpy.zeros((80, 80), "u1"))
     batch = cudaring.to_tensor(frames.receive(), (80, 80))

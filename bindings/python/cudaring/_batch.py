@@ -145,7 +145,7 @@ class Batch:
         """
         if labels is not None and (isinstance(labels, str) or not hasattr(labels, "__getitem__")):
             raise TypeError(f"labels has to be a list or a dict, not {type(labels).__name__}")
-        if hasattr(labels, "keys") and isinstance(next(iter(labels), 0), str):
+        if isinstance(labels, Mapping) and isinstance(next(iter(labels), 0), str):
             raise TypeError("The keys of labels have to be class numbers, not strings")
         least = number("min_confidence", min_confidence)
         return self._get_sources().to_regions(*gather(rows), labels, least, Region)
