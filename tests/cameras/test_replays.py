@@ -273,6 +273,7 @@ def test_the_recipes_make_a_clip_and_crop_from_an_undecoded_main_stream(
         return PATIENT | {"uri": scripted(script).uri}
 
     serve_keys(**{"door": camera("320x192"), "door-small": camera("160x96")})
+    wait_for(folder / "door-small", source_state="live")  # Or its first frame may be the oldest.
     wait_for(folder / "door.video", lambda ring: ring["history_ns"] > 2 * SECOND)
 
     def example(name, *words):
