@@ -57,7 +57,7 @@ def test_each_error_names_its_cause(scripted, serve_keys, folder):
     assert "transport tcp" in wait_for(folder / "udp", source_state="silent")["source_error"]
 
 
-def test_a_camera_that_hangs_up_is_called_again_with_no_timeout(scripted, serve_keys):
+def test_a_camera_that_hangs_up_is_reconnected_before_its_timeout(scripted, serve_keys):
     camera = scripted(Script(encode(count=10), hangs_up=True))
     server = serve_keys(door={"uri": camera.uri, "timeout": 600})
     server.wait_for("door: absent: It has closed the connection", count=2)

@@ -142,9 +142,8 @@ def test_a_file_whose_b_frames_span_a_long_pause_loops_with_no_gap(serve_keys, f
     wait_for(folder / "door.video", lambda ring: ring["frames"] > 0)
     steps = np.diff([time_ns for time_ns, _ in first_frames(folder / "door", 37)]) / 1e6
     assert steps[4] == pytest.approx(1240, abs=1)
-    assert min(steps[11::12]) == pytest.approx(
-        40, abs=2
-    )  # Opening the file may take long at times.
+    # Reopening the file is sometimes slow, so only the quickest loop has to be seamless.
+    assert min(steps[11::12]) == pytest.approx(40, abs=2)
     with built.package().PacketConsumer(folder / "door.audio", rewind=600) as ring:
         sound = [ring.receive(PATIENCE).capture_time_ns for _ in range(200)]
     assert max(np.diff(sound)) / 1e6 < max(steps[11::12]) + 100
