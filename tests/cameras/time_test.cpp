@@ -110,6 +110,26 @@ TEST_CASE("a stall of the network leaves no mark on the times") {
   }
 }
 
+TEST_CASE("after a camera's pause, a stall of the network does not bunch up the pictures") {
+  for (int stall_at = 60; stall_at < 160; ++stall_at) {
+    CAPTURE(stall_at);
+    TrackClock clock(0);
+    int64_t last = 0;
+    int64_t least_step = period;
+    int64_t error = 0;
+    for (int number = 0; number < 300; ++number) {
+      // The camera and its clock stop for 2 s. Later, 30 pictures come at once.
+      const auto capture = [](int of) { return boot + (of * period) + (of < 50 ? 0 : 2000 * ms); };
+      const int64_t arrival = capture(number < stall_at ? number : std::max(number, stall_at + 30));
+      const int64_t time = clock.time_of(number * period, arrival);
+      least_step = std::min(least_step, time - std::exchange(last, time));
+      error = time - capture(number);
+    }
+    CHECK(least_step == period);
+    CHECK(error == 0);
+  }
+}
+
 TEST_CASE("audio and video are put in step, whichever takes longer to come") {
   int64_t audio_transit = 0;
   SUBCASE("video") {

@@ -74,6 +74,9 @@ std::optional<int64_t> TrackClock::follow(int64_t timestamp, int64_t arrival) {
 void TrackClock::review(std::optional<int64_t> timestamp, int64_t arrival, int64_t lateness) {
   if (period_) {
     const int64_t least = period_->least_lateness = std::min(period_->least_lateness, lateness);
+    // This packet's own lateness may be that of a stall, which says nothing of the camera's clock.
+    const int64_t growth =
+        std::exchange(period_->last_lateness, lateness) - period_->first_lateness;
     const int64_t length = arrival - period_->start;
     if (length < review_period) return;
 
@@ -84,12 +87,17 @@ void TrackClock::review(std::optional<int64_t> timestamp, int64_t arrival, int64
           !timestamp || !first || std::abs(*timestamp - *first - length) > length / 10;
     } else if (least > most_drift) {
       const bool catches_up = least < period_->first_lateness - arrival_jitter;  // After a stall.
-      follows_arrivals_ = !catches_up;
+      const bool keeps_pace = timestamp && growth <= review_period / 10;         // After a pause.
+      follows_arrivals_ = !catches_up && !keeps_pace;
+      if (!catches_up && keeps_pace) {
+        offset_ = last_time_ + least - *timestamp;
+        lateness -= least;
+      }
     } else if (std::abs(least) > least_drift) {
       slew_rate_ = std::clamp(double(least) / double(2 * length), -most_slew_rate, most_slew_rate);
     }
   }
-  period_ = {arrival, timestamp, lateness, lateness};
+  period_ = {arrival, timestamp, lateness, lateness, lateness};
 }
 
 }  // namespace cudaring::camera

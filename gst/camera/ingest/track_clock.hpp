@@ -15,6 +15,7 @@ namespace cudaring::camera {
 ///   drift                                 The offset is slewed
 ///   stray, repeat, or are missing         That packet's time is estimated from its arrival
 ///   step                                  The same. The next packet confirms the new offset
+///   pause, and go on at the right rate    The offset steps, once that has lasted a second
 ///   run far too slowly                    Arrivals are used, until the timestamps agree again
 class TrackClock {
  public:
@@ -43,6 +44,7 @@ class TrackClock {
     std::optional<int64_t> first_timestamp;
     int64_t first_lateness;
     int64_t least_lateness;
+    int64_t last_lateness;
   };
 
   std::optional<int64_t> follow(int64_t timestamp, int64_t arrival);
