@@ -7,11 +7,7 @@ namespace cudaring::command {
 std::vector<Span> Coverage::gaps_in(Span window, int64_t least_ns) const {
   std::vector<Sample> samples = samples_;
   std::ranges::sort(samples, {}, &Sample::time_ns);
-  std::vector<int64_t> steps;
-  for (size_t i = 1; i < samples.size(); ++i)
-    steps.push_back(samples[i].time_ns - samples[i - 1].time_ns);
-  std::ranges::sort(steps);
-  const int64_t usual_ns = steps.empty() ? 0 : steps[(steps.size() - 1) / 2];
+  const int64_t usual_ns = usual_spacing(samples | std::views::transform(&Sample::time_ns));
   least_ns = std::max(least_ns, 2 * usual_ns);
 
   std::vector<Span> gaps;

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <numeric>
+#include <ranges>
 #include <vector>
 
 namespace cudaring::command {
@@ -11,6 +14,16 @@ struct Span {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
 };
+
+/// The median distance between neighbours, so that a gap does not count. 0 if there are none.
+/// @param times_ns In rising order.
+[[nodiscard]] int64_t usual_spacing(std::ranges::input_range auto&& times_ns) {
+  std::vector<int64_t> steps;
+  std::adjacent_difference(times_ns.begin(), times_ns.end(), std::back_inserter(steps));
+  if (steps.size() < 2) return 0;
+  std::sort(steps.begin() + 1, steps.end());  // The first is a time, and not a distance.
+  return steps[steps.size() / 2];
+}
 
 /// Finds the parts of a window for which a recording has no samples.
 class Coverage {

@@ -98,15 +98,12 @@ void RegionLog::finish(const std::function<bool()>& is_interrupted) {
   write_results(INT64_MAX);
 }
 
-/// The median spacing of the pictures around that one, so that a gap beside it does not count.
+/// The usual spacing of the pictures around that one.
 int64_t RegionLog::period_near(Pictures::const_iterator picture) const {
   constexpr int reach = 4;
-  const auto last = std::ranges::next(picture, reach, std::prev(pictures_.end()));
-  std::vector<int64_t> steps;
-  for (auto at = std::ranges::prev(picture, reach, pictures_.begin()); at != last; ++at)
-    steps.push_back(std::next(at)->first - at->first);
-  std::ranges::sort(steps);
-  return steps.empty() ? 0 : steps[(steps.size() - 1) / 2];
+  const std::ranges::subrange around(std::ranges::prev(picture, reach, pictures_.begin()),
+                                     std::ranges::next(picture, reach + 1, pictures_.end()));
+  return usual_spacing(std::views::keys(around));
 }
 
 /// A camera's picture has the very capture time of its result. Other producers' times differ a
