@@ -45,10 +45,7 @@ size_t Parts::size_on_wire() const {
 void Parts::write_to(std::byte* wire) const {
   if (size_on_wire() == 0) return;
   const Head head{.application_bytes = static_cast<uint32_t>(application.size())};
-  for (const Bytes part : {bytes_of(head), application, records}) {
-    if (!part.empty()) std::memcpy(wire, part.data(), part.size());
-    wire += part.size();
-  }
+  write_parts(wire, {bytes_of(head), application, records});
 }
 
 Parts split(Bytes metadata) {

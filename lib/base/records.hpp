@@ -32,17 +32,26 @@ inline std::string_view as_text(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
+/// Copies the parts to `out`, one after another.
+inline void write_parts(std::byte* out, std::initializer_list<Bytes> parts) {
+  for (const Bytes part : parts) {
+    if (!part.empty()) std::memcpy(out, part.data(), part.size());
+    out += part.size();
+  }
+}
+
 inline void append_bytes(std::vector<std::byte>& out, Bytes bytes) {
   const size_t start = out.size();
   out.resize(start + bytes.size());
-  if (!bytes.empty()) std::memcpy(&out[start], bytes.data(), bytes.size());
+  write_parts(out.data() + start, {bytes});
 }
 
 /// Appends a record whose body is `head` followed by `tail`.
 inline void append_record(std::vector<std::byte>& out, uint32_t tag, Bytes head, Bytes tail = {}) {
-  append_bytes(out, bytes_of(std::array{tag, static_cast<uint32_t>(head.size() + tail.size())}));
-  append_bytes(out, head);
-  append_bytes(out, tail);
+  const std::array lead{tag, static_cast<uint32_t>(head.size() + tail.size())};
+  const size_t start = out.size();
+  out.resize(start + sizeof lead + head.size() + tail.size());
+  write_parts(&out[start], {bytes_of(lead), head, tail});
 }
 
 struct Record;

@@ -17,7 +17,7 @@ from cudaring._conversion import (
     PerChannel,
     TensorLayout,
 )
-from cudaring._detections import gather
+from cudaring._detections import check_labels, gather
 from cudaring._errors import ClosedError, InvalidArgumentError
 from cudaring._frame import Frame
 from cudaring._pixels import CPU, CUDA, as_array, is_export_to_host
@@ -143,10 +143,8 @@ class Batch:
         Raises:
             InvalidArgumentError: The shape is wrong, or a class or track id is not a whole number.
         """
-        if labels is not None and (isinstance(labels, str) or not hasattr(labels, "__getitem__")):
-            raise TypeError(f"labels has to be a list or a dict, not {type(labels).__name__}")
-        if isinstance(labels, Mapping) and isinstance(next(iter(labels), 0), str):
-            raise TypeError("The keys of labels have to be class numbers, not strings")
+        if labels is not None and not isinstance(labels, list):
+            check_labels(labels)
         least = number("min_confidence", min_confidence)
         return self._get_sources().to_regions(*gather(rows), labels, least, Region)
 

@@ -3,7 +3,7 @@
 import itertools
 import operator
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from cudaring._errors import InvalidArgumentError
@@ -13,8 +13,15 @@ _COLUMNS = "(x1, y1, x2, y2, confidence, class[, track])"
 _LISTS = list, tuple
 
 
-def gather(rows: Any) -> tuple[bytes, list[tuple[int, int]]]:
-    """All the detections as doubles, and the _shape_of() each row of the batch.
+def check_labels(labels: object) -> None:
+    if isinstance(labels, str) or not hasattr(labels, "__getitem__"):
+        raise TypeError(f"labels has to be a list or a dict, not {type(labels).__name__}")
+    if isinstance(labels, Mapping) and isinstance(next(iter(labels), 0), str):
+        raise TypeError("The keys of labels have to be class numbers, not strings")
+
+
+def gather(rows: Any) -> tuple[bytes, int, list[tuple[int, int]]]:
+    """All the detections as floats or doubles, the size of one, and the _shape_of() each row.
 
     `rows` is one array of (N, K, columns), or has an array, a list or None for each row.
     """
@@ -25,16 +32,16 @@ def gather(rows: Any) -> tuple[bytes, list[tuple[int, int]]]:
                 f"The detections have the shape {shape}. Give (N, K, 6 or 7), for K detections "
                 f"of {_COLUMNS} in each of the batch's N rows"
             )
-        return _download([rows]), [shape[1:] if len(shape) == 3 else (0, 0)] * shape[0]
+        return *_download([rows]), [shape[1:] if len(shape) == 3 else (0, 0)] * shape[0]
 
     tables: list[Any] = [() if table is None else table for table in rows]
     shapes = list(map(_shape_of, tables))
     filled = [table for table, (count, _) in zip(tables, shapes, strict=True) if count > 0]
     if len(set(map(type, filled))) != 1 or not hasattr(filled[0], "shape"):
-        return _packed(filled, sum(itertools.starmap(operator.mul, shapes))), shapes
+        return _packed(filled, sum(itertools.starmap(operator.mul, shapes))), 8, shapes
     if len({columns for count, columns in shapes if count > 0}) > 1:  # Only some have track ids.
         filled = [table.reshape(-1) for table in filled]
-    return _download(filled), shapes
+    return *_download(filled), shapes
 
 
 def _packed(tables: list[Any], count: int) -> bytes:
@@ -63,8 +70,12 @@ def _shape_of(table: Any) -> tuple[int, int]:
     raise InvalidArgumentError(f"A row of the batch has {found}. Give it a list of {_COLUMNS}")
 
 
-def _download(arrays: Sequence[Any]) -> bytes:
-    """Joins arrays of one framework on their device, and copies the result to the host."""
+def _download(arrays: Sequence[Any]) -> tuple[bytes, int]:
+    """Joins arrays of one framework on their device, and copies the result to the host.
+
+    Returns:
+        The numbers as floats or doubles, and the size of one.
+    """
     import numpy
 
     first = arrays[0]
@@ -78,8 +89,10 @@ def _download(arrays: Sequence[Any]) -> bytes:
         # Joining there would compile a kernel for each mix of lengths. This waits only once.
         on_host = _joined(jax.device_get(list(arrays)), numpy.concatenate)
     else:
-        on_host = _joined(arrays, numpy.concatenate)
-    return numpy.asarray(on_host, numpy.float64).tobytes()
+        on_host = numpy.asarray(_joined(arrays, numpy.concatenate))
+    if on_host.dtype.type is not numpy.float32 or not on_host.dtype.isnative:
+        on_host = on_host.astype(numpy.float64, copy=False)
+    return on_host.tobytes(), on_host.itemsize
 
 
 def _joined(arrays: Sequence[Any], concatenate: Callable[[Sequence[Any]], Any]) -> Any:

@@ -207,7 +207,8 @@ class BatchSources:
     def to_regions(
         self,
         numbers: bytes,
-        shapes: Sequence[tuple[int, int]],
+        number_bytes: int,
+        shapes: list[tuple[int, int]],
         labels: object,
         min_confidence: float,
         region_type: type[_Region],

@@ -19,22 +19,31 @@
 #include "cudaring/cudaring.hpp"
 #include "os/fork.hpp"
 
-/// Reads a cudaring.Region argument. nanobind's caster for tuples is slow for a subclass.
+/// Reads a list of cudaring.Region in place. nanobind's own casters copy each list and each tuple.
 template <>
-struct nanobind::detail::type_caster<cudaring::Region> {
-  NB_TYPE_CASTER(cudaring::Region, const_name("Region"))
+struct nanobind::detail::type_caster<std::vector<cudaring::Region>> {
+  NB_TYPE_CASTER(std::vector<cudaring::Region>, const_name("list[Region]"))
 
   bool from_python(handle given, uint8_t flags, cleanup_list* cleanup) noexcept {
-    if (!PyTuple_Check(given.ptr()) || PyTuple_Size(given.ptr()) != 7) return false;
-    Py_ssize_t index = 0;
-    const auto read = [&]<class Member>(Member& member) {
-      make_caster<Member> caster;
-      if (!caster.from_python(PyTuple_GetItem(given.ptr(), index++), flags, cleanup)) return false;
-      member = std::move(caster.value);
-      return true;
-    };
-    return read(value.label) && read(value.x) && read(value.y) && read(value.width) &&
-           read(value.height) && read(value.confidence) && read(value.track_id);
+    if (!PyList_Check(given.ptr())) return false;
+    // Reading a number may run Python code, which may change the list.
+    const auto items = steal<nanobind::tuple>(PyList_AsTuple(given.ptr()));
+    if (!items) return false;
+    value.resize(items.size());
+    Py_ssize_t position = 0;
+    return std::ranges::all_of(value, [&](cudaring::Region& region) {
+      PyObject* const item = PyTuple_GetItem(items.ptr(), position++);
+      if (!PyTuple_Check(item) || PyTuple_Size(item) != 7) return false;
+      Py_ssize_t index = 0;
+      const auto read = [&]<class Member>(Member& member) {
+        make_caster<Member> caster;
+        if (!caster.from_python(PyTuple_GetItem(item, index++), flags, cleanup)) return false;
+        member = std::move(caster.value);
+        return true;
+      };
+      return read(region.label) && read(region.x) && read(region.y) && read(region.width) &&
+             read(region.height) && read(region.confidence) && read(region.track_id);
+    });
   }
 };
 

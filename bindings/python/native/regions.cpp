@@ -1,6 +1,4 @@
 // RegionProducer, and the conversion of a model's detections for it.
-#include <nanobind/stl/pair.h>
-
 #include "ends.hpp"
 
 namespace cudaring::python {
@@ -32,23 +30,38 @@ nb::object label_in(nb::handle labels, size_t class_number) {
   return text;
 }
 
-/// `numbers` has the detections of all rows as doubles, and `shapes` has each row's count and
-/// columns.
+/// Splits the detections of all rows. `shapes` has each row's count and columns.
+template <class Number>
+std::vector<Detections> rows_in(const nb::bytes& numbers, const nb::list& shapes) {
+  std::vector<Detections> rows;
+  rows.reserve(shapes.size());
+  std::span rest(static_cast<const Number*>(numbers.data()), numbers.size() / sizeof(Number));
+  for (const nb::handle given : shapes) {
+    const auto shape = nb::cast<nb::tuple>(given);
+    const auto columns = nb::cast<size_t>(shape[1]);
+    const size_t size = nb::cast<size_t>(shape[0]) * columns;
+    if (size > rest.size()) throw nb::value_error("The detections are cut short");
+    rows.push_back({rest.first(size), columns});
+    rest = rest.subspan(size);
+  }
+  return rows;
+}
+
 std::vector<nb::list> detections_to_regions(const BatchSources& sources, const nb::bytes& numbers,
-                                            const std::vector<std::pair<size_t, size_t>>& shapes,
+                                            size_t number_bytes, const nb::list& shapes,
                                             nb::handle labels, double min_confidence,
                                             nb::handle region_type) {
-  std::vector<Detections> rows;
-  std::span rest(static_cast<const double*>(numbers.data()), numbers.size() / sizeof(double));
-  for (const auto& [count, columns] : shapes) {
-    if (count * columns > rest.size()) throw nb::value_error("The detections are cut short");
-    rows.push_back({rest.first(count * columns), columns});
-    rest = rest.subspan(count * columns);
-  }
+  const std::vector<Detections> rows = number_bytes == sizeof(float)
+                                           ? rows_in<float>(numbers, shapes)
+                                           : rows_in<double>(numbers, shapes);
   const RegionMaker maker(region_type);
   std::vector<nb::list> lists(sources.frames.size());
+  std::array<nb::object, 128> first_labels;  // Each of these is looked up only once.
   const auto add = [&](size_t frame_index, size_t class_number, const Region& region) {
-    lists[frame_index].append(maker.make(label_in(labels, class_number), region));
+    nb::object other;
+    nb::object& label = class_number < first_labels.size() ? first_labels[class_number] : other;
+    if (!label) label = label_in(labels, class_number);
+    lists[frame_index].append(maker.make(label, region));
   };
   sources.for_each_region(rows, min_confidence, add);
   return lists;
@@ -87,8 +100,8 @@ void bind_regions(nb::module_& module) {
 
   nb::class_<BatchSources>(module, "BatchSources")
       .def("maps", source_maps)
-      .def("to_regions", detections_to_regions, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-           nb::arg());
+      .def("to_regions", detections_to_regions, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg(), nb::arg());
 
   bind_stopping<NativeRegionProducer>(module, "NativeRegionProducer")
       .def(nb::init<std::string, int64_t, const nb::bytes&>())
