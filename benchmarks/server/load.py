@@ -17,6 +17,7 @@ from support.cameras import wait_for
 PERIOD_NS = 1e9 / senders.FPS
 #: A packet that is published later than this after it was sent is late.
 LATE_NS = 100e6
+WARM_UP_SECONDS = 4
 
 
 @dataclass
@@ -47,7 +48,7 @@ def _decoding(addresses: list[str]) -> Iterator[None]:
 
 
 def run(site: Site, gpu: bool, count: int, seconds: float) -> Load:
-    """It counts the pictures that were captured in those seconds, after a warm-up of as many."""
+    """It counts the pictures that were captured in those seconds, after a warm-up."""
     load, keys = (
         Load(),
         [f'memory = "{"cuda" if gpu else "host"}"', "history = 120", "timeout = 10"],
@@ -64,7 +65,7 @@ def run(site: Site, gpu: bool, count: int, seconds: float) -> Load:
                 load.starting_gpu_bytes = usage.gpu_bytes_used() - gpu_bytes_before
                 time.sleep(SETTLING_SECONDS)
                 load.gpu_bytes = usage.gpu_bytes_used() - gpu_bytes_before
-        start_ns = time.monotonic_ns() + round(seconds * 1e9)
+        start_ns = time.monotonic_ns() + round(min(seconds, WARM_UP_SECONDS) * 1e9)
         window = range(start_ns, start_ns + round(seconds * 1e9))
         meter = usage.Meter(server)
         with model.batcher(site.rings, gpu, max_batch=count) as batcher:
@@ -84,7 +85,8 @@ def run(site: Site, gpu: bool, count: int, seconds: float) -> Load:
         states = collections.Counter(cudaring.query_stats(one).source_state for one in addresses)
         load.overloaded = states["overloaded"]
         for address, sent_ns in zip(addresses, cameras.all_sent_ns(), strict=True):
-            with cudaring.PacketConsumer(f"{address}.video", rewind=120) as ring:
+            rewind = (time.monotonic_ns() - window.start) / 1e9 + 1
+            with cudaring.PacketConsumer(f"{address}.video", rewind=rewind) as ring:
                 before_end = itertools.takewhile(lambda p: p.capture_time_ns < window.stop, ring)
                 lateness_ns = [
                     packet.publish_time_ns - sent_ns[packet.sequence - 1]
@@ -98,12 +100,15 @@ def run(site: Site, gpu: bool, count: int, seconds: float) -> Load:
     return load
 
 
-def measure(site: Site, gpu: bool, seconds: float = 8) -> Iterator[Verdict]:
-    """The targets are for a GPU. On host memory, two cameras are only reported."""
+def measure(site: Site, gpu: bool, seconds: float = 24) -> Iterator[Verdict]:
+    """The targets are for a GPU. On host memory, two cameras are only reported.
+
+    The 240 cameras run for all the `seconds`, since a short run can miss a periodic stall.
+    """
     usage.allow_many_files()
     threads = {}
     for count in (16, 128, 240) if gpu else (2,):
-        load = run(site, gpu, count, seconds / 2 if count == 16 else seconds)
+        load = run(site, gpu, count, seconds if count == 240 else seconds / 4)
         title, share = f"{count} cameras", load.rows / load.packets
         cost = (
             f"{load.cores:.1f} cores, {load.threads} threads, {load.gpu_bytes / 1e9:.2f} GB, "

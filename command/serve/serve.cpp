@@ -3,7 +3,6 @@
 
 #include <csignal>
 
-#include "base/deadline.hpp"
 #include "gst/elements.hpp"
 #include "serve/server.hpp"
 #include "text.hpp"
@@ -16,10 +15,10 @@ constexpr unsigned seconds_to_disconnect = 1;
 
 /// Each connection has new threads, and each malloc arena stays at its peak size. With the default
 /// of eight arenas a core, memory grows over hundreds of outages.
+///
+/// Do not call malloc_trim() to save more. It locks each arena in turn, and with 240 cameras that
+/// stops half of them at a time for 200 ms.
 constexpr int malloc_arenas = 2;
-
-/// Memory freed between blocks in use stays resident until malloc_trim().
-constexpr std::chrono::seconds time_between_trims{10};
 
 void reload(Server& server, const ServeOptions& options) try {
   server.change_to(configuration_from(options));
@@ -62,15 +61,11 @@ int cudaring_serve(const ServeOptions& options) {
   Server server;
   server.change_to(std::move(configuration));
   say("Serving " + server.summary());
-  Deadline trim(time_between_trims);
-  for (int number = 0; number != SIGINT && number != SIGTERM;) {
-    const timespec patience{.tv_sec = time_between_trims.count()};
-    number = sigtimedwait(&signals, nullptr, &patience);
-    if (number == SIGHUP) reload(server, options);
-    if (trim.passed()) {
-      malloc_trim(0);
-      trim = Deadline(time_between_trims);
-    }
+  while (true) {
+    int number = 0;
+    sigwait(&signals, &number);
+    if (number != SIGHUP) break;
+    reload(server, options);
   }
 
   // Close the rings first. A source may be stuck, and closing decoders keeps the GPU driver busy.
