@@ -264,8 +264,9 @@ std::pair<RingState, std::string> FollowedRing::diagnose(int64_t now_ns,
   // A lossless ring's frames outlast its producer.
   if (is_lossless() ? news_.changed_ns == 0 && producers_ == 0 : !news_.connected) {
     const Lock lock(news_.mutex);
-    return {RingState::absent,
-            news_.last_message.empty() ? "No producer at " + name : news_.last_message};
+    return {RingState::absent, news_.last_message.empty()
+                                   ? fmt::format("No producer at {} has answered", name)
+                                   : news_.last_message};
   }
   if (!rejection_.empty())
     return {RingState::unusable, fmt::format("The ring at {} {}", name, rejection_)};

@@ -139,7 +139,7 @@ def test_an_absent_ring_is_not_waited_for_and_is_reported_once(cameras, caplog):
     wait_until(lambda: batcher.receive(0.05) or warnings_in(caplog), "the warning")
     assert batcher.receive(0.5) is None
     assert [text for text in warnings_in(caplog) if cameras.address("b") in text] == [
-        f"No producer at {cameras.address('b')}"
+        f"No producer at {cameras.address('b')} has answered"
     ]
 
     cameras.add("b")
