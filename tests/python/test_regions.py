@@ -156,6 +156,8 @@ def converter(framework, dtype, memory):
     ("framework", "dtype"),
     [
         ("numpy", "float16"),
+        ("numpy", "float32"),
+        ("numpy", ">f4"),
         ("numpy", "float64"),
         ("torch", "float32"),
         ("torch", "bfloat16"),
@@ -217,6 +219,10 @@ def test_labels_confidences_and_tracks(batch):
     assert len(batch.to_regions([np.float32(rows[0]), []], min_confidence=0.9)[0]) == 1
     with pytest.raises(TypeError, match="class numbers"):
         batch.to_regions(rows, labels=types.MappingProxyType({"90": "as from JSON"}))
+    classes = [127, 128, 5000, 0, 5000, 128, 127]
+    many = [[(10, 30, 20, 50, 1, number) for number in classes], []]
+    regions, _ = batch.to_regions(many, labels=[f"c{number}" for number in range(5001)])
+    assert [region.label for region in regions] == [f"c{number}" for number in classes]
     assert batch.to_regions(rows, labels=[None] * 91)[0][0].label == "90"
     for label in b"bytes", "\ud800":
         with pytest.raises(TypeError, match="label of class 90 is not text"):
