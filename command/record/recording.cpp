@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "packets/nal_units.hpp"
+#include "record/packet_times.hpp"
 
 namespace cudaring::command {
 namespace {
@@ -20,11 +21,6 @@ constexpr Timeout audio_patience = 2500ms;
 
 /// More than any camera leaves between keyframes.
 constexpr Timeout longest_lead_in = 60s;
-
-int64_t decode_time_of(const FrameInfo& info) {
-  const bool has_both = info.pts_ns != no_time && info.dts_ns != no_time;
-  return info.present_time_ns - (has_both ? info.pts_ns - info.dts_ns : 0);
-}
 
 }  // namespace
 

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <thread>
 
+#include "record/packet_times.hpp"
 #include "region_lines.hpp"
 
 namespace cudaring::command {
@@ -13,7 +14,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// No picture is decoded this much later than one that was captured after it.
+/// For pictures with no DTS: none is decoded this much later than one that was captured after it.
 constexpr Timeout longest_reordering = 2s;
 
 /// How much two processes' conversions of one time may differ.
@@ -71,8 +72,14 @@ void RegionLog::start_file(const std::string& video_path, const Packet& first, b
 }
 
 void RegionLog::add_picture(const Packet& video, int64_t clip_time_ns) {
-  pictures_[capture_time_of_frame(video)] = {files_.size() - 1, clip_time_ns,
-                                             video.info().present_time_ns};
+  const FrameInfo& info = video.info();
+  const int64_t capture_time_ns = capture_time_of_frame(video);
+  pictures_[capture_time_ns] = {files_.size() - 1, clip_time_ns, info.present_time_ns};
+
+  const int64_t reordering_ns =
+      std::max(info.present_time_ns - decode_time_of(info), longest_reordering.count());
+  const auto after = pictures_.upper_bound(capture_time_ns - reordering_ns);
+  if (after != pictures_.begin()) settled_ns_ = std::max(settled_ns_, std::prev(after)->first);
 }
 
 int64_t RegionLog::last_capture_ns() const {
@@ -81,7 +88,7 @@ int64_t RegionLog::last_capture_ns() const {
 
 void RegionLog::catch_up() {
   for (Model& model : models_) model.reader.catch_up();
-  write_results(last_capture_ns() - longest_reordering.count());
+  write_results();
 }
 
 void RegionLog::finish(const std::function<bool()>& is_interrupted) {
@@ -95,7 +102,8 @@ void RegionLog::finish(const std::function<bool()>& is_interrupted) {
             (now_ns() < earliest_end_ns || (now_ns() < latest_end_ns && !is_interrupted()));
     if (waits) std::this_thread::sleep_for(10ms);
   }
-  write_results(INT64_MAX);
+  settled_ns_ = INT64_MAX;
+  write_results();
 }
 
 /// The usual spacing of the pictures around that one.
@@ -108,7 +116,8 @@ int64_t RegionLog::period_near(Pictures::const_iterator picture) const {
 
 /// A camera's picture has the very capture time of its result. Other producers' times differ a
 /// little, as do a sub-stream's. Unless `is_exact`, this takes the nearest within half a period.
-const RegionLog::Picture* RegionLog::picture_at(int64_t capture_time_ns, bool is_exact) const {
+auto RegionLog::picture_at(int64_t capture_time_ns, bool is_exact) const
+    -> const Pictures::value_type* {
   if (pictures_.empty()) return nullptr;
   const auto distance = [&](auto picture) { return std::abs(picture->first - capture_time_ns); };
   auto nearest = pictures_.lower_bound(capture_time_ns);
@@ -117,22 +126,22 @@ const RegionLog::Picture* RegionLog::picture_at(int64_t capture_time_ns, bool is
     --nearest;
   }
   const int64_t tolerance_ns = is_exact ? clock_error.count() : period_near(nearest) / 2;
-  return distance(nearest) <= tolerance_ns ? &nearest->second : nullptr;
+  return distance(nearest) <= tolerance_ns ? &*nearest : nullptr;
 }
 
-/// No more pictures will come that were captured up to `settled_ns`.
-void RegionLog::write_results(int64_t settled_ns) {
+void RegionLog::write_results() {
   for (Model& model : models_) {
     for (auto& waiting = model.reader.waiting; !waiting.empty(); waiting.pop_front()) {
       const RegionResult& result = waiting.front();
       const bool is_exact = pictures_.contains(result.capture_time_ns);
-      if (!is_exact && result.capture_time_ns > settled_ns) break;
+      if (!is_exact && result.capture_time_ns > settled_ns_) break;
       model.has_exact_times |= is_exact;
-      const Picture* const picture = picture_at(result.capture_time_ns, model.has_exact_times);
-      if (picture &&
-          append(files_[picture->file], result_line(picture->clip_time_ns, model.name, result))) {
+      const auto* const found = picture_at(result.capture_time_ns, model.has_exact_times);
+      if (!found) continue;
+      const auto& [capture_time_ns, picture] = *found;
+      if (append(files_[picture.file], result_line(picture.clip_time_ns, model.name, result))) {
         ++model.results;
-        model.coverage.add(picture->present_time_ns);
+        model.coverage.add(picture.present_time_ns + (result.capture_time_ns - capture_time_ns));
       }
     }
   }

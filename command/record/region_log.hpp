@@ -72,13 +72,15 @@ class RegionLog {
 
   [[nodiscard]] int64_t last_capture_ns() const;
   [[nodiscard]] int64_t period_near(Pictures::const_iterator picture) const;
-  [[nodiscard]] const Picture* picture_at(int64_t capture_time_ns, bool is_exact) const;
-  void write_results(int64_t settled_ns);
+  [[nodiscard]] const Pictures::value_type* picture_at(int64_t capture_time_ns,
+                                                       bool is_exact) const;
+  void write_results();
   bool append(File& file, std::string_view line);
 
   std::list<Model> models_;
   std::vector<File> files_;
   Pictures pictures_;
+  int64_t settled_ns_ = INT64_MIN;  // The latest picture that no picture will come in before.
   std::string error_;
 };
 

@@ -146,6 +146,30 @@ def test_a_result_within_a_gap_is_not_given_to_a_lone_picture_beside_it(
     assert checked_numbers(folder / "door.mp4") == [18, 19]
 
 
+@pytest.mark.parametrize("error_ns", [0, 10**7])
+def test_results_wait_for_b_frames_that_come_seconds_late(ring, model, command, folder, error_ns):
+    history, clip = [70 - 3 * number for number in range(20)], folder / "event.mp4"
+    options = "bframes=3:b-adapt=0:b-pyramid=none"
+    annotate(model(), ring([73], options=options), history, range(20), error_ns)
+    recorder = command(
+        "record", folder / "door", clip, "--before=90", "--after=600", "--regions=people"
+    )
+    wait_for(folder / "door.people", lambda ring: ring["consumers"])
+    ring(history, options=options)
+    ring([-700])  # Past the window, and so it ends the clip.
+    recorder.succeeds()
+    assert checked_numbers(clip) == list(range(20))
+
+
+def test_a_model_that_is_quicker_than_the_video_has_no_gaps(ring, model, record):
+    now_ns, people = ring([16, 12, 8, 4, 0.1]), model()
+    for tenths in range(160, 0, -5):
+        people(now_ns - tenths * 10**8 + 10**7, [])  # As from a sub-stream.
+    report = record("door", 0, 15, f"--at={now_ns - 16 * 10**9}", "--regions=people")
+    assert report["regions"][0]["results"] > 20
+    assert [gap for gap in report["gaps"] if gap["track"] == "people"] == []
+
+
 def test_force_leaves_no_old_regions_beside_a_new_clip(ring, model, record, folder):
     now_ns = ring(history := ages(4, 100))
     annotate(model(), now_ns, history, range(100))
