@@ -5,6 +5,7 @@
 #include <set>
 
 #include "gst/camera/decode/backlog.hpp"
+#include "gst/camera/ingest/pacer.hpp"
 #include "gst/camera/ingest/timeline.hpp"
 
 namespace cudaring::camera {
@@ -127,6 +128,33 @@ TEST_CASE("after a camera's pause, a stall of the network does not bunch up the 
     }
     CHECK(least_step == period);
     CHECK(error == 0);
+  }
+}
+
+TEST_CASE("a gap in a file with B-frames is one pause, and leaves no delay behind") {
+  for (int gap_at = 20; gap_at < 24; ++gap_at) {
+    CAPTURE(gap_at);
+    const auto time_of = [&](int number) {
+      return (number * period) + (number < gap_at ? 0 : 2 * second);
+    };
+    Pacer pacer({});
+    int pauses = 0;
+    int64_t last_due = 0;
+    int64_t delay = 0;
+    for (int index = 0; index <= 100; ++index) {
+      const int number = index == 0 ? 0 : index + (index % 4 == 1 ? 3 : -1);  // 0, 4, 1, 2, 3, 8.
+      Sample sample{.packet = picture(index == 0),
+                    .timestamp_ns = time_of(number),
+                    .decode_timestamp_ns = time_of(index - 1)};
+      GST_BUFFER_DURATION(sample.packet.buffer.get()) = period;
+      const int64_t shown = pacer.wait(Track::video, sample, 1h).value_or(0);
+      const int64_t due = pacer.video_due_ns();
+      delay = due - shown;
+      CHECK((delay >= 0 && due > last_due));
+      pauses += due - std::exchange(last_due, due) > second && index > 0 ? 1 : 0;
+    }
+    CHECK(pauses == 1);
+    CHECK(delay < 5 * period);
   }
 }
 

@@ -6,6 +6,7 @@ namespace {
 /// For a file that names no rate. Both are ffmpeg's choices.
 constexpr int64_t default_duration_ns = second / 25;
 constexpr int64_t longest_pause_ns = 10 * second;
+constexpr int64_t least_step_ns = second / 1000;
 
 int64_t duration_of(const MediaPacket& packet) {
   const auto duration_ns = int64_t(GST_BUFFER_DURATION(packet.buffer.get()));
@@ -65,6 +66,9 @@ void Pacer::make_timestamp(const Position& position, Sample& sample) {
 
 /// Schedules a packet by its DTS, which spaces packets evenly. Adds the largest PTS lead so far, so
 /// that no packet is due before its presentation time.
+///
+/// A gap in a stream with B-frames shows in the PTS first, which adds it to the lead. So when the
+/// DTS then takes a longer step than usual, the lead shrinks again.
 void Pacer::advance(Position& position, const Sample& sample) {
   const int64_t timestamp_ns = sample.timestamp_ns.value_or(0);
   const int64_t expected_ns = position.decode_ns + position.duration_ns;
@@ -81,6 +85,11 @@ void Pacer::advance(Position& position, const Sample& sample) {
   if (jumps || timestamp_ns > position.latest_ns) {
     position.latest_ns = timestamp_ns;
     position.latest_order = sample.order;
+  }
+  if (!jumps && step_ns > 0) {
+    const int64_t most_ns = position.usual_step_ns > 0 ? position.usual_step_ns * 5 / 4 : step_ns;
+    position.usual_step_ns = std::clamp(most_ns, std::min(step_ns, least_step_ns), step_ns);
+    position.lead_ns -= std::min(position.lead_ns, step_ns - position.usual_step_ns);
   }
   position.base_ns = base_ns;
   position.decode_ns = decode_ns;

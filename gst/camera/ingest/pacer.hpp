@@ -32,8 +32,9 @@ class Pacer {
     std::optional<int64_t> base_ns;  // When timestamp 0 is shown.
     int64_t latest_ns = 0;           // The latest timestamp so far.
     PictureOrder latest_order;
-    int64_t decode_ns = 0;  // The last DTS.
-    int64_t lead_ns = 0;    // The largest PTS minus DTS so far.
+    int64_t decode_ns = 0;      // The last DTS.
+    int64_t usual_step_ns = 0;  // Of the DTS. It follows longer steps only slowly.
+    int64_t lead_ns = 0;        // How long after its DTS a packet is due.
     int64_t due_ns = 0;
     int64_t duration_ns = 0;
   };
