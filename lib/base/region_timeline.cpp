@@ -45,11 +45,12 @@ std::vector<Region> scaled_regions(const RegionResult& result, uint32_t width, u
 }
 
 using TrackKey = std::pair<uint64_t, std::string_view>;
+using Tracks = std::map<TrackKey, const Region*>;
 
 /// The label is part of the key, since some trackers number each class from 1. Others give all
 /// unconfirmed objects one id, and such a key maps to null.
-std::map<TrackKey, const Region*> tracks_in(const std::vector<Region>& regions) {
-  std::map<TrackKey, const Region*> tracks;
+Tracks tracks_in(const std::vector<Region>& regions) {
+  Tracks tracks;
   for (const Region& region : regions) {
     if (!region.track_id) continue;
     const auto [track, is_new] = tracks.insert({{*region.track_id, region.label}, &region});
@@ -58,14 +59,35 @@ std::map<TrackKey, const Region*> tracks_in(const std::vector<Region>& regions) 
   return tracks;
 }
 
+/// Null unless exactly one region has the id.
+const Region* only_one_with(uint64_t id, const Tracks& tracks) {
+  const auto has_id = [&](auto track) { return track != tracks.end() && track->first.first == id; };
+  const auto first = tracks.lower_bound({id, {}});
+  return has_id(first) && !has_id(std::next(first)) ? first->second : nullptr;
+}
+
+bool overlap(const Region& a, const Region& b) {
+  return a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
+}
+
+/// Where the tracked region goes next, or null if that is not known.
+const Region* next_place(const Region& region, uint64_t id, const Tracks& starts,
+                         const Tracks& places) {
+  const TrackKey key(id, region.label);
+  if (const auto same = places.find(key); same != places.end())
+    return starts.at(key) ? same->second : nullptr;
+  // A model may waver between two labels for one object, such as a car and a truck.
+  const Region* const place = only_one_with(id, places);
+  return place && only_one_with(id, starts) && overlap(region, *place) ? place : nullptr;
+}
+
 /// Moves each tracked region that share of the way to its place in `next`.
 void move_tracks(std::vector<Region>& regions, const std::vector<Region>& next, double share) {
-  auto starts = tracks_in(regions);
-  auto places = tracks_in(next);
+  const Tracks starts = tracks_in(regions);
+  const Tracks places = tracks_in(next);
   for (Region& region : regions) {
     if (!region.track_id) continue;
-    const TrackKey key(*region.track_id, region.label);
-    const Region* const place = starts[key] ? places[key] : nullptr;
+    const Region* const place = next_place(region, *region.track_id, starts, places);
     if (!place) continue;
     for (const auto number : {&Region::x, &Region::y, &Region::width, &Region::height})
       region.*number = std::lerp(region.*number, place->*number, share);

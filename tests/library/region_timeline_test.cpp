@@ -63,6 +63,15 @@ TEST_CASE("regions that share a track id stay where they are") {
   }
 }
 
+TEST_CASE("a track whose label changes moves only to a box that overlaps it") {
+  for (const auto& [next_x, x] : {std::pair(14.0, 11.0), {50.0, 10.0}}) {
+    RegionTimeline timeline;
+    timeline.add(result_for(at_ms(0), {{"truck", 10, 0, 8, 8, 0.5, 1}}));
+    timeline.add(result_for(at_ms(400), {{"car", next_x, 0, 8, 8, 0.5, 1}}));
+    CHECK(timeline.regions_of(at_ms(100), 100, 50) == Regions{{"truck", x, 0, 8, 8, 0.5, 1}});
+  }
+}
+
 TEST_CASE("a frame is settled by its own result or a later one") {
   RegionTimeline timeline;
   CHECK(!timeline.is_settled(at_ms(0)));
