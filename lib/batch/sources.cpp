@@ -42,13 +42,14 @@ uint64_t whole_number(double number, std::string_view name) {
   return static_cast<uint64_t>(number);
 }
 
-/// Notices boxes that are in another form than corners in pixels, and would silently be left out.
+/// Notices detections that are in another form, and would silently be left out.
 /// A right model may give a few such boxes too, so this warns once in a process, and throws
 /// nothing.
 class FormCheck {
  public:
   void add(const Detection& found) {
     const auto [left, top, right, bottom] = found.box;
+    is_any_swapped_ |= found.confidence == 0 && found.class_number > 0 && found.class_number < 1;
     const bool is_real = found.confidence > 0 && found.class_number >= 0;
     if (!is_real) return;
     is_any_inverted_ |= right < left || bottom < top;
@@ -57,16 +58,28 @@ class FormCheck {
 
   void warn() const {
     static std::atomic_flag has_warned;
-    const bool are_fractions = largest_ > 0 && largest_ < 1.5;
-    if ((!are_fractions && !is_any_inverted_) || has_warned.test_and_set()) return;
-    log_unreported(are_fractions
-                       ? "to_regions got boxes that all lie within one pixel. If they go from 0 to "
-                         "1, multiply them by the tensor's width and height"
-                       : "to_regions left out a box that ends before it starts. If the model gives "
-                         "widths and heights, convert them to corners: x1, y1, x2, y2");
+    if (const char* const text = complaint(); text && !has_warned.test_and_set())
+      log_unreported(text);
   }
 
  private:
+  [[nodiscard]] const char* complaint() const {
+    if (largest_ > 0 && largest_ < 1.5) {
+      return "to_regions got boxes that all lie within one pixel. If they go from 0 to 1, multiply "
+             "them by the tensor's width and height";
+    }
+    if (is_any_inverted_) {
+      return "to_regions left out a box that ends before it starts. If the model gives widths and "
+             "heights, convert them to corners: x1, y1, x2, y2";
+    }
+    if (is_any_swapped_) {
+      return "to_regions left out a detection with a confidence of 0 and a fraction for its class. "
+             "If the model gives the class first, swap those two columns";
+    }
+    return nullptr;
+  }
+
+  bool is_any_swapped_ = false;
   bool is_any_inverted_ = false;
   double largest_ = 0;
 };

@@ -1,6 +1,7 @@
 """RegionProducer and Batch.to_regions."""
 
 import contextlib
+import enum
 import importlib
 import math
 import os
@@ -121,10 +122,11 @@ def test_padding_is_left_out(batch, filler):
 @pytest.mark.parametrize(
     ("box", "warning"),
     [
-        ((0.1, 0.2, 0.5, 1.01), "multiply them by the tensor's width and height"),
-        ((40, 40, 10, 20), "convert them to corners"),
-        ((10, 20, 40, 40), None),
-        ((0, 0, 0, 0), None),
+        ((0.1, 0.2, 0.5, 1.01, 0.9, 0), "multiply them by the tensor's width and height"),
+        ((40, 40, 10, 20, 0.9, 0), "convert them to corners"),
+        ((10, 20, 40, 40, 0, 0.9), "swap those two columns"),
+        ((10, 20, 40, 40, 0.9, 0), None),
+        ((0, 0, 0, 0, 0.9, 0), None),
     ],
 )
 def test_boxes_in_another_form_get_one_warning(spawn, folder, box, warning):
@@ -136,7 +138,7 @@ with cudaring.Producer(door, memory="host") as ring, cudaring.Consumer(door) as 
     ring.publish(numpy.zeros((80, 80), "u1"))
     batch = cudaring.to_tensor(frames.receive(), (80, 80))
     for _ in range(3):
-        batch.to_regions([[(*{box}, 0.9, 0), (9, 9, 1, 1, 0, 0), (9, 9, 1, 1, 1, -1)]])
+        batch.to_regions([[{box}, (9, 9, 1, 1, 0, 0), (9, 9, 1, 1, 1, -1)]], min_confidence=0.5)
 """
     line = [sys.executable, "-c", program, folder / "door"]
     lines = spawn(line, built.python_environment()).succeeds().splitlines()
@@ -199,6 +201,35 @@ def test_tensors_of_different_lengths_take_one_download(batch):
     with Watch():
         assert batch.to_regions(rows, labels=LABELS) == REGIONS
     assert len(downloads) == 1
+
+
+@pytest.mark.parametrize("other", ["float32", "float16", "bfloat16"])
+def test_a_tensors_type_does_not_round_its_neighbour(batch, other):
+    torch = pytest.importorskip("torch")
+    exact = torch.tensor([(10, 30, 20, 50, 1, 0, 2**24 + 1)])
+    rows = [exact, torch.tensor([(30, 10, 40, 30, 1, 0, 1)], dtype=getattr(torch, other))]
+    assert [region.track_id for [region] in batch.to_regions(rows)] == [2**24 + 1, 1]
+
+
+def test_what_is_masked_is_left_out(batch):
+    rows = np.ma.array([[(30, 30, 40, 50, 1, 0, 5), (30, 30, 40, 50, 1, 1, 6)]] * 2)
+    rows[0, 0] = rows[1, 1, 6] = np.ma.masked
+    for form in rows, list(rows):
+        assert [[each.track_id for each in row] for row in batch.to_regions(form)] == [
+            [6],
+            [5, None],
+        ]
+
+
+def test_labels_have_to_be_strings(batch):
+    texts = enum.Enum("Texts", {"A": "person", "B": "car"}, type=str)
+    for labels in list(texts), np.array(LABELS):
+        regions = batch.to_regions(ROWS, labels=labels)
+        assert regions == REGIONS and type(regions[0][0].label) is str
+    numbers = enum.IntEnum("Numbers", LABELS, start=0)
+    for labels in numbers, list(numbers), np.array(LABELS)[:, None]:
+        with pytest.raises(TypeError, match=r"has to be a list|is not text"):
+            batch.to_regions(ROWS, labels=labels)
 
 
 def test_a_track_id_that_would_be_rounded_is_refused(batch):
@@ -305,6 +336,13 @@ def test_batches_arrive_whole_and_in_order_though_the_producer_closes_at_once(ba
     assert [result.regions[0].x for result in results] == list(range(200))
 
 
+def test_nested_generators_are_read_in_turn(batch, found, reader):
+    names = "door", "yard"
+    found.publish(batch, ((Region(name, x, 0, 1, 1) for x in (0, 1)) for name in names))
+    for name in names:
+        assert [each.label for each in reader(f"{name}.people").receive(60).regions] == [name] * 2
+
+
 def test_bad_regions_publish_nothing(batch, found, folder):
     with pytest.raises(cudaring.InvalidArgumentError, match=r"yard.*Region 0.*not finite"):
         found.publish(batch, [BOX, [Region("a", NAN, 0, 1, 1)]])
@@ -316,6 +354,8 @@ def test_bad_regions_publish_nothing(batch, found, folder):
         found.publish(batch, [BOX])
     with pytest.raises(TypeError, match="Each frame needs a list of regions"):
         found.publish(batch, BOX * 2)
+    with pytest.raises(TypeError, match=r"^A region's track_id has to be an integer"):
+        found.publish(batch, [BOX, [Region("a", 0, 0, 1, 1, 1, np.float32(7.5))]])
     with pytest.raises(TypeError, match=r"cudaring\.Region"):
         found.publish(batch, ROWS)
     assert sorted(os.listdir(folder)) == ["door", "yard"]

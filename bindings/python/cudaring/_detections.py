@@ -14,7 +14,9 @@ _LISTS = list, tuple
 
 
 def check_labels(labels: object) -> None:
-    if isinstance(labels, str) or not hasattr(labels, "__getitem__"):
+    if getattr(labels, "ndim", 1) != 1:
+        raise TypeError("labels has to be a list or a dict, and not a table")
+    if isinstance(labels, str | type) or not hasattr(labels, "__getitem__"):
         raise TypeError(f"labels has to be a list or a dict, not {type(labels).__name__}")
     if isinstance(labels, Mapping) and isinstance(next(iter(labels), 0), str):
         raise TypeError("The keys of labels have to be class numbers, not strings")
@@ -80,6 +82,8 @@ def _download(arrays: Sequence[Any]) -> tuple[bytes, int]:
 
     first = arrays[0]
     if torch := framework_of(first, "torch", "Tensor"):
+        if len({array.dtype for array in arrays}) > 1:  # PyTorch would round integers to floats.
+            arrays = [array.double() for array in arrays]
         joined = _joined(arrays, torch.cat)
         on_host = (joined.float() if joined.dtype == torch.bfloat16 else joined).numpy(force=True)
     elif cupy := framework_of(first, "cupy", "ndarray"):
@@ -88,6 +92,8 @@ def _download(arrays: Sequence[Any]) -> tuple[bytes, int]:
     elif jax := framework_of(first, "jax", "Array"):
         # Joining there would compile a kernel for each mix of lengths. This waits only once.
         on_host = _joined(jax.device_get(list(arrays)), numpy.concatenate)
+    elif framework_of(first, "numpy.ma", "MaskedArray"):
+        on_host = _joined(arrays, numpy.ma.concatenate).astype(numpy.float64).filled(numpy.nan)
     else:
         on_host = numpy.asarray(_joined(arrays, numpy.concatenate))
     if on_host.dtype.type is not numpy.float32 or not on_host.dtype.isnative:

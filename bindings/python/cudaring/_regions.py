@@ -63,7 +63,9 @@ class RegionProducer(Stoppable):
         """
         source: _native.BatchSources | _native.FrameId
         if isinstance(frames, Batch):
-            source, lists = frames._get_sources(), list(regions)
+            source = frames._get_sources()
+            # A lazy iterator may be valid only until the next one is made.
+            lists = [list(each) if hasattr(each, "__next__") else each for each in regions]
         elif isinstance(frames, Frame):
             source, lists = frames._id, [regions]
         else:
@@ -76,9 +78,9 @@ class RegionProducer(Stoppable):
 
 
 def _plain_lists(lists: list[Iterable[Region]]) -> list[list[Region]]:
-    if any(isinstance(each, Region) for each in lists):
-        raise TypeError("Each frame needs a list of regions, and not one region")
-    try:
-        return [plain_regions(each) for each in lists]
-    except TypeError as error:  # The native module's own error says much less.
-        raise TypeError(f"Each frame needs a list of regions: {error}") from None
+    for each in lists:
+        if isinstance(each, Region) or not isinstance(each, Iterable):
+            raise TypeError(
+                f"Each frame needs a list of regions, and not one {type(each).__name__}"
+            )
+    return [plain_regions(each) for each in lists]

@@ -35,14 +35,16 @@ struct nanobind::detail::type_caster<std::vector<cudaring::Region>> {
       PyObject* const item = PyTuple_GetItem(items.ptr(), position++);
       if (!PyTuple_Check(item) || PyTuple_Size(item) != 7) return false;
       Py_ssize_t index = 0;
-      const auto read = [&]<class Member>(Member& member) {
+      const auto read = [&]<class Member>(Member& member, uint8_t its_flags) {
         make_caster<Member> caster;
-        if (!caster.from_python(PyTuple_GetItem(item, index++), flags, cleanup)) return false;
+        if (!caster.from_python(PyTuple_GetItem(item, index++), its_flags, cleanup)) return false;
         member = std::move(caster.value);
         return true;
       };
-      return read(region.label) && read(region.x) && read(region.y) && read(region.width) &&
-             read(region.height) && read(region.confidence) && read(region.track_id);
+      // Converting a track id would cut a float's fraction off.
+      return read(region.label, flags) && read(region.x, flags) && read(region.y, flags) &&
+             read(region.width, flags) && read(region.height, flags) &&
+             read(region.confidence, flags) && read(region.track_id, 0);
     });
   }
 };

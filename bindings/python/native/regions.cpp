@@ -15,7 +15,7 @@ nb::list source_maps(const BatchSources& sources) {
   return maps;
 }
 
-/// The class's label, or else its number, as a str.
+/// The class's label, or else its number as a str.
 nb::object label_in(nb::handle labels, size_t class_number) {
   const nb::int_ number(class_number);
   nb::object label = nb::none();
@@ -24,10 +24,13 @@ nb::object label_in(nb::handle labels, size_t class_number) {
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_LookupError)) throw;
   }
-  nb::str text(label.is_none() ? nb::handle(number) : label);
-  if (std::string_view utf8; nb::isinstance<nb::bytes>(label) || !nb::try_cast(text, utf8))
-    throw nb::type_error(fmt::format("The label of class {} is not text", class_number).c_str());
-  return text;
+  if (label.is_none()) return nb::str(number);
+  if (std::string_view utf8; !nb::try_cast(label, utf8)) {
+    throw nb::type_error(fmt::format("The label of class {} is not text, but {:.80}", class_number,
+                                     nb::repr(label).c_str())
+                             .c_str());
+  }
+  return nb::steal(PyUnicode_FromObject(label.ptr()));  // A plain str, also for an enum's member.
 }
 
 /// Splits the detections of all rows. `shapes` has each row's count and columns.
