@@ -295,6 +295,21 @@ def test_skipped_sequence_numbers_and_a_second_track_cost_no_picture(play):
         assert (outcome.numbers, outcome.stats["width"]) == (list(range(41)), 160)
 
 
+def test_a_loss_over_tcp_is_noticed_where_the_timestamps_and_markers_hide_it(play):
+    def without(packets_kept):
+        return lambda packets, index: packets_kept(packets) if index == 21 else packets
+
+    b_frames = encode(options="bframes=3:b-adapt=0", count=45)
+    slices = encode(options="slices=3", count=45)
+    outcomes = play(
+        39,
+        picture=Script(b_frames, deliver=without(lambda packets: [])),
+        slice=Script(slices, markers="slices", deliver=without(lambda packets: packets[:-1])),
+    )
+    for outcome in outcomes.values():
+        assert [n for n in outcome.numbers if n != 20] == [*range(20), *range(30, 40)]
+
+
 def test_each_frame_has_its_own_ntp_time(scripted, serve_keys, folder):
     serve_keys(door=scripted(Script(encode(), loops=True, sender_reports=True)).uri)
     with built.package().Consumer(folder / "door", delivery="lossless") as ring:

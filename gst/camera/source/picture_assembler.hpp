@@ -39,6 +39,9 @@ class PictureAssembler {
   /// Payloads are missing before the next one.
   void note_loss();
 
+  /// Whether a picture has gone on after a marker.
+  [[nodiscard]] bool has_wrong_markers() const { return markers_are_wrong_; }
+
  private:
   void add_aggregate(Bytes units, const Payload& payload);
   void add_fragment(const Payload& payload);

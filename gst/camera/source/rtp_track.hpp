@@ -44,6 +44,7 @@ class RtpTrack {
 
   int64_t last_timestamp_ns_ = 0;
   int64_t last_step_ns_ = 0;  // Between the last two pictures.
+  bool has_reordered_ = false;
   bool last_had_marker_ = false;
   bool has_markers_ = false;
   bool has_loss_ = false;
