@@ -20,16 +20,19 @@ CLIP = f"{numbered.source()} {BEEPS} -t 4 -c:v libx264 -g 25 -bf 0 -pix_fmt yuv4
 
 
 class Handler(http.server.SimpleHTTPRequestHandler):
-    """It wants u:pw. A path under /live/ comes in four seconds, with no length."""
+    """It wants u:pw. A path under /live/ comes in four seconds, with no length.
+
+    Under /cut/, it then hangs up within the last picture.
+    """
 
     def do_GET(self):
         if self.headers["Authorization"] != "Basic dTpwdw==":
             self.send_response(401)
             self.send_header("WWW-Authenticate", 'Basic realm="camera"')
             return self.end_headers()
-        if not self.path.startswith("/live/"):
+        if not self.path.startswith(("/live/", "/cut/")):
             return super().do_GET()
-        path = f"{self.directory}/{self.path[6:]}"
+        path = f"{self.directory}/{self.path.split('/')[-1]}"
         packets = clips.probe(path, "packet=pos,dts_time,codec_type")["packets"]
         pictures = [one for one in packets if one["codec_type"] == "video"]
         self.send_response(200)
@@ -40,6 +43,8 @@ class Handler(http.server.SimpleHTTPRequestHandler):
                 self.wfile.write(file.read(int(picture["pos"]) - file.tell()))
                 due = start + float(picture["dts_time"]) - float(pictures[0]["dts_time"])
                 time.sleep(max(due - time.monotonic(), 0))
+            if self.path.startswith("/cut/"):
+                return self.wfile.write(file.read(188))
         self.rfile.read(1)
 
     def log_message(self, *_):
@@ -99,6 +104,16 @@ def test_a_containers_sound_is_recorded_in_step(web, serve_keys, record, folder,
     loud = np.flatnonzero(np.frombuffer(sound, np.int16) > 9999) / 8000
     beeps = loud[1:][np.diff(loud) > 0.3]
     assert beeps[:3] == pytest.approx(times[25:76:25], abs=0.1)
+
+
+def test_a_picture_that_a_hang_up_cuts_short_is_left_out(web, serve_keys, folder):
+    coding = "-frames 20 -c:v libx264 -bf 0 -qp 5 -pix_fmt yuv420p"
+    clips.make(folder / "door.ts", f"{numbered.source()} {coding}")
+    serve_keys(door={"uri": f"{web}/cut/door.ts", "timeout": 60, "history": 600})
+    wait_for(folder / "door.video", lambda ring: ring["frames"] > 20)
+    with built.package().PacketConsumer(folder / "door.video", rewind=600) as ring:
+        keyframes = [ring.receive(PATIENCE).keyframe for _ in range(20)]
+    assert keyframes == [True, *[False] * 18, True]  # The second is the next connection's.
 
 
 def test_sound_that_needs_earlier_packets_is_there_from_a_clips_start(serve_keys, record, folder):

@@ -14,6 +14,11 @@ constexpr auto buffers_and_events =
 constexpr std::chrono::seconds longest_wait_for_video{20};
 
 constexpr const char* loss_event = "cudaring-loss";
+constexpr const char* end_of_input_event = "cudaring-end-of-input";
+
+GstEvent* custom_event(const char* name) {
+  return gst_event_new_custom(GST_EVENT_CUSTOM_DOWNSTREAM, gst_structure_new_empty(name));
+}
 
 /// Returns HANDLED, not DROP: a dropped sticky event is sent again with each buffer.
 GstPadProbeReturn consume(GstPad*, GstPadProbeInfo* info, gpointer) {
@@ -108,6 +113,8 @@ class StreamTaps::Tap {
       orientation_ = Orientation::in(tags).value_or(orientation_);
     } else if (gst_event_has_name(event, loss_event)) {
       doubtful_samples_ = 2;  // A parser may still have held the last one from before the loss.
+    } else if (gst_event_has_name(event, end_of_input_event)) {
+      withholds_last_ = track_ == Track::video && pace_ && pace_ != Pace::recording;
     } else if (GST_EVENT_TYPE(event) == GST_EVENT_EOS && track_ == Track::video) {
       if (framer_) framer_->drain();
       drain_timestamper();
@@ -167,7 +174,9 @@ class StreamTaps::Tap {
     const guint kept = track_ == Track::video ? ~guint{GST_BUFFER_FLAG_DISCONT} : 0;
     GST_BUFFER_FLAGS(sample.packet.buffer.get()) &= kept;
     if (owner_.options_.complete) owner_.options_.complete(sample);
-    owner_.connection_.add(track_, std::move(sample), pace_.value_or(Pace::live));
+    std::optional<Sample> ready = std::move(sample);
+    if (withholds_last_) ready.swap(last_);
+    if (ready) owner_.connection_.add(track_, std::move(*ready), pace_.value_or(Pace::live));
   }
 
   /// The running time may be negative, as for the pictures that an edit list cuts off.
@@ -191,6 +200,8 @@ class StreamTaps::Tap {
   Orientation orientation_;
   std::optional<int64_t> next_timestamp_ns_;
   int doubtful_samples_ = 0;
+  bool withholds_last_ = false;
+  std::optional<Sample> last_;
 
   std::optional<MpegTimestamper> timestamper_;
   Codec framer_codec_{};
@@ -214,8 +225,17 @@ void StreamTaps::add(GstPad* stream, GstPad* pad) {
 }
 
 void StreamTaps::mark_loss(GstPad* pad) {
-  gst_pad_push_event(
-      pad, gst_event_new_custom(GST_EVENT_CUSTOM_DOWNSTREAM, gst_structure_new_empty(loss_event)));
+  gst_pad_push_event(pad, custom_event(loss_event));
+}
+
+void StreamTaps::watch_end_of_input(GstPad* source) {
+  const auto on_event = [](GstPad* pad, GstPadProbeInfo* info, gpointer) {
+    if (GST_EVENT_TYPE(GST_PAD_PROBE_INFO_EVENT(info)) != GST_EVENT_EOS) return GST_PAD_PROBE_OK;
+    if (const Ref next(gst_pad_get_peer(pad)); next)
+      gst_pad_send_event(next.get(), custom_event(end_of_input_event));
+    return GST_PAD_PROBE_REMOVE;
+  };
+  gst_pad_add_probe(source, GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, on_event, nullptr, nullptr);
 }
 
 bool StreamTaps::has_video() const {

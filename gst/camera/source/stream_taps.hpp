@@ -31,6 +31,10 @@ class StreamTaps {
   /// Says that data was lost here. Call it on the streaming thread of a pad upstream of a tap.
   static void mark_loss(GstPad* pad);
 
+  /// At the end, demuxers and parsers give up what they hold, whole or not. A live stream can break
+  /// off anywhere, so its last picture is left out if it comes only after `source` has ended.
+  static void watch_end_of_input(GstPad* source);
+
  private:
   class Tap;
 

@@ -130,6 +130,7 @@ void UriSource::on_each_pad(const Ref<GstElement>& element) {
 }
 
 void UriSource::parse(GstPad* pad) {
+  StreamTaps::watch_end_of_input(pad);
   gst::Elements chain;
   if (const std::string& caps = connection_.settings.caps; !caps.empty())
     gst_util_set_object_arg(G_OBJECT(chain.emplace_back(gst::make_element("capsfilter")).get()),
