@@ -100,6 +100,46 @@ TEST_CASE(
           20 * ms);
 }
 
+TEST_CASE("a slow clock causes one jump at most") {
+  for (int percent = 1; percent <= 50; ++percent) {
+    CAPTURE(percent);
+    TrackClock clock(0);
+    int64_t last = boot;
+    int jumps = 0;
+    for (int number = 0; number < 2000; ++number) {
+      const int64_t time =
+          clock.time_of(number * period * (100 - percent) / 100, boot + (number * period));
+      jumps += time - std::exchange(last, time) > 2 * period ? 1 : 0;
+    }
+    CHECK(jumps <= 1);
+  }
+}
+
+TEST_CASE("B-frames at a low rate keep their spacing, however long their runs are") {
+  for (const int64_t spacing : {40 * ms, 200 * ms, 500 * ms, 1000 * ms}) {
+    for (const std::vector<int>& runs :
+         {std::vector{3, 0}, {2, 0}, {3, 3, 3, 0}, {3, 1, 0, 0, 0, 0, 0, 0, 2}}) {
+      CAPTURE(spacing);
+      CAPTURE(runs.size());
+      std::vector<int> numbers{0};
+      for (size_t run = 0; run < 100; ++run) {
+        const int first = int(numbers.size());
+        numbers.push_back(first + runs[run % runs.size()]);
+        for (int number = first; number < numbers[first]; ++number) numbers.push_back(number);
+      }
+      PictureClock clock(0);
+      std::map<int, int64_t> times;
+      for (int64_t arrival = boot; const int number : numbers)  // The encoder sends them evenly.
+        times[number] =
+            clock.times_of({{1, int64_t{2} * number}, 1, number * spacing, arrival += spacing}).pts;
+      int wrong = 0;
+      for (int number = 10; number < int(numbers.size()); ++number)
+        wrong += std::abs(times[number] - times[number - 1] - spacing) > spacing / 10 ? 1 : 0;
+      CHECK(wrong == 0);
+    }
+  }
+}
+
 TEST_CASE("a stall of the network leaves no mark on the times") {
   TrackClock clock(0);
   for (int number = 0; number < 300; ++number) {

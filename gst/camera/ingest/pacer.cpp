@@ -72,8 +72,9 @@ void Pacer::make_timestamp(const Position& position, Sample& sample) {
 void Pacer::advance(Position& position, const Sample& sample) {
   const int64_t timestamp_ns = sample.timestamp_ns.value_or(0);
   const int64_t expected_ns = position.decode_ns + position.duration_ns;
+  const int64_t reach_ns = sample.order < position.latest_order ? longest_pause_ns : second;
   const bool is_reordered =
-      timestamp_ns <= position.latest_ns && timestamp_ns > position.latest_ns - second;
+      timestamp_ns <= position.latest_ns && timestamp_ns > position.latest_ns - reach_ns;
   int64_t decode_ns =
       sample.decode_timestamp_ns.value_or(is_reordered ? expected_ns : timestamp_ns);
   if (std::abs(timestamp_ns - decode_ns) > longest_pause_ns) decode_ns = timestamp_ns;
@@ -111,7 +112,10 @@ int64_t Pacer::video_due_ns() const {
 
 Pacer::Seam Pacer::video_end() const {
   const Lock lock(mutex_);
-  return {video_.base_ns.value_or(0) + video_.latest_ns + video_.duration_ns, video_.lead_ns};
+  // With a variable rate, a header often gives the clock's tick as each picture's duration.
+  const bool is_tick = video_.duration_ns < video_.usual_step_ns / 4;
+  const int64_t last_ns = is_tick ? video_.usual_step_ns : video_.duration_ns;
+  return {video_.base_ns.value_or(0) + video_.latest_ns + last_ns, video_.lead_ns};
 }
 
 }  // namespace cudaring::camera

@@ -7,6 +7,7 @@ namespace {
 
 /// The limit of H.264 and H.265.
 constexpr size_t most_reordered_pictures = 16;
+constexpr int64_t longest_run_ns = 10 * second;
 
 /// Outputting one picture per packet keeps them evenly spaced. After this many consecutive packets
 /// with a spare picture ready, the reorder delay is longer than the stream needs.
@@ -19,9 +20,10 @@ PictureClock::Times PictureClock::times_of(const Picture& given) {
   picture.order.sequence += renumbered_;
   Times times;
   if (!fills_gap(picture.order)) {
+    const int64_t held_back = note_step(picture.timestamp);
     picture.order = append(picture);
     const uint64_t mended = track_.mended();
-    times.pts = track_.time_of(picture.timestamp, picture.arrival);
+    times.pts = track_.time_of(picture.timestamp, picture.arrival, held_back);
     // A corrected timestamp is of no use for interpolating B-frames.
     if (track_.mended() > mended) picture.timestamp.reset();
   } else {
@@ -40,6 +42,19 @@ PictureClock::Times PictureClock::times_of(const Picture& given) {
   mark_ready(picture.max_reorder);
   times.dts = last_dts_ = std::min(next_dts(), times.pts);
   return times;
+}
+
+/// For a picture that is no B-frame. Returns how much longer than others it may have been held
+/// back.
+///
+/// An encoder sends its pictures evenly. So the picture that ends the longest run of B-frames
+/// leaves at once, and one that has fewer before it, such as a keyframe, waits for the difference.
+int64_t PictureClock::note_step(std::optional<int64_t> timestamp) {
+  if (gaps_filled_ > 0 && gaps_filled_ >= longest_run_.pictures)
+    longest_run_ = {gaps_filled_, last_step_};
+  const std::optional<int64_t> last = std::exchange(last_timestamp_, timestamp);
+  last_step_ = timestamp && last ? std::clamp<int64_t>(*timestamp - *last, 0, longest_run_ns) : 0;
+  return std::max<int64_t>(longest_run_.step - last_step_, 0);
 }
 
 /// Whether `order` lies between two recent pictures, as a B-frame's does.

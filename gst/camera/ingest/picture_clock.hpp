@@ -40,6 +40,13 @@ class PictureClock {
   };
   using Pictures = std::map<PictureOrder, Placed>;
 
+  /// Consecutive B-frames, and the step in the timestamps from the picture before them to the next.
+  struct Run {
+    unsigned pictures = 0;
+    int64_t step = 0;
+  };
+
+  int64_t note_step(std::optional<int64_t> timestamp);
   [[nodiscard]] bool fills_gap(const PictureOrder& order) const;
   [[nodiscard]] int64_t interpolate(const Picture& picture) const;
   PictureOrder append(const Picture& picture);
@@ -50,6 +57,10 @@ class PictureClock {
   Pictures recent_;
   int64_t renumbered_ = 0;    // Added to each sequence, for streams whose POC is invalid.
   unsigned gaps_filled_ = 0;  // Since the last picture that was appended.
+
+  Run longest_run_;
+  std::optional<int64_t> last_timestamp_;  // Of the last picture that was appended.
+  int64_t last_step_ = 0;
 
   PictureOrder ready_;           // Every picture up to here has arrived.
   PictureOrder given_;           // The DTS has passed every picture up to here.

@@ -47,8 +47,10 @@ bool Timeline::keeps_holding(Opening& opening, Sample sample, int64_t now_ns) {
     if (gain_ns > opening.gain_ns + (burst_pause_ns / 10)) opening.gained_at_ns = sample.arrival_ns;
     opening.gain_ns = std::max(opening.gain_ns, gain_ns);
   }
+  // With B-frames, only the second picture shows how far the timestamps run ahead.
+  const bool needs_next = opening.held.empty() && sample.max_reorder > 0;
   const bool has_timestamp = opening.held.emplace_back(std::move(sample)).timestamp_ns.has_value();
-  return has_timestamp && now_ns - opening.gained_at_ns < burst_pause_ns &&
+  return has_timestamp && (needs_next || now_ns - opening.gained_at_ns < burst_pause_ns) &&
          now_ns - opening.held[0].arrival_ns < longest_hold_ns && opening.held.size() < most_held;
 }
 

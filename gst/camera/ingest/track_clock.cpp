@@ -1,6 +1,7 @@
 #include "gst/camera/ingest/track_clock.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <utility>
 
@@ -16,7 +17,11 @@ constexpr int64_t arrival_jitter = 50 * millisecond;
 /// Lateness between these two is slewed out. More than that is not clock drift.
 constexpr int64_t least_drift = 5 * millisecond;
 constexpr int64_t most_drift = 300 * millisecond;
-constexpr double most_slew_rate = 0.1;
+constexpr double most_slew_rate = 0.15;
+
+/// Timestamps keep pace with the arrivals if they are within this share of them. It is well below
+/// `most_slew_rate`, so that a clock that is trusted again can be kept in step.
+constexpr double pace_tolerance = 0.08;
 
 /// A smaller difference between two tracks is slewed out, so that jitter causes no audio clicks.
 constexpr int64_t most_disagreement = 100 * millisecond;
@@ -26,7 +31,7 @@ constexpr int64_t least_spacing = 1000;
 
 }  // namespace
 
-int64_t TrackClock::time_of(std::optional<int64_t> timestamp, int64_t arrival) {
+int64_t TrackClock::time_of(std::optional<int64_t> timestamp, int64_t arrival, int64_t held_back) {
   if (timestamp && !offset_)
     offset_ = std::max(arrival - first_age_, last_time_ + least_spacing) - *timestamp;
 
@@ -41,7 +46,8 @@ int64_t TrackClock::time_of(std::optional<int64_t> timestamp, int64_t arrival) {
   }
   last_time_ = std::max(*time, last_time_ + least_spacing);
   last_arrival_ = arrival;
-  review(timestamp, arrival, arrival - last_time_ - margin_);
+  const int64_t lateness = arrival - last_time_ - margin_;
+  review({arrival, timestamp}, lateness - std::clamp<int64_t>(lateness, 0, held_back));
   return last_time_;
 }
 
@@ -59,7 +65,10 @@ int64_t TrackClock::time_near(int64_t known, int64_t timestamp, int64_t arrival)
 
 /// The timestamp plus the offset. Nothing if that would go backwards or lie in the future.
 std::optional<int64_t> TrackClock::follow(int64_t timestamp, int64_t arrival) {
-  for (const std::optional<int64_t> offset : {offset_, std::exchange(stepped_offset_, {})}) {
+  std::array offsets{offset_, std::exchange(stepped_offset_, {})};
+  // If both fit, take the lower one: it also fits the packet before.
+  std::ranges::sort(offsets);
+  for (const std::optional<int64_t> offset : offsets) {
     if (!offset) continue;
     int64_t time = timestamp + *offset;
     if (time <= last_time_ || time > arrival + arrival_jitter) continue;
@@ -71,33 +80,37 @@ std::optional<int64_t> TrackClock::follow(int64_t timestamp, int64_t arrival) {
   return std::nullopt;
 }
 
-void TrackClock::review(std::optional<int64_t> timestamp, int64_t arrival, int64_t lateness) {
+bool TrackClock::keeps_pace(const Moment& from, const Moment& to) {
+  const int64_t length = to.arrival - from.arrival;
+  return from.timestamp && to.timestamp &&
+         double(std::abs(*to.timestamp - *from.timestamp - length)) <=
+             pace_tolerance * double(std::max(length, review_period));
+}
+
+void TrackClock::review(const Moment& now, int64_t lateness) {
   if (period_) {
     const int64_t least = period_->least_lateness = std::min(period_->least_lateness, lateness);
-    // This packet's own lateness may be that of a stall, which says nothing of the camera's clock.
-    const int64_t growth =
-        std::exchange(period_->last_lateness, lateness) - period_->first_lateness;
-    const int64_t length = arrival - period_->start;
+    const Moment before = std::exchange(period_->last, now);
+    const int64_t length = now.arrival - period_->first.arrival;
     if (length < review_period) return;
 
     slew_rate_ = 0;
+    const bool catches_up = least < period_->first_lateness - arrival_jitter;  // After a stall.
     if (follows_arrivals_) {
-      const std::optional<int64_t> first = period_->first_timestamp;
-      follows_arrivals_ =
-          !timestamp || !first || std::abs(*timestamp - *first - length) > length / 10;
-    } else if (least > most_drift) {
-      const bool catches_up = least < period_->first_lateness - arrival_jitter;  // After a stall.
-      const bool keeps_pace = timestamp && growth <= review_period / 10;         // After a pause.
-      follows_arrivals_ = !catches_up && !keeps_pace;
-      if (!catches_up && keeps_pace) {
-        offset_ = last_time_ + least - *timestamp;
+      follows_arrivals_ = !keeps_pace(period_->first, now);
+    } else if (least > most_drift && !catches_up) {
+      // The camera has paused, or its clock is slow. This packet cannot tell which, since a stall
+      // may have held it up.
+      follows_arrivals_ = !now.timestamp || !keeps_pace(period_->first, before);
+      if (now.timestamp && !follows_arrivals_) {
+        offset_ = last_time_ + least - *now.timestamp;
         lateness -= least;
       }
-    } else if (std::abs(least) > least_drift) {
+    } else if (least <= most_drift && std::abs(least) > least_drift) {
       slew_rate_ = std::clamp(double(least) / double(2 * length), -most_slew_rate, most_slew_rate);
     }
   }
-  period_ = {arrival, timestamp, lateness, lateness, lateness};
+  period_ = {now, now, lateness, lateness};
 }
 
 }  // namespace cudaring::camera

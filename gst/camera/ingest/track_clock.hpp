@@ -29,7 +29,9 @@ class TrackClock {
   void set_margin(int64_t margin) { margin_ = margin; }
 
   /// For each packet that is to be shown after all those before it.
-  [[nodiscard]] int64_t time_of(std::optional<int64_t> timestamp, int64_t arrival);
+  /// @param held_back How much longer than others the encoder may have held this packet.
+  [[nodiscard]] int64_t time_of(std::optional<int64_t> timestamp, int64_t arrival,
+                                int64_t held_back = 0);
 
   /// For a packet whose time is also `known` from another track. `known` wins if they disagree.
   [[nodiscard]] int64_t time_near(int64_t known, int64_t timestamp, int64_t arrival);
@@ -38,17 +40,22 @@ class TrackClock {
   [[nodiscard]] uint64_t mended() const { return mended_; }
 
  private:
-  /// About a second of packets, after which the timestamps are compared with the arrivals.
-  struct Period {
-    int64_t start;
-    std::optional<int64_t> first_timestamp;
-    int64_t first_lateness;
-    int64_t least_lateness;
-    int64_t last_lateness;
+  struct Moment {
+    int64_t arrival;
+    std::optional<int64_t> timestamp;
   };
 
+  /// About a second of packets, after which the timestamps are compared with the arrivals.
+  struct Period {
+    Moment first;
+    Moment last;
+    int64_t first_lateness;
+    int64_t least_lateness;
+  };
+
+  static bool keeps_pace(const Moment& from, const Moment& to);
   std::optional<int64_t> follow(int64_t timestamp, int64_t arrival);
-  void review(std::optional<int64_t> timestamp, int64_t arrival, int64_t lateness);
+  void review(const Moment& now, int64_t lateness);
 
   int64_t first_age_ = 0;
   int64_t margin_ = 0;
