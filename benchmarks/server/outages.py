@@ -123,7 +123,7 @@ async def _run(site: Site, count: int) -> list[Verdict]:
         serving = site.serving(uris, 'memory = "host"', "history = 1")
         server = await asyncio.to_thread(stack.enter_context, serving)
         witnesses = [Witness(site.address(TROUBLED + number)) for number in range(UNTOUCHED)]
-        await trouble(max(count // 10, TROUBLED))
+        await trouble(max(count // 2, TROUBLED))  # The heap takes some 400 to reach its size.
         warm = _gauges(server.popen.pid)
         await trouble(count)
         last = _gauges(server.popen.pid)
