@@ -101,6 +101,9 @@ class Connector::Loop {
         pass_end_ = progress.end;
         pass_end_.time_ns =
             std::max(pass_end_.time_ns, progress.first_video_ns + shortest_pass.count());
+        // The sound of the last pictures is still to be played.
+        if (const auto lead_ns = progress.audio_lead_ns)
+          sleep(Deadline(-age_of(progress.end.time_ns + *lead_ns)));
         return std::nullopt;
       }
       left = timeout - age_of(progress.heard_ns);

@@ -126,6 +126,16 @@ def test_sound_that_needs_earlier_packets_is_there_from_a_clips_start(serve_keys
     assert np.flatnonzero(np.frombuffer(sound, np.int16) > 9999)[0] / 8000 < 0.06
 
 
+def test_a_looping_files_sound_plays_to_its_end(serve_keys, folder):
+    coding = "-t 2 -c:v libx264 -bf 2 -b_strategy 0 -pix_fmt yuv420p -c:a aac"
+    path = clips.make(folder / "slow.mp4", f"{numbered.source(rate=2)} {BEEPS} {coding}")
+    serve_keys(door={"uri": path, "history": 600})
+    with built.package().PacketConsumer(folder / "door.audio", rewind=600) as ring:
+        times = [ring.receive(PATIENCE).capture_time_ns for _ in range(100)]
+    first_pass = times[: np.argmax(np.diff(times, append=2**62) > 1e8) + 1]
+    assert first_pass[-1] - first_pass[0] > 1.8e9
+
+
 def test_video_that_begins_after_the_audio_is_waited_for(serve_keys, folder):
     late = f"-itsoffset 3 {numbered.source()} {BEEPS} -t 5 -pix_fmt yuv420p -c:a aac"
     path = clips.make(folder / "late.flv", f"{late} -c:v libx264 -fps_mode passthrough")

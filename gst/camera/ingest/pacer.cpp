@@ -33,10 +33,16 @@ std::optional<int64_t> Pacer::wait(Track track, Sample& sample, Timeout head_sta
   if (!position.base_ns) {
     const bool goes_on = start_.time_ns + start_.lead_ns > now_ns() - second;
     const Seam start = goes_on ? start_ : Seam{now_ns()};
+    if (track == Track::video)
+      first_lead_ns_ =
+          *sample.timestamp_ns - sample.decode_timestamp_ns.value_or(*sample.timestamp_ns);
+    // The audio is due along with the first picture, so it ends when the next pass's is due.
+    const int64_t audio_lead_ns =
+        std::clamp<int64_t>(video_.lead_ns - first_lead_ns_, 0, video_.lead_ns);
     position = {.base_ns = video_.base_ns.value_or(start.time_ns - *sample.timestamp_ns),
                 .latest_ns = *sample.timestamp_ns - 1,
                 .decode_ns = *sample.timestamp_ns,
-                .lead_ns = track == Track::video ? start.lead_ns : video_.lead_ns};
+                .lead_ns = track == Track::video ? start.lead_ns : audio_lead_ns};
     changed_.notify_all();
   }
   advance(position, sample);
@@ -108,6 +114,11 @@ void Pacer::stop() {
 int64_t Pacer::video_due_ns() const {
   const Lock lock(mutex_);
   return video_.due_ns;
+}
+
+std::optional<int64_t> Pacer::audio_lead_ns() const {
+  const Lock lock(mutex_);
+  return audio_.base_ns ? std::optional(audio_.lead_ns) : std::nullopt;
 }
 
 Pacer::Seam Pacer::video_end() const {

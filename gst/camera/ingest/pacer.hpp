@@ -27,6 +27,9 @@ class Pacer {
   [[nodiscard]] int64_t video_due_ns() const;
   [[nodiscard]] Seam video_end() const;
 
+  /// How long after its presentation time the audio is due. Nothing if there is none.
+  [[nodiscard]] std::optional<int64_t> audio_lead_ns() const;
+
  private:
   struct Position {
     std::optional<int64_t> base_ns;  // When timestamp 0 is shown.
@@ -47,6 +50,7 @@ class Pacer {
   ConditionVariable changed_;
   Position video_ GUARDED_BY(mutex_);
   Position audio_ GUARDED_BY(mutex_);
+  int64_t first_lead_ns_ GUARDED_BY(mutex_) = 0;  // The first picture's PTS minus its DTS.
   bool stopped_ GUARDED_BY(mutex_) = false;
 };
 

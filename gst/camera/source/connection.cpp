@@ -65,7 +65,8 @@ Connection::Progress Connection::progress() const {
           .heard_ns = std::max(heard_ns_.load(), due_ns),
           .first_video_ns = first_video_ns_,
           .picture_ns = ingest_.last_picture_ns(),
-          .end = pacer.video_end()};
+          .end = pacer.video_end(),
+          .audio_lead_ns = pacer.audio_lead_ns()};
 }
 
 void Connection::close() {

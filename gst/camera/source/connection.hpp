@@ -17,6 +17,7 @@ class Connection {
     int64_t first_video_ns = no_time;
     int64_t picture_ns = no_time;  ///< When it last sent a picture that can be decoded.
     Pacer::Seam end;               ///< Where a recording's pictures so far end.
+    std::optional<int64_t> audio_lead_ns;
   };
 
   /// @param start See Ingest.
