@@ -4,6 +4,16 @@
 
 namespace cudaring::command {
 
+void Coverage::add(int64_t time_ns, bool after_loss) {
+  // Lost B-frames belong before pictures that have already come.
+  constexpr int reordered_samples = 3;
+  if (after_loss) {
+    for (Sample& earlier : samples_ | std::views::reverse | std::views::take(reordered_samples))
+      earlier.after_loss = true;
+  }
+  samples_.push_back({time_ns, after_loss});
+}
+
 std::vector<Span> Coverage::gaps_in(Span window, int64_t least_ns) const {
   std::vector<Sample> samples = samples_;
   std::ranges::sort(samples, {}, &Sample::time_ns);

@@ -29,7 +29,7 @@ struct Span {
 class Coverage {
  public:
   /// @param after_loss Whether samples before this one are known to be missing.
-  void add(int64_t time_ns, bool after_loss = false) { samples_.push_back({time_ns, after_loss}); }
+  void add(int64_t time_ns, bool after_loss = false);
 
   /// The gaps at known losses, and any gap longer than both `least_ns` and twice the usual spacing.
   [[nodiscard]] std::vector<Span> gaps_in(Span window, int64_t least_ns) const;

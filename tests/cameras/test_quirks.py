@@ -310,6 +310,14 @@ def test_a_loss_over_tcp_is_noticed_where_the_timestamps_and_markers_hide_it(pla
         assert [n for n in outcome.numbers if n != 20] == [*range(20), *range(30, 40)]
 
 
+def test_lost_b_frames_before_a_keyframe_are_a_gap_in_the_clip(play, record):
+    stream = encode(options="bframes=2:b-adapt=0", count=45)
+    script = Script(stream, deliver=lambda packets, index: [] if index == 18 else packets)
+    assert play(39, door=script)["door"].numbers[15:19] == [15, 16, 19, 20]
+    lengths_ms = [gap["duration_ns"] / 1e6 for gap in record("door", 600)["gaps"]]
+    assert any(60 < length < 100 for length in lengths_ms)
+
+
 def test_each_frame_has_its_own_ntp_time(scripted, serve_keys, folder):
     serve_keys(door=scripted(Script(encode(), loops=True, sender_reports=True)).uri)
     with built.package().Consumer(folder / "door", delivery="lossless") as ring:
