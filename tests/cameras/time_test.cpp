@@ -221,6 +221,47 @@ TEST_CASE("audio and video are put in step, whichever takes longer to come") {
   CHECK(std::abs(errors[0] - errors[1]) < 10 * ms);
 }
 
+TEST_CASE("runs of B-frames of any length cause no gap, and leave the audio in step") {
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    const int64_t spacing = std::array{100 * ms, 200 * ms, 500 * ms, 1000 * ms}.at(seed % 4);
+    // An encoder sends no picture before its capture. A file's relay does.
+    const int64_t delay = seed % 3 == 0 ? 0 : 3 * spacing;
+    const int64_t percent = seed % 5 == 0 ? 99 : 100;  // The rate of the camera's clock.
+    CAPTURE(seed);
+    std::mt19937 random(seed);
+    std::vector<int> numbers{0};
+    while (numbers.size() < 300) {
+      const int first = int(numbers.size());
+      numbers.push_back(first + (first < 10 || random() % 2 == 0 ? 0 : int(random() % 4)));
+      for (int number = first; number < numbers[first]; ++number) numbers.push_back(number);
+    }
+
+    Timeline timeline({});
+    std::vector<int64_t> times;
+    TrackTimes errors{};
+    const auto send = [&](Track track, int64_t capture, int64_t arrival, int64_t count) {
+      const int64_t timestamp = capture * percent / 100;
+      Sample sample{
+          picture(true), boot + arrival, false, timestamp, {}, timestamp, {}, {1, count}, 2, 1};
+      for (const MediaPacket& packet :
+           timeline.add(track, std::move(sample), true, boot + arrival)) {
+        errors.at(size_t(track)) = packet.pts_ns() - capture;
+        if (track == Track::video) times.push_back(packet.pts_ns());
+      }
+    };
+    for (int64_t now = 0; now - delay < std::ssize(numbers) * spacing; now += 20 * ms) {
+      send(Track::audio, now, now, 0);
+      if (now < delay || (now - delay) % spacing != 0) continue;
+      const int64_t number = numbers[(now - delay) / spacing];
+      send(Track::video, number * spacing, now, 2 * number);
+    }
+    std::ranges::sort(times);
+    std::adjacent_difference(times.begin(), times.end(), times.begin());
+    CHECK(*std::max_element(times.begin() + 1, times.end()) < 2 * spacing);
+    CHECK(std::abs(errors[0] - errors[1]) < 150 * ms);
+  }
+}
+
 TEST_CASE("with no B-frames the DTS is the PTS, whatever the header allows") {
   std::vector<int> numbers(100);
   std::iota(numbers.begin(), numbers.end(), 0);

@@ -20,10 +20,10 @@ PictureClock::Times PictureClock::times_of(const Picture& given) {
   picture.order.sequence += renumbered_;
   Times times;
   if (!fills_gap(picture.order)) {
-    const int64_t held_back = note_step(picture.timestamp);
+    const TrackClock::Leeway leeway{most_lead_of(picture.order), note_step(picture.timestamp)};
     picture.order = append(picture);
     const uint64_t mended = track_.mended();
-    times.pts = track_.time_of(picture.timestamp, picture.arrival, held_back);
+    times.pts = track_.time_of(picture.timestamp, picture.arrival, leeway);
     // A corrected timestamp is of no use for interpolating B-frames.
     if (track_.mended() > mended) picture.timestamp.reset();
   } else {
@@ -44,8 +44,17 @@ PictureClock::Times PictureClock::times_of(const Picture& given) {
   return times;
 }
 
-/// For a picture that is no B-frame. Returns how much longer than others it may have been held
-/// back.
+/// A picture is sent ahead of the B-frames that its order leaves room for, by up to a second each.
+int64_t PictureClock::most_lead_of(const PictureOrder& order) const {
+  if (recent_.empty()) return 0;
+  const PictureOrder& last = recent_.rbegin()->first;
+  if (order.sequence != last.sequence) return 0;
+  return std::clamp<int64_t>(((order.count - last.count) / step_.value_or(2)) - 1, 0,
+                             longest_run_ns / second) *
+         second;
+}
+
+/// For a picture that is no B-frame. Returns how much longer the encoder may have held it.
 ///
 /// An encoder sends its pictures evenly. So the picture that ends the longest run of B-frames
 /// leaves at once, and one that has fewer before it, such as a keyframe, waits for the difference.

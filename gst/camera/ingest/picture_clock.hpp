@@ -31,6 +31,9 @@ class PictureClock {
   /// Call in decoding order.
   [[nodiscard]] Times times_of(const Picture& picture);
 
+  /// The time that the longest run of B-frames takes, with the picture that ends it.
+  [[nodiscard]] int64_t longest_step() const { return std::max(longest_run_.step, last_step_); }
+
   [[nodiscard]] TrackClock& track() { return track_; }
 
  private:
@@ -46,6 +49,7 @@ class PictureClock {
     int64_t step = 0;
   };
 
+  [[nodiscard]] int64_t most_lead_of(const PictureOrder& order) const;
   int64_t note_step(std::optional<int64_t> timestamp);
   [[nodiscard]] bool fills_gap(const PictureOrder& order) const;
   [[nodiscard]] int64_t interpolate(const Picture& picture) const;

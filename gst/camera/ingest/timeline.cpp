@@ -77,7 +77,8 @@ void Timeline::keep_in_step(Track track, const Sample& sample) {
 int64_t Timeline::time_of_audio(const Sample& sample) {
   if (sample.timestamp_ns && sample.shared_time_ns && shared_offset_ns_) {
     const int64_t known_ns = *sample.shared_time_ns + *shared_offset_ns_;
-    if (known_ns <= sample.arrival_ns && known_ns > sample.arrival_ns - most_skew_ns)
+    if (known_ns <= sample.arrival_ns &&
+        known_ns > sample.arrival_ns - most_skew_ns - video_.longest_step())
       return audio_.time_near(known_ns, *sample.timestamp_ns, sample.arrival_ns);
   }
   audio_.set_margin(0);

@@ -31,12 +31,13 @@ constexpr int64_t least_spacing = 1000;
 
 }  // namespace
 
-int64_t TrackClock::time_of(std::optional<int64_t> timestamp, int64_t arrival, int64_t held_back) {
+int64_t TrackClock::time_of(std::optional<int64_t> timestamp, int64_t arrival, Leeway leeway) {
   if (timestamp && !offset_)
     offset_ = std::max(arrival - first_age_, last_time_ + least_spacing) - *timestamp;
 
   std::optional<int64_t> time;
-  if (timestamp && !follows_arrivals_) time = follow(*timestamp, arrival);
+  if (timestamp && !follows_arrivals_)
+    time = follow(*timestamp, arrival, arrival_jitter + leeway.early);
   if (!time) {
     ++mended_;
     time = arrival;
@@ -47,7 +48,7 @@ int64_t TrackClock::time_of(std::optional<int64_t> timestamp, int64_t arrival, i
   last_time_ = std::max(*time, last_time_ + least_spacing);
   last_arrival_ = arrival;
   const int64_t lateness = arrival - last_time_ - margin_;
-  review({arrival, timestamp}, lateness - std::clamp<int64_t>(lateness, 0, held_back));
+  review({arrival, timestamp}, lateness - std::clamp<int64_t>(lateness, 0, leeway.late));
   return last_time_;
 }
 
@@ -64,14 +65,14 @@ int64_t TrackClock::time_near(int64_t known, int64_t timestamp, int64_t arrival)
 }
 
 /// The timestamp plus the offset. Nothing if that would go backwards or lie in the future.
-std::optional<int64_t> TrackClock::follow(int64_t timestamp, int64_t arrival) {
+std::optional<int64_t> TrackClock::follow(int64_t timestamp, int64_t arrival, int64_t most_early) {
   std::array offsets{offset_, std::exchange(stepped_offset_, {})};
   // If both fit, take the lower one: it also fits the packet before.
   std::ranges::sort(offsets);
   for (const std::optional<int64_t> offset : offsets) {
     if (!offset) continue;
     int64_t time = timestamp + *offset;
-    if (time <= last_time_ || time > arrival + arrival_jitter) continue;
+    if (time <= last_time_ || time > arrival + most_early) continue;
     if (last_arrival_) spacing_ = std::min(time - last_time_, review_period);
     time = std::min(time + int64_t(slew_rate_ * double(spacing_)), arrival);
     offset_ = time - timestamp;
@@ -107,7 +108,8 @@ void TrackClock::review(const Moment& now, int64_t lateness) {
         lateness -= least;
       }
     } else if (least <= most_drift && std::abs(least) > least_drift) {
-      slew_rate_ = std::clamp(double(least) / double(2 * length), -most_slew_rate, most_slew_rate);
+      slew_rate_ = std::clamp(double(least) / double(std::max(length, 2 * review_period)),
+                              -most_slew_rate, most_slew_rate);
     }
   }
   period_ = {now, now, lateness, lateness};

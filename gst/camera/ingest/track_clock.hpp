@@ -28,10 +28,15 @@ class TrackClock {
   /// Slews the times until the lowest-latency packets are `margin` older than their arrival.
   void set_margin(int64_t margin) { margin_ = margin; }
 
+  /// How much earlier or later than others a picture may arrive, because of B-frames.
+  struct Leeway {
+    int64_t early;
+    int64_t late;
+  };
+
   /// For each packet that is to be shown after all those before it.
-  /// @param held_back How much longer than others the encoder may have held this packet.
   [[nodiscard]] int64_t time_of(std::optional<int64_t> timestamp, int64_t arrival,
-                                int64_t held_back = 0);
+                                Leeway leeway = {});
 
   /// For a packet whose time is also `known` from another track. `known` wins if they disagree.
   [[nodiscard]] int64_t time_near(int64_t known, int64_t timestamp, int64_t arrival);
@@ -54,7 +59,7 @@ class TrackClock {
   };
 
   static bool keeps_pace(const Moment& from, const Moment& to);
-  std::optional<int64_t> follow(int64_t timestamp, int64_t arrival);
+  std::optional<int64_t> follow(int64_t timestamp, int64_t arrival, int64_t most_early);
   void review(const Moment& now, int64_t lateness);
 
   int64_t first_age_ = 0;
