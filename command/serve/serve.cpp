@@ -2,6 +2,7 @@
 #include <malloc.h>
 
 #include <csignal>
+#include <thread>
 
 #include "gst/elements.hpp"
 #include "serve/server.hpp"
@@ -13,12 +14,18 @@ namespace {
 constexpr unsigned seconds_to_end_rings = 2;
 constexpr unsigned seconds_to_disconnect = 1;
 
-/// Each connection has new threads, and each malloc arena stays at its peak size. With the default
-/// of eight arenas a core, memory grows over hundreds of outages.
+/// Keeps the cameras' threads from waiting for each other in malloc, and its memory from growing.
 ///
-/// Do not call malloc_trim() to save more. It locks each arena in turn, and with 240 cameras that
-/// stops half of them at a time for 200 ms.
-constexpr int malloc_arenas = 2;
+/// Do not call malloc_trim() to save more. It locks each arena in turn, which stalls the cameras.
+void tune_malloc() {
+  // Each connection has new threads, and each arena stays at its peak size. So with the default of
+  // eight arenas a core, memory grows over hundreds of outages.
+  mallopt(M_ARENA_MAX, int(std::max(std::thread::hardware_concurrency(), 2U)));
+  // An overloaded decoder's backlog keeps filling and emptying. Without this, the heap would grow
+  // and shrink along with it, in system calls that hold an arena's lock.
+  mallopt(M_TRIM_THRESHOLD, 16 << 20);
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);  // It no longer adapts, once the other is set.
+}
 
 void reload(Server& server, const ServeOptions& options) try {
   server.change_to(configuration_from(options));
@@ -48,7 +55,7 @@ void exit_after(unsigned seconds) {
 
 int cudaring_serve(const ServeOptions& options) {
   const sigset_t signals = block_signals();
-  mallopt(M_ARENA_MAX, malloc_arenas);
+  tune_malloc();
   gst_init(nullptr, nullptr);
   gst::initialize();
   Configuration configuration = configuration_from(options);
