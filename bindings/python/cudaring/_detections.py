@@ -36,7 +36,16 @@ def gather(rows: Any) -> tuple[bytes, int, list[tuple[int, int]]]:
             )
         return *_download([rows]), [shape[1:] if len(shape) == 3 else (0, 0)] * shape[0]
 
-    tables: list[Any] = [() if table is None else table for table in rows]
+    tables = list(rows)
+    if len(set(map(type, tables))) == 1 and isinstance(getattr(tables[0], "shape", None), tuple):
+        shapes = [table.shape for table in tables]
+        if set(map(len, shapes)) == {2} and len({columns for _, columns in shapes}) == 1:
+            return *_download(tables), shapes
+    return _gather_unlike([() if table is None else table for table in tables])
+
+
+def _gather_unlike(tables: list[Any]) -> tuple[bytes, int, list[tuple[int, int]]]:
+    """The slower way, for lists, and for arrays that differ in their type or their columns."""
     shapes = list(map(_shape_of, tables))
     filled = [table for table, (count, _) in zip(tables, shapes, strict=True) if count > 0]
     if len(set(map(type, filled))) != 1 or not hasattr(filled[0], "shape"):
@@ -78,15 +87,18 @@ def _download(arrays: Sequence[Any]) -> tuple[bytes, int]:
     Returns:
         The numbers as floats or doubles, and the size of one.
     """
-    import numpy
-
     first = arrays[0]
     if torch := framework_of(first, "torch", "Tensor"):
         if len({array.dtype for array in arrays}) > 1:  # PyTorch would round integers to floats.
             arrays = [array.double() for array in arrays]
         joined = _joined(arrays, torch.cat)
-        on_host = (joined.float() if joined.dtype == torch.bfloat16 else joined).numpy(force=True)
-    elif cupy := framework_of(first, "cupy", "ndarray"):
+        if joined.dtype is torch.float32:
+            return joined.numpy(force=True).tobytes(), 4
+        return joined.double().numpy(force=True).tobytes(), 8
+
+    import numpy
+
+    if cupy := framework_of(first, "cupy", "ndarray"):
         with first.device:
             on_host = _joined(arrays, cupy.concatenate).get()
     elif jax := framework_of(first, "jax", "Array"):

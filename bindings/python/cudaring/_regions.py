@@ -1,7 +1,7 @@
 """Publishes what a model found, beside the cameras and with none of their pixels."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, overload
 
 from cudaring import _native
@@ -64,8 +64,7 @@ class RegionProducer(Stoppable):
         source: _native.BatchSources | _native.FrameId
         if isinstance(frames, Batch):
             source = frames._get_sources()
-            # A lazy iterator may be valid only until the next one is made.
-            lists = [list(each) if hasattr(each, "__next__") else each for each in regions]
+            lists = regions if isinstance(regions, list) else _read_in_turn(regions)
         elif isinstance(frames, Frame):
             source, lists = frames._id, [regions]
         else:
@@ -75,6 +74,11 @@ class RegionProducer(Stoppable):
         except TypeError:  # Converting in Python is slow, so only unusual types pay for it.
             self._core.publish(source, _plain_lists(lists))
         self._tidy()
+
+
+def _read_in_turn(lists: Iterable[Any]) -> list[Any]:
+    """A frame's iterator may be valid only until the next one is made."""
+    return [list(each) if isinstance(each, Iterator) else each for each in lists]
 
 
 def _plain_lists(lists: list[Iterable[Region]]) -> list[list[Region]]:
