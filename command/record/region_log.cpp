@@ -14,7 +14,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// For pictures with no DTS: none is decoded this much later than one that was captured after it.
+/// How long B-frames are waited for, unless a picture's DTS shows that they take longer.
 constexpr Timeout longest_reordering = 2s;
 
 /// How much two processes' conversions of one time may differ.

@@ -80,7 +80,7 @@ class RegionLog {
   std::list<Model> models_;
   std::vector<File> files_;
   Pictures pictures_;
-  int64_t settled_ns_ = INT64_MIN;  // The latest picture that no picture will come in before.
+  int64_t settled_ns_ = INT64_MIN;  // Every picture captured up to this one has come.
   std::string error_;
 };
 

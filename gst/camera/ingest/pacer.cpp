@@ -6,6 +6,8 @@ namespace {
 /// For a file that names no rate. Both are ffmpeg's choices.
 constexpr int64_t default_duration_ns = second / 25;
 constexpr int64_t longest_pause_ns = 10 * second;
+
+/// Lets the usual step of the DTS recover soon from two nearly equal timestamps.
 constexpr int64_t least_step_ns = second / 1000;
 
 int64_t duration_of(const MediaPacket& packet) {

@@ -64,7 +64,8 @@ int64_t TrackClock::time_near(int64_t known, int64_t timestamp, int64_t arrival)
   return last_time_ = std::max(known, last_time_ + least_spacing);
 }
 
-/// The timestamp plus the offset. Nothing if that would go backwards or lie in the future.
+/// The timestamp plus the offset, but no later than `arrival`. Nothing if that would go backwards,
+/// or lie more than `most_early` in the future.
 std::optional<int64_t> TrackClock::follow(int64_t timestamp, int64_t arrival, int64_t most_early) {
   std::array offsets{offset_, std::exchange(stepped_offset_, {})};
   // If both fit, take the lower one: it also fits the packet before.

@@ -15,9 +15,9 @@ class Connection {
     bool is_recording = false;
     int64_t heard_ns = 0;  ///< When the camera last answered, or sent video.
     int64_t first_video_ns = no_time;
-    int64_t picture_ns = no_time;  ///< When it last sent a picture that can be decoded.
-    Pacer::Seam end;               ///< Where a recording's pictures so far end.
-    std::optional<int64_t> audio_lead_ns;
+    int64_t picture_ns = no_time;          ///< When it last sent a picture that can be decoded.
+    Pacer::Seam end;                       ///< Where a recording's pictures so far end.
+    std::optional<int64_t> audio_lead_ns;  ///< As Pacer::audio_lead_ns().
   };
 
   /// @param start See Ingest.

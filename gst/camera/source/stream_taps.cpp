@@ -200,6 +200,7 @@ class StreamTaps::Tap {
   Orientation orientation_;
   std::optional<int64_t> next_timestamp_ns_;
   int doubtful_samples_ = 0;
+  // See watch_end_of_input(). Each sample then waits in `last_` until another follows.
   bool withholds_last_ = false;
   std::optional<Sample> last_;
 
