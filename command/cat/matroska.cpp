@@ -14,6 +14,7 @@
 #include "gst/gobject/factories.hpp"
 #include "gst/gobject/messages.hpp"
 #include "gst/metadata/peer_text.hpp"
+#include "packets/packet_times.hpp"
 
 namespace cudaring::command {
 namespace {
@@ -204,16 +205,16 @@ class MatroskaPacketWriter final : public MatroskaWriter<Packet> {
     if (!header_.pixel_aspect)
       header_.pixel_aspect = caps_fraction(info.caps, "pixel-aspect-ratio");
 
-    const bool has_both = info.pts_ns != no_time && info.dts_ns != no_time;
     const int64_t present_ns = clock_.time_of(packet);
-    const int64_t decode_ns = present_ns - (has_both ? info.pts_ns - info.dts_ns : 0);
+    const int64_t decode_ns = present_ns - packets::decode_lead_of(info);
     if (!start_ns_) start_ns_ = decode_ns;
     const bool is_new = takes_time(packet);
     Ref buffer(gst_buffer_new_memdup(packet.data().data(), packet.data().size()));
     // Headers and the later parts of a picture need no PTS.
     if (is_new || info.pts_ns != no_time || !has_had_pts_)
       buffer->pts = std::max<int64_t>(present_ns - *start_ns_, 0);
-    if (has_both) buffer->dts = std::max<int64_t>(decode_ns - *start_ns_, 0);
+    if (info.pts_ns != no_time && info.dts_ns != no_time)
+      buffer->dts = std::max<int64_t>(decode_ns - *start_ns_, 0);
     has_had_pts_ |= info.pts_ns != no_time;
     buffer->duration = info.duration_ns;
     GST_BUFFER_FLAG_SET(buffer.get(),

@@ -11,6 +11,7 @@
 #include "cat/timing.hpp"
 #include "cat/writer.hpp"
 #include "packets/nal_units.hpp"
+#include "packets/packet_times.hpp"
 
 namespace cudaring::command {
 namespace {
@@ -150,8 +151,7 @@ class PictureWriter final : public PacketWriter {
     if (!std::exchange(has_pixels_, false)) return;
     const Packet packet = std::exchange(timed_, {});
     const FrameInfo& info = packet.info();
-    const bool has_both = info.pts_ns != no_time && info.dts_ns != no_time;
-    const double decode_lead = has_both ? to_seconds(info.pts_ns - info.dts_ns) : 0;
+    const double decode_lead = to_seconds(packets::decode_lead_of(info));
     if (!stream_) {
       stream_.emplace(
           NutStream::Video{std::string(fourcc_), number_in(caps_field(info.caps, "width")),

@@ -4,6 +4,7 @@
 #include "gst/gobject/buffers.hpp"
 #include "gst/gobject/messages.hpp"
 #include "gst/metadata/peer_text.hpp"
+#include "packets/packet_times.hpp"
 
 namespace cudaring::command {
 namespace {
@@ -172,8 +173,8 @@ int64_t Mp4File::write(const Packet& video) {
   if (!video.keyframe()) GST_BUFFER_FLAG_SET(buffer.get(), GST_BUFFER_FLAG_DELTA_UNIT);
   int64_t time_ns = to_muxer_time(info.present_time_ns);
   if (info.dts_ns != no_time) {
-    const int64_t early_ns = info.pts_ns != no_time ? info.pts_ns - info.dts_ns : 0;
-    buffer->dts = last_dts_ns_ = std::max(time_ns - early_ns, last_dts_ns_ + least_step_ns);
+    buffer->dts = last_dts_ns_ =
+        std::max(time_ns - packets::decode_lead_of(info), last_dts_ns_ + least_step_ns);
     time_ns = std::max(time_ns, last_dts_ns_);
   }
   buffer->pts = time_ns;

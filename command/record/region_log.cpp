@@ -6,7 +6,7 @@
 #include <fstream>
 #include <thread>
 
-#include "record/packet_times.hpp"
+#include "packets/packet_times.hpp"
 #include "region_lines.hpp"
 
 namespace cudaring::command {
@@ -76,8 +76,7 @@ void RegionLog::add_picture(const Packet& video, int64_t clip_time_ns) {
   const int64_t capture_time_ns = capture_time_of_frame(video);
   pictures_[capture_time_ns] = {files_.size() - 1, clip_time_ns, info.present_time_ns};
 
-  const int64_t reordering_ns =
-      std::max(info.present_time_ns - decode_time_of(info), longest_reordering.count());
+  const int64_t reordering_ns = std::max(packets::decode_lead_of(info), longest_reordering.count());
   const auto after = pictures_.upper_bound(capture_time_ns - reordering_ns);
   if (after != pictures_.begin()) settled_ns_ = std::max(settled_ns_, std::prev(after)->first);
 }

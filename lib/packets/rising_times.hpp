@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cudaring/frame.hpp"
+#include "packets/packet_times.hpp"
 #include "packets/shared.hpp"
 
 namespace cudaring::packets {
@@ -14,16 +14,6 @@ inline int64_t within_horizon(int64_t time_ns) {
 /// Like within_horizon(), but a negative time gives no_time.
 inline int64_t within_horizon_or_none(int64_t time_ns) {
   return time_ns < 0 ? no_time : within_horizon(time_ns);
-}
-
-/// The timestamp that `present_time_ns` belongs to, or no_time.
-inline int64_t timestamp_of(const FrameInfo& info) {
-  return info.pts_ns != no_time ? info.pts_ns : info.dts_ns;
-}
-
-/// When the packet is decoded, on the clock of `present_time_ns`.
-inline int64_t decode_time_of(const FrameInfo& info) {
-  return info.present_time_ns - (info.dts_ns != no_time ? timestamp_of(info) - info.dts_ns : 0);
 }
 
 /// Keeps a stream's times from going back. The order of decoding counts, since B-frames are

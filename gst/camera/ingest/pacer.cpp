@@ -69,36 +69,45 @@ void Pacer::make_timestamp(const Position& position, Sample& sample) {
       after_ns = counts * position.duration_ns / sample.counts_per_picture;
   }
   sample.timestamp_ns = position.latest_ns + after_ns;
-  sample.decode_timestamp_ns = position.decode_ns + position.duration_ns;
+  sample.decode_timestamp_ns = position.next_decode_ns();
+}
+
+/// The packet's DTS, or a stand-in where it has none that is plausible.
+int64_t Pacer::decode_time_of(const Position& position, const Sample& sample) {
+  const int64_t timestamp_ns = sample.timestamp_ns.value_or(0);
+  const int64_t reach_ns = sample.order < position.latest_order ? longest_run_ns : second;
+  const bool is_reordered =
+      timestamp_ns <= position.latest_ns && timestamp_ns > position.latest_ns - reach_ns;
+  const int64_t decode_ns =
+      sample.decode_timestamp_ns.value_or(is_reordered ? position.next_decode_ns() : timestamp_ns);
+  return std::abs(timestamp_ns - decode_ns) > longest_run_ns ? timestamp_ns : decode_ns;
+}
+
+/// A gap in a stream with B-frames shows in the PTS first, which adds it to the lead. So when the
+/// DTS then takes a longer step than usual, the lead shrinks again.
+void Pacer::note_step(Position& position, int64_t step_ns) {
+  const int64_t most_ns = position.usual_step_ns > 0 ? position.usual_step_ns * 5 / 4 : step_ns;
+  position.usual_step_ns = std::clamp(most_ns, std::min(step_ns, least_step_ns), step_ns);
+  position.lead_ns -= std::min(position.lead_ns, step_ns - position.usual_step_ns);
 }
 
 /// Schedules a packet by its DTS, which spaces packets evenly. Adds the largest PTS lead so far, so
-/// that no packet is due before its presentation time.
-///
-/// A gap in a stream with B-frames shows in the PTS first, which adds it to the lead. So when the
-/// DTS then takes a longer step than usual, the lead shrinks again.
+/// that no packet is due before its presentation time. A jump in the DTS is closed up.
 void Pacer::advance(Position& position, const Sample& sample) {
   const int64_t timestamp_ns = sample.timestamp_ns.value_or(0);
-  const int64_t expected_ns = position.decode_ns + position.duration_ns;
-  const int64_t reach_ns = sample.order < position.latest_order ? longest_pause_ns : second;
-  const bool is_reordered =
-      timestamp_ns <= position.latest_ns && timestamp_ns > position.latest_ns - reach_ns;
-  int64_t decode_ns =
-      sample.decode_timestamp_ns.value_or(is_reordered ? expected_ns : timestamp_ns);
-  if (std::abs(timestamp_ns - decode_ns) > longest_pause_ns) decode_ns = timestamp_ns;
-
-  int64_t base_ns = position.base_ns.value_or(0);
+  const int64_t decode_ns = decode_time_of(position, sample);
   const int64_t step_ns = decode_ns - position.decode_ns;
   const bool jumps = position.duration_ns > 0 && (step_ns < -second || step_ns > longest_pause_ns);
-  if (jumps) base_ns -= decode_ns - expected_ns;
+
+  int64_t base_ns = position.base_ns.value_or(0);
+  if (jumps) {
+    base_ns -= decode_ns - position.next_decode_ns();
+  } else if (step_ns > 0) {
+    note_step(position, step_ns);
+  }
   if (jumps || timestamp_ns > position.latest_ns) {
     position.latest_ns = timestamp_ns;
     position.latest_order = sample.order;
-  }
-  if (!jumps && step_ns > 0) {
-    const int64_t most_ns = position.usual_step_ns > 0 ? position.usual_step_ns * 5 / 4 : step_ns;
-    position.usual_step_ns = std::clamp(most_ns, std::min(step_ns, least_step_ns), step_ns);
-    position.lead_ns -= std::min(position.lead_ns, step_ns - position.usual_step_ns);
   }
   position.base_ns = base_ns;
   position.decode_ns = decode_ns;

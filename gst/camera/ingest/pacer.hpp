@@ -40,9 +40,13 @@ class Pacer {
     int64_t lead_ns = 0;        // How long after its DTS a packet is due.
     int64_t due_ns = 0;
     int64_t duration_ns = 0;
+
+    [[nodiscard]] int64_t next_decode_ns() const { return decode_ns + duration_ns; }
   };
 
   static void make_timestamp(const Position& position, Sample& sample);
+  static int64_t decode_time_of(const Position& position, const Sample& sample);
+  static void note_step(Position& position, int64_t step_ns);
   static void advance(Position& position, const Sample& sample);
 
   const Seam start_;

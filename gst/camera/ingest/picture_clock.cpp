@@ -8,9 +8,6 @@ namespace {
 /// The limit of H.264 and H.265.
 constexpr size_t most_reordered_pictures = 16;
 
-/// The most time that a run of B-frames is taken to span.
-constexpr int64_t longest_run_ns = 10 * second;
-
 /// Outputting one picture per packet keeps them evenly spaced. After this many consecutive packets
 /// with a spare picture ready, the reorder delay is longer than the stream needs.
 constexpr unsigned most_needless_waits = 60;

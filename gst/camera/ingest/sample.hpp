@@ -16,6 +16,9 @@ struct PictureOrder {
 
 inline constexpr int64_t second = GST_SECOND;
 
+/// The most time that a run of B-frames is taken to span. A longer step back is one of the clock.
+inline constexpr int64_t longest_run_ns = 10 * second;
+
 /// A packet on its way from the source to its ring, with the camera's unchecked timestamps.
 struct Sample {
   MediaPacket packet;

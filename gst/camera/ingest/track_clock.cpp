@@ -29,6 +29,13 @@ constexpr int64_t most_disagreement = 100 * millisecond;
 /// Keeps times apart, and leaves room for B-frames between them.
 constexpr int64_t least_spacing = 1000;
 
+/// The rate that removes the `lateness` of a period of that `length`, in two periods or more.
+double slew_rate_for(int64_t lateness, int64_t length) {
+  if (std::abs(lateness) <= least_drift) return 0;
+  return std::clamp(double(lateness) / double(std::max(length, 2 * review_period)), -most_slew_rate,
+                    most_slew_rate);
+}
+
 }  // namespace
 
 int64_t TrackClock::time_of(std::optional<int64_t> timestamp, int64_t arrival, Leeway leeway) {
@@ -89,31 +96,42 @@ bool TrackClock::keeps_pace(const Moment& from, const Moment& to) {
              pace_tolerance * double(std::max(length, review_period));
 }
 
+/// Adds a packet to the period. If that completes it, corrects the clock and starts the next.
 void TrackClock::review(const Moment& now, int64_t lateness) {
   if (period_) {
-    const int64_t least = period_->least_lateness = std::min(period_->least_lateness, lateness);
-    const Moment before = std::exchange(period_->last, now);
-    const int64_t length = now.arrival - period_->first.arrival;
-    if (length < review_period) return;
-
-    slew_rate_ = 0;
-    const bool catches_up = least < period_->first_lateness - arrival_jitter;  // After a stall.
-    if (follows_arrivals_) {
-      follows_arrivals_ = !keeps_pace(period_->first, now);
-    } else if (least > most_drift && !catches_up) {
-      // The camera has paused, or its clock is slow. This packet cannot tell which, since a stall
-      // may have held it up.
-      follows_arrivals_ = !now.timestamp || !keeps_pace(period_->first, before);
-      if (now.timestamp && !follows_arrivals_) {
-        offset_ = last_time_ + least - *now.timestamp;
-        lateness -= least;
-      }
-    } else if (least <= most_drift && std::abs(least) > least_drift) {
-      slew_rate_ = std::clamp(double(least) / double(std::max(length, 2 * review_period)),
-                              -most_slew_rate, most_slew_rate);
+    period_->least_lateness = std::min(period_->least_lateness, lateness);
+    if (now.arrival - period_->first.arrival < review_period) {
+      period_->last = now;
+      return;
     }
+    lateness -= correct(*period_, now);
   }
   period_ = {now, now, lateness, lateness};
+}
+
+/// Acts on a period that ends with the packet `now`. Returns by how much the times step forward.
+int64_t TrackClock::correct(const Period& period, const Moment& now) {
+  const int64_t least = period.least_lateness;
+  slew_rate_ = 0;
+  if (follows_arrivals_) {
+    follows_arrivals_ = !keeps_pace(period.first, now);
+    return 0;
+  }
+  if (least <= most_drift) {
+    slew_rate_ = slew_rate_for(least, now.arrival - period.first.arrival);
+    return 0;
+  }
+  const bool catches_up = least < period.first_lateness - arrival_jitter;  // After a stall.
+  if (catches_up) return 0;
+
+  // The camera has paused, or its clock is slow. `now` cannot tell which, since a stall may have
+  // held it up.
+  if (now.timestamp && keeps_pace(period.first, period.last)) {
+    offset_ = last_time_ + least - *now.timestamp;
+    return least;
+  }
+  follows_arrivals_ = true;
+  return 0;
 }
 
 }  // namespace cudaring::camera

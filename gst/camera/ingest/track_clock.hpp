@@ -61,6 +61,7 @@ class TrackClock {
   static bool keeps_pace(const Moment& from, const Moment& to);
   std::optional<int64_t> follow(int64_t timestamp, int64_t arrival, int64_t most_early);
   void review(const Moment& now, int64_t lateness);
+  int64_t correct(const Period& period, const Moment& now);
 
   int64_t first_age_ = 0;
   int64_t margin_ = 0;

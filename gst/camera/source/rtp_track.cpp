@@ -13,9 +13,6 @@ namespace {
 constexpr int64_t most_ticks = int64_t{1} << 40;
 constexpr int least_clock_rate = 1000;
 
-/// A longer step back is one of the clock, and not a B-frame.
-constexpr int64_t longest_reordering_ns = 10 * second;
-
 int64_t to_nanoseconds(int64_t ticks, int clock_rate) {
   return int64_t(gst_util_uint64_scale_int(std::max<int64_t>(ticks, 0), GST_SECOND, clock_rate));
 }
@@ -162,7 +159,7 @@ void RtpTrack::unpack(RtpSequencer::Packet packet, bool after_gap) {
     const int64_t timestamp_ns = unwrap(gst_rtp_buffer_get_timestamp(&rtp));
     const bool is_loss = after_gap && !hides_no_loss(timestamp_ns);
     if (timestamp_ns != last_timestamp_ns_) last_step_ns_ = timestamp_ns - last_timestamp_ns_;
-    has_reordered_ |= last_step_ns_ < 0 && last_step_ns_ > -longest_reordering_ns;
+    has_reordered_ |= last_step_ns_ < 0 && last_step_ns_ > -longest_run_ns;
     last_timestamp_ns_ = timestamp_ns;
     const bool is_first = std::exchange(last_had_marker_, gst_rtp_buffer_get_marker(&rtp) != FALSE);
 
