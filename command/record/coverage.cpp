@@ -4,14 +4,9 @@
 
 namespace cudaring::command {
 
-void Coverage::add(int64_t time_ns, bool after_loss) {
-  // Lost B-frames belong before pictures that have already come.
-  constexpr int reordered_samples = 3;
-  if (after_loss) {
-    for (Sample& earlier : samples_ | std::views::reverse | std::views::take(reordered_samples))
-      earlier.after_loss = true;
-  }
-  samples_.push_back({time_ns, after_loss});
+void Coverage::note_loss(int64_t earliest_ns) {
+  for (Sample& sample : samples_) sample.after_loss |= sample.time_ns >= earliest_ns;
+  is_after_loss_ = true;
 }
 
 std::vector<Span> Coverage::gaps_in(Span window, int64_t least_ns) const {
@@ -22,7 +17,8 @@ std::vector<Span> Coverage::gaps_in(Span window, int64_t least_ns) const {
 
   std::vector<Span> gaps;
   int64_t covered_ns = window.start_ns;
-  samples.push_back({std::max(window.end_ns, samples.empty() ? 0 : samples.back().time_ns), false});
+  samples.push_back(
+      {std::max(window.end_ns, samples.empty() ? 0 : samples.back().time_ns), is_after_loss_});
   for (const Sample& sample : samples) {
     const Span gap{covered_ns, std::min(sample.time_ns, window.end_ns)};
     if (gap.end_ns - gap.start_ns > (sample.after_loss ? usual_ns / 2 : least_ns))

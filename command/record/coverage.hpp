@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <numeric>
 #include <ranges>
+#include <utility>
 #include <vector>
 
 namespace cudaring::command {
@@ -28,8 +29,11 @@ struct Span {
 /// Finds the parts of a window for which a recording has no samples.
 class Coverage {
  public:
-  /// @param after_loss Whether samples before this one are known to be missing.
-  void add(int64_t time_ns, bool after_loss = false);
+  void add(int64_t time_ns) { samples_.push_back({time_ns, std::exchange(is_after_loss_, false)}); }
+
+  /// Notes that samples are missing, from `earliest_ns` on and up to the next that is added. Lost
+  /// B-frames belong before samples that have already come.
+  void note_loss(int64_t earliest_ns);
 
   /// The gaps at known losses, and any gap longer than both `least_ns` and twice the usual spacing.
   [[nodiscard]] std::vector<Span> gaps_in(Span window, int64_t least_ns) const;
@@ -40,6 +44,7 @@ class Coverage {
     bool after_loss;
   };
   std::vector<Sample> samples_;
+  bool is_after_loss_ = false;
 };
 
 }  // namespace cudaring::command

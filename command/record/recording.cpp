@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "packets/nal_units.hpp"
-#include "record/packet_times.hpp"
+#include "packets/packet_times.hpp"
 
 namespace cudaring::command {
 namespace {
@@ -22,6 +22,10 @@ constexpr Timeout audio_patience = 2500ms;
 /// More than any camera leaves between keyframes.
 constexpr Timeout longest_lead_in = 60s;
 
+bool is_after_loss(const Packet& packet) {
+  return packet.dropped_before() > 0 || (packet.info().flags & GST_BUFFER_FLAG_DISCONT) != 0;
+}
+
 }  // namespace
 
 int64_t to_wall_clock(int64_t time_ns) {
@@ -30,7 +34,10 @@ int64_t to_wall_clock(int64_t time_ns) {
 
 bool Recording::add(const Packet& packet) {
   const FrameInfo& info = packet.info();
-  if (decode_time_of(info) >= options_.window.end_ns) return false;
+  if (packets::decode_time_of(info) >= options_.window.end_ns) {
+    if (is_after_loss(packet)) video_coverage_.note_loss(last_decode_ns_);
+    return false;
+  }
   if (latest_ns_ == 0) {
     if (packet.keyframe()) lead_in_.clear();
     lead_in_.push_back(packet);
@@ -49,7 +56,9 @@ void Recording::write(const Packet& video) {
       std::clamp<int64_t>(info.present_time_ns - latest_ns_, 0, audio_delay.count());
   has_b_frames_ |= info.present_time_ns < latest_ns_;
   latest_ns_ = std::max(latest_ns_, info.present_time_ns);
-  const bool after_loss = video.dropped_before() > 0 || (info.flags & GST_BUFFER_FLAG_DISCONT) != 0;
+  const bool after_loss = is_after_loss(video);
+  if (after_loss) video_coverage_.note_loss(last_decode_ns_);
+  last_decode_ns_ = packets::decode_time_of(info);
   write_audio_until(latest_ns_, Deadline(0s));
   const bool is_recent = Timeout(now_ns() - video.publish_time_ns()) < audio_patience;
   if (file_ && file_->awaits_audio() && is_recent && !peek_audio(Deadline(0s))) do_without_audio();
@@ -67,7 +76,7 @@ void Recording::write(const Packet& video) {
   }
   // An open GOP's leading pictures may refer to pictures in the previous file.
   if (!file_ || !file_->takes(video) || info.present_time_ns < file_->start_ns()) return;
-  video_coverage_.add(info.present_time_ns, after_loss);
+  video_coverage_.add(info.present_time_ns);
   const int64_t clip_time_ns = file_->write(video);
   if (regions_) regions_->add_picture(video, clip_time_ns);
 }

@@ -60,6 +60,7 @@ class Recording {
   RegionLog* const regions_;
   std::vector<Packet> lead_in_;   // From the last keyframe before the window on.
   int64_t latest_ns_ = 0;         // The highest video timestamp so far.
+  int64_t last_decode_ns_ = 0;    // No picture that is still to come is earlier.
   int64_t without_audio_ns_ = 0;  // How much video there has been since the last audio.
   bool has_b_frames_ = false;
 

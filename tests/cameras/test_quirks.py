@@ -318,6 +318,16 @@ def test_lost_b_frames_before_a_keyframe_are_a_gap_in_the_clip(play, record):
     assert any(60 < length < 100 for length in lengths_ms)
 
 
+@pytest.mark.parametrize(("last", "lengths_ms"), [(21, []), (25, [120])])
+def test_a_loss_at_the_end_of_a_clip_is_a_gap(play, record, last, lengths_ms):
+    script = Script(encode(count=45), deliver=lambda packets, index: packets * (index != 22))
+    outcome = play(39, door=script)["door"]
+    assert outcome.numbers[21:23] == [21, 30]
+    end_ns = outcome.frame_times[21] + (last - 21) * 40_000_000
+    gaps = record("door", 0.5, 0, f"--at={end_ns}")["gaps"]
+    assert [gap["duration_ns"] / 1e6 for gap in gaps] == pytest.approx(lengths_ms, abs=15)
+
+
 def test_each_frame_has_its_own_ntp_time(scripted, serve_keys, folder):
     serve_keys(door=scripted(Script(encode(), loops=True, sender_reports=True)).uri)
     with built.package().Consumer(folder / "door", delivery="lossless") as ring:
