@@ -198,6 +198,31 @@ TEST_CASE("a gap in a file with B-frames is one pause, and leaves no delay behin
   }
 }
 
+TEST_CASE(
+    "a file's next pass starts one picture later, though its durations are the clock's tick") {
+  Pacer pacer({});
+  int64_t shown = 0;
+  for (int number = 0; number < 10; ++number) {
+    Sample sample{.packet = picture(number == 0), .timestamp_ns = number * period};
+    GST_BUFFER_DURATION(sample.packet.buffer.get()) = ms;
+    shown = pacer.wait(Track::video, sample, 1h).value_or(0);
+  }
+  CHECK(pacer.video_end().time_ns == shown + period);
+}
+
+TEST_CASE("in a slow file with no DTS, a B-frame is no step of the clock") {
+  Pacer pacer({});
+  std::optional<int64_t> start;
+  for (const int64_t number : {0, 3, 1, 2, 6, 4, 5}) {
+    Sample sample{
+        .packet = picture(number == 0), .timestamp_ns = number * second, .order = {1, 2 * number}};
+    GST_BUFFER_DURATION(sample.packet.buffer.get()) = second;
+    const int64_t shown = pacer.wait(Track::video, sample, 1h).value_or(0);
+    if (!start) start = shown;
+    CHECK(shown - *start == number * second);
+  }
+}
+
 TEST_CASE("audio and video are put in step, whichever takes longer to come") {
   int64_t audio_transit = 0;
   SUBCASE("video") {
