@@ -297,8 +297,9 @@ def test_skipped_sequence_numbers_and_a_second_track_cost_no_picture(play):
 
 def test_a_loss_over_tcp_is_noticed_where_the_timestamps_and_markers_hide_it(play):
     def without(packets_kept):
-        return lambda packets, index: packets_kept(packets) if index == 21 else packets
+        return lambda packets, index: packets_kept(packets) if index == 25 else packets
 
+    # It sends 21, 23, 28 and 26. Without 28, the timestamps go on in steps of a usual size.
     b_frames = encode(options="bframes=3:b-adapt=0", count=45)
     slices = encode(options="slices=3", count=45)
     outcomes = play(
@@ -307,7 +308,7 @@ def test_a_loss_over_tcp_is_noticed_where_the_timestamps_and_markers_hide_it(pla
         slice=Script(slices, markers="slices", deliver=without(lambda packets: packets[:-1])),
     )
     for outcome in outcomes.values():
-        assert [n for n in outcome.numbers if n != 20] == [*range(20), *range(30, 40)]
+        assert [n for n in outcome.numbers if n != 24] == [*range(24), *range(30, 40)]
 
 
 def test_lost_b_frames_before_a_keyframe_are_a_gap_in_the_clip(play, record):
