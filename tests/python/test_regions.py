@@ -214,11 +214,19 @@ def test_a_tensors_type_does_not_round_its_neighbour(batch, other):
 def test_what_is_masked_is_left_out(batch):
     rows = np.ma.array([[(30, 30, 40, 50, 1, 0, 5), (30, 30, 40, 50, 1, 1, 6)]] * 2)
     rows[0, 0] = rows[1, 1, 6] = np.ma.masked
-    for form in rows, list(rows):
+    for form in rows, list(rows), [rows[0].data[1:], rows[1]], [[rows[0, 1].tolist()], rows[1]]:
         assert [[each.track_id for each in row] for row in batch.to_regions(form)] == [
             [6],
             [5, None],
         ]
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+def test_matrices_are_taken_as_arrays(batch):
+    rows = [[(30, 30, 40, 50, 1, 0)], [(30, 30, 40, 50, 1, 1, 6)]]
+    matrices = list(map(np.matrix, rows))
+    for form in matrices, list(map(np.ma.array, matrices)):
+        assert batch.to_regions(form) == batch.to_regions(rows)
 
 
 def test_labels_have_to_be_strings(batch):

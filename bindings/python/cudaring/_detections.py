@@ -41,7 +41,16 @@ def gather(rows: Any) -> tuple[bytes, int, list[tuple[int, int]]]:
         shapes = [table.shape for table in tables]
         if set(map(len, shapes)) == {2} and len({columns for _, columns in shapes}) == 1:
             return *_download(tables), shapes
-    return _gather_unlike([() if table is None else table for table in tables])
+    return _gather_unlike([() if table is None else _plain(table) for table in tables])
+
+
+def _plain(table: Any) -> Any:
+    """Makes a plain NumPy array of a subclass, such as a matrix. What is masked becomes NaN."""
+    if not (numpy := framework_of(table, "numpy", "ndarray")):
+        return table
+    if framework_of(table, "numpy.ma", "MaskedArray"):
+        table = table.astype(numpy.float64).filled(numpy.nan)
+    return numpy.asarray(table)
 
 
 def _gather_unlike(tables: list[Any]) -> tuple[bytes, int, list[tuple[int, int]]]:
@@ -104,10 +113,9 @@ def _download(arrays: Sequence[Any]) -> tuple[bytes, int]:
     elif jax := framework_of(first, "jax", "Array"):
         # Joining there would compile a kernel for each mix of lengths. This waits only once.
         on_host = _joined(jax.device_get(list(arrays)), numpy.concatenate)
-    elif framework_of(first, "numpy.ma", "MaskedArray"):
-        on_host = _joined(arrays, numpy.ma.concatenate).astype(numpy.float64).filled(numpy.nan)
     else:
-        on_host = numpy.asarray(_joined(arrays, numpy.concatenate))
+        plain = arrays if type(first) is numpy.ndarray else list(map(_plain, arrays))
+        on_host = numpy.asarray(_joined(plain, numpy.concatenate))
     if on_host.dtype.type is not numpy.float32 or not on_host.dtype.isnative:
         on_host = on_host.astype(numpy.float64, copy=False)
     return on_host.tobytes(), on_host.itemsize
