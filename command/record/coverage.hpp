@@ -16,14 +16,16 @@ struct Span {
   int64_t end_ns = 0;
 };
 
+/// 0 if there are no values.
+[[nodiscard]] int64_t median_of(std::vector<int64_t> values);
+
 /// The median distance between neighbours, so that a gap does not count. 0 if there are none.
 /// @param times_ns In rising order.
 [[nodiscard]] int64_t usual_spacing(std::ranges::input_range auto&& times_ns) {
   std::vector<int64_t> steps;
   std::adjacent_difference(times_ns.begin(), times_ns.end(), std::back_inserter(steps));
-  if (steps.size() < 2) return 0;
-  std::sort(steps.begin() + 1, steps.end());  // The first is a time, and not a distance.
-  return steps[steps.size() / 2];
+  if (steps.empty()) return 0;
+  return median_of({steps.begin() + 1, steps.end()});  // The first is a time, and not a distance.
 }
 
 /// Finds the parts of a window for which a recording has no samples.
@@ -36,7 +38,9 @@ class Coverage {
   void note_loss(int64_t earliest_ns);
 
   /// The gaps at known losses, and any gap longer than both `least_ns` and twice the usual spacing.
-  [[nodiscard]] std::vector<Span> gaps_in(Span window, int64_t least_ns) const;
+  /// @param spacing_ns Taken as the usual spacing if losses leave no two samples that show it.
+  [[nodiscard]] std::vector<Span> gaps_in(Span window, int64_t least_ns,
+                                          int64_t spacing_ns = 0) const;
 
  private:
   struct Sample {

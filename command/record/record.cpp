@@ -26,6 +26,9 @@ constexpr Timeout poll_time = 100ms;
 /// How long after the end of the window its last packets may come.
 constexpr Timeout packet_delay = 1s;
 
+/// How much later than that its last B-frames may come.
+constexpr Timeout most_b_frame_delay = 10s;
+
 /// Audio is read from this long before the clip. A decoder may need earlier packets: LATM repeats
 /// its configuration only now and then, and MP3 borrows bits from previous frames.
 constexpr Timeout audio_preroll = 1s;
@@ -121,17 +124,21 @@ class Recorder {
       if (regions_) regions_->catch_up();
     } while (loading.wait_for(poll_time) == std::future_status::timeout);
 
+    const int64_t spacing_ns = spacing_in_history();
     Recording recording(
         {options_.file, options_.overwrite, window(), clock_offset_ns_, pictures_a_second()},
         audio_ ? &*audio_ : nullptr, regions_ ? &*regions_ : nullptr);
     while (const Packet packet = next_packet(recording.length_ns())) {
       if (!recording.add(packet)) break;
+      // A B-frame waits for the end of its run, and then for its turn among the others.
+      patience_ =
+          packet_delay + std::min(2 * Timeout(recording.reordering_ns()), most_b_frame_delay);
     }
     recording.finish();
     if (recording.files().empty()) fail_with_no_video();
     if (regions_) regions_->finish([] { return interrupted != 0; });
     progress_.clear();
-    report(recording);
+    report(recording, spacing_ns);
     if (regions_ && !regions_->error().empty()) fail(ErrorCode::system, "{}", regions_->error());
   }
 
@@ -173,6 +180,12 @@ class Recorder {
     return std::min(double(packets.size() - 1) / std::max(in_seconds(span_ns), 0.02), 1000.0);
   }
 
+  [[nodiscard]] int64_t spacing_in_history() const {
+    std::set<int64_t> times_ns;
+    for (const Packet& packet : video_.aside()) times_ns.insert(packet.info().present_time_ns);
+    return usual_spacing(times_ns);
+  }
+
   /// Returns an empty packet once the recording is over.
   Packet next_packet(int64_t saved_ns) {
     while (true) {
@@ -180,7 +193,7 @@ class Recorder {
       const bool has_ended = is_over(saved_ns);
       Packet packet = video_.next(has_ended ? 0s : poll_time);
       const int64_t last_ns =
-          std::max(end_ns_, started_ns_) + (is_interrupted_ ? 0 : packet_delay.count());
+          std::max(end_ns_, started_ns_) + (is_interrupted_ ? 0 : patience_.count());
       if (packet && packet.publish_time_ns() <= last_ns) return packet;
       if (packet || has_ended) return {};
     }
@@ -193,7 +206,7 @@ class Recorder {
     const int64_t left_ns = end_ns_ - now_ns();
     progress_.show(fmt::format("Recording: {:.1f} s so far, {:.1f} s to go", in_seconds(saved_ns),
                                in_seconds(std::max<int64_t>(left_ns, 0))));
-    return is_interrupted_ || left_ns < -packet_delay.count();
+    return is_interrupted_ || left_ns < -patience_.count();
   }
 
   /// The camera's last error, as the end of a sentence.
@@ -219,7 +232,7 @@ class Recorder {
             {"duration_ns", duration_ns}};
   }
 
-  void report(const Recording& recording) const {
+  void report(const Recording& recording, int64_t spacing_ns) const {
     std::vector<Fields> files;
     for (const Recording::File& file : recording.files()) {
       const uint64_t bytes = fs::file_size(file.path);
@@ -244,7 +257,7 @@ class Recorder {
         gaps.emplace_back(describe(span.start_ns, span.end_ns - span.start_ns)).set("track", track);
       }
     };
-    add_gaps("video", recording.video_coverage().gaps_in(window(), least_gap.count()));
+    add_gaps("video", recording.video_coverage().gaps_in(window(), least_gap.count(), spacing_ns));
     if (!gaps.empty()) {
       say("The ring's history did not reach that far, or the camera or its server was away" +
           source_error());
@@ -283,6 +296,7 @@ class Recorder {
   const std::string address_;
   int64_t end_ns_;                       // Of the window, on the host's clock.
   const int64_t started_ns_ = now_ns();  // With --at, the window may have ended before this.
+  Timeout patience_ = packet_delay;      // For packets, after the window's end.
   bool is_interrupted_ = false;
   int64_t clock_offset_ns_ = 0;
   ReadAhead video_;

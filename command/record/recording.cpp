@@ -34,12 +34,16 @@ int64_t to_wall_clock(int64_t time_ns) {
 
 bool Recording::add(const Packet& packet) {
   const FrameInfo& info = packet.info();
-  if (packets::decode_time_of(info) >= options_.window.end_ns) {
+  // After a loss, the DTS can lag far behind, though no earlier picture can follow.
+  const int64_t earliest_ns = packet.keyframe() && is_after_loss(packet)
+                                  ? info.present_time_ns
+                                  : packets::decode_time_of(info);
+  if (earliest_ns >= options_.window.end_ns) {
     if (is_after_loss(packet)) video_coverage_.note_loss(last_decode_ns_);
     return false;
   }
   if (latest_ns_ == 0) {
-    if (packet.keyframe()) lead_in_.clear();
+    if (packet.keyframe() && !needs_lead_in(packet)) lead_in_.clear();
     lead_in_.push_back(packet);
     if (info.present_time_ns < options_.window.start_ns) return true;
     for (const Packet& earlier : std::exchange(lead_in_, {})) write(earlier);
@@ -49,12 +53,19 @@ bool Recording::add(const Packet& packet) {
   return true;
 }
 
+/// Whether the window may start among an open GOP's leading pictures, which need the GOP before.
+bool Recording::needs_lead_in(const Packet& keyframe) const {
+  return keyframe.info().present_time_ns > options_.window.start_ns && !lead_in_.empty() &&
+         !is_after_loss(keyframe) && keyframe.stream_id() == lead_in_.back().stream_id() &&
+         packets::continues_order(keyframe.data(), keyframe.info().caps);
+}
+
 void Recording::write(const Packet& video) {
   const FrameInfo& info = video.info();
   // Cap the step, since after an outage the audio may resume a little later than the video.
   without_audio_ns_ +=
       std::clamp<int64_t>(info.present_time_ns - latest_ns_, 0, audio_delay.count());
-  has_b_frames_ |= info.present_time_ns < latest_ns_;
+  reordering_ns_ = std::max(reordering_ns_, latest_ns_ - info.present_time_ns);
   latest_ns_ = std::max(latest_ns_, info.present_time_ns);
   const bool after_loss = is_after_loss(video);
   if (after_loss) video_coverage_.note_loss(last_decode_ns_);
@@ -64,7 +75,8 @@ void Recording::write(const Packet& video) {
   if (file_ && file_->awaits_audio() && is_recent && !peek_audio(Deadline(0s))) do_without_audio();
   if (video.keyframe()) {
     // A player would sort the pictures of an open GOP in among those from before the break.
-    const bool upsets_order = has_b_frames_ && (after_loss || video.stream_id() != stream_id_) &&
+    const bool upsets_order = reordering_ns_ > 0 &&
+                              (after_loss || video.stream_id() != stream_id_) &&
                               packets::continues_order(video.data(), info.caps);
     read_orientation(video);
     const AudioSample* const audio = file_ ? peek_audio(Deadline(0s)) : nullptr;

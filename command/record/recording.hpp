@@ -44,7 +44,11 @@ class Recording {
   [[nodiscard]] int64_t length_ns() const;
   [[nodiscard]] const Coverage& video_coverage() const { return video_coverage_; }
 
+  /// The most that a B-frame so far was earlier than a picture before it. 0 if there was none.
+  [[nodiscard]] int64_t reordering_ns() const { return reordering_ns_; }
+
  private:
+  [[nodiscard]] bool needs_lead_in(const Packet& keyframe) const;
   void write(const Packet& video);
   void read_orientation(const Packet& video);
   void write_audio_until(int64_t time_ns, Deadline patience);
@@ -62,7 +66,7 @@ class Recording {
   int64_t latest_ns_ = 0;         // The highest video timestamp so far.
   int64_t last_decode_ns_ = 0;    // No picture that is still to come is earlier.
   int64_t without_audio_ns_ = 0;  // How much video there has been since the last audio.
-  bool has_b_frames_ = false;
+  int64_t reordering_ns_ = 0;
 
   uint64_t stream_id_ = 0;
   gst::EventLogReader events_;

@@ -329,6 +329,18 @@ def test_a_loss_at_the_end_of_a_clip_is_a_gap(play, record, last, lengths_ms):
     assert [gap["duration_ns"] / 1e6 for gap in gaps] == pytest.approx(lengths_ms, abs=15)
 
 
+def test_a_short_clip_in_a_loss_reports_each_hole_and_ends_on_time(play, record):
+    # Of the GOP from 10 on, only 10, 14 and 12 come.
+    stream = encode(options="bframes=3:b-adapt=0", count=45)
+    script = Script(stream, deliver=lambda packets, index: packets * (index != 13))
+    outcome = play(39, door=script)["door"]
+    start_ns = outcome.frame_times[10]
+    report = record("door", 0, 0.3, f"--at={start_ns + 10_000_000}")
+    assert numbered.numbers_in(report["files"][0]["path"]) == [10, 12, 14]
+    holes = [round((gap["capture_time_ns"] - start_ns) / 40e6) for gap in report["gaps"]]
+    assert holes == [1, 3, 5]
+
+
 def test_each_frame_has_its_own_ntp_time(scripted, serve_keys, folder):
     serve_keys(door=scripted(Script(encode(), loops=True, sender_reports=True)).uri)
     with built.package().Consumer(folder / "door", delivery="lossless") as ring:

@@ -12,7 +12,7 @@ import pytest
 
 from support import built, clips, machine, numbered
 from support.cameras import wait_for, wait_for_more
-from support.processes import wait_until
+from support.processes import PATIENCE, wait_until
 from support.scripted_camera import PCMU, Script
 
 
@@ -219,6 +219,22 @@ def test_only_the_window_is_saved_and_an_empty_one_is_an_error(ring, record, com
     assert not path.exists()
     now_ns = ring(ages(3, 1))
     assert record("door", 60)["files"][0]["capture_time_ns"] == now_ns - 3 * 10**9
+
+
+def test_a_window_that_starts_among_an_open_gops_leading_pictures_has_them(ring, record):
+    now_ns = ring(ages(4, 0), options="bframes=3:b-adapt=0:open-gop=1")
+    report = record("door", 0, 0.2, f"--at={now_ns - 4 * 10**9 + 740_000_000}")
+    assert {19, 20, 21, 22, 23} <= set(numbered.numbers_in(report["files"][0]["path"]))
+
+
+def test_the_last_b_frames_are_waited_for(scripted, serve_keys, record, folder):
+    stream = numbered.encode(options="bframes=7:b-adapt=0", count=30, gop=30, rate=4)
+    serve_keys(door={"uri": scripted(Script(stream)).uri, "history": 600, "timeout": 600})
+    with built.package().PacketConsumer(folder / "door.video", rewind=600) as ring:
+        # The tenth is picture 16. The 7 before it take 1.75 s more to come.
+        end_ns = [ring.receive(PATIENCE) for _ in range(10)][-1].capture_time_ns
+    report = record("door", 600, 0, f"--at={end_ns}")
+    assert numbered.numbers_in(report["files"][0]["path"])[:17] == list(range(17))
 
 
 def test_a_further_file_takes_a_name_that_is_free(ring, command, folder):
