@@ -210,17 +210,21 @@ TEST_CASE(
   CHECK(pacer.video_end().time_ns == shown + period);
 }
 
-TEST_CASE("in a slow file with no DTS, a B-frame is no step of the clock") {
+TEST_CASE("a slow file with B-frames and no DTS keeps its times, and its next pass follows on") {
   Pacer pacer({});
   std::optional<int64_t> start;
-  for (const int64_t number : {0, 3, 1, 2, 6, 4, 5}) {
-    Sample sample{
-        .packet = picture(number == 0), .timestamp_ns = number * second, .order = {1, 2 * number}};
+  for (const int64_t number : {0, 4, 2, 1, 3, 5, 9, 7, 6, 8}) {
+    Sample sample{.packet = picture(number == 0),
+                  .timestamp_ns = number * second,
+                  .order = {1, 2 * number},
+                  .counts_per_picture = 2};
     GST_BUFFER_DURATION(sample.packet.buffer.get()) = second;
     const int64_t shown = pacer.wait(Track::video, sample, 1h).value_or(0);
     if (!start) start = shown;
     CHECK(shown - *start == number * second);
   }
+  const Pacer::Seam end = pacer.video_end();
+  CHECK(end.time_ns + end.lead_ns == pacer.video_due_ns() + second);
 }
 
 TEST_CASE("audio and video are put in step, whichever takes longer to come") {

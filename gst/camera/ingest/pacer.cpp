@@ -49,38 +49,62 @@ std::optional<int64_t> Pacer::wait(Track track, Sample& sample, Timeout head_sta
   }
   advance(position, sample);
 
-  // After a stall in reading, continue from now and do not race to catch up.
-  if (const int64_t late_ns = now_ns() - position.due_ns; late_ns > second) {
-    position.due_ns += late_ns;
-    position.base_ns = position.base_ns.value_or(0) + late_ns;
+  skip_stall();
+  while (!stopped_) {  // The other track may move this one's time.
+    const Deadline due(Timeout(position.due_ns - now_ns()) - head_start);
+    if (due.passed()) break;
+    changed_.wait(mutex_, due);
   }
-  const Deadline due(Timeout(position.due_ns - now_ns()) - head_start);
-  while (!due.passed() && !stopped_) changed_.wait(mutex_, due);
   if (stopped_) return std::nullopt;
   return position.base_ns.value_or(0) + *sample.timestamp_ns;
 }
 
-/// An elementary stream has no timestamps: only the picture order, and perhaps a frame rate.
-void Pacer::make_timestamp(const Position& position, Sample& sample) {
-  int64_t after_ns = position.duration_ns;
+/// After a stall in reading, both tracks continue from now, and do not race to catch up. A track
+/// that is late alone keeps its times, so that it stays in step: its file may store it later.
+void Pacer::skip_stall() {
+  const int64_t late_ns = now_ns() - std::max(video_.due_ns, audio_.due_ns);
+  if (late_ns <= second) return;
+  for (Position* const position : {&video_, &audio_}) {
+    if (!position->base_ns) continue;
+    *position->base_ns += late_ns;
+    position->due_ns += late_ns;
+  }
+}
+
+/// How long after the latest picture this one is shown, by their order. Else one picture's time.
+int64_t Pacer::distance_by_order(const Position& position, const Sample& sample) {
   if (sample.counts_per_picture > 0 && sample.order.sequence == position.latest_order.sequence) {
     const int64_t counts = sample.order.count - position.latest_order.count;
     if (counts != 0 && std::abs(counts) <= 32 * sample.counts_per_picture)
-      after_ns = counts * position.duration_ns / sample.counts_per_picture;
+      return counts * position.duration_ns / sample.counts_per_picture;
   }
-  sample.timestamp_ns = position.latest_ns + after_ns;
+  return position.duration_ns;
+}
+
+/// An elementary stream has no timestamps: only the picture order, and perhaps a frame rate.
+void Pacer::make_timestamp(const Position& position, Sample& sample) {
+  sample.timestamp_ns = position.latest_ns + distance_by_order(position, sample);
   sample.decode_timestamp_ns = position.next_decode_ns();
 }
 
 /// The packet's DTS, or a stand-in where it has none that is plausible.
 int64_t Pacer::decode_time_of(const Position& position, const Sample& sample) {
   const int64_t timestamp_ns = sample.timestamp_ns.value_or(0);
-  const int64_t reach_ns = sample.order < position.latest_order ? longest_run_ns : second;
-  const bool is_reordered =
-      timestamp_ns <= position.latest_ns && timestamp_ns > position.latest_ns - reach_ns;
   const int64_t decode_ns =
-      sample.decode_timestamp_ns.value_or(is_reordered ? position.next_decode_ns() : timestamp_ns);
+      sample.decode_timestamp_ns.value_or(guess_decode_time(position, sample));
   return std::abs(timestamp_ns - decode_ns) > longest_run_ns ? timestamp_ns : decode_ns;
+}
+
+/// A B-frame follows the last packet. Another picture comes ahead of the B-frames that its order
+/// leaves room for.
+int64_t Pacer::guess_decode_time(const Position& position, const Sample& sample) {
+  const int64_t timestamp_ns = sample.timestamp_ns.value_or(0);
+  const int64_t reach_ns = sample.order < position.latest_order ? longest_run_ns : second;
+  if (timestamp_ns <= position.latest_ns && timestamp_ns > position.latest_ns - reach_ns)
+    return position.next_decode_ns();
+  const int64_t lead_ns = distance_by_order(position, sample) - position.duration_ns;
+  const int64_t most_lead_ns = std::max<int64_t>(timestamp_ns - position.next_decode_ns(), 0);
+  return timestamp_ns - std::clamp<int64_t>(lead_ns, 0, most_lead_ns);
 }
 
 /// A gap in a stream with B-frames shows in the PTS first, which adds it to the lead. So when the

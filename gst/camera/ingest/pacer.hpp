@@ -44,8 +44,11 @@ class Pacer {
     [[nodiscard]] int64_t next_decode_ns() const { return decode_ns + duration_ns; }
   };
 
+  void skip_stall() REQUIRES(mutex_);
+  static int64_t distance_by_order(const Position& position, const Sample& sample);
   static void make_timestamp(const Position& position, Sample& sample);
   static int64_t decode_time_of(const Position& position, const Sample& sample);
+  static int64_t guess_decode_time(const Position& position, const Sample& sample);
   static void note_step(Position& position, int64_t step_ns);
   static void advance(Position& position, const Sample& sample);
 
