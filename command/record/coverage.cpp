@@ -26,12 +26,11 @@ std::vector<Span> Coverage::gaps_in(Span window, int64_t least_ns, int64_t spaci
 
   std::vector<Span> gaps;
   int64_t covered_ns = window.start_ns;
-  samples.push_back(
-      {std::max(window.end_ns, samples.empty() ? 0 : samples.back().time_ns), is_after_loss_});
+  samples.push_back({std::max(window.end_ns, samples.empty() ? 0 : samples.back().time_ns), false});
   for (const Sample& sample : samples) {
     const Span gap{covered_ns, std::min(sample.time_ns, window.end_ns)};
-    if (gap.end_ns - gap.start_ns > (sample.after_loss ? usual_ns / 2 : least_ns))
-      gaps.push_back(gap);
+    const bool is_lost = sample.after_loss && sample.time_ns - covered_ns > usual_ns / 2;
+    if (gap.end_ns - gap.start_ns > (is_lost ? 0 : least_ns)) gaps.push_back(gap);
     covered_ns = std::max(covered_ns, sample.time_ns + usual_ns);
   }
   return gaps;

@@ -131,8 +131,7 @@ class Recorder {
     while (const Packet packet = next_packet(recording.length_ns())) {
       if (!recording.add(packet)) break;
       // A B-frame waits for the end of its run, and then for its turn among the others.
-      patience_ =
-          packet_delay + std::min(2 * Timeout(recording.reordering_ns()), most_b_frame_delay);
+      b_frame_delay_ = std::min(2 * Timeout(recording.reordering_ns()), most_b_frame_delay);
     }
     recording.finish();
     if (recording.files().empty()) fail_with_no_video();
@@ -147,6 +146,9 @@ class Recorder {
     return {options_.asked_ns - options_.before.count() + clock_offset_ns_,
             end_ns_ + clock_offset_ns_};
   }
+
+  /// How long packets are waited for, after the window's end.
+  [[nodiscard]] Timeout patience() const { return packet_delay + b_frame_delay_; }
 
   /// Buffers the video's history, or else its first packet, and opens the other rings at that time.
   bool read_history(uint64_t published) {
@@ -193,7 +195,7 @@ class Recorder {
       const bool has_ended = is_over(saved_ns);
       Packet packet = video_.next(has_ended ? 0s : poll_time);
       const int64_t last_ns =
-          std::max(end_ns_, started_ns_) + (is_interrupted_ ? 0 : patience_.count());
+          std::max(end_ns_, started_ns_) + (is_interrupted_ ? 0 : patience().count());
       if (packet && packet.publish_time_ns() <= last_ns) return packet;
       if (packet || has_ended) return {};
     }
@@ -206,7 +208,7 @@ class Recorder {
     const int64_t left_ns = end_ns_ - now_ns();
     progress_.show(fmt::format("Recording: {:.1f} s so far, {:.1f} s to go", in_seconds(saved_ns),
                                in_seconds(std::max<int64_t>(left_ns, 0))));
-    return is_interrupted_ || left_ns < -patience_.count();
+    return is_interrupted_ || left_ns < -patience().count();
   }
 
   /// The camera's last error, as the end of a sentence.
@@ -257,7 +259,9 @@ class Recorder {
         gaps.emplace_back(describe(span.start_ns, span.end_ns - span.start_ns)).set("track", track);
       }
     };
-    add_gaps("video", recording.video_coverage().gaps_in(window(), least_gap.count(), spacing_ns));
+    Span due = window();
+    if (is_interrupted_) due.end_ns -= b_frame_delay_.count();  // Those were not waited for.
+    add_gaps("video", recording.video_coverage().gaps_in(due, least_gap.count(), spacing_ns));
     if (!gaps.empty()) {
       say("The ring's history did not reach that far, or the camera or its server was away" +
           source_error());
@@ -296,7 +300,7 @@ class Recorder {
   const std::string address_;
   int64_t end_ns_;                       // Of the window, on the host's clock.
   const int64_t started_ns_ = now_ns();  // With --at, the window may have ended before this.
-  Timeout patience_ = packet_delay;      // For packets, after the window's end.
+  Timeout b_frame_delay_{0};
   bool is_interrupted_ = false;
   int64_t clock_offset_ns_ = 0;
   ReadAhead video_;

@@ -40,6 +40,7 @@ bool Recording::add(const Packet& packet) {
                                   : packets::decode_time_of(info);
   if (earliest_ns >= options_.window.end_ns) {
     if (is_after_loss(packet)) video_coverage_.note_loss(last_decode_ns_);
+    video_coverage_.add(info.present_time_ns);  // It shows how long a gap at the end goes on.
     return false;
   }
   if (latest_ns_ == 0) {

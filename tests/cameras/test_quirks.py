@@ -319,14 +319,14 @@ def test_lost_b_frames_before_a_keyframe_are_a_gap_in_the_clip(play, record):
     assert any(60 < length < 100 for length in lengths_ms)
 
 
-@pytest.mark.parametrize(("last", "lengths_ms"), [(21, []), (25, [120])])
+@pytest.mark.parametrize(("last", "lengths_ms"), [(21, []), (22.4, [16]), (25, [120])])
 def test_a_loss_at_the_end_of_a_clip_is_a_gap(play, record, last, lengths_ms):
     script = Script(encode(count=45), deliver=lambda packets, index: packets * (index != 22))
     outcome = play(39, door=script)["door"]
     assert outcome.numbers[21:23] == [21, 30]
-    end_ns = outcome.frame_times[21] + (last - 21) * 40_000_000
+    end_ns = outcome.frame_times[21] + round((last - 21) * 40e6)
     gaps = record("door", 0.5, 0, f"--at={end_ns}")["gaps"]
-    assert [gap["duration_ns"] / 1e6 for gap in gaps] == pytest.approx(lengths_ms, abs=15)
+    assert [gap["duration_ns"] / 1e6 for gap in gaps] == pytest.approx(lengths_ms, abs=10)
 
 
 def test_a_short_clip_in_a_loss_reports_each_hole_and_ends_on_time(play, record):

@@ -2,6 +2,7 @@
 
 import array
 import datetime
+import json
 import os
 import shlex
 import signal
@@ -224,7 +225,8 @@ def test_only_the_window_is_saved_and_an_empty_one_is_an_error(ring, record, com
 def test_a_window_that_starts_among_an_open_gops_leading_pictures_has_them(ring, record):
     now_ns = ring(ages(4, 0), options="bframes=3:b-adapt=0:open-gop=1")
     report = record("door", 0, 0.2, f"--at={now_ns - 4 * 10**9 + 740_000_000}")
-    assert {19, 20, 21, 22, 23} <= set(numbered.numbers_in(report["files"][0]["path"]))
+    numbers = numbered.numbers_in(report["files"][0]["path"], tolerated="mmco: unref short")
+    assert {19, 20, 21, 22, 23} <= set(numbers)
 
 
 def test_the_last_b_frames_are_waited_for(scripted, serve_keys, record, folder):
@@ -235,6 +237,15 @@ def test_the_last_b_frames_are_waited_for(scripted, serve_keys, record, folder):
         end_ns = [ring.receive(PATIENCE) for _ in range(10)][-1].capture_time_ns
     report = record("door", 600, 0, f"--at={end_ns}")
     assert numbered.numbers_in(report["files"][0]["path"])[:17] == list(range(17))
+
+
+def test_b_frames_that_an_interrupt_cuts_off_are_no_gap(ring, command, folder):
+    ring(ages(204.5, 4.5, rate=0.5), options="bframes=3:b-adapt=0")
+    window = "--before=20", "--after=600", "--json"
+    recorder = command("record", folder / "door", *window, folder / "event.mp4")
+    wait_until((folder / "event.mp4").exists, "the file")
+    recorder.send(signal.SIGINT)
+    assert json.loads(recorder.succeeds().splitlines()[-1])["gaps"] == []
 
 
 def test_a_further_file_takes_a_name_that_is_free(ring, command, folder):
