@@ -2,6 +2,7 @@
 
 import functools
 import http.server
+import signal
 import struct
 import threading
 import time
@@ -11,12 +12,19 @@ import pytest
 
 from support import built, clips, numbered
 from support import launch as gst
-from support.cameras import wait_for
+from support.cameras import wait_for, wait_for_more
 from support.processes import PATIENCE
 
 #: A beep with every 25th picture.
 BEEPS = "-f lavfi -i \"aevalsrc='sin(3000*t)*lt(mod(t,1),0.2)':s=48000\""
 CLIP = f"{numbered.source()} {BEEPS} -t 4 -c:v libx264 -g 25 -bf 0 -pix_fmt yuv420p"
+
+
+def beeps_in(clip):
+    """The time at which each begins, in seconds."""
+    sound = clips.decode(clip, "-af aresample=async=1:first_pts=0 -ar 8000 -f s16le")[0]
+    loud = np.flatnonzero(np.frombuffer(sound, np.int16) > 9999) / 8000
+    return loud[np.diff(loud, prepend=-1) > 0.3]
 
 
 class Handler(http.server.SimpleHTTPRequestHandler):
@@ -100,10 +108,7 @@ def test_a_containers_sound_is_recorded_in_step(web, serve_keys, record, folder,
         for one in clips.probe(clip, "packet=pts_time,codec_type")["packets"]
         if one["codec_type"] == "video"
     ]
-    sound = clips.decode(clip, "-af aresample=async=1:first_pts=0 -ar 8000 -f s16le")[0]
-    loud = np.flatnonzero(np.frombuffer(sound, np.int16) > 9999) / 8000
-    beeps = loud[1:][np.diff(loud) > 0.3]
-    assert beeps[:3] == pytest.approx(times[25:76:25], abs=0.1)
+    assert beeps_in(clip)[1:4] == pytest.approx(times[25:76:25], abs=0.1)
 
 
 def test_a_picture_that_a_hang_up_cuts_short_is_left_out(web, serve_keys, folder):
@@ -122,8 +127,7 @@ def test_sound_that_needs_earlier_packets_is_there_from_a_clips_start(serve_keys
     serve_keys(door={"uri": path})
     wait_for(folder / "door.video", lambda ring: ring["frames"] >= 55)
     clip = record("door", 1)["files"][0]["path"]
-    sound = clips.decode(clip, "-af aresample=async=1:first_pts=0 -ar 8000 -f s16le")[0]
-    assert np.flatnonzero(np.frombuffer(sound, np.int16) > 9999)[0] / 8000 < 0.06
+    assert beeps_in(clip)[0] < 0.06
 
 
 def test_a_looping_files_sound_plays_to_its_end(serve_keys, folder):
@@ -134,6 +138,38 @@ def test_a_looping_files_sound_plays_to_its_end(serve_keys, folder):
         times = [ring.receive(PATIENCE).capture_time_ns for _ in range(100)]
     first_pass = times[: np.argmax(np.diff(times, append=2**62) > 1e8) + 1]
     assert first_pass[-1] - first_pass[0] > 1.8e9
+
+
+def test_a_file_whose_sound_begins_first_is_in_step(serve_keys, record, folder):
+    coding = "-t 4 -pix_fmt yuv420p -c:v libx264 -fps_mode passthrough -c:a aac"
+    path = clips.make(
+        folder / "late.mp4", f"{numbered.source()} {BEEPS} -vf setpts=PTS+35 {coding}"
+    )
+    serve_keys(door={"uri": path, "history": 600})
+    wait_for(folder / "door.video", lambda ring: ring["frames"] >= 40)
+    clip = record("door", 600)["files"][0]["path"]
+    assert beeps_in(clip)[0] == pytest.approx(2 - 35 / 25, abs=0.1)
+
+
+def test_a_file_whose_sound_is_stored_far_ahead_plays(serve_keys, folder):
+    path = clips.make(folder / "ahead.mkv", f"{CLIP} -c:a aac -audio_preload 3000000")
+    serve_keys(door={"uri": path})
+    for ring in "video", "audio":
+        wait_for(folder / f"door.{ring}", lambda ring: ring["frames"] > 10)
+
+
+def test_a_file_with_b_frames_is_in_step_after_the_server_stood_still(serve_keys, record, folder):
+    coding = "-t 20 -g 25 -bf 3 -b_strategy 0 -pix_fmt yuv420p -c:v libx264 -c:a aac"
+    path = clips.make(folder / "file.mp4", f"{numbered.source()} {BEEPS} {coding}")
+    server = serve_keys(door={"uri": path, "history": 600, "timeout": 600})
+    wait_for(folder / "door.video", lambda ring: ring["frames"] > 5)
+    server.send(signal.SIGSTOP)
+    time.sleep(1.5)
+    server.send(signal.SIGCONT)
+    wait_for_more(folder / "door.video", 75)
+    clip = record("door", 1)["files"][0]["path"]
+    # The clip starts at a keyframe, and each keyframe has a beep.
+    assert abs((beeps_in(clip)[-1] + 0.5) % 1 - 0.5) < 0.1
 
 
 def test_video_that_begins_after_the_audio_is_waited_for(serve_keys, folder):

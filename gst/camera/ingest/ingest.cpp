@@ -27,7 +27,7 @@ void Ingest::add(Track track, Sample sample, Pace pace) {
     const std::optional<int64_t> time_ns = pacer_.wait(track, sample, Timeout(0));
     // The previous pass's audio may overlap the start of this pass.
     if (!time_ns || (track == Track::audio && *time_ns <= floors_[size_t(track)])) return;
-    sample.arrival_ns = *time_ns;
+    sample.timestamp_ns = sample.arrival_ns = *time_ns;  // It has corrected any stall or jump.
   } else if (pace == Pace::unknown && sample.timestamp_ns) {
     if (!pacer_.wait(track, sample, head_start_of_unknown_pace)) return;
     sample.arrival_ns = now_ns();

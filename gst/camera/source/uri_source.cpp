@@ -67,6 +67,8 @@ UriSource::UriSource(Connection& connection)
               note_plugged();  // Buffers flow only once autoplugging has finished.
               return pace_of(pad);
             }}) {
+  // One track may be stored many seconds ahead of the other, so only the bytes are limited.
+  g_object_set(queues_.get(), "max-size-time", guint64{0}, nullptr);
   gst::add_chain(pipeline_.get(), {queues_});
   const auto on_element =
       +[](GstBin*, GstBin*, GstElement* element, UriSource* self) { self->prepare(element); };
