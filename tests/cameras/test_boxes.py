@@ -63,7 +63,8 @@ def test_each_box_is_on_its_own_frame_live_scaled_relayed_decoded_and_replayed(
         "scaled": show("scaled", f"{source} ! {scaler},width=320,height=192'"),
         "relayed": show("relayed", source.replace("/door", "/relay")),
         "decoded": show(
-            "decoded", f"{packets} ! h264parse ! avdec_h264 output-corrupt=false ! videoflip method=automatic"
+            "decoded",
+            f"{packets} ! h264parse ! avdec_h264 output-corrupt=false ! videoflip method=automatic",
         ),
     }
     with (
