@@ -47,7 +47,6 @@ cudaring_core = static_library(
   'os/tracked_memory.cpp',
   'os/trust.cpp',
   'os/wait.cpp',
-  'packets/classifier.cpp',
   'packets/connection.cpp',
   'packets/consumer.cpp',
   'packets/history.cpp',

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "gst/gobject/buffers.hpp"
 #include "packets/nal_units.hpp"
 #include "packets/packet_times.hpp"
 
@@ -44,7 +45,9 @@ bool Recording::add(const Packet& packet) {
     return false;
   }
   if (latest_ns_ == 0) {
-    if (packet.keyframe() && !needs_lead_in(packet)) lead_in_.clear();
+    if (packet.keyframe() && !needs_lead_in(packet)) {
+      for (const Packet& skipped : std::exchange(lead_in_, {})) classify(skipped);
+    }
     lead_in_.push_back(packet);
     if (info.present_time_ns < options_.window.start_ns) return true;
     for (const Packet& earlier : std::exchange(lead_in_, {})) write(earlier);
@@ -61,8 +64,16 @@ bool Recording::needs_lead_in(const Packet& keyframe) const {
          packets::continues_order(keyframe.data(), keyframe.info().caps);
 }
 
+/// A stream may have its parameter sets only once, and each file needs them. So this has to see
+/// every packet, in order.
+packets::Classifier::Verdict Recording::classify(const Packet& video) {
+  classifier_.set_caps(video.info().caps);
+  return classifier_.classify(video.data(), video.keyframe(), false);
+}
+
 void Recording::write(const Packet& video) {
   const FrameInfo& info = video.info();
+  const packets::Classifier::Verdict verdict = classify(video);
   // Cap the step, since after an outage the audio may resume a little later than the video.
   without_audio_ns_ +=
       std::clamp<int64_t>(info.present_time_ns - latest_ns_, 0, audio_delay.count());
@@ -90,7 +101,12 @@ void Recording::write(const Packet& video) {
   // An open GOP's leading pictures may refer to pictures in the previous file.
   if (!file_ || !file_->takes(video) || info.present_time_ns < file_->start_ns()) return;
   video_coverage_.add(info.present_time_ns);
-  const int64_t clip_time_ns = file_->write(video);
+  gst::Ref<GstBuffer> bytes = gst::copy_to_buffer(video.data());
+  if (file_->pictures() == 0)
+    gst::replace_bytes(bytes.get(),
+                       packets::with_parameter_sets(video.data(), verdict.parameter_sets,
+                                                    verdict.parameter_sets_at));
+  const int64_t clip_time_ns = file_->write(video, std::move(bytes));
   if (regions_) regions_->add_picture(video, clip_time_ns);
 }
 

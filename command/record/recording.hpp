@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gst/metadata/event_log.hpp"
+#include "packets/classifier.hpp"
 #include "record/coverage.hpp"
 #include "record/mp4_file.hpp"
 #include "record/region_log.hpp"
@@ -49,6 +50,7 @@ class Recording {
 
  private:
   [[nodiscard]] bool needs_lead_in(const Packet& keyframe) const;
+  packets::Classifier::Verdict classify(const Packet& video);
   void write(const Packet& video);
   void read_orientation(const Packet& video);
   void write_audio_until(int64_t time_ns, Deadline patience);
@@ -68,6 +70,7 @@ class Recording {
   int64_t without_audio_ns_ = 0;  // How much video there has been since the last audio.
   int64_t reordering_ns_ = 0;
 
+  packets::Classifier classifier_;
   uint64_t stream_id_ = 0;
   gst::EventLogReader events_;
   camera::Orientation orientation_;

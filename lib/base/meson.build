@@ -37,7 +37,8 @@ base_headers_dep = declare_dependency(
 base_objects = static_library(
   'cudaring-base',
   'envelope.cpp', 'fail.cpp', 'region_timeline.cpp',
-  '../batch/colorimetry.cpp', '../packets/nal_units.cpp',  # The command uses these too.
+  # The command uses these too.
+  '../batch/colorimetry.cpp', '../packets/classifier.cpp', '../packets/nal_units.cpp',
   include_directories: [lib_private_include, project_include],
   dependencies: base_headers_dep,
   kwargs: part_options,

@@ -13,6 +13,13 @@ constexpr size_t max_set_bytes = 4096;
 
 }  // namespace
 
+std::vector<std::byte> with_parameter_sets(Bytes keyframe, Bytes sets, size_t at) {
+  std::vector<std::byte> joined;
+  for (const Bytes part : {keyframe.first(at), sets, keyframe.subspan(at)})
+    append_bytes(joined, part);
+  return joined;
+}
+
 void Classifier::set_caps(std::string_view caps) {
   // A parser also sends caps when it has only learned more, such as the frame rate.
   const std::optional<NalFormat> format = NalFormat::of(caps);

@@ -10,6 +10,9 @@
 
 namespace cudaring::packets {
 
+/// A keyframe's bytes, with the parameter sets that it lacks inserted `at` that offset.
+std::vector<std::byte> with_parameter_sets(Bytes keyframe, Bytes sets, size_t at);
+
 /// Finds out where in a stream a consumer can start, and what it then needs. Many cameras send
 /// their H.264 or H.265 parameter sets only once, so it remembers those.
 class Classifier {

@@ -1,7 +1,7 @@
 #include "packets/reader.hpp"
 
 #include "base/history_range.hpp"
-#include "base/records.hpp"
+#include "packets/classifier.hpp"
 
 namespace cudaring::packets {
 namespace {
@@ -34,9 +34,7 @@ link::ReadingOptions for_link(const PacketConsumerOptions& options) {
 
 void insert_parameter_sets(Packet::Impl& packet) {
   LogRecord& record = packet.record;
-  append_bytes(packet.joined, record.data.first(record.parameter_sets_at));
-  append_bytes(packet.joined, record.parameter_sets);
-  append_bytes(packet.joined, record.data.subspan(record.parameter_sets_at));
+  packet.joined = with_parameter_sets(record.data, record.parameter_sets, record.parameter_sets_at);
   record.data = packet.joined;
 }
 

@@ -106,16 +106,20 @@ def ring(folder):
     with built.package().PacketProducer(folder / "door.video", history=600) as producer:
         start_ns = time.monotonic_ns()
 
-        def publish(ages, codec="h264", size="160x96", ahead=0, options=""):
+        def publish(ages, codec="h264", size="160x96", ahead=0, options="", sets_once=False):
             caps = "video/x-{},stream-format=byte-stream,alignment=au,width={},height={}"
             caps = caps.format(codec, *size.split("x"))
-            pictures = numbered.encode(codec, options, size=size).pictures
+            stream = numbered.encode(codec, options, size=size)
+            pictures = stream.pictures
             times_ns = [start_ns - round(age * 1e9) for age in ages]
             numbers = [n - n % 100 + pictures[n % 100].number for n in range(len(ages))]
             for index, number in enumerate(numbers):
                 picture, time_ns = pictures[index % 100], times_ns[number]
                 dts_ns = min(times_ns[n] for n in numbers[index:][:5]) - max(number - index, 0)
-                data = b"".join(b"\0\0\1" + unit for unit in picture.units)
+                units = picture.units
+                if sets_once and index > 0:
+                    units = [unit for unit in units if not stream.is_parameter_set(unit)]
+                data = b"".join(b"\0\0\1" + unit for unit in units)
                 times = {"capture_time_ns": time_ns, "present_time_ns": time_ns + ahead}
                 producer.publish(
                     data, picture.keyframe, caps=caps, pts_ns=time_ns, dts_ns=dts_ns, **times

@@ -229,6 +229,13 @@ def test_a_window_that_starts_among_an_open_gops_leading_pictures_has_them(ring,
     assert {19, 20, 21, 22, 23} <= set(numbers)
 
 
+@pytest.mark.parametrize("codec", ["h264", "h265"])
+def test_a_clip_gets_parameter_sets_that_only_an_earlier_gop_had(ring, record, codec):
+    ring(ages(100, 99.2) + ages(3.2, 0), codec, sets_once=True)  # The window starts in between.
+    clip = record("door", 80)["files"][0]["path"]
+    assert numbered.numbers_in(clip) == list(range(20, 100))
+
+
 def test_the_last_b_frames_are_waited_for(scripted, serve_keys, record, folder):
     stream = numbered.encode(options="bframes=7:b-adapt=0", count=30, gop=30, rate=4)
     serve_keys(door={"uri": scripted(Script(stream)).uri, "history": 600, "timeout": 600})
