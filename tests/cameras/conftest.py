@@ -103,6 +103,8 @@ def record(command, folder):
 @pytest.fixture
 def ring(folder):
     """Publishes numbered pictures at door.video, each as captured so many seconds ago."""
+    if time.monotonic() < 210:
+        pytest.skip("the oldest pictures would be from before this machine booted")
     with built.package().PacketProducer(folder / "door.video", history=600) as producer:
         start_ns = time.monotonic_ns()
 
