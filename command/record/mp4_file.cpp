@@ -166,7 +166,7 @@ int64_t Mp4File::to_muxer_time(int64_t time_ns) const {
   return std::max<int64_t>(lead_ns + time_ns - start_ns_, 0);
 }
 
-int64_t Mp4File::write(const Packet& video, Ref<GstBuffer> buffer) {
+int64_t Mp4File::write(const Packet& video, const Ref<GstBuffer>& buffer) {
   const FrameInfo& info = video.info();
   if (!video.keyframe()) GST_BUFFER_FLAG_SET(buffer.get(), GST_BUFFER_FLAG_DELTA_UNIT);
   int64_t time_ns = to_muxer_time(info.present_time_ns);

@@ -39,7 +39,7 @@ class Mp4File {
 
   // All three throw Error once the file cannot be written.
   /// Writes `buffer` as the packet's bytes. Returns the picture's time in the file.
-  int64_t write(const Packet& video, gst::Ref<GstBuffer> buffer);
+  int64_t write(const Packet& video, const gst::Ref<GstBuffer>& buffer);
   void write(const AudioSample& audio);
   void finish();
 

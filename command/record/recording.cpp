@@ -101,12 +101,12 @@ void Recording::write(const Packet& video) {
   // An open GOP's leading pictures may refer to pictures in the previous file.
   if (!file_ || !file_->takes(video) || info.present_time_ns < file_->start_ns()) return;
   video_coverage_.add(info.present_time_ns);
-  gst::Ref<GstBuffer> bytes = gst::copy_to_buffer(video.data());
+  const gst::Ref<GstBuffer> bytes = gst::copy_to_buffer(video.data());
   if (file_->pictures() == 0)
     gst::replace_bytes(bytes.get(),
                        packets::with_parameter_sets(video.data(), verdict.parameter_sets,
                                                     verdict.parameter_sets_at));
-  const int64_t clip_time_ns = file_->write(video, std::move(bytes));
+  const int64_t clip_time_ns = file_->write(video, bytes);
   if (regions_) regions_->add_picture(video, clip_time_ns);
 }
 
