@@ -140,6 +140,17 @@ def test_a_looping_files_sound_plays_to_its_end(serve_keys, folder):
     assert first_pass[-1] - first_pass[0] > 1.8e9
 
 
+@pytest.mark.parametrize("container", ["mkv", "mp4"])
+def test_a_looping_files_flac_has_no_hole_at_the_seam(serve_keys, record, folder, container):
+    coding = "-t 1 -c:v libx264 -bf 0 -pix_fmt yuv420p -c:a flac"
+    path = clips.make(folder / f"flac.{container}", f"{numbered.source()} {BEEPS} {coding}")
+    serve_keys(door={"uri": path, "history": 600})
+    with built.package().PacketConsumer(folder / "door.audio", rewind=600) as ring:
+        starts = {bytes(ring.receive(PATIENCE).data[:2]) for _ in range(30)}
+    assert starts == {b"\xff\xf8"}  # A frame's sync code. A header would take a frame's place.
+    assert len(beeps_in(record("door", 600)["files"][0]["path"])) >= 3
+
+
 def test_a_file_whose_sound_begins_first_is_in_step(serve_keys, record, folder):
     coding = "-t 4 -pix_fmt yuv420p -c:v libx264 -fps_mode passthrough -c:a aac"
     path = clips.make(

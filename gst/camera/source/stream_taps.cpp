@@ -1,5 +1,6 @@
 #include "gst/camera/source/stream_taps.hpp"
 
+#include "base/records.hpp"
 #include "gst/camera/source/mpeg_timestamper.hpp"
 #include "gst/gobject/buffers.hpp"
 
@@ -53,6 +54,22 @@ GstClockTime duration_of_aac(const GstStructure* caps) {
   int rate = 0;
   gst_structure_get(caps, "mpegversion", G_TYPE_INT, &version, "rate", G_TYPE_INT, &rate, nullptr);
   return version > 1 && rate > 0 ? frame_samples * GST_SECOND / rate : GST_CLOCK_TIME_NONE;
+}
+
+/// FLAC and Vorbis start with packets that have no sound. Consumers get those from the caps.
+bool is_audio_header(GstBuffer* buffer, const GstCaps* caps) {
+  const GValue* const headers =
+      gst_structure_get_value(gst_caps_get_structure(caps, 0), "streamheader");
+  if (!headers || !GST_VALUE_HOLDS_ARRAY(headers) ||
+      !gst::media_type_in(caps).starts_with("audio/"))
+    return false;
+  if (GST_BUFFER_FLAG_IS_SET(buffer, GST_BUFFER_FLAG_HEADER)) return true;
+  // flacparse does not flag the last one.
+  const guint count = gst_value_array_get_size(headers);
+  GstBuffer* const last =
+      count > 0 ? gst_value_get_buffer(gst_value_array_get_value(headers, count - 1)) : nullptr;
+  return last &&
+         as_text(gst::MappedBytes(last).bytes()) == as_text(gst::MappedBytes(buffer).bytes());
 }
 
 /// Sets the audio durations and VP8 keyframe flags that demuxers and parsers omit or get wrong.
@@ -123,7 +140,7 @@ class StreamTaps::Tap {
   }
 
   void take_buffer(GstBuffer* buffer) {
-    if (!caps_) return;
+    if (!caps_ || is_audio_header(buffer, caps_.get())) return;
     if (!pace_) pace_ = owner_.options_.pace_of(pad_);
     if (pace_ != Pace::live && !owner_.has_video()) {
       if (!video_due_.passed()) owner_.connection_.note_answer();
