@@ -45,7 +45,13 @@ void RisingTimes::adjust(FrameInfo& info, bool keyframe) {
     shift_ns_ = within_horizon(shift_ns_ + by_ns);
     info.present_time_ns += by_ns;
   } else if (behind_ns > 0) {
-    info.present_time_ns += behind_ns + least_step_ns;
+    // A DTS also steps back where B-frames begin. Moving the PTS would then reorder the pictures.
+    const int64_t by_ns = behind_ns + least_step_ns;
+    const bool is_in_order = !keyframe || info.present_time_ns > last_present_ns_;
+    const int64_t dts_only_ns =
+        is_in_order ? std::clamp<int64_t>(decode_lead_of(info), 0, by_ns) : 0;
+    info.dts_ns += dts_only_ns;
+    info.present_time_ns += by_ns - dts_only_ns;
   }
   info.present_time_ns = within_horizon(info.present_time_ns);
 

@@ -20,8 +20,8 @@ inline int64_t within_horizon_or_none(int64_t time_ns) {
 /// presented out of order.
 class RisingTimes {
  public:
-  /// Moves `present_time_ns` forward if the stream would otherwise go backwards. The packet must
-  /// have a timestamp, and its timestamps must be clamped to `horizon_ns`.
+  /// Moves `present_time_ns` or the DTS forward if the stream would otherwise go backwards. The
+  /// packet must have a timestamp, and its timestamps must be clamped to `horizon_ns`.
   void adjust(FrameInfo& info, bool keyframe);
 
   /// The next packet is another producer's.

@@ -105,6 +105,18 @@ TEST_CASE("B-frames keep their times, with a DTS and without") {
   }
 }
 
+TEST_CASE("where B-frames begin, only the DTS that step back are moved") {
+  RisingTimes times;
+  int64_t last_ns = 0;
+  for (const auto& [pts, dts] : {std::pair{3, 3}, {4, 4}, {5, 3}, {9, 4}, {7, 5}, {6, 6}}) {
+    FrameInfo info{
+        .pts_ns = pts * 40 * ms, .dts_ns = dts * 40 * ms, .present_time_ns = pts * 40 * ms};
+    times.adjust(info, pts == 3 || pts == 5);
+    CHECK(info.present_time_ns == pts * 40 * ms);
+    CHECK(info.dts_ns > std::exchange(last_ns, info.dts_ns));
+  }
+}
+
 TEST_CASE("a keyframe is given the newest parameter set of each id that it lacks") {
   const auto unit = [](const std::string& body) { return "\0\0\0\1"s + body; };
   const std::string sps = unit("\x67\x64\0\x1f\x80"s);
