@@ -178,7 +178,6 @@ int64_t Mp4File::write(const Packet& video, const Ref<GstBuffer>& buffer) {
   buffer->pts = time_ns;
   length_ns_ = std::max(length_ns_, time_ns - lead_ns);
   buffer->duration = info.duration_ns;
-  ++pictures_;
   push(video_, buffer);
   return time_ns - lead_ns;
 }

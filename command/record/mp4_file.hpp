@@ -50,7 +50,6 @@ class Mp4File {
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] int64_t start_ns() const { return start_ns_; }
   [[nodiscard]] int64_t length_ns() const { return length_ns_; }
-  [[nodiscard]] uint64_t pictures() const { return pictures_; }
   [[nodiscard]] bool has_audio() const { return !audio_.format.empty(); }
   [[nodiscard]] bool awaits_audio() const { return bool(audio_.source); }
 
@@ -75,7 +74,6 @@ class Mp4File {
   int64_t last_dts_ns_ = 0;  // Of the video, in the muxer's time.
   int64_t samples_left_ = 0;
   int64_t length_ns_ = 0;
-  uint64_t pictures_ = 0;
 };
 
 }  // namespace cudaring::command

@@ -29,6 +29,10 @@ constexpr Timeout packet_delay = 1s;
 /// How much later than that its last B-frames may come.
 constexpr Timeout most_b_frame_delay = 10s;
 
+/// Video is read from this long before the window. A ring rewinds by the DTS, so its keyframe may
+/// be shown after the window's first pictures.
+constexpr Timeout video_preroll = 1s;
+
 /// Audio is read from this long before the clip. A decoder may need earlier packets: LATM repeats
 /// its configuration only now and then, and MP3 borrows bits from previous frames.
 constexpr Timeout audio_preroll = 1s;
@@ -108,7 +112,7 @@ class Recorder {
       : options_(options),
         address_(std::move(address)),
         end_ns_(options.asked_ns + options.after.count()),
-        video_(address_, options.before + Timeout(now_ns() - options.asked_ns)) {}
+        video_(address_, options.before + video_preroll + Timeout(now_ns() - options.asked_ns)) {}
 
   /// @param published How many packets the ring had at the start.
   void run(uint64_t published) {
@@ -128,7 +132,7 @@ class Recorder {
     Recording recording(
         {options_.file, options_.overwrite, window(), clock_offset_ns_, pictures_a_second()},
         audio_ ? &*audio_ : nullptr, regions_ ? &*regions_ : nullptr);
-    while (const Packet packet = next_packet(recording.length_ns())) {
+    while (const Packet packet = next_packet(recording)) {
       if (!recording.add(packet)) break;
       // A B-frame waits for the end of its run, and then for its turn among the others.
       b_frame_delay_ = std::min(2 * Timeout(recording.reordering_ns()), most_b_frame_delay);
@@ -148,7 +152,9 @@ class Recorder {
   }
 
   /// How long packets are waited for, after the window's end.
-  [[nodiscard]] Timeout patience() const { return packet_delay + b_frame_delay_; }
+  [[nodiscard]] Timeout patience() const {
+    return is_interrupted_ ? std::min(b_frame_delay_, packet_delay) : packet_delay + b_frame_delay_;
+  }
 
   /// Buffers the video's history, or else its first packet, and opens the other rings at that time.
   bool read_history(uint64_t published) {
@@ -189,13 +195,14 @@ class Recorder {
   }
 
   /// Returns an empty packet once the recording is over.
-  Packet next_packet(int64_t saved_ns) {
+  Packet next_packet(const Recording& recording) {
     while (true) {
       if (regions_) regions_->catch_up();
-      const bool has_ended = is_over(saved_ns);
+      const bool has_ended = is_over(recording.length_ns());
       Packet packet = video_.next(has_ended ? 0s : poll_time);
+      const bool may_be_late = !is_interrupted_ || (packet && recording.awaits(packet));
       const int64_t last_ns =
-          std::max(end_ns_, started_ns_) + (is_interrupted_ ? 0 : patience().count());
+          std::max(end_ns_, started_ns_) + (may_be_late ? patience().count() : 0);
       if (packet && packet.publish_time_ns() <= last_ns) return packet;
       if (packet || has_ended) return {};
     }
@@ -208,7 +215,7 @@ class Recorder {
     const int64_t left_ns = end_ns_ - now_ns();
     progress_.show(fmt::format("Recording: {:.1f} s so far, {:.1f} s to go", in_seconds(saved_ns),
                                in_seconds(std::max<int64_t>(left_ns, 0))));
-    return is_interrupted_ || left_ns < -patience().count();
+    return left_ns < -patience().count();
   }
 
   /// The camera's last error, as the end of a sentence.
@@ -260,7 +267,7 @@ class Recorder {
       }
     };
     Span due = window();
-    if (is_interrupted_) due.end_ns -= b_frame_delay_.count();  // Those were not waited for.
+    if (is_interrupted_) due.end_ns -= b_frame_delay_.count();  // Some were not waited for.
     add_gaps("video", recording.video_coverage().gaps_in(due, least_gap.count(), spacing_ns));
     if (!gaps.empty()) {
       say("The ring's history did not reach that far, or the camera or its server was away" +

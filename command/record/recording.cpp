@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "base/caps_text.hpp"
 #include "gst/gobject/buffers.hpp"
 #include "packets/nal_units.hpp"
 #include "packets/packet_times.hpp"
@@ -39,7 +40,7 @@ bool Recording::add(const Packet& packet) {
   const int64_t earliest_ns = packet.keyframe() && is_after_loss(packet)
                                   ? info.present_time_ns
                                   : packets::decode_time_of(info);
-  if (earliest_ns >= options_.window.end_ns) {
+  if (earliest_ns >= options_.window.end_ns && !awaits(packet)) {
     if (is_after_loss(packet)) video_coverage_.note_loss(last_decode_ns_);
     video_coverage_.add(info.present_time_ns);  // It shows how long a gap at the end goes on.
     return false;
@@ -55,6 +56,16 @@ bool Recording::add(const Packet& packet) {
     write(packet);
   }
   return true;
+}
+
+bool Recording::awaits(const Packet& packet) const {
+  return packet.info().present_time_ns <= latest_ns_ && !is_after_loss(packet);
+}
+
+/// If the caps name no size, only a new SPS shows that it may have changed.
+bool Recording::may_have_resized(const Packet& keyframe) const {
+  return classifier_.sequence_changes() != sequence_changes_ &&
+         caps_field(keyframe.info().caps, "width").empty();
 }
 
 /// Whether the window may start among an open GOP's leading pictures, which need the GOP before.
@@ -93,20 +104,23 @@ void Recording::write(const Packet& video) {
     read_orientation(video);
     const AudioSample* const audio = file_ ? peek_audio(Deadline(0s)) : nullptr;
     const bool has_other_audio = audio && audio->time_ns() <= latest_ns_ && !file_->takes(*audio);
-    if (!file_ || !file_->takes(video) || has_other_audio || upsets_order ||
-        file_->is_nearly_full() || file_->options().header.orientation != orientation_) {
+    if (!file_ || !file_->takes(video) || may_have_resized(video) || has_other_audio ||
+        upsets_order || file_->is_nearly_full() ||
+        file_->options().header.orientation != orientation_) {
       start_file(video);
     }
   }
   // An open GOP's leading pictures may refer to pictures in the previous file.
   if (!file_ || !file_->takes(video) || info.present_time_ns < file_->start_ns()) return;
-  video_coverage_.add(info.present_time_ns);
   const gst::Ref<GstBuffer> bytes = gst::copy_to_buffer(video.data());
-  if (file_->pictures() == 0)
+  if (pictures_ == 0)
     gst::replace_bytes(bytes.get(),
                        packets::with_parameter_sets(video.data(), verdict.parameter_sets,
                                                     verdict.parameter_sets_at));
   const int64_t clip_time_ns = file_->write(video, bytes);
+  if (!verdict.starts_picture()) return;
+  ++pictures_;
+  video_coverage_.add(info.present_time_ns);
   if (regions_) regions_->add_picture(video, clip_time_ns);
 }
 
@@ -143,6 +157,8 @@ void Recording::do_without_audio() {
 void Recording::start_file(const Packet& video) {
   const int64_t start_ns = video.info().present_time_ns;
   finish();
+  pictures_ = 0;
+  sequence_changes_ = classifier_.sequence_changes();
   without_audio_ns_ = 0;
   const Deadline patience(audio_delay);
   const AudioSample* audio = nullptr;
@@ -194,8 +210,8 @@ void Recording::finish() {
     write_audio_until(file_->start_ns() + file_->length_ns(), Deadline(0s));
   }
   file_->finish();
-  files_.push_back({file_->path(), file_->start_ns(), file_->length_ns(), file_->pictures(),
-                    file_->has_audio()});
+  files_.push_back(
+      {file_->path(), file_->start_ns(), file_->length_ns(), pictures_, file_->has_audio()});
   file_.reset();
 }
 

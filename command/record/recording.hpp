@@ -48,7 +48,11 @@ class Recording {
   /// The most that a B-frame so far was earlier than a picture before it. 0 if there was none.
   [[nodiscard]] int64_t reordering_ns() const { return reordering_ns_; }
 
+  /// Whether the packet is a B-frame, or a part of a picture, that the clip so far has a place for.
+  [[nodiscard]] bool awaits(const Packet& packet) const;
+
  private:
+  [[nodiscard]] bool may_have_resized(const Packet& keyframe) const;
   [[nodiscard]] bool needs_lead_in(const Packet& keyframe) const;
   packets::Classifier::Verdict classify(const Packet& video);
   void write(const Packet& video);
@@ -76,7 +80,9 @@ class Recording {
   camera::Orientation orientation_;
 
   std::optional<Mp4File> file_;
-  std::vector<File> files_;  // The finished files.
+  uint64_t pictures_ = 0;          // In that file.
+  uint64_t sequence_changes_ = 0;  // The classifier's, at that file's start.
+  std::vector<File> files_;        // The finished files.
   Coverage video_coverage_;
 };
 

@@ -36,6 +36,7 @@ void Classifier::set_caps(std::string_view caps) {
 void Classifier::remember(const NalUnit& unit) {
   std::vector<std::byte>& set = sets_[unit.key];
   if (as_text(set) == as_text(unit.framed)) return;
+  if (unit.is_sequence_set && !set.empty()) ++sequence_changes_;
   set.assign(unit.framed.begin(), unit.framed.end());
   joined_sets_.clear();
 }
@@ -57,7 +58,8 @@ Classifier::Verdict Classifier::classify(Bytes data, bool keyframe, bool flagged
   }
 
   if (!last.is_slice() && (unit_aligned_ || !own_sets.empty())) return {Kind::header};
-  if (!keyframe || (unit_aligned_ && last.type == NalUnit::Type::later_slice)) return {Kind::delta};
+  if (unit_aligned_ && last.type == NalUnit::Type::later_slice) return {.is_later_slice = true};
+  if (!keyframe) return {Kind::delta};
   if (own_sets.size() < sets_.size()) {
     if (joined_sets_.empty()) {
       for (const auto& [key, set] : sets_) append_bytes(joined_sets_, set);

@@ -22,12 +22,18 @@ class Classifier {
     /// The parameter sets to insert, if a keyframe lacks some. Valid until the next call.
     Bytes parameter_sets;
     uint32_t parameter_sets_at = 0;  ///< After the access unit delimiter, which has to come first.
+    bool is_later_slice = false;     ///< The packet is one NAL unit, and goes on with a picture.
+
+    [[nodiscard]] bool starts_picture() const { return kind != Kind::header && !is_later_slice; }
   };
 
   void set_caps(std::string_view caps);
 
   /// `keyframe` and `flagged_as_header` are what the producer says of the packet.
   [[nodiscard]] Verdict classify(Bytes data, bool keyframe, bool flagged_as_header);
+
+  /// How often a sequence parameter set has been replaced by another, as for a new size.
+  [[nodiscard]] uint64_t sequence_changes() const { return sequence_changes_; }
 
  private:
   void remember(const NalUnit& unit);
@@ -37,6 +43,7 @@ class Classifier {
   bool unit_aligned_ = false;  // A packet is one NAL unit, and not a whole picture.
   std::map<uint32_t, std::vector<std::byte>> sets_;
   std::vector<std::byte> joined_sets_;  // Empty when out of date.
+  uint64_t sequence_changes_ = 0;
 };
 
 }  // namespace cudaring::packets

@@ -15,8 +15,9 @@ using namespace std::string_view_literals;
 
 constexpr std::string_view start_code = "\0\0\1"sv;
 
-NalUnit parameter_set(uint32_t type, uint32_t id) {
-  return id < 256 ? NalUnit{.type = Type::parameter_set, .key = (type << 8) | id} : NalUnit{};
+NalUnit parameter_set(uint32_t type, uint32_t id, bool is_sps = false) {
+  if (id >= 256) return {};
+  return {.type = Type::parameter_set, .key = (type << 8) | id, .is_sequence_set = is_sps};
 }
 
 /// In both codecs, the header of a picture's first slice starts with a 1 bit.
@@ -30,7 +31,7 @@ NalUnit describe_h264(BitReader unit) {
   const uint32_t type = unit.bits(8) & 0x1f;
   if (type >= non_idr && type <= idr) return slice(unit, type == idr);
   if (type == sps) unit.bits(24);  // The profile and the level.
-  if (type == sps || type == pps) return parameter_set(type, unit.golomb());
+  if (type == sps || type == pps) return parameter_set(type, unit.golomb(), type == sps);
   return {.type = type == delimiter ? Type::delimiter : Type::other};
 }
 
@@ -55,7 +56,7 @@ NalUnit describe_h265(BitReader unit) {
   const uint32_t type = (unit.bits(16) >> 9) & 0x3f;
   switch (type) {
     case vps: return parameter_set(type, unit.bits(4));
-    case sps: return parameter_set(type, h265_sps_id(unit));
+    case sps: return parameter_set(type, h265_sps_id(unit), true);
     case pps: return parameter_set(type, unit.golomb());
     case delimiter: return {.type = Type::delimiter};
     default: return type < vps ? slice(unit, type >= first_bla && type <= last_idr) : NalUnit{};

@@ -27,6 +27,7 @@ struct NalUnit {
   Type type = Type::other;
   /// Identifies a parameter set, which replaces one with the same key and needs only lower keys.
   uint32_t key = 0;
+  bool is_sequence_set = false;  ///< An SPS, which has the pictures' size.
   /// For a slice of an IDR or BLA picture, from which decoders count the pictures' order anew.
   bool resets_order = false;
 

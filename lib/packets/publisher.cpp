@@ -36,7 +36,7 @@ Status PacketPublisher::publish(Bytes data, bool keyframe, FrameInfo info, Deadl
     info.flags = keyframe ? info.flags & ~delta_unit_flag : info.flags | delta_unit_flag;
   const Classifier::Verdict verdict = classifier_.classify(data, keyframe, is_header);
   const int64_t now = now_ns();
-  complete_times(info, verdict.kind, now);
+  complete_times(info, verdict, now);
 
   LogWriter::Written written = log_.append(data, info, verdict, now, kept_bytes);
   probe::step("producer.packet-written");
@@ -50,23 +50,34 @@ std::shared_ptr<const std::byte> PacketPublisher::last_data() {
   return log_.last_data();
 }
 
-void PacketPublisher::complete_times(FrameInfo& info, Kind kind, int64_t now) {
+void PacketPublisher::complete_times(FrameInfo& info, const Classifier::Verdict& verdict,
+                                     int64_t now) {
   for (int64_t* const time_ns : {&info.pts_ns, &info.dts_ns, &info.duration_ns,
                                  &info.capture_time_ns, &info.present_time_ns}) {
     *time_ns = within_horizon_or_none(*time_ns);
   }
   if (info.capture_time_ns == no_time) info.capture_time_ns = now;
+  // A parser gives a PTS only to a picture's first NAL units, and may make up a DTS for the others.
+  const bool is_same_picture =
+      verdict.is_later_slice || (info.dts_ns != no_time && info.dts_ns == last_.dts_ns);
+  if (is_same_picture && info.pts_ns == no_time && last_.pts_ns != no_time) {
+    info.pts_ns = last_.pts_ns;
+    info.dts_ns = last_.dts_ns;
+    info.present_time_ns = last_.present_time_ns;
+    return;
+  }
   const int64_t timestamp_ns = timestamp_of(info);
   if (timestamp_ns == no_time) {
+    if (verdict.starts_picture()) last_.pts_ns = no_time;
     if (info.present_time_ns != no_time) return;
-    info.present_time_ns = last_present_ns_ != no_time ? last_present_ns_ : now;
+    info.present_time_ns = last_.present_time_ns != no_time ? last_.present_time_ns : now;
     return;
   }
   if (info.present_time_ns != no_time) base_ns_ = info.present_time_ns - timestamp_ns;
   if (!base_ns_) base_ns_ = info.capture_time_ns - timestamp_ns;
   info.present_time_ns = *base_ns_ + timestamp_ns;
-  times_.adjust(info, kind == Kind::keyframe);
-  last_present_ns_ = info.present_time_ns;
+  times_.adjust(info, verdict.kind == Kind::keyframe);
+  last_ = {info.pts_ns, info.dts_ns, info.present_time_ns};
 }
 
 Status PacketPublisher::finish(Bytes stream_data, Deadline deadline) {

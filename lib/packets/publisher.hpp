@@ -22,7 +22,14 @@ class PacketPublisher {
   void close();
 
  private:
-  void complete_times(FrameInfo& info, Kind kind, int64_t now) REQUIRES(mutex_);
+  struct Times {
+    int64_t pts_ns = no_time;
+    int64_t dts_ns = no_time;
+    int64_t present_time_ns = no_time;
+  };
+
+  void complete_times(FrameInfo& info, const Classifier::Verdict& verdict, int64_t now)
+      REQUIRES(mutex_);
 
   PacketProducerState& state_;
 
@@ -33,7 +40,7 @@ class PacketPublisher {
   RisingTimes times_ GUARDED_BY(mutex_);
   /// The CLOCK_MONOTONIC time of timestamp 0, for packets that come with no `present_time_ns`.
   std::optional<int64_t> base_ns_ GUARDED_BY(mutex_);
-  int64_t last_present_ns_ GUARDED_BY(mutex_) = no_time;  // Of the last packet with a timestamp.
+  Times last_ GUARDED_BY(mutex_);  // Of the last packet with a timestamp.
 };
 
 }  // namespace cudaring::packets

@@ -108,9 +108,11 @@ def ring(folder):
     with built.package().PacketProducer(folder / "door.video", history=600) as producer:
         start_ns = time.monotonic_ns()
 
-        def publish(ages, codec="h264", size="160x96", ahead=0, options="", sets_once=False):
-            caps = "video/x-{},stream-format=byte-stream,alignment=au,width={},height={}"
-            caps = caps.format(codec, *size.split("x"))
+        def publish(
+            ages, codec="h264", size="160x96", ahead=0, options="", sets_once=False, names_size=True
+        ):
+            caps = f"video/x-{codec},stream-format=byte-stream,alignment=au"
+            caps += ",width={},height={}".format(*size.split("x")) * names_size
             stream = numbered.encode(codec, options, size=size)
             pictures = stream.pictures
             times_ns = [start_ns - round(age * 1e9) for age in ages]

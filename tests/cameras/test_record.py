@@ -223,9 +223,10 @@ def test_only_the_window_is_saved_and_an_empty_one_is_an_error(ring, record, com
     assert record("door", 60)["files"][0]["capture_time_ns"] == now_ns - 3 * 10**9
 
 
-def test_a_window_that_starts_among_an_open_gops_leading_pictures_has_them(ring, record):
-    now_ns = ring(ages(4, 0), options="bframes=3:b-adapt=0:open-gop=1")
-    report = record("door", 0, 0.2, f"--at={now_ns - 4 * 10**9 + 740_000_000}")
+@pytest.mark.parametrize("age", [4, 3.2])  # At 3.2, the ring's own rewind stops at the keyframe.
+def test_a_window_that_starts_among_an_open_gops_leading_pictures_has_them(ring, record, age):
+    now_ns = ring(ages(age, age - 4), options="bframes=3:b-adapt=0:open-gop=1")
+    report = record("door", 0, 0.2, f"--at={now_ns - round((age - 0.74) * 1e9)}")
     numbers = numbered.numbers_in(report["files"][0]["path"], tolerated="mmco: unref short")
     assert {19, 20, 21, 22, 23} <= set(numbers)
 
@@ -235,6 +236,57 @@ def test_a_clip_gets_parameter_sets_that_only_an_earlier_gop_had(ring, record, c
     ring(ages(100, 99.2) + ages(3.2, 0), codec, sets_once=True)  # The window starts in between.
     clip = record("door", 80)["files"][0]["path"]
     assert numbered.numbers_in(clip) == list(range(20, 100))
+
+
+@pytest.mark.parametrize("codec", ["h264", "h265"])
+def test_a_new_size_starts_another_file_though_the_caps_name_none(ring, record, codec):
+    ring(ages(4, 2), codec, names_size=False)
+    ring(ages(2, 0), codec, size="320x192", names_size=False)
+    files = record("door", 60)["files"]
+    assert [numbered.numbers_in(file["path"]) for file in files] == [list(range(50))] * 2
+
+
+def test_a_ring_of_nal_units_is_recorded_picture_by_picture(record, folder):
+    """As from h264parse, a picture's later units have no PTS, and the next picture's DTS."""
+    stream = numbered.encode(options="bframes=3:b-adapt=0:slices=3")
+    caps = "video/x-h264,stream-format=byte-stream,alignment=nal"
+    start_ns, step_ns = time.monotonic_ns() - 5 * 10**9, 40_000_000
+    with built.package().PacketProducer(folder / "door.video", history=600, caps=caps) as ring:
+        for index, picture in enumerate(stream.pictures):
+            pts_ns, dts_ns = start_ns + picture.number * step_ns, start_ns + (index - 2) * step_ns
+            for unit in picture.units:
+                times = {"pts_ns": pts_ns, "dts_ns": dts_ns, "present_time_ns": pts_ns}
+                if unit in picture.units[-2:]:
+                    times = {"dts_ns": dts_ns + step_ns}
+                ring.publish(b"\0\0\1" + unit, picture.keyframe, **times)
+        with built.package().PacketConsumer(folder / "door.video", rewind=600) as units:
+            assert None not in [units.receive(PATIENCE).pts_ns for _ in range(50)]
+        [file] = record("door", 60)["files"]
+    assert numbered.numbers_in(file["path"]) == list(range(100))
+    assert file["frames"] == 100
+
+
+def test_a_clip_ends_with_a_whole_run_of_b_frames(ring, record):
+    now_ns = ring(ages(4, 0), options="bframes=7:b-adapt=0")
+    clip = record("door", 60, 0, f"--at={now_ns - 3_890_000_000}")["files"][0]["path"]
+    assert numbered.numbers_in(clip) == list(range(9))
+
+
+def test_an_interrupt_waits_for_the_b_frames_before_the_last_picture(
+    scripted, serve_keys, command, folder
+):
+    stream = numbered.encode(options="bframes=7:b-adapt=0", count=97, gop=97)
+    serve_keys(door={"uri": scripted(Script(stream)).uri, "history": 600, "timeout": 600})
+    wait_for(folder / "door.video", lambda ring: ring["frames"] > 10)
+    recorder = command("record", folder / "door", "--after=600", clip := folder / "event.mp4")
+    wait_until(clip.exists, "the file")
+    wait_for(
+        folder / "door.video", lambda ring: ring["frames"] % 8 in (2, 3, 4) or ring["frames"] == 97
+    )
+    recorder.send(signal.SIGINT)
+    recorder.succeeds()
+    numbers = numbered.numbers_in(clip)
+    assert numbers == list(range(len(numbers)))
 
 
 def test_the_last_b_frames_are_waited_for(scripted, serve_keys, record, folder):
