@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
 import cudaring
@@ -24,11 +25,14 @@ def is_turned(file: Path) -> bool:
     line = (
         f"{file.absolute().as_uri()} ! qtdemux name=tracks tracks.video_0 ! fakesink num-buffers=1"
     )
-    try:
-        command = ["gst-launch-1.0", "--tags", *line.split()]
-        tags = subprocess.run(command, capture_output=True, timeout=PATIENCE).stdout
-    except subprocess.TimeoutExpired:
-        return False  # Its decoder will hang too, and that is reported.
+    command = ["env", "LC_ALL=C", "timeout", str(PATIENCE), "gst-launch-1.0", "--tags"]
+    with subprocess.Popen(
+        [*command, *line.split()], stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as probe:
+        assert probe.stdout
+        # gst-launch-1.0 sometimes does not exit after an error. The decoder reports a bad file.
+        tags = b"".join(takewhile(lambda said: not said.startswith(b"ERROR"), probe.stdout))
+        probe.terminate()
     return bool(re.search(rb": (rotate-[1-9]|flip-rotate)", tags))
 
 

@@ -196,6 +196,20 @@ def test_the_recipe_turns_a_rotated_file_upright(spawn, folder):
     assert sorted(sizes) == 5 * [("plain", "160x96")] + 5 * [("turned", "96x160")]
 
 
+def test_the_recipe_does_not_wait_for_a_gst_launch_that_stays_after_an_error(spawn, folder):
+    (stays := folder / "gst-launch-1.0").write_text("#!/bin/sh\necho ERROR >&2; exec sleep 100")
+    stays.chmod(0o755)
+    program = f"""if True:
+        import os, pathlib, sys
+        os.environ["PATH"] = "{folder}:" + os.environ["PATH"]
+        sys.path.insert(0, "{machine.ROOT}/examples")
+        import recordings
+        recordings.PATIENCE = 100
+        assert not recordings.is_turned(pathlib.Path("empty.mp4"))
+    """
+    spawn([sys.executable, "-B", "-c", program], built.python_environment()).succeeds()
+
+
 def test_the_recipe_gives_up_on_a_decoder_that_hangs(spawn, folder, recordings):
     os.mkfifo(folder / "hangs.avi")
     (folder / "good.mp4").write_bytes(recordings["plain.mp4"])
