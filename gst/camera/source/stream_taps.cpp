@@ -58,11 +58,10 @@ GstClockTime duration_of_aac(const GstStructure* caps) {
 
 /// FLAC and Vorbis start with packets that have no sound. Consumers get those from the caps.
 bool is_audio_header(GstBuffer* buffer, const GstCaps* caps) {
-  const GValue* const headers =
-      gst_structure_get_value(gst_caps_get_structure(caps, 0), "streamheader");
-  if (!headers || !GST_VALUE_HOLDS_ARRAY(headers) ||
-      !gst::media_type_in(caps).starts_with("audio/"))
-    return false;
+  if (!gst::media_type_in(caps).starts_with("audio/")) return false;
+  const GstStructure* const fields = gst_caps_get_structure(caps, 0);
+  if (!gst_structure_has_field_typed(fields, "streamheader", GST_TYPE_ARRAY)) return false;
+  const GValue* const headers = gst_structure_get_value(fields, "streamheader");
   if (GST_BUFFER_FLAG_IS_SET(buffer, GST_BUFFER_FLAG_HEADER)) return true;
   // flacparse does not flag the last one.
   const guint count = gst_value_array_get_size(headers);
