@@ -31,9 +31,9 @@ def is_turned(file: Path) -> bool:
     ) as probe:
         assert probe.stdout
         # gst-launch-1.0 sometimes does not exit after an error. The decoder reports a bad file.
-        tags = b"".join(takewhile(lambda said: not said.startswith(b"ERROR"), probe.stdout))
+        tags = list(takewhile(lambda said: not said.startswith(b"ERROR"), probe.stdout))
         probe.terminate()
-    return bool(re.search(rb": (rotate-[1-9]|flip-rotate)", tags))
+    return any(re.search(rb": (rotate-[1-9]|flip-rotate)", tag) for tag in tags)
 
 
 @contextlib.contextmanager
