@@ -24,17 +24,23 @@ Ref<GstCaps> parse_packet_caps(std::string_view text) {
   return caps;
 }
 
-Ref<GstBuffer> stream_header_of(const GstCaps* caps) {
-  Ref header(gst_buffer_new());
+std::vector<GstBuffer*> stream_headers_in(const GstCaps* caps) {
+  std::vector<GstBuffer*> headers;
   const GValue* const parts =
       gst_structure_get_value(gst_caps_get_structure(caps, 0), "streamheader");
   for (guint i = 0; parts && GST_VALUE_HOLDS_ARRAY(parts) && i < gst_value_array_get_size(parts);
        ++i) {
     const GValue* const part = gst_value_array_get_value(parts, i);
-    if (GST_VALUE_HOLDS_BUFFER(part) && gst_value_get_buffer(part)) {
-      gst_buffer_copy_into(header.get(), gst_value_get_buffer(part), GST_BUFFER_COPY_MEMORY, 0, -1);
-    }
+    if (GST_VALUE_HOLDS_BUFFER(part) && gst_value_get_buffer(part))
+      headers.push_back(gst_value_get_buffer(part));
   }
+  return headers;
+}
+
+Ref<GstBuffer> stream_header_of(const GstCaps* caps) {
+  Ref header(gst_buffer_new());
+  for (GstBuffer* const part : stream_headers_in(caps))
+    gst_buffer_copy_into(header.get(), part, GST_BUFFER_COPY_MEMORY, 0, -1);
   return header;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "gst/gobject/ref.hpp"
 
@@ -13,7 +14,10 @@ bool is_in_system_memory(const GstCaps* caps);
 /// Parses a peer's caps. Anything but fixed caps in system memory is thrown as ErrorCode::protocol.
 Ref<GstCaps> parse_packet_caps(std::string_view text);
 
-/// The caps' streamheader buffers, joined into one. Empty if there is no such field.
+/// The caps' streamheader buffers, which the caps own. Empty if there is no such field.
+std::vector<GstBuffer*> stream_headers_in(const GstCaps* caps);
+
+/// The same buffers, joined into one.
 Ref<GstBuffer> stream_header_of(const GstCaps* caps);
 
 /// Whether the stream is a container such as MPEG-TS or Matroska. A demuxer needs the stream header

@@ -3,6 +3,7 @@
 #include "base/records.hpp"
 #include "gst/camera/source/mpeg_timestamper.hpp"
 #include "gst/gobject/buffers.hpp"
+#include "gst/packets/packet_caps.hpp"
 
 namespace cudaring::camera {
 namespace {
@@ -59,16 +60,12 @@ GstClockTime duration_of_aac(const GstStructure* caps) {
 /// FLAC and Vorbis start with packets that have no sound. Consumers get those from the caps.
 bool is_audio_header(GstBuffer* buffer, const GstCaps* caps) {
   if (!gst::media_type_in(caps).starts_with("audio/")) return false;
-  const GstStructure* const fields = gst_caps_get_structure(caps, 0);
-  if (!gst_structure_has_field_typed(fields, "streamheader", GST_TYPE_ARRAY)) return false;
-  const GValue* const headers = gst_structure_get_value(fields, "streamheader");
+  const std::vector<GstBuffer*> headers = gst::stream_headers_in(caps);
+  if (headers.empty()) return false;
   if (GST_BUFFER_FLAG_IS_SET(buffer, GST_BUFFER_FLAG_HEADER)) return true;
   // flacparse does not flag the last one.
-  const guint count = gst_value_array_get_size(headers);
-  GstBuffer* const last =
-      count > 0 ? gst_value_get_buffer(gst_value_array_get_value(headers, count - 1)) : nullptr;
-  return last &&
-         as_text(gst::MappedBytes(last).bytes()) == as_text(gst::MappedBytes(buffer).bytes());
+  return as_text(gst::MappedBytes(headers.back()).bytes()) ==
+         as_text(gst::MappedBytes(buffer).bytes());
 }
 
 /// Sets the audio durations and VP8 keyframe flags that demuxers and parsers omit or get wrong.
