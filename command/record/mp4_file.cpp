@@ -1,6 +1,7 @@
 #include "record/mp4_file.hpp"
 
 #include "base/caps_text.hpp"
+#include "gst/gobject/buffers.hpp"
 #include "gst/gobject/messages.hpp"
 #include "gst/metadata/peer_text.hpp"
 #include "packets/packet_times.hpp"
@@ -166,8 +167,9 @@ int64_t Mp4File::to_muxer_time(int64_t time_ns) const {
   return std::max<int64_t>(lead_ns + time_ns - start_ns_, 0);
 }
 
-int64_t Mp4File::write(const Packet& video, const Ref<GstBuffer>& buffer) {
+int64_t Mp4File::write(const Packet& video, Bytes data) {
   const FrameInfo& info = video.info();
+  const Ref<GstBuffer> buffer = gst::copy_to_buffer(data);
   if (!video.keyframe()) GST_BUFFER_FLAG_SET(buffer.get(), GST_BUFFER_FLAG_DELTA_UNIT);
   int64_t time_ns = to_muxer_time(info.present_time_ns);
   if (info.dts_ns != no_time) {

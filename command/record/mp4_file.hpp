@@ -38,8 +38,8 @@ class Mp4File {
   [[nodiscard]] bool is_nearly_full() const { return samples_left_ <= 0; }
 
   // All three throw Error once the file cannot be written.
-  /// Writes `buffer` as the packet's bytes. Returns the picture's time in the file.
-  int64_t write(const Packet& video, const gst::Ref<GstBuffer>& buffer);
+  /// Writes `data` as the packet's bytes. Returns the picture's time in the file.
+  int64_t write(const Packet& video, Bytes data);
   void write(const AudioSample& audio);
   void finish();
 

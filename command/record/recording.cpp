@@ -6,7 +6,6 @@
 #include <filesystem>
 
 #include "base/caps_text.hpp"
-#include "gst/gobject/buffers.hpp"
 #include "packets/nal_units.hpp"
 #include "packets/packet_times.hpp"
 
@@ -112,12 +111,11 @@ void Recording::write(const Packet& video) {
   }
   // An open GOP's leading pictures may refer to pictures in the previous file.
   if (!file_ || !file_->takes(video) || info.present_time_ns < file_->start_ns()) return;
-  const gst::Ref<GstBuffer> bytes = gst::copy_to_buffer(video.data());
-  if (pictures_ == 0)
-    gst::replace_bytes(bytes.get(),
-                       packets::with_parameter_sets(video.data(), verdict.parameter_sets,
-                                                    verdict.parameter_sets_at));
-  const int64_t clip_time_ns = file_->write(video, bytes);
+  const int64_t clip_time_ns =
+      pictures_ > 0
+          ? file_->write(video, video.data())
+          : file_->write(video, packets::with_parameter_sets(video.data(), verdict.parameter_sets,
+                                                             verdict.parameter_sets_at));
   if (!verdict.starts_picture()) return;
   ++pictures_;
   video_coverage_.add(info.present_time_ns);
