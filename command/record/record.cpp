@@ -29,8 +29,8 @@ constexpr Timeout packet_delay = 1s;
 /// How much later than that its last B-frames may come.
 constexpr Timeout most_b_frame_delay = 10s;
 
-/// Video is read from this long before the window. A ring rewinds by the DTS, so its keyframe may
-/// be shown after the window's first pictures.
+/// Video is read from this long before the window. A ring rewinds from its highest PTS, which runs
+/// ahead with B-frames. So it may start at a keyframe that comes after the window's first pictures.
 constexpr Timeout video_preroll = 1s;
 
 /// Audio is read from this long before the clip. A decoder may need earlier packets: LATM repeats

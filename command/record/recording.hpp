@@ -81,7 +81,7 @@ class Recording {
 
   std::optional<Mp4File> file_;
   uint64_t pictures_ = 0;          // In that file.
-  uint64_t sequence_changes_ = 0;  // The classifier's, at that file's start.
+  uint64_t sequence_changes_ = 0;  // The classifier's count when that file began.
   std::vector<File> files_;        // The finished files.
   Coverage video_coverage_;
 };
