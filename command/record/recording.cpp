@@ -35,11 +35,10 @@ int64_t to_wall_clock(int64_t time_ns) {
 
 bool Recording::add(const Packet& packet) {
   const FrameInfo& info = packet.info();
-  // After a loss, the DTS can lag far behind, though no earlier picture can follow.
-  const int64_t earliest_ns = packet.keyframe() && is_after_loss(packet)
-                                  ? info.present_time_ns
-                                  : packets::decode_time_of(info);
-  if (earliest_ns >= options_.window.end_ns && !awaits(packet)) {
+  const bool is_past_end = earliest_from(packet) >= options_.window.end_ns && !awaits(packet);
+  reordering_ns_ = std::max(reordering_ns_, latest_read_ns_ - info.present_time_ns);
+  latest_read_ns_ = std::max(latest_read_ns_, info.present_time_ns);
+  if (is_past_end) {
     if (is_after_loss(packet)) video_coverage_.note_loss(last_decode_ns_);
     video_coverage_.add(info.present_time_ns);  // It shows how long a gap at the end goes on.
     return false;
@@ -55,6 +54,17 @@ bool Recording::add(const Packet& packet) {
     write(packet);
   }
   return true;
+}
+
+/// The earliest time that this picture, or one that follows it, can have.
+int64_t Recording::earliest_from(const Packet& packet) const {
+  const FrameInfo& info = packet.info();
+  // After a loss, the DTS can lag far behind, though no earlier picture can follow.
+  if (packet.keyframe() && is_after_loss(packet)) return info.present_time_ns;
+  // With no DTS, B-frames may follow for any time since the picture before.
+  if (info.dts_ns == no_time && reordering_ns_ > 0)
+    return std::min(info.present_time_ns, latest_read_ns_);
+  return packets::decode_time_of(info);
 }
 
 bool Recording::awaits(const Packet& packet) const {
@@ -87,7 +97,6 @@ void Recording::write(const Packet& video) {
   // Cap the step, since after an outage the audio may resume a little later than the video.
   without_audio_ns_ +=
       std::clamp<int64_t>(info.present_time_ns - latest_ns_, 0, audio_delay.count());
-  reordering_ns_ = std::max(reordering_ns_, latest_ns_ - info.present_time_ns);
   latest_ns_ = std::max(latest_ns_, info.present_time_ns);
   const bool after_loss = is_after_loss(video);
   if (after_loss) video_coverage_.note_loss(last_decode_ns_);

@@ -52,6 +52,7 @@ class Recording {
   [[nodiscard]] bool awaits(const Packet& packet) const;
 
  private:
+  [[nodiscard]] int64_t earliest_from(const Packet& packet) const;
   [[nodiscard]] bool may_have_resized(const Packet& keyframe) const;
   [[nodiscard]] bool needs_lead_in(const Packet& keyframe) const;
   packets::Classifier::Verdict classify(const Packet& video);
@@ -69,7 +70,8 @@ class Recording {
   AudioReader* const audio_;
   RegionLog* const regions_;
   std::vector<Packet> lead_in_;   // From the last keyframe before the window on.
-  int64_t latest_ns_ = 0;         // The highest video timestamp so far.
+  int64_t latest_ns_ = 0;         // The highest video timestamp in the clip.
+  int64_t latest_read_ns_ = 0;    // The same, with the packets that were skipped.
   int64_t last_decode_ns_ = 0;    // No picture that is still to come is earlier.
   int64_t without_audio_ns_ = 0;  // How much video there has been since the last audio.
   int64_t reordering_ns_ = 0;

@@ -109,7 +109,14 @@ def ring(folder):
         start_ns = time.monotonic_ns()
 
         def publish(
-            ages, codec="h264", size="160x96", ahead=0, options="", sets_once=False, names_size=True
+            ages,
+            codec="h264",
+            size="160x96",
+            ahead=0,
+            options="",
+            sets_once=False,
+            names_size=True,
+            has_dts=True,
         ):
             caps = f"video/x-{codec},stream-format=byte-stream,alignment=au"
             caps += ",width={},height={}".format(*size.split("x")) * names_size
@@ -125,9 +132,9 @@ def ring(folder):
                     units = [unit for unit in units if not stream.is_parameter_set(unit)]
                 data = b"".join(b"\0\0\1" + unit for unit in units)
                 times = {"capture_time_ns": time_ns, "present_time_ns": time_ns + ahead}
-                producer.publish(
-                    data, picture.keyframe, caps=caps, pts_ns=time_ns, dts_ns=dts_ns, **times
-                )
+                if has_dts:
+                    times["dts_ns"] = dts_ns
+                producer.publish(data, picture.keyframe, caps=caps, pts_ns=time_ns, **times)
             return start_ns
 
         yield publish

@@ -272,6 +272,14 @@ def test_a_clip_ends_with_a_whole_run_of_b_frames(ring, record):
     assert numbered.numbers_in(clip) == list(range(9))
 
 
+@pytest.mark.parametrize(("before", "first"), [(60, 0), (0.05, 10)])
+def test_a_clip_has_its_last_b_frames_also_with_no_dts(ring, record, before, first):
+    """The window ends at picture 12, in the run of B-frames between 10 and 18."""
+    now_ns = ring(ages(4, 0), options="bframes=7:b-adapt=0", has_dts=False)
+    clip = record("door", before, 0, f"--at={now_ns - 3_500_000_000}")["files"][0]["path"]
+    assert numbered.numbers_in(clip) == list(range(first, 19))
+
+
 def test_an_interrupt_waits_for_the_b_frames_before_the_last_picture(
     scripted, serve_keys, command, folder
 ):
