@@ -151,6 +151,16 @@ def test_a_looping_files_flac_has_no_hole_at_the_seam(serve_keys, record, folder
     assert len(beeps_in(record("door", 600)["files"][0]["path"])) >= 3
 
 
+def test_an_flv_files_first_picture_is_evenly_spaced(serve_keys, folder):
+    """The encoder's delay puts its sound before that picture, but it is stored after it."""
+    coding = "-t 1 -c:v libx264 -bf 3 -b_strategy 0 -pix_fmt yuv420p -c:a aac -ar 16000"
+    path = clips.make(folder / "file.flv", f"{numbered.source()} {BEEPS} {coding}")
+    serve_keys(door={"uri": path, "history": 600})
+    with built.package().PacketConsumer(folder / "door.video", rewind=600) as ring:
+        times = sorted(ring.receive(PATIENCE).capture_time_ns for _ in range(9))
+    assert np.diff(times) == pytest.approx([40e6] * 8, abs=5e6)
+
+
 def test_a_file_whose_sound_begins_first_is_in_step(serve_keys, record, folder):
     coding = "-t 4 -pix_fmt yuv420p -c:v libx264 -fps_mode passthrough -c:a aac"
     path = clips.make(

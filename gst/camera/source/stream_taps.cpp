@@ -120,6 +120,8 @@ class StreamTaps::Tap {
     } else if (GST_EVENT_TYPE(event) == GST_EVENT_SEGMENT) {
       drain_timestamper();
       gst_event_copy_segment(event, &segment_);
+      // flvdemux moves its start to the earliest timestamp so far, which would shift the rest.
+      if (segment_.base == 0 && segment_.time == segment_.start) segment_.start = 0;
     } else if (GST_EVENT_TYPE(event) == GST_EVENT_TAG) {
       GstTagList* tags = nullptr;
       gst_event_parse_tag(event, &tags);
