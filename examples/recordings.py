@@ -20,7 +20,7 @@ PATIENCE = 60
 
 def is_turned(file: Path) -> bool:
     """Whether it is an MP4 file that says to rotate or mirror its pictures, as a phone's may."""
-    if file.suffix.lower() not in (".mp4", ".mov"):
+    if file.suffix.lower() not in (".mp4", ".m4v", ".mov", ".3gp", ".3g2"):
         return False
     line = (
         f"{file.absolute().as_uri()} ! qtdemux name=tracks tracks.video_0 ! fakesink num-buffers=1"
@@ -98,7 +98,8 @@ def main() -> int:
     folder = parser.parse_args().folder
     if not folder.is_dir():
         parser.error(f"{folder} is not a folder")
-    files = sorted(path for path in folder.iterdir() if path.is_file())
+    # `cudaring record --regions` puts a .jsonl file beside each clip.
+    files = sorted(path for path in folder.iterdir() if path.is_file() and path.suffix != ".jsonl")
     whole = True
     for first in range(0, len(files), AT_ONCE):
         with tempfile.TemporaryDirectory() as rings:

@@ -189,11 +189,13 @@ def test_the_recipe_reads_a_folder_and_names_each_bad_file(spawn, folder, record
 def test_the_recipe_turns_a_rotated_file_upright(spawn, folder):
     (files := folder / "files").mkdir()
     plain = clips.make(files / "plain.mp4", "-f lavfi -i testsrc2=s=160x96:d=0.2 -pix_fmt yuv420p")
-    clips.make(files / "turned.mp4", f"-display_rotation 90 -i {plain} -c copy")
+    for name in "turned.mp4", "turned.m4v", "turned.3gp":
+        clips.make(files / name, f"-display_rotation 90 -i {plain} -c copy")
+    (files / "plain.jsonl").write_text("{}\n")  # As from record --regions.
     env = machine.environment(foreign=True) | built.python_environment()
     output = spawn([sys.executable, machine.ROOT / "examples/recordings.py", files], env).succeeds()
-    sizes = re.findall(r"^(\w+)\.mp4 at .*, (\S+)$", output, re.M)
-    assert sorted(sizes) == 5 * [("plain", "160x96")] + 5 * [("turned", "96x160")]
+    sizes = re.findall(r"^(\w+)\.\w+ at .*, (\S+)$", output, re.M)
+    assert sorted(sizes) == 5 * [("plain", "160x96")] + 15 * [("turned", "96x160")]
 
 
 def test_the_recipe_does_not_wait_for_a_gst_launch_that_stays_after_an_error(spawn, folder):
