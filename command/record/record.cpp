@@ -72,8 +72,8 @@ double in_seconds(int64_t ns) {
   return double(ns) / 1e9;
 }
 
-std::optional<ProducerStats> stats_of(const std::string& address) try {
-  return query_stats(address);
+std::optional<ProducerStats> stats_of(const std::string& address, Timeout timeout = 2s) try {
+  return query_stats(address, timeout);
 } catch (const Error& error) {
   if (error.code() != ErrorCode::no_producer) throw;
   return std::nullopt;
@@ -220,7 +220,7 @@ class Recorder {
 
   /// The camera's last error, as the end of a sentence.
   [[nodiscard]] std::string source_error() const {
-    const std::optional<ProducerStats> stats = stats_of(address_);
+    const std::optional<ProducerStats> stats = stats_of(address_, 300ms);  // It may be frozen.
     const std::string error = stats ? stats->source_error : "";
     return error.empty() ? "" : ". The camera's last error: " + error;
   }
