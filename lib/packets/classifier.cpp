@@ -59,7 +59,9 @@ Classifier::Verdict Classifier::classify(Bytes data, bool keyframe, bool flagged
 
   if (!last.is_slice() && (unit_aligned_ || !own_sets.empty())) return {Kind::header};
   if (unit_aligned_ && last.type == NalUnit::Type::later_slice) return {.is_later_slice = true};
-  if (!keyframe) return {Kind::delta};
+  // A producer may have flagged only the picture's first unit, which is not its slice.
+  if (!keyframe && !(unit_aligned_ && last.is_key)) return {Kind::delta};
+  verdict.kind = Kind::keyframe;
   if (own_sets.size() < sets_.size()) {
     if (joined_sets_.empty()) {
       for (const auto& [key, set] : sets_) append_bytes(joined_sets_, set);

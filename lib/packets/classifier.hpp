@@ -32,6 +32,9 @@ class Classifier {
   /// `keyframe` and `flagged_as_header` are what the producer says of the packet.
   [[nodiscard]] Verdict classify(Bytes data, bool keyframe, bool flagged_as_header);
 
+  /// Whether a packet is one NAL unit, and not a whole picture.
+  [[nodiscard]] bool is_unit_aligned() const { return unit_aligned_; }
+
   /// How often a sequence parameter set has been replaced by another, as for a new size.
   [[nodiscard]] uint64_t sequence_changes() const { return sequence_changes_; }
 
@@ -40,7 +43,7 @@ class Classifier {
 
   std::optional<NalFormat> format_;
   std::string configuration_;  // The caps' codec_data, which has parameter sets of its own.
-  bool unit_aligned_ = false;  // A packet is one NAL unit, and not a whole picture.
+  bool unit_aligned_ = false;
   std::map<uint32_t, std::vector<std::byte>> sets_;
   std::vector<std::byte> joined_sets_;  // Empty when out of date.
   uint64_t sequence_changes_ = 0;

@@ -21,9 +21,10 @@ NalUnit parameter_set(uint32_t type, uint32_t id, bool is_sps = false) {
 }
 
 /// In both codecs, the header of a picture's first slice starts with a 1 bit.
-NalUnit slice(BitReader& unit, bool resets_order) {
+NalUnit slice(BitReader& unit, bool resets_order, bool is_cra = false) {
   return {.type = unit.bits(1) == 1 ? Type::first_slice : Type::later_slice,
-          .resets_order = resets_order};
+          .resets_order = resets_order,
+          .is_key = resets_order || is_cra};
 }
 
 NalUnit describe_h264(BitReader unit) {
@@ -52,13 +53,22 @@ uint32_t h265_sps_id(BitReader& unit) {
 }
 
 NalUnit describe_h265(BitReader unit) {
-  enum : uint8_t { first_bla = 16, last_idr = 20, vps = 32, sps = 33, pps = 34, delimiter = 35 };
+  enum : uint8_t {
+    first_bla = 16,
+    last_idr = 20,
+    cra = 21,
+    vps = 32,
+    sps = 33,
+    pps = 34,
+    delimiter = 35
+  };
   const uint32_t type = (unit.bits(16) >> 9) & 0x3f;
   switch (type) {
     case vps: return parameter_set(type, unit.bits(4));
     case sps: return parameter_set(type, h265_sps_id(unit), true);
     case pps: return parameter_set(type, unit.golomb());
     case delimiter: return {.type = Type::delimiter};
+    case cra: return slice(unit, false, true);
     default: return type < vps ? slice(unit, type >= first_bla && type <= last_idr) : NalUnit{};
   }
 }

@@ -26,6 +26,7 @@ class PacketPublisher {
     int64_t pts_ns = no_time;
     int64_t dts_ns = no_time;
     int64_t present_time_ns = no_time;
+    bool awaits_slice = false;  // They came with a NAL unit that leads a picture.
   };
 
   void complete_times(FrameInfo& info, const Classifier::Verdict& verdict, int64_t now)
