@@ -77,11 +77,14 @@ bool Recording::may_have_resized(const Packet& keyframe) const {
          caps_field(keyframe.info().caps, "width").empty();
 }
 
-/// Whether the window may start among an open GOP's leading pictures, which need the GOP before.
+/// Whether the window may start among the keyframe's leading pictures, so that the clip has to
+/// start with the GOP before. An open GOP has such pictures, and so may a closed one of H.265.
 bool Recording::needs_lead_in(const Packet& keyframe) const {
-  return keyframe.info().present_time_ns > options_.window.start_ns && !lead_in_.empty() &&
-         !is_after_loss(keyframe) && keyframe.stream_id() == lead_in_.back().stream_id() &&
-         packets::continues_order(keyframe.data(), keyframe.info().caps);
+  const int64_t ahead_ns = keyframe.info().present_time_ns - options_.window.start_ns;
+  return ahead_ns > 0 && !lead_in_.empty() && !is_after_loss(keyframe) &&
+         keyframe.stream_id() == lead_in_.back().stream_id() &&
+         (ahead_ns <= 2 * reordering_ns_ ||
+          packets::continues_order(keyframe.data(), keyframe.info().caps));
 }
 
 /// A stream may have its parameter sets only once, and each file needs them. So this has to see
@@ -118,8 +121,13 @@ void Recording::write(const Packet& video) {
       start_file(video);
     }
   }
+  if (verdict.kind == packets::Kind::header) return headers_.push_back(video);
+  const std::vector<Packet> headers = std::exchange(headers_, {});
   // An open GOP's leading pictures may refer to pictures in the previous file.
   if (!file_ || !file_->takes(video) || info.present_time_ns < file_->start_ns()) return;
+  if (pictures_ > 0) {
+    for (const Packet& header : headers) file_->write(header, header.data());
+  }
   const int64_t clip_time_ns =
       pictures_ > 0
           ? file_->write(video, video.data())

@@ -70,6 +70,7 @@ class Recording {
   AudioReader* const audio_;
   RegionLog* const regions_;
   std::vector<Packet> lead_in_;   // From the last keyframe before the window on.
+  std::vector<Packet> headers_;   // They wait for their picture, which may start another file.
   int64_t latest_ns_ = 0;         // The highest video timestamp in the clip.
   int64_t latest_read_ns_ = 0;    // The same, with the packets that were skipped.
   int64_t last_decode_ns_ = 0;    // No picture that is still to come is earlier.

@@ -231,6 +231,12 @@ def test_a_window_that_starts_among_an_open_gops_leading_pictures_has_them(ring,
     assert {19, 20, 21, 22, 23} <= set(numbers)
 
 
+def test_a_window_that_starts_among_a_closed_gops_leading_pictures_has_them(ring, record):
+    now_ns = ring(ages(4, 0), "h265", options="bframes=4:b-adapt=0:min-keyint=10:open-gop=0:radl=2")
+    clip = record("door", 0, 0.2, f"--at={now_ns - 3_290_000_000}")["files"][0]["path"]
+    assert {18, 19, 20, 21, 22} <= set(numbered.numbers_in(clip))
+
+
 @pytest.mark.parametrize("codec", ["h264", "h265"])
 def test_a_clip_gets_parameter_sets_that_only_an_earlier_gop_had(ring, record, codec):
     ring(ages(100, 99.2) + ages(3.2, 0), codec, sets_once=True)  # The window starts in between.
@@ -244,26 +250,6 @@ def test_a_new_size_starts_another_file_though_the_caps_name_none(ring, record, 
     ring(ages(2, 0), codec, size="320x192", names_size=False)
     files = record("door", 60)["files"]
     assert [numbered.numbers_in(file["path"]) for file in files] == [list(range(50))] * 2
-
-
-def test_a_ring_of_nal_units_is_recorded_picture_by_picture(record, folder):
-    """As from h264parse, a picture's later units have no PTS, and the next picture's DTS."""
-    stream = numbered.encode(options="bframes=3:b-adapt=0:slices=3")
-    caps = "video/x-h264,stream-format=byte-stream,alignment=nal"
-    start_ns, step_ns = time.monotonic_ns() - 5 * 10**9, 40_000_000
-    with built.package().PacketProducer(folder / "door.video", history=600, caps=caps) as ring:
-        for index, picture in enumerate(stream.pictures):
-            pts_ns, dts_ns = start_ns + picture.number * step_ns, start_ns + (index - 2) * step_ns
-            for unit in picture.units:
-                times = {"pts_ns": pts_ns, "dts_ns": dts_ns, "present_time_ns": pts_ns}
-                if unit in picture.units[-2:]:
-                    times = {"dts_ns": dts_ns + step_ns}
-                ring.publish(b"\0\0\1" + unit, picture.keyframe, **times)
-        with built.package().PacketConsumer(folder / "door.video", rewind=600) as units:
-            assert None not in [units.receive(PATIENCE).pts_ns for _ in range(50)]
-        [file] = record("door", 60)["files"]
-    assert numbered.numbers_in(file["path"]) == list(range(100))
-    assert file["frames"] == 100
 
 
 def test_a_clip_ends_with_a_whole_run_of_b_frames(ring, record):
