@@ -22,6 +22,7 @@ constexpr int64_t most_reordered = 17;
 
 void RisingTimes::start_over() {
   shift_ns_ = 0;
+  has_b_frames_ = false;
   starting_over_ = true;
 }
 
@@ -37,7 +38,11 @@ void RisingTimes::adjust(FrameInfo& info, bool keyframe) {
   if (!has_dts && !keyframe) {
     const int64_t back_ns = last_present_ns_ - info.present_time_ns;
     const int64_t step_ns = step_ns_ > 0 ? std::min(step_ns_, most_step_ns) : most_step_ns;
-    if (back_ns > std::max(most_reordered * step_ns, jitter_ns)) behind_ns = back_ns;
+    const bool is_far = back_ns > std::max(most_reordered * step_ns, jitter_ns);
+    // A run of B-frames may span a pause.
+    const bool is_in_run = info.present_time_ns > run_start_ns_;
+    if (is_far && !(is_in_run && has_b_frames_)) behind_ns = back_ns;
+    has_b_frames_ |= is_in_run && back_ns > 0 && !is_far;
   }
   behind_ns = std::min(behind_ns, horizon_ns);
   if (behind_ns > jitter_ns || (is_new && behind_ns >= 0)) {
@@ -63,7 +68,8 @@ void RisingTimes::adjust(FrameInfo& info, bool keyframe) {
     step_ns_ = spacing_ns;
   }
   if (has_dts) last_decode_ns_ = decode_time_of(info);
-  last_present_ns_ = std::max(last_present_ns_, info.present_time_ns);
+  if (info.present_time_ns > last_present_ns_)
+    run_start_ns_ = std::exchange(last_present_ns_, info.present_time_ns);
 }
 
 }  // namespace cudaring::packets

@@ -34,7 +34,9 @@ class RisingTimes {
   int64_t shift_ns_ = 0;
   int64_t last_decode_ns_ = never;
   int64_t last_present_ns_ = never;  // The largest so far.
+  int64_t run_start_ns_ = never;     // The largest before that. B-frames lie between the two.
   int64_t step_ns_ = 0;              // The last packet's duration, or an estimate of it.
+  bool has_b_frames_ = false;
   bool starting_over_ = false;
 };
 

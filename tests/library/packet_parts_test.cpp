@@ -105,6 +105,15 @@ TEST_CASE("B-frames keep their times, with a DTS and without") {
   }
 }
 
+TEST_CASE("with no DTS, a pause in a run of B-frames is no jump back") {
+  RisingTimes times;
+  for (const int64_t pts : {0, 4, 2, 1, 3, 102, 6, 5, 101, 106, 104}) {
+    FrameInfo info{.pts_ns = 0, .duration_ns = 40 * ms, .present_time_ns = pts * 40 * ms};
+    times.adjust(info, pts == 0);
+    CHECK(info.present_time_ns == pts * 40 * ms);
+  }
+}
+
 TEST_CASE("where B-frames begin, only the DTS that step back are moved") {
   RisingTimes times;
   int64_t last_ns = 0;
