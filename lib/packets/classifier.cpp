@@ -57,8 +57,9 @@ Classifier::Verdict Classifier::classify(Bytes data, bool keyframe, bool flagged
     }
   }
 
+  if (unit_aligned_ && (last.type == NalUnit::Type::later_slice || last.is_suffix))
+    return {.is_later_part = true};
   if (!last.is_slice() && (unit_aligned_ || !own_sets.empty())) return {Kind::header};
-  if (unit_aligned_ && last.type == NalUnit::Type::later_slice) return {.is_later_slice = true};
   // A producer may have flagged only the picture's first unit, which is not its slice.
   if (!keyframe && !(unit_aligned_ && last.is_key)) return {Kind::delta};
   verdict.kind = Kind::keyframe;

@@ -22,9 +22,9 @@ class Classifier {
     /// The parameter sets to insert, if a keyframe lacks some. Valid until the next call.
     Bytes parameter_sets;
     uint32_t parameter_sets_at = 0;  ///< After the access unit delimiter, which has to come first.
-    bool is_later_slice = false;     ///< The packet is one NAL unit, and goes on with a picture.
+    bool is_later_part = false;      ///< The packet is one NAL unit, and goes on with a picture.
 
-    [[nodiscard]] bool starts_picture() const { return kind != Kind::header && !is_later_slice; }
+    [[nodiscard]] bool starts_picture() const { return kind != Kind::header && !is_later_part; }
   };
 
   void set_caps(std::string_view caps);

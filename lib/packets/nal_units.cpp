@@ -28,12 +28,13 @@ NalUnit slice(BitReader& unit, bool resets_order, bool is_cra = false) {
 }
 
 NalUnit describe_h264(BitReader unit) {
-  enum : uint8_t { non_idr = 1, idr = 5, sps = 7, pps = 8, delimiter = 9 };
+  enum : uint8_t { non_idr = 1, idr = 5, sps = 7, pps = 8, delimiter = 9, filler = 12 };
   const uint32_t type = unit.bits(8) & 0x1f;
   if (type >= non_idr && type <= idr) return slice(unit, type == idr);
   if (type == sps) unit.bits(24);  // The profile and the level.
   if (type == sps || type == pps) return parameter_set(type, unit.golomb(), type == sps);
-  return {.type = type == delimiter ? Type::delimiter : Type::other};
+  return {.type = type == delimiter ? Type::delimiter : Type::other,
+          .is_suffix = type > delimiter && type <= filler};
 }
 
 /// Reads an H.265 SPS up to its id, past a profile and a level for each of its sub-layers.
@@ -60,7 +61,9 @@ NalUnit describe_h265(BitReader unit) {
     vps = 32,
     sps = 33,
     pps = 34,
-    delimiter = 35
+    delimiter = 35,
+    filler = 38,
+    suffix_sei = 40
   };
   const uint32_t type = (unit.bits(16) >> 9) & 0x3f;
   switch (type) {
@@ -69,7 +72,9 @@ NalUnit describe_h265(BitReader unit) {
     case pps: return parameter_set(type, unit.golomb());
     case delimiter: return {.type = Type::delimiter};
     case cra: return slice(unit, false, true);
-    default: return type < vps ? slice(unit, type >= first_bla && type <= last_idr) : NalUnit{};
+    default:
+      if (type < vps) return slice(unit, type >= first_bla && type <= last_idr);
+      return {.is_suffix = type <= filler || type == suffix_sei};
   }
 }
 

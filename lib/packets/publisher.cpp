@@ -59,7 +59,7 @@ void PacketPublisher::complete_times(FrameInfo& info, const Classifier::Verdict&
   }
   if (info.capture_time_ns == no_time) info.capture_time_ns = now;
   // A parser gives a PTS only to a picture's first NAL units, and may make up a DTS for the others.
-  const bool is_same_picture = verdict.is_later_slice || last_.awaits_slice ||
+  const bool is_same_picture = verdict.is_later_part || last_.awaits_slice ||
                                (info.dts_ns != no_time && info.dts_ns == last_.dts_ns);
   if (verdict.starts_picture()) last_.awaits_slice = false;
   if (is_same_picture && info.pts_ns == no_time && last_.pts_ns != no_time) {
@@ -79,9 +79,7 @@ void PacketPublisher::complete_times(FrameInfo& info, const Classifier::Verdict&
   if (!base_ns_) base_ns_ = info.capture_time_ns - timestamp_ns;
   info.present_time_ns = *base_ns_ + timestamp_ns;
   times_.adjust(info, verdict.kind == Kind::keyframe);
-  // A unit that follows its picture's slices, such as a suffix SEI, has that picture's PTS.
-  const bool awaits_slice = classifier_.is_unit_aligned() && verdict.kind == Kind::header &&
-                            (last_.awaits_slice || info.pts_ns != last_.pts_ns);
+  const bool awaits_slice = classifier_.is_unit_aligned() && verdict.kind == Kind::header;
   last_ = {info.pts_ns, info.dts_ns, info.present_time_ns, awaits_slice};
 }
 

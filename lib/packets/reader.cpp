@@ -135,7 +135,9 @@ void PacketReader::restamp(LogRecord& record) {
 }
 
 bool PacketReader::is_past_the_end(const LogRecord& record) {
-  if (duration_ns_ == 0 || record.kind == Kind::header) return false;
+  if (duration_ns_ == 0) return false;
+  // A header with a PTS leads a picture, and goes with it.
+  if (record.kind == Kind::header && (!end_ns_ || record.info.pts_ns == no_time)) return false;
   const int64_t time_ns = decode_time_of(record.info);
   if (!end_ns_) end_ns_ = time_ns - rewind_ns_ + duration_ns_;  // The ring was empty at the join.
   return time_ns >= *end_ns_;

@@ -30,10 +30,10 @@ def units(folder):
                     pts_ns = start_ns + picture.number * STEP_NS
                     dts_ns = start_ns + (index - 2) * STEP_NS
                     own = delimiter, *picture.units
-                    for unit in own:
+                    for place, unit in enumerate(own):
                         times = {"pts_ns": pts_ns, "dts_ns": dts_ns, "present_time_ns": pts_ns}
                         if unit not in own[timed]:
-                            times = {"dts_ns": dts_ns + STEP_NS}
+                            times = {"dts_ns": dts_ns + place * STEP_NS}
                         keyframe = picture.keyframe and unit in own[flagged]
                         ring.publish(b"\0\0\1" + unit, keyframe, caps=caps, **times)
                 start_ns += len(stream.pictures) * STEP_NS
@@ -57,6 +57,19 @@ def test_units_with_no_pts_get_their_pictures(units, record, folder, codec, time
         assert None not in [ring.receive(PATIENCE).pts_ns for _ in range(50)]
     [file] = record("door", 60)["files"]
     assert_whole(file, 100)
+
+
+def test_a_suffix_sei_gets_its_pictures_times(units, record):
+    units(numbered.encode("h265", "bframes=3:hash=1"), timed=slice(1))
+    [file] = record("door", 60)["files"]
+    assert_whole(file, 100)
+
+
+def test_a_duration_ends_with_a_slice(units, folder):
+    units(stream := numbered.encode())
+    with built.package().PacketConsumer(folder / "door.video", rewind=3, duration=1) as ring:
+        *_, last = ring
+        assert stream.is_slice(bytes(last.data)[3:])
 
 
 @pytest.mark.parametrize(("codec", "open_gop"), [("h264", 0), ("h265", 0), ("h265", 1)])
