@@ -43,17 +43,23 @@ bool Recording::add(const Packet& packet) {
     video_coverage_.add(info.present_time_ns);  // It shows how long a gap at the end goes on.
     return false;
   }
-  if (latest_ns_ == 0) {
-    if (packet.keyframe() && !needs_lead_in(packet)) {
-      for (const Packet& skipped : std::exchange(lead_in_, {})) classify(skipped);
-    }
-    lead_in_.push_back(packet);
-    if (info.present_time_ns < options_.window.start_ns) return true;
-    for (const Packet& earlier : std::exchange(lead_in_, {})) write(earlier);
-  } else {
-    write(packet);
+  // A picture that is shown after the window is needed only if a B-frame within it follows.
+  pending_.push_back(packet);
+  if (info.present_time_ns < options_.window.end_ns || awaits(packet)) {
+    for (const Packet& needed : std::exchange(pending_, {})) take(needed);
   }
   return true;
+}
+
+/// Writes the packet, or keeps it as part of the lead-in if the window has not begun.
+void Recording::take(const Packet& packet) {
+  if (latest_ns_ != 0) return write(packet);
+  if (packet.keyframe() && !needs_lead_in(packet)) {
+    for (const Packet& skipped : std::exchange(lead_in_, {})) classify(skipped);
+  }
+  lead_in_.push_back(packet);
+  if (packet.info().present_time_ns < options_.window.start_ns) return;
+  for (const Packet& earlier : std::exchange(lead_in_, {})) write(earlier);
 }
 
 /// The earliest time that this picture, or one that follows it, can have.
@@ -61,9 +67,8 @@ int64_t Recording::earliest_from(const Packet& packet) const {
   const FrameInfo& info = packet.info();
   // After a loss, the DTS can lag far behind, though no earlier picture can follow.
   if (packet.keyframe() && is_after_loss(packet)) return info.present_time_ns;
-  // With no DTS, B-frames may follow for any time since the picture before.
-  if (info.dts_ns == no_time && reordering_ns_ > 0)
-    return std::min(info.present_time_ns, latest_read_ns_);
+  // With no DTS, only a new latest picture shows that all up to the one before have come.
+  if (info.dts_ns == no_time) return info.present_time_ns > latest_read_ns_ ? latest_read_ns_ : 0;
   return packets::decode_time_of(info);
 }
 

@@ -56,6 +56,7 @@ class Recording {
   [[nodiscard]] bool may_have_resized(const Packet& keyframe) const;
   [[nodiscard]] bool needs_lead_in(const Packet& keyframe) const;
   packets::Classifier::Verdict classify(const Packet& video);
+  void take(const Packet& packet);
   void write(const Packet& video);
   void read_orientation(const Packet& video);
   void write_audio_until(int64_t time_ns, Deadline patience);
@@ -70,6 +71,7 @@ class Recording {
   AudioReader* const audio_;
   RegionLog* const regions_;
   std::vector<Packet> lead_in_;   // From the last keyframe before the window on.
+  std::vector<Packet> pending_;   // Shown after the window, and perhaps not needed.
   std::vector<Packet> headers_;   // They wait for their picture, which may start another file.
   int64_t latest_ns_ = 0;         // The highest video timestamp in the clip.
   int64_t latest_read_ns_ = 0;    // The same, with the packets that were skipped.

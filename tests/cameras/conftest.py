@@ -117,6 +117,7 @@ def ring(folder):
             sets_once=False,
             names_size=True,
             has_dts=True,
+            decode_lag=0,
         ):
             caps = f"video/x-{codec},stream-format=byte-stream,alignment=au"
             caps += ",width={},height={}".format(*size.split("x")) * names_size
@@ -127,6 +128,10 @@ def ring(folder):
             for index, number in enumerate(numbers):
                 picture, time_ns = pictures[index % 100], times_ns[number]
                 dts_ns = min(times_ns[n] for n in numbers[index:][:5]) - max(number - index, 0)
+                if 0 < decode_lag <= index:  # As x264 has it: the time of an earlier picture.
+                    dts_ns = times_ns[index - decode_lag]
+                elif decode_lag:
+                    dts_ns = times_ns[0] - (decode_lag - index) * 10**7
                 units = picture.units
                 if sets_once and index > 0:
                     units = [unit for unit in units if not stream.is_parameter_set(unit)]

@@ -266,6 +266,19 @@ def test_a_clip_has_its_last_b_frames_also_with_no_dts(ring, record, before, fir
     assert numbered.numbers_in(clip) == list(range(first, 19))
 
 
+@pytest.mark.parametrize("has_dts", [True, False])
+def test_pictures_after_a_pause_stay_out_of_a_window_before_it(
+    ring, record, command, folder, has_dts
+):
+    """With B-frames, the first of them are decoded before the pause."""
+    options = "bframes=3:b-adapt=0"
+    now_ns = ring([*ages(8, 6), *ages(2, 0)], options=options, has_dts=has_dts, decode_lag=2)
+    [file] = record("door", 60, 0, f"--at={now_ns - 5 * 10**9}")["files"]
+    assert numbered.numbers_in(file["path"]) == list(range(50))
+    window = "--before=0", "--after=1", f"--at={now_ns - 5 * 10**9}"
+    assert "no video" in command("record", folder / "door", *window, folder / "none.mp4").fails()
+
+
 def test_an_interrupt_waits_for_the_b_frames_before_the_last_picture(
     scripted, serve_keys, command, folder
 ):
