@@ -6,6 +6,7 @@
 #include "base/bit_reader.hpp"
 #include "base/caps_text.hpp"
 #include "base/records.hpp"
+#include "packets/nal_types.hpp"
 
 namespace cudaring::packets {
 namespace {
@@ -28,7 +29,7 @@ NalUnit slice(BitReader& unit, bool resets_order, bool is_cra = false) {
 }
 
 NalUnit describe_h264(BitReader unit) {
-  enum : uint8_t { non_idr = 1, idr = 5, sps = 7, pps = 8, delimiter = 9, filler = 12 };
+  using namespace h264;
   const uint32_t type = unit.bits(8) & 0x1f;
   if (type >= non_idr && type <= idr) return slice(unit, type == idr);
   if (type == sps) unit.bits(24);  // The profile and the level.
@@ -54,17 +55,7 @@ uint32_t h265_sps_id(BitReader& unit) {
 }
 
 NalUnit describe_h265(BitReader unit) {
-  enum : uint8_t {
-    first_bla = 16,
-    last_idr = 20,
-    cra = 21,
-    vps = 32,
-    sps = 33,
-    pps = 34,
-    delimiter = 35,
-    filler = 38,
-    suffix_sei = 40
-  };
+  using namespace h265;
   const uint32_t type = (unit.bits(16) >> 9) & 0x3f;
   switch (type) {
     case vps: return parameter_set(type, unit.bits(4));
@@ -73,7 +64,7 @@ NalUnit describe_h265(BitReader unit) {
     case delimiter: return {.type = Type::delimiter};
     case cra: return slice(unit, false, true);
     default:
-      if (type < vps) return slice(unit, type >= first_bla && type <= last_idr);
+      if (type < vps) return slice(unit, type >= first_irap && type <= idr_n_lp);
       return {.is_suffix = type <= filler || type == suffix_sei};
   }
 }

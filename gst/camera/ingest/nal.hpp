@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cudaring/common.hpp"
+#include "packets/nal_types.hpp"
 
 namespace cudaring::camera {
 
@@ -18,17 +19,6 @@ std::optional<Codec> codec_of(std::string_view media_type);
 
 /// The name of GStreamer's parser for the codec.
 const char* parser_for(Codec codec);
-
-// NAL unit types.
-namespace h264 {
-inline constexpr unsigned non_idr = 1, partition_a = 2, idr = 5, sei = 6, sps = 7, pps = 8,
-                          delimiter = 9;
-}
-namespace h265 {
-inline constexpr unsigned first_leading = 6, last_leading = 9, first_irap = 16, idr_w_radl = 19,
-                          idr_n_lp = 20, cra = 21, vps = 32, sps = 33, pps = 34, delimiter = 35,
-                          end_of_sequence = 36, prefix_sei = 39;
-}  // namespace h265
 
 /// A NAL unit's role in its access unit.
 enum class UnitRole : uint8_t {
