@@ -126,18 +126,29 @@ void Recording::write(const Packet& video) {
       start_file(video);
     }
   }
-  if (verdict.kind == packets::Kind::header) return headers_.push_back(video);
+  if (verdict.kind == packets::Kind::header) {
+    headers_.push_back(video);
+  } else {
+    write_with_headers(video, verdict);
+  }
+}
+
+/// Writes a picture, or a part of one, to the open file, after the headers that came before it.
+void Recording::write_with_headers(const Packet& video,
+                                   const packets::Classifier::Verdict& verdict) {
+  const FrameInfo& info = video.info();
   const std::vector<Packet> headers = std::exchange(headers_, {});
   // An open GOP's leading pictures may refer to pictures in the previous file.
   if (!file_ || !file_->takes(video) || info.present_time_ns < file_->start_ns()) return;
-  if (pictures_ > 0) {
+  int64_t clip_time_ns = 0;
+  if (pictures_ == 0) {  // A file's first picture needs all the parameter sets so far instead.
+    clip_time_ns =
+        file_->write(video, packets::with_parameter_sets(video.data(), verdict.parameter_sets,
+                                                         verdict.parameter_sets_at));
+  } else {
     for (const Packet& header : headers) file_->write(header, header.data());
+    clip_time_ns = file_->write(video, video.data());
   }
-  const int64_t clip_time_ns =
-      pictures_ > 0
-          ? file_->write(video, video.data())
-          : file_->write(video, packets::with_parameter_sets(video.data(), verdict.parameter_sets,
-                                                             verdict.parameter_sets_at));
   if (!verdict.starts_picture()) return;
   ++pictures_;
   video_coverage_.add(info.present_time_ns);

@@ -58,6 +58,7 @@ class Recording {
   packets::Classifier::Verdict classify(const Packet& video);
   void take(const Packet& packet);
   void write(const Packet& video);
+  void write_with_headers(const Packet& video, const packets::Classifier::Verdict& verdict);
   void read_orientation(const Packet& video);
   void write_audio_until(int64_t time_ns, Deadline patience);
   void do_without_audio();
