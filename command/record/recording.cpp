@@ -67,7 +67,8 @@ int64_t Recording::earliest_from(const Packet& packet) const {
   const FrameInfo& info = packet.info();
   // After a loss, the DTS can lag far behind, though no earlier picture can follow.
   if (packet.keyframe() && is_after_loss(packet)) return info.present_time_ns;
-  // With no DTS, only a new latest picture shows that all up to the one before have come.
+  // With no DTS, a new highest PTS shows that the B-frames below the previous one have all come.
+  // Any other packet tells nothing.
   if (info.dts_ns == no_time) return info.present_time_ns > latest_read_ns_ ? latest_read_ns_ : 0;
   return packets::decode_time_of(info);
 }
@@ -85,6 +86,7 @@ bool Recording::may_have_resized(const Packet& keyframe) const {
 /// Whether the window may start among the keyframe's leading pictures, so that the clip has to
 /// start with the GOP before. An open GOP has such pictures, and so may a closed one of H.265.
 bool Recording::needs_lead_in(const Packet& keyframe) const {
+  // Leading pictures span at most a run of B-frames and one picture: twice the reordering.
   const int64_t ahead_ns = keyframe.info().present_time_ns - options_.window.start_ns;
   return ahead_ns > 0 && !lead_in_.empty() && !is_after_loss(keyframe) &&
          keyframe.stream_id() == lead_in_.back().stream_id() &&

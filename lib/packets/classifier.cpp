@@ -61,7 +61,7 @@ Classifier::Verdict Classifier::classify(Bytes data, bool keyframe, bool flagged
     return {.is_later_part = true};
   if (!last.is_slice() && (unit_aligned_ || !own_sets.empty())) return {Kind::header};
   // A producer may have flagged only the picture's first unit, which is not its slice.
-  if (!keyframe && !(unit_aligned_ && last.is_key)) return {Kind::delta};
+  if (!keyframe && !(unit_aligned_ && last.is_random_access)) return {Kind::delta};
   verdict.kind = Kind::keyframe;
   if (own_sets.size() < sets_.size()) {
     if (joined_sets_.empty()) {

@@ -25,7 +25,7 @@ NalUnit parameter_set(uint32_t type, uint32_t id, bool is_sps = false) {
 NalUnit slice(BitReader& unit, bool resets_order, bool is_cra = false) {
   return {.type = unit.bits(1) == 1 ? Type::first_slice : Type::later_slice,
           .resets_order = resets_order,
-          .is_key = resets_order || is_cra};
+          .is_random_access = resets_order || is_cra};
 }
 
 NalUnit describe_h264(BitReader unit) {

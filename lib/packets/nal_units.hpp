@@ -30,7 +30,8 @@ struct NalUnit {
   bool is_sequence_set = false;  ///< An SPS, which has the pictures' size.
   /// For a slice of an IDR or BLA picture, from which decoders count the pictures' order anew.
   bool resets_order = false;
-  bool is_key = false;     ///< The same, or of a CRA picture: decoding can start here.
+  /// For a slice of an IDR, BLA or CRA picture, at which decoding can start.
+  bool is_random_access = false;
   bool is_suffix = false;  ///< It belongs to the slices before it, as filler data does.
 
   [[nodiscard]] bool is_slice() const {

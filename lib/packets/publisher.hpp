@@ -26,7 +26,8 @@ class PacketPublisher {
     int64_t pts_ns = no_time;
     int64_t dts_ns = no_time;
     int64_t present_time_ns = no_time;
-    bool awaits_slice = false;  // They came with a NAL unit that leads a picture.
+    /// The times came with a header, such as a delimiter, and its picture's first slice is to come.
+    bool awaits_slice = false;
   };
 
   void complete_times(FrameInfo& info, const Classifier::Verdict& verdict, int64_t now)

@@ -51,7 +51,7 @@ def assert_whole(file, count):
 
 @each_codec
 @pytest.mark.parametrize("timed", [slice(-2), slice(1)], ids=["to-first-slice", "delimiter"])
-def test_units_with_no_pts_get_their_pictures(units, record, folder, codec, timed):
+def test_units_with_no_pts_get_their_pictures_times(units, record, folder, codec, timed):
     units(numbered.encode(codec, "bframes=3:b-adapt=0:slices=3", size="320x192"), timed=timed)
     with built.package().PacketConsumer(folder / "door.video", rewind=600) as ring:
         assert None not in [ring.receive(PATIENCE).pts_ns for _ in range(50)]
@@ -73,7 +73,9 @@ def test_a_duration_ends_with_a_slice(units, folder):
 
 
 @pytest.mark.parametrize(("codec", "open_gop"), [("h264", 0), ("h265", 0), ("h265", 1)])
-def test_a_keyframe_needs_its_flag_on_no_slice(units, record, folder, codec, open_gop):
+def test_a_keyframe_is_found_though_its_slice_is_not_flagged(
+    units, record, folder, codec, open_gop
+):
     units(numbered.encode(codec, f"open-gop={open_gop}"), flagged=slice(1))
     with built.package().PacketConsumer(folder / "door.video", rewind=600) as ring:
         assert sum(ring.receive(PATIENCE).keyframe for _ in range(100)) > 2
