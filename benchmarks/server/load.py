@@ -65,6 +65,8 @@ def run(site: Site, gpu: bool, count: int, seconds: float) -> Load:
                 load.starting_gpu_bytes = usage.gpu_bytes_used() - gpu_bytes_before
                 time.sleep(SETTLING_SECONDS)
                 load.gpu_bytes = usage.gpu_bytes_used() - gpu_bytes_before
+                # Real cameras do not wait for the core that takes the GPU's interrupts.
+                cameras.run_on(usage.cores_of_every_thread(server))
         start_ns = time.monotonic_ns() + round(min(seconds, WARM_UP_SECONDS) * 1e9)
         window = range(start_ns, start_ns + round(seconds * 1e9))
         meter = usage.Meter(server)

@@ -3,11 +3,13 @@
 import contextlib
 import functools
 import multiprocessing
+import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
+from benchmarks.server import usage
 from support import numbered
 from support.scripted_camera import Script, ScriptedCamera
 
@@ -29,6 +31,13 @@ class Cameras:
     #: By a picture's number: the time just before its last RTP packet was last sent.
     sent_ns: Sequence[int]
     pipes: list[Connection]
+    pids: list[int]
+
+    def run_on(self, cores: set[int]) -> None:
+        for pid in self.pids:
+            for thread in usage.threads_of(pid):
+                with contextlib.suppress(ProcessLookupError):
+                    os.sched_setaffinity(thread, cores)
 
     def all_sent_ns(self) -> list[list[int]]:
         """That time for every picture of each camera so far. It can be called once."""
@@ -59,7 +68,7 @@ def sending(pictures: numbered.Stream, count: int = 1, wire_mbits: int = 0) -> I
     context = multiprocessing.get_context("spawn")
     sent_ns = context.Array("q", PICTURES, lock=False)
     with contextlib.ExitStack() as stack:
-        pipes = []
+        pipes, pids = [], []
         for first in range(0, count, CAMERAS_A_PROCESS):
             ours, theirs = context.Pipe()
             share = min(count - first, CAMERAS_A_PROCESS)
@@ -70,4 +79,6 @@ def sending(pictures: numbered.Stream, count: int = 1, wire_mbits: int = 0) -> I
             stack.callback(process.join)
             stack.callback(process.kill)
             pipes.append(ours)
-        yield Cameras([uri for pipe in pipes for uri in pipe.recv()], sent_ns, pipes)
+            assert process.pid
+            pids.append(process.pid)
+        yield Cameras([uri for pipe in pipes for uri in pipe.recv()], sent_ns, pipes, pids)

@@ -1,5 +1,7 @@
 """What a server takes of the machine."""
 
+import contextlib
+import os
 import resource
 import subprocess
 import time
@@ -20,6 +22,19 @@ def gpu_bytes_used() -> int:
 
 def decoders_percent() -> int:
     return _ask_gpu("utilization.decoder")
+
+
+def threads_of(pid: int) -> list[int]:
+    return [int(task.name) for task in Path(f"/proc/{pid}/task").iterdir()]
+
+
+def cores_of_every_thread(pid: int) -> set[int]:
+    """The cores that none of a process's threads keeps off."""
+    cores = os.sched_getaffinity(pid)
+    for thread in threads_of(pid):
+        with contextlib.suppress(ProcessLookupError):
+            cores &= os.sched_getaffinity(thread)
+    return cores
 
 
 def allow_many_files() -> None:

@@ -90,7 +90,8 @@ class Connector::Loop {
     const Timeout timeout = gst::from_seconds(settings_.timeout_s);
     CameraStatus no_keyframe{State::broken, "It sends video, but no keyframe that can be decoded"};
     bool has_reported = false;
-    for (Timeout left{0}; wait_for_news(Deadline(left));) {
+    for (Timeout left{0}; wait_for_news(Deadline(std::min(left, GpuInterrupts::period)));) {
+      connection.threads.keep_off(GpuInterrupts::of_this_machine().cores());
       const Connection::Progress progress = connection.progress();
       const bool has_pictures = progress.picture_ns != no_time;
       if (progress.failure) return progress.failure;

@@ -1,6 +1,7 @@
 executable(
   'camera-tests',
   'bitstream_test.cpp',
+  'cores_test.cpp',
   'location_test.cpp',
   'time_test.cpp',
   '../elements/names/stand_in_can_run.cpp',

@@ -24,7 +24,10 @@ void Connection::add(Track track, Sample sample, Pace pace) noexcept {
     is_recording_ = pace == Pace::recording;
     note_video();
   }
-  guard([&] { ingest_.add(track, std::move(sample), pace); });
+  guard([&] {
+    threads.add_caller();
+    ingest_.add(track, std::move(sample), pace);
+  });
 }
 
 void Connection::note_video() {
@@ -71,6 +74,7 @@ Connection::Progress Connection::progress() const {
 
 void Connection::close() {
   ingest_.stop();
+  threads.keep_off({});  // GStreamer will reuse them, perhaps in the application's own pipeline.
 }
 
 }  // namespace cudaring::camera

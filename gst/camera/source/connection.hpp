@@ -2,6 +2,7 @@
 
 #include "gst/camera/ingest/ingest.hpp"
 #include "gst/camera/source/location.hpp"
+#include "gst/camera/source/receiving_threads.hpp"
 
 namespace cudaring::camera {
 
@@ -51,6 +52,7 @@ class Connection {
 
   const ConnectionSettings& settings;
   const Location location;
+  ReceivingThreads threads;
 
  private:
   Outlet& outlet_;

@@ -5,6 +5,17 @@
 #include "gst/gobject/messages.hpp"
 
 namespace cudaring::camera {
+namespace {
+
+/// Whether a streaming thread has posted it as it starts. rtspsrc's own thread posts none.
+bool announces_its_thread(GstMessage* message) {
+  if (GST_MESSAGE_TYPE(message) != GST_MESSAGE_STREAM_STATUS) return false;
+  GstStreamStatusType type{};
+  gst_message_parse_stream_status(message, &type, nullptr);
+  return type == GST_STREAM_STATUS_TYPE_ENTER;
+}
+
+}  // namespace
 
 std::unique_ptr<Source> make_source(Connection& connection, bool skips_audio) {
   if (connection.location.scheme.starts_with("rtsp"))
@@ -69,6 +80,7 @@ void Source::stop() {
 }
 
 void Source::handle(GstMessage* message) {
+  if (announces_its_thread(message)) connection_.threads.add_caller();
   if (GST_MESSAGE_TYPE(message) != GST_MESSAGE_ERROR) return;
   const gst::Complaint complaint(message);
   if (complaint.domain != GST_RESOURCE_ERROR)
