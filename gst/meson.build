@@ -23,6 +23,7 @@ plugin_core = static_library(
   'camera/ingest/pacer.cpp',
   'camera/ingest/picture_checker.cpp',
   'camera/ingest/picture_clock.cpp',
+  'camera/ingest/sei.cpp',
   'camera/ingest/sps.cpp',
   'camera/ingest/timeline.cpp',
   'camera/ingest/track_clock.cpp',

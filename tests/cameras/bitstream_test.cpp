@@ -91,6 +91,33 @@ TEST_CASE(
   for (int count = 0; count < 10; ++count) CHECK(push(first_slice) == 5 + count);
 }
 
+TEST_CASE("markers are proved from a keyframe of any kind, and from no other picture") {
+  struct Stream {
+    Codec codec;
+    std::vector<std::string_view> keyframe;
+    std::string_view other;
+  };
+  const std::vector<Stream> streams = {
+      {Codec::h264, {"\x41\x88"}, "\x41\x9a"},                          // A plain I picture.
+      {Codec::h264, {"\x06\x06\x01\x40\x80", "\x41\x9a"}, "\x41\x9a"},  // A recovery point.
+      {Codec::h265, {"\x2a\x01\x80"}, "\x02\x01\x80"},                  // CRA.
+      {Codec::h265, {"\x4e\x01\x06\x01\x40\x80", "\x02\x01\x80"}, "\x02\x01\x80"},
+  };
+  for (const Stream& stream : streams) {
+    int pictures = 0;
+    PictureAssembler assembler(stream.codec, false,
+                               [&](const PictureAssembler::Picture&) { ++pictures; });
+    const auto push = [&](std::string_view unit) {
+      assembler.push({std::as_bytes(std::span(unit)), true});
+    };
+    for (int count = 0; count < 10; ++count) push(stream.other);
+    CHECK(pictures == 9);
+    for (const std::string_view unit : stream.keyframe) push(unit);
+    for (int count = 0; count < 3; ++count) push(stream.other);
+    CHECK(pictures == 14);
+  }
+}
+
 TEST_CASE("datagrams are put in order, and a missing one is waited for 200 ms") {
   std::string passed;
   RtpSequencer sequencer(Transport::udp, [&](const RtpSequencer::Packet& packet, bool after_gap) {

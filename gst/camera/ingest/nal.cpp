@@ -64,6 +64,12 @@ size_t find_start_code(Bytes stream) {
 
 }  // namespace
 
+bool is_h264_intra_slice(Bytes slice) {
+  BitReader bits(slice.subspan(1));
+  bits.golomb();
+  return bits.golomb() % 5 == 2;
+}
+
 std::vector<Bytes> split_units(Bytes stream) {
   std::vector<Bytes> units;
   while (!stream.empty()) {

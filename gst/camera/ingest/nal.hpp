@@ -34,6 +34,7 @@ unsigned type_of(Codec codec, Bytes unit);
 UnitRole role_of(Codec codec, Bytes unit);
 bool is_parameter_set(Codec codec, Bytes unit);
 bool is_sps(Codec codec, Bytes unit);
+bool is_h264_intra_slice(Bytes slice);
 
 /// The units between start codes. What comes before the first start code is a unit too.
 std::vector<Bytes> split_units(Bytes stream);

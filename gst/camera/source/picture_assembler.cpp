@@ -1,8 +1,11 @@
 #include "gst/camera/source/picture_assembler.hpp"
 
+#include <algorithm>
+
 #include "base/fail.hpp"
 #include "base/records.hpp"
 #include "cudaring/packets.hpp"
+#include "gst/camera/ingest/sei.hpp"
 
 namespace cudaring::camera {
 namespace {
@@ -14,13 +17,16 @@ constexpr unsigned h265_aggregate = 48;
 constexpr unsigned h265_fragment = 49;
 
 /// How many pictures, from a keyframe on, must have a correct marker before it is trusted. Some
-/// encoders split only their keyframes into slices. A stream with no IDR pictures needs more.
+/// encoders split only their keyframes into slices.
 constexpr unsigned pictures_to_prove_markers = 3;
-constexpr unsigned pictures_to_prove_markers_without_keyframe = 300;
 
-bool is_key_slice(Codec codec, Bytes unit) {
-  const unsigned type = type_of(codec, unit);
-  return codec == Codec::h264 ? type == h264::idr : type >= h265::first_irap;
+/// Whether a decoder may start at a picture, from its first slice and the units ahead of that.
+bool starts_keyframe(Codec codec, Bytes prefix, Bytes slice) {
+  if (codec == Codec::h264 ? is_h264_intra_slice(slice) : type_of(codec, slice) >= h265::first_irap)
+    return true;
+  return std::ranges::any_of(split_units(prefix), [&](Bytes unit) {
+    return is_prefix_sei(codec, unit) && recovery_point_in(codec, unit);
+  });
 }
 
 }  // namespace
@@ -31,7 +37,7 @@ PictureAssembler::PictureAssembler(Codec codec, bool has_order_numbers,
       header_bytes_(codec == Codec::h264 ? 1 : 2),
       order_number_bytes_(has_order_numbers ? 2 : 0),
       output_(std::move(output)),
-      proofs_needed_(pictures_to_prove_markers_without_keyframe) {}
+      proofs_needed_(pictures_to_prove_markers) {}
 
 void PictureAssembler::push(const Payload& payload) {
   const Bytes bytes = payload.bytes;
@@ -110,8 +116,7 @@ void PictureAssembler::add_unit(Bytes unit, const Payload& payload) {
   }
   if (role == UnitRole::first_slice) {
     finish_picture();
-    if (is_key_slice(codec_, unit) && !std::exchange(has_had_keyframe_, true) && proofs_needed_ > 0)
-      proofs_needed_ = pictures_to_prove_markers;
+    has_had_keyframe_ = has_had_keyframe_ || starts_keyframe(codec_, prefix_, unit);
     is_marked_ = false;
     picture_ = {.timestamp_ns = payload.timestamp_ns, .arrival_ns = payload.arrival_ns};
   }
@@ -124,7 +129,7 @@ void PictureAssembler::add_unit(Bytes unit, const Payload& payload) {
 void PictureAssembler::finish_picture() {
   std::optional<Picture> picture = std::exchange(picture_, {});
   if (!picture) return;
-  if (is_marked_ && proofs_needed_ > 0) --proofs_needed_;
+  if (is_marked_ && has_had_keyframe_ && proofs_needed_ > 0) --proofs_needed_;
   picture->after_loss = std::exchange(has_loss_, false);
   output_(std::move(*picture));
 }
