@@ -193,8 +193,7 @@ def test_a_clip_plays_in_order_where_an_open_gop_follows_an_outage(
     files = record("door", 600)["files"]
     at_open_start = "mmco: unref|repeated"
     numbers = [n for file in files for n in numbered.numbers_in(file["path"], at_open_start)]
-    # With no IDR picture the markers are not trusted yet, so nothing shows that the last is whole.
-    assert [n for n in numbers if n != 39][:58] == 2 * list(range(10, 39))
+    assert numbers[:60] == 2 * list(range(10, 40))
 
 
 def test_vp8_in_ogg_loses_no_picture(serve_keys, folder):
@@ -207,13 +206,17 @@ def test_vp8_in_ogg_loses_no_picture(serve_keys, folder):
         assert wait_for(folder / "door")["dropped"] == 0
 
 
-def test_skipped_b_frames_are_reported_with_the_first_frame_after_them(
-    scripted, serve_keys, stand_in, folder
+@pytest.mark.parametrize(
+    "options",
+    ["bframes=3:b-adapt=0", "bframes=3:b-adapt=0:open-gop=1", "bframes=0:intra-refresh=1"],
+)
+def test_skipped_pictures_are_reported_with_the_first_frame_after_them(
+    scripted, serve_keys, stand_in, folder, options
 ):
-    """The decoder is held up at the first P-frame, and then skips to the newest keyframe."""
+    """The decoder is held up at its second picture, and then skips to the newest keyframe."""
     cudaring, door, barrier = built.package(), folder / "door", folder / "barrier"
     barrier.touch()
-    camera = scripted(Script(encode(options="bframes=3:b-adapt=0"), loops=True), waits=True)
+    camera = scripted(Script(encode(options=options), loops=True), waits=True)
     env = stand_in | {"STAND_IN_HOLDS": "1", "STAND_IN_BARRIER": str(barrier)}
     serve_keys(env=env, door={"uri": camera.uri, "timeout": 600})
     with (
@@ -226,9 +229,14 @@ def test_skipped_b_frames_are_reported_with_the_first_frame_after_them(
         ring.receive(PATIENCE).release()
         wait_for_more(f"{door}.video", 25)
         barrier.unlink()
-        frame = ring.receive(PATIENCE)
-        times_ns = [packets.receive(PATIENCE).capture_time_ns for _ in range(frame.sequence + 10)]
-        assert sorted(times_ns).index(frame.capture_time_ns) == 1 + frame.dropped_before > 4
+        frames = (ring.receive(PATIENCE) for _ in range(3))
+        seen = [(frame.capture_time_ns, frame.dropped_before) for frame in frames]
+        numbers = list(itertools.accumulate(1 + dropped for _, dropped in seen))
+        assert numbers[-1] > 10
+        times_ns = sorted(
+            packets.receive(PATIENCE).capture_time_ns for _ in range(numbers[-1] + 20)
+        )
+        assert [times_ns.index(time_ns) for time_ns, _ in seen] == numbers
 
 
 def test_a_packet_ring_goes_on_while_the_decoder_is_overloaded(scripted, serve_keys, folder):

@@ -236,14 +236,20 @@ void Decoder::decode(const MediaPacket& packet) {
   }
   ring->skip(skipped);
   if (!packet.buffer) return;
-  if (packet.restarts) reported_.store({});
+  if (packet.restarts) {
+    reported_.store({});
+    has_restarted_by_skipping_ = skipped > 0;
+  }
   if (!decoding || has_new_format) {
     decoding.reset();
     decoding = start_decoding(packet);
   }
 
   if (!decoding->decode(packet)) {
-    if (packet.pts_ns() >= start_ns_) listener_.on_discarded();
+    if (packet.pts_ns() < start_ns_) return;
+    // A picture that needs those that were skipped is no fault of the camera's.
+    const bool is_skipped = has_restarted_by_skipping_ && !packet.is_too_late;
+    is_skipped ? ring->skip(1) : listener_.on_discarded();
   } else if (++packets_without_frame_ > most_packets_without_frame) {
     fail(ErrorCode::incompatible, "It sends video, but the decoder gives no picture");
   }

@@ -106,6 +106,7 @@ class Decoder {
 
   // For the decoder's threads.
   std::atomic<bool> has_frames_ = false;  // Whether the current Decoding has output a frame.
+  std::atomic<bool> has_restarted_by_skipping_ = false;  // And not at a loss, the last time.
   std::atomic<unsigned> packets_without_frame_ = 0;
   std::atomic<std::optional<State>> reported_;
   std::atomic<unsigned> gpu_failures_ = 0;  // Consecutive, with no frame between them.
