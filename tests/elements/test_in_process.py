@@ -24,6 +24,7 @@ NEEDS = {
 ALONE = {
     "a_thousand_state_cycles_leak_nothing",
     "clock_mode_stamps_the_moment_of_presentation_and_not_of_arrival",
+    "decodebin3_feeds_the_sink",  # It loads nvcodec while it waits, which takes 20 s on a busy GPU.
     "gpu_cudaconvert_behind_a_busy_stream_never_sees_its_input_overwritten",
     "gpu_render_returns_while_the_frames_work_is_pending",
 }
