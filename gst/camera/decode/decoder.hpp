@@ -106,7 +106,8 @@ class Decoder {
 
   // For the decoder's threads.
   std::atomic<bool> has_frames_ = false;  // Whether the current Decoding has output a frame.
-  std::atomic<bool> has_restarted_by_skipping_ = false;  // And not at a loss, the last time.
+  // Whether decoding last restarted because we skipped packets, and not because some were lost.
+  std::atomic<bool> has_restarted_by_skipping_ = false;
   std::atomic<unsigned> packets_without_frame_ = 0;
   std::atomic<std::optional<State>> reported_;
   std::atomic<unsigned> gpu_failures_ = 0;  // Consecutive, with no frame between them.

@@ -6,14 +6,13 @@
 
 namespace cudaring::camera {
 
-/// Whether the unit is an SEI that belongs ahead of a picture's slices. The other two take only
-/// such.
+/// Whether the unit is an SEI that belongs ahead of a picture's slices.
 bool is_prefix_sei(Codec codec, Bytes unit);
 
-/// The count of pictures in its recovery point message, if it has one.
+/// If a prefix SEI has a recovery point message: how many pictures it takes to get a complete one.
 std::optional<uint32_t> recovery_point_in(Codec codec, Bytes sei);
 
-/// From its display orientation message, if it has one.
+/// From a prefix SEI's display orientation message, if it has one.
 std::optional<Orientation> orientation_in(Codec codec, Bytes sei);
 
 }  // namespace cudaring::camera

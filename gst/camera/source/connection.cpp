@@ -74,7 +74,8 @@ Connection::Progress Connection::progress() const {
 
 void Connection::close() {
   ingest_.stop();
-  threads.keep_off({});  // GStreamer will reuse them, perhaps in the application's own pipeline.
+  // Give them all their cores back. GStreamer may reuse them in the application's own pipeline.
+  threads.keep_off({});
 }
 
 }  // namespace cudaring::camera

@@ -10,7 +10,7 @@ namespace cudaring::camera {
 ///
 /// With hundreds of decoders, the GPU's interrupts fill a whole core. Linux still puts threads
 /// there, and one can then wait for hundreds of milliseconds. So these threads keep off that core.
-/// The decoders' threads must not: see "The server" in docs/reference/performance.md.
+/// Moving the decoders' threads too costs frames: see docs/reference/performance.md.
 class ReceivingThreads {
  public:
   /// Adds the calling thread, unless it is known. Thread-safe.

@@ -7,7 +7,8 @@
 namespace cudaring::camera {
 namespace {
 
-/// Whether a streaming thread has posted it as it starts. rtspsrc's own thread posts none.
+/// Whether this is the message that a streaming thread posts, on that thread, as it starts.
+/// rtspsrc's own thread posts none, so Connection::add() adds that one.
 bool announces_its_thread(GstMessage* message) {
   if (GST_MESSAGE_TYPE(message) != GST_MESSAGE_STREAM_STATUS) return false;
   GstStreamStatusType type{};
